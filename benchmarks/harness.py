@@ -1,0 +1,64 @@
+"""Interleaved timing of voxlens and its peers."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+DATA = Path(os.environ.get("VOXLENS_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+Call = Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Peer:
+    """`agrees(ours, theirs)` tells whether two results are the same answer."""
+
+    call: Call
+    agrees: Callable[[Any, Any], bool]
+
+
+def median_seconds(
+    calls: Mapping[str, Call], rounds: int = 9, sync: Call = lambda: None
+) -> dict[str, float]:
+    """Take turns, so that a busy machine slows every contender alike."""
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(rounds):
+        for name, call in calls.items():
+            # OpenMP and TBB workers spin after their job, on cores that the next contender needs.
+            time.sleep(0.03)
+            # Each is then timed as in a loop: with its own threads awake and its own data cached.
+            for _ in range(2):
+                sync()
+                start = time.perf_counter()
+                result = call()
+                sync()
+                seconds = time.perf_counter() - start
+                del result
+                if seconds > 0.2:
+                    break
+            samples[name].append(seconds)
+    return {name: statistics.median(seconds) for name, seconds in samples.items()}
+
+
+def compare(
+    work: str, ours: Call, peers: Mapping[str, Peer], rounds: int = 9, sync: Call = lambda: None
+) -> None:
+    """Check each peer's answer against ours, then print the times and how much faster we are."""
+    answer = ours()
+    for name, peer in peers.items():
+        if not peer.agrees(answer, peer.call()):
+            raise AssertionError(f"{work}: {name} gave another answer")
+    del answer
+    calls = {"voxlens": ours} | {name: peer.call for name, peer in peers.items()}
+    seconds = median_seconds(calls, rounds, sync)
+    own = seconds.pop("voxlens")
+    others = "; ".join(f"{name} {s * 1e3:.4g} ms ({s / own:.2f}x)" for name, s in seconds.items())
+    report(work, f"{own * 1e3:.4g} ms | {others}".removesuffix(" | "))
+
+
+def report(work: str, figure: str) -> None:
+    print(f"{work:<58} {figure}", flush=True)
