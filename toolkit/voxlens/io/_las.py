@@ -1,0 +1,101 @@
+"""Reads LAS, LAZ and COPC."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import laspy
+import numpy as np
+
+from voxlens.io._las_crs import crs_of
+from voxlens.io._las_header import Header, describe_extra, metadata_of, read_header
+from voxlens.io._laz import Decompressor
+from voxlens.io._names import plan
+from voxlens.io._source import Block, Contents, Source, cut_off, read_records
+
+
+def count(source: Source) -> int:
+    return read_header(source).parsed.point_count
+
+
+def read(source: Source) -> Contents:
+    header = read_header(source)
+    parsed = header.parsed
+    if parsed.are_points_compressed:
+        records = Decompressor(source, header).records()
+    else:
+        records = _uncompressed(source, header)
+
+    dimensions = list(parsed.point_format.dimensions)
+    empty = _columns(np.empty(0, parsed.point_format.dtype()), parsed, dimensions)
+    dtypes = [np.dtype((column.dtype, column.shape[1:])) for column in empty]
+    targets = plan([dimension.name for dimension in dimensions], dtypes)
+
+    metadata = metadata_of(header)
+    metadata["extra_dimensions"] = {
+        target.name: [describe_extra(parsed, dimensions[i]) for i in target.sources]
+        for target in targets
+        if not dimensions[target.sources[0]].is_standard
+    }
+    crs, warning = crs_of(header.vlrs + header.evlrs)
+    source.warnings += [warning] if warning else []
+    blocks = (_columns(block, parsed, dimensions) for block in records)
+    return Contents(parsed.point_count, targets, _bounded(blocks, source, parsed), crs, metadata)
+
+
+def _uncompressed(source: Source, header: Header) -> Iterator[np.ndarray]:
+    parsed = header.parsed
+    dtype = parsed.point_format.dtype()
+    end = parsed.offset_to_point_data + parsed.point_count * dtype.itemsize
+    if end > header.points_end:
+        raise cut_off(f"{parsed.point_count:,} points", end, header.points_end)
+    if header.points_end - end >= dtype.itemsize:
+        raise ValueError(
+            f"the header claims {parsed.point_count:,} points of {dtype.itemsize} bytes, "
+            f"but {header.points_end - end:,} more bytes follow them"
+        )
+    return read_records(source.stream, parsed.offset_to_point_data, dtype, parsed.point_count)
+
+
+def _columns(records: np.ndarray, parsed: laspy.LasHeader, dimensions: list[Any]) -> Block:
+    columns = []
+    for axis, name in enumerate("XYZ"):
+        coordinate = records[name] * parsed.scales[axis]
+        coordinate += parsed.offsets[axis]
+        columns.append(coordinate)
+
+    # Several flags share a byte, and masking is far quicker once that byte is contiguous.
+    flags = {}
+    for byte, parts in laspy.point.dims.COMPOSED_FIELDS[parsed.point_format.id].items():
+        packed = records[byte].copy()
+        for name, mask in parts:
+            # NumPy vectorises the division of bytes, but not their shifting.
+            flags[name] = (packed & mask) // (mask & -mask)
+
+    for dimension in dimensions[3:]:
+        standard_flag = dimension.is_standard and dimension.name in flags
+        column = flags[dimension.name] if standard_flag else records[dimension.name]
+        if dimension.scales is not None:
+            column = column * dimension.scales + dimension.offsets
+        columns.append(column)
+    return columns
+
+
+def _bounded(blocks: Iterator[Block], source: Source, parsed: laspy.LasHeader) -> Iterator[Block]:
+    """Points beyond the header's box are the one sign of a damaged scale or offset.
+
+    Sound files have stale boxes too, so it is only a warning.
+    """
+    slack = 2 * np.abs(parsed.scales)
+    watching = bool(parsed.mins.any() or parsed.maxs.any())
+    for block in blocks:
+        for axis in range(3 if watching else 0):
+            low, high = parsed.mins[axis], parsed.maxs[axis]
+            least, greatest = block[axis].min(), block[axis].max()
+            if least + slack[axis] < low or greatest - slack[axis] > high:
+                source.warnings.append(
+                    f"{'xyz'[axis]} runs from {least} to {greatest}, outside the header's {low} "
+                    f"to {high}: either those bounds are stale or the file is damaged"
+                )
+                watching = False
+                break
+        yield block

@@ -1,0 +1,130 @@
+"""A LAS header and its records, checked against the file before laspy trusts their counts."""
+
+import struct
+from typing import Any, NamedTuple
+
+import laspy
+import numpy as np
+
+from voxlens.io._source import Source, cut_off
+
+LASZIP = ("laszip encoded", 22204)
+EXTRA_BYTES = ("LASF_Spec", 4)
+WAVEFORMS = ("LASF_Spec", 65535)
+SPATIAL_INDEX = ("LAStools", 30)
+INTERNAL_WAVEFORMS_BIT = 2
+
+Record = dict[str, Any]
+
+
+class Header(NamedTuple):
+    parsed: laspy.LasHeader
+    vlrs: list[Record]
+    evlrs: list[Record]
+    points_end: int
+
+
+def identity(record: Record) -> tuple[str, int]:
+    return record["user_id"], record["record_id"]
+
+
+def read_header(source: Source) -> Header:
+    if source.stream.peek()[:4] != b"LASF":
+        raise ValueError("not a LAS file: it does not begin with 'LASF'")
+    start = source.read_at(0, 227, "the header")
+    major, minor = start[24:26]
+    if major != 1 or minor > 5:
+        raise ValueError(f"the LAS version is {major}.{minor}; expected 1.0 to 1.5")
+    header_size, points_start, vlr_count = struct.unpack_from("<HII", start, 94)
+    if points_start > source.size:
+        raise cut_off("the header's records", points_start, source.size)
+    if not 227 <= header_size <= points_start:
+        raise ValueError(f"the header has {header_size} bytes, but points start at {points_start}")
+    vlrs = _read_records(source, header_size, points_start, vlr_count, "H")
+
+    source.stream.seek(0)
+    try:
+        parsed = laspy.LasHeader.read_from(source.stream)
+        parsed.point_format.dtype()
+    except (laspy.LaspyException, ValueError, TypeError, OverflowError, struct.error) as error:
+        raise ValueError(f"the LAS header is damaged: {type(error).__name__}: {error}") from error
+    if minor < 4 and parsed.point_format.id > 5:
+        raise ValueError(f"LAS 1.{minor} has no point format {parsed.point_format.id}")
+    with np.errstate(all="ignore"):
+        reach = np.abs(parsed.scales) * 2.0**31 + np.abs(parsed.offsets)
+    if not (np.isfinite(reach).all() and parsed.scales.all()):
+        raise ValueError(f"the scales {parsed.scales} and offsets {parsed.offsets} are unusable")
+
+    ends = [source.size]
+    evlrs = []
+    if parsed.number_of_evlrs:
+        first = parsed.start_of_first_evlr
+        evlrs = _read_records(source, first, source.size, parsed.number_of_evlrs, "Q")
+        ends.append(first)
+    if parsed.start_of_waveform_data_packet_record >= points_start:
+        ends.append(parsed.start_of_waveform_data_packet_record)
+    return Header(parsed, vlrs, evlrs, min(ends))
+
+
+def metadata_of(header: Header) -> dict[str, Any]:
+    """Plain data, so that it pickles and goes into NPZ without laspy."""
+    parsed = header.parsed
+    return {
+        "version": str(parsed.version),
+        "point_format": parsed.point_format.id,
+        "scales": parsed.scales.tolist(),
+        "offsets": parsed.offsets.tolist(),
+        "global_encoding": parsed.global_encoding.value,
+        "file_source_id": parsed.file_source_id,
+        "project_id": str(parsed.uuid),
+        "system_identifier": _text(parsed.system_identifier),
+        **({"gps_time_offset": parsed.gps_time_offset} if parsed.version.minor >= 5 else {}),
+        "vlrs": [record for record in header.vlrs if _outlives_the_file(record)],
+        "evlrs": [record for record in header.evlrs if _outlives_the_file(record)],
+    }
+
+
+def describe_extra(parsed: laspy.LasHeader, dimension: Any) -> dict[str, Any]:
+    """What it takes to write an extra dimension again as it was stored."""
+    entries = [e for vlr in parsed.vlrs.get("ExtraBytesVlr") for e in vlr.extra_bytes_structs]
+    # laspy leaves no_data out of the dimension. Untyped bytes use its flag for their length.
+    no_data = next(
+        (e.no_data for e in entries if e.format_name() == dimension.name and e.data_type), None
+    )
+    numbers = {"scales": dimension.scales, "offsets": dimension.offsets, "no_data": no_data}
+    return {
+        "name": dimension.name,
+        "dtype": dimension.dtype.base.name,
+        "description": dimension.description,
+    } | {key: None if value is None else value.tolist() for key, value in numbers.items()}
+
+
+def _outlives_the_file(record: Record) -> bool:
+    """Records that describe where this file's bytes lie would be wrong in any other."""
+    layout = (LASZIP, EXTRA_BYTES, WAVEFORMS, SPATIAL_INDEX)
+    return identity(record) not in layout and record["user_id"] != "copc"
+
+
+def _read_records(source: Source, at: int, end: int, count: int, length: str) -> list[Record]:
+    layout = struct.Struct(f"<2x16sH{length}32s")
+    records = []
+    for number in range(1, count + 1):
+        what = f"record {number} of {count:,}"
+        user, record_id, size, about = layout.unpack(source.read_at(at, layout.size, what))
+        at += layout.size
+        if at + size > source.size:
+            raise cut_off(what, at + size, source.size)
+        if at + size > end:
+            raise ValueError(f"the header is damaged: {what} runs into the points")
+        record = {"user_id": _text(user), "record_id": record_id, "description": _text(about)}
+        # Waveforms can be many times the size of the points.
+        record["data"] = b"" if identity(record) == WAVEFORMS else source.stream.read(size)
+        records.append(record)
+        at += size
+    return records
+
+
+def _text(field: bytes | str) -> str:
+    if isinstance(field, str):
+        return field
+    return field.split(b"\0")[0].decode("ascii", "backslashreplace")

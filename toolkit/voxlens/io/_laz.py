@@ -1,0 +1,168 @@
+"""LAZ's compressed chunks.
+
+lazrs allocates whatever a file's counts ask for, and a failed allocation in Rust ends the process.
+So each count is checked here first, and lazrs gets whole chunks whose sizes are known.
+"""
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import lazrs
+import numpy as np
+
+from voxlens.io._las_header import LASZIP, Header, identity
+from voxlens.io._source import BLOCK_BYTES, Source
+
+POINTWISE_CHUNKED, LAYERED_CHUNKED = 2, 3
+# Layers in each kind of item of point formats 6 to 10. Extra bytes have one layer each.
+LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}
+POINTS_PER_CORE = 200_000
+
+Chunk = tuple[int, int]  # points, bytes
+
+
+class Decompressor:
+    def __init__(self, source: Source, header: Header) -> None:
+        self.source = source
+        self.parsed = header.parsed
+        self.dtype = self.parsed.point_format.dtype()
+        self.settings = next((r["data"] for r in header.vlrs if identity(r) == LASZIP), b"")
+        self.layers = self._check_settings()
+        self.start = self.parsed.offset_to_point_data + 8
+        self.chunks = self._read_chunk_table()
+        if not self.layers:
+            self._check_last_chunk()
+
+    def records(self) -> Iterator[np.ndarray]:
+        # Enough chunks at a time for every core, but not so many that memory follows the file.
+        wanted = POINTS_PER_CORE * min(os.cpu_count() or 1, 16)
+        step = max(BLOCK_BYTES // self.dtype.itemsize, 1)
+        at, batch, points = self.start, [], 0
+        for number, chunk in enumerate(self.chunks, 1):
+            batch.append(chunk)
+            points += chunk[0]
+            if points >= wanted or number == len(self.chunks):
+                records = self._decompress(at, batch)
+                yield from (records[i : i + step] for i in range(0, points, step))
+                at, batch, points = at + sum(size for _, size in batch), [], 0
+
+    def _check_settings(self) -> int:
+        """The number of layers in a chunk, or 0 where points are compressed whole."""
+        if len(self.settings) < 34:
+            raise ValueError("the points are marked as compressed, but the LASzip record is absent")
+        layout = self.parsed.point_format
+        expected = lazrs.LazVlr.new_for_compression(layout.id, layout.num_extra_bytes).record_data()
+        compressor = int.from_bytes(self.settings[:2], "little")
+        if compressor != (LAYERED_CHUNKED if layout.id > 5 else POINTWISE_CHUNKED):
+            raise ValueError(
+                f"LASzip compressor {compressor} is not read for point format {layout.id}; "
+                "expected points in chunks"
+            )
+        if self.settings[32:34] != expected[32:34] or _items(self.settings) != _items(expected):
+            raise ValueError(f"the LASzip record does not describe point format {layout.id}")
+        return sum(LAYERS.get(kind, size) for kind, size in _items(expected) if layout.id > 5)
+
+    def _read_chunk_table(self) -> list[Chunk]:
+        source, count = self.source, self.parsed.point_count
+        if count == 0 and source.size <= self.start:
+            return []
+        (at,) = struct.unpack("<q", source.read_at(self.start - 8, 8, "the chunk table's offset"))
+        if at == -1:  # a writer that cannot seek puts the offset last
+            (at,) = struct.unpack("<q", source.read_at(source.size - 8, 8, "the offset"))
+        if at < self.start:
+            raise ValueError("the file was never finished: it has no chunk table")
+        (length,) = struct.unpack("<4xI", source.read_at(at, 8, "the compressed points"))
+        # Every chunk starts with one uncompressed point, though a last one may be empty.
+        if length > (at - self.start) // self.dtype.itemsize + 1:
+            raise ValueError(f"the chunk table is damaged: it claims {length:,} chunks")
+        with _decoding("the chunk table"):
+            settings = lazrs.LazVlr(self.settings)
+            source.stream.seek(at)
+            chunks = lazrs.read_chunk_table_only(source.stream, settings)
+        if sum(size for _, size in chunks) != at - self.start:
+            raise ValueError("the chunk table is damaged: its sizes do not add up to the file's")
+        while chunks and chunks[-1][1] < self.dtype.itemsize:
+            chunks.pop()
+        if chunks and not settings.uses_variable_size_chunks():
+            full = settings.chunk_size()
+            last = min(max(count - full * (len(chunks) - 1), 1), full)
+            chunks = [(full, size) for _, size in chunks[:-1]] + [(last, chunks[-1][1])]
+        if sum(points for points, _ in chunks) != count:
+            raise ValueError(
+                f"the header claims {count:,} points, which is not what the file's "
+                f"{len(chunks):,} compressed chunks hold"
+            )
+        return chunks
+
+    def _check_last_chunk(self) -> None:
+        """Formats 0 to 5 do not store its length, so a slightly wrong count would go unnoticed.
+
+        The counts by return are a second opinion, but often stale. They are believed if decoding
+        that many points takes exactly the chunk's bytes.
+        """
+        by_return = sum(self.parsed.number_of_points_by_return.tolist())
+        if not self.chunks or by_return == self.parsed.point_count:
+            return
+        points, size = self.chunks[-1]
+        points += by_return - self.parsed.point_count
+        at = self.start + sum(size for _, size in self.chunks[:-1])
+
+        def decodes(size: int) -> bool:
+            try:
+                self._decompress(at, [(points, size)])
+            except ValueError:
+                return False
+            return True
+
+        plausible = 0 < points <= min(lazrs.LazVlr(self.settings).chunk_size(), POINTS_PER_CORE)
+        if plausible and decodes(size) and not decodes(size - 1):
+            raise ValueError(
+                f"the header claims {self.parsed.point_count:,} points, "
+                f"but the file holds {by_return:,}"
+            )
+
+    def _decompress(self, at: int, chunks: list[Chunk]) -> np.ndarray:
+        data = self.source.read_at(at, sum(size for _, size in chunks), "the compressed points")
+        if self.layers:
+            self._check_layers(data, chunks)
+        records = np.empty(sum(points for points, _ in chunks), self.dtype)
+        with _decoding("the compressed data"):
+            lazrs.decompress_points_with_chunk_table(
+                data, self.settings, records.view(np.uint8), [chunk for chunk in chunks if chunk[1]]
+            )
+        return records
+
+    def _check_layers(self, data: bytes, chunks: list[Chunk]) -> None:
+        """After its first point, a layered chunk gives its length and the size of each layer."""
+        prefix = struct.Struct(f"<{self.dtype.itemsize}x{1 + self.layers}I")
+        at = 0
+        for points, size in chunks:
+            if points:
+                if size < prefix.size:
+                    raise ValueError(f"a compressed chunk is damaged: it has only {size} bytes")
+                stored, *layers = prefix.unpack_from(data, at)
+                if prefix.size + sum(layers) > size:
+                    raise ValueError("a compressed chunk is damaged: its layers outgrow it")
+                if stored != points:
+                    raise ValueError(
+                        f"the header implies {points:,} points in a chunk that holds {stored:,}"
+                    )
+            at += size
+
+
+def _items(settings: bytes) -> list[tuple[int, ...]]:
+    """The kind and size of each part of a point."""
+    return [struct.unpack_from("<HH", settings, at) for at in range(34, len(settings) - 5, 6)]
+
+
+@contextmanager
+def _decoding(what: str) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        # A Rust panic arrives as a BaseException whose class cannot be imported.
+        if isinstance(error, lazrs.LazrsError) or type(error).__name__ == "PanicException":
+            raise ValueError(f"{what} is cut off or damaged: {error}") from None
+        raise

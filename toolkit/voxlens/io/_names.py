@@ -1,0 +1,131 @@
+"""From the columns that a file stores to a cloud's points and attributes."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+COORDINATES = [
+    ("x", "y", "z"),
+    ("easting", "northing", "elevation"),
+    ("easting", "northing", "height"),
+    ("easting", "northing", "z"),
+    ("x", "y", "elevation"),
+    ("x", "y", "height"),
+    ("points:0", "points:1", "points:2"),  # ParaView
+]
+TRIPLES = {
+    "colors": [
+        ("red", "green", "blue"),
+        ("r", "g", "b"),
+        ("diffuse_red", "diffuse_green", "diffuse_blue"),
+        ("rf", "gf", "bf"),  # CloudCompare's colours from 0 to 1
+    ],
+    "normals": [
+        ("nx", "ny", "nz"),
+        ("normal_x", "normal_y", "normal_z"),
+        ("normalx", "normaly", "normalz"),
+        ("normal x", "normal y", "normal z"),
+    ],
+}
+SYNONYMS = {"scalar_intensity": "intensity", "scalar_classification": "classification"}
+# The name of a column that only takes up room.
+PADDING = "_"
+
+_UNIT = re.compile(r"\s*(\(.*\)|\[\D*\])$")
+_ELEMENT = re.compile(r"(.+)\[0\]")
+
+
+class Target(NamedTuple):
+    """One array of the cloud: the stored columns that make it, and the shape of a row."""
+
+    name: str
+    sources: tuple[int, ...]
+    dtype: np.dtype
+    shape: tuple[int, ...]
+
+
+def normalise(name: str) -> str:
+    return name.strip().lower()
+
+
+def unclashed(name: str, taken: set[str]) -> str:
+    """Claim `name`, with `extra_` before it if it is taken."""
+    while name in taken:
+        name = f"extra_{name}"
+    taken.add(name)
+    return name
+
+
+def find_coordinates(names: Sequence[str]) -> tuple[int, ...] | None:
+    """Which columns are x, y and z. A unit after the name, as in `X (m)`, is ignored."""
+    exact = [normalise(name) for name in names]
+    for spelling in (exact, [_UNIT.sub("", name[:80]) for name in exact]):
+        for triple in COORDINATES:
+            if all(name in spelling for name in triple):
+                return tuple(spelling.index(name) for name in triple)
+    return None
+
+
+def plan(names: Sequence[str], dtypes: Sequence[np.dtype]) -> list[Target]:
+    """The points first, then the attributes in the file's order."""
+    names = [normalise(name) or f"column_{i + 1}" for i, name in enumerate(names)]
+    axes = find_coordinates(names)
+    if axes is None:
+        raise ValueError(f"the columns are {_shorten(names)}; expected x, y and z among them")
+    for i in axes:
+        if dtypes[i].kind not in "iuf":
+            raise ValueError(f"coordinate {names[i]!r} is {dtypes[i]}; expected one number")
+    single = all(dtypes[i].char == "f" for i in axes)
+    points = Target("points", axes, np.dtype(np.float32 if single else np.float64), (3,))
+
+    free = {i: name for i, name in enumerate(names) if i not in axes and name != PADDING}
+    groups = _take_groups(free, dtypes)
+    taken = {"x", "y", "z"}
+    targets = [group._replace(name=unclashed(group.name, taken)) for group in groups]
+    for i, name in free.items():
+        if name in SYNONYMS and SYNONYMS[name] not in free.values():
+            name = SYNONYMS[name]
+        if name in TRIPLES and dtypes[i].shape != (3,):
+            taken.add(name)
+        dtype = dtypes[i].base
+        dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
+        targets.append(Target(unclashed(name, taken), (i,), dtype, dtypes[i].shape))
+    return [points, *sorted(targets, key=lambda target: target.sources)]
+
+
+def _take_groups(free: dict[int, str], dtypes: Sequence[np.dtype]) -> list[Target]:
+    """Remove from `free` the columns that belong together: triples, and `name[0]`, `name[1]`..."""
+    numbers = {name: i for i, name in reversed(free.items()) if dtypes[i].kind in "biuf"}
+    members: list[tuple[str, Sequence[str]]] = []
+    for group, spellings in TRIPLES.items():
+        found = [triple for triple in spellings if all(name in numbers for name in triple)]
+        members += [(group, triple) for triple in found[:1]]
+    for name in numbers:
+        if match := _ELEMENT.fullmatch(name):
+            parts = [name]
+            while (part := f"{match[1]}[{len(parts)}]") in numbers:
+                parts.append(part)
+            members.append((match[1], parts))
+
+    groups = []
+    for group, columns in members:
+        sources = tuple(numbers[name] for name in columns)
+        stored = {dtypes[i].newbyteorder("=") for i in sources}
+        dtype = np.result_type(*stored)
+        if group == "colors" and stored == {np.dtype("u1"), np.dtype("i1")}:
+            dtype = np.dtype("u1")  # a channel declared as a signed byte is still 0 to 255
+        groups.append(Target(group, sources, dtype, (len(sources),)))
+        for i in sources:
+            del free[i]
+    return groups
+
+
+def numbered(known: Sequence[str], width: int) -> list[str]:
+    """Names for a file without a header: what its columns mean beyond `known` is not guessed."""
+    return [*known, *(f"column_{i + 1}" for i in range(len(known), width))]
+
+
+def _shorten(names: list[str]) -> str:
+    return repr([name[:40] for name in names[:20]]) + (" and more" if len(names) > 20 else "")

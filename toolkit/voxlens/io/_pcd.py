@@ -1,0 +1,171 @@
+"""PCL's PCD: ASCII, binary and compressed."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from voxlens.io._names import PADDING, normalise, plan
+from voxlens.io._source import (
+    BLOCK_BYTES,
+    Block,
+    Contents,
+    Source,
+    cut_off,
+    fixed_records,
+    record_dtype,
+    whole_number,
+)
+
+KEYWORDS = {"VERSION", "FIELDS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS"}
+TYPES = {"i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"}
+IDENTITY_VIEWPOINT = [0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]
+MAX_VALUES_PER_POINT = 1 << 16
+# The longest match of LZF turns 3 bytes into 264.
+LZF_MAX_RATIO = 88
+
+
+class Header(NamedTuple):
+    names: list[str]
+    dtypes: list[np.dtype]
+    points: int
+    encoding: str
+    viewpoint: list[float]
+
+
+def count(source: Source) -> int:
+    return _read_header(source).points
+
+
+def read(source: Source) -> Contents:
+    header = _read_header(source)
+    start = source.stream.tell()
+    names, dtypes = list(header.names), list(header.dtypes)
+    packed = next(
+        (i for i, name in enumerate(names) if name in ("rgb", "rgba") and _is_word(dtypes[i])), None
+    )
+    if packed is not None:
+        channels = ["blue", "green", "red", "alpha" if names[packed] == "rgba" else PADDING]
+        names[packed : packed + 1] = channels
+        dtypes[packed : packed + 1] = [np.dtype("u1")] * 4
+    targets = plan(names, dtypes)
+
+    if header.encoding == "binary":
+        record = record_dtype(dtypes)
+        _check_binary_size(source, start + header.points * record.itemsize, header.points)
+        contents = fixed_records(source, start, record, header.points, targets)
+    else:
+        if header.encoding == "ascii":
+            from voxlens.io._table import declared_rows
+
+            blocks = declared_rows(
+                source, start, source.size, header.names, header.dtypes, header.points
+            )
+        else:
+            blocks = _decompress(source, start, header)
+        contents = Contents(header.points, targets, (_unpack(block, packed) for block in blocks))
+    if header.viewpoint != IDENTITY_VIEWPOINT:
+        contents.metadata["viewpoint"] = header.viewpoint
+    return contents
+
+
+def _read_header(source: Source) -> Header:
+    entries: dict[str, list[str]] = {}
+    for keyword, *words in source.header_lines(comments=(b"#",)):
+        keyword = keyword.upper()
+        if keyword not in KEYWORDS | {"DATA"} or keyword in entries:
+            raise ValueError(f"not a PCD header: {keyword[:40]!r} is unknown or repeated")
+        entries[keyword] = words
+        if keyword == "DATA":
+            break
+
+    encoding = " ".join(entries["DATA"]).lower()
+    if encoding not in ("ascii", "binary", "binary_compressed"):
+        raise ValueError(f"DATA is {encoding[:40]!r}; expected ascii, binary or binary_compressed")
+    names = [normalise(name) for name in entries.get("FIELDS", [])]
+    entries.setdefault("COUNT", ["1"] * len(names))
+    for keyword in ("SIZE", "TYPE", "COUNT"):
+        if len(entries.setdefault(keyword, [])) != len(names):
+            raise ValueError(f"{keyword} has {len(entries[keyword])} entries, FIELDS {len(names)}")
+    repeats = [whole_number(word, "an entry of COUNT") for word in entries["COUNT"]]
+    if 0 in repeats or sum(repeats) > MAX_VALUES_PER_POINT:
+        raise ValueError(f"COUNT is {repeats}; expected 1 to {MAX_VALUES_PER_POINT:,} values")
+    dtypes = []
+    for kind, size, repeat in zip(entries["TYPE"], entries["SIZE"], repeats, strict=True):
+        if kind.lower() + size not in TYPES:
+            raise ValueError(f"there is no PCD type with TYPE {kind[:9]!r} and SIZE {size[:9]!r}")
+        dtypes.append(np.dtype((f"<{kind.lower()}{size}", () if repeat == 1 else (repeat,))))
+
+    viewpoint = entries.get("VIEWPOINT", IDENTITY_VIEWPOINT)
+    return Header(names, dtypes, _point_count(entries), encoding, [float(v) for v in viewpoint])
+
+
+def _point_count(entries: dict[str, list[str]]) -> int:
+    width, height, points = (
+        whole_number(" ".join(entries[keyword]), keyword) if keyword in entries else None
+        for keyword in ("WIDTH", "HEIGHT", "POINTS")
+    )
+    if width is None:
+        if points is None:
+            raise ValueError("the header has neither POINTS nor WIDTH")
+        return points
+    grid = width * (1 if height is None else height)
+    if points not in (None, grid):
+        raise ValueError(f"the header claims {points:,} POINTS, but WIDTH x HEIGHT is {grid:,}")
+    return grid
+
+
+def _is_word(dtype: np.dtype) -> bool:
+    return dtype.itemsize == 4 and not dtype.shape
+
+
+def _unpack(block: Block, packed: int | None) -> Block:
+    """A packed colour's bits are blue, green, red and alpha, whatever type it is declared as."""
+    if packed is None:
+        return block
+    channels = np.ascontiguousarray(block[packed]).view(np.uint8).reshape(-1, 4)
+    return [*block[:packed], *channels.T, *block[packed + 1 :]]
+
+
+def _check_binary_size(source: Source, end: int, points: int) -> None:
+    if end > source.size:
+        raise cut_off(f"{points:,} points", end, source.size)
+    # PCL pads its files with zeros, by up to a page of memory.
+    surplus = source.size - end
+    if surplus > 1 << 16 or source.read_at(end, surplus, "the padding").strip(b"\0\r\n"):
+        raise ValueError(f"the header claims {points:,} points, but {surplus:,} more bytes follow")
+
+
+def _decompress(source: Source, start: int, header: Header) -> Iterator[Block]:
+    """One LZF block holds all of the first field, then all of the second, and so on."""
+    import lzf
+
+    if header.points == 0:
+        return iter(())
+    sizes = np.frombuffer(source.read_at(start, 8, "the compressed sizes"), "<u4")
+    packed_size, size = sizes.tolist()
+    widths = [dtype.itemsize for dtype in header.dtypes]
+    if size != header.points * sum(widths):  # PCL leaves padding out of compressed data
+        widths = [0 if n == PADDING else w for n, w in zip(header.names, widths, strict=True)]
+    if size != header.points * sum(widths) or size > packed_size * LZF_MAX_RATIO:
+        raise ValueError(
+            f"the header claims {header.points:,} points of {sum(widths)} bytes, but the data is "
+            f"{packed_size:,} bytes that unpack to {size:,}"
+        )
+    packed = source.read_at(start + 8, packed_size, "the compressed points")
+    try:
+        data = lzf.decompress(packed, size)
+    except (ValueError, OverflowError, RuntimeError) as error:
+        raise ValueError(f"the compressed data is damaged: {error}") from error
+    if data is None or len(data) != size:
+        raise ValueError(f"the compressed data is damaged: it does not unpack to {size:,} bytes")
+
+    columns, offset = [], 0
+    for dtype, width in zip(header.dtypes, widths, strict=True):
+        # Absent padding still needs a column of the right length; its values are never read.
+        columns.append(
+            np.frombuffer(data, dtype if width else "u1", header.points, offset * bool(width))
+        )
+        offset += width * header.points
+    step = max(BLOCK_BYTES // sum(widths), 1)
+    return ([column[i : i + step] for column in columns] for i in range(0, header.points, step))

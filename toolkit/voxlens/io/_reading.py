@@ -1,0 +1,166 @@
+"""Opens a file, lets its format describe the rows, and gathers them into clouds."""
+
+import operator
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from voxlens.cloud import PointCloud
+from voxlens.io._formats import FORMATS, as_path, check_label, load, suffix_of
+from voxlens.io._source import Block, Contents, Source
+
+
+def read(path: str | os.PathLike, *, columns: Sequence[str] | None = None) -> PointCloud:
+    """Read a point cloud, keeping every row in order.
+
+    The extension gives the format: LAS, LAZ, COPC, PLY, PCD, PTS, XYZ, CSV, TXT, NPY, NPZ,
+    KITTI `.bin` or nuScenes `.pcd.bin`. Points are float64 from LAS and from text that declares
+    no type, else as stored. Attribute names are lower case; `colors` and `normals` are (n, 3).
+
+    Args:
+        path: the file.
+        columns: names for the columns of a text, NumPy or `.bin` file that has no header, or in
+            place of a text file's own. They include x, y and z; `"_"` skips a column.
+
+    Raises:
+        ValueError: the file is cut off, mislabelled or ambiguous. The message says where and how.
+        OSError: the file cannot be opened.
+
+    >>> np.savetxt("scan.xyz", [[7, 0.5, 1.5, 2.5]])
+    >>> cloud = vx.read("scan.xyz", columns=["intensity", "x", "y", "z"])
+    >>> cloud.points, cloud["intensity"]
+    (array([[0.5, 1.5, 2.5]]), array([7.]))
+    """
+    path = as_path(path)
+    with _opened(path, _column_names(columns)) as source:
+        contents = load(FORMATS[source.suffix].reader).read(source)
+        [cloud] = list(_clouds(contents, max(contents.count, 1)))
+    _warn(path, source)
+    return cloud
+
+
+def read_chunks(
+    path: str | os.PathLike, chunk_size: int = 1_000_000, *, columns: Sequence[str] | None = None
+) -> Iterator[PointCloud]:
+    """Read a file of any size as clouds of `chunk_size` points; the last may have fewer.
+
+    Joined, the chunks are what `read` returns, and each has the same attributes, dtypes, CRS and
+    metadata. A file without points gives one empty cloud. Memory follows `chunk_size`, except for
+    compressed PCD and column-major arrays in NPZ, which have to be unpacked whole.
+
+    >>> vx.write("scan.laz", vx.PointCloud(np.zeros((5, 3))))
+    >>> [len(chunk) for chunk in vx.read_chunks("scan.laz", chunk_size=2)]
+    [2, 2, 1]
+    """
+    if isinstance(chunk_size, bool) or not hasattr(chunk_size, "__index__"):
+        raise TypeError(f"chunk_size is {chunk_size!r}; expected an integer")
+    if chunk_size < 1:
+        raise ValueError(f"chunk_size is {chunk_size}; expected at least 1")
+    path = as_path(path)
+    # A wrong name should fail here, not wherever the iterator is first used.
+    path.stat()
+    suffix_of(path)
+    return _stream(path, operator.index(chunk_size), _column_names(columns))
+
+
+def declared_count(path: str | os.PathLike) -> int | None:
+    """The number of points that the header gives, or None if it would take reading the rows."""
+    with _opened(as_path(path), None) as source:
+        return load(FORMATS[source.suffix].reader).count(source)
+
+
+def _stream(path: Path, chunk_size: int, columns: list[str] | None) -> Iterator[PointCloud]:
+    with _opened(path, columns) as source:
+        source.streaming = True
+        for cloud in _clouds(load(FORMATS[source.suffix].reader).read(source), chunk_size):
+            _warn(path, source)
+            yield cloud
+
+
+@contextmanager
+def _opened(path: Path, columns: list[str] | None) -> Iterator[Source]:
+    # Opening a pipe would wait for a writer, and the readers need to seek.
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise ValueError(f"{path}: not a regular file")
+    with path.open("rb") as stream:
+        suffix = suffix_of(path)
+        source = Source(stream, os.fstat(stream.fileno()).st_size, suffix, columns)
+        try:
+            if source.size == 0:
+                raise ValueError("the file is empty")
+            check_label(suffix, stream.peek()[:512])
+            if columns is not None and not FORMATS[suffix].takes_columns:
+                raise ValueError(f"columns is given, but {FORMATS[suffix].name} names its own")
+            yield source
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from error
+        except MemoryError as error:
+            raise MemoryError(f"{path}: {error}; vx.read_chunks reads a part at a time") from error
+
+
+def _clouds(contents: Contents, chunk_size: int) -> Iterator[PointCloud]:
+    sizes = (
+        min(chunk_size, contents.count - first)
+        for first in range(0, max(contents.count, 1), chunk_size)
+    )
+    names = [target.name for target in contents.targets[1:]]
+    for points, *rest in map(contents.take, sizes) if contents.take else _gather(contents, sizes):
+        attributes = dict(zip(names, rest, strict=True))
+        yield PointCloud(points, attributes, contents.crs, metadata=contents.metadata)
+
+
+def _gather(contents: Contents, sizes: Iterator[int]) -> Iterator[list[np.ndarray]]:
+    """Copy blocks of the reader's size into arrays of the caller's, once."""
+    blocks = iter(contents.blocks)
+    block: Block = []
+    left = contents.count
+    for size in sizes:
+        arrays = [np.empty((size, *target.shape), target.dtype) for target in contents.targets]
+        filled = 0
+        while filled < size:
+            if not block or not len(block[0]):
+                block = next(blocks, [])
+            if not block:
+                raise ValueError(f"the file is cut off: {left:,} points are missing")
+            rows = min(size - filled, len(block[0]))
+            # Damaged data may hold signalling NaNs, which NumPy reports when it widens them.
+            with np.errstate(invalid="ignore"):
+                for target, array in zip(contents.targets, arrays, strict=True):
+                    _copy([block[i][:rows] for i in target.sources], array[filled : filled + rows])
+            block = [column[rows:] for column in block]
+            filled += rows
+            left -= rows
+        # Running the reader to its end lets it check what follows the last point.
+        if left == 0 and any(len(rest[0]) for rest in chain([block], blocks) if rest):
+            raise ValueError(f"the file has more than the {contents.count:,} points it declares")
+        yield arrays
+
+
+def _copy(columns: Block, out: np.ndarray) -> None:
+    if columns[0].ndim == out.ndim:
+        out[...] = columns[0]
+    else:
+        for position, column in enumerate(columns):
+            out[:, position] = column
+
+
+def _column_names(columns: Any) -> list[str] | None:
+    if columns is None:
+        return None
+    names = list(columns) if np.iterable(columns) and not isinstance(columns, str) else [None]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(
+            f"columns is {columns!r}; expected a list of names, such as ['x', 'y', 'z']"
+        )
+    return names
+
+
+def _warn(path: Path, source: Source) -> None:
+    while source.warnings:
+        warnings.warn(f"{path}: {source.warnings.pop(0)}", stacklevel=3)

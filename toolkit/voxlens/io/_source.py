@@ -1,0 +1,114 @@
+"""What every format's reader is given, and what it gives back."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from io import BufferedReader
+from typing import IO, Any
+
+import numpy as np
+
+from voxlens.io._names import Target
+
+# Rows are taken apart in blocks that stay in the processor's cache.
+BLOCK_BYTES = 1 << 19
+MAX_HEADER_BYTES = 1 << 20
+
+# Some rows of a file: one array for each stored column. It is valid until the next is asked for.
+Block = list[np.ndarray]
+
+
+@dataclass
+class Source:
+    """An open file. Readers raise ValueError with a cause; the caller adds the file's name."""
+
+    stream: BufferedReader
+    size: int
+    suffix: str
+    columns: list[str] | None = None
+    streaming: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+    def read_at(self, offset: int, length: int, what: str) -> bytes:
+        """Checks before it allocates, since both numbers come from the file."""
+        if not 0 <= offset <= self.size - length:
+            raise cut_off(what, offset + length, self.size)
+        self.stream.seek(offset)
+        return self.stream.read(length)
+
+    def header_lines(self, comments: tuple[bytes, ...]) -> Iterator[list[str]]:
+        """The words of each line of a PLY or PCD header. Comments may be in any encoding."""
+        while line := self.stream.readline(MAX_HEADER_BYTES):
+            if self.stream.tell() > MAX_HEADER_BYTES:
+                raise ValueError(f"the header does not end within {MAX_HEADER_BYTES:,} bytes")
+            line = line.removeprefix(b"\xef\xbb\xbf").strip()
+            if line and not line.startswith(comments):
+                yield [word.decode(errors="backslashreplace") for word in line.split()]
+        raise ValueError("the file is cut off: it ends within its header")
+
+
+@dataclass
+class Contents:
+    """A file's rows, not yet read. `count` has been checked against the file's size."""
+
+    count: int
+    targets: list[Target]
+    blocks: Iterable[Block]
+    crs: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    # Where the file's bytes are the cloud's arrays already, this reads the next rows of each.
+    take: Callable[[int], list[np.ndarray]] | None = None
+
+
+def cut_off(what: str, needed: int, size: int) -> ValueError:
+    return ValueError(
+        f"the file is cut off or its header is wrong: {what} would end at byte {needed:,}, "
+        f"but the file has {size:,}"
+    )
+
+
+def whole_number(word: str, what: str) -> int:
+    if not (word.isascii() and word.isdigit() and len(word) < 20):
+        raise ValueError(f"{what} is {word[:40]!r}; expected a whole number")
+    return int(word)
+
+
+def fill(stream: IO[bytes], array: np.ndarray) -> np.ndarray:
+    """Read the stream's next bytes into a contiguous array."""
+    if array.nbytes:
+        got = stream.readinto(array.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
+        if got != array.nbytes:
+            raise ValueError(f"the file is cut off: {array.nbytes - got:,} bytes are missing")
+    return array
+
+
+def record_dtype(dtypes: Iterable[np.dtype]) -> np.dtype:
+    """Fields go by position, since files repeat names."""
+    return np.dtype([(f"f{i}", dtype) for i, dtype in enumerate(dtypes)])
+
+
+def fields(records: np.ndarray) -> Block:
+    return [records[name] for name in records.dtype.names or ()]
+
+
+def read_records(stream: IO[bytes], start: int, dtype: np.dtype, count: int) -> Iterator[Any]:
+    """`count` records of a fixed size, a block at a time, in one reused buffer."""
+    step = math.ceil(BLOCK_BYTES / dtype.itemsize)
+    buffer = np.empty(min(step, count), dtype)
+    stream.seek(start)
+    for first in range(0, count, step):
+        yield fill(stream, buffer[: count - first])
+
+
+def fixed_records(
+    source: Source, start: int, dtype: np.dtype, count: int, targets: list[Target]
+) -> Contents:
+    """The contents of a file that is a plain run of records."""
+    contents = Contents(
+        count, targets, map(fields, read_records(source.stream, start, dtype, count))
+    )
+    points = targets[0]
+    if points.sources == (0, 1, 2) and dtype == record_dtype([points.dtype] * 3):
+        source.stream.seek(start)
+        contents.take = lambda rows: [fill(source.stream, np.empty((rows, 3), points.dtype))]
+    return contents
