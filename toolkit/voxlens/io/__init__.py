@@ -2,5 +2,6 @@
 
 from voxlens.io._reading import read, read_chunks
 from voxlens.io._sample import sample_scan
+from voxlens.io._writing import write
 
-__all__ = ["read", "read_chunks", "sample_scan"]
+__all__ = ["read", "read_chunks", "sample_scan", "write"]

@@ -95,6 +95,7 @@ def describe_extra(parsed: laspy.LasHeader, dimension: Any) -> dict[str, Any]:
     return {
         "name": dimension.name,
         "dtype": dimension.dtype.base.name,
+        "shape": list(dimension.dtype.shape),
         "description": dimension.description,
     } | {key: None if value is None else value.tolist() for key, value in numbers.items()}
 

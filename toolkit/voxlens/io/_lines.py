@@ -43,6 +43,21 @@ def skip_rows(source: Source, start: int, rows: int, what: str) -> int:
     raise ValueError(f"the file is cut off or its header is wrong: {rows:,} {what!r} rows are lost")
 
 
+def check_ending(source: Source, start: int, delimiter: str) -> None:
+    """Text that is cut within its last value still parses, so warn if that value looks short."""
+    length = min(source.size - start, 1 << 13)
+    tail = source.read_at(source.size - length, length, "the last lines")
+    if tail.endswith((b"\n", b"\r")):
+        return
+    separator = None if delimiter == " " else delimiter.encode()
+    values = [line.split(separator)[-1].strip() for line in tail.splitlines()[1:] if line.strip()]
+    if len(values) > 20 and len(values[-1]) < min(map(len, values[:-1])):
+        source.warnings.append(
+            f"the file may be cut off: it ends without a line break, in the unusually short "
+            f"value {values[-1].decode(errors='replace')!r}"
+        )
+
+
 def squeeze(data: bytes) -> bytes:
     """Turn columns aligned with blanks into columns one space apart."""
     codes = np.frombuffer(data.replace(b"\t", b" ").replace(b"\r", b"\n") + b"\n", np.uint8)

@@ -153,7 +153,8 @@ def _copy(columns: Block, out: np.ndarray) -> None:
 def _column_names(columns: Any) -> list[str] | None:
     if columns is None:
         return None
-    names = list(columns) if np.iterable(columns) and not isinstance(columns, str) else [None]
+    listed = np.iterable(columns) and not isinstance(columns, str)
+    names: list[Any] = list(columns) if listed else [None]
     if not all(isinstance(name, str) for name in names):
         raise TypeError(
             f"columns is {columns!r}; expected a list of names, such as ['x', 'y', 'z']"

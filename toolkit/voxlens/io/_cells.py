@@ -1,0 +1,84 @@
+"""Rows of text, cell by cell: slow, but it forgives what people type and can name the line."""
+
+import csv
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+BLANKS = " "  # as a delimiter: any run of spaces and tabs
+COMMENTS = ("#", "//")
+MISSING = ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
+TEXT = np.dtype(np.dtypes.StringDType())
+
+INTEGER = re.compile(r"[+-]?[0-9]{1,20}")
+_NUMBER = r"[+-]?(?:(?:[0-9]+(?:{0}[0-9]*)?|{0}[0-9]+)(?:e[+-]?[0-9]+)?|nan|inf|infinity)"
+NUMBER = {mark: re.compile(_NUMBER.format(re.escape(mark)), re.IGNORECASE) for mark in ".,"}
+
+
+class BadLine(ValueError):
+    """A fault in the block being parsed. `index` counts its lines from 0."""
+
+    def __init__(self, index: int, cause: str) -> None:
+        super().__init__(index, cause)
+        self.index, self.cause = index, cause
+
+
+def is_number(cell: str) -> bool:
+    return any(pattern.fullmatch(cell) for pattern in NUMBER.values())
+
+
+def decode(line: bytes, index: int) -> str:
+    try:
+        return line.decode()
+    except UnicodeDecodeError as error:
+        byte = line[error.start]
+        raise BadLine(index, f"byte {byte:#x} is not UTF-8; save the file as UTF-8") from None
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    """The cells of one line."""
+    try:
+        return [cell for _, cells in rows([line], delimiter, strict=False) for cell in cells]
+    except BadLine:
+        return [line]
+
+
+def rows(lines: list[str], delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not blank, with the index of its first line."""
+    if delimiter == BLANKS:
+        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    index = 0
+    try:
+        for cells in reader:
+            # An open quote swallows every line after it, and with them their points.
+            swallowed = strict and reader.line_num - index > 1
+            if swallowed and sum(line.count('"') for line in lines[index : reader.line_num]) % 2:
+                raise BadLine(index, "a quote is never closed")
+            # Word processors and web pages write a true minus sign.
+            cells = [_ascii_minus(cell.strip()) for cell in cells]
+            if any(cells):
+                yield index, cells
+            index = reader.line_num
+    except csv.Error as error:
+        raise BadLine(index, f"a quote is never closed, or a cell is too long ({error})") from None
+
+
+def first_non_number(cells: list[str], decimal: str) -> int | None:
+    matches = NUMBER[decimal].fullmatch
+    return next((i for i, c in enumerate(cells) if not matches(c) and c not in MISSING), None)
+
+
+def to_numbers(cells: list[str], decimal: str) -> np.ndarray:
+    """Integers where all the cells are and fit 64 bits, else floats, with NaN for missing ones."""
+    if all(map(INTEGER.fullmatch, cells)):
+        values = list(map(int, cells))
+        for dtype in (np.int64, np.uint64):
+            if np.iinfo(dtype).min <= min(values) and max(values) <= np.iinfo(dtype).max:
+                return np.array(values, dtype)
+    return np.array([np.nan if c in MISSING else float(c.replace(decimal, ".")) for c in cells])
+
+
+def _ascii_minus(cell: str) -> str:
+    return "-" + cell[1:] if cell[:1] == "\N{MINUS SIGN}" and is_number(cell[1:]) else cell

@@ -1,0 +1,177 @@
+"""NumPy's NPZ: one array for each attribute. It is the one format that holds any cloud whole.
+
+Our own files have an entry `voxlens` of UTF-8 JSON, as uint8, with the layout's version, the CRS,
+the metadata, and each attribute's name and entry. Every later release has to read version 1.
+"""
+
+import base64
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import numpy as np
+
+from voxlens.cloud import PointCloud
+from voxlens.io import _npy
+from voxlens.io._names import TRIPLES, Target, normalise, plan, unclashed
+from voxlens.io._source import BLOCK_BYTES, Block, Contents, Source, fill
+
+VERSION = 1
+MANIFEST = "voxlens"
+POINTS = ("points", "xyz", "positions", "coords", "coord", "vertices")
+DEFLATE_MAX_RATIO = 1032
+
+
+class _Entry:
+    """One array of the archive, read a few rows at a time."""
+
+    def __init__(self, archive: zipfile.ZipFile, info: zipfile.ZipInfo, file_size: int) -> None:
+        ratio = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: DEFLATE_MAX_RATIO}
+        most = min(info.compress_size, file_size) * ratio.get(info.compress_type, 0)
+        if info.file_size > most or info.header_offset < 0:
+            raise ValueError(
+                f"entry {info.filename!r} is damaged, or packed by a method other than deflate"
+            )
+        self.stream = archive.open(info)
+        self.shape, self.column_major, self.dtype, _ = _npy.read_header(self.stream, info.file_size)
+        self.row = np.dtype((self.dtype, self.shape[1:]))
+        self.unread: np.ndarray | None = None
+
+    def take(self, rows: int) -> np.ndarray:
+        if not self.column_major:
+            return self._read((rows, *self.shape[1:]))
+        if self.unread is None:
+            self.unread = self._read(self.shape[::-1]).T
+        taken, self.unread = self.unread[:rows], self.unread[rows:]
+        return taken
+
+    def _read(self, shape: tuple[int, ...]) -> np.ndarray:
+        array = np.empty(shape, self.dtype)
+        # zipfile makes a copy of whatever is asked for.
+        raw = array.reshape(-1).view(np.uint8)
+        with _unzipping():
+            for first in range(0, len(raw), BLOCK_BYTES):
+                fill(self.stream, raw[first : first + BLOCK_BYTES])
+        return array
+
+
+def count(source: Source) -> int:
+    return read(source).count
+
+
+def read(source: Source) -> Contents:
+    with _unzipping():
+        archive = zipfile.ZipFile(source.stream)
+        entries = {
+            info.filename.removesuffix(".npy"): _Entry(archive, info, source.size)
+            for info in archive.infolist()
+            if info.filename.endswith(".npy")
+        }
+    if MANIFEST in entries:
+        return _read_own(source, entries)
+    if others := [name for name in archive.namelist() if not name.endswith(".npy")]:
+        source.warnings.append(f"entries that are not arrays are not read: {others}")
+    return _read_foreign(source, entries)
+
+
+def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
+    arrays, entry_of, losses = {"points": cloud.points}, {}, []
+    taken = {"points", MANIFEST}
+    for name, values in cloud.attributes.items():
+        if values.dtype.kind == "T":  # NumPy would pickle it
+            values = values.astype(f"U{np.strings.str_len(values).max(initial=1)}")
+        entry_of[name] = unclashed(name.replace("\0", "_").replace("\\", "_"), taken)
+        arrays[entry_of[name]] = values
+    metadata = {}
+    for key, value in cloud.metadata.items():
+        try:
+            json.dumps({key: value}, default=_encode)
+            metadata[key] = value
+        except (TypeError, ValueError):
+            losses.append(f"metadata {key!r} (a {type(value).__name__})")
+    manifest = {"version": VERSION, "attributes": entry_of, "crs": cloud.crs, "metadata": metadata}
+    text = json.dumps(manifest, default=_encode).encode()
+    with zipfile.ZipFile(stream, "w") as archive:
+        # First in the directory, so that damage which hides other entries cannot hide this one.
+        for entry, values in ({MANIFEST: np.frombuffer(text, np.uint8)} | arrays).items():
+            with archive.open(f"{entry}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.ascontiguousarray(values), allow_pickle=False)
+    return losses
+
+
+def _read_own(source: Source, entries: dict[str, _Entry]) -> Contents:
+    if source.columns is not None:
+        raise ValueError("columns is given, but this file names its own")
+    try:
+        text = entries[MANIFEST].take(entries[MANIFEST].shape[0]).tobytes()
+        manifest = json.loads(text, object_hook=_decode)
+        if manifest["version"] > VERSION:
+            raise ValueError(f"the layout's version is {manifest['version']}; upgrade voxlens")
+        taken: set[str] = set()
+        stored = [("points", entries["points"])] + [
+            (unclashed(normalise(name) or name, taken), entries[entry])
+            for name, entry in manifest["attributes"].items()
+        ]
+        crs, metadata = manifest["crs"], dict(manifest["metadata"])
+        rows = entries["points"].shape[0]
+    except (KeyError, TypeError, IndexError, AttributeError) as error:
+        raise ValueError(f"the archive is damaged: its manifest fails at {error!r}") from error
+    if any(entry.shape[:1] != (rows,) for _, entry in stored):
+        raise ValueError("the archive is damaged: its arrays differ in length")
+    targets = [Target(name, (i,), e.dtype, e.shape[1:]) for i, (name, e) in enumerate(stored)]
+    return Contents(rows, targets, (), crs, metadata, lambda n: [e.take(n) for _, e in stored])
+
+
+def _read_foreign(source: Source, entries: dict[str, _Entry]) -> Contents:
+    tables = [name for name, e in entries.items() if len(e.shape) == 2 and e.shape[1] >= 3]
+    named = [name for wanted in POINTS for name in tables if normalise(name) == wanted]
+    axis = next((name for name in entries if normalise(name) == "x"), None)
+    unnamed = [name for name in tables if normalise(name) not in TRIPLES]
+    if named or (axis is None and len(unnamed) == 1):
+        table = entries.pop((named or unnamed)[0])
+        rows, names = table.shape[0], list(_npy.column_names(source, table.shape))
+        dtypes = [table.dtype] * len(names)
+    elif axis is not None and entries[axis].shape and source.columns is None:
+        table, rows, names, dtypes = None, entries[axis].shape[0], [], []
+    else:
+        raise ValueError(f"the entries are {list(entries)[:20]}; expected points, or x, y and z")
+
+    attributes = {name: entry for name, entry in entries.items() if entry.shape[:1] == (rows,)}
+    if others := [name for name in entries if name not in attributes]:
+        source.warnings.append(f"entries without a row for each point are not read: {others}")
+    for name, entry in attributes.items():
+        triple = {"rgb": "colors", "color": "colors", "normal": "normals"}.get(normalise(name))
+        names.append(triple if triple and entry.shape[1:] == (3,) else name)
+        dtypes.append(entry.row)
+
+    def blocks() -> Iterator[Block]:
+        step = max(BLOCK_BYTES // sum(dtype.itemsize for dtype in dtypes), 1)
+        for first in range(0, rows, step):
+            n = min(step, rows - first)
+            leading = [] if table is None else list(table.take(n).T)
+            yield leading + [entry.take(n) for entry in attributes.values()]
+
+    return Contents(rows, plan(names, dtypes), blocks())
+
+
+@contextmanager
+def _unzipping() -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError) as error:
+        raise ValueError(f"not a whole NPZ archive; it is cut off or damaged: {error}") from error
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return {"$bytes": base64.b64encode(value).decode()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(type(value).__name__)
+
+
+def _decode(value: dict[str, Any]) -> Any:
+    return base64.b64decode(value["$bytes"]) if value.keys() == {"$bytes"} else value

@@ -1,0 +1,211 @@
+"""Delimited rows into columns. Arrow parses regular blocks; the rest go cell by cell."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from voxlens.io import _cells
+from voxlens.io._cells import BLANKS, COMMENTS, MISSING, TEXT, BadLine
+from voxlens.io._lines import check_ending, line_blocks, line_number, squeeze
+from voxlens.io._source import Block, Source
+
+FLOAT = np.dtype(np.float64)
+UNSIGNED = np.dtype(np.uint64)
+
+
+@dataclass
+class Table:
+    """How a file's rows are laid out, and what parsing them has taught so far."""
+
+    names: list[str]
+    # None stands for integers, until a cell says otherwise.
+    dtypes: list[np.dtype | None]
+    # Columns that must hold numbers. The others turn into text when they have to.
+    numeric: set[int]
+    delimiter: str = BLANKS
+    decimal: str | None = "."
+    # Types come from a header, so every cell must be there and fit.
+    declared: bool = False
+    # Positions in a row of PLY lists, which are skipped.
+    lists: Sequence[int] = ()
+    # Sum of the point counts on lines of their own, where the file began with one.
+    counted: int | None = None
+    # Whether a column changed type in a way that makes earlier blocks wrong.
+    stale: bool = False
+    # For a column of numbers and text: the offset, line index and cell that made it text.
+    mixed: dict[int, tuple[int, int, str]] = field(default_factory=dict)
+
+    def blocks(self, source: Source, start: int, end: int) -> Iterator[Block]:
+        aligned = False
+        for offset, data in line_blocks(source, start, end):
+            parsed = None if aligned else self._parse_with_arrow(data)
+            if parsed is None and self.delimiter == BLANKS and b'"' not in data:
+                parsed = self._parse_with_arrow(squeeze(data))
+                aligned = parsed is not None
+            try:
+                yield from self._parse_cells(data, offset) if parsed is None else parsed
+            except BadLine as error:
+                line = line_number(source, offset) + error.index
+                raise ValueError(f"line {line}: {error.cause}") from None
+
+    def _parse_with_arrow(self, data: bytes) -> list[Block] | None:
+        """None if the block has anything that `_parse_cells` would read differently."""
+        has_text = any(dtype == TEXT for dtype in self.dtypes)
+        quoted = has_text and b'"' in data
+        if self.lists or (quoted and (b' "' in data or data.count(b'"') % 2)):
+            return None
+        types = {
+            str(i): pa.string() if dtype == TEXT else pa.from_numpy_dtype(dtype)
+            for i, dtype in enumerate(self.dtypes)
+            if dtype is not None
+        }
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(
+                    column_names=[str(i) for i in range(len(self.names))], block_size=1 << 19
+                ),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=quoted),
+                pyarrow.csv.ConvertOptions(
+                    column_types=types,
+                    null_values=[] if self.declared or self.delimiter == BLANKS else MISSING,
+                    decimal_point=self.decimal or ".",
+                ),
+            )
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return None
+        # Gaps in every number column may be a spreadsheet's blank rows, which are not points.
+        if all(table.column(i).null_count for i in self.numeric):
+            return None
+        inferred = [table.column(i) for i, dtype in enumerate(self.dtypes) if dtype is None]
+        if not all(map(_is_exact_number, inferred)):
+            return None
+        return [[_to_numpy(column) for column in batch.columns] for batch in table.to_batches()]
+
+    def _parse_cells(self, data: bytes, offset: int) -> list[Block]:
+        lines = [_cells.decode(line, i) for i, line in enumerate(data.splitlines(keepends=True))]
+        if self.dtypes[0] != TEXT:
+            # A comment may hold a lone quote, so it goes before the line is split.
+            lines = ["\n" if self._is_comment(line) else line for line in lines]
+        needed = max(i for i, name in enumerate(self.names) if name) + 1
+        width = len(self.names)
+        indices, rows = [], []
+        for index, cells in _cells.rows(lines, self.delimiter):
+            cells = _without_lists(cells, self.lists, index)
+            if self.counted is not None and cells[0].isdecimal() and not any(cells[1:]):
+                self.counted += int(cells[0])  # the next scan of a PTS file
+            elif needed <= len(cells) and not any(cells[width:]):
+                indices.append(index)
+                rows.append(cells[:width] + [""] * (width - len(cells)))
+            elif not self._is_comment(lines[index]):
+                raise BadLine(index, self._wrong_width(cells, lines[index], needed))
+        columns = enumerate(zip(*rows, strict=True))
+        return [[self._convert(i, list(c), indices, offset) for i, c in columns]] if rows else []
+
+    def _is_comment(self, line: str) -> bool:
+        return line.lstrip().startswith(COMMENTS) and not line.startswith("#N/A")
+
+    def _wrong_width(self, cells: list[str], line: str, needed: int) -> str:
+        cut = len(cells) < needed and not line.endswith(("\n", "\r"))
+        return f"{line.strip()[:80]!r} has {len(cells)} values; expected {needed}" + (
+            ". The file seems to be cut off" if cut else ""
+        )
+
+    def _convert(self, i: int, cells: list[str], indices: list[int], offset: int) -> np.ndarray:
+        dtype, name = self.dtypes[i], self.names[i] or f"column_{i + 1}"
+        if dtype == TEXT:
+            return np.array(cells, TEXT)
+        bad = _cells.first_non_number(cells, self.decimal or ".")
+        if bad is not None and self.decimal is None and _cells.is_number(cells[bad]):
+            self.decimal = ","
+            bad = _cells.first_non_number(cells, ",")
+        if bad is not None:
+            cause = f"{name!r} is {cells[bad][:40]!r}; expected a number"
+            if _cells.is_number(cells[bad]):
+                mark = self.decimal or "."
+                raise BadLine(indices[bad], f"{cause} with {mark!r} as the decimal mark")
+            if i in self.numeric:
+                raise BadLine(indices[bad], cause)
+            self.mixed[i] = (offset, indices[bad], cells[bad])
+            self.dtypes[i], self.stale = TEXT, True
+            return np.array(cells, TEXT)
+
+        values = _cells.to_numbers(cells, self.decimal or ".")
+        if dtype is None:
+            if values.dtype == UNSIGNED:
+                self.dtypes[i], self.stale = UNSIGNED, True
+            return values
+        with np.errstate(all="ignore"):
+            converted = values.astype(dtype)
+        if dtype.kind == "f" or (fits := converted == values).all():
+            return converted
+        if self.declared:
+            bad = int(np.argmin(fits))
+            raise BadLine(indices[bad], f"{name!r} is {cells[bad][:40]!r}; expected {dtype}")
+        self.dtypes[i], self.stale = FLOAT, True
+        return values
+
+
+def declared_rows(
+    source: Source,
+    start: int,
+    end: int,
+    names: list[str],
+    dtypes: list[np.dtype],
+    count: int,
+    lists: Sequence[int] = (),
+) -> Iterator[Block]:
+    """The ASCII body of a PLY or PCD file."""
+    widths = [dtype.shape[0] if dtype.shape else 1 for dtype in dtypes]
+    if count * 2 * sum(widths) - 1 > end - start:
+        raise ValueError(
+            f"the file is cut off or its header is wrong: {count:,} points of {sum(widths)} "
+            f"values cannot fit in {end - start:,} bytes"
+        )
+    if end == source.size:
+        check_ending(source, start, BLANKS)
+    owners = [i for i, width in enumerate(widths) for _ in range(width)]
+    table = Table(
+        [names[i] for i in owners],
+        [dtypes[i].base for i in owners],
+        numeric=set(range(len(owners))),
+        declared=True,
+        lists=lists,
+    )
+    firsts = np.cumsum([0, *widths[:-1]])
+    return (
+        [
+            np.stack(block[first : first + width], axis=1) if width > 1 else block[first]
+            for first, width in zip(firsts, widths, strict=True)
+        ]
+        for block in table.blocks(source, start, end)
+    )
+
+
+def _is_exact_number(column: pa.ChunkedArray) -> bool:
+    if column.type == pa.float64():
+        # Arrow reads integers beyond int64 as floats, which would lose their last digits.
+        return not any((_to_numpy(chunk) >= 2.0**63).any() for chunk in column.chunks)
+    return column.type in (pa.int64(), pa.null())
+
+
+def _to_numpy(column: pa.Array) -> np.ndarray:
+    if column.type == pa.string():
+        return np.strings.strip(column.to_numpy(zero_copy_only=False).astype(TEXT))
+    if column.type == pa.null():
+        return np.full(len(column), np.nan)
+    # Unlike to_numpy, DLPack does not import pandas, which takes longer than most files.
+    return column.to_numpy(zero_copy_only=False) if column.null_count else np.from_dlpack(column)
+
+
+def _without_lists(cells: list[str], lists: Sequence[int], index: int) -> list[str]:
+    for removed, position in enumerate(lists):
+        at = position - removed
+        length = cells[at] if at < len(cells) else ""
+        if not (length.isdecimal() and at + int(length) < len(cells)):
+            raise BadLine(index, f"a list's length is {length[:40]!r}, which the line cannot hold")
+        del cells[at : at + 1 + int(length)]
+    return cells

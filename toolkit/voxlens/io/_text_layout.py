@@ -1,0 +1,215 @@
+"""Works out from its first lines how a text file is laid out."""
+
+import re
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from voxlens.io import _cells
+from voxlens.io._cells import BLANKS, COMMENTS, INTEGER, MISSING, NUMBER, BadLine, is_number
+from voxlens.io._names import find_coordinates, numbered
+from voxlens.io._source import MAX_HEADER_BYTES, Source
+from voxlens.io._spreadsheet import unescape
+
+# In order of precedence: a file with semicolons may have decimal commas, and any may have blanks.
+DELIMITERS = [";", "\t", "|", ",", BLANKS]
+MAX_TITLE_LINES = 200
+SAMPLE_ROWS = 40
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+PTS_COLUMNS = {
+    4: ["x", "y", "z", "intensity"],
+    6: ["x", "y", "z", "red", "green", "blue"],
+    7: ["x", "y", "z", "intensity", "red", "green", "blue"],
+}
+UNIT = re.compile(r"[\[(]?(m|mm|cm|km|ft|us-?ft|feet|met(er|re)s?|deg|units?)[\])]?", re.IGNORECASE)
+NAME_THEM = "name the columns, as in columns=['x', 'y', 'z', 'intensity']"
+
+
+class Layout(NamedTuple):
+    start: int  # the offset of the first row
+    delimiter: str
+    decimal: str | None  # None if no fraction has been seen
+    names: list[str]  # empty where a column has no name, as after a trailing delimiter
+    sample: list[list[str]]
+    counted: int | None  # the number of points, if a line above the rows gives it
+    count_line: int
+
+
+def find_layout(source: Source) -> Layout:
+    head = source.read_at(0, min(source.size, MAX_HEADER_BYTES // 4), "the first lines")
+    if b"\0" in head[:4096]:
+        raise ValueError("this is binary data or UTF-16, not UTF-8 text; save the file as UTF-8")
+    skipped = len(BYTE_ORDER_MARK) if head.startswith(BYTE_ORDER_MARK) else 0
+    wanted = MAX_TITLE_LINES + SAMPLE_ROWS
+    raw = head[skipped : skipped + _length_of_lines(head, wanted)].splitlines(keepends=True)
+    if len(head) < source.size and len(raw) > 1 and not raw[-1].endswith((b"\n", b"\r")):
+        raw.pop()
+    offsets = list(accumulate(map(len, raw), initial=skipped))
+    # Titles are not kept, so their encoding does not matter. Names and rows are checked later.
+    lines = [line.decode(errors="replace") for line in raw]
+    try:
+        top, delimiter, header = _find_top(lines, source.columns)
+        first = top
+        if header is not None:
+            _cells.decode(raw[top], top)
+            first = _after_units(lines, top + 1, delimiter, header)
+        below = ["\n" if _is_comment(line) else line for line in lines[first : first + SAMPLE_ROWS]]
+        rows = [(first + i, cells) for i, cells in _cells.rows(below, delimiter, strict=False)]
+        rows = [(index, cells) for index, cells in rows if len(cells) > 1]
+        names = _names(source, header, rows)
+        decimal = _decimal_mark(rows, delimiter)
+    except BadLine as error:
+        raise ValueError(f"line {error.index + 1}: {error.cause}") from None
+    sample = [cells for _, cells in rows if len(cells) <= len(names)]
+    return Layout(offsets[first], delimiter, decimal, names, sample, *_count_above(lines, first))
+
+
+def _length_of_lines(head: bytes, lines: int) -> int:
+    at = 0
+    for _ in range(lines):
+        at = head.find(b"\n", at) + 1
+        if at == 0:
+            return len(head)
+    return at
+
+
+def _find_top(lines: list[str], columns: list[str] | None) -> tuple[int, str, list[str] | None]:
+    """The line where the table starts, its delimiter, and its cells if it is a header."""
+    data = None
+    for index, line in enumerate(lines[:MAX_TITLE_LINES]):
+        if found := _as_header(line, lines[index + 1 : index + 5]):
+            # Numbers above a header are a title, such as "Origin 10 20 0", unless they fit it.
+            if data and _is_all_numbers(lines[data[0]], found[0], len(found[1])):
+                raise BadLine(index, f"this header comes after the row on line {data[0] + 1}")
+            return index, *found
+        if data is None and not _is_comment(line) and (delimiter := _delimiter_of(line)):
+            data = index, delimiter
+        if data and index > data[0] + 10:
+            break
+    if data is None:
+        shown = next((line.strip()[:80] for line in lines if line.strip()), "")
+        raise ValueError(
+            f"no header with x, y and z and no row of three numbers is among the first "
+            f"{MAX_TITLE_LINES} lines; the file begins {shown!r}"
+        )
+
+    index, delimiter = data
+    width = len(_cells.split(lines[index], delimiter))
+    for above in reversed(range(index)):
+        cells = _cells.split(lines[above], delimiter)
+        if not cells or _is_comment(lines[above]) or not any(cells[1:]):
+            continue
+        if sum(map(is_number, cells)) + sum(cell in MISSING for cell in cells) > len(
+            cells
+        ) / 2 and (is_number(cells[0]) or len(cells) == width):
+            index = above  # a row with gaps or a fault, which must not pass for a title
+        elif len(cells) == width and columns is None:
+            raise BadLine(above, f"{cells[:12]} seems a header but lacks x, y or z; {NAME_THEM}")
+        else:
+            break
+    return index, delimiter, None
+
+
+def _as_header(line: str, following: list[str]) -> tuple[str, list[str]] | None:
+    line = line.lstrip(" ").lstrip("#/%")
+    for delimiter in DELIMITERS:
+        if delimiter != BLANKS and delimiter not in line:
+            continue
+        cells = _cells.split(line, delimiter)
+        if not find_coordinates(cells):
+            continue
+        # A title may mention x, y and z too. A header has the shape of the rows below it.
+        row = next((row for row in following if row.strip() and not _is_comment(row)), "")
+        below = _delimiter_of(row)
+        if below is None:
+            if not any(_as_header(other, []) for other in following):
+                return delimiter, cells
+        elif below == delimiter or len(_cells.split(row, delimiter)) == len(cells):
+            return delimiter, cells
+        elif len(_cells.split(row, below)) == len(cells):
+            return below, cells
+    return None
+
+
+def _delimiter_of(line: str) -> str | None:
+    for delimiter in DELIMITERS:
+        if delimiter == BLANKS or delimiter in line:
+            cells = _cells.split(line, delimiter)
+            # Tabs between groups of numbers and spaces within them are all just blanks.
+            grouped = any(" " in cell and all(map(is_number, cell.split())) for cell in cells)
+            if sum(map(is_number, cells)) >= 3 and not grouped:
+                return delimiter
+    return None
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith(COMMENTS)
+
+
+def _is_all_numbers(line: str, delimiter: str, width: int) -> bool:
+    cells = _cells.split(line, delimiter)
+    return len(cells) == width and all(map(is_number, cells))
+
+
+def _after_units(lines: list[str], first: int, delimiter: str, header: list[str]) -> int:
+    cells = _cells.split(lines[first], delimiter) if first < len(lines) else []
+    axes = find_coordinates(header) or ()
+    return first + all(i < len(cells) and bool(UNIT.fullmatch(cells[i])) for i in axes)
+
+
+def _names(
+    source: Source, header: list[str] | None, rows: list[tuple[int, list[str]]]
+) -> list[str]:
+    index, first = rows[0] if rows else (0, header or [])
+    used = max((i + 1 for _, cells in rows for i, cell in enumerate(cells) if cell), default=0)
+    if source.columns is not None:
+        names = list(source.columns)
+        if not min(used, len(first)) <= len(names) <= len(first):
+            raise BadLine(index, f"there are {len(first)} values, but columns has {len(names)}")
+    elif header is not None:
+        names = [unescape(name) for name in header]
+    else:
+        names = _default_names(source.suffix, rows, min(used, len(first)))
+    # A delimiter that ends each row adds an empty cell. Any other surplus is an error, later.
+    return names + ([] if any(first[len(names) :]) else [""] * (len(first) - len(names)))
+
+
+def _default_names(suffix: str, rows: list[tuple[int, list[str]]], width: int) -> list[str]:
+    if suffix == ".pts" and width in PTS_COLUMNS:
+        return list(PTS_COLUMNS[width])
+    columns = [[cells[i] for _, cells in rows if i < len(cells)] for i in range(width)]
+    numbers = [i for i, column in enumerate(columns) if any(map(is_number, column))]
+    leading = columns[numbers[0]]
+    if len(numbers) > 3 and len(leading) > 1 and all(map(INTEGER.fullmatch, leading)):
+        rising = all(int(a) < int(b) for a, b in pairwise(leading))
+        if rising and not any(all(map(INTEGER.fullmatch, columns[i])) for i in numbers[1:4]):
+            raise BadLine(rows[0][0], f"{leading[0]!r} may be x or a point's number; {NAME_THEM}")
+    names = numbered([], width)
+    for i, axis in zip(numbers, "xyz", strict=False):
+        names[i] = axis
+    return names
+
+
+def _decimal_mark(rows: list[tuple[int, list[str]]], delimiter: str) -> str | None:
+    seen: dict[str, list[tuple[int, str]]] = {".": [], ",": []}
+    for index, cells in rows:
+        for cell in cells:
+            for mark, pattern in NUMBER.items():
+                if mark in cell and pattern.fullmatch(cell):
+                    seen[mark].append((index, cell))
+    if not seen[","]:
+        return "." if seen["."] else None
+    if seen["."]:  # the parser names the first cell that disagrees
+        return "." if len(seen["."]) >= len(seen[","]) else ","
+    # Semicolons are what spreadsheets use where the comma is the decimal mark.
+    if delimiter != ";" and all(re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", c) for _, c in seen[","]):
+        index, cell = seen[","][0]
+        raise BadLine(index, f"the comma in {cell!r} may mark decimals or thousands; use points")
+    return ","
+
+
+def _count_above(lines: list[str], first: int) -> tuple[int | None, int]:
+    """A number alone on a line above the rows, as in PTS, and that line's number."""
+    for index in reversed(range(first)):
+        if re.fullmatch(r"[0-9]{1,19}", word := lines[index].strip('\r\n\t ,;|"')):
+            return int(word), index + 1
+    return None, 0

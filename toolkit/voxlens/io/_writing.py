@@ -1,0 +1,106 @@
+"""Writes a file so that it appears whole or not at all."""
+
+import errno
+import os
+import secrets
+import shutil
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from voxlens.cloud import PointCloud
+from voxlens.io._formats import FORMATS, as_path, load, suffix_of
+
+
+def write(path: str | os.PathLike, cloud: PointCloud, *, overwrite: bool = True) -> None:
+    """Write a point cloud as LAS, LAZ, PLY, PCD, CSV or NPZ, by the extension.
+
+    The file appears whole or not at all: after a failure, an older one is as it was. Whatever the
+    format cannot hold is named in one warning. NPZ holds everything.
+
+    LAS keeps the version, point format, scales and records in `cloud.metadata`. Without those it
+    takes the finest power-of-ten scale that fits, down to 1e-6. It refuses non-finite points.
+
+    Args:
+        path: the file.
+        cloud: a `PointCloud`, or an (n, 3) array of points.
+        overwrite: whether to replace a file that exists, or raise `FileExistsError`.
+
+    >>> cloud = vx.PointCloud([[500000.01, 4900000.06, 0]], {"classification": [2]})
+    >>> vx.write("ground.laz", cloud)
+    >>> vx.read("ground.laz")["classification"]
+    array([2], dtype=uint8)
+    """
+    path = as_path(path)
+    suffix = suffix_of(path, writing=True)
+    format = FORMATS[suffix]
+    # Building it anew checks attributes that were put straight into the dictionary.
+    if isinstance(cloud, PointCloud):
+        cloud = PointCloud(cloud.points, cloud.attributes, cloud.crs, metadata=cloud.metadata)
+    else:
+        cloud = PointCloud(cloud)
+    if cloud.points.shape[1] != 3 and suffix != ".npz":
+        raise ValueError(f"{path}: points has shape {cloud.points.shape}; expected (n, 3)")
+
+    with replacing(path, overwrite=overwrite) as stream:
+        try:
+            losses = load(str(format.writer)).write(stream, cloud, suffix)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from error
+        # Before the file appears, so that a filter which makes warnings errors keeps the old one.
+        if losses:
+            warnings.warn(
+                f"{path}: {suffix[1:].upper()} cannot hold {'; '.join(losses)}", stacklevel=2
+            )
+
+
+@contextmanager
+def replacing(path: Path, *, overwrite: bool = True) -> Iterator[IO[bytes]]:
+    """A stream to a hidden file beside `path`, which takes its name if the block succeeds."""
+    target = Path(os.path.realpath(path))  # a link stays a link
+    if target.exists():
+        if target.is_dir():
+            raise _os_error(errno.EISDIR, path)
+        if not overwrite:
+            raise _os_error(errno.EEXIST, path)
+        if not target.is_file():
+            raise ValueError(f"{path}: not a regular file")
+        # Renaming would get round a file's write protection.
+        if not os.access(target, os.W_OK):
+            raise _os_error(errno.EACCES, path)
+    partial = target.with_name(f".voxlens-{secrets.token_hex(8)}.partial")
+    try:
+        with partial.open("xb") as stream:
+            if target.exists():
+                shutil.copymode(target, partial)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        if overwrite:
+            partial.replace(target)
+        else:
+            _publish_new(partial, target)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise _os_error(error.errno, path) from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def _publish_new(partial: Path, target: Path) -> None:
+    """Unlike a rename, a link fails if another process made the file meanwhile."""
+    try:
+        os.link(partial, target)
+    except FileExistsError:
+        raise
+    except OSError:  # FAT and many network shares have no links
+        target.touch(exist_ok=False)
+        partial.replace(target)
+
+
+def _os_error(code: int, path: Path) -> OSError:
+    return OSError(code, os.strerror(code), str(path))
