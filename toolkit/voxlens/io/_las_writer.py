@@ -14,6 +14,7 @@ from voxlens.io import _columns
 from voxlens.io._las_crs import crs_of, describes_crs, wkt_record
 from voxlens.io._las_fields import Field, assign, point_format_for
 from voxlens.io._las_header import INTERNAL_WAVEFORMS_BIT, Record
+from voxlens.io._threads import forked
 
 FINEST_EXPONENT = -6
 # Coarser than this, the choice of scale is worth a warning: a millimetre, for metres.
@@ -37,7 +38,16 @@ def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
     except (laspy.LaspyException, KeyError, AttributeError) as error:
         raise ValueError(f"the metadata is not a LAS header's: {error!r}") from error
 
-    with laspy.LasWriter(stream, header, do_compress=suffix == ".laz", closefd=False) as writer:
+    if suffix == ".laz" and header.point_format.id >= 9:
+        channels = [field.values for field in fields if field.name == "scanner_channel"]
+        if any((values != values[:1]).any() for values in channels):
+            # lazrs 0.8 does not give back the waveform fields that it was given.
+            raise ValueError(
+                "LAZ would change the waveform fields of points from several scanner channels; "
+                "write .las instead"
+            )
+    backend = laspy.LazBackend.Lazrs if forked() else laspy.LazBackend.LazrsParallel
+    with laspy.LasWriter(stream, header, suffix == ".laz", backend, closefd=False) as writer:
         for rows in _columns.row_slices(len(cloud), header.point_format.size, BLOCK_BYTES):
             writer.write_points(_pack(cloud.points[rows], fields, rows, header))
         if evlrs:

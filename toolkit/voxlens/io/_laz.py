@@ -4,6 +4,7 @@ lazrs allocates whatever a file's counts ask for, and a failed allocation in Rus
 So each count is checked here first, and lazrs gets whole chunks whose sizes are known.
 """
 
+import io
 import os
 import struct
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ import numpy as np
 
 from voxlens.io._las_header import LASZIP, Header, identity
 from voxlens.io._source import BLOCK_BYTES, Source
+from voxlens.io._threads import forked
 
 POINTWISE_CHUNKED, LAYERED_CHUNKED = 2, 3
 # Layers in each kind of item of point formats 6 to 10. Extra bytes have one layer each.
@@ -32,7 +34,8 @@ class Decompressor:
         self.layers = self._check_settings()
         self.start = self.parsed.offset_to_point_data + 8
         self.chunks = self._read_chunk_table()
-        if not self.layers:
+        # A forked child's serial decoder reads on into the table, which would blur this check.
+        if not self.layers and not forked():
             self._check_last_chunk()
 
     def records(self) -> Iterator[np.ndarray]:
@@ -129,10 +132,20 @@ class Decompressor:
             self._check_layers(data, chunks)
         records = np.empty(sum(points for points, _ in chunks), self.dtype)
         with _decoding("the compressed data"):
-            lazrs.decompress_points_with_chunk_table(
-                data, self.settings, records.view(np.uint8), [chunk for chunk in chunks if chunk[1]]
-            )
+            if forked():
+                self._decompress_serially(data, chunks, records.view(np.uint8))
+            else:
+                lazrs.decompress_points_with_chunk_table(
+                    data, self.settings, records.view(np.uint8), chunks
+                )
         return records
+
+    def _decompress_serially(self, data: bytes, chunks: list[Chunk], out: np.ndarray) -> None:
+        """lazrs's serial decoder wants a stream of its own: table offset, chunks, table."""
+        stream = io.BytesIO()
+        stream.write(struct.pack("<q", 8 + len(data)) + data)
+        lazrs.write_chunk_table(stream, chunks, lazrs.LazVlr(self.settings))
+        lazrs.decompress_points(stream.getvalue(), self.settings, out, False)
 
     def _check_layers(self, data: bytes, chunks: list[Chunk]) -> None:
         """After its first point, a layered chunk gives its length and the size of each layer."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from voxlens.io._source import Source
 
-TEXT_BLOCK_BYTES = 1 << 22
+TEXT_BLOCK_BYTES = 1 << 20
 
 
 def line_blocks(source: Source, start: int, end: int) -> Iterator[tuple[int, bytes]]:
@@ -34,7 +34,7 @@ def skip_rows(source: Source, start: int, rows: int, what: str) -> int:
         return start
     for offset, data in line_blocks(source, start, source.size):
         codes = np.frombuffer(data + b"\n", np.uint8)
-        ends = np.flatnonzero(codes == ord("\n"))
+        ends = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))
         filled = np.maximum.reduceat(codes, np.r_[0, ends[:-1] + 1]) > ord(" ")
         ends = ends[filled]
         if len(ends) >= rows:

@@ -6,15 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-COORDINATES = [
-    ("x", "y", "z"),
-    ("easting", "northing", "elevation"),
-    ("easting", "northing", "height"),
-    ("easting", "northing", "z"),
-    ("x", "y", "elevation"),
-    ("x", "y", "height"),
-    ("points:0", "points:1", "points:2"),  # ParaView
-]
 TRIPLES = {
     "colors": [
         ("red", "green", "blue"),
@@ -33,7 +24,6 @@ SYNONYMS = {"scalar_intensity": "intensity", "scalar_classification": "classific
 # The name of a column that only takes up room.
 PADDING = "_"
 
-_UNIT = re.compile(r"\s*(\(.*\)|\[\D*\])$")
 _ELEMENT = re.compile(r"(.+)\[0\]")
 
 
@@ -58,22 +48,12 @@ def unclashed(name: str, taken: set[str]) -> str:
     return name
 
 
-def find_coordinates(names: Sequence[str]) -> tuple[int, ...] | None:
-    """Which columns are x, y and z. A unit after the name, as in `X (m)`, is ignored."""
-    exact = [normalise(name) for name in names]
-    for spelling in (exact, [_UNIT.sub("", name[:80]) for name in exact]):
-        for triple in COORDINATES:
-            if all(name in spelling for name in triple):
-                return tuple(spelling.index(name) for name in triple)
-    return None
-
-
 def plan(names: Sequence[str], dtypes: Sequence[np.dtype]) -> list[Target]:
     """The points first, then the attributes in the file's order."""
     names = [normalise(name) or f"column_{i + 1}" for i, name in enumerate(names)]
-    axes = find_coordinates(names)
-    if axes is None:
+    if not {"x", "y", "z"} <= set(names):
         raise ValueError(f"the columns are {_shorten(names)}; expected x, y and z among them")
+    axes = tuple(names.index(axis) for axis in "xyz")
     for i in axes:
         if dtypes[i].kind not in "iuf":
             raise ValueError(f"coordinate {names[i]!r} is {dtypes[i]}; expected one number")

@@ -138,7 +138,7 @@ def _check_binary_size(source: Source, end: int, points: int) -> None:
 
 def _decompress(source: Source, start: int, header: Header) -> Iterator[Block]:
     """One LZF block holds all of the first field, then all of the second, and so on."""
-    import lzf
+    from imagecodecs import LzfError, lzf_decode
 
     if header.points == 0:
         return iter(())
@@ -154,10 +154,10 @@ def _decompress(source: Source, start: int, header: Header) -> Iterator[Block]:
         )
     packed = source.read_at(start + 8, packed_size, "the compressed points")
     try:
-        data = lzf.decompress(packed, size)
-    except (ValueError, OverflowError, RuntimeError) as error:
+        data = lzf_decode(packed, out=np.empty(size, np.uint8))
+    except (LzfError, ValueError, OverflowError) as error:
         raise ValueError(f"the compressed data is damaged: {error}") from error
-    if data is None or len(data) != size:
+    if len(data) != size:
         raise ValueError(f"the compressed data is damaged: it does not unpack to {size:,} bytes")
 
     columns, offset = [], 0

@@ -13,7 +13,7 @@ import numpy as np
 
 from voxlens.cloud import PointCloud
 from voxlens.io._formats import FORMATS, as_path, check_label, load, suffix_of
-from voxlens.io._source import Block, Contents, Source
+from voxlens.io._source import Block, Contents, Source, copy_columns
 
 
 def read(path: str | os.PathLike, *, columns: Sequence[str] | None = None) -> PointCloud:
@@ -132,7 +132,9 @@ def _gather(contents: Contents, sizes: Iterator[int]) -> Iterator[list[np.ndarra
             # Damaged data may hold signalling NaNs, which NumPy reports when it widens them.
             with np.errstate(invalid="ignore"):
                 for target, array in zip(contents.targets, arrays, strict=True):
-                    _copy([block[i][:rows] for i in target.sources], array[filled : filled + rows])
+                    copy_columns(
+                        [block[i][:rows] for i in target.sources], array[filled : filled + rows]
+                    )
             block = [column[rows:] for column in block]
             filled += rows
             left -= rows
@@ -140,14 +142,6 @@ def _gather(contents: Contents, sizes: Iterator[int]) -> Iterator[list[np.ndarra
         if left == 0 and any(len(rest[0]) for rest in chain([block], blocks) if rest):
             raise ValueError(f"the file has more than the {contents.count:,} points it declares")
         yield arrays
-
-
-def _copy(columns: Block, out: np.ndarray) -> None:
-    if columns[0].ndim == out.ndim:
-        out[...] = columns[0]
-    else:
-        for position, column in enumerate(columns):
-            out[:, position] = column
 
 
 def _column_names(columns: Any) -> list[str] | None:

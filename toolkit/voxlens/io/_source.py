@@ -1,6 +1,7 @@
 """What every format's reader is given, and what it gives back."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BufferedReader
@@ -38,13 +39,23 @@ class Source:
 
     def header_lines(self, comments: tuple[bytes, ...]) -> Iterator[list[str]]:
         """The words of each line of a PLY or PCD header. Comments may be in any encoding."""
-        while line := self.stream.readline(MAX_HEADER_BYTES):
+        # Classic Mac OS ended lines with a carriage return alone.
+        classic = re.match(rb"[^\r\n]*\r[^\r\n]", self.stream.peek())
+        while line := self._read_to(b"\r") if classic else self.stream.readline(MAX_HEADER_BYTES):
             if self.stream.tell() > MAX_HEADER_BYTES:
                 raise ValueError(f"the header does not end within {MAX_HEADER_BYTES:,} bytes")
             line = line.removeprefix(b"\xef\xbb\xbf").strip()
             if line and not line.startswith(comments):
                 yield [word.decode(errors="backslashreplace") for word in line.split()]
         raise ValueError("the file is cut off: it ends within its header")
+
+    def _read_to(self, ending: bytes) -> bytes:
+        line = bytearray()
+        while len(line) <= MAX_HEADER_BYTES and (byte := self.stream.read(1)):
+            line += byte
+            if byte == ending:
+                break
+        return bytes(line)
 
 
 @dataclass
@@ -56,7 +67,7 @@ class Contents:
     blocks: Iterable[Block]
     crs: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
-    # Where the file's bytes are the cloud's arrays already, this reads the next rows of each.
+    # In place of blocks that would only be copied, this gives the next rows of each array.
     take: Callable[[int], list[np.ndarray]] | None = None
 
 
@@ -89,6 +100,14 @@ def record_dtype(dtypes: Iterable[np.dtype]) -> np.dtype:
 
 def fields(records: np.ndarray) -> Block:
     return [records[name] for name in records.dtype.names or ()]
+
+
+def copy_columns(columns: Block, out: np.ndarray) -> None:
+    if columns[0].ndim == out.ndim:
+        out[...] = columns[0]
+    else:
+        for position, column in enumerate(columns):
+            out[:, position] = column
 
 
 def read_records(stream: IO[bytes], start: int, dtype: np.dtype, count: int) -> Iterator[Any]:

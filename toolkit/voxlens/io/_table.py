@@ -11,6 +11,7 @@ from voxlens.io import _cells
 from voxlens.io._cells import BLANKS, COMMENTS, MISSING, TEXT, BadLine
 from voxlens.io._lines import check_ending, line_blocks, line_number, squeeze
 from voxlens.io._source import Block, Source
+from voxlens.io._threads import map_ahead
 
 FLOAT = np.dtype(np.float64)
 UNSIGNED = np.dtype(np.uint64)
@@ -37,55 +38,79 @@ class Table:
     stale: bool = False
     # For a column of numbers and text: the offset, line index and cell that made it text.
     mixed: dict[int, tuple[int, int, str]] = field(default_factory=dict)
+    # For a column of integers, the dtype to try first, which is quicker than inferring one.
+    likely: dict[int, np.dtype] = field(default_factory=dict)
+    # The share of the bytes that has been parsed.
+    progress: float = 0.0
 
     def blocks(self, source: Source, start: int, end: int) -> Iterator[Block]:
-        aligned = False
-        for offset, data in line_blocks(source, start, end):
-            parsed = None if aligned else self._parse_with_arrow(data)
-            if parsed is None and self.delimiter == BLANKS and b'"' not in data:
-                parsed = self._parse_with_arrow(squeeze(data))
-                aligned = parsed is not None
+        # Our own threads rather than Arrow's, so that parsing goes on while blocks are stored.
+        pieces = line_blocks(source, start, end)
+        for (offset, data), block in map_ahead(self._parse_regular, pieces, pa.cpu_count()):
             try:
-                yield from self._parse_cells(data, offset) if parsed is None else parsed
+                block = block or self._parse_cells(data, offset)
             except BadLine as error:
                 line = line_number(source, offset) + error.index
                 raise ValueError(f"line {line}: {error.cause}") from None
+            self.progress = (offset + len(data) - start) / (end - start)
+            if block and len(block[0]):
+                yield block
 
-    def _parse_with_arrow(self, data: bytes) -> list[Block] | None:
+    def _parse_regular(self, piece: tuple[int, bytes]) -> Block | None:
+        data = piece[1]
+        dtypes = list(self.dtypes)  # the consumer's thread may learn more meanwhile
+        likely = [self.likely.get(i) if dtype is None else dtype for i, dtype in enumerate(dtypes)]
+        block = self._parse_with_arrow(data, likely)
+        if block is None and self.delimiter == BLANKS and b'"' not in data:
+            data = squeeze(data)
+            block = self._parse_with_arrow(data, likely)
+        if block is None and self.likely:
+            block = self._parse_with_arrow(data, dtypes)
+        return block
+
+    def _parse_with_arrow(self, data: bytes, dtypes: list[np.dtype | None]) -> Block | None:
         """None if the block has anything that `_parse_cells` would read differently."""
-        has_text = any(dtype == TEXT for dtype in self.dtypes)
-        quoted = has_text and b'"' in data
+        quoted = TEXT in dtypes and b'"' in data
         if self.lists or (quoted and (b' "' in data or data.count(b'"') % 2)):
             return None
         types = {
             str(i): pa.string() if dtype == TEXT else pa.from_numpy_dtype(dtype)
-            for i, dtype in enumerate(self.dtypes)
+            for i, dtype in enumerate(dtypes)
             if dtype is not None
         }
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(
-                    column_names=[str(i) for i in range(len(self.names))], block_size=1 << 19
+                    column_names=[str(i) for i in range(len(dtypes))],
+                    block_size=len(data) + 1,
+                    use_threads=False,
                 ),
-                pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=quoted),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.delimiter,
+                    quote_char='"' if b'"' in data else False,
+                    newlines_in_values=quoted,
+                ),
                 pyarrow.csv.ConvertOptions(
                     column_types=types,
                     null_values=[] if self.declared or self.delimiter == BLANKS else MISSING,
                     decimal_point=self.decimal or ".",
                 ),
+                # Arrow's default pool keeps megabytes for each thread after they are freed.
+                memory_pool=pa.system_memory_pool(),
             )
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return None
         # Gaps in every number column may be a spreadsheet's blank rows, which are not points.
         if all(table.column(i).null_count for i in self.numeric):
             return None
-        inferred = [table.column(i) for i, dtype in enumerate(self.dtypes) if dtype is None]
+        inferred = [table.column(i) for i, dtype in enumerate(dtypes) if dtype is None]
         if not all(map(_is_exact_number, inferred)):
             return None
-        return [[_to_numpy(column) for column in batch.columns] for batch in table.to_batches()]
+        chunks = (c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns)
+        return [_to_numpy(chunk) for chunk in chunks]
 
-    def _parse_cells(self, data: bytes, offset: int) -> list[Block]:
+    def _parse_cells(self, data: bytes, offset: int) -> Block:
         lines = [_cells.decode(line, i) for i, line in enumerate(data.splitlines(keepends=True))]
         if self.dtypes[0] != TEXT:
             # A comment may hold a lone quote, so it goes before the line is split.
@@ -103,7 +128,7 @@ class Table:
             elif not self._is_comment(lines[index]):
                 raise BadLine(index, self._wrong_width(cells, lines[index], needed))
         columns = enumerate(zip(*rows, strict=True))
-        return [[self._convert(i, list(c), indices, offset) for i, c in columns]] if rows else []
+        return [self._convert(i, list(cells), indices, offset) for i, cells in columns]
 
     def _is_comment(self, line: str) -> bool:
         return line.lstrip().startswith(COMMENTS) and not line.startswith("#N/A")

@@ -1,5 +1,6 @@
 """Reads CSV, TXT, XYZ and PTS: text that declares no types."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -12,9 +13,7 @@ from voxlens.io._source import Block, Contents, Source
 from voxlens.io._spreadsheet import FORMULA
 from voxlens.io._table import FLOAT, Table
 from voxlens.io._text_layout import Layout, find_layout
-
-# Fixed-width strings give every row the room of the longest, so long ones are stored otherwise.
-MAX_FIXED_WIDTH = 64
+from voxlens.io._text_rows import Rows
 
 
 def count(source: Source) -> int | None:
@@ -30,65 +29,33 @@ def read(source: Source) -> Contents:
     def parse() -> Iterator[Block]:
         table.counted, table.stale = layout.counted, False
         for block in table.blocks(source, layout.start, source.size):
-            yield [_narrow(c) if i in colors else _unescape(c) for i, c in enumerate(block)]
+            block = [_narrow(c) if i in colors else _unescape(c) for i, c in enumerate(block)]
+            table.likely = {i: c.dtype for i, c in enumerate(block) if c.dtype.kind in "iu"}
+            yield block
 
     while True:
-        summary, kept = _Summary(table), []
+        rows = Rows(table, keep=not source.streaming)
         for block in parse():
-            summary.add(block)
-            kept += [] if source.streaming else [block]
+            if not table.stale:
+                rows.add(block)
         if not table.stale:
             break
 
-    if table.counted not in (None, summary.rows):
+    if table.counted not in (None, rows.count):
         raise ValueError(
-            f"line {layout.count_line} counts {table.counted:,} points, but {summary.rows:,} "
+            f"line {layout.count_line} counts {table.counted:,} points, but {rows.count:,} "
             "follow: the file is cut off, or that line is not a count"
         )
+    _refuse_total(source, layout, rows)
     check_ending(source, layout.start, layout.delimiter)
     for i, (offset, index, cell) in table.mixed.items():
-        if table.names[i] != PADDING:
-            source.warnings.append(
-                f"line {line_number(source, offset) + index}: {table.names[i]!r} is "
-                f"{cell[:40]!r}, so that column is read as text"
-            )
-    names = [
-        name or ("" if filled else PADDING)
-        for name, filled in zip(table.names, summary.filled, strict=True)
-    ]
-    blocks = parse() if source.streaming else _drain(kept)
-    return Contents(summary.rows, plan(names, summary.dtypes()), blocks)
-
-
-class _Summary:
-    """The number of rows, and the dtype that holds all of each column."""
-
-    def __init__(self, table: Table) -> None:
-        self.table = table
-        self.rows = 0
-        self.seen: list[set[np.dtype]] = [set() for _ in table.names]
-        self.widths = [1] * len(table.names)
-        self.filled = [bool(name) for name in table.names]
-
-    def add(self, block: Block) -> None:
-        self.rows += len(block[0])
-        for i, column in enumerate(block):
-            self.seen[i].add(column.dtype)
-            if column.dtype == TEXT:
-                self.widths[i] = int(np.strings.str_len(column).max(initial=self.widths[i]))
-                self.filled[i] = self.filled[i] or bool((column != "").any())
-            elif not self.filled[i]:
-                self.filled[i] = not np.isnan(column).all()
-
-    def dtypes(self) -> list[np.dtype]:
-        return [
-            self._dtype(seen, width) for seen, width in zip(self.seen, self.widths, strict=True)
-        ]
-
-    def _dtype(self, seen: set[np.dtype], width: int) -> np.dtype:
-        if TEXT in seen:
-            return np.dtype(f"U{width}") if width <= MAX_FIXED_WIDTH else TEXT
-        return np.result_type(*seen) if seen else FLOAT
+        source.warnings.append(
+            f"line {line_number(source, offset) + index}: {table.names[i]!r} is "
+            f"{cell[:40]!r}, so that column is read as text"
+        )
+    if source.streaming:
+        return Contents(rows.count, rows.targets(), parse())
+    return Contents(rows.count, rows.targets(), (), take=lambda _: rows.arrays())
 
 
 def _table_for(layout: Layout) -> tuple[Table, tuple[int, ...]]:
@@ -117,9 +84,19 @@ def _table_for(layout: Layout) -> tuple[Table, tuple[int, ...]]:
     return Table(layout.names, dtypes, numeric, layout.delimiter, layout.decimal), colors
 
 
+def _refuse_total(source: Source, layout: Layout, rows: Rows) -> None:
+    """With its label in a text column, a spreadsheet's row of sums parses as one more point."""
+    if rows.last_x and math.isclose(rows.sum_of_x, 2 * rows.last_x, rel_tol=1e-6):
+        start = max(source.size - 4096, layout.start)
+        lines = source.read_at(start, source.size - start, "the end").rstrip().splitlines()
+        if re.search(rb"(?i)\b(total|sum|gesamt)", lines[-1]):
+            line = line_number(source, start) + len(lines) - 1
+            raise ValueError(f"line {line}: this is the sum of the rows, not a point; delete it")
+
+
 def _narrow(channel: np.ndarray) -> np.ndarray:
     """Whole colours get the dtype that says their range: uint8 or uint16."""
-    if channel.dtype.kind == "i" and len(channel):
+    if channel.dtype == np.int64:
         bits = int(np.bitwise_or.reduce(channel))
         if 0 <= bits < 1 << 16:
             return channel.astype(np.min_scalar_type(bits))
@@ -131,10 +108,3 @@ def _unescape(column: np.ndarray) -> np.ndarray:
         for i in np.flatnonzero(np.strings.startswith(column, "'")):
             column[i] = re.sub(f"^'(?='*{FORMULA})", "", column[i])
     return column
-
-
-def _drain(blocks: list[Block]) -> Iterator[Block]:
-    """Let go of each block once it has been copied."""
-    blocks.reverse()
-    while blocks:
-        yield blocks.pop()

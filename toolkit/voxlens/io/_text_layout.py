@@ -1,27 +1,22 @@
 """Works out from its first lines how a text file is laid out."""
 
 import re
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import NamedTuple
 
 from voxlens.io import _cells
-from voxlens.io._cells import BLANKS, COMMENTS, INTEGER, MISSING, NUMBER, BadLine, is_number
-from voxlens.io._names import find_coordinates, numbered
+from voxlens.io._cells import BLANKS, COMMENTS, MISSING, NUMBER, BadLine, is_number
 from voxlens.io._source import MAX_HEADER_BYTES, Source
-from voxlens.io._spreadsheet import unescape
+from voxlens.io._text_names import NAME_THEM, find_coordinates, name_columns
 
 # In order of precedence: a file with semicolons may have decimal commas, and any may have blanks.
 DELIMITERS = [";", "\t", "|", ",", BLANKS]
 MAX_TITLE_LINES = 200
 SAMPLE_ROWS = 40
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-PTS_COLUMNS = {
-    4: ["x", "y", "z", "intensity"],
-    6: ["x", "y", "z", "red", "green", "blue"],
-    7: ["x", "y", "z", "intensity", "red", "green", "blue"],
-}
-UNIT = re.compile(r"[\[(]?(m|mm|cm|km|ft|us-?ft|feet|met(er|re)s?|deg|units?)[\])]?", re.IGNORECASE)
-NAME_THEM = "name the columns, as in columns=['x', 'y', 'z', 'intensity']"
+UNIT = re.compile(
+    r"[\[(]?(m|mm|cm|km|ft|us-?ft|feet|met(er|re)s?|deg|units?|-)[\])]?", re.IGNORECASE
+)
 
 
 class Layout(NamedTuple):
@@ -52,10 +47,10 @@ def find_layout(source: Source) -> Layout:
         if header is not None:
             _cells.decode(raw[top], top)
             first = _after_units(lines, top + 1, delimiter, header)
-        below = ["\n" if _is_comment(line) else line for line in lines[first : first + SAMPLE_ROWS]]
-        rows = [(first + i, cells) for i, cells in _cells.rows(below, delimiter, strict=False)]
-        rows = [(index, cells) for index, cells in rows if len(cells) > 1]
-        names = _names(source, header, rows)
+            # CloudCompare puts the count below the header.
+            first += first < len(lines) and _as_count(lines[first]) is not None
+        rows = _first_rows(lines, first, delimiter)
+        names = name_columns(source, header, rows)
         decimal = _decimal_mark(rows, delimiter)
     except BadLine as error:
         raise ValueError(f"line {error.index + 1}: {error.cause}") from None
@@ -153,40 +148,22 @@ def _is_all_numbers(line: str, delimiter: str, width: int) -> bool:
 def _after_units(lines: list[str], first: int, delimiter: str, header: list[str]) -> int:
     cells = _cells.split(lines[first], delimiter) if first < len(lines) else []
     axes = find_coordinates(header) or ()
-    return first + all(i < len(cells) and bool(UNIT.fullmatch(cells[i])) for i in axes)
+    units = all(i < len(cells) and UNIT.fullmatch(cells[i]) for i in axes)
+    return first + (units and not any(map(is_number, cells)))
 
 
-def _names(
-    source: Source, header: list[str] | None, rows: list[tuple[int, list[str]]]
-) -> list[str]:
-    index, first = rows[0] if rows else (0, header or [])
-    used = max((i + 1 for _, cells in rows for i, cell in enumerate(cells) if cell), default=0)
-    if source.columns is not None:
-        names = list(source.columns)
-        if not min(used, len(first)) <= len(names) <= len(first):
-            raise BadLine(index, f"there are {len(first)} values, but columns has {len(names)}")
-    elif header is not None:
-        names = [unescape(name) for name in header]
-    else:
-        names = _default_names(source.suffix, rows, min(used, len(first)))
-    # A delimiter that ends each row adds an empty cell. Any other surplus is an error, later.
-    return names + ([] if any(first[len(names) :]) else [""] * (len(first) - len(names)))
-
-
-def _default_names(suffix: str, rows: list[tuple[int, list[str]]], width: int) -> list[str]:
-    if suffix == ".pts" and width in PTS_COLUMNS:
-        return list(PTS_COLUMNS[width])
-    columns = [[cells[i] for _, cells in rows if i < len(cells)] for i in range(width)]
-    numbers = [i for i, column in enumerate(columns) if any(map(is_number, column))]
-    leading = columns[numbers[0]]
-    if len(numbers) > 3 and len(leading) > 1 and all(map(INTEGER.fullmatch, leading)):
-        rising = all(int(a) < int(b) for a, b in pairwise(leading))
-        if rising and not any(all(map(INTEGER.fullmatch, columns[i])) for i in numbers[1:4]):
-            raise BadLine(rows[0][0], f"{leading[0]!r} may be x or a point's number; {NAME_THEM}")
-    names = numbered([], width)
-    for i, axis in zip(numbers, "xyz", strict=False):
-        names[i] = axis
-    return names
+def _first_rows(lines: list[str], first: int, delimiter: str) -> list[tuple[int, list[str]]]:
+    """Each with its line's index. Where points have names, one like "#1" is not a comment."""
+    numbered = list(enumerate(lines[first : first + SAMPLE_ROWS], first))
+    plain = ["\n" if _is_comment(line) else line for _, line in numbered]
+    parsed = _cells.rows(plain, delimiter, strict=False)
+    rows = [(first + i, cells) for i, cells in parsed if len(cells) > 1]
+    if not rows or not is_number(rows[0][1][0]):
+        named = [(i, line) for i, line in numbered if _is_comment(line)]
+        rows += [
+            (i, _cells.split(row, delimiter)) for i, row in named if _delimiter_of(row) == delimiter
+        ]
+    return sorted(rows)
 
 
 def _decimal_mark(rows: list[tuple[int, list[str]]], delimiter: str) -> str | None:
@@ -210,6 +187,11 @@ def _decimal_mark(rows: list[tuple[int, list[str]]], delimiter: str) -> str | No
 def _count_above(lines: list[str], first: int) -> tuple[int | None, int]:
     """A number alone on a line above the rows, as in PTS, and that line's number."""
     for index in reversed(range(first)):
-        if re.fullmatch(r"[0-9]{1,19}", word := lines[index].strip('\r\n\t ,;|"')):
-            return int(word), index + 1
+        if (count := _as_count(lines[index])) is not None:
+            return count, index + 1
     return None, 0
+
+
+def _as_count(line: str) -> int | None:
+    word = line.strip('\r\n\t ,;|"')
+    return int(word) if re.fullmatch(r"[0-9]{1,19}", word) else None

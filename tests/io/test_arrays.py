@@ -1,0 +1,119 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from voxlens.cloud import PointCloud
+from voxlens.io import read, read_chunks, write
+
+TABLE = np.random.default_rng(0).normal(size=(40, 5)).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [TABLE, TABLE[:, :3], np.asfortranarray(TABLE), TABLE.astype(">f4"), TABLE.reshape(8, 5, 5)],
+)
+def test_npy_tables(tmp_path, table):
+    np.save(tmp_path / "a.npy", table)
+    cloud = read(tmp_path / "a.npy")
+    np.testing.assert_array_equal(cloud.points, TABLE[:, :3], strict=True)
+    assert list(cloud.attributes) == ["column_4", "column_5"][: table.shape[-1] - 3]
+    *_, last = read_chunks(tmp_path / "a.npy", 33)
+    np.testing.assert_array_equal(last.points, TABLE[33:, :3])
+
+
+def test_npy_columns_and_fields(tmp_path):
+    np.save(tmp_path / "a.npy", TABLE)
+    cloud = read(tmp_path / "a.npy", columns=["Time", "z", "_", "x", "y"])
+    np.testing.assert_array_equal(cloud.points, TABLE[:, [3, 4, 1]])
+    assert list(cloud.attributes) == ["time"]
+    np.save(tmp_path / "a.npy", np.rec.fromarrays(TABLE.T, names="X,Y,Z,Label,label"))
+    assert list(read(tmp_path / "a.npy").attributes) == ["label", "extra_label"]
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (np.array([[{}, 1, 2]], object), "pickled"),
+        (np.zeros((3, 500)), r"shape \(3, 500\)"),
+        (np.zeros(9), r"shape \(9,\)"),
+        (np.zeros((4, 3), complex), "complex128"),
+    ],
+)
+@pytest.mark.parametrize("save", [np.save, np.savez])
+def test_arrays_that_are_not_points(tmp_path, array, message, save):
+    save(tmp_path / "a", array)
+    [path] = tmp_path.iterdir()
+    with pytest.raises(ValueError, match=f"{path.name}: .*({message}|expected points)"):
+        read(path)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize(
+    "entries",
+    [{"xyz": np.asfortranarray(TABLE[:, :3])}, dict(zip("XYZ", TABLE.T, strict=False))],
+)
+def test_other_programs_npz(tmp_path, save, entries):
+    save(tmp_path / "a.npz", rgb=TABLE[:, 2:], Label=np.arange(40), pose=np.eye(4), **entries)
+    with pytest.warns(UserWarning, match="'pose'"):
+        cloud = read(tmp_path / "a.npz")
+    np.testing.assert_array_equal(cloud.points, TABLE[:, :3], strict=True)
+    np.testing.assert_array_equal(cloud["colors"], TABLE[:, 2:])
+    assert list(cloud.attributes) == ["colors", "label"]
+
+
+def test_kitti_and_nuscenes(saved):
+    sweep = TABLE.copy()
+    sweep[:, 4] = np.arange(40) % 32
+    kitti = read(saved("a.bin", sweep[:, :4].tobytes()))
+    nuscenes = read(saved("a.PCD.bin", sweep.tobytes()))
+    for cloud in (kitti, nuscenes):
+        np.testing.assert_array_equal(cloud.points, TABLE[:, :3], strict=True)
+        np.testing.assert_array_equal(cloud["intensity"], TABLE[:, 3])
+    np.testing.assert_array_equal(nuscenes["ring"], sweep[:, 4])
+
+    with pytest.raises(ValueError, match=r"a\.bin: .*cut off"):
+        read(saved("a.bin", sweep.tobytes()[:-4]))
+    with pytest.raises(ValueError, match=r"end in \.pcd\.bin"):
+        read(saved("a.bin", sweep.tobytes()))
+    assert len(read(saved("a.bin", sweep.tobytes()), columns=["x", "y", "z", "_", "_"])) == 40
+
+
+@pytest.mark.parametrize("suffix", [".las", ".ply", ".pcd", ".npz", ".csv"])
+def test_memory_follows_the_chunk_and_the_cloud(tmp_path, suffix):
+    pytest.importorskip("laspy")
+    pytest.importorskip("pyarrow")
+    rows = 1_000_000
+    cloud = PointCloud(
+        np.arange(3 * rows).reshape(-1, 3) % 1000, {"intensity": np.arange(rows) % 9}
+    )
+    write(tmp_path / f"a{suffix}", cloud)
+    tracemalloc.start()
+    try:
+        assert sum(map(len, read_chunks(tmp_path / f"a{suffix}", 10_000))) == rows
+        streaming = tracemalloc.get_traced_memory()[1]
+        cloud = read(tmp_path / f"a{suffix}")
+        whole = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    own = cloud.points.nbytes + sum(values.nbytes for values in cloud.attributes.values())
+    assert streaming < own / 2 and whole < 2 * own
+
+
+def test_arguments_are_checked_at_the_call(saved, survey, tmp_path):
+    path = saved("a.bin", TABLE.tobytes())
+    with pytest.raises(ValueError, match="chunk_size is 0"):
+        read_chunks(path, 0)
+    with pytest.raises(TypeError, match=r"chunk_size is 1\.5"):
+        read_chunks(path, 1.5)
+    with pytest.raises(FileNotFoundError, match="absent"):
+        read_chunks(tmp_path / "absent.las")
+    with pytest.raises(TypeError, match="columns is 'xyz'"):
+        read(path, columns="xyz")
+    with pytest.raises(TypeError, match="path is a int"):
+        read(3)
+    with pytest.raises(ValueError, match=r"'\.e57'.*\.laz"):
+        read(saved("a.e57", "data"))
+    write(tmp_path / "a.ply", survey)
+    with pytest.raises(ValueError, match="PLY names its own"):
+        read(tmp_path / "a.ply", columns=["x", "y", "z"])

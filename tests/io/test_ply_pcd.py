@@ -1,0 +1,142 @@
+import struct
+
+import numpy as np
+import pytest
+
+from voxlens.io import _lines, _ply_elements, read, write
+
+pytest.importorskip("pyarrow")
+
+POINTS = [[0.5, 1.0, -2.0], [3.0, 4.25, 5.0], [6.0, 7.0, 8.5]]
+ENCODINGS = {"ascii": None, "binary_little_endian": "<", "binary_big_endian": ">"}
+
+
+def mesh(encoding, faces, faces_first=False, vertex_lists=False):
+    def row(layout, *values):
+        if encoding == "ascii":
+            return " ".join(map(str, values)).encode() + b" \r\n"
+        return struct.pack(ENCODINGS[encoding] + layout, *values)
+
+    lists = "property list uchar short seen_by\n" if vertex_lists else ""
+    vertices = (
+        f"element vertex 3\nproperty double x\n{lists}property double y\nproperty double z\n"
+        "property ushort Quality\n",
+        b"".join(
+            row(f"dB{i}hddH", x, i, *range(i), y, z, i) if vertex_lists else row("dddH", x, y, z, i)
+            for i, (x, y, z) in enumerate(POINTS)
+        ),
+    )
+    polygons = (
+        f"element face {len(faces)}\nproperty list uchar int vertex_indices\nproperty uchar red\n",
+        b"".join(row(f"B{n}iB", n, *range(n), 9) for n in faces),
+    )
+    camera = "element camera 1\nproperty float x\n", row("f", 9.0)
+    parts = [polygons, camera, vertices] if faces_first else [vertices, polygons, camera]
+    header = f"ply\nformat {encoding} 1.0\ncomment Süd\n{''.join(p[0] for p in parts)}end_header\n"
+    return header.encode("latin-1") + b"".join(part[1] for part in parts)
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("faces", [[], [3] * 30, [3, 4, 3, 0, 40] * 6])
+@pytest.mark.parametrize("faces_first", [False, True])
+def test_a_mesh_gives_its_vertices(saved, monkeypatch, encoding, faces, faces_first):
+    monkeypatch.setattr(_ply_elements, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(_lines, "TEXT_BLOCK_BYTES", 150)
+    data = mesh(encoding, faces, faces_first)
+    cloud = read(saved("a.ply", data))
+    assert cloud.points.tolist() == POINTS and list(cloud.attributes) == ["quality"]
+    np.testing.assert_array_equal(cloud["quality"], np.uint16([0, 1, 2]), strict=True)
+    with pytest.raises(ValueError, match="cut off"):
+        read(saved("a.ply", data[:-8]))
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_lists_on_vertices_are_skipped_with_a_warning(saved, encoding):
+    with pytest.warns(UserWarning, match="seen_by"):
+        cloud = read(saved("a.ply", mesh(encoding, [3], vertex_lists=True)))
+    assert cloud.points.tolist() == POINTS and cloud["quality"].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("count", [b"2", b"4", b"4000000000"])
+def test_a_wrong_vertex_count_is_refused(saved, encoding, count):
+    with pytest.raises(ValueError, match=r"a\.ply"):
+        read(saved("a.ply", mesh(encoding, [3] * 5).replace(b"vertex 3", b"vertex " + count)))
+
+
+def test_ply_with_carriage_returns_alone(saved):
+    data = mesh("ascii", [3]).replace(b"\r\n", b"\n").replace(b"\n", b"\r")
+    assert read(saved("a.ply", data)).points.tolist() == POINTS
+
+
+def pcd(encoding, columns, types=None):
+    """`columns` is a list of (field name, array)."""
+    arrays = [np.asarray(values).reshape(3, -1) for _, values in columns]
+    header = (
+        f"VERSION .7\nFIELDS {' '.join(name for name, _ in columns)}\n"
+        f"SIZE {' '.join(str(a.itemsize) for a in arrays)}\n"
+        f"TYPE {types or ' '.join(a.dtype.kind.upper() for a in arrays)}\n"
+        f"COUNT {' '.join(str(a.shape[1]) for a in arrays)}\n"
+        f"WIDTH 3\nHEIGHT 1\nPOINTS 3\nDATA {encoding}\n"
+    )
+    if encoding == "ascii":
+        rows = (" ".join(str(value) for a in arrays for value in a[i]) for i in range(3))
+        return (header + "\n".join(rows) + "\n").encode()
+    if encoding == "binary":
+        return header.encode() + b"".join(a[i].tobytes() for i in range(3) for a in arrays)
+    raw = b"".join(a.tobytes() for a, (name, _) in zip(arrays, columns, strict=True) if name != "_")
+    literals = b"".join(bytes([0, byte]) for byte in raw)  # valid LZF, if not short
+    return header.encode() + struct.pack("<II", len(literals), len(raw)) + literals
+
+
+XYZ = list(zip("xyz", np.float32(POINTS).T, strict=True))
+PCD_ENCODINGS = ["ascii", "binary", "binary_compressed"]
+
+
+@pytest.mark.parametrize("encoding", PCD_ENCODINGS)
+def test_pcd_padding_is_not_an_attribute(saved, encoding):
+    padding = ("_", np.full((3, 4), 7, np.uint8))
+    cloud = read(saved("a.pcd", pcd(encoding, [*XYZ, padding, ("intensity", [1, 2, 3]), padding])))
+    assert cloud.points.tolist() == POINTS and cloud.points.dtype == np.float32
+    assert {name: a.tolist() for name, a in cloud.attributes.items()} == {"intensity": [1, 2, 3]}
+
+
+@pytest.mark.parametrize("encoding", PCD_ENCODINGS)
+def test_pcd_in_any_case(saved, encoding):
+    data = pcd(encoding, [(name.upper(), values) for name, values in XYZ], types="f f f")
+    assert read(saved("a.pcd", data)).points.tolist() == POINTS
+
+
+@pytest.mark.parametrize("encoding", PCD_ENCODINGS)
+@pytest.mark.parametrize("declared", ["f4", "u4"])
+def test_pcd_packed_colors_and_repeated_fields(saved, encoding, declared):
+    rgb = np.uint32([0x010203, 0xFF0000, 0x4A0080FF]).view(declared)
+    histogram = np.arange(15, dtype=np.int16).reshape(3, 5)
+    cloud = read(saved("a.pcd", pcd(encoding, [("rgb", rgb), *XYZ, ("fpfh", histogram)])))
+    expected = np.uint8([[1, 2, 3], [255, 0, 0], [0, 128, 255]])
+    np.testing.assert_array_equal(cloud["colors"], expected, strict=True)
+    np.testing.assert_array_equal(cloud["fpfh"], histogram, strict=True)
+
+
+@pytest.mark.parametrize("encoding", PCD_ENCODINGS)
+@pytest.mark.parametrize("count", [b"2", b"4", b"4000000000"])
+def test_a_wrong_pcd_count_is_refused(saved, encoding, count):
+    data = pcd(encoding, XYZ).replace(b"WIDTH 3", b"WIDTH " + count)
+    with pytest.raises(ValueError, match=r"a\.pcd"):
+        read(saved("a.pcd", data.replace(b"POINTS 3", b"POINTS " + count)))
+
+
+def test_a_value_beyond_its_declared_type_is_refused(saved):
+    data = pcd("ascii", [*XYZ, ("label", np.uint8([1, 2, 77]))]).replace(b"77", b"300")
+    with pytest.raises(ValueError, match="line 12: 'label' is '300'; expected uint8"):
+        read(saved("a.pcd", data))
+
+
+def test_pcd_keeps_its_viewpoint_alpha_and_pcl_padding(saved, tmp_path, assert_same):
+    data = pcd("binary", [*XYZ, ("rgba", np.uint32([1, 2, 0xFF000003]))])
+    data = data.replace(b"POINTS", b"VIEWPOINT 1 2 3 0 1 0 0\nPOINTS") + bytes(3000)
+    cloud = read(saved("a.pcd", data))
+    assert cloud["alpha"].tolist() == [0, 0, 255]
+    write(tmp_path / "b.pcd", cloud)
+    assert_same(read(tmp_path / "b.pcd"), cloud)
+    assert read(tmp_path / "b.pcd").metadata == {"viewpoint": [1, 2, 3, 0, 1, 0, 0]}

@@ -1,0 +1,170 @@
+import numpy as np
+import pytest
+
+from voxlens.io import _lines, read, read_chunks
+
+pytest.importorskip("pyarrow")
+
+HEADER = "x,y,z,intensity\n"
+ROWS = (
+    "500000.01,4900000.25,-12.5,1200\n500001.5,4900001.75,13.25,45\n500002.25,4900002.5,0.125,7\n"
+)
+CLEAN = HEADER + ROWS
+POINTS = [[float(cell) for cell in row.split(",")[:3]] for row in ROWS.split()]
+
+
+def each_line(text, change):
+    return "".join(change(line) + "\n" for line in text.splitlines())
+
+
+VARIANTS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": CLEAN.replace(",", "\t").replace(".", ","),
+    "spaces": CLEAN.replace(",", " "),
+    "spaces and decimal commas": CLEAN.replace(",", " ").replace(".", ","),
+    "aligned": each_line(CLEAN, lambda line: "".join(c.rjust(14) for c in line.split(",")) + " "),
+    "tabs and spaces": each_line(CLEAN, lambda line: line.replace(",", "\t", 1).replace(",", " ")),
+    "bars": CLEAN.replace(",", "|"),
+    "space after comma": CLEAN.replace(",", ", "),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no final newline": CLEAN.rstrip(),
+    "upper case": CLEAN.upper(),
+    "quoted": each_line(CLEAN, lambda line: ",".join(f'"{c}"' for c in line.split(","))),
+    "quoted decimal commas": each_line(
+        CLEAN, lambda line: ",".join(f'"{c.replace(".", ",")}"' for c in line.split(","))
+    ),
+    "cloudcompare": "//X,Y,Z,Intensity\n3\n" + ROWS,
+    "savetxt": "# " + CLEAN.replace(",", " "),
+    "header with other delimiter": "# x y z intensity\n" + ROWS,
+    "title": "Survey of 12 May 2024, plot 3\nOrigin 10 20 0\nAll of x y z in metres\n\n" + CLEAN,
+    "title in Latin-1": "Süd\n".encode("latin-1") + CLEAN.encode(),
+    "count": "3\n" + CLEAN,
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "blank lines": "\n\n" + CLEAN.replace("\n", "\n\n  \n"),
+    "blank spreadsheet rows": CLEAN.replace("\n", "\n,,,\n"),
+    "comments": CLEAN.replace("\n", '\n# the 6" pipe\n'),
+    "trailing delimiter": CLEAN.replace("\n", ",\n"),
+    "trailing delimiter in rows": HEADER + ROWS.replace("\n", ",\n"),
+    "units in names": "X (m),Y [m],Z (m),intensity\n" + ROWS,
+    "units row": HEADER + "m,m,m,-\n" + ROWS,
+    "surveyor's names": "Easting,Northing,Elevation,Intensity\n" + ROWS,
+    "reordered": each_line(CLEAN, lambda line: ",".join(line.split(",")[::-1])),
+    "minus sign": CLEAN.replace("-", "\N{MINUS SIGN}"),
+}
+
+
+@pytest.mark.parametrize("block_bytes", [70, 1 << 20])
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_text_as_people_save_it(saved, monkeypatch, variant, block_bytes):
+    monkeypatch.setattr(_lines, "TEXT_BLOCK_BYTES", block_bytes)
+    cloud = read(saved("a.txt", VARIANTS[variant]))
+    assert cloud.points.tolist() == POINTS and list(cloud.attributes) == ["intensity"]
+    np.testing.assert_array_equal(cloud["intensity"], np.int64([1200, 45, 7]), strict=True)
+
+
+@pytest.mark.parametrize("above", ["", "\ufeff", "3\n", "My scan\n", "# a b c d\n"])
+@pytest.mark.parametrize("delimiter", ",; \t")
+def test_no_header(saved, above, delimiter):
+    path = saved("a.xyz", above + ROWS.replace(",", delimiter))
+    assert read(path).points.tolist() == POINTS
+    assert read(path)["column_4"].tolist() == [1200, 45, 7]
+    cloud = read(path, columns=["Y", "X", "_", "Z"])
+    assert cloud.points[0].tolist() == [4900000.25, 500000.01, 1200] and not cloud.attributes
+
+
+def test_text_columns(saved):
+    cloud = read(saved("a.csv", 'name,x,y,z,note\n#1,1,2,3,"oak, old"\nb 2,4,5,6,\n'))
+    assert cloud["name"].tolist() == ["#1", "b 2"] and cloud["note"].tolist() == ["oak, old", ""]
+    assert read(saved("a.txt", "P1 1 2 3\nP2 4 5 6\n")).points.tolist() == [[1, 2, 3], [4, 5, 6]]
+    long = read(saved("a.csv", f"x,y,z,note\n1,2,3,{'a' * 9999}\n" + "1,2,3,b\n" * 999))["note"]
+    assert len(long[0]) == 9999 and long.nbytes < 100_000
+
+
+def test_columns_replace_a_header_that_lacks_coordinates(saved):
+    path = saved("a.csv", "Rechts,Hoch,Höhe,Wert\n" + ROWS)
+    with pytest.raises(ValueError, match=r"line 1: .*Rechts.*columns="):
+        read(path)
+    assert read(path, columns=["x", "y", "z", "value"]).points.tolist() == POINTS
+    with pytest.raises(ValueError, match="line 2: there are 4 values, but columns has 3"):
+        read(path, columns=["x", "y", "z"])
+
+
+def test_missing_cells_are_nan_and_keep_their_rows(saved):
+    cloud = read(saved("a.csv", "x,y,z,a\n,,,1\n1,n/a,3,\nnan,5,6,3\n"))
+    assert np.isnan(cloud.points).sum(axis=1).tolist() == [3, 1, 1]
+    np.testing.assert_array_equal(cloud["a"], [1, np.nan, 3])
+
+
+def test_names_that_look_like_comments_are_rows(saved):
+    assert len(read(saved("a.csv", "name,x,y,z\n#1,1,2,3\n# a remark\n#2,4,5,6\n"))) == 2
+
+
+def test_pts_with_several_scans(saved):
+    cloud = read(saved("a.pts", "1\n1 2 3 -9 1 2 3\n2\n4 5 6 8 4 5 6\n7 8 9 7 7 8 255\n"))
+    assert cloud["intensity"].tolist() == [-9, 8, 7] and cloud["colors"].dtype == np.uint8
+
+
+def test_types_that_show_late_hold_for_every_chunk(saved, monkeypatch):
+    monkeypatch.setattr(_lines, "TEXT_BLOCK_BYTES", 200)
+    early = "0;0;0;1;007;1;2;3;4;;\n" * 300
+    path = saved("a.csv", f"x;y;z;a;b;r;g;b;id;;\n{early}0,5;0;0;1,5;BM1;1;2;999;{2**64 - 1};5;\n")
+    with pytest.raises(ValueError, match="line 302: 'b' is 'BM1'"):
+        read(path)
+    path.write_text(path.read_text().replace("a;b", "a;code"))
+    with pytest.warns(UserWarning, match="line 302: 'code' is 'BM1'"):
+        cloud, chunks = read(path), list(read_chunks(path, 100))
+    dtypes = {"a": "f8", "code": "U3", "colors": "u2", "id": "u8", "column_10": "f8"}
+    for part in [cloud, *chunks]:
+        assert {name: values.dtype for name, values in part.attributes.items()} == dtypes
+        assert part["code"][0] == ("007" if len(part) > 1 else "BM1")
+    last = cloud[-1]
+    assert (last.points[0, 0], last["a"][0], last["id"][0]) == (0.5, 1.5, 2**64 - 1)
+
+
+def test_quoted_line_breaks_across_blocks(saved, monkeypatch):
+    monkeypatch.setattr(_lines, "TEXT_BLOCK_BYTES", 50)
+    cloud = read(saved("a.csv", "x,y,z,note\n" + '1,2,3,"a\n4,5,6,b"\n' * 20))
+    assert cloud["note"].tolist() == ["a\n4,5,6,b"] * 20
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN + "1,2\n", "line 5: '1,2' has 2 values; expected 4"),
+        (CLEAN + "1,2,3,4,5\n", "line 5: .* has 5 values"),
+        (CLEAN + "1,2", "line 5: .*cut off"),
+        (CLEAN + "\n1,two,3,4\n", "line 6: 'y' is 'two'; expected a number"),
+        (CLEAN + "1,2,3,high\n", "line 5: 'intensity' is 'high'"),
+        (CLEAN + HEADER, "line 5: 'x' is 'x'"),
+        (ROWS + CLEAN, "line 4: this header comes after the row on line 1"),
+        ("1,2,oops\n4,5,6\n", "line 1: 'z' is 'oops'"),
+        ("1 2\n4 5 6\n", "line 1: "),
+        ("4\n" + ROWS, "line 1 counts 4 points, but 3 follow"),
+        ("2\n" + ROWS, "line 1 counts 2 points, but 3 follow"),
+        ("x;y;z\n1,5;2,5;3,5\n1.5;2;3\n", "line 3: 'x' is '1.5'.*decimal mark"),
+        ("1,234\t2,345\t3\n", "line 1: .*'1,234' may mark decimals or thousands"),
+        ("x,y,z\n1,5,2,5,3,5\n", "line 2: .* has 6 values; expected 3"),
+        ("1 0.5 0.5 0.5\n2 0.5 0.5 0.5\n", "line 1: '1' may be x or a point's number"),
+        ('x,y,z,n\n1,2,3,"open\n4,5,6,b\n', "line 2: a quote is never closed"),
+        ("n,x,y,z\na,1,2,3\nb,4,5,6\nTotal,5,7,9\n", "line 4: this is the sum"),
+        ("x,y,z,n\n1,2,3,Süd\n".encode("latin-1"), "line 2: byte 0xfc is not UTF-8"),
+        (CLEAN.encode("utf-16"), "UTF-16.*save the file as UTF-8"),
+        ("1 2\n3 4\n", "no row of three numbers"),
+        ("\n \n", "no row of three numbers"),
+    ],
+)
+@pytest.mark.parametrize("block_bytes", [40, 1 << 20])
+def test_ambiguity_is_named_with_its_line(saved, monkeypatch, text, message, block_bytes):
+    monkeypatch.setattr(_lines, "TEXT_BLOCK_BYTES", block_bytes)
+    with pytest.raises(ValueError, match=rf"a\.csv: .*{message}"):
+        read(saved("a.csv", text))
+
+
+def test_a_cut_within_the_last_value_warns(saved):
+    with pytest.warns(UserWarning, match=r"may be cut off.*'3\.1'"):
+        read(saved("a.xyz", ("1.125 2.125 3.125\n" * 30)[:-3]))

@@ -1,0 +1,73 @@
+"""The names of a text file's columns: from its header, from the caller, or by position."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from voxlens.io._cells import INTEGER, BadLine, is_number
+from voxlens.io._names import normalise, numbered
+from voxlens.io._source import Source
+from voxlens.io._spreadsheet import unescape
+
+COORDINATES = [
+    ("x", "y", "z"),
+    ("easting", "northing", "elevation"),
+    ("easting", "northing", "height"),
+    ("easting", "northing", "z"),
+    ("x", "y", "elevation"),
+    ("points:0", "points:1", "points:2"),  # ParaView
+]
+PTS_COLUMNS = {
+    4: ["x", "y", "z", "intensity"],
+    6: ["x", "y", "z", "red", "green", "blue"],
+    7: ["x", "y", "z", "intensity", "red", "green", "blue"],
+}
+NAME_THEM = "name the columns, as in columns=['x', 'y', 'z', 'intensity']"
+_UNIT = re.compile(r"\s*(\(.*\)|\[\D*\])$")
+
+
+def find_coordinates(names: Sequence[str]) -> tuple[int, ...] | None:
+    """Which columns are x, y and z. A unit after the name, as in `X (m)`, is ignored."""
+    exact = [normalise(name) for name in names]
+    for spelling in (exact, [_UNIT.sub("", name[:80]) for name in exact]):
+        for triple in COORDINATES:
+            if all(name in spelling for name in triple):
+                return tuple(spelling.index(name) for name in triple)
+    return None
+
+
+def name_columns(
+    source: Source, header: list[str] | None, rows: list[tuple[int, list[str]]]
+) -> list[str]:
+    index, first = rows[0] if rows else (0, header or [])
+    used = max((i + 1 for _, cells in rows for i, cell in enumerate(cells) if cell), default=0)
+    if source.columns is not None:
+        names = list(source.columns)
+        if not min(used, len(first)) <= len(names) <= len(first):
+            raise BadLine(index, f"there are {len(first)} values, but columns has {len(names)}")
+    elif header is not None:
+        names = [unescape(name) for name in header]
+    else:
+        if len(first) < 3:
+            raise BadLine(index, f"there are only {len(first)} values; expected x, y and z")
+        names = _default_names(source.suffix, rows, min(used, len(first)))
+    for i, axis in zip(find_coordinates(names) or (), "xyz", strict=False):
+        names[i] = axis
+    # A delimiter that ends each row adds an empty cell. Any other surplus is an error, later.
+    return names + ([] if any(first[len(names) :]) else [""] * (len(first) - len(names)))
+
+
+def _default_names(suffix: str, rows: list[tuple[int, list[str]]], width: int) -> list[str]:
+    if suffix == ".pts" and width in PTS_COLUMNS:
+        return list(PTS_COLUMNS[width])
+    columns = [[cells[i] for _, cells in rows if i < len(cells)] for i in range(width)]
+    numbers = [i for i, column in enumerate(columns) if any(map(is_number, column))]
+    leading = columns[numbers[0]] if numbers else []
+    if len(numbers) > 3 and len(leading) > 1 and all(map(INTEGER.fullmatch, leading)):
+        rising = all(int(a) < int(b) for a, b in pairwise(leading))
+        if rising and not any(all(map(INTEGER.fullmatch, columns[i])) for i in numbers[1:4]):
+            raise BadLine(rows[0][0], f"{leading[0]!r} may be x or a point's number; {NAME_THEM}")
+    names = numbered([], width)
+    for i, axis in zip(numbers if len(numbers) >= 3 else range(width), "xyz", strict=False):
+        names[i] = axis
+    return names
