@@ -154,7 +154,7 @@ def _decompress(source: Source, start: int, header: Header) -> Iterator[Block]:
         )
     packed = source.read_at(start + 8, packed_size, "the compressed points")
     try:
-        data = lzf_decode(packed, out=np.empty(size, np.uint8))
+        data = lzf_decode(packed, out=np.empty(size, np.uint8).data)
     except (LzfError, ValueError, OverflowError) as error:
         raise ValueError(f"the compressed data is damaged: {error}") from error
     if len(data) != size:

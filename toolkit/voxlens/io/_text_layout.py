@@ -193,5 +193,5 @@ def _count_above(lines: list[str], first: int) -> tuple[int | None, int]:
 
 
 def _as_count(line: str) -> int | None:
-    word = line.strip('\r\n\t ,;|"')
+    word = line.lstrip(' "').rstrip('\r\n\t ,;|"')
     return int(word) if re.fullmatch(r"[0-9]{1,19}", word) else None
