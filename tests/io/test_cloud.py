@@ -24,8 +24,8 @@ def test_host_arrays_are_shared_even_through_dlpack():
     points = np.ones((2, 3))
 
     class Foreign:
-        __dlpack__ = points.__dlpack__
-        __dlpack_device__ = points.__dlpack_device__
+        def __dlpack__(self, **options):
+            return points.__dlpack__(**options)
 
     assert np.shares_memory(PointCloud(Foreign()).points, points)
     assert np.asarray(PointCloud(points)) is points

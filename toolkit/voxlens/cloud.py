@@ -139,6 +139,9 @@ class PointCloud:
         Attributes of one column become (n, 1), as Open3D has them. Open3D has no place for text,
         the CRS or the metadata: a warning names the attributes and CRS that stay behind.
         `.to_legacy()` on the result gives an `open3d.geometry.PointCloud`.
+
+        >>> vx.PointCloud([[0, 1, 2]], {"intensity": [0.5]}).to_open3d().point.intensity.numpy()
+        array([[0.5]])
         """
         open3d = require("open3d", "open3d")
         if self._points.shape[1] != 3:
@@ -158,7 +161,12 @@ class PointCloud:
 
     @classmethod
     def from_open3d(cls, cloud: Any) -> "PointCloud":
-        """A copy of an Open3D point cloud, tensor or legacy. (n, 1) attributes become (n,)."""
+        """A copy of an Open3D point cloud, tensor or legacy. (n, 1) attributes become (n,).
+
+        >>> import open3d
+        >>> vx.PointCloud.from_open3d(open3d.t.geometry.PointCloud(np.zeros((2, 3))))
+        PointCloud(2 points, float64)
+        """
         open3d = require("open3d", "open3d")
         if isinstance(cloud, open3d.geometry.PointCloud):
             names = ("colors", "normals", "covariances")
