@@ -1,1 +1,75 @@
-"""voxlens"""
+"""Spatial hashing, neighbour interpolation and index-add for point clouds."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from voxlens import ops
+from voxlens.cloud import PointCloud
+from voxlens.hashing import HashMap, HashSet, HashStats, ProbeStep, hash_keys
+from voxlens.io import read, read_chunks, sample_scan, write
+from voxlens.neighbors import NeighborIndex, interpolate, knn
+from voxlens.reduce import index_add, index_reduce
+from voxlens.runtime import (
+    Device,
+    DeviceError,
+    MemoryStats,
+    asarray,
+    devices,
+    empty_cache,
+    memory_stats,
+    set_memory_limit,
+)
+from voxlens.voxels import VoxelGrid, voxel_downsample, voxel_keys, voxelize
+
+if TYPE_CHECKING:
+    from voxlens import plot, widgets
+    from voxlens.widgets import explore
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Device",
+    "DeviceError",
+    "HashMap",
+    "HashSet",
+    "HashStats",
+    "MemoryStats",
+    "NeighborIndex",
+    "PointCloud",
+    "ProbeStep",
+    "VoxelGrid",
+    "asarray",
+    "devices",
+    "empty_cache",
+    "explore",
+    "hash_keys",
+    "index_add",
+    "index_reduce",
+    "interpolate",
+    "knn",
+    "memory_stats",
+    "ops",
+    "plot",
+    "read",
+    "read_chunks",
+    "sample_scan",
+    "set_memory_limit",
+    "voxel_downsample",
+    "voxel_keys",
+    "voxelize",
+    "widgets",
+    "write",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Parts that need more than NumPy load on first use."""
+    if name in ("plot", "widgets", "torch", "dask"):
+        return importlib.import_module(f"voxlens.{name}")
+    if name == "explore":
+        return importlib.import_module("voxlens.widgets").explore
+    raise AttributeError(f"module 'voxlens' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,40 @@
+#include "backend/driver.hpp"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "backend/host/workers.hpp"
+#include "backend/pages.hpp"
+
+namespace vx {
+
+struct DeviceHandle {};
+
+namespace driver {
+
+std::vector<std::string> device_names() { return {std::to_string(thread_count()) + " threads"}; }
+
+const DeviceHandle* open(uintptr_t) { return new DeviceHandle; }
+bool is_cpu(const DeviceHandle&) { return true; }
+bool shares_main_memory(const DeviceHandle&) { return true; }
+int compute_units(const DeviceHandle&) { return thread_count(); }
+size_t memory_bytes(const DeviceHandle&) { return main_memory_bytes(); }
+
+void* allocate(const DeviceHandle&, size_t bytes, MemoryKind) {
+  void* data = nullptr;
+  if (posix_memalign(&data, alignment_for(bytes), bytes) != 0) return nullptr;
+  return with_huge_pages(data, bytes);
+}
+
+void deallocate(const DeviceHandle&, void* data) noexcept { std::free(data); }
+
+int enter(const DeviceHandle&) { return 0; }
+void leave(int) noexcept {}
+
+void copy(Queue, void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
+void fill(Queue, void* to, uint8_t byte, size_t bytes) { std::memset(to, byte, bytes); }
+void wait(Queue) {}
+void wait_for_all_queues(const DeviceHandle&) {}
+
+}  // namespace driver
+}  // namespace vx

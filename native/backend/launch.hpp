@@ -1,0 +1,37 @@
+// Launching kernels. Each back end defines:
+//
+//   for_each(exec, n, f)       f(i), one work-item each: a CPU vectorises across them
+//   for_each_task(exec, n, f)  f(task), one CPU thread each; only in a CPU schedule
+//   for_each_team(exec, n, f)  f(team, i), one sub-group each
+//   Team                       kSize, lane(), ballot(flag), shuffle(value, lane), barrier()
+//   atomic_load, _store, _add, _min, _max, _replace: all relaxed
+//   prefetch, popcount, lowest_bit, round_down, square_root, power
+//
+// No work-item may wait on another's progress.
+#pragma once
+
+#include "backend/executor.hpp"
+
+namespace vx {
+
+// A team of one, so that a CPU thread can run code that is written for teams.
+struct Solo {
+  static constexpr int kSize = 1;
+  VX_FN int lane() const { return 0; }
+  VX_FN uint32_t ballot(bool flag) const { return flag; }
+  template <class T>
+  VX_FN T shuffle(T value, int) const {
+    return value;
+  }
+  VX_FN void barrier() const {}
+};
+
+}  // namespace vx
+
+#if defined(VX_SYCL)
+#include "backend/sycl/launch.hpp"
+#elif defined(VX_CUDA)
+#include "backend/cuda/launch.hpp"
+#else
+#include "backend/host/launch.hpp"
+#endif

@@ -1,0 +1,76 @@
+// The vocabulary that kernels are written in. Includes no vendor header.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#if defined(__CUDACC__)
+#define VX_FN __host__ __device__ __forceinline__
+#define VX_DEVICE __device__ __forceinline__
+#define VX_KERNEL [=] __device__
+#define VX_UNROLL _Pragma("unroll")
+#elif defined(__clang__)
+#define VX_FN [[gnu::always_inline]] inline
+#define VX_DEVICE VX_FN
+#define VX_KERNEL [=]
+#define VX_UNROLL _Pragma("unroll")
+#else
+#define VX_FN inline
+#define VX_DEVICE VX_FN
+#define VX_KERNEL [=]
+#define VX_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+namespace vx {
+
+using std::int16_t, std::int32_t, std::int64_t, std::int8_t;
+using std::uint16_t, std::uint32_t, std::uint64_t, std::uint8_t;
+
+// Counts and offsets are 64-bit, since rows x columns may pass 2^31. Stored row numbers are not.
+using Index = int64_t;
+using Row = int32_t;
+inline constexpr Row kNoRow = -1;
+inline constexpr Row kLastRow = std::numeric_limits<Row>::max();
+
+template <class T>
+inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
+template <class T>
+inline constexpr T kNaN = std::numeric_limits<T>::quiet_NaN();
+
+template <class T>
+using SignedLike = std::conditional_t<sizeof(T) == 8, int64_t, int32_t>;
+template <class T>
+using UnsignedLike = std::make_unsigned_t<SignedLike<T>>;
+
+template <class To, class From>
+VX_FN To bits_as(From value) {
+#if defined(__CUDACC__)
+  To result;
+  memcpy(&result, &value, sizeof result);
+  return result;
+#else
+  return __builtin_bit_cast(To, value);
+#endif
+}
+
+// By value, unlike std::min: device code cannot refer to a host constant.
+template <class T>
+VX_FN T lesser(T a, std::type_identity_t<T> b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+VX_FN T greater(T a, std::type_identity_t<T> b) {
+  return a < b ? b : a;
+}
+
+VX_FN constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+
+template <class T>
+VX_FN bool is_finite(T x) {
+  return x - x == 0;
+}
+
+}  // namespace vx

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <sycl/sycl.hpp>
+
+namespace vx {
+
+inline constexpr bool kHasVendorPrimitives = false;
+
+// Every Intel GPU, and the CPU device, has sub-groups of 16.
+struct Team {
+  static constexpr int kSize = 16;
+  sycl::sub_group group;
+
+  int lane() const { return static_cast<int>(group.get_local_linear_id()); }
+  uint32_t ballot(bool flag) const {
+    return sycl::reduce_over_group(group, uint32_t{flag} << lane(), sycl::plus<uint32_t>());
+  }
+  template <class T>
+  T shuffle(T value, int from) const {
+    return sycl::select_from_group(group, value, from);
+  }
+  void barrier() const { sycl::group_barrier(group); }
+};
+
+// A work-item's id has to fit in an int, so a longer range takes several launches.
+template <class Submit>
+void launch_in_slices(Executor& exec, Index items, Index group, Submit submit) {
+  constexpr Index kSlice = Index{1} << 30;
+  for (Index first = 0; first < items; first += kSlice) {
+    const size_t padded = ceil_div(lesser(items - first, kSlice), group) * group;
+    submit(*static_cast<sycl::queue*>(exec.queue()), sycl::nd_range<1>(padded, group), first)
+        .wait_and_throw();
+  }
+}
+
+template <class F>
+void for_each(Executor& exec, Index count, F f) {
+  const Index group = exec.on_cpu() && count > 16384 ? 2048 : 128;
+  launch_in_slices(exec, count, group, [&](sycl::queue& queue, auto range, Index first) {
+    return queue.parallel_for(range, [=](sycl::nd_item<1> item) {
+      const Index i = first + item.get_global_id(0);
+      if (i < count) f(i);
+    });
+  });
+}
+
+template <class F>
+void for_each_task(Executor& exec, Index count, F f) {
+  launch_in_slices(exec, count, 1, [&](sycl::queue& queue, auto range, Index first) {
+    return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[sycl::reqd_work_group_size(1)]] {
+      f(first + static_cast<Index>(item.get_global_id(0)));
+    });
+  });
+}
+
+template <class F>
+void for_each_team(Executor& exec, Index count, F f) {
+  const Index items = count * Team::kSize;
+  launch_in_slices(exec, items, Team::kSize, [&](sycl::queue& queue, auto range, Index first) {
+    return queue.parallel_for(range,
+                              [=](sycl::nd_item<1> item) [[sycl::reqd_sub_group_size(Team::kSize)]] {
+                                const Index team = first / Team::kSize + item.get_group(0);
+                                f(Team{item.get_sub_group()}, team);
+                              });
+  });
+}
+
+template <class T>
+VX_FN auto relaxed(T* at) {
+  return sycl::atomic_ref<T, sycl::memory_order::relaxed, sycl::memory_scope::device,
+                          sycl::access::address_space::global_space>(*at);
+}
+
+template <class T>
+VX_FN T atomic_load(T* at) {
+  return relaxed(at).load();
+}
+
+template <class T>
+VX_FN void atomic_store(T* at, std::type_identity_t<T> value) {
+  relaxed(at).store(value);
+}
+
+template <class T>
+VX_FN T atomic_add(T* at, std::type_identity_t<T> value) {
+  return relaxed(at).fetch_add(value);
+}
+
+template <class T>
+VX_FN T atomic_min(T* at, std::type_identity_t<T> value) {
+  return relaxed(at).fetch_min(value);
+}
+
+template <class T>
+VX_FN T atomic_max(T* at, std::type_identity_t<T> value) {
+  return relaxed(at).fetch_max(value);
+}
+
+// Compare-and-swap. Returns what was there.
+template <class T>
+VX_FN T atomic_replace(T* at, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
+  relaxed(at).compare_exchange_strong(expected, value);
+  return expected;
+}
+
+VX_FN void prefetch(const void* at) {
+  using namespace sycl::access;
+  sycl::address_space_cast<address_space::global_space, decorated::yes>(
+      static_cast<const char*>(at))
+      .prefetch(1);
+}
+
+VX_FN int popcount(uint32_t bits) { return sycl::popcount(bits); }
+VX_FN int lowest_bit(uint32_t bits) { return sycl::ctz(bits); }
+
+template <class T>
+VX_FN T round_down(T x) {
+  return sycl::floor(x);
+}
+
+template <class T>
+VX_FN T square_root(T x) {
+  return sycl::sqrt(x);
+}
+
+template <class T>
+VX_FN T power(T x, T exponent) {
+  return sycl::pow(x, exponent);
+}
+
+}  // namespace vx

@@ -1,0 +1,21 @@
+#include "bindings/bind.hpp"
+#include "primitives/arrays.hpp"
+#include "primitives/sort.hpp"
+
+namespace vx {
+
+void bind_arrays(nb::module_& module) {
+  VX_BIND(module, fill_bytes);
+  VX_BIND(module, fill);
+  VX_BIND(module, iota);
+  VX_BIND(module, copy_bytes);
+  VX_BIND(module, transfer);
+  VX_BIND(module, copy_rows);
+  VX_BIND(module, copy_strided);
+  VX_BIND(module, convert);
+  VX_BIND(module, integer_range);
+  VX_BIND(module, positions_of);
+  VX_BIND(module, sort_rows);
+}
+
+}  // namespace vx

@@ -1,0 +1,26 @@
+#include "bindings/bind.hpp"
+#include "neighbors/neighbors.hpp"
+
+namespace vx {
+
+// clang-format off
+template <> struct Wire<Forest> : AsTuple<Forest, void*, DType, Index, Index, bool> {};
+template <> struct Wire<Queries> : AsTuple<Queries, PointArray, Row*, double> {};
+template <> struct Wire<Neighbors> : AsTuple<Neighbors, void*, Row*, Index, Index*, Listing> {};
+// clang-format on
+
+void bind_neighbors(nb::module_& module) {
+  module.def("forest_bytes", [](Wire<Forest>::Form forest) { return forest_bytes(Wire<Forest>::decode(forest)); });
+  VX_BIND(module, build_forest);
+  VX_BIND(module, forest_points);
+  VX_BIND(module, spatial_order);
+  VX_BIND(module, search);
+  VX_BIND(module, count_neighbors);
+  VX_BIND(module, interpolation_weights);
+  VX_BIND(module, blend_rows);
+  VX_BIND(module, blend_channels);
+  VX_BIND(module, flatten_indices);
+  VX_BIND(module, furthest_points);
+}
+
+}  // namespace vx

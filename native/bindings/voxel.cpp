@@ -1,0 +1,21 @@
+#include "bindings/bind.hpp"
+#include "voxel/voxel.hpp"
+
+namespace vx {
+
+// clang-format off
+template <> struct Wire<Lattice> : AsTuple<Lattice, std::array<double, 3>, std::array<double, 3>> {};
+// clang-format on
+
+void bind_voxel(nb::module_& module) {
+  VX_BIND(module, number_voxels);
+  VX_BIND(module, check_key_range);
+  VX_BIND(module, voxel_keys);
+  VX_BIND(module, voxel_centers);
+  VX_BIND(module, locate);
+  VX_BIND(module, adjacent_voxels);
+  VX_BIND(module, centroid_distances);
+  VX_BIND(module, best_positions);
+}
+
+}  // namespace vx

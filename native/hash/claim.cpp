@@ -1,0 +1,140 @@
+// First-occurrence order without sorting.
+//
+// Equal keys meet in one slot, since all probe the same sequence and a claimed slot keeps its key.
+// The slot keeps the least position, by atomic minimum. Whoever loses that contest is marked as
+// following the winner: by itself, or by the winner if it held the slot first. So each position is
+// marked at most once, always towards an earlier one, and those left unmarked are the first
+// occurrences, whatever order the items ran in.
+#include <bit>
+
+#include "hash/lookup.hpp"
+#include "hash/probe_budget.hpp"
+#include "primitives/arrays.hpp"
+#include "primitives/compact.hpp"
+
+namespace vx {
+namespace detail {
+
+// Turns a position into its mark, which is below kNoRow, and back.
+VX_FN Row follower_mark(Index position) { return static_cast<Row>(-2 - position); }
+
+template <class KeyType>
+struct ClaimingTable : LinearTable<KeyType> {
+  uint32_t next_row;
+  const void* batch;
+
+  VX_FN const void* key_of(uint32_t row) const {
+    const bool claimed = row >= next_row;
+    return this->keys.at(claimed ? batch : this->stored, claimed ? row - next_row : row);
+  }
+
+  VX_DEVICE void prefetch_key(uint64_t hash) const {
+    if (this->keys.fingerprint_is_key()) return;
+    const Slot slot{atomic_load(this->slots + this->home(hash))};
+    prefetch(key_of(slot.word >> 32 == this->keys.spread(hash) ? slot.row() : next_row));
+  }
+};
+
+template <class KeyType>
+void claim_slots(Executor& exec, ClaimingTable<KeyType> table, Index count, Row* rows,
+                 uint32_t* claimed, ProbeBudget budget) {
+  for_each_key(
+      exec, table, table.batch, EveryRow{}, count,
+      VX_KERNEL(Index i, const void* key, uint64_t hash) {
+        if (rows[i] != kNoRow) return;
+        const uint32_t fingerprint = table.keys.fingerprint(key, hash);
+        const Slot mine = Slot::holding(fingerprint, table.next_row + static_cast<uint32_t>(i));
+        uint64_t at = table.home(hash);
+        Slot slot;
+        for (uint32_t probes = 1;; ++probes, at = table.next(at)) {
+          slot = {atomic_load(table.slots + at)};
+          if (slot.empty()) {
+            slot = {atomic_replace(table.slots + at, Slot::kEmpty, mine.word)};
+            if (slot.empty()) break;
+          }
+          if (slot.word >> 32 == fingerprint &&
+              (table.keys.fingerprint_is_key() || table.keys.equal(table.key_of(slot.row()), key))) {
+            if (slot.word > mine.word) slot = {atomic_min(table.slots + at, mine.word)};
+            if (slot.word > mine.word) {
+              rows[slot.row() - table.next_row] = follower_mark(i);
+              break;
+            }
+            rows[i] = slot.row() < table.next_row ? static_cast<Row>(slot.row())
+                                                  : follower_mark(slot.row() - table.next_row);
+            return;
+          }
+          if (!budget.allows(probes)) return;
+        }
+        if (claimed) claimed[i] = static_cast<uint32_t>(at);
+      });
+}
+
+}  // namespace detail
+
+Index claim(Executor& exec, TableView table, Index next_row, const void* keys, Index count,
+            Row* rows, uint32_t* claimed, Row* firsts) {
+  const Scratch<Index> spent(exec, 1);
+  fill_bytes(exec, spent.get(), 0, sizeof(Index));
+  const ProbeBudget budget{spent.get(), ProbeBudget::for_keys(count)};
+  with_keys(table.format, [&]<class KeyType>(KeyType) {
+    const detail::ClaimingTable<KeyType> claiming{LinearTable<KeyType>(table),
+                                                  static_cast<uint32_t>(next_row), keys};
+    detail::claim_slots(exec, claiming, count, rows, claimed, budget);
+  });
+  const Compaction unmarked(exec, count, VX_KERNEL(Index i)->bool { return rows[i] == kNoRow; });
+  if (unmarked.total() < count) unmarked.list(firsts);
+  if (exec.read(spent.get()) <= budget.allowed) return unmarked.total();
+  withdraw_claims(exec, table, next_row);
+  return kTooManyProbes;
+}
+
+void withdraw_claims(Executor& exec, TableView table, Index next_row) {
+  auto* const slots = static_cast<uint64_t*>(table.buckets);
+  for_each(exec, table.bucket_count, VX_KERNEL(Index at) {
+    if (Slot{slots[at]}.row() >= next_row) slots[at] = Slot::kEmpty;
+  });
+}
+
+void commit(Executor& exec, TableView table, Index next_row, const Row* free_rows, Index free_count,
+            const Row* firsts, Index new_count, const uint32_t* claimed, Row* rows, Index count,
+            uint8_t* inserted) {
+  const bool all_new = new_count == count;
+  if (inserted) fill_bytes(exec, inserted, all_new, count);
+  auto* const slot_halves = static_cast<uint32_t*>(table.buckets);
+  if (all_new && free_count == 0) {
+    // The slots already name the right rows.
+    return for_each(exec, count, VX_KERNEL(Index i) { rows[i] = static_cast<Row>(next_row + i); });
+  }
+  for_each_scalar(exec, new_count, VX_KERNEL(Index rank) {
+    const Index i = all_new ? rank : firsts[rank];
+    const Row row = rank < free_count ? free_rows[rank] : Row(next_row + rank - free_count);
+    rows[i] = row;
+    if (inserted) inserted[i] = 1;
+    if (claimed && row != next_row + i) slot_halves[2 * Index{claimed[i]}] = row;
+  });
+  if (all_new) return;
+  // A mark may be replaced by its row while another item follows it: either leads to that row.
+  for_each_scalar(exec, count, VX_KERNEL(Index i) {
+    Row row = rows[i];
+    row = atomic_load(rows + (row < kNoRow ? detail::follower_mark(row) : i));
+    while (row < kNoRow) row = atomic_load(rows + detail::follower_mark(row));
+    atomic_store(rows + i, row == kLastRow ? kNoRow : row);
+  });
+}
+
+Index number_distinct(Executor& exec, KeyFormat format, const void* keys, Index count,
+                      Index most_distinct, Row* numbers, Row* firsts) {
+  const Index buckets = std::bit_ceil(static_cast<uint64_t>(most_distinct + most_distinct / 2 + 2));
+  const Scratch<uint64_t> slots(exec, buckets);
+  fill_bytes(exec, slots.get(), 0xff, buckets * sizeof(uint64_t));
+  const TableView table{format, false, slots.get(), buckets, nullptr};
+  const Index distinct = claim(exec, table, 0, keys, count, numbers, nullptr, firsts);
+  if (distinct == kTooManyProbes) {
+    throw std::invalid_argument("these keys collide under hash 'default': over 1,000 probes each");
+  }
+  if (distinct == count) iota(exec, firsts, count);
+  commit(exec, table, 0, nullptr, 0, firsts, distinct, nullptr, numbers, count, nullptr);
+  return distinct;
+}
+
+}  // namespace vx

@@ -1,0 +1,81 @@
+// The linear layout: open addressing, linear probing, tombstones.
+#pragma once
+
+#include "backend/launch.hpp"
+#include "hash/keys.hpp"
+
+namespace vx {
+
+// One word, so that one compare-and-swap claims it: a fingerprint above a row. The two greatest
+// row numbers are the states empty and erased.
+struct Slot {
+  static constexpr uint64_t kEmpty = ~uint64_t{0}, kTombstone = kEmpty - 1;
+  uint64_t word;
+
+  VX_FN static Slot holding(uint32_t fingerprint, uint32_t row) {
+    return {uint64_t{fingerprint} << 32 | row};
+  }
+  VX_FN uint32_t row() const { return static_cast<uint32_t>(word); }
+  VX_FN bool empty() const { return word == kEmpty; }
+  VX_FN bool occupied() const { return row() < static_cast<uint32_t>(kTombstone); }
+  VX_FN bool matches(uint32_t fingerprint) const {
+    return (word >> 32 == fingerprint) & occupied();
+  }
+};
+
+// What a search tells an inspector. Ordinary calls pass this one, which costs nothing.
+struct Unobserved {
+  VX_FN void operator()(Index /*place*/, int /*state*/, bool /*fingerprint*/, bool /*key*/) const {}
+};
+
+enum SlotState { kEmptySlot, kOccupiedSlot, kErasedSlot };
+
+VX_FN SlotState state_of(Slot slot) {
+  return slot.occupied() ? kOccupiedSlot : slot.empty() ? kEmptySlot : kErasedSlot;
+}
+
+template <class KeyType>
+struct LinearTable {
+  KeyType keys;
+  uint64_t* slots;
+  uint64_t mask;
+  const void* stored;
+
+  VX_FN explicit LinearTable(const TableView& table)
+      : keys{table.format},
+        slots(static_cast<uint64_t*>(table.buckets)),
+        mask(table.bucket_count - 1),
+        stored(table.keys) {}
+
+  VX_FN uint64_t home(uint64_t hash) const { return hash & mask; }
+  VX_FN uint64_t next(uint64_t at) const { return (at + 1) & mask; }
+
+  VX_FN void prefetch_bucket(uint64_t hash) const { prefetch(slots + home(hash)); }
+
+  VX_FN void prefetch_key(uint64_t hash) const {
+    if (keys.fingerprint_is_key()) return;
+    // Most keys are at home or in the slot after it. Choosing between them takes no branch.
+    const Slot first{slots[home(hash)]}, second{slots[next(home(hash))]};
+    const uint32_t fingerprint = keys.spread(hash);
+    const uint32_t row = first.word >> 32 == fingerprint ? first.row() : 0;
+    prefetch(keys.at(stored, second.word >> 32 == fingerprint ? second.row() : row));
+  }
+
+  // A tombstone cannot end the search: the key may have been placed beyond it before the erase.
+  // One slot is always empty, so the loop ends.
+  template <class Observer = Unobserved>
+  VX_FN Row find(const void* key, uint64_t hash, Observer observe = {}) const {
+    const uint32_t fingerprint = keys.fingerprint(key, hash);
+    for (uint64_t at = home(hash);; at = next(at)) {
+      const Slot slot{slots[at]};
+      const bool likely = slot.matches(fingerprint);
+      const bool same =
+          likely && (keys.fingerprint_is_key() || keys.equal(keys.at(stored, slot.row()), key));
+      observe(at, state_of(slot), likely, same);
+      if (same) return static_cast<Row>(slot.row());
+      if (slot.empty()) return kNoRow;
+    }
+  }
+};
+
+}  // namespace vx

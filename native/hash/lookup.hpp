@@ -1,0 +1,58 @@
+// Looking keys up from any kernel.
+#pragma once
+
+#include "hash/slab.hpp"
+#include "primitives/loops.hpp"
+
+namespace vx {
+
+// The row of `key`, which is in the table's key format, or kNoRow.
+template <class KeyType = AnyKeys, class Observer = Unobserved>
+VX_DEVICE Row find_row(const TableView& table, const void* key, Observer observe = {}) {
+  const uint64_t hash = KeyType{table.format}.hash(key);
+  return table.slab_layout ? SlabTable<KeyType>(table).find(key, hash, observe)
+                           : LinearTable<KeyType>(table).find(key, hash, observe);
+}
+
+// visit(i, key, hash) for the keys array[rows[i]]. A GPU hides memory latency behind other items.
+// A CPU thread has to look ahead: it asks for a key's bucket, later for the stored key that the
+// bucket names, and only then visits.
+template <class Table, class Rows, class Visit>
+void for_each_key(Executor& exec, Table table, const void* array, Rows rows, Index count,
+                  Visit visit) {
+  if (!exec.cpu_schedule()) {
+    return for_each(exec, count, VX_KERNEL(Index i) {
+      const void* key = table.keys.at(array, rows[i]);
+      visit(i, key, table.keys.hash(key));
+    });
+  }
+  for_each_chunk(exec, count, chunk_length(exec, count), VX_KERNEL(Index begin, Index end) {
+    constexpr uint64_t kAhead = 32, kRing = 2 * kAhead;
+    uint64_t hashes[kRing];
+    const auto start = [&](Index i) {
+      const uint64_t hash = table.keys.hash(table.keys.at(array, rows[i]));
+      hashes[i % kRing] = hash;
+      table.prefetch_bucket(hash);
+    };
+    for (Index i = begin; i < lesser(end, begin + kAhead); ++i) start(i);
+    for (Index i = begin; i < end; ++i) {
+      if (i + Index{kAhead} < end) {
+        start(i + kAhead);
+        table.prefetch_key(hashes[(i + kAhead / 2) % kRing]);
+      }
+      visit(i, table.keys.at(array, rows[i]), hashes[i % kRing]);
+    }
+  });
+}
+
+struct EveryRow {
+  VX_FN Index operator[](Index i) const { return i; }
+};
+
+// For an operation that compares no keys, and so has none to prefetch.
+template <class Table>
+struct BucketsOnly : Table {
+  VX_FN void prefetch_key(uint64_t) const {}
+};
+
+}  // namespace vx

@@ -1,0 +1,182 @@
+// Sorts points along a Hilbert curve, whose stretches are compact, unlike a Z-curve's.
+//
+// The curve has at most 1024 cells a side. That is too coarse where density varies a thousandfold,
+// or one stray point stretches the box. So crowded cells are sorted again, each within its own
+// bounding box, until all that remain hold copies of one point. Copies stay in index order.
+#include <bit>
+
+#include "neighbors/neighbors.hpp"
+#include "primitives/arrays.hpp"
+#include "primitives/compact.hpp"
+#include "primitives/sort.hpp"
+
+namespace vx {
+namespace detail {
+
+constexpr int kCurveBits = 10;
+
+VX_FN uint32_t spread_bits(uint32_t x) {
+  x = (x | x << 16) & 0x030000ff;
+  x = (x | x << 8) & 0x0300f00f;
+  x = (x | x << 4) & 0x030c30c3;
+  return (x | x << 2) & 0x09249249;
+}
+
+// Skilling's method (2004), without branches: undo each level's turns, then the Gray code.
+VX_FN uint32_t hilbert_position(uint32_t x, uint32_t y, uint32_t z) {
+  VX_UNROLL for (int level = kCurveBits - 1; level > 0; --level) {
+    const uint32_t below = (1u << level) - 1;
+    x ^= below & -(x >> level & 1);
+    const uint32_t y_set = -(y >> level & 1), y_swap = (x ^ y) & below & ~y_set;
+    x ^= (below & y_set) | y_swap;
+    y ^= y_swap;
+    const uint32_t z_set = -(z >> level & 1), z_swap = (x ^ z) & below & ~z_set;
+    x ^= (below & z_set) | z_swap;
+    z ^= z_swap;
+  }
+  uint32_t code = spread_bits(x) << 2 | spread_bits(y) << 1 | spread_bits(z);
+  VX_UNROLL for (int shift = 1; shift < 32; shift *= 2) code ^= code >> shift;
+  return code;
+}
+
+// Halved, so that the difference of two finite numbers is finite.
+template <class T>
+struct Cube {
+  T half_low[3], half_side;
+};
+
+// Returns whether any segment has points apart.
+template <class T>
+bool enclosing_cubes(Executor& exec, Points<T> points, Indices members, Index count,
+                     Segments segments, Cube<T>* cubes) {
+  const Scratch<SharedBox<T>> box_memory(exec, segments.count);
+  const Scratch<int32_t> flag(exec, 1);
+  const SharedBox<T>* const boxes = box_memory.get();
+  int32_t* const apart = flag.get();
+  bounding_boxes(exec, points, members, count, segments, box_memory.get());
+  fill_bytes(exec, apart, 0, sizeof *apart);
+  for_each(exec, segments.count, VX_KERNEL(Index segment) {
+    Cube<T> cube{};
+    for (int axis = 0; axis < 3 && boxes[segment].finite_points > 0; ++axis) {
+      cube.half_low[axis] = boxes[segment].low(axis) / 2;
+      cube.half_side = greater(cube.half_side, boxes[segment].high(axis) / 2 - cube.half_low[axis]);
+    }
+    cubes[segment] = cube;
+    if (cube.half_side > 0) atomic_store(apart, 1);
+  });
+  return exec.read(apart);
+}
+
+// Sorts the members that are in `sorter`, by segment and then along the curve.
+template <class T>
+void sort_segments(Executor& exec, Points<T> points, Index count, Segments segments,
+                   const Cube<T>* cubes, PairSorter& sorter) {
+  const int segment_bits = std::bit_width(static_cast<uint64_t>(segments.count - 1));
+  // Scans are surfaces: 2^b cells a side give about 4^b that are used.
+  const int wanted = greater(std::bit_width(uint64_t(count / segments.count)) / 2 + 1, 4);
+  const int bits = 3 * lesser(lesser(wanted, kCurveBits), (32 - segment_bits) / 3);
+  uint32_t* const keys = sorter.keys();
+  const Row* const members = sorter.values();
+  for_each_scalar(exec, count, VX_KERNEL(Index i) {
+    constexpr T kLastCell = (1 << kCurveBits) - 1;
+    const Cube<T>& cube = cubes[segments.of(i)];
+    const Point<T> p = points[members[i]];
+    const auto cell = [&](T x, int axis) {
+      const T share = (x / 2 - cube.half_low[axis]) / cube.half_side;
+      return static_cast<uint32_t>(static_cast<int32_t>(share * kLastCell));
+    };
+    keys[i] = p.finite() && cube.half_side > 0
+                  ? cell(p.x, 0) << 2 * kCurveBits | cell(p.y, 1) << kCurveBits | cell(p.z, 2)
+                  : 0;
+  });
+  for_each(exec, count, VX_KERNEL(Index i) {
+    constexpr uint32_t kMask = (1 << kCurveBits) - 1;
+    const uint32_t cell = keys[i];
+    keys[i] = hilbert_position(cell >> 2 * kCurveBits, cell >> kCurveBits & kMask, cell & kMask) >>
+              (3 * kCurveBits - bits);
+  });
+  if (segments.count > 1) {
+    for_each(exec, count, VX_KERNEL(Index i) { keys[i] |= uint32_t(segments.of(i)) << bits; });
+  }
+  sorter.sort(segment_bits + bits);
+}
+
+// The members that are still to be sorted, and where in the whole order each belongs.
+struct Unsorted {
+  Index count;
+  Segments segments;
+  PairSorter sorter;
+  Scratch<Row> segment_numbers, places;
+};
+
+// Makes a segment of each run of more than `crowd` equal keys.
+inline Unsorted crowded_cells(Executor& exec, const Unsorted& sorted, int crowd) {
+  const Index count = sorted.count;
+  const uint32_t* const keys = sorted.sorter.keys();
+  const Compaction crowds(exec, greater(count - crowd, 0), VX_KERNEL(Index i)->bool {
+    return keys[i] == keys[i + crowd] && (i == 0 || keys[i] != keys[i - 1]);
+  });
+  const Index cells = crowds.total();
+  const Scratch<Row> start_memory(exec, cells);
+  const Scratch<Index> offset_memory(exec, cells + 1);
+  Row* const starts = start_memory.get();
+  Index* const offsets = offset_memory.get();
+  Index total = 0;
+  if (cells > 0) {
+    crowds.list(starts);
+    for_each(exec, cells, VX_KERNEL(Index cell) {
+      const Index start = starts[cell];
+      offsets[cell] =
+          partition_point(start, count, [&](Index i) { return keys[i] == keys[start]; }) - start;
+    });
+    exclusive_scan(exec, offsets, cells + 1);
+    total = exec.read(offsets + cells);
+  }
+
+  Unsorted next{total, {}, {exec, total}, {exec, total}, {exec, total}};
+  Row* const numbers = next.segment_numbers.get();
+  Row* const members = next.sorter.values();
+  Row* const places = next.places.get();
+  const Row* const sorted_members = sorted.sorter.values();
+  const Indices sorted_places{sorted.places.get(), false};
+  next.segments = {cells, 0, numbers};
+  for_each_scalar(exec, total, VX_KERNEL(Index i) {
+    const Index cell = partition_point(0, cells, [&](Index c) { return offsets[c + 1] <= i; });
+    const Index from = starts[cell] + i - offsets[cell];
+    numbers[i] = static_cast<Row>(cell);
+    members[i] = sorted_members[from];
+    places[i] = static_cast<Row>(sorted_places[from]);
+  });
+  return next;
+}
+
+template <class T>
+void order_points(Executor& exec, Points<T> points, Index batches, Index length, int crowd,
+                  Row* order) {
+  const Index total = batches * length;
+  Unsorted work{total, {batches, length, nullptr}, {exec, total}, {exec, 0}, {exec, 0}};
+  iota(exec, work.sorter.values(), total);
+  for (bool first = true; work.count > 0; first = false) {
+    const Scratch<Cube<T>> cubes(exec, work.segments.count);
+    const Indices members{first ? nullptr : work.sorter.values(), false};
+    const bool apart = length > crowd && enclosing_cubes(exec, points, members, work.count,
+                                                         work.segments, cubes.get());
+    if (apart) sort_segments(exec, points, work.count, work.segments, cubes.get(), work.sorter);
+    if (apart || first) {
+      copy_rows(exec, order, {work.places.get(), false}, work.sorter.values(), {}, work.count,
+                sizeof(Row), nullptr);
+    }
+    if (!apart) return;
+    work = crowded_cells(exec, work, crowd);
+  }
+}
+
+}  // namespace detail
+
+void spatial_order(Executor& exec, PointArray points, int crowd, Row* order) {
+  with_real(points.coordinates.type, [&]<class T>(T) {
+    detail::order_points(exec, points.as<T>(), points.batches, points.count, crowd, order);
+  });
+}
+
+}  // namespace vx

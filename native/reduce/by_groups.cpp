@@ -1,0 +1,122 @@
+// The GPU schedule. A stable sort brings each destination's rows together, and one item adds up
+// each group and column. So that one hot destination does not serialise the device, aligned runs of
+// 64, 64^2 and 64^3 sorted rows that lie within one group are added up first.
+#include <bit>
+
+#include "primitives/arrays.hpp"
+#include "primitives/compact.hpp"
+#include "primitives/sort.hpp"
+#include "reduce/operators.hpp"
+
+namespace vx {
+namespace detail {
+
+constexpr int kRunBits = 6, kRunLevels = 3;
+
+template <class Op>
+struct RunTotals {
+  using Total = typename Op::Total;
+
+  Op op;
+  Rows<typename Op::Value> source;
+  const Row* order;
+  Total* levels[kRunLevels];
+
+  // Sorted rows [at, end), using the totals of the first `known` levels.
+  VX_DEVICE Total total_of(Index at, Index end, Index column, int known) const {
+    constexpr Index kRun = 1 << kRunBits;
+    Total total = op.empty();
+    while (at < end) {
+      if (known > 0 && at % kRun == 0 && at + kRun <= end) {
+        int level = 0;
+        for (; level + 1 < known; ++level) {
+          const Index longer = kRun << kRunBits * (level + 1);
+          if ((at & (longer - 1)) != 0 || at + longer > end) break;
+        }
+        const int bits = kRunBits * (level + 1);
+        total = op.join(total, levels[level][(at >> bits) * source.columns + column]);
+        at += Index{1} << bits;
+        continue;
+      }
+      const Index stop = lesser(end, (at | (kRun - 1)) + 1);
+      // Four loads in flight, added in order.
+      for (; at < stop; at = lesser(at + 4, stop)) {
+        typename Op::Value next[4];
+        VX_UNROLL for (int j = 0; j < 4; ++j) next[j] = source(order[lesser(at + j, stop - 1)], column);
+        VX_UNROLL for (int j = 0; j < 4; ++j) {
+          if (at + j < stop) total = op.join(total, op.of(next[j]));
+        }
+      }
+    }
+    return total;
+  }
+};
+
+template <class Op>
+void add_up_groups(Executor& exec, Op op, bool mean, Destination out, Groups groups,
+                   Source source) {
+  using Value = typename Op::Value;
+  const Index columns = source.columns;
+  const Scratch<typename Op::Total> memory(exec, (source.count >> (kRunBits - 1)) * columns);
+  RunTotals<Op> runs{op, Rows<Value>(source), groups.order, {}};
+  Index used = 0;
+  int known = 0;
+  for (; known < kRunLevels; ++known) {
+    const int bits = kRunBits * (known + 1);
+    if (source.count - groups.count + 1 < Index{1} << bits) break;  // no group is that long
+    auto* const totals = runs.levels[known] = memory.get() + used;
+    used += (source.count >> bits) * columns;
+    for_each_gpu_cell(exec, source.count >> bits, columns, VX_KERNEL(Index run, Index column) {
+      const Index begin = run << bits, end = (run + 1) << bits;
+      if (groups.destinations[begin] != groups.destinations[end - 1]) return;
+      totals[run * columns + column] = runs.total_of(begin, end, column, known);
+    });
+  }
+  Value* const values = static_cast<Value*>(out.values);
+  for_each_gpu_cell(exec, groups.count, columns, VX_KERNEL(Index group, Index column) {
+    const Row begin = groups.starts[group], end = groups.starts[group + 1];
+    const Index row = groups.destinations[begin];
+    if (row >= out.size) return;
+    Value& cell = values[row * columns + column];
+    const auto total = runs.total_of(begin, end, column, known);
+    cell = op.value(out.replace ? total : op.join(op.of(cell), total), mean ? end - begin : 1);
+  });
+}
+
+}  // namespace detail
+
+// Skipped rows form a last group, whose destination is `size`.
+Index group_by_index(Executor& exec, Indices index, Index count, Index size, Row* order,
+                     Row* destinations, Row* starts) {
+  PairSorter sorter(exec, count);
+  uint32_t* const keys = sorter.keys();
+  Row* const positions = sorter.values();
+  for_each(exec, count, VX_KERNEL(Index i) {
+    keys[i] = static_cast<uint32_t>(index[i] < 0 ? size : index[i]);
+    positions[i] = static_cast<Row>(i);
+  });
+  sorter.sort(std::bit_width(static_cast<uint64_t>(size)));
+  copy_bytes(exec, order, sorter.values(), count * sizeof(Row));
+  copy_bytes(exec, destinations, sorter.keys(), count * sizeof(Row));
+  const Index ends = compact(exec, count + 1, starts, VX_KERNEL(Index i)->bool {
+    return i == 0 || i == count || destinations[i] != destinations[i - 1];
+  });
+  return ends - 1;
+}
+
+void reduce_groups(Executor& exec, Reduction reduction, Destination out, Groups groups,
+                   Source source) {
+  with_operator<CompensatedSum>(reduction, source.values.type, [&](auto op) {
+    detail::add_up_groups(exec, op, reduction == Reduction::kMean, out, groups, source);
+  });
+}
+
+void group_sizes(Executor& exec, Groups groups, Index size, Row* counts) {
+  fill_bytes(exec, counts, 0, size * sizeof(Row));
+  for_each(exec, groups.count, VX_KERNEL(Index group) {
+    const Row begin = groups.starts[group], row = groups.destinations[begin];
+    if (row < size) counts[row] = groups.starts[group + 1] - begin;
+  });
+}
+
+}  // namespace vx

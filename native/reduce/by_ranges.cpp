@@ -1,0 +1,172 @@
+// The CPU schedule. A thread owns a range of destinations, reads the whole index and takes the
+// rows that are its own, in order. So no two threads write one cell, and the order of additions
+// does not depend on how many threads there are.
+#include <bit>
+
+#include "backend/lanes.hpp"
+#include "primitives/loops.hpp"
+#include "reduce/operators.hpp"
+
+namespace vx {
+namespace detail {
+
+template <class Op>
+struct RangeSweep {
+  using Value = typename Op::Value;
+  using Total = typename Op::Total;
+  static constexpr bool kPlainSum = std::is_same_v<Op, Sum<Value>>;
+  static constexpr int kBatch = 512;
+
+  Op op;
+  Rows<Value> source;
+  Indices index;
+  Index count, low, high, parts, ranges;
+  Total* first_totals;  // of part 0, from destination `low` on
+  Total* other_totals;
+  bool first_is_output, has_skipped;
+
+  VX_DEVICE Total* totals_of(Index part) const {
+    return part == 0 ? first_totals : other_totals + (part - 1) * (high - low) * source.columns;
+  }
+
+  VX_DEVICE void add_wide_row(Total* to, Index i) const {
+    Index column = 0;
+    if constexpr (kPlainSum) {
+      using Vector = Lanes<Value, kCpuLanes>;
+      const Value* from = source.row(i);
+      const Vector weight(source.weights ? source.weights[i] : 1);
+      for (; column + kCpuLanes <= source.columns; column += kCpuLanes) {
+        (Vector::load(to + column) + weight * Vector::load(from + column)).store(to + column);
+      }
+    }
+    for (; column < source.columns; ++column) {
+      to[column] = op.join(to[column], op.of(source(i, column)));
+    }
+  }
+
+  template <int kColumns, class Position, class Place>
+  VX_DEVICE void add_narrow_rows(Total* totals, int n, Position position, Place place) const {
+    for (int j = 0; j < n; ++j) {
+      Total* const to = totals + place(j) * kColumns;
+      const Value* const from = source.values + position(j) * kColumns;
+      VX_UNROLL for (int c = 0; c < kColumns; ++c) to[c] = op.join(to[c], op.of(from[c]));
+    }
+  }
+
+  // Adds source row position(j) to totals row place(j), for each j below n.
+  template <class Position, class Place>
+  VX_DEVICE void add_rows(Total* totals, int n, Position position, Place place) const {
+    const Index columns = source.columns;
+    if (!source.values) {
+      for (int j = 0; j < n; ++j) totals[place(j)] = op.join(totals[place(j)], op.of(1));
+    } else if (columns == 1 && !source.weights) {
+      add_narrow_rows<1>(totals, n, position, place);
+    } else if (columns == 3 && !source.weights) {
+      add_narrow_rows<3>(totals, n, position, place);
+    } else {
+      constexpr int kAhead = 8, kPerLine = 64 / sizeof(Total);
+      for (int j = 0; j < n; ++j) {
+        const int ahead = lesser(j + kAhead, n - 1);
+        for (Index c = 0; c < lesser(columns, 4 * kPerLine); c += kPerLine) {
+          prefetch(totals + place(ahead) * columns + c);
+          prefetch(source.row(position(ahead)) + c);
+        }
+        add_wide_row(totals + place(j) * columns, position(j));
+      }
+    }
+  }
+
+  template <class Integer>
+  VX_DEVICE void sweep(Total* totals, Index begin, Index end, Index first, Index last) const {
+    const Integer* const targets = static_cast<const Integer*>(index.data);
+    for (; begin < end; begin += kBatch) {
+      const int n = lesser(end - begin, kBatch);
+      if (ranges == 1 && !has_skipped) {
+        add_rows(
+            totals, n, [&](int j) { return begin + j; },
+            [&](int j) { return targets[begin + j] - low; });
+        continue;
+      }
+      // Picked without a branch, which on shuffled indices would be a coin toss.
+      Row own[kBatch];
+      int owned = 0;
+      for (int j = 0; j < n; ++j) {
+        own[owned] = static_cast<Row>(begin + j);
+        owned += uint64_t(targets[begin + j] - first) < uint64_t(last - first);
+      }
+      add_rows(
+          totals, owned, [&](int j) -> Index { return own[j]; },
+          [&](int j) { return targets[own[j]] - low; });
+    }
+  }
+
+  VX_DEVICE void operator()(Index task) const {
+    const Index part = task / ranges, range = task % ranges, span = high - low;
+    const Index first = span * range / ranges, last = span * (range + 1) / ranges;
+    Total* const totals = totals_of(part);
+    if (part > 0 || !first_is_output) {
+      const Total empty = op.empty();
+      for (Index i = first * source.columns; i < last * source.columns; ++i) totals[i] = empty;
+    }
+    const Index begin = count * part / parts, end = count * (part + 1) / parts;
+    if (index.wide) {
+      sweep<int64_t>(totals, begin, end, low + first, low + last);
+    } else {
+      sweep<int32_t>(totals, begin, end, low + first, low + last);
+    }
+  }
+};
+
+template <class Op>
+void sweep_ranges(Executor& exec, Op op, bool mean, Destination out, Indices index, Index low,
+                  Index high, Source source, bool in_order) {
+  using Value = typename Op::Value;
+  using Total = typename Op::Total;
+  const Index columns = source.columns, span = high - low, work = source.count * columns;
+  // A part has totals of its own, which pays while they are few beside the rows and stay cached.
+  const Index affordable = lesser(source.count / (4 * span), work / 65536);
+  const bool split = !in_order && span * columns * Index{sizeof(Total)} <= 4 << 20;
+  const Index parts = split ? std::bit_floor(uint64_t(greater(lesser(affordable, 16), 1))) : 1;
+  const Index threads = lesser(exec.threads(), ceil_div(work, 16384));
+  const Index ranges = lesser(ceil_div(threads, parts), span);
+
+  Value* const values = static_cast<Value*>(out.values) + low * columns;
+  const Row* const counts = out.replace ? out.counts + low : nullptr;
+  const bool in_place = !counts && std::is_same_v<Value, Total>;
+  const Scratch<Total> totals(exec, (parts - in_place) * span * columns);
+  const RangeSweep<Op> sweep{op, Rows<Value>(source), index, source.count, low, high, parts, ranges,
+                             in_place ? reinterpret_cast<Total*>(values) : totals.get(),
+                             in_place ? totals.get() : totals.get() + span * columns, in_place,
+                             in_order};
+  for_each_task(exec, parts * ranges, sweep);
+  if (in_place && parts == 1) return;
+
+  const Index length = chunk_length(exec, span, ceil_div(16384, columns));
+  for_each_chunk(exec, span, length, VX_KERNEL(Index begin, Index end) {
+    Total* const first = sweep.first_totals;
+    for (Index part = 1; part < parts; ++part) {
+      const Total* const other = sweep.totals_of(part);
+      for (Index i = begin * columns; i < end * columns; ++i) first[i] = op.join(first[i], other[i]);
+    }
+    for (Index row = begin; row < end && !in_place; ++row) {
+      if (counts && counts[row] == 0) continue;
+      for (Index i = row * columns; i < (row + 1) * columns; ++i) {
+        const Total total = counts ? first[i] : op.join(op.of(values[i]), first[i]);
+        values[i] = op.value(total, mean ? counts[row] : 1);
+      }
+    }
+  });
+}
+
+}  // namespace detail
+
+void reduce_by_ranges(Executor& exec, Reduction reduction, Destination out, Indices index,
+                      Index low, Index high, Source source, bool in_order) {
+  if (high <= low || source.count * source.columns == 0) return;
+  with_operator<Sum<float, double>>(reduction, source.values.type, [&](auto op) {
+    const bool mean = reduction == Reduction::kMean;
+    detail::sweep_ranges(exec, op, mean, out, index, low, high, source, in_order);
+  });
+}
+
+}  // namespace vx

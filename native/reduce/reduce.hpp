@@ -1,0 +1,57 @@
+// Reductions by index: out[index[i]] takes in source row i. Indices were checked before, and a
+// negative one is skipped.
+#pragma once
+
+#include "backend/executor.hpp"
+#include "primitives/dtype.hpp"
+
+namespace vx {
+
+// kAdd keeps the values' own precision. kSum and kMean carry float32 sums in twice as much.
+enum class Reduction { kAdd, kSum, kMean, kMin, kMax };
+
+// `count` rows of float32, float64, int32 or int64 (or, for kMin and kMax, uint64).
+struct Source {
+  Typed values;  // null stands for ones
+  Index count, columns;
+  // With weights (for kAdd), row i is weights[i] times row i / fan of the values.
+  const void* weights;
+  int fan;
+};
+
+struct Destination {
+  void* values;
+  Index size;
+  bool replace;       // what is there, rather than combine with it; where no row lands it stays
+  const Row* counts;  // of the rows that land on each, which the CPU schedule needs to replace
+};
+
+// The source rows sorted by destination, in their own order within each.
+struct Groups {
+  const Row* order;
+  const Row* destinations;  // for each of `order`
+  const Row* starts;        // for each group, and the end of the last
+  Index count;
+};
+
+// The CPU schedule. All indices lie in [low, high). Unless `in_order`, a long source is cut into
+// parts, whose number depends on the shapes alone, and their results are combined. Negative
+// indices need `in_order`.
+void reduce_by_ranges(Executor& exec, Reduction reduction, Destination out, Indices index,
+                      Index low, Index high, Source source, bool in_order);
+
+// The GPU schedule. Returns the number of groups; `starts` needs room for one more.
+Index group_by_index(Executor& exec, Indices index, Index count, Index size, Row* order,
+                     Row* destinations, Row* starts);
+void reduce_groups(Executor& exec, Reduction reduction, Destination out, Groups groups,
+                   Source source);
+void group_sizes(Executor& exec, Groups groups, Index size, Row* counts);
+
+// The GPU schedule where order does not matter. Checks the indices too: where one is outside
+// [0, out.size), nothing is added and the result is false.
+bool add_atomically(Executor& exec, Destination out, Indices index, Source source);
+
+// The commonest value in each group and column; of several, the least. Any numeric type.
+void reduce_to_mode(Executor& exec, Destination out, Indices index, Source source);
+
+}  // namespace vx

@@ -1,0 +1,98 @@
+// Within the cloud's bounding box a voxel nearly always has a number of 32 bits. That is its own
+// fingerprint, so numbering the voxels reads nothing but the slots.
+#include <sstream>
+
+#include "primitives/arrays.hpp"
+#include "primitives/loops.hpp"
+#include "voxel/cells.hpp"
+
+namespace vx {
+namespace detail {
+
+struct KeyBox {
+  Index finite_points;
+  int64_t low[3];
+  uint64_t extent[3];  // 0 stands for 2^64
+  double cells;
+  bool fits_int32;
+};
+
+// Keys rise with coordinates, so the bounding box's corners have the least and the greatest.
+template <class T>
+KeyBox key_box(Executor& exec, PointArray points, Cells<T> cells) {
+  const Scratch<SharedBox<T>> memory(exec, 1);
+  bounding_boxes(exec, points.as<T>(), {}, points.count, {1, points.count, nullptr}, memory.get());
+  const SharedBox<T> box = exec.read(memory.get());
+  KeyBox keys{static_cast<Index>(box.finite_points), {}, {1, 1, 1}, 1, true};
+  for (int axis = 0; axis < 3 && keys.finite_points > 0; ++axis) {
+    const T low = cells.along(axis, box.low(axis)), high = cells.along(axis, box.high(axis));
+    if (!cells.fits_key(low) || !cells.fits_key(high)) {
+      std::ostringstream message;
+      message << "voxel_size " << cells.size[axis] << " gives the coordinate "
+              << (cells.fits_key(low) ? box.high(axis) : box.low(axis))
+              << " a key beyond int64: use larger voxels, or an origin nearer to the points";
+      throw std::invalid_argument(message.str());
+    }
+    keys.low[axis] = static_cast<int64_t>(low);
+    keys.extent[axis] = uint64_t(static_cast<int64_t>(high)) - uint64_t(keys.low[axis]) + 1;
+    keys.cells *= keys.extent[axis] ? static_cast<double>(keys.extent[axis]) : 0x1p64;
+    keys.fits_int32 &= low >= -0x1p31 && high < 0x1p31;
+  }
+  return keys;
+}
+
+template <class T, class Code>
+Index number_by_codes(Executor& exec, PointArray array, Cells<T> cells, KeyBox box, Row* inverse,
+                      Row* firsts) {
+  const Scratch<Code> memory(exec, array.count);
+  Code* const codes = memory.get();
+  const Points<T> points = array.as<T>();
+  for_each(exec, array.count, VX_KERNEL(Index i) {
+    const Point<T> p = points[i], cell = cells.of(p);
+    const bool finite = p.finite();
+    const auto offset = [&](T key, int axis) {
+      return Code(static_cast<std::make_signed_t<Code>>(finite ? key : 0)) - Code(box.low[axis]);
+    };
+    codes[i] = (offset(cell.x, 0) * Code(box.extent[1]) + offset(cell.y, 1)) * Code(box.extent[2]) +
+               offset(cell.z, 2);
+    inverse[i] = finite ? kNoRow : kLastRow;
+  });
+  const Index most = static_cast<Index>(lesser(box.cells, box.finite_points));
+  return number_distinct(exec, {1, sizeof(Code), HashKind::kDefault}, codes, array.count, most,
+                         inverse, firsts);
+}
+
+template <class T>
+Index number_by_keys(Executor& exec, PointArray array, Lattice lattice, Row* inverse, Row* firsts) {
+  const Scratch<int64_t> keys(exec, array.count * array.dims);
+  voxel_keys(exec, array, {}, array.count, lattice, keys.get(), nullptr);
+  const Points<T> points = array.as<T>();
+  for_each(exec, array.count,
+           VX_KERNEL(Index i) { inverse[i] = points[i].finite() ? kNoRow : kLastRow; });
+  return number_distinct(exec, {array.dims, 8, HashKind::kDefault}, keys.get(), array.count,
+                         array.count, inverse, firsts);
+}
+
+}  // namespace detail
+
+std::pair<Index, Index> number_voxels(Executor& exec, PointArray points, Lattice lattice,
+                                      Row* inverse, Row* firsts) {
+  return with_real(points.coordinates.type, [&]<class T>(T) {
+    const Cells<T> cells(lattice);
+    const detail::KeyBox box = detail::key_box(exec, points, cells);
+    const Index voxels =
+        box.fits_int32 && box.cells <= 0x1p32
+            ? detail::number_by_codes<T, uint32_t>(exec, points, cells, box, inverse, firsts)
+        : box.cells < 0x1p63
+            ? detail::number_by_codes<T, uint64_t>(exec, points, cells, box, inverse, firsts)
+            : detail::number_by_keys<T>(exec, points, lattice, inverse, firsts);
+    return std::pair(voxels, box.finite_points);
+  });
+}
+
+void check_key_range(Executor& exec, PointArray points, Lattice lattice) {
+  with_real(points.coordinates.type,
+            [&]<class T>(T) { detail::key_box(exec, points, Cells<T>(lattice)); });
+}
+
+}  // namespace vx

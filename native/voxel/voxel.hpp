@@ -1,0 +1,44 @@
+// Points to voxels, and questions about a grid of them.
+#pragma once
+
+#include <array>
+
+#include "hash/table.hpp"
+#include "primitives/points.hpp"
+
+namespace vx {
+
+// Both are already rounded to the points' type. In two dimensions the third entries are 1 and 0.
+struct Lattice {
+  std::array<double, 3> size, origin;
+};
+
+// Numbers the voxels in order of first appearance, with kNoRow for a non-finite point, and lists
+// each voxel's first point. Returns the counts of voxels and of finite points.
+std::pair<Index, Index> number_voxels(Executor& exec, PointArray points, Lattice lattice,
+                                      Row* inverse, Row* firsts);
+
+// Refuses points whose keys do not fit int64.
+void check_key_range(Executor& exec, PointArray points, Lattice lattice);
+
+// The keys of points[rows]. A non-finite point's is zero, and not `valid` (may be null).
+void voxel_keys(Executor& exec, PointArray points, Indices rows, Index count, Lattice lattice,
+                int64_t* keys, uint8_t* valid);
+
+void voxel_centers(Executor& exec, const int64_t* keys, Lattice lattice, PointArray centers);
+
+void locate(Executor& exec, TableView table, PointArray points, Lattice lattice, Row* voxels);
+
+// For each of the table's first `count` rows, the rows at each of `directions` offsets.
+void adjacent_voxels(Executor& exec, TableView table, Index count, const int8_t* offsets,
+                     int directions, Row* voxels);
+
+// Each point's squared distance to its voxel's centroid.
+void centroid_distances(Executor& exec, PointArray points, const Row* inverse,
+                        const void* centroids, void* distances);
+
+// i where scores[i] is its voxel's best, and kLastRow elsewhere.
+void best_positions(Executor& exec, Typed scores, const Row* inverse, Index count, const void* best,
+                    Row* positions);
+
+}  // namespace vx

@@ -1,0 +1,43 @@
+"""Keeps Intel's CPU driver findable, whichever of voxlens, dpctl and Open3D is imported first.
+
+Python runs `watch_imports` at start-up, through a .pth file, so this module imports nothing heavy
+and does nothing until one of those packages is asked for.
+"""
+
+import os
+import sys
+
+
+def _library(name: str) -> str | None:
+    path = os.path.join(sys.prefix, "lib", name)  # noqa: PTH118 - pathlib slows every start-up
+    return path if os.path.exists(path) else None  # noqa: PTH110
+
+
+def name_cpu_driver() -> None:
+    """Pip installs the driver without registering it. Drivers that are registered stay visible."""
+    driver = _library("libintelocl.so")
+    named = [path for path in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if path]
+    if driver and not any(path.endswith("libintelocl.so") for path in named):
+        os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join([*named, driver])
+
+
+def load_tbb() -> None:
+    """Open3D bundles an older TBB of the same name. If that loads first, the driver cannot."""
+    if tbb := _library("libtbb.so.12"):
+        import ctypes
+
+        ctypes.CDLL(tbb)
+
+
+class _ImportWatcher:
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name in ("dpctl", "dpnp"):
+            name_cpu_driver()
+        elif name == "open3d":
+            load_tbb()
+
+
+def watch_imports() -> None:
+    if _ImportWatcher not in sys.meta_path:
+        sys.meta_path.insert(0, _ImportWatcher)

@@ -1,0 +1,129 @@
+"""A user's keys, values, rows and masks, checked against a table."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from voxlens.hashing._store import Store
+from voxlens.runtime._array import Array
+from voxlens.runtime._call import Call
+from voxlens.runtime._checks import (
+    describe_integers,
+    describe_rows,
+    reshaped,
+    take_as,
+    take_indices,
+)
+from voxlens.runtime._intake import describe
+
+
+def describe_keys(keys: Any, store: Store) -> Array:
+    return _as_elements(describe_integers(keys, "keys"), store.keys, None)
+
+
+def describe_key(key: Any, store: Store) -> Array:
+    """One key, as a batch of one."""
+    given = describe_integers(key, "key")
+    if given.size != store.keys.columns:
+        raise ValueError(f"key has shape {given.shape}; expected {store.keys.shape[1:]}")
+    return reshaped(given, (1, *given.shape), given.strides and (0, *given.strides))
+
+
+def describe_values(values: Any, store: Store, count: int, several: bool) -> list[Array]:
+    """`several`: whether the table was made with a sequence of value dtypes."""
+    wanted = len(store.values)
+    listed = isinstance(values, list | tuple)
+    if wanted == 1:
+        # Open3D takes its one array bare or in a list, however the table was made.
+        wrapped = listed and len(values) == 1 and (several or _is_batch(values[0], store, count))
+        return [
+            _as_elements(describe(values[0] if wrapped else values, "values"), *store.values, count)
+        ]
+    if not listed or len(values) != wanted:
+        given = f"{len(values)} arrays" if listed else "one array"
+        raise ValueError(f"values is {given}, but the table has {wanted} value arrays")
+    return [
+        _as_elements(describe(array, f"values[{i}]"), stored, count)
+        for i, (array, stored) in enumerate(zip(values, store.values, strict=True))
+    ]
+
+
+def _is_batch(value: Any, store: Store, count: int) -> bool:
+    shape = tuple(getattr(value, "shape", ()))
+    return shape[:1] == (count,) and math.prod(shape) == count * store.values[0].columns
+
+
+def describe_broadcast(values: Any, stored: Array, count: int) -> Array:
+    """Values for `count` keys, or one value or number for them all."""
+    given, element = describe(values, "values"), stored.shape[1:]
+    if given.shape in ((), element) and not (given.shape == (count,) and stored.columns == 1):
+        return given
+    return _as_elements(given, stored, count)
+
+
+def _as_elements(array: Array, stored: Array, count: int | None) -> Array:
+    element, shape = stored.shape[1:], array.shape
+    scalars = stored.columns == 1 and shape[1:] in ((), (1,))
+    fits = shape == (0,) or (shape and (shape[1:] == element or scalars))
+    if not fits or count not in (None, shape[0]):
+        expected = ", ".join(map(str, ("n" if count is None else count, *element)))
+        raise ValueError(f"{array.name} has shape {shape}; expected ({expected})")
+    return array
+
+
+def take_elements(call: Call, array: Array, stored: Array, role: str) -> Array:
+    taken = take_as(call, array, stored.dtype, f"the table's {role} are")
+    return taken.view((len(array), *stored.shape[1:]))
+
+
+def take_broadcast(call: Call, array: Array, stored: Array, count: int) -> Array:
+    if array.size == count * stored.columns and array.shape[:1] == (count,):
+        return take_elements(call, array, stored, "values")
+    one = take_as(call, array, stored.dtype, "the table's values are")
+    shape = (count, *stored.shape[1:])
+    strides = (0, *one.byte_strides) if one.shape else (0,) * len(shape)
+    return call.take(one.view(shape, strides=strides))
+
+
+def describe_selection(rows: Any, mask: Any) -> list[Array]:
+    given = describe_integers(rows, "rows")
+    if len(given.shape) != 1:
+        raise ValueError(f"rows has shape {given.shape}; expected one dimension")
+    return [given] if mask is None else [given, describe_mask(mask, len(given), "of rows")]
+
+
+def describe_mask(mask: Any, count: int, of: str) -> Array:
+    given = describe_rows(mask, "mask", count, of)
+    if len(given.shape) != 1:
+        raise ValueError(f"mask has shape {given.shape}; expected one dimension")
+    if given.size == 0:
+        given.dtype = np.dtype(bool)
+    if given.dtype != bool:
+        raise TypeError(f"mask has dtype {given.dtype}; expected bool")
+    return given
+
+
+def take_selection(
+    call: Call, store: Store, rows: Array, mask: Array | None = None
+) -> tuple[Array, Array | None]:
+    """The rows whose mask is true, all in use, and their positions unless that is all of them."""
+    chosen, positions = take_indices(call, rows), None
+    if mask is not None:
+        positions = call.positions(call.take(mask))
+        chosen = call.gather(chosen, positions)
+    if len(chosen) and not _all_in_use(call, store, chosen):
+        numbers = call.read(chosen)
+        at = int(np.argmin(np.isin(numbers, call.read(store.active_rows(call)))))
+        position = at if positions is None else call.read(positions)[at]
+        raise IndexError(f"rows[{position}] is {numbers[at]}, which is not a row in use")
+    return chosen, positions
+
+
+def _all_in_use(call: Call, store: Store, rows: Array) -> bool:
+    low, high = call.run("integer_range", rows.typed, len(rows))
+    if low < 0 or high >= store.next_row:
+        return False
+    return not len(store.free) or not len(
+        call.positions(call.gather(store.in_use(call), rows), False)
+    )

@@ -1,0 +1,134 @@
+"""The two layouts' memory. Buckets lead from a key to its row; the rows are the store's."""
+
+import math
+
+import numpy as np
+
+from voxlens.hashing._options import HASHES, Options
+from voxlens.runtime._array import NO_INDICES, Array
+from voxlens.runtime._call import Call
+
+TOO_MANY_PROBES = -1
+_SLAB_BYTES = 128
+
+
+def key_format(keys: Array, hash: str) -> tuple[int, int, int]:
+    return keys.columns, keys.dtype.itemsize, HASHES.index(hash)
+
+
+def weak_hash_error(hash: str) -> ValueError:
+    advice = "" if hash == "default" else "; use hash='default'"
+    return ValueError(
+        f"these keys collide under hash {hash!r}: inserting them averages over 1,000 probes{advice}"
+    )
+
+
+class Buckets:
+    memory: Array
+    tombstones = 0
+
+    def __init__(self, count: int, hash: str) -> None:
+        self.count, self.hash = count, hash
+
+    @property
+    def nbytes(self) -> int:
+        return self.memory.nbytes
+
+    def view(self, keys: Array) -> tuple:
+        """What kernels look keys up through."""
+        slab_layout = isinstance(self, Slabs)
+        format = key_format(keys, self.hash)
+        return format, slab_layout, self.memory.address, self.count, keys.address
+
+    def place(self, call: Call, keys: Array, rows: Array | int, *, new_keys: bool) -> None:
+        """Enter rows, or the first so many, whose keys are distinct and absent. All, or none."""
+        indices, count = (NO_INDICES, rows) if isinstance(rows, int) else (rows.indices, len(rows))
+        if count and not self._place(call, keys, (indices, count, new_keys)):
+            raise weak_hash_error(self.hash)
+
+    def _place(self, call: Call, keys: Array, batch: tuple) -> bool:
+        raise NotImplementedError
+
+    def remove(self, call: Call, keys: Array, rows: Array) -> None:
+        raise NotImplementedError
+
+    def copy_memory(self, call: Call) -> None:
+        self.memory = call.take(self.memory, copy=True)
+
+
+class Slots(Buckets):
+    """The linear layout."""
+
+    def __init__(self, call: Call, count: int, hash: str) -> None:
+        super().__init__(count, hash)
+        self.memory = call.fill(call.empty((count,), np.int64), -1)
+
+    def _place(self, call: Call, keys: Array, batch: tuple) -> bool:
+        reused = call.run("place_in_slots", self.view(keys), *batch)
+        self.tombstones -= max(reused, 0)
+        return reused != TOO_MANY_PROBES
+
+    def remove(self, call: Call, keys: Array, rows: Array) -> None:
+        call.run("remove_rows", self.view(keys), (0, 0), rows.address, len(rows))
+        self.tombstones += len(rows)
+
+
+class Slabs(Buckets):
+    """The slab layout: each bucket's first slab, then a pool for the rest of the chains."""
+
+    def __init__(self, call: Call, count: int, options: Options) -> None:
+        super().__init__(count, options.hash)
+        # Hardly a chain outgrows its first slab until the load passes 0.6.
+        self._allocate(call, math.ceil(count * max(min(options.max_load_factor, 1) - 0.6, 0)))
+
+    def _allocate(self, call: Call, pool_size: int, old: Array | None = None) -> None:
+        memory = call.fill(call.empty((self.count + pool_size, _SLAB_BYTES), np.uint8), 0)
+        first_new = self.count if old is None else len(old)
+        numbers = call.iota(len(memory)).rows(first_new, len(memory))
+        spare = call.empty((pool_size,), np.int32)
+        call.write(spare.rows(0, len(numbers)), numbers)
+        spare_count = len(numbers)
+        if old is not None:
+            call.write(memory.rows(0, len(old)), old)
+            spare_count += self.spare_count
+            call.write(spare.rows(len(numbers), spare_count), self._spare.rows(0, self.spare_count))
+        self.memory, self._spare = memory, spare
+        self.spare_count: int = spare_count
+
+    @property
+    def nbytes(self) -> int:
+        return self.memory.nbytes + self._spare.nbytes
+
+    def _place(self, call: Call, keys: Array, batch: tuple) -> bool:
+        while True:
+            spare = self._spare.address, self.spare_count
+            needed = call.run("place_in_slabs", self.view(keys), spare, *batch)
+            if needed <= self.spare_count:
+                self.spare_count -= max(needed, 0)
+                return needed != TOO_MANY_PROBES
+            pool_size = len(self._spare)
+            self._allocate(call, pool_size + max(needed, pool_size), self.memory)
+
+    def remove(self, call: Call, keys: Array, rows: Array) -> None:
+        spare = self._spare.address, self.spare_count
+        self.spare_count += call.run("remove_rows", self.view(keys), spare, rows.address, len(rows))
+
+    def copy_memory(self, call: Call) -> None:
+        super().copy_memory(call)
+        self._spare = call.take(self._spare, copy=True)
+
+
+def empty_buckets(call: Call, capacity: int, options: Options) -> Buckets:
+    count = options.bucket_count(capacity)
+    if options.layout == "slab":
+        return Slabs(call, count, options)
+    return Slots(call, count, options.hash)
+
+
+def number_distinct(call: Call, keys: Array) -> tuple[Array, Array]:
+    """Each key's number, in order of first appearance, and each number's first position."""
+    count = len(keys)
+    numbers, firsts = call.fill(call.empty((count,), np.int32), -1), call.empty((count,), np.int32)
+    batch = key_format(keys, "default"), keys.address, count, count
+    distinct = call.run("number_distinct", *batch, numbers.address, firsts.address)
+    return numbers, firsts.rows(0, distinct)

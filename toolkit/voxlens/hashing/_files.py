@@ -1,0 +1,152 @@
+"""A table as named NumPy arrays: what `save` writes and pickle carries.
+
+`key`, `n_values` and `value_000`, ... are Open3D's. It refuses strings, so ours are integers:
+
+    voxlens_version  (1,)
+    voxlens_options  capacity, layout, hash, the bits of max_load_factor, auto_rehash, and
+                     whether the values were given as a sequence
+    voxlens_rows     each entry's row, ascending
+"""
+
+import io
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from voxlens.hashing._buckets import number_distinct
+from voxlens.hashing._options import HASHES, LAYOUTS, MOST_VALUE_ARRAYS, Element, Options
+from voxlens.hashing._store import Store
+from voxlens.io._writing import replacing
+from voxlens.runtime._call import Call
+from voxlens.runtime._checks import whole_number
+
+VERSION = 1
+Entries = Mapping[str, np.ndarray]
+
+
+def entries_of(call: Call, store: Store, several: bool) -> dict[str, np.ndarray]:
+    rows, options = store.active_rows(call), store.options
+    settings = [
+        store.capacity,
+        LAYOUTS.index(options.layout),
+        HASHES.index(options.hash),
+        np.float64(options.max_load_factor).view(np.int64),
+        options.auto_rehash,
+        several,
+    ]
+    return {
+        "key": call.read(call.gather(store.keys, rows)),
+        "n_values": np.array([len(store.values)], np.int64),
+        **{f"value_{i:03}": call.read(call.gather(v, rows)) for i, v in enumerate(store.values)},
+        "voxlens_version": np.array([VERSION], np.int64),
+        "voxlens_options": np.array(settings, np.int64),
+        "voxlens_rows": call.read(rows),
+    }
+
+
+def store_from(call: Call, entries: Entries) -> tuple[Store, bool]:
+    """The store, and whether its values go as a sequence. Trusts nothing in `entries`."""
+    ours = any(name.startswith("voxlens_") for name in entries)
+    if ours and not 1 <= (version := _integers(entries, "voxlens_version", 1)[0]) <= VERSION:
+        raise ValueError(
+            f"it has format version {version}, and this voxlens reads up to {VERSION}: upgrade it"
+        )
+    count = whole_number(_integers(entries, "n_values", 1)[0], "n_values", 0, MOST_VALUE_ARRAYS)
+    arrays = [_entry(entries, name) for name in ("key", *(f"value_{i:03}" for i in range(count)))]
+    size = len(arrays[0])
+    if any(len(array) != size for array in arrays):
+        raise ValueError(f"its arrays have different lengths: {[len(a) for a in arrays]}")
+    capacity, options, several = size, Options.checked("linear", "default", None, True), count > 1
+    rows = np.arange(size, dtype=np.int32)
+    if ours:
+        capacity, options, several = _settings(entries, size)
+        rows = _integers(entries, "voxlens_rows", size)
+        if size and (rows[0] < 0 or rows[-1] >= capacity or (rows[1:] <= rows[:-1]).any()):
+            raise ValueError(f"its rows do not ascend within its capacity, {capacity}")
+
+    key = Element.checked_key(arrays[0].dtype, arrays[0].shape[1:], options.hash)
+    values = [Element.checked(array.dtype, array.shape[1:], "value") for array in arrays[1:]]
+    store = Store.empty(call, options, capacity, key, values)
+    store.zero_unused_rows(call)
+    placed = call.constant(rows, np.int32)
+    for array, target in zip(arrays, (store.keys, *store.values), strict=True):
+        source = call.constant(array, target.dtype)
+        if target is store.keys and len(number_distinct(call, source)[1]) < size:
+            raise ValueError("it holds a key twice")
+        call.copy_rows(target, placed, source, None)
+    store.buckets.place(call, store.keys, placed, new_keys=not ours)
+    store.next_row = int(rows[-1]) + 1 if size else 0
+    unused = call.copy_rows(
+        call.fill(call.empty((store.next_row,), bool), True), placed, None, None
+    )
+    store.free = call.take(call.positions(unused), copy=True)
+    return store, several
+
+
+def _settings(entries: Entries, size: int) -> tuple[int, Options, bool]:
+    capacity, layout, hash, load, auto_rehash, several = _integers(entries, "voxlens_options", 6)
+    options = Options.checked(
+        LAYOUTS[whole_number(layout, "its layout", 0, len(LAYOUTS) - 1)],
+        HASHES[whole_number(hash, "its hash", 0, len(HASHES) - 1)],
+        np.int64(load).view(np.float64),
+        auto_rehash,
+    )
+    return whole_number(capacity, "its capacity", size), options, bool(several)
+
+
+def _entry(entries: Entries, name: str) -> np.ndarray:
+    if name not in entries or entries[name].ndim == 0:
+        raise ValueError(f"it has no array {name!r}")
+    return entries[name]
+
+
+def _integers(entries: Entries, name: str, count: int) -> np.ndarray:
+    array = _entry(entries, name)
+    if array.dtype.kind not in "iu" or array.shape != (count,):
+        raise ValueError(f"{name!r} is {array.dtype}{list(array.shape)}; expected {count} integers")
+    return array
+
+
+def _npz_path(path: Any) -> Path:
+    """As Open3D and NumPy do, adds the extension where it is missing."""
+    name = os.fsdecode(path)
+    return Path(name if name.lower().endswith(".npz") else name + ".npz")
+
+
+def write_entries(path: Any, entries: Entries) -> None:
+    with replacing(_npz_path(path)) as stream:
+        np.savez(stream, **entries)  # type: ignore[arg-type]
+
+
+def read_entries(path: Any) -> dict[str, np.ndarray]:
+    given = Path(os.fsdecode(path))
+    with (given if given.is_file() else _npz_path(path)).open("rb") as stream:
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                return {
+                    member.filename.removesuffix(".npy"): _read_array(archive, member)
+                    for member in archive.infolist()
+                }
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
+            raise ValueError(f"it is damaged, cut off or not an .npz file ({error})") from None
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+    """Reads the bytes first: the checksum is then known good, and no header sizes an allocation."""
+    content = archive.read(member)
+    stream = io.BytesIO(content)
+    old = np.lib.format.read_magic(stream) == (1, 0)
+    read_header = (
+        np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+    )
+    shape, fortran_order, dtype = read_header(stream)
+    if dtype.hasobject or len(content) - stream.tell() != math.prod(shape) * dtype.itemsize:
+        raise ValueError(f"{member.filename} does not hold the {dtype}{list(shape)} that it claims")
+    flat = np.frombuffer(content, dtype, offset=stream.tell())
+    return flat.reshape(shape, order="F" if fortran_order else "C")

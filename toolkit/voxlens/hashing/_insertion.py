@@ -1,0 +1,159 @@
+"""Inserting a batch: all of it, or, whatever goes wrong, none."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from voxlens.hashing._buckets import TOO_MANY_PROBES, Slots, number_distinct, weak_hash_error
+from voxlens.hashing._store import Store
+from voxlens.reduce._grouping import Grouping, working_dtype
+from voxlens.runtime._array import MOST_ROWS, Array
+from voxlens.runtime._call import Call
+
+# Given the store once the batch has its rows, it does what may fail and returns what cannot.
+Update = Callable[[Store], Callable[[], object]]
+
+
+def insert(
+    call: Call,
+    store: Store,
+    keys: Array,
+    values: Sequence[Array | None],
+    rows: Array,
+    inserted: Array | None = None,
+    update: Update | None = None,
+) -> Store:
+    """The store with the keys in it. A value array of None stands for zeros.
+
+    Where the table's own slots have room for the whole batch, keys meet there and are in place at
+    once. Otherwise the absent ones meet in scratch slots, and the distinct ones are placed after.
+    """
+    count = len(keys)
+    direct = _has_room_to_claim(store, count)
+    if direct:
+        call.fill(rows, -1)
+        meeting = store.buckets
+    else:
+        absent = _find_present(call, store, keys, rows)
+        meeting = Slots(call, 1 << (3 * absent // 2 + 1).bit_length(), "default")
+    view = meeting.view(store.keys)
+    firsts, claimed = call.empty((count,), np.int32), call.empty((count * direct,), np.uint32)
+    try:
+        outputs = rows.address, claimed.address if direct else 0, firsts.address
+        new = call.run("claim", view, store.next_row, keys.address, count, *outputs)
+        if new == TOO_MANY_PROBES:
+            raise weak_hash_error("default")
+        after = _with_room_for(call, store, new)
+        in_place = direct and after.buckets is store.buckets
+        call.run(
+            "commit",
+            *(view, store.next_row, store.free.address, len(store.free), firsts.address, new),
+            *(claimed.address if in_place else 0, rows.address, count),
+            0 if inserted is None else inserted.address,
+        )
+        sources = None if new == count else firsts.rows(0, new)
+        _write_new_rows(call, store, after, [keys, *values], sources, new)
+        finish = update(after) if update else None
+        if not in_place:
+            new_rows = rows if sources is None else call.gather(rows, sources)
+            after.buckets.place(call, after.keys, new_rows, new_keys=True)
+    except BaseException:
+        if direct:
+            call.run("withdraw_claims", view, store.next_row)
+        store.unused_rows_are_zero = False
+        raise
+    if finish:
+        finish()
+    return after
+
+
+def _has_room_to_claim(store: Store, count: int) -> bool:
+    """Without free rows, every claim names a row from `next_row` on, and can be withdrawn."""
+    buckets, options = store.buckets, store.options
+    if not isinstance(buckets, Slots) or options.hash != "default":
+        return False
+    room = buckets.count * (1 + options.max_load_factor) / 2
+    return not buckets.tombstones and not len(store.free) and store.size + count <= room
+
+
+def _find_present(call: Call, store: Store, keys: Array, rows: Array) -> int:
+    """Fills `rows`, and returns how many keys are absent."""
+    if store.size == 0:
+        call.fill(rows, -1)
+        return len(keys)
+    found = call.empty((len(keys),), bool)
+    store.find(call, keys, rows, found)
+    return len(call.positions(found, False))
+
+
+def _with_room_for(call: Call, store: Store, new: int) -> Store:
+    size, capacity = store.size + new, store.capacity
+    if size > MOST_ROWS:
+        raise ValueError(f"the table would hold {size} keys; at most {MOST_ROWS} are supported")
+    if size > capacity:
+        capacity = min(max(2 * capacity, size), MOST_ROWS)
+    if capacity > store.capacity or (new and _needs_cleaning(store, size)):
+        return store.rehashed(call, capacity, store.options)
+    return store.resized(call, capacity)
+
+
+def _needs_cleaning(store: Store, size: int) -> bool:
+    count, tombstones = store.buckets.count, store.buckets.tombstones
+    if not tombstones:
+        return False
+    if size + tombstones >= count:
+        return True  # one slot must stay empty, or a search would never end
+    # A few tombstones are borne, or a full table would be rebuilt for every key replaced.
+    load = store.options.max_load_factor
+    many = tombstones >= count * (1 - load) / 64
+    return store.options.auto_rehash and many and size + tombstones > count * load
+
+
+def _write_new_rows(
+    call: Call,
+    before: Store,
+    after: Store,
+    arrays: Sequence[Array | None],
+    sources: Array | None,
+    new: int,
+) -> None:
+    """From positions `sources` (None for all) into the lowest free rows, then into fresh ones."""
+    reused = min(new, len(before.free))
+    after.free = before.free.rows(reused, len(before.free))
+    after.next_row = before.next_row + new - reused
+    for target, source in zip((after.keys, *after.values), arrays, strict=True):
+        fresh = target.rows(before.next_row, after.next_row)
+        for to, to_rows, start, stop in (
+            (target, before.free.rows(0, reused), 0, reused),
+            (fresh, None, reused, new),
+        ):
+            if start == stop:
+                continue
+            if source is None:
+                call.copy_rows(to, to_rows, None, None)
+            elif sources is None:
+                call.copy_rows(to, to_rows, source.rows(start, stop), None)
+            else:
+                call.copy_rows(to, to_rows, source, sources.rows(start, stop))
+
+
+def accumulation(call: Call, which: int, rows: Array, values: Array, reduction: str) -> Update:
+    """Combines each of `values` into its row of value array `which`."""
+
+    def prepare(store: Store) -> Callable[[], object]:
+        target = store.values[which]
+        if store.next_row <= 2 * len(rows):
+            touched, index = None, rows
+            old = target = target.rows(0, store.next_row)
+        else:
+            # A small batch does not pay for the whole table.
+            index, firsts = number_distinct(call, rows)
+            touched = call.gather(rows, firsts)
+            old = call.gather(target, touched)
+        totals = call.take(old, working_dtype(target.dtype), copy=touched is None)
+        how = "add" if reduction == "sum" else reduction
+        Grouping(index, len(totals)).combine(call, totals, call.take(values, totals.dtype), how)
+        totals = call.take(totals, target.dtype)
+        return lambda: call.copy_rows(target, touched, totals, None)
+
+    return prepare

@@ -1,0 +1,119 @@
+"""A table's entries on its device: rows of keys and values, and the buckets that find them."""
+
+import copy
+
+import numpy as np
+
+from voxlens.hashing._buckets import Buckets, empty_buckets
+from voxlens.hashing._options import Element, Options
+from voxlens.runtime._array import Array
+from voxlens.runtime._call import Call
+
+
+class Store:
+    """Rows below `next_row` are in use, but for those in `free`, which ascend.
+
+    Every change first does all that can fail, and only then assigns to the store.
+    """
+
+    def __init__(self, call: Call, options: Options, keys: Array, values: list[Array]) -> None:
+        self.device, self.options = call.device, options
+        self.keys, self.values = keys, values
+        self.buckets = empty_buckets(call, len(keys), options)
+        self.next_row = 0
+        self.free = Array.from_numpy(np.empty(0, np.int32))
+        self.rehashes = 0
+        self.unused_rows_are_zero = False
+
+    @classmethod
+    def empty(
+        cls, call: Call, options: Options, capacity: int, key: Element, values: list[Element]
+    ) -> "Store":
+        keys, *arrays = (call.empty((capacity, *e.shape), e.dtype) for e in (key, *values))
+        return cls(call, options, keys, arrays)
+
+    @property
+    def size(self) -> int:
+        return self.next_row - len(self.free)
+
+    @property
+    def capacity(self) -> int:
+        return len(self.keys)
+
+    @property
+    def nbytes(self) -> int:
+        return self.buckets.nbytes + sum(a.nbytes for a in (self.keys, self.free, *self.values))
+
+    def view(self) -> tuple:
+        return self.buckets.view(self.keys)
+
+    def find(self, call: Call, keys: Array, rows: Array, found: Array) -> None:
+        call.run("find", self.view(), keys.address, len(keys), rows.address, found.address)
+
+    def in_use(self, call: Call) -> Array:
+        """A mask of the rows below `next_row`."""
+        mask = call.fill(call.empty((self.next_row,), bool), True)
+        return call.copy_rows(mask, self.free, None, None)
+
+    def active_rows(self, call: Call) -> Array:
+        return call.positions(self.in_use(call)) if len(self.free) else call.iota(self.next_row)
+
+    def rebuilt_buckets(self, call: Call, capacity: int, options: Options) -> Buckets:
+        buckets = empty_buckets(call, capacity, options)
+        rows = self.active_rows(call) if len(self.free) else self.next_row
+        buckets.place(call, self.keys, rows, new_keys=False)
+        return buckets
+
+    def resized(self, call: Call, capacity: int) -> "Store":
+        """A copy that shares the buckets, and the rows too unless `capacity` is another."""
+        store = copy.copy(self)
+        if capacity != self.capacity:
+            store.keys, *store.values = (
+                self._copied(call, array, capacity) for array in (self.keys, *self.values)
+            )
+            store.unused_rows_are_zero = False
+        return store
+
+    def _copied(self, call: Call, array: Array, capacity: int) -> Array:
+        out = call.empty((capacity, *array.shape[1:]), array.dtype)
+        call.write(out.rows(0, self.next_row), array.rows(0, self.next_row))
+        return out
+
+    def rehashed(self, call: Call, capacity: int, options: Options) -> "Store":
+        store = self.resized(call, capacity)
+        store.options, store.buckets = options, self.rebuilt_buckets(call, capacity, options)
+        store.rehashes += 1
+        return store
+
+    def cloned(self, call: Call) -> "Store":
+        """On the call's device, slot for slot."""
+        store = copy.copy(self)
+        store.device, store.buckets = call.device, copy.copy(self.buckets)
+        store.buckets.copy_memory(call)
+        store.keys, *store.values = (
+            self._copied(call, array, self.capacity) for array in (self.keys, *self.values)
+        )
+        store.free = call.take(self.free, copy=True)
+        store.unused_rows_are_zero = False
+        return store
+
+    def zero_unused_rows(self, call: Call) -> None:
+        """Left until someone looks, so that making a table does not touch all its pages."""
+        if not self.unused_rows_are_zero:
+            for array in (self.keys, *self.values):
+                call.fill(array.rows(self.next_row, self.capacity), 0)
+            self.unused_rows_are_zero = True
+
+    def erase(self, call: Call, keys: Array, erased: Array) -> None:
+        rows = call.empty((len(keys),), np.int32)
+        self.find(call, keys, rows, erased)
+        call.run("keep_one_mention", rows.indices, len(rows), self.next_row, False, erased.address)
+        gone = call.gather(rows, call.positions(erased))
+        if not len(gone):
+            return
+        free = call.empty((len(self.free) + len(gone),), np.int32)
+        call.write(free.rows(0, len(self.free)), self.free)
+        call.write(free.rows(len(self.free), len(free)), gone)
+        call.run("sort_rows", free.address, len(free), self.next_row)
+        self.buckets.remove(call, self.keys, gone)
+        self.free = free

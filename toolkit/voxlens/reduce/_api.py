@@ -1,0 +1,135 @@
+"""index_add and index_reduce."""
+
+from typing import Any
+
+from voxlens.reduce._grouping import REDUCTIONS, Grouping, result_dtype, source_of
+from voxlens.runtime._array import MOST_ROWS, Array
+from voxlens.runtime._call import Call
+from voxlens.runtime._checks import (
+    check_indices,
+    describe_integers,
+    fill_value,
+    one_of,
+    take_as,
+    take_indices,
+    whole_number,
+)
+from voxlens.runtime._intake import describe, describe_writable
+
+# Rows this wide are added faster by groups than by one atomic for each cell.
+_WIDE_ROW_BYTES = 64
+
+
+def index_add(
+    dst: Any, index: Any, src: Any, *, axis: int = 0, deterministic: bool = True, device: Any = None
+) -> Any:
+    """Add `src[i]` to `dst[index[i]]` along `axis`, in place, and return `dst`.
+
+    Args:
+        dst: float32, float64, int32 or int64, of any rank. It may be strided.
+        index: one integer for each row of `src`. One outside `[0, n)` is an `IndexError`, and
+            `dst` is then unchanged.
+        src: shaped like `dst` but for `axis`. It may overlap `dst`.
+        axis: the axis that is indexed.
+        deterministic: False lets a GPU use atomics, whose float results vary from run to run.
+        device: where to compute.
+
+    >>> vx.index_add(np.zeros(3), [2, 0, 2], [1.0, 10.0, 100.0])
+    array([ 10.,   0., 101.])
+    """
+    with describe_writable(dst, "dst") as target:
+        indices, source = _describe_index(index), describe(src, "src")
+        if target.dtype.char not in "fdilq":
+            raise TypeError(f"dst is {target.dtype}; expected float32, float64, int32 or int64")
+        axis = _axis(axis, target)
+        expected = (*target.shape[:axis], len(indices), *target.shape[axis + 1 :])
+        if source.shape != expected:
+            raise ValueError(f"src has shape {source.shape}; dst and index ask for {expected}")
+        call = Call(device, target, indices, source)
+        rows = target.moved_axis(axis, 0)
+        whole_number(len(rows), f"the length of dst along axis {axis}")
+        indices = take_indices(call, indices)
+        values = take_as(call, source.moved_axis(axis, 0), target.dtype, "dst is", "src")
+        out = call.take(rows)
+        values = call.take(values, copy=values.overlaps(out))
+        indices = call.take(indices, copy=indices.overlaps(out))
+        _add(call, out, indices, values, deterministic, f"dst has {len(out)} rows")
+        if out is not rows:
+            call.write(rows, out)
+    return dst
+
+
+def index_reduce(
+    src: Any,
+    index: Any,
+    size: int | None = None,
+    *,
+    reduce: str = "sum",
+    axis: int = 0,
+    fill: Any = 0,
+    deterministic: bool = True,
+    device: Any = None,
+) -> Any:
+    """A new array whose row r reduces the rows of `src` where `index` is r.
+
+    Args:
+        src: numbers of any dtype and rank.
+        index: one integer for each row of `src`, along `axis`.
+        size: the rows of the result; by default the greatest index + 1.
+        reduce: `"sum"`, `"mean"`, `"min"`, `"max"`, `"first"` or `"mode"` (ties to the smallest).
+            Integer sums are int64 and integer means float64. A NaN wins `"min"` and `"max"`.
+        axis: the axis that is indexed.
+        fill: the value of rows on which nothing lands.
+        deterministic: False lets a GPU sum with atomics, whose results vary from run to run.
+        device: where to compute.
+
+    >>> vx.index_reduce([2, 2, 6, 5], [0, 0, 0, 2], reduce="mode", fill=-1)
+    array([ 2, -1,  5])
+    """
+    source, indices = describe(src, "src"), _describe_index(index)
+    reduce, axis = one_of(reduce, "reduce", REDUCTIONS), _axis(axis, source)
+    if source.shape[axis] != len(indices):
+        raise ValueError(
+            f"index has {len(indices)} entries, but src has shape {source.shape} and axis is {axis}"
+        )
+    dtype = result_dtype(source.dtype, reduce)
+    fill = fill_value(fill, dtype)
+    most = MOST_ROWS if size is None else whole_number(size, "size")
+    call = Call(device, source, indices)
+    indices = take_indices(call, indices)
+    limit = f"indices run from 0 to {most - 1}" if size is None else f"size is {most}"
+    span = check_indices(call, indices, "index", most, limit)
+    rows = span[1] if size is None else most
+    values = source.moved_axis(axis, 0)
+    atomic = call.device._gpu_schedule and not deterministic
+    if atomic and reduce == "sum" and fill == 0 and dtype.char in "fdl":
+        out = call.fill(call.result((rows, *values.shape[1:]), dtype), 0)
+        _add(call, out, indices, call.take(values, dtype), deterministic, limit)
+    else:
+        out = Grouping(indices, rows, span).reduce(call, values, reduce, fill, result=True)
+    return call.give(out.moved_axis(0, axis))
+
+
+def _add(
+    call: Call, out: Array, indices: Array, values: Array, deterministic: bool, limit: str
+) -> None:
+    if call.device._gpu_schedule and not deterministic and out.row_bytes < _WIDE_ROW_BYTES:
+        destination = out.address, len(out), False, 0
+        if call.run("add_atomically", destination, indices.indices, source_of(values)):
+            return
+    span = check_indices(call, indices, "index", len(out), limit)
+    Grouping(indices, len(out), span).combine(call, out, values, "add")
+
+
+def _describe_index(index: Any) -> Array:
+    indices = describe_integers(index, "index")
+    if len(indices.shape) != 1:
+        raise ValueError(f"index has shape {indices.shape}; expected one dimension")
+    return indices
+
+
+def _axis(axis: Any, array: Array) -> int:
+    rank = len(array.shape)
+    if rank == 0:
+        raise ValueError(f"{array.name} is a scalar; expected an array")
+    return whole_number(axis, "axis", -rank, rank - 1) % rank

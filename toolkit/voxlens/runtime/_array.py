@@ -1,0 +1,166 @@
+"""Memory as the kernels see it: an address, a shape and a dtype."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from voxlens.runtime._device import Device
+
+if TYPE_CHECKING:
+    from voxlens.runtime._kinds import Kind
+
+MOST_ROWS = 2**31 - 1
+NO_INDICES = (0, False)  # which kernels read as 0, 1, 2, ...
+_USM_TYPES = {"device": 0, "shared": 1, "host": 2}
+
+
+class Array:
+    """`owner` keeps the memory alive. `device` is None for ordinary host memory.
+
+    Only an array that a user passed has a `kind`, a `name`, and perhaps `strides` (in bytes).
+    """
+
+    __slots__ = (
+        "address",
+        "device",
+        "dtype",
+        "kind",
+        "name",
+        "on_host",
+        "owner",
+        "shape",
+        "strides",
+    )
+    kind: "Kind"
+    name: str
+
+    def __init__(
+        self,
+        address: int,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        owner: Any,
+        device: Device | None = None,
+        on_host: bool = True,
+        strides: tuple[int, ...] | None = None,
+    ) -> None:
+        self.address = address
+        self.shape = shape
+        self.dtype = dtype
+        self.owner = owner
+        self.device = device
+        self.on_host = on_host
+        self.strides = strides
+
+    @classmethod
+    def from_numpy(cls, array: np.ndarray) -> "Array":
+        strides = None if array.flags.c_contiguous else array.strides
+        address = array.__array_interface__["data"][0]
+        return cls(address, array.shape, array.dtype, array, strides=strides)
+
+    @classmethod
+    def allocate(
+        cls, device: Device, shape: tuple[int, ...], dtype: Any, usm_type: str | None = None
+    ) -> "Array":
+        dtype = np.dtype(dtype)
+        nbytes = math.prod(shape) * dtype.itemsize
+        if nbytes >= 2**63:
+            raise MemoryError(f"cannot allocate {nbytes} bytes for an array of shape {shape}")
+        usm_type = usm_type or ("shared" if device.is_cpu else "device")
+        buffer = device._pool.allocate(nbytes, _USM_TYPES[usm_type])
+        return cls(buffer.address, shape, dtype, buffer, device, usm_type != "device")
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def columns(self) -> int:
+        return math.prod(self.shape[1:])
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.shape[1:]) * self.dtype.itemsize
+
+    @property
+    def byte_strides(self) -> tuple[int, ...]:
+        return self.strides or contiguous_strides(self.shape, self.dtype.itemsize)
+
+    @property
+    def typed(self) -> tuple[int, tuple[str, int]]:
+        return self.address, type_code(self.dtype)
+
+    @property
+    def indices(self) -> tuple[int, bool]:
+        return self.address, self.dtype.itemsize == 8
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        return {
+            "data": (self.address, False),
+            "shape": self.shape,
+            "typestr": self.dtype.str,
+            "strides": self.strides,
+            "version": 3,
+        }
+
+    def numpy(self) -> np.ndarray:
+        """A view, of an array that is `on_host`."""
+        return np.asarray(self) if self.size else np.empty(self.shape, self.dtype)
+
+    def view(
+        self,
+        shape: tuple[int, ...],
+        dtype: Any = None,
+        offset: int = 0,
+        strides: tuple[int, ...] | None = None,
+    ) -> "Array":
+        dtype = self.dtype if dtype is None else np.dtype(dtype)
+        address = self.address + offset
+        return Array(address, shape, dtype, self.owner, self.device, self.on_host, strides)
+
+    def rows(self, start: int, stop: int) -> "Array":
+        return self.view((stop - start, *self.shape[1:]), offset=start * self.row_bytes)
+
+    def moved_axis(self, source: int, destination: int) -> "Array":
+        if source == destination:
+            return self
+        axes = list(zip(self.shape, self.byte_strides, strict=True))
+        axes.insert(destination, axes.pop(source))
+        shape, strides = zip(*axes, strict=True)
+        return self.view(shape, strides=unless_contiguous(shape, strides, self.dtype.itemsize))
+
+    def is_within_reach(self, device: Device) -> bool:
+        if self.on_host and device._reads_host_memory:
+            return True
+        return self.device is not None and self.device._pool is device._pool
+
+    def overlaps(self, other: "Array") -> bool:
+        """Of two contiguous arrays."""
+        start = max(self.address, other.address)
+        return start < self.address + self.nbytes and start < other.address + other.nbytes
+
+
+def type_code(dtype: np.dtype) -> tuple[str, int]:
+    return "u" if dtype.kind == "b" else dtype.kind, dtype.itemsize
+
+
+def contiguous_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def unless_contiguous(
+    shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int
+) -> tuple[int, ...] | None:
+    packed = zip(shape, strides, contiguous_strides(shape, itemsize), strict=True)
+    if 0 in shape or all(length == 1 or given == plain for length, given, plain in packed):
+        return None
+    return strides

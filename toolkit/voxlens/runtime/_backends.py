@@ -1,0 +1,192 @@
+"""Finding the devices of each back end, once, and only when they are asked for."""
+
+import dataclasses
+import importlib
+import os
+import sys
+import threading
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from voxlens.runtime._device import Device, DeviceError
+
+_FORKED = (
+    "This process was forked after SYCL or CUDA had started, so it has only 'host'. "
+    "Start it with multiprocessing's 'spawn' method to use the others"
+)
+_TEAM_SIZE = 16  # of the SYCL build's sub-group kernels
+
+
+class _Unavailable(Exception):
+    """Says why a back end has no device, and how to get one."""
+
+
+class _State:
+    lock = threading.RLock()
+    found: dict[str, list[Device]] = {}  # noqa: RUF012
+    missing: dict[str, str] = {}  # noqa: RUF012
+    sycl_pools: dict[tuple[Any, Any], Any] = {}  # noqa: RUF012
+    forked = False
+
+
+def found(backend: str) -> list[Device]:
+    if backend not in _State.found:
+        with _State.lock:
+            try:
+                if backend not in _State.found:
+                    _State.found[backend] = _FINDERS[backend]()
+            except _Unavailable as reason:
+                _State.missing[backend] = str(reason)
+                _State.found[backend] = []
+    return _State.found[backend]
+
+
+def why_missing(backend: str) -> str | None:
+    found(backend)
+    return _State.missing.get(backend)
+
+
+def is_forked() -> bool:
+    return _State.forked
+
+
+def usable(device: Device) -> Device:
+    """`device`, or in a forked child the host, which can read all that a CPU device holds."""
+    if not _State.forked or device.backend == "host":
+        return device
+    if device.is_cpu:
+        return found("host")[0]
+    raise DeviceError(f"this lives on {device}. {_FORKED}")
+
+
+def device_for_queue(queue: Any) -> Device:
+    if not found("sycl"):
+        raise DeviceError(f"a SYCL queue was given, but: {why_missing('sycl')}")
+    for device in found("sycl"):
+        if device.queue == queue:
+            return device
+    for device in found("sycl"):
+        if device.queue.sycl_device == queue.sycl_device:
+            return dataclasses.replace(device, queue=queue, _pool=_sycl_pool(queue))
+    if not _runs_kernels(queue.sycl_device):
+        raise DeviceError(
+            f"{queue.sycl_device.name} lacks 64-bit atomics, shared memory or sub-groups of 16"
+        )
+    return _sycl_device("sycl:cpu" if queue.sycl_device.is_cpu else "sycl:gpu", queue)
+
+
+def _extension(name: str, how_to_build: str) -> ModuleType:
+    try:
+        return importlib.import_module(f"voxlens._{name}")
+    except ModuleNotFoundError:
+        raise _Unavailable(f"voxlens was built without {name.upper()}. {how_to_build}") from None
+    except ImportError as error:
+        hint = ' Run pip install ".[sycl]" in a clone of voxlens' if name == "sycl" else ""
+        raise _Unavailable(f"the {name.upper()} build does not load ({error}).{hint}") from None
+
+
+def _find_host() -> list[Device]:
+    native = _extension("host", "Install it again with the default options")
+    name, pool = native.device_names()[0], native.MemoryPool.open(0)
+    return [Device("host", "host", name, True, True, None, native, pool, True, False)]
+
+
+def _find_cuda() -> list[Device]:
+    native = _extension("cuda", "For an NVIDIA GPU, install it again with nvcc on PATH")
+    try:
+        names = native.device_names()
+    except OSError as error:
+        raise _Unavailable(f"{error}. It needs an NVIDIA GPU and its driver") from None
+    return [
+        Device(f"cuda:{i}", "cuda", name, False, True, None, native, pool, False, True)
+        for i, name in enumerate(names)
+        for pool in [native.MemoryPool.open(i)]
+    ]
+
+
+def _sycl_extension() -> ModuleType:
+    return _extension(
+        "sycl",
+        "To get SYCL on x86-64 Linux, put micromamba, mamba or conda on PATH, remove .venv "
+        "and run scripts/run in a clone of voxlens",
+    )
+
+
+def _find_sycl() -> list[Device]:
+    _sycl_extension()
+    install = 'To get SYCL, run pip install ".[sycl]" in a clone of voxlens'
+    importlib.import_module("_voxlens_sycl_setup").name_cpu_driver()
+    try:
+        import dpctl
+    except ImportError as error:
+        raise _Unavailable(f"dpctl does not load ({error}). {install}") from None
+    able = [device for device in dpctl.get_devices() if _runs_kernels(device)]
+    gpus = [device for device in able if device.is_gpu]
+    # An Intel GPU is listed once for each of its drivers.
+    gpus = [gpu for gpu in gpus if gpu.backend == dpctl.backend_type.level_zero] or gpus
+    named = {f"sycl:gpu:{i}": gpu for i, gpu in enumerate(gpus)}
+    if cpu := next((device for device in able if device.is_cpu), None):
+        named["sycl:cpu"] = cpu
+    if not named:
+        raise _Unavailable(f"no SYCL driver was found. {install}, then voxlens doctor")
+    # The cached queue is the one that dpnp's arrays have by default, and dpnp mixes no others.
+    return [_sycl_device(name, dpctl.get_device_cached_queue(d)) for name, d in named.items()]
+
+
+def _runs_kernels(device: Any) -> bool:
+    return (
+        (device.is_cpu or device.is_gpu)
+        and device.has_aspect_atomic64
+        and device.has_aspect_usm_shared_allocations
+        and _TEAM_SIZE in device.sub_group_sizes
+    )
+
+
+def _sycl_pool(queue: Any) -> Any:
+    key = queue.sycl_context, queue.sycl_device
+    with _State.lock:
+        if key not in _State.sycl_pools:
+            _State.sycl_pools[key] = _sycl_extension().MemoryPool.open(queue.addressof_ref())
+        return _State.sycl_pools[key]
+
+
+def _sycl_device(name: str, queue: Any) -> Device:
+    device = queue.sycl_device
+    return Device(
+        name,
+        "sycl",
+        device.name.strip(),
+        device.is_cpu,
+        device.has_aspect_fp64,
+        queue,
+        _sycl_extension(),
+        _sycl_pool(queue),
+        _reads_host_memory=device.is_cpu and device.has_aspect_usm_system_allocations,
+        _gpu_schedule=not device.is_cpu,
+    )
+
+
+_FINDERS: dict[str, Callable[[], list[Device]]] = {
+    "host": _find_host,
+    "cuda": _find_cuda,
+    "sycl": _find_sycl,
+}
+_abandoned: list[Any] = []
+
+
+def _after_fork() -> None:
+    """Neither runtime survives a fork: the child's first call into one would hang."""
+    _State.lock = threading.RLock()
+    torch = sys.modules.get("torch")
+    ours = _State.found.get("sycl") or _State.found.get("cuda")
+    theirs = "dpctl" in sys.modules or "cupy" in sys.modules
+    if ours or theirs or (torch and getattr(getattr(torch, "cuda", None), "_initialized", False)):
+        _abandoned.append(dict(_State.found))  # even releasing a queue is such a call
+        _State.forked = True
+        for backend in ("sycl", "cuda"):
+            _State.found[backend] = []
+            _State.missing[backend] = _FORKED
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,194 @@
+"""One public call: its device, its arrays going in, its kernels, and its results going out."""
+
+from typing import Any
+
+import numpy as np
+
+from voxlens.runtime._array import NO_INDICES, Array
+from voxlens.runtime._backends import usable
+from voxlens.runtime._choice import choose_device
+from voxlens.runtime._device import Device, DeviceError
+from voxlens.runtime._kinds import NUMPY, Kind
+
+
+class Call:
+    """Results are of `kind`, by default that of the first of the user's `arrays`."""
+
+    __slots__ = ("_streams", "_target", "device", "kind")
+
+    def __init__(self, device: Any, *arrays: Array, kind: Kind | None = None) -> None:
+        if device is None:
+            device = next((array.device for array in arrays if array.device), None)
+        self.device = choose_device(device)
+        self.kind = kind or (arrays[0].kind if arrays else NUMPY)
+        self._streams: dict[str, int] = {}
+        for each in dict.fromkeys((*(array.kind for array in arrays), self.kind)):
+            self._join_stream(each)
+        self._target = self._target_on(self.device)
+
+    def _join_stream(self, kind: Kind) -> None:
+        if kind.home is not None and kind.home.backend == "cuda":
+            stream = kind.stream()
+            if self._streams.setdefault(kind.home.name, stream) != stream:
+                kind.home._pool.wait_for_all_queues()  # two libraries, on two streams
+
+    def follow(self, kind: Kind) -> None:
+        """Run after the work that a library has queued, though none of its arrays was passed."""
+        if kind.home is not None and kind.home.queue is not None:
+            kind.home.queue.wait()
+        elif kind.home is not None and kind is not self.kind:
+            self._join_stream(kind)
+            self._target = self._target_on(self.device)
+
+    @classmethod
+    def on(cls, device: Device, *arrays: Array, kind: Kind | None = None) -> "Call":
+        """For a method of an object that lives on `device`."""
+        return cls(usable(device), *arrays, kind=kind)
+
+    def _target_on(self, device: Device) -> tuple[int, int, bool]:
+        return device._target(self._streams.get(device.name, 0))
+
+    def run(self, kernel: str, *arguments: Any) -> Any:
+        return getattr(self.device._native, kernel)(self._target, *arguments)
+
+    def _run_on(self, device: Device, kernel: str, *arguments: Any) -> None:
+        device = usable(device)
+        getattr(device._native, kernel)(self._target_on(device), *arguments)
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        if not self.device.has_float64:
+            self._refuse_doubles(dtype)
+        return Array.allocate(self.device, shape, dtype)
+
+    def _refuse_doubles(self, dtype: Any) -> None:
+        if np.dtype(dtype).char in "dD":
+            raise DeviceError(
+                f"{self.device} has no float64. Subtract the cloud's centre and use float32, "
+                "or use device='cpu'"
+            )
+
+    def result(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Like `empty`, but where `give` will not have to copy it, if there is such a place."""
+        home = self.kind.home
+        if home is None or home._pool is not self.device._pool:
+            return self.empty(shape, dtype)
+        if not self.device.has_float64:
+            self._refuse_doubles(dtype)
+        return self.kind.allocate(shape, dtype, self.device)
+
+    def fill(self, array: Array, value: Any) -> Array:
+        raw = np.array(value, array.dtype).tobytes()
+        if raw.count(raw[0]) == len(raw):
+            self.run("fill_bytes", array.address, raw[0], array.nbytes)
+        elif array.dtype.kind == "c":
+            row = self.constant(value, array.dtype)
+            self.copy_rows(array.view((array.size,)), None, None, None, fallback=row)
+        else:
+            self.run("fill", array.typed, int.from_bytes(raw, "little"), array.size)
+        return array
+
+    def iota(self, count: int) -> Array:
+        rows = self.empty((count,), np.int32)
+        self.run("iota", rows.address, count)
+        return rows
+
+    def constant(self, value: Any, dtype: Any = None) -> Array:
+        return self.take(Array.from_numpy(np.asarray(value, dtype)))
+
+    def take(self, array: Array, dtype: Any = None, *, copy: bool = False) -> Array:
+        """The array, contiguous and within the device's reach. With `copy`, never the user's."""
+        if not self.device.has_float64:
+            self._refuse_doubles(array.dtype)
+        taken = array
+        if array.strides is not None or not array.is_within_reach(self.device):
+            taken = self.write(self.empty(array.shape, array.dtype), array)
+        if dtype is not None and dtype != array.dtype:
+            return self.convert(self.empty(array.shape, dtype), taken)
+        if copy and taken is array:
+            return self.write(self.empty(array.shape, array.dtype), array)
+        return taken
+
+    def convert(self, to: Array, source: Array) -> Array:
+        if "c" in (to.dtype.kind, source.dtype.kind):
+            return self.write(to, Array.from_numpy(self.read(source).astype(to.dtype)))
+        self.run("convert", to.typed, source.typed, source.size)
+        return to
+
+    def write(self, to: Array, source: Array) -> Array:
+        """`to[...] = source`, wherever the two are and however they are strided."""
+        if to.size == 0:
+            return to
+        plain = to.strides is None and source.strides is None
+        for device in (self.device, to.device, source.device):
+            if device and to.is_within_reach(device) and source.is_within_reach(device):
+                if plain:
+                    self._run_on(device, "copy_bytes", to.address, source.address, to.nbytes)
+                else:
+                    sides = to.address, to.byte_strides, source.address, source.byte_strides
+                    self._run_on(device, "copy_strided", *sides, to.shape, to.dtype.itemsize)
+                return to
+        if to.on_host and source.on_host:
+            to.numpy()[...] = source.numpy()
+        elif not plain:
+            strided = to if to.strides is not None else source
+            self.write(to, self.write(_contiguous_beside(strided), source))
+        elif device := to.device if source.on_host else source.device if to.on_host else None:
+            self._run_on(device, "transfer", to.address, source.address, to.nbytes)
+        else:
+            self.write(to, Array.from_numpy(self.read(source)))
+        return to
+
+    def read(self, array: Array) -> np.ndarray:
+        """For looking at: it may be a view."""
+        return array.numpy() if array.on_host else self.export(array, NUMPY)
+
+    def copy_rows(
+        self,
+        to: Array,
+        to_rows: Array | None,
+        source: Array | None,
+        source_rows: Array | None,
+        fallback: Array | None = None,
+    ) -> Array:
+        """`to[to_rows] = source[source_rows]`. Without a source, rows get `fallback`, or zeros."""
+        self.run(
+            "copy_rows",
+            to.address,
+            NO_INDICES if to_rows is None else to_rows.indices,
+            0 if source is None else source.address,
+            NO_INDICES if source_rows is None else source_rows.indices,
+            len(to) if to_rows is None else to_rows.size,
+            to.row_bytes,
+            0 if fallback is None else fallback.address,
+        )
+        return to
+
+    def gather(self, source: Array, rows: Array, fill: Any = 0, *, result: bool = False) -> Array:
+        """`source[rows]`, with `fill` for a negative row."""
+        allocate = self.result if result else self.empty
+        out = allocate((len(rows), *source.shape[1:]), source.dtype)
+        fallback = self.constant(np.full(source.shape[1:], fill, source.dtype)) if fill else None
+        return self.copy_rows(out, None, source, rows, fallback)
+
+    def positions(self, mask: Array, value: bool = True) -> Array:
+        """Where a mask has `value`."""
+        found = self.empty((len(mask),), np.int32)
+        count = self.run("positions_of", mask.address, len(mask), 0, value, found.address)
+        return found.rows(0, count)
+
+    def give(self, array: Array) -> Any:
+        """A result that nothing else refers to, as the user's kind of array."""
+        if array.strides is None and self.kind.holds(array):
+            return self.kind.wrap(array)
+        return self.export(array)
+
+    def export(self, array: Array, kind: Kind | None = None) -> Any:
+        """A copy, as the user's kind of array."""
+        kind = kind or self.kind
+        return kind.wrap(self.write(kind.allocate(array.shape, array.dtype, self.device), array))
+
+
+def _contiguous_beside(array: Array) -> Array:
+    if array.on_host or array.device is None:
+        return Array.from_numpy(np.empty(array.shape, array.dtype))
+    return Array.allocate(array.device, array.shape, array.dtype)

@@ -1,0 +1,151 @@
+"""Checks of arguments that several operations share."""
+
+import numbers
+import operator
+from typing import Any
+
+import numpy as np
+
+from voxlens.runtime._array import MOST_ROWS, Array
+from voxlens.runtime._call import Call
+from voxlens.runtime._intake import describe
+
+
+def whole_number(value: Any, name: str, least: int = 0, most: int = MOST_ROWS) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} is {value!r}; expected an integer") from None
+    if not least <= number <= most:
+        raise ValueError(f"{name} is {number}; expected {least} to {most}")
+    return number
+
+
+def real_number(value: Any, name: str) -> float:
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):
+        value = value.item()
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} is {value!r}; expected a number")
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is too large for a float") from None
+
+
+def one_of(value: Any, name: str, choices: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} is {value!r}; expected one of {', '.join(map(repr, choices))}")
+    return value
+
+
+def fill_value(value: Any, dtype: np.dtype) -> Any:
+    """`value` as a scalar of `dtype`, unless that would change it by more than rounding."""
+    if not isinstance(value, numbers.Number | np.bool_):
+        raise TypeError(f"fill is {value!r}; expected a number")
+    try:
+        with np.errstate(all="ignore"):
+            converted = dtype.type(value)
+        if dtype.kind in "fc" or converted == value:
+            return converted
+    except (OverflowError, ValueError, TypeError):
+        pass
+    raise ValueError(f"fill is {value!r}, which {dtype} cannot hold")
+
+
+def reshaped(array: Array, shape: tuple[int, ...], strides: tuple[int, ...] | None) -> Array:
+    """Another view of a user's array, still known as theirs."""
+    view = array.view(shape, strides=strides)
+    view.kind, view.name = array.kind, array.name
+    return view
+
+
+def describe_points(value: Any, name: str, *, batched: bool = False, dims: int = 0) -> Array:
+    """`dims`, where given, is that of the points that these will be measured against."""
+    points = describe(value, name)
+    if points.dtype.kind not in "iuf":
+        raise TypeError(f"{name} has dtype {points.dtype}; expected real coordinates")
+    if points.shape == (0,) and not batched:
+        points = reshaped(points, (0, dims or 3), None)
+    allowed = (dims,) if dims else (3, 2)
+    if len(points.shape) != 2 + batched or points.shape[-1] not in allowed:
+        expected = " or ".join(f"({'B, ' * batched}n, {d})" for d in allowed)
+        raise ValueError(f"{name} has shape {points.shape}; expected {expected}")
+    if batched:
+        whole_number(points.shape[0] * points.shape[1], f"the number of points in {name}")
+    return points
+
+
+def coordinate_dtype(*points: Array) -> np.dtype:
+    """float32 where all are that or narrower floats, else float64."""
+    narrow = all(p.dtype.kind == "f" and p.dtype.itemsize <= 4 for p in points)
+    return np.dtype(np.float32 if narrow else np.float64)
+
+
+def point_array(points: Array) -> tuple[Any, int, int, int]:
+    batches = points.shape[0] if len(points.shape) == 3 else 1
+    return points.typed, batches, points.shape[-2], points.shape[-1]
+
+
+def describe_rows(value: Any, name: str, count: int, of: str) -> Array:
+    """An array that has one row for each `of`."""
+    array = describe(value, name)
+    if array.shape[:1] != (count,):
+        raise ValueError(
+            f"{name} has shape {array.shape}; expected {count} rows, one for each {of}"
+        )
+    return array
+
+
+def describe_integers(value: Any, name: str) -> Array:
+    array = describe(value, name)
+    if array.size == 0 and isinstance(value, list | tuple):
+        array.dtype = np.dtype(np.int64)  # NumPy takes an empty list for floats
+    if array.dtype.kind not in "iu":
+        raise TypeError(f"{name} has dtype {array.dtype}; expected integers")
+    return array
+
+
+def take_indices(call: Call, indices: Array) -> Array:
+    """As int32 or int64. A uint64 past int64 then reads as negative, and is refused as such."""
+    if indices.dtype.itemsize == 8 or indices.dtype == np.int32:
+        return call.take(indices)
+    return call.take(indices, np.int64 if indices.dtype == np.uint32 else np.int32)
+
+
+def check_indices(
+    call: Call, indices: Array, name: str, rows: int, limit: str, least: int = 0
+) -> tuple[int, int]:
+    """The half-open range that the indices lie in, which must be within `rows`."""
+    if indices.size == 0:
+        return 0, 0
+    low, high = call.run("integer_range", indices.typed, indices.size)
+    if low < (0 if indices.dtype.kind == "u" else least) or high >= rows:
+        position, value = first_outside(call, indices, least, rows - 1)
+        raise IndexError(f"{name}[{position}] is {value}, but {limit}")
+    return max(low, 0), high + 1
+
+
+def first_outside(call: Call, integers: Array, least: int, most: int) -> tuple[str, int]:
+    values = call.read(integers)
+    position = np.unravel_index(np.argmax((values < least) | (values > most)), values.shape)
+    return ", ".join(map(str, position)), int(values[position])
+
+
+def take_as(call: Call, array: Array, dtype: np.dtype, whose: str, name: str = "") -> Array:
+    """A user's values in `dtype`. Floats may be rounded, but integers must fit."""
+    name = name or array.name
+    if array.dtype == dtype:
+        return call.take(array)
+    if array.size == 0:
+        return call.empty(array.shape, dtype)
+    ranks = {"b": 0, "u": 0, "i": 0, "f": 1, "c": 2}
+    if ranks[array.dtype.kind] > ranks[dtype.kind]:
+        raise TypeError(f"{name} has dtype {array.dtype}, but {whose} {dtype}")
+    taken = call.take(array)
+    if dtype.kind in "biu" and not np.can_cast(array.dtype, dtype):
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        low, high = call.run("integer_range", taken.typed, taken.size)
+        if low < (0 if array.dtype.kind == "u" else least) or high > most:
+            position, value = first_outside(call, taken, least, most)
+            raise ValueError(f"{name}[{position}] is {value}, but {whose} {dtype}")
+    return call.take(taken, dtype)

@@ -1,0 +1,123 @@
+"""Which device a call runs on."""
+
+import functools
+import os
+import re
+import warnings
+from typing import Any
+
+from voxlens.runtime._backends import device_for_queue, found, is_forked, why_missing
+from voxlens.runtime._device import Device, DeviceError
+
+_NAME = re.compile(r"(host|cpu|sycl:cpu|sycl:gpu|sycl|cuda|xpu)(?::(\d{1,9}))?")
+
+
+def devices() -> list[Device]:
+    """The devices present, best first.
+
+    That is: discrete SYCL GPUs, CUDA GPUs, the SYCL CPU device, integrated GPUs, the host.
+
+    >>> str(vx.devices()[-1])
+    'host'
+    """
+    sycl = found("sycl")
+    cpus = [device for device in sycl if device.is_cpu]
+    integrated = [d for d in sycl if not d.is_cpu and d._pool.shares_main_memory()]
+    discrete = [device for device in sycl if device not in cpus + integrated]
+    return [*discrete, *found("cuda"), *cpus, *integrated, *found("host")]
+
+
+def choose_device(device: Any = None) -> Device:
+    """The device that a `device=` argument means."""
+    if isinstance(device, Device):
+        if is_forked() and device.backend != "host":
+            raise _absent(device.name, device.backend)
+        return device
+    if device is None:
+        return _default()
+    if isinstance(device, str):
+        return _by_name(device)
+    library = library_of(device)
+    if library == "dpctl":
+        return _from_dpctl(device)
+    if library in ("torch", "open3d") and type(device).__name__.lower() == "device":
+        if library == "torch" and device.type == "cuda" and device.index is None:
+            import torch
+
+            if torch.cuda.is_available():
+                return _by_name(f"cuda:{torch.cuda.current_device()}")
+        return _by_name(str(device))
+    if library == "cupy" and hasattr(device, "id"):
+        return _by_name(f"cuda:{device.id}")
+    raise TypeError(
+        f"device is {device!r}; expected a name such as 'sycl:cpu', a vx.Device, "
+        "a dpctl queue or device, or an Open3D or PyTorch device"
+    )
+
+
+def library_of(value: object) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+def _default() -> Device:
+    if is_forked():
+        return _by_name("host")
+    if name := os.environ.get("VOXLENS_DEVICE"):
+        try:
+            return _by_name(name)
+        except DeviceError as error:
+            raise DeviceError(f"VOXLENS_DEVICE: {error}") from None
+    return _best()
+
+
+@functools.cache
+def _best() -> Device:
+    best = next((device for device in devices() if device.has_float64), None) or _by_name("host")
+    if best.backend == "host" and (reason := why_missing("sycl")):
+        warnings.warn(
+            f"voxlens is running on 'host': {reason}. VOXLENS_DEVICE=host silences this.",
+            stacklevel=2,
+        )
+    return best
+
+
+def _by_name(text: str) -> Device:
+    match = _NAME.fullmatch(text.strip().lower())
+    if not match:
+        raise _absent(text, None)
+    family, number = match[1], int(match[2] or 0)
+    backend = family if family in ("host", "cuda") else "sycl"
+    members = found(backend)
+    if family in ("cpu", "sycl:cpu"):
+        members = [device for device in members if device.is_cpu]
+    elif family in ("sycl:gpu", "xpu"):
+        members = [device for device in members if not device.is_cpu]
+    if family == "cpu":
+        members = members or found("host")
+    if number >= len(members):
+        raise _absent(text, backend)
+    return members[number]
+
+
+def _from_dpctl(value: Any) -> Device:
+    import dpctl
+
+    if is_forked():
+        raise _absent("dpctl's", "sycl")
+    if isinstance(value, dpctl.SyclDevice):
+        value = dpctl.get_device_cached_queue(value)
+    queue = getattr(value, "sycl_queue", value)
+    if not isinstance(queue, dpctl.SyclQueue):
+        raise TypeError(f"device is {value!r}; expected a dpctl queue or device")
+    return device_for_queue(queue)
+
+
+def _absent(name: str, backend: str | None) -> DeviceError:
+    present = ", ".join(map(str, devices())) or "none"
+    if backend is None:
+        advice = "Names look like 'sycl:cpu', 'sycl:gpu:1', 'cuda:0' and 'host'"
+    elif backend == "sycl":
+        advice = why_missing(backend) or "An Intel GPU needs Intel's compute runtime installed"
+    else:
+        advice = why_missing(backend) or "Devices are numbered from 0"
+    return DeviceError(f"device {name!r} is not here; there are: {present}. {advice}")

@@ -1,0 +1,158 @@
+"""Describing a user's array, without copying it."""
+
+import contextlib
+import functools
+import importlib.util
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from voxlens.cloud import PointCloud
+from voxlens.runtime._array import MOST_ROWS, Array, unless_contiguous
+from voxlens.runtime._backends import device_for_queue
+from voxlens.runtime._choice import choose_device, library_of
+from voxlens.runtime._kinds import NUMPY, Cupy, Kind, Open3DOnHost, TorchOnCuda, TorchOnHost, Usm
+
+_DLPACK_CUDA, _DLPACK_ONEAPI = (2, 13), 14
+
+
+def describe(value: Any, name: str) -> Array:
+    """`name` is the argument's, for errors."""
+    array, kind = _describe(value, name)
+    if array.dtype.kind not in "biufc" or array.dtype.char in "gG":
+        raise TypeError(f"{name} has dtype {array.dtype}; expected numbers")
+    if array.shape and array.shape[0] > MOST_ROWS:
+        raise ValueError(f"{name} has {array.shape[0]} rows; at most {MOST_ROWS} are supported")
+    array.kind, array.name = kind, name
+    return array
+
+
+def _describe(value: Any, name: str) -> tuple[Array, Kind]:
+    if isinstance(value, np.ndarray):
+        return _from_host(value), NUMPY
+    if isinstance(value, PointCloud):
+        return _from_host(value.points), NUMPY
+    libraries = {cls.__module__.partition(".")[0] for cls in type(value).__mro__}
+    if "torch" in libraries and hasattr(value, "data_ptr"):
+        return _from_torch(value, name)
+    if "cupy" in libraries:
+        return _from_cupy(value)
+    if libraries & {"dpnp", "dpctl"} and hasattr(value, "__sycl_usm_array_interface__"):
+        return _from_usm(value)
+    if "open3d" in libraries and hasattr(value, "numpy"):
+        return _from_host(value.cpu().numpy()), Open3DOnHost(None if value.is_cpu else value.device)
+    if hasattr(value, "__dlpack__"):
+        return _from_dlpack(value, name), NUMPY
+    try:
+        return _from_host(np.asarray(value)), NUMPY
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array: {error}") from None
+
+
+def _from_host(array: np.ndarray) -> Array:
+    if not (array.dtype.isnative and array.flags.aligned):
+        array = array.astype(array.dtype.newbyteorder("="))
+    return Array.from_numpy(array)
+
+
+@functools.cache
+def numpy_dtype(dtype: Any) -> np.dtype:
+    """Of a PyTorch or Open3D dtype, or anything that NumPy takes for one."""
+    if library_of(dtype) in ("torch", "open3d"):
+        return np.dtype(str(dtype).removeprefix("torch.").lower())
+    return np.dtype(dtype).newbyteorder("=")
+
+
+@functools.cache
+def _torch_on_cuda(number: int) -> TorchOnCuda:
+    return TorchOnCuda(choose_device(f"cuda:{number}"))
+
+
+def _from_torch(tensor: Any, name: str) -> tuple[Array, Kind]:
+    try:
+        dtype = numpy_dtype(tensor.dtype)
+        if not tensor.is_cuda:
+            return _from_host(tensor.numpy(force=True)), TorchOnHost(tensor.device)
+        if dtype.kind == "c" or tensor.is_neg():
+            tensor = tensor.resolve_conj().resolve_neg()
+        address, shape = tensor.data_ptr(), tuple(tensor.shape)
+        strides = None
+        if not tensor.is_contiguous():
+            strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
+    except (TypeError, RuntimeError) as error:
+        raise TypeError(
+            f"{name} is a {tensor.dtype} tensor on {tensor.device}; expected a dense one, "
+            f"of a dtype that NumPy has too ({error})"
+        ) from None
+    kind = _torch_on_cuda(tensor.get_device())
+    return Array(address, shape, dtype, tensor, kind.home, False, strides), kind
+
+
+def _from_cupy(array: Any) -> tuple[Array, Kind]:
+    kind = Cupy(choose_device(f"cuda:{array.device.id}"))
+    strides = None if array.flags.c_contiguous else array.strides
+    return Array(array.data.ptr, array.shape, array.dtype, array, kind.home, False, strides), kind
+
+
+def _from_usm(array: Any) -> tuple[Array, Kind]:
+    device = device_for_queue(array.sycl_queue)
+    array.sycl_queue.wait()
+    interface, dtype = array.__sycl_usm_array_interface__, np.dtype(array.dtype)
+    # The interface counts in elements, from the start of the allocation.
+    address = interface["data"][0] + interface.get("offset", 0) * dtype.itemsize
+    strides = interface.get("strides")
+    if strides is not None:
+        in_bytes = tuple(stride * dtype.itemsize for stride in strides)
+        strides = unless_contiguous(array.shape, in_bytes, dtype.itemsize)
+    on_host = array.usm_type != "device"
+    kind = Usm(device, array.usm_type, library_of(array))
+    return Array(address, array.shape, dtype, array, device, on_host, strides), kind
+
+
+def _from_dlpack(value: Any, name: str) -> Array:
+    place = value.__dlpack_device__()[0] if hasattr(value, "__dlpack_device__") else None
+    try:
+        if place == _DLPACK_ONEAPI:
+            import dpctl.tensor
+
+            return _from_usm(dpctl.tensor.from_dlpack(value))[0]
+        if place not in _DLPACK_CUDA:
+            return _from_host(np.from_dlpack(value))
+        for library in ("cupy", "torch"):
+            if importlib.util.find_spec(library):
+                module = importlib.import_module(library)
+                array, kind = _describe(module.from_dlpack(value), name)
+                kind.home._pool.wait_for_all_queues()  # type: ignore[union-attr]
+                return array
+        return _from_host(np.from_dlpack(value, device="cpu"))
+    except (BufferError, RuntimeError) as error:
+        raise TypeError(f"{name} cannot be shared through DLPack: {error}") from None
+
+
+@contextlib.contextmanager
+def describe_writable(value: Any, name: str) -> Iterator[Array]:
+    """For an array that the block changes in place."""
+    array = describe(value, name)
+    library = array.kind.library
+    on_host = array.device is None
+    if isinstance(value, PointCloud) or not (hasattr(value, "__dlpack__") or library != "numpy"):
+        raise TypeError(f"{name} is a {type(value).__name__}; expected an array to change in place")
+    flags = getattr(value if isinstance(value, np.ndarray) else array.owner, "flags", None)
+    if not getattr(flags, "writeable", getattr(flags, "writable", True)):
+        raise ValueError(f"{name} is read-only")
+    strides = zip(array.shape, array.strides or (), strict=False)
+    if any(length > 1 and stride == 0 for length, stride in strides):
+        raise ValueError(f"{name} is a broadcast view, whose elements share memory")
+    if library == "torch" and value.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise ValueError(f"{name} requires grad; use voxlens.torch.index_add")
+    yield array
+    # Where `describe` had to copy, the copy goes back.
+    if isinstance(value, np.ndarray):
+        if array.owner is not value:
+            value[...] = array.owner
+    elif on_host and library in ("torch", "open3d") and not value.is_cpu:
+        value[...] = array.kind.wrap(array)
+    elif library == "torch":
+        sys.modules["torch"].autograd.graph.increment_version(value)

@@ -1,0 +1,63 @@
+"""Cell sizes and origins, and the keys that they give points."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxlens.runtime._array import NO_INDICES
+from voxlens.runtime._call import Call
+from voxlens.runtime._checks import coordinate_dtype, describe_points, point_array
+from voxlens.runtime._intake import describe
+
+
+class Lattice(NamedTuple):
+    """Always of three axes: in two dimensions the third cell is [0, 1)."""
+
+    size: tuple[float, ...]
+    origin: tuple[float, ...]
+
+    @classmethod
+    def checked(cls, voxel_size: Any, origin: Any, dtype: np.dtype, dims: int) -> "Lattice":
+        size = _per_axis(voxel_size, "voxel_size", dtype, dims)
+        if not all(0 < side < math.inf for side in size):
+            raise ValueError(f"voxel_size is {voxel_size}; expected a positive, finite {dtype}")
+        corner = _per_axis(origin, "origin", dtype, dims)
+        if not all(map(math.isfinite, corner)):
+            raise ValueError(f"origin is {origin}; expected a finite {dtype}")
+        return cls((*size, 1.0)[:3], (*corner, 0.0)[:3])
+
+
+def _per_axis(value: Any, name: str, dtype: np.dtype, dims: int) -> list[float]:
+    if type(value) in (int, float) and abs(value) < 1e38:
+        return [float(dtype.type(value))] * dims
+    given = describe(value, name)
+    if given.dtype.kind not in "iuf":
+        raise TypeError(f"{name} is {value!r}; expected a number, or one for each axis")
+    if given.shape not in ((), (1,), (dims,)):
+        raise ValueError(f"{name} has shape {given.shape}; expected a number, or {dims} of them")
+    with np.errstate(over="ignore"):
+        return np.broadcast_to(Call("host", given).read(given), dims).astype(dtype).tolist()
+
+
+def voxel_keys(
+    points: Any, voxel_size: Any, *, origin: Any = 0, device: Any = None
+) -> tuple[Any, Any]:
+    """`(keys, valid)`: each point's int64 key, as `voxelize` has it, for a table of one's own.
+
+    A non-finite point is not valid, and its key is zero.
+
+    >>> vx.voxel_keys([[-0.4, 0.4], [np.nan, 0]], 1)
+    (array([[-1,  0],
+           [ 0,  0]]), array([ True, False]))
+    """
+    cloud = describe_points(points, "points")
+    dtype = coordinate_dtype(cloud)
+    lattice = Lattice.checked(voxel_size, origin, dtype, cloud.shape[1])
+    call = Call(device, cloud)
+    taken = call.take(cloud, dtype)
+    call.run("check_key_range", point_array(taken), lattice)
+    keys, valid = call.result(cloud.shape, np.int64), call.result((len(cloud),), bool)
+    outputs = keys.address, valid.address
+    call.run("voxel_keys", point_array(taken), NO_INDICES, len(cloud), lattice, *outputs)
+    return call.give(keys), call.give(valid)
