@@ -1,0 +1,63 @@
+"""A MemoryError at any allocation of any method leaves the table as it was."""
+
+import re
+
+import numpy as np
+import pytest
+
+import voxlens as vx
+from hashing.support import contents, keys_of, snapshot
+
+FEW, MANY = keys_of(np.r_[390:450, 440:460]), keys_of(np.r_[300:1500, 1400:1600])
+
+
+def values_for(keys):
+    return [keys[:, 0].astype(np.int64), keys.astype(np.float64)]
+
+
+CHANGES = {
+    "insert": lambda table: table.insert(FEW.astype(np.int64), values_for(FEW)),
+    "insert and grow": lambda table: table.insert(MANY, values_for(MANY)),
+    "activate": lambda table: table.activate(FEW),
+    "accumulate": lambda table: table.accumulate(FEW),
+    "accumulate and grow": lambda table: table.accumulate(MANY, MANY, reduce="max", i=1),
+    "erase": lambda table: table.erase(MANY),
+    "assign": lambda table: table.assign(np.arange(80) * 2 + 1, values_for(FEW), FEW[:, 0] > 0),
+    "reserve": lambda table: table.reserve(5000),
+    "rehash": lambda table: table.rehash(max_load_factor=0.25),
+    "clear": lambda table: table.clear(),
+    "clone": lambda table: table.clone(),
+}
+
+
+def filled(device, layout, holes):
+    table = vx.HashMap(500, np.int32, 3, [np.int16, np.float32], [(), 3], device, layout=layout)
+    keys = keys_of(np.arange(400))
+    table.insert(keys, values_for(keys))
+    if holes:
+        table.erase(keys[:60:2])
+    return table
+
+
+@pytest.mark.parametrize("holes", [False, True], ids=["dense", "holes"])
+@pytest.mark.parametrize("layout", ["linear", "slab"])
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_under_every_limit(device, layout, holes, change):
+    table, twin = filled(device, layout, holes), filled(device, layout, holes)
+    before, room, failures = snapshot(table), 0, 0
+    while True:
+        vx.empty_cache(device)
+        start = vx.memory_stats(device).in_use
+        vx.set_memory_limit(start + room, device)
+        try:
+            change(table)
+            break
+        except MemoryError as error:
+            wanted, in_use = map(int, re.search(r"(\d+) bytes with (\d+)", str(error)).groups())
+            room, failures = max(in_use + wanted - start, room + 256), failures + 1
+        finally:
+            vx.set_memory_limit(None, device)
+        np.testing.assert_equal(snapshot(table), before)
+    assert failures
+    change(twin)
+    np.testing.assert_equal(contents(table), contents(twin))
