@@ -1,0 +1,93 @@
+"""From a value at each point to a colour, with what a legend needs."""
+
+from dataclasses import dataclass, field
+
+import matplotlib
+import numpy as np
+
+# Paul Tol's muted scheme, which colour-blind readers can tell apart.
+CATEGORY_COLORS = (
+    *("#332288", "#ddcc77", "#117733", "#cc6677", "#88ccee"),
+    *("#882255", "#44aa99", "#999933", "#aa4499"),
+)
+NO_VALUE = "#b8bec6"
+ERROR_COLORMAP = "magma_r"
+
+
+@dataclass(frozen=True)
+class Coloring:
+    """`rgb` is (n, 3) uint8. A scale has `limits`, categories have `swatches`, photos neither."""
+
+    rgb: np.ndarray
+    colormap: str = ""
+    limits: tuple[float, float] | None = None
+    clipped: tuple[bool, bool] = (False, False)
+    swatches: dict[str, str] = field(default_factory=dict)
+
+
+def color_points(name: str, values: np.ndarray, colormap: str = "viridis") -> Coloring:
+    if values.ndim > 1:
+        if name in ("colors", "normals") and values.shape[1:] in ((3,), (4,)):
+            return Coloring(_photo(np.abs(values[:, :3]) if name == "normals" else values[:, :3]))
+        values = magnitudes(values)
+    if is_categorical(name, values):
+        return _categories(values)
+    return _scale(values.astype(np.float64), colormap, whole=values.dtype.kind in "iu")
+
+
+def is_categorical(name: str, values: np.ndarray) -> bool:
+    return values.dtype.kind not in "iuf" or "class" in name or "label" in name
+
+
+def magnitudes(values: np.ndarray) -> np.ndarray:
+    """One entry a row: the length of a vector, or the first of several texts."""
+    rows = values.reshape(len(values), int(np.prod(values.shape[1:])))
+    if rows.dtype.kind in "biufc":
+        return np.linalg.norm(np.abs(rows).astype(np.float64), axis=1)
+    return rows[:, 0]
+
+
+def _bytes(color: str) -> np.ndarray:
+    return np.frombuffer(bytes.fromhex(color[1:]), np.uint8)
+
+
+def _photo(values: np.ndarray) -> np.ndarray:
+    values = np.nan_to_num(values.astype(np.float32), posinf=0).clip(0)
+    brightest = values.max(initial=0)
+    # LAS keeps colours in 16 bits, but many writers fill only the low 8.
+    full = next((top for top in (1, 255, 65535) if brightest <= top), brightest)
+    return (values * (255 / full)).round().astype(np.uint8)
+
+
+def _categories(values: np.ndarray) -> Coloring:
+    kinds, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    commonest = np.sort(np.argsort(-counts, kind="stable")[: len(CATEGORY_COLORS)])
+    table = np.tile(_bytes(NO_VALUE), (len(kinds), 1))
+    swatches = {}
+    for kind, color in zip(commonest, CATEGORY_COLORS, strict=False):
+        table[kind], swatches[str(kinds[kind])] = _bytes(color), color
+    if len(kinds) > len(commonest):
+        swatches[f"{len(kinds) - len(commonest):,} others"] = NO_VALUE
+    return Coloring(table[codes], swatches=swatches)
+
+
+def _scale(values: np.ndarray, colormap: str, whole: bool) -> Coloring:
+    known = np.isfinite(values)
+    finite = values[known] if known.any() else np.zeros(1)
+    least, most = finite.min(), finite.max()
+    # A few strays would otherwise squeeze everything else into one colour.
+    low, high = np.percentile(finite, (0.5, 99.5), method="nearest")
+    if low == high:
+        low, high = least, most
+    if low == high:
+        high = low + (1 if whole else max(abs(low), 1))
+    shades = ((np.where(known, values, low) - low) / (high - low)).clip(0, 1)
+    rgb = ramp(colormap)[(shades * 255).astype(np.uint8)]
+    rgb[~known] = _bytes(NO_VALUE)
+    return Coloring(rgb, colormap, (float(low), float(high)), (least < low, most > high))
+
+
+def ramp(colormap: str) -> np.ndarray:
+    """(256, 3) uint8. The palest end of an error scale is cut, as it would vanish on white."""
+    start = 0.06 if colormap == ERROR_COLORMAP else 0
+    return matplotlib.colormaps[colormap](np.linspace(start, 1, 256), bytes=True)[:, :3]

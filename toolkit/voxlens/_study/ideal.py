@@ -1,0 +1,34 @@
+"""Whole distributions of probe lengths under an ideal hash. `hashing` has their means."""
+
+import numpy as np
+
+from voxlens.hashing import HashStats
+from voxlens.hashing._options import SLAB_ENTRIES
+
+
+def layout_of(stats: HashStats) -> str:
+    return "linear" if round(stats.load_factor * stats.bucket_count) == stats.size else "slab"
+
+
+def ideal_hit_shares(layout: str, load: float, longest: int) -> np.ndarray:
+    """Entry p - 1: the share of keys found at probe p, up to `longest`."""
+    if load == 0:
+        return np.eye(1, longest)[0]
+    if layout == "slab":
+        # A chain has a j-th entry, from 0, when it is longer than j; it lies in slab j // 24.
+        longer = 1 - np.cumsum(_poisson(load * SLAB_ENTRIES, longest * SLAB_ENTRIES))
+        return longer.clip(0).reshape(longest, SLAB_ENTRIES).sum(axis=1) / (load * SLAB_ENTRIES)
+    # A key lies where a miss ended when it arrived, so average the misses over the loads so far.
+    nodes, weights = np.polynomial.legendre.leggauss(24)
+    return weights / 2 @ [_linear_miss_shares(load * (x + 1) / 2, longest) for x in nodes]
+
+
+def _linear_miss_shares(load: float, longest: int) -> np.ndarray:
+    """A cluster, with the empty slot that ends it, has Borel's distribution of lengths."""
+    n = np.arange(1, longest + 1)
+    chances = np.exp((n - 1) * np.log(load * n) - load * n - np.cumsum(np.log(n)))
+    return (1 - load) * (1 - np.cumsum(chances) + chances).clip(0)
+
+
+def _poisson(mean: float, count: int) -> np.ndarray:
+    return np.exp(np.cumsum(np.log(np.r_[1, mean / np.arange(1, count)])) - mean)

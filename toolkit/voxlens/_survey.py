@@ -1,0 +1,89 @@
+"""First questions about a cloud: what voxel size suits it, and what that size loses."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from voxlens.cloud import PointCloud
+from voxlens.neighbors import knn
+from voxlens.voxels import VoxelGrid, voxelize
+
+_SAMPLED = 2000
+_NEIGHBORS = 16
+_ROUND = (1, 2, 5, 10)
+_UNITS = {"metre": "m", "foot": "ft", "US survey foot": "US ft", "degree": "°"}
+UNKNOWN_UNIT = "scan units"
+
+
+def choose_voxel_size(points: Any, device: Any = None) -> float:
+    """A round size (1, 2 or 5 times a power of ten) that puts a handful of points in a voxel."""
+    points = PointCloud(points).points
+    if not np.isfinite(points).all():
+        points = points[np.isfinite(points).all(axis=1)]
+    reach = _reach(points, device)
+    if reach == 0:  # mostly copies: measure between the distinct points
+        extent = float(np.ptp(points, axis=0).max()) if len(points) else 0
+        if extent / 1e9 < np.finfo(points.dtype).tiny:
+            return 1.0
+        fine = voxelize(points, extent / 1e9, origin=points[0], device=device)
+        reach = _reach(points[fine.select("first")], device)
+    return round_size(reach) if 0 < reach < math.inf else 1.0
+
+
+def _reach(points: np.ndarray, device: Any) -> float:
+    """The median radius that holds a point's neighbours."""
+    if len(points) < 2:
+        return 0
+    sample = points[sample_rows(len(points), _SAMPLED)]
+    k = min(_NEIGHBORS, max(len(points) // 4, 2))
+    return float(np.median(knn(points, sample, k, device=device)[0][:, -1]))
+
+
+def round_size(length: float) -> float:
+    """The nearest of 1, 2 or 5 times a power of ten, by ratio."""
+    exponent = math.floor(math.log10(length))
+    sizes = (float(f"{digit}e{exponent}") for digit in _ROUND)
+    return min(sizes, key=lambda size: abs(math.log(size / length)))
+
+
+def sample_rows(count: int, most: int) -> np.ndarray:
+    """At most `most` ascending rows: one at random from each of equal stretches, always the same.
+
+    Every n-th row would draw stripes on a scanner's lines.
+    """
+    if count <= most:
+        return np.arange(count)
+    edges = np.arange(most + 1) * count // most
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
+
+
+def interpolation_errors(grid: VoxelGrid, points: Any) -> np.ndarray:
+    """For each point, its last coordinate as restored from the voxels, less the true one.
+
+    NaN for a point that the grid left out.
+    """
+    z = PointCloud(points).points[:, -1]
+    errors = grid.interpolate(grid.pool(z))
+    with np.errstate(invalid="ignore"):
+        errors -= z
+    return errors
+
+
+def root_mean_square(errors: np.ndarray) -> float:
+    """Of the finite entries; NaN without any."""
+    finite = errors[np.isfinite(errors)]
+    return math.sqrt(np.square(finite, dtype=np.float64).mean()) if finite.size else math.nan
+
+
+def length_unit(cloud: Any) -> str:
+    """What the cloud's coordinate system measures x in, if it has one."""
+    if not getattr(cloud, "crs", None):
+        return UNKNOWN_UNIT
+    import pyproj
+
+    try:
+        name = pyproj.CRS(cloud.crs).axis_info[0].unit_name
+    except (pyproj.exceptions.CRSError, IndexError):
+        return UNKNOWN_UNIT
+    return _UNITS.get(name, UNKNOWN_UNIT)

@@ -1,0 +1,50 @@
+"""One picture of a cloud and its grid."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from voxlens._study.coloring import ERROR_COLORMAP
+from voxlens._survey import interpolation_errors, length_unit, root_mean_square
+from voxlens.cloud import PointCloud
+from voxlens.plot._probes import probe_histogram
+from voxlens.plot._scan import scan
+from voxlens.plot._style import INK
+from voxlens.voxels import VoxelGrid
+
+
+def overview(
+    cloud: Any, grid: VoxelGrid, title: str | None = None, *, unit: str | None = None
+) -> Figure:
+    """The scan, its table's probe lengths beside theory, and where interpolating z errs.
+
+    The figure is not pyplot's, so it needs no display and no closing: call its `savefig`.
+
+    >>> points = np.arange(300.0).reshape(100, 3)
+    >>> vx.plot.overview(points, vx.voxelize(points, 10), "A line").savefig("overview.png")
+    """
+    cloud = cloud if isinstance(cloud, PointCloud) else PointCloud(cloud)
+    if not isinstance(grid, VoxelGrid):
+        raise TypeError(f"grid is a {type(grid).__name__}; expected the result of voxelize")
+    unit = length_unit(cloud) if unit is None else unit
+    errors = np.abs(interpolation_errors(grid, cloud))
+    figure = Figure(figsize=(14, 4.2), layout="constrained", facecolor="white")
+    left, middle, right = figure.subplots(1, 3, width_ratios=(5, 4, 5))
+    sides = grid.voxel_size
+    sizes = " x ".join(f"{side:g}" for side in (sides if len(set(sides)) > 1 else sides[:1]))
+    scan(cloud, unit=unit, title=f"{len(cloud):,} points, {len(grid):,} voxels of {sizes}", ax=left)
+    probe_histogram(grid.table.stats(), ax=middle)
+    axis = "xyz"[cloud.points.shape[1] - 1]
+    scan(
+        cloud,
+        errors,
+        label=f"error in {axis} ({unit})",
+        cmap=ERROR_COLORMAP,
+        unit=unit,
+        title=f"Interpolation error, RMS {root_mean_square(errors):.3g}",
+        ax=right,
+    )
+    if title is not None:
+        figure.suptitle(title, x=0.005, ha="left", size=14, color=INK, parse_math=False)
+    return figure

@@ -1,0 +1,129 @@
+"""A cloud seen along one axis."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.patches import Patch
+
+from voxlens._study.coloring import Coloring, color_points, ramp
+from voxlens._survey import length_unit, sample_rows
+from voxlens.cloud import PointCloud
+from voxlens.plot._style import MUTED, legend, prepared, say_empty
+from voxlens.runtime._checks import one_of
+
+_MOST_DRAWN = 2_000_000
+_MOST_DOTS = 20_000
+_VIEWS = {"xy": (0, 1), "xz": (0, 2), "yz": (1, 2)}
+
+
+def scan(
+    cloud: Any,
+    color: Any = None,
+    *,
+    label: str | None = None,
+    view: str | None = None,
+    cmap: str = "viridis",
+    unit: str | None = None,
+    title: str = "",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a cloud from above or from the side, nearer points over farther ones.
+
+    Args:
+        cloud: a `PointCloud`, or points. Of over two million, that many are drawn.
+        color: an attribute's name, or a value for each point. By default the cloud's `colors`,
+            or else its height.
+        label: names the colour scale.
+        view: `"xy"`, `"xz"` or `"yz"`. By default the one in which most of the cloud shows.
+        cmap: the name of a Matplotlib colour map.
+        unit: of the coordinates. By default that of the cloud's CRS.
+        title: above the axes.
+        ax: where to draw. By default a new figure.
+
+    >>> vx.plot.scan([[0, 0, 0], [1, 2, 3]], view="xz", unit="m").get_ylabel()
+    'z (m)'
+    """
+    cloud = cloud if isinstance(cloud, PointCloud) else PointCloud(cloud)
+    unit = length_unit(cloud) if unit is None else unit
+    name, values = _values(cloud, color, unit)
+    rows = sample_rows(len(cloud), _MOST_DRAWN)
+    rows = rows[np.isfinite(cloud.points[rows]).all(axis=1)]
+    points = cloud.points[rows].astype(np.float64)
+    views = tuple(_VIEWS)[: 1 if points.shape[1] == 2 else 3]
+    view = _fullest_view(points, views) if view is None else one_of(view, "view", views)
+    ax = prepared(ax, title, f"{view[0]} ({unit})", f"{view[1]} ({unit})", grid=False)
+    if not len(points):
+        return say_empty(ax, "no finite points")
+
+    coloring = color_points(name, values[rows], cmap)
+    order = _far_to_near(points, view)
+    flat, rgb = points[:, _VIEWS[view]][order], coloring.rgb[order]
+    if len(flat) <= _MOST_DOTS or not np.ptp(flat, axis=0).all():
+        ax.scatter(*flat.T, c=rgb / 255, s=np.clip(4e4 / len(flat), 2, 30), lw=0, rasterized=True)
+    else:
+        _paint(ax, flat, rgb)
+    ax.set_aspect("equal")
+    ax.ticklabel_format(useOffset=False, style="plain")
+    ax.locator_params(nbins=4)
+    _explain(ax, coloring, name if label is None else label)
+    return ax
+
+
+def _values(cloud: PointCloud, color: Any, unit: str) -> tuple[str, np.ndarray]:
+    if color is None and "colors" in cloud and cloud["colors"].any():
+        color = "colors"
+    if color is None:
+        return f"{'xyz'[cloud.points.shape[1] - 1]} ({unit})", cloud.points[:, -1]
+    if isinstance(color, str):
+        return color, cloud[color]
+    return "", PointCloud(cloud.points, {"color": color})["color"]
+
+
+def _fullest_view(points: np.ndarray, views: tuple[str, ...]) -> str:
+    if len(points) < 2:
+        return views[0]
+    sample = points[sample_rows(len(points), 20_000)]
+    low, high = np.percentile(sample, (1, 99), axis=0)
+    cells = ((sample - low) / ((high - low).max() or 1) * 100).clip(0, 100).astype(int)
+    return max(views, key=lambda view: len(np.unique(cells[:, _VIEWS[view]] @ (101, 1))))
+
+
+def _far_to_near(points: np.ndarray, view: str) -> np.ndarray:
+    if points.shape[1] == 2:
+        return np.arange(len(points))
+    return np.argsort({"xy": points[:, 2], "xz": -points[:, 1], "yz": points[:, 0]}[view])
+
+
+def _paint(ax: Axes, flat: np.ndarray, rgb: np.ndarray) -> None:
+    """As an image, since a marker for each of a million points takes seconds."""
+    low, extent = flat.min(axis=0), np.ptp(flat, axis=0)
+    pixel = extent.max() / min(1.3 * len(flat) ** 0.5, 900)
+    column, row = ((flat - low) / pixel).astype(int).T
+    nearest = np.full((row.max() + 2, column.max() + 2), -1)
+    for down, right in itertools.product((0, 1), repeat=2):
+        np.maximum.at(nearest, (row + down, column + right), np.arange(len(flat)))
+    image = np.dstack([rgb[nearest], np.where(nearest < 0, 0, 255).astype(np.uint8)])
+    high = low + pixel * np.array(nearest.shape[::-1])
+    ax.imshow(image, origin="lower", extent=(low[0], high[0], low[1], high[1]))
+
+
+def _explain(ax: Axes, coloring: Coloring, label: str) -> None:
+    if coloring.swatches:
+        handles = [Patch(color=color) for color in coloring.swatches.values()]
+        place = {"bbox_to_anchor": (1, 1), "title": label.replace("$", r"\$")}
+        legend(ax, "upper left", handles=handles, labels=list(coloring.swatches), **place)
+    elif coloring.limits:
+        colors = ListedColormap(ramp(coloring.colormap) / 255)
+        below, above = coloring.clipped
+        bar = ax.figure.colorbar(
+            ScalarMappable(Normalize(*coloring.limits), colors),
+            cax=ax.inset_axes((1.03, 0, 0.03, 1)),
+            extend=("neither", "min", "max", "both")[int(below) + 2 * int(above)],
+        )
+        bar.set_label(label, size=9, color=MUTED, parse_math=False)
+        bar.ax.tick_params(labelsize=8.5, colors=MUTED, length=2.5)
+        bar.ax.spines[:].set_visible(False)

@@ -1,0 +1,57 @@
+"""One look for every chart, set on the axes so that the user's Matplotlib settings stay theirs."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, VERMILION, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9"
+INK, MUTED, RULE = "#1c2530", "#5b6673", "#e3e7ec"
+
+PROBE_UNITS = {"linear": "slots", "slab": "slabs"}
+
+
+def prepared(ax: Axes | None, title: str, xlabel: str, ylabel: str, *, grid: bool = True) -> Axes:
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(figsize=(6, 3.4), layout="constrained")[1]
+    elif not isinstance(ax, Axes):
+        raise TypeError(f"ax is a {type(ax).__name__}; expected Matplotlib axes")
+    # Labels may hold a user's names, in which a dollar sign is not mathematics.
+    ax.set_title(title, loc="left", y=1, size=10.5, weight="bold", color=INK, parse_math=False)
+    ax.set_xlabel(xlabel, size=9, color=MUTED, parse_math=False)
+    ax.set_ylabel(ylabel, size=9, color=MUTED, parse_math=False)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color("#aab2bc")
+    ax.tick_params(labelsize=8.5, colors=MUTED, length=2.5)
+    if grid:
+        ax.grid(axis="y", color=RULE, linewidth=0.8)
+        ax.set_axisbelow(True)
+    return ax
+
+
+def legend(ax: Axes, loc: str = "upper right", **options: Any) -> None:
+    style = {"fontsize": 8.5, "edgecolor": "none", "labelcolor": INK, "handlelength": 1.5}
+    for text in ax.legend(loc=loc, **style | options).get_texts():  # type: ignore[call-overload]
+        text.set_parse_math(False)
+
+
+def log_y(ax: Axes) -> None:
+    """With plain numbers: powers of ten are typeset as mathematics, which is slow."""
+    ax.set_yscale("log")
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: short(value)))
+    ax.minorticks_off()
+
+
+def short(value: float) -> str:
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size:
+            return f"{value / size:.3g}{suffix}"
+    return f"{value:.3g}"
+
+
+def say_empty(ax: Axes, text: str) -> Axes:
+    ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", color=MUTED)
+    return ax
