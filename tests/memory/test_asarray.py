@@ -27,7 +27,7 @@ def test_each_back_end_has_its_default_kind_and_an_array_in_place_is_not_copied(
     there = vx.asarray(np.arange(5), device)
     library = type(there).__module__.partition(".")[0]
     assert library == {"sycl": "dpnp", "cuda": "cupy", "host": "numpy"}[device.backend]
-    vx.asarray(there, device)[0] = 9
+    vx.asarray(there, str(device))[0] = 9
     assert on_host(there)[0] == 9
 
 
