@@ -1,0 +1,75 @@
+"""One call of each operation, for testing the rules that hold for all of them."""
+
+import numpy as np
+
+import voxlens as vx
+
+_rng = np.random.default_rng(0)
+_points = _rng.integers(-20, 20, (2200, 3)).astype(np.float32) / 8
+_queries = _rng.integers(-20, 20, (300, 3)).astype(np.float32) / 8
+_values = _rng.integers(1, 9, (2200, 4)).astype(np.float32)
+_index = _rng.integers(50, size=2200)
+_features = _values[:80].reshape(2, 8, 20)
+_blend = _rng.integers(20, size=(2, 20, 3)).astype(np.int32), _values[:30].reshape(2, 20, 3)
+_batches = _points.reshape(2, -1, 3), _queries.reshape(2, -1, 3)
+
+
+def _grid_arrays(points, device):
+    grid = vx.voxelize(points, 1, device=device)
+    members = grid.keys, grid.counts, grid.inverse, grid.centroids, grid.centers
+    return *members, grid.select("first"), grid.select("lowest"), grid.neighbors(6)
+
+
+def _grid_methods(points, values, queries, device):
+    grid = vx.voxelize(points, 1, device=device)
+    coarse = grid.pool(values, "max")
+    return coarse, grid.unpool(coarse), grid.interpolate(coarse), grid.locate(queries)
+
+
+def _index_methods(points, queries, device):
+    index = vx.NeighborIndex(points, device=device)
+    return *index.knn(queries, 40), *index.radius(queries, 0.5)
+
+
+def _call(function, *arguments, **options):
+    return lambda *arrays, device: function(*arrays, *arguments, **options, device=device)
+
+
+# Each is a function of some arrays and a device, and those arrays.
+OPERATIONS = {
+    "knn": (_call(vx.knn, 3), _points, _queries),
+    "NeighborIndex": (_index_methods, _points, _queries),
+    "interpolate": (vx.interpolate, _points, _values, _queries),
+    "index_add": (vx.index_add, _values[:50], _index, _values),
+    "atomic index_add": (_call(vx.index_add, deterministic=False), _values[:50], _index, _values),
+    "index_reduce": (_call(vx.index_reduce, reduce="mean"), _values, _index),
+    "mode along axis 1": (_call(vx.index_reduce, reduce="mode", axis=1), _values.T, _index),
+    "voxel_keys": (_call(vx.voxel_keys, 1), _points),
+    "grid arrays": (_grid_arrays, _points),
+    "grid methods": (_grid_methods, _points, _values, _queries),
+    "three_nn": (vx.ops.three_nn, *_batches[::-1]),
+    "ball_query": (_call(vx.ops.ball_query, 1, 5), *_batches),
+    "furthest_point_sampling": (_call(vx.ops.furthest_point_sampling, 9), _batches[0]),
+    "three_interpolate": (vx.ops.three_interpolate, _features, *_blend),
+    "three_interpolate_grad": (_call(vx.ops.three_interpolate_grad, 20), _features, *_blend),
+}
+
+
+def arguments(name):
+    return [array.copy() for array in OPERATIONS[name][1:]]
+
+
+def call(name, arrays, device=None):
+    """The results, as a tuple."""
+    results = OPERATIONS[name][0](*arrays, device=device)
+    return results if isinstance(results, tuple) else (results,)
+
+
+def run(name, convert=np.asarray, device=None):
+    return call(name, [convert(array) for array in arguments(name)], device)
+
+
+def assert_as_on_host(name, results, to_numpy=np.asarray):
+    for found, expected in zip(results, run(name, device="host"), strict=True):
+        tolerance = 1e-6 if expected.dtype.kind == "f" else 0
+        np.testing.assert_allclose(to_numpy(found), expected, rtol=tolerance, strict=True)

@@ -1,0 +1,67 @@
+import importlib.util
+
+import pytest
+
+
+def test_importing_voxlens_imports_numpy_alone(python):
+    loaded = python("""
+        import sys, numpy
+        before = set(sys.modules)
+        import voxlens
+        packages = {name.partition(".")[0] for name in set(sys.modules) - before}
+        print(sorted(packages - set(sys.stdlib_module_names)))
+    """)
+    assert loaded == "['voxlens']"
+
+
+@pytest.mark.parametrize(
+    "order", ["open3d, voxlens, dpnp", "dpnp, open3d, voxlens", "torch, open3d, voxlens, dpctl"]
+)
+def test_sycl_works_in_any_import_order(python, sycl_cpu, order):
+    for name in order.split(", "):
+        if not importlib.util.find_spec(name):
+            pytest.skip(f"{name} is not installed")
+    output = python(f"""
+        import {order}
+        import numpy as np
+        points = np.random.default_rng(0).random((5000, 3))
+        grid = voxlens.voxelize(voxlens.asarray(points, "sycl:cpu"), 0.5)
+        theirs = open3d.t.geometry.PointCloud(points).voxel_down_sample(0.5)
+        print(grid.device, int(grid.counts.sum()), len(grid), len(theirs.point.positions))
+    """)
+    assert output == "sycl:cpu 5000 8 8"
+
+
+@pytest.mark.parametrize("missing", ["driver", "dpctl", "voxlens._sycl"])
+def test_without_sycl_the_host_works_after_one_warning(python, missing):
+    variables = {"CUDA_VISIBLE_DEVICES": "", "ONEAPI_DEVICE_SELECTOR": "!*:*"}
+    program = f"""
+        import sys, warnings
+        sys.modules[{missing!r}] = None
+        import voxlens as vx
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            grids = [vx.voxelize([[0, 0, 0], [5, 0, 0]], 1) for _ in range(2)]
+        assert [(str(grid.device), len(grid)) for grid in grids] == [("host", 2)] * 2
+        print(len(caught), caught[0].message)
+        try:
+            vx.voxelize([[0, 0, 0]], 1, device="sycl:cpu")
+        except vx.DeviceError as error:
+            print(error)
+    """
+    warning, error = python(program, **variables).splitlines()
+    assert warning.startswith("1 ")
+    for message in (warning, error):
+        assert "host" in message
+        assert "pip install" in message or "scripts/run" in message
+
+
+def test_a_missing_pytorch_is_reported_with_its_cure(python):
+    assert "[torch]" in python("""
+        import sys
+        sys.modules["torch"] = None
+        try:
+            import voxlens.torch
+        except ImportError as error:
+            print(error)
+    """)
