@@ -19,6 +19,7 @@ from voxlens.runtime import (
     memory_stats,
     set_memory_limit,
 )
+from voxlens.streaming import VoxelAccumulator
 from voxlens.voxels import VoxelGrid, voxel_downsample, voxel_keys, voxelize
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ __all__ = [
     "NeighborIndex",
     "PointCloud",
     "ProbeStep",
+    "VoxelAccumulator",
     "VoxelGrid",
     "asarray",
     "devices",

@@ -1,0 +1,58 @@
+"""The `voxlens` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from voxlens import __version__
+from voxlens.cli._messages import explain, say
+
+__all__ = ["main"]
+
+_COMMANDS = {
+    "explore": "look at a scan, its hash table and its neighbours in a browser",
+    "inspect": "voxelize, pool and interpolate a scan, and report how it went",
+    "downsample": "reduce scans of any size to one point for each voxel",
+    "doctor": "list and test the devices, and say how to get what is missing",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line. Returns 0, 2 for wrong usage, or 1 for any other failure."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            status = _run(argv)
+        sys.stdout.flush()
+        return status
+    except SystemExit as stop:  # argparse has said why
+        return int(stop.code or 0)
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        say("interrupted")
+    except Exception as error:
+        say(f"error: {explain(error)}")
+    return 1
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    """Only the command that is asked for is imported."""
+    parser = argparse.ArgumentParser(
+        prog="voxlens", description="Voxelize, downsample and inspect point clouds."
+    )
+    parser.add_argument("--version", action="version", version=f"voxlens {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, help=summary, add_help=False)
+    chosen, rest = parser.parse_known_args(argv)
+
+    module = importlib.import_module(f"voxlens.cli._{chosen.command}")
+    description = f"{_COMMANDS[chosen.command].capitalize()}."
+    parser = argparse.ArgumentParser(prog=f"voxlens {chosen.command}", description=description)
+    module.add_arguments(parser)
+    return module.run(parser.parse_args(rest))

@@ -1,0 +1,100 @@
+"""`voxlens inspect`: the main job without a browser."""
+
+import argparse
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import voxlens as vx
+from voxlens._survey import choose_voxel_size, interpolation_errors, root_mean_square
+from voxlens.cli._messages import printable
+from voxlens.cli._options import add_device, positive_number
+from voxlens.io._writing import replacing
+from voxlens.runtime._choice import choose_device
+
+_FIGURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", nargs="?", type=Path, metavar="FILE", help="a scan (default: the sample scan)"
+    )
+    parser.add_argument(
+        "--voxel-size",
+        type=positive_number,
+        metavar="S",
+        help="a voxel's edge, in the scan's units (default: chosen from the point spacing)",
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--figure",
+        type=_figure_path,
+        metavar="OUT.png",
+        help="draw the scan, the probe histogram and the interpolation error",
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace a figure that exists")
+    add_device(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    device = choose_device(args.device)
+    if args.figure and args.figure.exists() and not args.overwrite:
+        raise FileExistsError(f"{args.figure} exists; pass --overwrite to replace it")
+    cloud = vx.read(args.file) if args.file else vx.sample_scan()
+    voxel_size = args.voxel_size or choose_voxel_size(cloud.points, device)
+    grid = vx.voxelize(cloud, voxel_size, device=device)
+    stats = grid.table.stats()
+    report = {
+        "points": len(cloud),
+        "dropped": grid.dropped,
+        "voxels": len(grid),
+        "voxel_size": voxel_size,
+        "device": str(device),
+        "load_factor": stats.load_factor,
+        "mean_hit_probes": stats.mean_hit_probes,
+        "interpolation_rmse": _rmse(grid, cloud.points),
+    }
+    title = printable(args.file.name) if args.file else "sample scan"
+    if args.figure:
+        figure = vx.plot.overview(cloud, grid, title=title)
+        with replacing(args.figure, overwrite=args.overwrite) as stream:
+            figure.savefig(stream, format=args.figure.suffix[1:].lower())
+    print(json.dumps(report, allow_nan=False) if args.json else _as_text(title, report, stats))
+    return 0
+
+
+def _figure_path(text: str) -> Path:
+    if Path(text).suffix.lower() not in _FIGURE_SUFFIXES:
+        raise argparse.ArgumentTypeError(
+            f"got {text!r}; expected a name that ends in {', '.join(_FIGURE_SUFFIXES)}"
+        )
+    return Path(text)
+
+
+def _rmse(grid: vx.VoxelGrid, points: np.ndarray) -> float | None:
+    """None where there is no such number, since JSON has no NaN."""
+    if not len(grid) or points.shape[1] < 3:
+        return None
+    rmse = root_mean_square(interpolation_errors(grid, points))
+    return rmse if math.isfinite(rmse) else None
+
+
+def _as_text(title: str, report: dict[str, Any], stats: vx.HashStats) -> str:
+    points, dropped, voxels = report["points"], report["dropped"], report["voxels"]
+    rmse = report["interpolation_rmse"]
+    rows = {
+        "scan": title,
+        "device": report["device"],
+        "points": f"{points:,}" + (f" ({dropped:,} not finite, left out)" if dropped else ""),
+        "voxel size": f"{report['voxel_size']:g}",
+        "voxels": f"{voxels:,}"
+        + (f" ({(points - dropped) / voxels:,.1f} points each)" if voxels else ""),
+        "load factor": f"{stats.load_factor:.3f}",
+        "probes to find a key": f"{stats.mean_hit_probes:.3f}"
+        + (f" (an ideal hash: {stats.expected_hit_probes:.3f})" if voxels else ""),
+        "interpolation RMSE": "none" if rmse is None else f"{rmse:.4g} in z",
+    }
+    return "\n".join(f"{label:<22}{value}" for label, value in rows.items())

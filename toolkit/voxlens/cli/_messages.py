@@ -1,0 +1,24 @@
+"""What the commands say on standard error."""
+
+import os
+import sys
+
+_EXPECTED = (ValueError, TypeError, IndexError, MemoryError, OSError, ImportError)
+
+
+def printable(text: str) -> str:
+    """Names come from files, and a terminal would obey the control characters in them."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(message: str) -> None:
+    print(f"voxlens: {printable(message)}", file=sys.stderr)
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror and isinstance(error.filename, str | bytes):
+        return f"{os.fsdecode(error.filename)}: {error.strerror}"
+    message = " ".join(str(error).splitlines())
+    if message and isinstance(error, _EXPECTED):
+        return message
+    return f"{type(error).__name__}: {message}".removesuffix(": ")

@@ -1,0 +1,23 @@
+"""Options that several commands take."""
+
+import argparse
+import math
+
+
+def positive_number(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise argparse.ArgumentTypeError(f"got {text!r}; expected a positive number, such as 0.1")
+    return number
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        metavar="NAME",
+        help="where to compute, such as sycl:cpu, cuda or host (default: VOXLENS_DEVICE, "
+        "else the best that voxlens doctor lists)",
+    )

@@ -1,0 +1,83 @@
+"""Voxels as tables, and a folder of Parquet files that appears whole or not at all."""
+
+import errno
+import json
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from voxlens.io import _columns
+from voxlens.io._writing import replacing
+from voxlens.streaming._passes import Downsampled
+from voxlens.streaming._recipe import Recipe
+
+FORMAT_VERSION = 1
+_PART = re.compile(r"part-\d{6,}\.parquet")
+
+
+def as_table(voxels: Downsampled, losses: list[str]) -> pa.Table:
+    """What has no column, or one of another name, goes in `losses`."""
+    cloud, reserved = voxels.cloud, frozenset({"count"})
+    columns = [*zip("xyz", cloud.points.T, strict=False), ("count", voxels.counts)]
+    columns += _columns.flatten(
+        cloud.attributes, losses, legal=str, reserved=reserved, kinds="biufU"
+    )
+    return pa.table(dict(columns))
+
+
+def write_part(folder: Path, number: int, voxels: Downsampled, recipe: Recipe) -> None:
+    about = {"version": FORMAT_VERSION, **recipe._asdict(), "crs": voxels.cloud.crs}
+    table = as_table(voxels, []).replace_schema_metadata({"voxlens": json.dumps(about)})
+    # A worker that was given up for dead may still be writing the same part.
+    with replacing(folder / f"part-{number:06}.parquet") as stream:
+        pq.write_table(table, stream)
+
+
+def check_replaceable(path: Path) -> None:
+    """Replacing a folder deletes what is in it, so it has to be one that was written here."""
+    if path.is_dir() and (foreign := [p.name for p in path.iterdir() if not _is_part(p)]):
+        raise FileExistsError(
+            f"{path} holds {min(foreign)!r}, which voxlens did not write; remove it or choose "
+            "another name"
+        )
+
+
+@contextmanager
+def replacing_data_set(path: Path, parts: int, *, overwrite: bool) -> Iterator[Path]:
+    """A hidden folder beside `path`, which takes its name once the block has put `parts` in it."""
+    target = path.resolve()
+    hidden = f".voxlens-{secrets.token_hex(8)}"
+    partial, old = (target.with_name(f"{hidden}.{role}") for role in ("partial", "old"))
+    partial.mkdir()
+    try:
+        yield partial
+        for leftover in partial.glob(".voxlens-*"):  # of workers that were killed
+            leftover.unlink()
+        if (found := sum(map(_is_part, partial.iterdir()))) != parts:
+            raise OSError(
+                f"{path}: {found} of {parts} parts arrived; expected a shared file system"
+            )
+        if target.exists():
+            if not overwrite:
+                raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
+            check_replaceable(target)
+            target.rename(old)
+        partial.rename(target)
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        elif old.is_file():
+            old.unlink()
+        for folder in (partial, old):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _is_part(path: Path) -> bool:
+    return bool(_PART.fullmatch(path.name)) and path.is_file()

@@ -1,0 +1,87 @@
+"""What clouds must have in common to be downsampled as one. A cloud of no rows describes that."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from voxlens.cloud import PointCloud
+
+_STANDARD_GPS_TIME_BIT = 1
+
+
+def schema_of(cloud: PointCloud) -> PointCloud:
+    """Picked by indices, since a slice would keep the cloud's memory alive."""
+    return cloud[np.empty(0, np.intp)]
+
+
+def concatenated(clouds: Sequence[PointCloud]) -> PointCloud:
+    """Of clouds that have one schema."""
+    first = clouds[0]
+    points = np.concatenate([cloud.points for cloud in clouds])
+    attributes = {name: np.concatenate([c[name] for c in clouds]) for name in first.attributes}
+    return PointCloud(points, attributes, first.crs, metadata=first.metadata)
+
+
+def joined(known: PointCloud, new: PointCloud, subject: str, earlier: str) -> PointCloud:
+    """The schema of both, or a `ValueError` that names every difference."""
+    if differences := _differences(known, new):
+        raise ValueError(f"{subject} differs from {earlier}: {'; '.join(differences)}")
+    metadata = known.metadata or new.metadata
+    if "scales" in known.metadata and "scales" in new.metadata:
+        scales, others = known.metadata["scales"], new.metadata["scales"]
+        if (finer := np.abs(others) < np.abs(scales)).any():  # or LAS would round the new points
+            metadata = metadata | {"scales": np.where(finer, others, scales).tolist()}
+    return PointCloud(known.points, known.attributes, known.crs, metadata=metadata)
+
+
+def _differences(known: PointCloud, new: PointCloud) -> list[str]:
+    found = []
+    if not _same_crs(known.crs or None, new.crs or None):
+        ours, theirs = _crs_name(known.crs), _crs_name(new.crs)
+        other = f"{theirs}, not {ours}" if ours != theirs else f"another definition of {ours}"
+        found.append(f"its CRS is {other}")
+    if _type_name(new.points) != _type_name(known.points):
+        found.append(f"its points are {_type_name(new.points)}, not {_type_name(known.points)}")
+    found += [f"it lacks the attribute {name!r}" for name in known.attributes if name not in new]
+    for name, values in new.attributes.items():
+        if name not in known:
+            found.append(f"it has the extra attribute {name!r}")
+        elif _type_name(values) != _type_name(known[name]):
+            found.append(f"its {name!r} is {_type_name(values)}, not {_type_name(known[name])}")
+    if (our_clock := _clock(known)) and (their_clock := _clock(new)) and our_clock != their_clock:
+        found.append(f"its 'gps_time' is {their_clock}, not {our_clock}")
+    return found
+
+
+def _type_name(values: np.ndarray) -> str:
+    """Text of any width is one type, and byte order is none of the type."""
+    name = {"S": "bytes", "U": "text"}.get(values.dtype.kind)
+    return f"{name or values.dtype.newbyteorder('=')}{list(values.shape[1:]) or ''}"
+
+
+def _clock(cloud: PointCloud) -> str | None:
+    if "gps_time" not in cloud or "global_encoding" not in cloud.metadata:
+        return None
+    if not cloud.metadata["global_encoding"] & _STANDARD_GPS_TIME_BIT:
+        return "GPS week time"
+    offset = cloud.metadata.get("gps_time_offset")
+    return f"standard GPS time{f' with offset {offset}' if offset else ''}"
+
+
+def _crs_name(wkt: str | None) -> str:
+    # The first quoted string in WKT is the system's name.
+    return repr(wkt.split('"')[1] if '"' in wkt else wkt) if wkt else "none"
+
+
+@functools.lru_cache(maxsize=64)
+def _same_crs(first: str | None, second: str | None) -> bool:
+    """Two programs seldom spell one system alike."""
+    if first == second or first is None or second is None:
+        return first == second
+    import pyproj
+
+    try:
+        return pyproj.CRS(first).equals(second, ignore_axis_order=True)
+    except pyproj.exceptions.CRSError:
+        return False

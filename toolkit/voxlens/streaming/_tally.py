@@ -1,0 +1,157 @@
+"""A hash map on the device whose value arrays each combine the rows that land on a key.
+
+Changes are staged in copies of the rows that a batch touches, and committed when nothing can fail
+any more. The work for a batch follows its size, not the table's.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from voxlens.hashing._buckets import number_distinct
+from voxlens.hashing._insertion import insert
+from voxlens.hashing._options import Element, Options
+from voxlens.hashing._store import Store
+from voxlens.reduce._grouping import Grouping
+from voxlens.runtime._array import Array
+from voxlens.runtime._call import Call
+
+# Allocates nothing, and may be run twice.
+Commit = Callable[[], object]
+# By column; None stands for ones.
+Batch = Mapping[str, np.ndarray | None]
+
+_OPTIONS = Options.checked("linear", "default", None, True)
+
+
+class Tally:
+    """`columns` gives each its rule (`"sum"`, `"min"`, `"max"` or `"first"`) and an empty example.
+
+    A `"first"` column only has its bytes copied, so it may be of any dtype.
+    """
+
+    def __init__(
+        self, call: Call, key_columns: int, columns: Mapping[str, tuple[str, np.ndarray]]
+    ) -> None:
+        self._rules = {name: rule for name, (rule, _) in columns.items()}
+        self._places = {name: place for place, name in enumerate(columns)}
+        elements = [Element(example.dtype, example.shape[1:]) for _, example in columns.values()]
+        key = Element(np.dtype(np.int64), (key_columns,))
+        self.store = Store.empty(call, _OPTIONS, 16, key, elements)
+
+    def __len__(self) -> int:
+        return self.store.size
+
+    def array(self, store: Store, name: str) -> Array:
+        return store.values[self._places[name]].rows(0, store.size)
+
+    def keys(self, call: Call) -> np.ndarray:
+        return to_numpy(call, self.store.keys.rows(0, len(self)))
+
+    def column(self, call: Call, name: str) -> np.ndarray:
+        return to_numpy(call, self.array(self.store, name))
+
+    def absorb(
+        self, call: Call, keys: Array, batch: Batch, also: Callable[["Landing"], list[Commit]]
+    ) -> None:
+        """All of a batch, and what `also` stages for it; or, after an error, nothing."""
+        rows, sources = call.empty((len(keys),), np.int32), self._sources(call, batch)
+
+        def stage(store: Store) -> Commit:
+            landing = Landing(call, store, rows, sources)
+            commits = [*self._combined(landing), *also(landing)]
+            return partial(_commit, [partial(setattr, self, "store", store), *commits])
+
+        if self._finds_all(call, keys, rows):
+            stage(self.store)()
+        else:
+            insert(call, self.store, keys, self._initial(sources), rows, update=stage)
+
+    def stage(self, call: Call, keys: Array, batch: Batch) -> list[Commit]:
+        """New keys are entered at once, with sums of zero."""
+        rows, sources = call.empty((len(keys),), np.int32), self._sources(call, batch)
+        self.store = insert(call, self.store, keys, self._initial(sources), rows)
+        return self._combined(Landing(call, self.store, rows, sources))
+
+    def _finds_all(self, call: Call, keys: Array, rows: Array) -> bool:
+        found = call.empty((len(keys),), bool)
+        self.store.find(call, keys, rows, found)
+        return not len(call.positions(found, False))
+
+    def _sources(self, call: Call, batch: Batch) -> dict[str, Array | None]:
+        """On the device. Sums are widened later, one at a time."""
+        sources: dict[str, Array | None] = dict.fromkeys(self._rules)
+        for name, rule in self._rules.items():
+            if (values := batch[name]) is not None:
+                dtype = self._room_for(call, name, values) if rule != "sum" else None
+                values = np.require(values, dtype or values.dtype.newbyteorder("="), "CA")
+                sources[name] = call.take(Array.from_numpy(values))
+        return sources
+
+    def _room_for(self, call: Call, name: str, values: np.ndarray) -> np.dtype:
+        """The column's dtype, after widening it for longer text than any before."""
+        place = self._places[name]
+        old = self.store.values[place]
+        if values.dtype.kind in "SU" and values.dtype.itemsize > old.dtype.itemsize:
+            wider = call.empty(old.shape, values.dtype.newbyteorder("="))
+            kept = Array.from_numpy(self.column(call, name).astype(wider.dtype))
+            call.write(wider.rows(0, len(self)), kept)
+            self.store.values[place] = wider
+        return self.store.values[place].dtype
+
+    def _initial(self, sources: Mapping[str, Array | None]) -> list[Array | None]:
+        return [None if rule == "sum" else sources[name] for name, rule in self._rules.items()]
+
+    def _combined(self, landing: "Landing") -> list[Commit]:
+        call, commits = landing.call, []
+        for name, rule in self._rules.items():
+            if rule == "first":
+                continue
+            target, source = self.array(landing.store, name), landing.sources[name]
+            totals = landing.touched_rows(target)
+            # To the kernels, values at address zero are ones.
+            ones = Array(0, landing.rows.shape, totals.dtype, None)
+            values = ones if source is None else call.take(source, totals.dtype)
+            if totals.size:
+                landing.grouping.combine(call, totals, values, "add" if rule == "sum" else rule)
+                commits.append(partial(call.copy_rows, target, landing.touched, totals, None))
+        return commits
+
+
+class Landing:
+    """Where a batch falls: on `rows` of the store, which are grouped by the `touched` ones."""
+
+    def __init__(
+        self, call: Call, store: Store, rows: Array, sources: Mapping[str, Array | None]
+    ) -> None:
+        self.call, self.store, self.rows, self.sources = call, store, rows, sources
+        self.touched: Array | None = None  # all
+        if store.size <= 2 * len(rows):
+            self.grouping = Grouping(rows, store.size, in_order=True)
+        else:
+            index, firsts = number_distinct(call, rows)
+            self.touched = call.gather(rows, firsts)
+            self.grouping = Grouping(index, len(firsts), in_order=True)
+
+    def touched_rows(self, column: Array) -> Array:
+        """A copy."""
+        if self.touched is None:
+            return self.call.take(column, copy=True)
+        return self.call.gather(column, self.touched)
+
+
+def to_numpy(call: Call, array: Array) -> np.ndarray:
+    """A copy, of any dtype."""
+    copy = np.empty(array.shape, array.dtype)
+    call.write(Array.from_numpy(copy), array)
+    return copy
+
+
+def _commit(commits: list[Commit]) -> None:
+    try:
+        for commit in commits:
+            commit()
+    except KeyboardInterrupt:
+        _commit(commits)  # half a batch would spoil every voxel that it touches
+        raise
