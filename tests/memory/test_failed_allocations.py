@@ -1,5 +1,6 @@
 """A MemoryError at any allocation of any method leaves the table as it was."""
 
+import itertools
 import re
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import voxlens as vx
 from hashing.support import contents, keys_of, snapshot
+from voxlens.runtime._call import Call
 
 FEW, MANY = keys_of(np.r_[390:450, 440:460]), keys_of(np.r_[300:1500, 1400:1600])
 
@@ -48,7 +50,7 @@ def test_under_every_limit(device, layout, holes, change):
     while True:
         vx.empty_cache(device)
         start = vx.memory_stats(device).in_use
-        vx.set_memory_limit(start + room, device)
+        vx.set_memory_limit(start + room if failures else 0, device)
         try:
             change(table)
             break
@@ -61,3 +63,37 @@ def test_under_every_limit(device, layout, holes, change):
     assert failures
     change(twin)
     np.testing.assert_equal(contents(table), contents(twin))
+
+
+@pytest.mark.parametrize("holes", [False, True], ids=["dense", "holes"])
+@pytest.mark.parametrize("layout", ["linear", "slab"])
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_when_memory_runs_out_after_every_kernel(device, layout, holes, change, monkeypatch):
+    """A fixed limit only stops allocations that set a new peak. This stops the later ones too."""
+    table, twin = filled(device, layout, holes), filled(device, layout, holes)
+    before, run = contents(table), Call.run
+    kernels_left = 0
+
+    def run_and_count(call, *arguments):
+        nonlocal kernels_left
+        result = run(call, *arguments)
+        kernels_left -= 1
+        if kernels_left == 0:
+            vx.set_memory_limit(0, device)
+        return result
+
+    monkeypatch.setattr(Call, "run", run_and_count)
+    for kernels in itertools.count(1):
+        kernels_left = kernels
+        try:
+            change(table)
+            break
+        except MemoryError:
+            pass
+        finally:
+            kernels_left = 0
+            vx.set_memory_limit(None, device)
+        np.testing.assert_equal(contents(table), before)
+    change(twin)
+    np.testing.assert_equal(contents(table), contents(twin))
+    assert np.count_nonzero(table.slot_states() == 1) == len(table)

@@ -1,4 +1,4 @@
-"""A user's keys, values, rows and masks, checked against a table."""
+"""A user's keys, values, rows and masks, checked against a table, and the results that go back."""
 
 import math
 from typing import Any
@@ -16,6 +16,26 @@ from voxlens.runtime._checks import (
     take_indices,
 )
 from voxlens.runtime._intake import describe
+
+
+class ReservedResult:
+    """A result for each key of a call that changes a table.
+
+    Where it must be copied to another device, the copy is allocated now: a `MemoryError` on the
+    way out would come after the change.
+    """
+
+    __slots__ = ("_call", "_copy", "array")
+
+    def __init__(self, call: Call, keys: Array, dtype: Any) -> None:
+        self._call, self._copy = call, None
+        self.array = call.result(keys.shape[:1], dtype)
+        if not call.kind.holds(self.array):
+            self._copy = call.kind.allocate(self.array.shape, dtype, call.device)
+
+    def give(self) -> Any:
+        out = self.array if self._copy is None else self._call.write(self._copy, self.array)
+        return self._call.kind.wrap(out)
 
 
 def describe_keys(keys: Any, store: Store) -> Array:
@@ -64,12 +84,18 @@ def describe_broadcast(values: Any, stored: Array, count: int) -> Array:
 
 def _as_elements(array: Array, stored: Array, count: int | None) -> Array:
     element, shape = stored.shape[1:], array.shape
-    scalars = stored.columns == 1 and shape[1:] in ((), (1,))
-    fits = shape == (0,) or (shape and (shape[1:] == element or scalars))
+    fits = shape == (0,) or (shape and (shape[1:] == element or _is_alike(shape[1:], element)))
     if not fits or count not in (None, shape[0]):
         expected = ", ".join(map(str, ("n" if count is None else count, *element)))
         raise ValueError(f"{array.name} has shape {shape}; expected ({expected})")
     return array
+
+
+def _is_alike(given: tuple[int, ...], element: tuple[int, ...]) -> bool:
+    """Open3D takes any shape of the right size. We do too, unless it may be a transposition."""
+    ours, theirs = ([length for length in shape if length != 1] for shape in (element, given))
+    flat = min(len(ours), len(theirs)) == 1
+    return ours == theirs or (flat and math.prod(ours) == math.prod(theirs))
 
 
 def take_elements(call: Call, array: Array, stored: Array, role: str) -> Array:
@@ -112,18 +138,9 @@ def take_selection(
     if mask is not None:
         positions = call.positions(call.take(mask))
         chosen = call.gather(chosen, positions)
-    if len(chosen) and not _all_in_use(call, store, chosen):
+    if len(chosen) and not store.all_in_use(call, chosen):
         numbers = call.read(chosen)
         at = int(np.argmin(np.isin(numbers, call.read(store.active_rows(call)))))
         position = at if positions is None else call.read(positions)[at]
         raise IndexError(f"rows[{position}] is {numbers[at]}, which is not a row in use")
     return chosen, positions
-
-
-def _all_in_use(call: Call, store: Store, rows: Array) -> bool:
-    low, high = call.run("integer_range", rows.typed, len(rows))
-    if low < 0 or high >= store.next_row:
-        return False
-    return not len(store.free) or not len(
-        call.positions(call.gather(store.in_use(call), rows), False)
-    )

@@ -5,15 +5,23 @@ import math
 import numpy as np
 
 from voxlens.hashing._options import HASHES, Options
+from voxlens.reduce._grouping import Grouping
 from voxlens.runtime._array import NO_INDICES, Array
 from voxlens.runtime._call import Call
 
 TOO_MANY_PROBES = -1
 _SLAB_BYTES = 128
+_MOST_MEAN_PROBES = 1000  # as the kernels have it
+_LARGE_BATCH = 50_000
 
 
 def key_format(keys: Array, hash: str) -> tuple[int, int, int]:
     return keys.columns, keys.dtype.itemsize, HASHES.index(hash)
+
+
+def hashes_of(call: Call, keys: Array, hash: str, out: Array, mask: int = 2**64 - 1) -> Array:
+    call.run("hash_keys", key_format(keys, hash), keys.address, len(keys), mask, out.address)
+    return out
 
 
 def weak_hash_error(hash: str) -> ValueError:
@@ -62,6 +70,21 @@ class Slots(Buckets):
     def __init__(self, call: Call, count: int, hash: str) -> None:
         super().__init__(count, hash)
         self.memory = call.fill(call.empty((count,), np.int64), -1)
+
+    def place(self, call: Call, keys: Array, rows: Array | int, *, new_keys: bool) -> None:
+        # The kernel gives up only once it has spent its probes, which takes a large batch seconds.
+        if new_keys and self.hash == "spatial":
+            batch = keys.rows(0, rows) if isinstance(rows, int) else call.gather(keys, rows)
+            if len(batch) > _LARGE_BATCH and self._least_probes(call, batch) > _MOST_MEAN_PROBES:
+                raise weak_hash_error(self.hash)
+        super().place(call, keys, rows, new_keys=new_keys)
+
+    def _least_probes(self, call: Call, keys: Array) -> float:
+        """On average. Of the keys that share a home, the j-th takes j probes or more."""
+        homes = hashes_of(call, keys, self.hash, call.empty((len(keys),), np.int64), self.count - 1)
+        numbers, firsts = number_distinct(call, homes)
+        sharing = call.read(Grouping(numbers, len(firsts)).counts(call)).astype(np.int64)
+        return float(sharing @ sharing) / (2 * len(keys))
 
     def _place(self, call: Call, keys: Array, batch: tuple) -> bool:
         reused = call.run("place_in_slots", self.view(keys), *batch)

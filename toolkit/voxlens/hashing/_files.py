@@ -11,6 +11,7 @@
 import io
 import math
 import os
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -41,10 +42,11 @@ def entries_of(call: Call, store: Store, several: bool) -> dict[str, np.ndarray]
         several,
     ]
     return {
+        # First, so that a damaged directory that loses entries cannot pass for one of Open3D's.
+        "voxlens_version": np.array([VERSION], np.int64),
         "key": call.read(call.gather(store.keys, rows)),
         "n_values": np.array([len(store.values)], np.int64),
         **{f"value_{i:03}": call.read(call.gather(v, rows)) for i, v in enumerate(store.values)},
-        "voxlens_version": np.array([VERSION], np.int64),
         "voxlens_options": np.array(settings, np.int64),
         "voxlens_rows": call.read(rows),
     }
@@ -62,7 +64,7 @@ def store_from(call: Call, entries: Entries) -> tuple[Store, bool]:
     size = len(arrays[0])
     if any(len(array) != size for array in arrays):
         raise ValueError(f"its arrays have different lengths: {[len(a) for a in arrays]}")
-    capacity, options, several = size, Options.checked("linear", "default", None, True), count > 1
+    capacity, options, several = size, Options.checked("linear", "default", None, True), False
     rows = np.arange(size, dtype=np.int32)
     if ours:
         capacity, options, several = _settings(entries, size)
@@ -73,20 +75,21 @@ def store_from(call: Call, entries: Entries) -> tuple[Store, bool]:
     key = Element.checked_key(arrays[0].dtype, arrays[0].shape[1:], options.hash)
     values = [Element.checked(array.dtype, array.shape[1:], "value") for array in arrays[1:]]
     store = Store.empty(call, options, capacity, key, values)
-    store.zero_unused_rows(call)
+    store.next_row = int(rows[-1]) + 1 if size else 0
     placed = call.constant(rows, np.int32)
     for array, target in zip(arrays, (store.keys, *store.values), strict=True):
         source = call.constant(array, target.dtype)
         if target is store.keys and len(number_distinct(call, source)[1]) < size:
             raise ValueError("it holds a key twice")
+        if size < store.next_row:
+            call.fill(target.rows(0, store.next_row), 0)
         call.copy_rows(target, placed, source, None)
     store.buckets.place(call, store.keys, placed, new_keys=not ours)
-    store.next_row = int(rows[-1]) + 1 if size else 0
     unused = call.copy_rows(
         call.fill(call.empty((store.next_row,), bool), True), placed, None, None
     )
     store.free = call.take(call.positions(unused), copy=True)
-    return store, several
+    return store, count > 1 or (several and count == 1)
 
 
 def _settings(entries: Entries, size: int) -> tuple[int, Options, bool]:
@@ -113,20 +116,24 @@ def _integers(entries: Entries, name: str, count: int) -> np.ndarray:
     return array
 
 
-def _npz_path(path: Any) -> Path:
+def checked_path(path: Any) -> Path:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"path is {path!r}; expected a file's name")
+    return Path(os.fsdecode(path))
+
+
+def _npz_path(path: Path) -> Path:
     """As Open3D and NumPy do, adds the extension where it is missing."""
-    name = os.fsdecode(path)
-    return Path(name if name.lower().endswith(".npz") else name + ".npz")
+    return path if path.suffix.lower() == ".npz" else Path(f"{path}.npz")
 
 
-def write_entries(path: Any, entries: Entries) -> None:
+def write_entries(path: Path, entries: Entries) -> None:
     with replacing(_npz_path(path)) as stream:
         np.savez(stream, **entries)  # type: ignore[arg-type]
 
 
-def read_entries(path: Any) -> dict[str, np.ndarray]:
-    given = Path(os.fsdecode(path))
-    with (given if given.is_file() else _npz_path(path)).open("rb") as stream:
+def read_entries(path: Path) -> dict[str, np.ndarray]:
+    with (path if path.is_file() else _npz_path(path)).open("rb") as stream:
         try:
             with zipfile.ZipFile(stream) as archive:
                 return {
@@ -139,14 +146,19 @@ def read_entries(path: Any) -> dict[str, np.ndarray]:
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
     """Reads the bytes first: the checksum is then known good, and no header sizes an allocation."""
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{member.filename} is not compressed as in an .npz file")
     content = archive.read(member)
     stream = io.BytesIO(content)
     old = np.lib.format.read_magic(stream) == (1, 0)
     read_header = (
         np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
     )
-    shape, fortran_order, dtype = read_header(stream)
+    try:
+        shape, fortran_order, dtype = read_header(stream)
+    except (SyntaxError, tokenize.TokenError):
+        raise ValueError(f"{member.filename} has a damaged header") from None
     if dtype.hasobject or len(content) - stream.tell() != math.prod(shape) * dtype.itemsize:
         raise ValueError(f"{member.filename} does not hold the {dtype}{list(shape)} that it claims")
-    flat = np.frombuffer(content, dtype, offset=stream.tell())
+    flat = np.require(np.frombuffer(content, dtype, offset=stream.tell()), requirements="A")
     return flat.reshape(shape, order="F" if fortran_order else "C")

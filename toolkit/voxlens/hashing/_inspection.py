@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from voxlens.hashing._buckets import key_format, number_distinct
+from voxlens.hashing._buckets import hashes_of, number_distinct
 from voxlens.hashing._options import HASHES, check_key_columns
 from voxlens.hashing._store import Store
 from voxlens.hashing._theory import expected_probes
@@ -15,7 +15,6 @@ from voxlens.runtime._call import Call
 from voxlens.runtime._checks import describe_integers, one_of, take_as
 
 _STATES: tuple[Literal["empty", "occupied", "tombstone"], ...] = ("empty", "occupied", "tombstone")
-_ALL_BITS = 2**64 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,12 +87,7 @@ def hash_keys(keys: Any, hash: str = "default", *, device: Any = None) -> Any:
     call = Call(device, given)
     dtype = given.dtype if given.dtype.char in "hil" else np.dtype(np.int64)
     out = call.result((len(given),), np.uint64)
-    return call.give(_hashes(call, take_as(call, given, dtype, "keys are"), hash, _ALL_BITS, out))
-
-
-def _hashes(call: Call, keys: Array, hash: str, mask: int, out: Array) -> Array:
-    call.run("hash_keys", key_format(keys, hash), keys.address, len(keys), mask, out.address)
-    return out
+    return call.give(hashes_of(call, take_as(call, given, dtype, "keys are"), hash, out))
 
 
 def _active_keys(call: Call, store: Store) -> Array:
@@ -125,7 +119,8 @@ def slot_states(call: Call, store: Store) -> Array:
 
 def bucket_sizes(call: Call, store: Store) -> Array:
     keys, buckets = _active_keys(call, store), store.buckets.count
-    homes = _hashes(call, keys, store.options.hash, buckets - 1, call.empty((len(keys),), np.int64))
+    homes = call.empty((len(keys),), np.int64)
+    hashes_of(call, keys, store.options.hash, homes, buckets - 1)
     return Grouping(homes, buckets).counts(call)
 
 
@@ -140,18 +135,14 @@ def _mean(histogram: np.ndarray) -> float:
     return float(histogram @ np.arange(len(histogram)) / max(histogram.sum(), 1))
 
 
-def load_factor(store: Store, tombstones: int = 0) -> float:
-    return (store.size + tombstones) / (store.buckets.count * store.options.entries_per_bucket)
-
-
 def stats(call: Call, store: Store) -> HashStats:
     keys, buckets = _active_keys(call, store), store.buckets
     hits = _histogram(call, probe_lengths(call, store, keys, call.empty((len(keys),), np.int32)))
     miss_lengths = call.empty((buckets.count,), np.int32)
     call.run("miss_lengths", store.view(), miss_lengths.address)
     misses = _histogram(call, miss_lengths)
-    hashes = _hashes(call, keys, store.options.hash, _ALL_BITS, call.empty((len(keys),), np.int64))
-    load, occupancy = load_factor(store), load_factor(store, buckets.tombstones)
+    hashes = hashes_of(call, keys, store.options.hash, call.empty((len(keys),), np.int64))
+    load, occupancy = store.load_factor(), store.load_factor(buckets.tombstones)
     expected_hit, expected_miss = expected_probes(store.options.layout, load, occupancy)
     return HashStats(
         size=store.size,

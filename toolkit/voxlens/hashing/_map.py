@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from voxlens.hashing._arguments import (
+    ReservedResult,
     describe_broadcast,
     describe_keys,
     describe_selection,
@@ -114,11 +115,11 @@ class HashMap(PortableTable):
             taken = call.take(taken, copy=taken.overlaps(store.values[i]))
             starts: list[Array | None] = [None] * len(store.values)
             starts[i] = None if reduce == "sum" else taken
-            rows = call.result((len(given),), np.int32)
-            update = accumulation(call, i, rows, taken, reduce)
+            rows = ReservedResult(call, given, np.int32)
+            update = accumulation(call, i, rows.array, taken, reduce)
             batch = take_elements(call, given, store.keys, "keys")
-            self._store = insert(call, store, batch, starts, rows, update=update)
-        return call.give(rows)
+            self._store = insert(call, store, batch, starts, rows.array, update=update)
+        return rows.give()
 
     def assign(self, rows: Any, values: Any, mask: Any = None) -> None:
         """Overwrite the values of the `rows` whose `mask` is true. A repeated row gets the last.
@@ -150,7 +151,7 @@ class HashMap(PortableTable):
             call, values = self._call(), self._store.values[i]
             if not call.kind.can_view(values):
                 raise TypeError(
-                    f"a {call.kind.library} array cannot view memory on {self.device}: use items() "
+                    f"a {call.kind.library} array cannot view memory on {call.device}: use items() "
                     "and assign(), or another array_type"
                 )
             self._store.zero_unused_rows(call)

@@ -7,8 +7,8 @@ import numpy as np
 
 from voxlens._extras import require
 from voxlens.hashing import _files
-from voxlens.hashing._options import Element, Options
-from voxlens.hashing._table import Table, call_for
+from voxlens.hashing._inspectable import InspectableTable
+from voxlens.hashing._table import call_for
 from voxlens.runtime import DeviceError
 from voxlens.runtime._backends import usable
 from voxlens.runtime._call import Call
@@ -19,12 +19,12 @@ from voxlens.runtime._kinds import NUMPY
 _NEEDED_BACKEND = {"dpnp": "sycl", "dpctl": "sycl", "cupy": "cuda"}
 
 
-class PortableTable(Table):
+class PortableTable(InspectableTable):
     _has_values: ClassVar[bool]
 
     def clone(self) -> Self:
         """A copy that can be changed, slot for slot the same."""
-        return self.to(usable(self.device), copy=True)
+        return self.to(usable(self._store.device), copy=True)
 
     def __copy__(self) -> Self:
         return self.clone()
@@ -34,8 +34,8 @@ class PortableTable(Table):
 
     def to(self, device: Any, copy: bool = False) -> Self:
         """The table on `device`: itself if it is there already, unless `copy`."""
-        target = choose_device(device)
-        if target == self.device and target.queue == self.device.queue and not copy:
+        target, here = choose_device(device), self._store.device
+        if target == here and target.queue == here.queue and not copy:
             return self
         call = call_for(target, _array_type_on(target.backend, self._kind.library))
         with self._lock:
@@ -67,9 +67,10 @@ class PortableTable(Table):
     def save(self, path: Any = None, *, file_name: Any = None) -> None:
         """Write Open3D's `.npz`, with our options and rows beside. It appears whole or not at all.
 
-        Open3D reads it, unless the table is empty or has float16 or over 6 key columns.
+        Open3D reads it, unless it is empty, or has float16 or complex values or over 6 key columns.
         """
-        _files.write_entries(file_name if path is None else path, self._entries())
+        path = _files.checked_path(file_name if path is None else path)
+        _files.write_entries(path, self._entries())
 
     @classmethod
     def load(
@@ -81,20 +82,19 @@ class PortableTable(Table):
         file_name: Any = None,
     ) -> Self:
         """Read what `save` or Open3D wrote. Nothing in the file is ever unpickled."""
-        path, call = file_name if path is None else path, call_for(device, array_type)
+        path = _files.checked_path(file_name if path is None else path)
+        call = call_for(device, array_type)
         try:
             return cls._from_entries(call, _files.read_entries(path))
         except DeviceError:
             raise
         except (ValueError, TypeError) as error:
-            if path is None:
-                raise TypeError("load needs a path") from None
             raise ValueError(f"{path} cannot be read as a {cls.__name__}: {error}") from None
 
     def __getstate__(self) -> dict[str, Any]:
         return {
             "entries": self._entries(),
-            "device": self.device.name,
+            "device": self._store.device.name,
             "array_type": self._kind.library,
         }
 
@@ -121,16 +121,12 @@ class PortableTable(Table):
         rows = np.sort(table.active_buf_indices().cpu().numpy())
         tensors = [table.key_tensor(), *(table.value_tensors() if cls._has_values else ())]
         keys, *values = (describe(t.cpu().numpy()[rows], "table") for t in tensors)
-        copy = object.__new__(cls)
-        device, array_type = options.pop("device", None), options.pop("array_type", None)
-        defaults = {"layout": "linear", "hash": "default", "max_load_factor": None}
-        settings = Options.checked(**{**defaults, "auto_rehash": True, **options})
-        elements = [Element(array.dtype, array.shape[1:]) for array in values]
-        shape = keys.shape[1:]
-        copy._create(
-            table.capacity(), tensors[0].dtype, shape, elements, device, settings, array_type
-        )
-        copy._several = len(values) > 1
+        arguments = [table.capacity(), tensors[0].dtype, keys.shape[1:]]
+        if len(values) == 1:
+            arguments += values[0].dtype, values[0].shape[1:]
+        elif values:
+            arguments += [v.dtype for v in values], [v.shape[1:] for v in values]
+        copy = cls(*arguments, **options)
         copy._insert(keys, values)
         return copy
 
@@ -141,6 +137,9 @@ class PortableTable(Table):
             store = self._store
             if store.keys.columns > 6:
                 raise ValueError(f"keys have {store.keys.columns} columns; Open3D takes up to 6")
+            for dtype in (array.dtype for array in store.values):
+                if dtype.char in "eFD":
+                    raise TypeError(f"values have dtype {dtype}, which Open3D has not")
             call = self._call()
             call.kind = call_for("host", "open3d").kind
             rows = store.active_rows(call)

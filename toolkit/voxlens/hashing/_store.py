@@ -9,6 +9,8 @@ from voxlens.hashing._options import Element, Options
 from voxlens.runtime._array import Array
 from voxlens.runtime._call import Call
 
+_FEW = 32  # times fewer than the table has: such a batch should not pay for a pass over it
+
 
 class Store:
     """Rows below `next_row` are in use, but for those in `free`, which ascend.
@@ -44,6 +46,9 @@ class Store:
     def nbytes(self) -> int:
         return self.buckets.nbytes + sum(a.nbytes for a in (self.keys, self.free, *self.values))
 
+    def load_factor(self, tombstones: int = 0) -> float:
+        return (self.size + tombstones) / (self.buckets.count * self.options.entries_per_bucket)
+
     def view(self) -> tuple:
         return self.buckets.view(self.keys)
 
@@ -54,6 +59,17 @@ class Store:
         """A mask of the rows below `next_row`."""
         mask = call.fill(call.empty((self.next_row,), bool), True)
         return call.copy_rows(mask, self.free, None, None)
+
+    def all_in_use(self, call: Call, rows: Array) -> bool:
+        low, high = call.run("integer_range", rows.typed, len(rows))
+        if low < 0 or high >= self.next_row:
+            return False
+        if not len(self.free):
+            return True
+        if self.free.on_host and len(rows) * _FEW < self.next_row:
+            free, asked = self.free.numpy(), call.read(rows).astype(np.int32)
+            return not (free.take(free.searchsorted(asked), mode="clip") == asked).any()
+        return not len(call.positions(call.gather(self.in_use(call), rows), False))
 
     def active_rows(self, call: Call) -> Array:
         return call.positions(self.in_use(call)) if len(self.free) else call.iota(self.next_row)
@@ -114,6 +130,9 @@ class Store:
         free = call.empty((len(self.free) + len(gone),), np.int32)
         call.write(free.rows(0, len(self.free)), self.free)
         call.write(free.rows(len(self.free), len(free)), gone)
-        call.run("sort_rows", free.address, len(free), self.next_row)
+        if free.on_host and len(gone) * _FEW < len(free):
+            free.numpy().sort(kind="stable")  # Timsort, which only merges the few in
+        else:
+            call.run("sort_rows", free.address, len(free), self.next_row)
         self.buckets.remove(call, self.keys, gone)
         self.free = free

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from voxlens.hashing import _inspection
+from voxlens._extras import require
 from voxlens.hashing._arguments import (
+    ReservedResult,
     describe_key,
     describe_keys,
     describe_mask,
@@ -15,10 +16,9 @@ from voxlens.hashing._arguments import (
     take_selection,
 )
 from voxlens.hashing._insertion import insert
-from voxlens.hashing._inspection import HashStats, ProbeStep
+from voxlens.hashing._locks import new_lock
 from voxlens.hashing._options import Element, Options
 from voxlens.hashing._store import Store
-from voxlens.runtime import Device
 from voxlens.runtime._array import Array
 from voxlens.runtime._backends import usable
 from voxlens.runtime._call import Call
@@ -53,7 +53,7 @@ class Table:
 
     def _adopt(self, store: Store, kind: Kind, several: bool = False) -> Self:
         self._store, self._kind, self._several = store, kind, several
-        self._read_only, self._lock = False, threading.RLock()
+        self._read_only, self._lock = False, new_lock()
         return self
 
     def _call(self, *arrays: Array) -> Call:
@@ -80,28 +80,38 @@ class Table:
         )
 
     def __contains__(self, key: Any) -> bool:
-        try:
-            return self.trace(key)[-1].key_matched
-        except ValueError:
-            describe_key(key, self._store)  # a key of the right shape is merely out of range
-            return False
+        given = describe_key(key, self._store)
+        with self._lock:
+            call, store = self._call(given), self._store
+            try:
+                taken = take_elements(call, given, store.keys, "keys")
+            except ValueError:
+                return False  # beyond the range of the keys' dtype
+            found = call.empty((1,), bool)
+            store.find(call, taken, call.empty((1,), np.int32), found)
+        return bool(call.read(found)[0])
 
     __iter__ = None
 
     @property
-    def device(self) -> Device:
-        """Where the table lives."""
-        return self._store.device
+    def device(self) -> Any:
+        """Where the table lives: a `vx.Device`, or Open3D's where `array_type` is `"open3d"`."""
+        device = self._store.device
+        if self._kind.library != "open3d":
+            return device
+        # Open3D programs make their tensors with `device=table.device`.
+        name = "CPU:0" if device.is_cpu else device.name.replace(":gpu", "").upper()
+        return require("open3d", "open3d").core.Device(name)
 
     @property
     def is_cpu(self) -> bool:
         """Whether it lives on `host` or `sycl:cpu`."""
-        return self.device.is_cpu
+        return self._store.device.is_cpu
 
     @property
     def is_cuda(self) -> bool:
         """Whether it lives on an NVIDIA GPU."""
-        return self.device.backend == "cuda"
+        return self._store.device.backend == "cuda"
 
     @property
     def layout(self) -> str:
@@ -139,7 +149,7 @@ class Table:
     def load_factor(self) -> float:
         """Size / buckets, or size / (24 x buckets) in the slab layout."""
         with self._lock:
-            return _inspection.load_factor(self._store)
+            return self._store.load_factor()
 
     def _insert(self, keys: Array, values: list[Array]) -> tuple[Any, Any]:
         with self._changing():
@@ -149,10 +159,10 @@ class Table:
                 source = take_elements(call, given, store.values[i], "values")
                 # A view of the table's own values would be overwritten as it is read.
                 sources[i] = call.take(source, copy=source.overlaps(store.values[i]))
-            rows, new = call.result((len(keys),), np.int32), call.result((len(keys),), bool)
+            rows, new = ReservedResult(call, keys, np.int32), ReservedResult(call, keys, bool)
             taken = take_elements(call, keys, store.keys, "keys")
-            self._store = insert(call, store, taken, sources, rows, new)
-        return call.give(rows), call.give(new)
+            self._store = insert(call, store, taken, sources, rows.array, new.array)
+        return rows.give(), new.give()
 
     def activate(self, keys: Any) -> tuple[Any, Any]:
         """`insert` with zeros for values: `(rows, inserted)`."""
@@ -172,9 +182,9 @@ class Table:
         given = describe_keys(keys, self._store)
         with self._changing():
             call, store = self._call(given), self._store
-            erased = call.result((len(given),), bool)
-            store.erase(call, take_elements(call, given, store.keys, "keys"), erased)
-        return call.give(erased)
+            erased = ReservedResult(call, given, bool)
+            store.erase(call, take_elements(call, given, store.keys, "keys"), erased.array)
+        return erased.give()
 
     def items(self, rows: Any = None, mask: Any = None) -> tuple[Any, Any]:
         """`(keys, values)` of the `rows` whose `mask` is true, or of all entries by row.
@@ -234,42 +244,6 @@ class Table:
             old = self._store
             self._store = Store(self._call(), old.options, old.keys, old.values)
             self._store.device, self._store.rehashes = old.device, old.rehashes
-
-    def stats(self) -> HashStats:
-        """The table's state and its probe lengths, measured on the real slots."""
-        with self._lock:
-            return _inspection.stats(self._call(), self._store)
-
-    def probe_lengths(self, keys: Any) -> Any:
-        """The probes that finding each key takes, or finding it absent."""
-        given = describe_keys(keys, self._store)
-        with self._lock:
-            call, store = self._call(given), self._store
-            taken = take_elements(call, given, store.keys, "keys")
-            out = call.result((len(given),), np.int32)
-            return call.give(_inspection.probe_lengths(call, store, taken, out))
-
-    def trace(self, key: Any) -> list[ProbeStep]:
-        """The search for one key, a step for each probe."""
-        given = describe_key(key, self._store)
-        with self._lock:
-            call, store = self._call(given), self._store
-            return _inspection.trace(call, store, take_elements(call, given, store.keys, "keys"))
-
-    def slot_states(self) -> Any:
-        """uint8 for each slot: 0 empty, 1 occupied, 2 tombstone.
-
-        A slab has 24 slots. The buckets' first slabs come first, then the pool's.
-        """
-        with self._lock:
-            call = self._call()
-            return call.give(_inspection.slot_states(call, self._store))
-
-    def bucket_sizes(self) -> Any:
-        """For each bucket, the keys whose home it is."""
-        with self._lock:
-            call = self._call()
-            return call.give(_inspection.bucket_sizes(call, self._store))
 
 
 def call_for(device: Any, array_type: str | None) -> Call:
