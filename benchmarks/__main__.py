@@ -1,0 +1,20 @@
+"""Times voxlens beside its peers, interleaved, after checking that their answers agree."""
+
+import argparse
+import importlib
+
+import voxlens as vx
+
+SUITES = ("main_job", "hashing", "neighbors", "reductions", "reading", "streaming", "dashboard")
+
+parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+parser.add_argument("suites", nargs="*", help=f"of {', '.join(SUITES)} (the default) and gpu")
+parser.add_argument("--device", help="by default the first of vx.devices()")
+
+if __name__ == "__main__":
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - {*SUITES, "gpu"}:
+        parser.error(f"no such suite: {', '.join(sorted(unknown))}")
+    for suite in arguments.suites or SUITES:
+        print(f"\n{suite}, on {arguments.device or vx.devices()[0]}", flush=True)
+        importlib.import_module(f"benchmarks.{suite}").run(arguments.device)

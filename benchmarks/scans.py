@@ -1,0 +1,35 @@
+"""The clouds that the benchmarks run on, and ways to compare answers about them."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+import voxlens as vx
+from benchmarks.harness import DATA
+
+
+@functools.cache
+def scan(name: str = "lone_star.laz") -> np.ndarray:
+    """C-contiguous points. A machine without the readers can have them as NAME.npy instead."""
+    unpacked = DATA / f"{name}.npy"
+    return np.load(unpacked) if unpacked.exists() else vx.read(DATA / name).points
+
+
+def tiled(points: np.ndarray, columns: int, rows: int) -> np.ndarray:
+    """Copies of lone_star side by side."""
+    steps = [(34 * x, 42 * y, 0) for x in range(columns) for y in range(rows)]
+    return np.concatenate([points + np.array(step, points.dtype) for step in steps])
+
+
+def same_centroids(ours: np.ndarray, theirs: Any) -> bool:
+    """In any order. A peer that multiplies by 1 / size moves points that lie on cell borders."""
+    theirs = np.asarray(theirs)[:, :3]
+    matched = KDTree(theirs).query(ours)[0] < 1e-6
+    return abs(len(ours) - len(theirs)) < 0.002 * len(ours) and matched.mean() > 0.98
+
+
+def same_distances(ours: Any, theirs: Any) -> bool:
+    """Peers break ties as they like, so their indices may differ from ours."""
+    return bool(np.allclose(ours[0], theirs[0], rtol=1e-5, atol=1e-7))

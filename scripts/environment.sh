@@ -1,0 +1,85 @@
+# Sourced by the other scripts. `prepare EXTRAS [PACKAGE...]` makes .venv/ hold a current build.
+# It prints to standard error only, so that a command's own output can be piped.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv=$root/.venv
+python=$venv/bin/python
+
+say() { echo "voxlens: $*" >&2; }
+
+fingerprint() { (cd "$root" && find "$@" -type f | LC_ALL=C sort | xargs cksum | cksum); }
+
+# once STAMP VALUE COMMAND...: runs the command unless it last succeeded with this value.
+once() {
+  local stamp=$venv/.voxlens-$1 value=$2
+  shift 2
+  [ "$(cat "$stamp" 2>/dev/null)" = "$value" ] && return
+  "$@" >&2
+  echo "$value" >"$stamp"
+}
+
+create_environment() {
+  local conda=
+  if [ "$(uname -sm)" = "Linux x86_64" ]; then
+    conda=$(type -P micromamba || type -P mamba || type -P conda || true)
+  fi
+  rm -rf "$venv" "$root/build"
+  if [ -n "$conda" ]; then
+    say "creating .venv with $(basename "$conda"): a few minutes and about 8 GB, once"
+    "$conda" env create --quiet --yes --prefix "$venv" --file "$root/environment.yml"
+  else
+    say "building for 'host' only. To get SYCL, which needs x86-64 Linux, put micromamba," \
+      "mamba or conda on PATH, remove .venv and run this again"
+    python3 -m venv "$venv"
+  fi
+}
+
+has_sycl() { [ -x "$venv/bin/icpx" ]; }
+
+pip() { "$python" -m pip --quiet --disable-pip-version-check "$@"; }
+
+# Runs a command with the environment's compilers, as activating it would.
+with_compilers() (
+  export PATH=$venv/bin:$PATH
+  if has_sycl; then
+    export CXX=$venv/bin/icpx ICPXCFG=$venv/bin/x86_64-conda-linux-gnu-icpx.cfg
+    export CUDAHOSTCXX=$venv/bin/x86_64-conda-linux-gnu-g++
+  fi
+  "$@"
+)
+
+# Apart from the build, so that asking for another extra compiles nothing.
+install_packages() {
+  local extras=$1 list=$venv/requirements.txt
+  shift
+  say "installing Python packages ($extras)"
+  "$python" - "$root/pyproject.toml" "$extras" >"$list" <<'PYTHON'
+import sys, tomllib
+with open(sys.argv[1], "rb") as file:
+    settings = tomllib.load(file)
+project = settings["project"]
+extras = [project["optional-dependencies"][name] for name in sys.argv[2].split(",")]
+print(*sum(extras, settings["build-system"]["requires"] + project["dependencies"]), sep="\n")
+PYTHON
+  has_sycl || printf 'cmake\nninja\n' >>"$list"
+  pip install --requirement "$list" "$@"
+}
+
+compile() {
+  local cuda=OFF
+  if type -P nvcc >/dev/null && nvidia-smi --list-gpus 2>/dev/null | grep -q GPU; then cuda=ON; fi
+  say "compiling the kernels: a few minutes the first time"
+  CUDAARCHS=${CUDAARCHS:-native} with_compilers pip install --no-build-isolation --no-deps \
+    --config-settings build-dir=build/editable --config-settings cmake.define.VOXLENS_CUDA=$cuda \
+    --editable "$root"
+}
+
+prepare() {
+  local extras=$1
+  shift
+  once environment "$root $(fingerprint environment.yml)" create_environment
+  if has_sycl; then extras=$extras,sycl,open3d; fi
+  export PIP_ROOT_USER_ACTION=ignore
+  once "packages-$extras" "$(fingerprint pyproject.toml) $*" install_packages "$extras" "$@"
+  once build "$(fingerprint native pyproject.toml toolkit/_voxlens_sycl_setup.py)" compile
+}
