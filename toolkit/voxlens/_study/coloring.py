@@ -91,3 +91,9 @@ def ramp(colormap: str) -> np.ndarray:
     """(256, 3) uint8. The palest end of an error scale is cut, as it would vanish on white."""
     start = 0.06 if colormap == ERROR_COLORMAP else 0
     return matplotlib.colormaps[colormap](np.linspace(start, 1, 256), bytes=True)[:, :3]
+
+
+def verdicts(wrong: np.ndarray) -> Coloring:
+    swatches = {"right": "#9db7cc", "wrong": "#d55e00"}
+    table = np.array([_bytes(color) for color in swatches.values()])
+    return Coloring(table[wrong.astype(np.intp)], swatches=swatches)

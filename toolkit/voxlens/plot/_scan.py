@@ -10,6 +10,7 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
 
 from voxlens._study.coloring import Coloring, color_points, ramp
+from voxlens._study.framing import VIEWS, fullest_view
 from voxlens._survey import length_unit, sample_rows
 from voxlens.cloud import PointCloud
 from voxlens.plot._style import MUTED, legend, prepared, say_empty
@@ -17,7 +18,6 @@ from voxlens.runtime._checks import one_of
 
 _MOST_DRAWN = 2_000_000
 _MOST_DOTS = 20_000
-_VIEWS = {"xy": (0, 1), "xz": (0, 2), "yz": (1, 2)}
 
 
 def scan(
@@ -53,15 +53,15 @@ def scan(
     rows = sample_rows(len(cloud), _MOST_DRAWN)
     rows = rows[np.isfinite(cloud.points[rows]).all(axis=1)]
     points = cloud.points[rows].astype(np.float64)
-    views = tuple(_VIEWS)[: 1 if points.shape[1] == 2 else 3]
-    view = _fullest_view(points, views) if view is None else one_of(view, "view", views)
+    views = tuple(VIEWS)[: 1 if points.shape[1] == 2 else 3]
+    view = fullest_view(points) if view is None else one_of(view, "view", views)
     ax = prepared(ax, title, f"{view[0]} ({unit})", f"{view[1]} ({unit})", grid=False)
     if not len(points):
         return say_empty(ax, "no finite points")
 
     coloring = color_points(name, values[rows], cmap)
     order = _far_to_near(points, view)
-    flat, rgb = points[:, _VIEWS[view]][order], coloring.rgb[order]
+    flat, rgb = points[:, VIEWS[view]][order], coloring.rgb[order]
     if len(flat) <= _MOST_DOTS or not np.ptp(flat, axis=0).all():
         ax.scatter(*flat.T, c=rgb / 255, s=np.clip(4e4 / len(flat), 2, 30), lw=0, rasterized=True)
     else:
@@ -81,15 +81,6 @@ def _values(cloud: PointCloud, color: Any, unit: str) -> tuple[str, np.ndarray]:
     if isinstance(color, str):
         return color, cloud[color]
     return "", PointCloud(cloud.points, {"color": color})["color"]
-
-
-def _fullest_view(points: np.ndarray, views: tuple[str, ...]) -> str:
-    if len(points) < 2:
-        return views[0]
-    sample = points[sample_rows(len(points), 20_000)]
-    low, high = np.percentile(sample, (1, 99), axis=0)
-    cells = ((sample - low) / ((high - low).max() or 1) * 100).clip(0, 100).astype(int)
-    return max(views, key=lambda view: len(np.unique(cells[:, _VIEWS[view]] @ (101, 1))))
 
 
 def _far_to_near(points: np.ndarray, view: str) -> np.ndarray:

@@ -1,0 +1,75 @@
+"""What a table of given keys costs at a given load."""
+
+import contextlib
+import math
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxlens.hashing import HashSet, HashStats
+from voxlens.hashing._options import SLAB_ENTRIES
+
+LEAST_LOAD = 0.05
+LOADS = {
+    "linear": (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95),
+    "slab": (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0),
+}
+_MOST_KEYS = 200_000
+_MOST_TIMED = 30_000
+
+
+class Trial(NamedTuple):
+    """One private table, measured. `rehashed` is that table with its tombstones dropped."""
+
+    stats: HashStats
+    filled: int
+    lookups_per_second: float
+    rehashed: HashStats | None
+
+
+def trial(
+    keys: np.ndarray, load: float, layout: str, hash: str, device: Any, erased: float = 0
+) -> Trial:
+    """Fill a table to `load` with a prefix of distinct keys, then erase a share of them."""
+    keys = keys[: _prefix_length(min(len(keys), _MOST_KEYS), load, layout)]
+    options: dict[str, Any] = {"layout": layout, "hash": hash, "max_load_factor": load}
+    table = HashSet(len(keys), keys.dtype, keys.shape[1:], device, auto_rehash=False, **options)
+    table.insert(keys)
+    random, gone = np.random.default_rng(0), int(erased * len(keys))
+    order = random.choice(len(keys), min(gone + _MOST_TIMED, len(keys)), replace=False)
+    table.erase(keys[order[:gone]])
+    stats, speed = table.stats(), _lookups_per_second(table, keys[order[gone:]])
+    if not stats.tombstones:
+        return Trial(stats, len(keys), speed, None)
+    table.rehash()
+    return Trial(stats, len(keys), speed, table.stats())
+
+
+def sweep(keys: np.ndarray, layout: str, hash: str, device: Any) -> list[Trial]:
+    """A trial at each load that the keys reach and that a weak hash does not make too slow."""
+    trials: dict[float, Trial] = {}
+    for load in LOADS[layout]:
+        with contextlib.suppress(ValueError):
+            tried = trial(keys, load, layout, hash, device)
+            if tried.filled:
+                trials[tried.stats.load_factor] = tried
+    return [trials[load] for load in sorted(trials)]
+
+
+def _prefix_length(available: int, load: float, layout: str) -> int:
+    """The most keys that bring some power of two of buckets to this load."""
+    per_bucket = load * (SLAB_ENTRIES if layout == "slab" else 1)
+    buckets = 1
+    while math.floor(2 * buckets * per_bucket) <= available:
+        buckets *= 2
+    return min(math.floor(buckets * per_bucket), available)
+
+
+def _lookups_per_second(table: HashSet, keys: np.ndarray) -> float:
+    seconds = []
+    for _ in range(3):
+        start = time.perf_counter()
+        table.find(keys)
+        seconds.append(time.perf_counter() - start)
+    return len(keys) / min(seconds)

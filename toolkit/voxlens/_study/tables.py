@@ -1,0 +1,108 @@
+"""A table as it stood at one moment, from whatever a user has."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from voxlens.cloud import _to_numpy
+from voxlens.hashing import HashMap, HashSet, HashStats, ProbeStep
+from voxlens.runtime._checks import describe_integers
+from voxlens.runtime._choice import library_of
+from voxlens.voxels import VoxelGrid
+
+
+class Snapshot:
+    """Takes a table, an Open3D table, a grid or keys. `name` is what a page calls the result."""
+
+    def __init__(self, source: Any, device: Any = None) -> None:
+        self.name, self.note = "your table", ""
+        self.table: HashMap | HashSet
+        if isinstance(source, VoxelGrid):
+            self.table, self.name = source.table, "the grid's table"  # which cannot change
+        elif isinstance(source, HashMap | HashSet):
+            self.table = source.clone()
+        elif library_of(source) == "open3d" and hasattr(source, "active_buf_indices"):
+            kind = HashMap if hasattr(source, "value_tensors") else HashSet
+            self.table = kind.from_open3d(source, hash="open3d", device=device)
+            self.name = "the rebuild"
+            self.note = (
+                "Open3D does not show its slots, so this is a rebuild of its table: "
+                "the same keys and capacity in a voxlens table with the open3d hash."
+            )
+        else:
+            self.table, self.name = _table_of(source, device), "a table of all the keys"
+        if device is not None:
+            self.table = self.table.to(device)
+
+    @cached_property
+    def stats(self) -> HashStats:
+        return self.table.stats()
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """By row, in the table's own shape."""
+        rows = _to_numpy(self.table.active_buf_indices(), "rows")
+        return _to_numpy(self.table.key_tensor(), "keys")[rows]
+
+    @property
+    def columns(self) -> int:
+        return math.prod(self.keys.shape[1:])
+
+    @cached_property
+    def probe_lengths(self) -> np.ndarray:
+        return self.table.probe_lengths(self.keys)
+
+    @cached_property
+    def slot_states(self) -> np.ndarray:
+        return _to_numpy(self.table.slot_states(), "states")
+
+    @cached_property
+    def slowest(self) -> list[tuple[tuple[int, ...], int]]:
+        """Five keys with their probe lengths, longest first."""
+        rows = greatest(self.probe_lengths, 5)
+        return [(self.key(row), int(self.probe_lengths[row])) for row in rows]
+
+    def key(self, row: int) -> tuple[int, ...]:
+        return tuple(self.keys[row].ravel().tolist())
+
+    def absent_key(self, near: tuple[int, ...]) -> tuple[int, ...] | None:
+        """A missing key that differs from `near` in its last column, if there is one."""
+        count = min(len(self.keys) + 1, 2**16)
+        tried = np.tile(np.array(near, self.keys.dtype), (count, 1))
+        tried[:, -1] += np.arange(1, count + 1).astype(self.keys.dtype)
+        absent = tried[~self.table.find(tried.reshape(count, *self.keys.shape[1:]))[1]]
+        return tuple(absent[0].tolist()) if len(absent) else None
+
+    def cluster_length(self, trace: list[ProbeStep]) -> int:
+        """The unbroken run of used slots around the start of a search in the linear layout."""
+        used = self.slot_states != 0
+        onward = np.roll(used, -trace[0].slot)
+        return int(onward.argmin() + onward[::-1].argmin()) if onward[0] else 0
+
+
+def _table_of(keys: Any, device: Any) -> HashSet:
+    given = describe_integers(keys, "table_grid_or_keys")
+    if len(given.shape) not in (1, 2):
+        raise ValueError(
+            f"table_grid_or_keys has shape {given.shape}; "
+            "expected a table, a grid, or keys of shape (n,) or (n, columns)"
+        )
+    keys = _to_numpy(keys, "keys")
+    dtype = keys.dtype if keys.dtype.char in "hil" else np.dtype(np.int64)
+    shape = keys.shape[1:] or 1
+    distinct = HashSet(0, dtype, shape, device)
+    distinct.insert(keys.astype(dtype) if not keys.size else keys)
+    # Again, so that repeated keys do not inflate the capacity.
+    table = HashSet(len(distinct), dtype, shape, device)
+    table.insert(distinct.items()[0])
+    return table
+
+
+def greatest(scores: np.ndarray, count: int) -> np.ndarray:
+    """The rows of the greatest scores, greatest first. A NaN is never among them."""
+    rows = np.flatnonzero(~np.isnan(scores))
+    if len(rows) > count:
+        rows = np.sort(rows[np.argpartition(scores[rows], -count)[-count:]])
+    return rows[np.argsort(-scores[rows], kind="stable")]

@@ -1,0 +1,46 @@
+"""voxlens explore."""
+
+import argparse
+from pathlib import Path
+
+from voxlens.cli._options import add_device, positive_number
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", nargs="?", type=Path, metavar="FILE", help="a scan (default: the sample scan)"
+    )
+    parser.add_argument(
+        "--voxel-size",
+        type=positive_number,
+        metavar="S",
+        help="in the scan's units (default: chosen from the spacing of the points)",
+    )
+    parser.add_argument(
+        "--port", type=_port, default=0, metavar="P", help="on 127.0.0.1 (default: any free one)"
+    )
+    parser.add_argument("--no-browser", action="store_true", help="only print the URL")
+    add_device(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from voxlens._extras import require
+    from voxlens.io import read_chunks
+    from voxlens.runtime._choice import choose_device
+
+    require("voila", "notebook")
+    from voxlens.widgets._server import serve
+
+    # A wrong name or format should fail here, and not in a browser.
+    if args.file is not None and not len(next(iter(read_chunks(args.file, 1000)), ())):
+        raise ValueError(f"{args.file} has no points, so there is nothing to explore")
+    device = args.device and str(choose_device(args.device))
+    file = args.file and str(args.file)
+    serve((file, args.voxel_size, device), args.port, open_browser=not args.no_browser)
+    return 0
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and int(text) <= 65535):
+        raise argparse.ArgumentTypeError(f"got {text!r}; expected a port from 0 to 65535")
+    return int(text)

@@ -1,0 +1,13 @@
+"""Widgets that explain a table, a search or a blend, in JupyterLab or under Voilà."""
+
+from voxlens._extras import require
+
+require("ipywidgets", "notebook")
+require("k3d", "notebook")
+
+from voxlens.widgets._dashboard import explore  # noqa: E402
+from voxlens.widgets._load import LoadFactorInspector  # noqa: E402
+from voxlens.widgets._neighbors import NeighborInspector  # noqa: E402
+from voxlens.widgets._probes import ProbeInspector  # noqa: E402
+
+__all__ = ["LoadFactorInspector", "NeighborInspector", "ProbeInspector", "explore"]

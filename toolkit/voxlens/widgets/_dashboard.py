@@ -1,0 +1,265 @@
+"""The three inspectors, linked around one 3-D view."""
+
+from typing import Any
+
+import ipywidgets as w
+import numpy as np
+import traitlets as t
+
+from voxlens._study.coloring import Coloring
+from voxlens._study.voxelized import ERRORS, Scan, Settings, Voxelized
+from voxlens._survey import choose_voxel_size, round_size
+from voxlens.hashing._options import HASHES, LAYOUTS
+from voxlens.runtime import devices
+from voxlens.runtime._checks import one_of, real_number
+from voxlens.runtime._choice import choose_device
+from voxlens.voxels import VoxelGrid
+from voxlens.widgets._file_bar import FileBar
+from voxlens.widgets._html import number, plain, text, tiles
+from voxlens.widgets._load import LoadFactorInspector
+from voxlens.widgets._neighbor_text import Names
+from voxlens.widgets._neighbors import NeighborInspector
+from voxlens.widgets._panel import Panel, refusing, row, styled
+from voxlens.widgets._probes import ProbeInspector
+from voxlens.widgets._scene import Scene
+
+_SETTINGS = Settings._fields[1:]
+_QUESTIONS = ("Where is this value from?", "Why is this key slow?", "How full should a table be?")
+
+
+def explore(
+    cloud_or_path: Any = None, voxel_size: float | None = None, *, device: Any = None
+) -> "Dashboard":
+    """The dashboard: a cloud in 3-D, linked to its neighbours, its hash table and its load.
+
+    Args:
+        cloud_or_path: a file, a `PointCloud` or points. By default the sample scan.
+        voxel_size: by default a round number, from the spacing of the points.
+        device: where to compute.
+
+    Returns:
+        A widget. Its traits are `voxel_size`, `attribute` (what is pooled and interpolated),
+        `color_by`, `layout_name`, `hash_name`, `device`, and the read-only `grid`. Its inspectors
+        are `neighbors`, `probes` and `load`, and `show(cloud_or_path)` opens another cloud.
+
+    >>> dashboard = vx.explore(np.arange(300).reshape(100, 3), voxel_size=30)
+    >>> dashboard.voxel_size = 60
+    >>> len(dashboard.grid)
+    5
+    """
+    return Dashboard(cloud_or_path, voxel_size, device)
+
+
+class Dashboard(Panel):
+    """Made by `explore`."""
+
+    voxel_size = t.Any(1.0)
+    attribute = t.Unicode()
+    color_by = t.Unicode()
+    layout_name = t.Unicode("linear")
+    hash_name = t.Unicode("default")
+    device = t.Any()
+    grid = t.Instance(VoxelGrid, read_only=True)
+
+    def __init__(self, source: Any, voxel_size: float | None, device: Any) -> None:
+        state = _opened(source, voxel_size, "linear", "default", str(choose_device(device)))
+        super().__init__()
+        self._state = self._next = state
+        self._scene = Scene(self._pick)
+        self.neighbors = NeighborInspector._inside(Names("point", "voxel"))
+        self.probes = ProbeInspector._inside(state.table)
+        self.load = LoadFactorInspector._inside(state.table)
+        self._tabs = w.Tab([self.neighbors, self.probes, self.load], titles=_QUESTIONS)
+        self._title, self._tiles = styled(w.HTML(), "title"), styled(w.HTML(), "tiles")
+        self._size = w.FloatText(description="Voxel size", step=None)
+        self._attributes = w.Dropdown(description="Interpolate")
+        self._colorings = w.Dropdown(description="Colour by")
+        self._start(state)
+        names = [str(present) for present in devices()]
+        controls = row(
+            self._bind("voxel_size", self._size),
+            self._button("Finer", lambda: self._scale(0.45), "The next smaller round size"),
+            self._button("Coarser", lambda: self._scale(2.2), "The next larger round size"),
+            self._bind("attribute", self._attributes),
+            self._bind("color_by", self._colorings),
+            self._bind("layout_name", w.Dropdown(description="Layout", options=LAYOUTS)),
+            self._bind("hash_name", w.Dropdown(description="Hash", options=HASHES)),
+            self._bind("device", w.Dropdown(description="Device", options=names)),
+        )
+        left = styled(w.VBox([self._tiles, self._scene]), "stage")
+        body = row(left, styled(self._tabs, "side"), kind="split")
+        self._lay_out(row(self._title, FileBar(self), kind="header"), controls, self._message, body)
+        styled(self, "dashboard")
+        self._tabs.observe(self._draw_tab, "selected_index")
+        self.neighbors.observe(self._follow_point, "query")
+        self.neighbors.observe(self._follow_k, "k")
+        self.probes.observe(self._follow_key, "key")
+
+    def show(self, cloud_or_path: Any, voxel_size: float | None = None) -> None:
+        """Show another cloud. If it cannot be read, the present one stays."""
+        with self._working("Opening"):
+            options = self.layout_name, self.hash_name, self.device
+            self._start(_opened(cloud_or_path, voxel_size, *options))
+
+    def refresh(self) -> None:
+        """Read the cloud again, after it has changed."""
+        old = self._state.settings.scan
+        scan = Scan(old.cloud, old.name, old.unit)
+        settings = self._state.settings._replace(scan=scan)
+        if self.attribute not in scan.numeric_fields:
+            settings = settings._replace(attribute=scan.numeric_fields[0])
+        self._start(_measured(settings, self.neighbors.k))
+
+    def _summary(self) -> str:
+        return f"{len(self._state.settings.scan.cloud):,} points, {len(self.grid):,} voxels"
+
+    def _start(self, state: Voxelized) -> None:
+        self._state = self._next = state
+        scan = state.settings.scan
+        photo = "colors" in scan.numeric_fields and scan.fields["colors"].any()
+        with self._muting():
+            self._attributes.options = [(plain(name), name) for name in scan.numeric_fields]
+            self._colorings.options = [(plain(name), name) for name in scan.colorings]
+            for name in _SETTINGS:
+                setattr(self, name, getattr(state.settings, name))
+            self.color_by = "colors" if photo else self.attribute
+            self._attributes.value, self._colorings.value = self.attribute, self.color_by
+        self._title.value = f"<b>voxlens</b><span>{text(scan.name)}</span>"
+        self._size.description = f"Voxel size ({scan.unit})"
+        self._scene.show(scan.cloud.points, self._coloring)
+        self._apply(self._scene.central_row(), paint=False)
+
+    @t.validate(*_SETTINGS, "color_by")
+    def _checked(self, proposal: Any) -> Any:
+        name, value, settings = proposal.trait.name, proposal.value, self._state.settings
+        if self._muted:
+            return value
+        with refusing():
+            if name == "color_by":
+                return one_of(value, name, tuple(settings.scan.colorings))
+            if name == "attribute":
+                one_of(value, name, tuple(settings.scan.numeric_fields))
+            elif name == "voxel_size":
+                value = real_number(value, name)
+            elif name == "device":
+                value = str(choose_device(value))
+            # All the work is done here, where an error still leaves everything as it was.
+            self._prepare(**{name: value})
+        return value
+
+    def _prepare(self, **changes: Any) -> Voxelized:
+        wanted = {name: getattr(self, name) for name in _SETTINGS} | changes
+        settings = self._state.settings._replace(**wanted)
+        if settings != self._next.settings:
+            with self._working("Voxelizing and interpolating"):
+                self._next = _measured(settings, self.neighbors.k, self._state)
+        return self._next
+
+    @t.observe(*_SETTINGS)
+    def _update(self, change: Any) -> None:
+        if self._muted:
+            return
+        self._state = self._prepare()
+        measured = self.color_by not in self._state.settings.scan.fields
+        self._apply(self.neighbors.query, paint=measured)
+        if change.name == "attribute" and not measured:
+            self.color_by = self.attribute
+
+    def _apply(self, point: int, paint: bool) -> None:
+        state, voxel = self._state, self._state.voxel_of(point)
+        for inspector in self._tabs.children:
+            inspector._set_in_sight(False)
+        with self._muting():
+            self.neighbors._names = Names(
+                "point", "voxel", self.attribute, state.settings.scan.unit
+            )
+            self.neighbors._show(state.restoration, point)
+            self.probes._read(state.table, voxel[0] if voxel else None)
+            if self.load._snapshot is not state.table:
+                self.load._adopt(state.table)
+        self.set_trait("grid", state.grid)
+        self._draw_tiles()
+        self._draw_tab()
+        self._mark()
+        if paint:
+            self._paint()
+
+    def _draw_tab(self, _: Any = None) -> None:
+        for number_, inspector in enumerate(self._tabs.children):
+            inspector._set_in_sight(number_ == self._tabs.selected_index)
+
+    def _draw_tiles(self) -> None:
+        state, stats = self._state, self._state.table.stats
+        scan, error = state.settings.scan, state.restoration.overall_error(self.neighbors.k)
+        dropped = f", {self.grid.dropped:,} not finite" * (self.grid.dropped > 0)
+        figures = {
+            f"points{dropped}": f"{len(scan.cloud):,}",
+            "voxels": f"{len(self.grid):,}",
+            "load factor": f"{stats.load_factor:.2f}",
+            "probes a hit": f"{stats.mean_hit_probes:.2f}",
+        }
+        if state.restoration.has_labels:
+            figures["labels restored wrongly"] = f"{error:.2%}"
+        else:
+            unit = scan.unit_of(self.attribute)
+            figures[f"RMS error in {self.attribute}{f' ({unit})' * bool(unit)}"] = number(error, 3)
+        self._tiles.value = tiles(figures)
+
+    def _coloring(self, rows: np.ndarray) -> tuple[str, Coloring]:
+        return self._state.coloring(self.color_by, rows, self.neighbors.k)
+
+    @t.observe("color_by")
+    def _paint(self, _: Any = None) -> None:
+        if not self._muted:
+            self._scene.paint(*self._coloring(self._scene.rows))
+
+    def _mark(self) -> None:
+        voxel = self._state.voxel_of(self.neighbors.query)
+        self._scene.mark(*self.neighbors._marks(), box=voxel[1] if voxel else None)
+
+    def _scale(self, factor: float) -> None:
+        self.voxel_size = round_size(self.voxel_size * factor)
+
+    def _pick(self, point: int) -> None:
+        with self._reporting():
+            self.neighbors.query = point
+
+    def _follow_point(self, _: Any) -> None:
+        if self._muted:
+            return
+        voxel = self._state.voxel_of(self.neighbors.query)
+        if voxel:
+            with self._muting():
+                self.probes.key = voxel[0]
+        self._mark()
+
+    def _follow_key(self, _: Any) -> None:
+        if self._muted:
+            return
+        voxel = self.grid.table.find([self.probes.key])[0][0]
+        if voxel >= 0:
+            with self._muting():
+                self.neighbors.query = int(np.argmax(self.grid.inverse == voxel))
+            self._mark()
+
+    def _follow_k(self, _: Any) -> None:
+        self._mark()
+        with self._working("Interpolating"):
+            self._draw_tiles()
+        if self.color_by == ERRORS:
+            self._paint()
+
+
+def _opened(source: Any, voxel_size: Any, layout: str, hash: str, device: str) -> Voxelized:
+    scan = Scan.of(source)
+    if voxel_size is None:
+        voxel_size = choose_voxel_size(scan.cloud.points, device)
+    size = real_number(voxel_size, "voxel_size")
+    return _measured(Settings(scan, size, layout, hash, device, scan.numeric_fields[0]), 3)
+
+
+def _measured(settings: Settings, k: int, before: Voxelized | None = None) -> Voxelized:
+    """With the steps done that could run out of memory."""
+    state = Voxelized(settings, before)
+    state.restoration.scores(k)
+    return state

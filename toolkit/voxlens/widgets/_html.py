@@ -1,0 +1,80 @@
+"""Markup. Text goes through `text` on its way in, so that no name can become a tag."""
+
+import html
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from voxlens._study.coloring import Coloring, ramp
+
+
+def plain(value: Any) -> str:
+    """Without the stray bytes of a file name, which a widget's message cannot carry."""
+    return str(value).encode(errors="replace").decode()
+
+
+def text(value: Any) -> str:
+    return html.escape(plain(value))
+
+
+def bold(value: Any) -> str:
+    return f"<b>{text(value)}</b>"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def number(value: Any, digits: int = 4) -> str:
+    """A number, or the first few of several. Map coordinates keep their millimetres."""
+    values = np.asarray(value)
+    if values.ndim:
+        shown = [number(entry, digits) for entry in values.ravel()[:4]]
+        return f"({', '.join(shown)}{', …' * (values.size > 4)})"
+    if values.dtype.kind != "f":
+        return str(values)
+    return f"{values:.3f}" if digits > 3 and 10 <= abs(values) < 1e12 else f"{values:.{digits}g}"
+
+
+def key_text(key: Sequence[int]) -> str:
+    return f"({', '.join(map(str, key))})"
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """`head` is text, and the cells are markup."""
+    names = "".join(f"<th>{text(name)}</th>" for name in head)
+    body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows)
+    return f"<table><thead><tr>{names}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def share_bar(share: float) -> str:
+    return f'{share:.1%} <span class="vx-bar"><i style="width:{share:.1%}"></i></span>'
+
+
+def tiles(figures: dict[str, str]) -> str:
+    return "".join(
+        f'<div class="vx-tile">{bold(value)}<span>{text(name)}</span></div>'
+        for name, value in figures.items()
+    )
+
+
+def swatch(color: str, name: str) -> str:
+    return f'<span><i class="vx-swatch" style="background:{color}"></i>{text(name)}</span>'
+
+
+def legend(title: str, coloring: Coloring) -> str:
+    parts = [bold(title), *(swatch(color, name) for name, color in coloring.swatches.items())]
+    if coloring.limits:
+        stops = ",".join(f"#{rgb.tobytes().hex()}" for rgb in ramp(coloring.colormap)[::17])
+        low, high = (
+            f"{sign * bool(clipped)}{limit:.{3 if abs(limit) < 10 else 7}g}"
+            for sign, clipped, limit in zip(
+                ("≤ ", "≥ "), coloring.clipped, coloring.limits, strict=True
+            )
+        )
+        scale = f'<i class="vx-ramp" style="background:linear-gradient(90deg,{stops})"></i>'
+        parts.append(f"<span>{low}{scale}{high}</span>")
+    elif not coloring.swatches:
+        parts.append("<span>as red, green and blue</span>")
+    return " ".join(parts)

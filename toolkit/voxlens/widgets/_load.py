@@ -1,0 +1,191 @@
+"""How full should my table be?"""
+
+from typing import Any
+
+import ipywidgets as w
+import traitlets as t
+
+from voxlens import plot
+from voxlens._study.load import LEAST_LOAD, LOADS, Trial, sweep, trial
+from voxlens._study.tables import Snapshot
+from voxlens.hashing import HashStats
+from voxlens.hashing._options import HASHES, LAYOUTS
+from voxlens.runtime._checks import one_of
+from voxlens.widgets._html import bold, counted, text
+from voxlens.widgets._panel import Chart, Panel, Refused, refusing, row, styled
+
+_SETTINGS = ("load_factor", "layout_name", "hash_name", "erased")
+_MOST_ERASED = 0.9
+_CHEAP_MISS = {"linear": 3, "slab": 1.5}  # probes
+
+
+class LoadFactorInspector(Panel):
+    """How full should my table be? Measures private tables of your keys over a range of loads.
+
+    Bucket counts are powers of two, so a load is reached by inserting a prefix of the keys.
+    Your own table is only read.
+
+    Args:
+        table_grid_or_keys: a voxlens or Open3D table, a `VoxelGrid`, or integer keys.
+        device: where to measure. By default where the table lives.
+
+    Attributes:
+        load_factor: from 0.05 to 0.95, or to 8 in the slab layout.
+        layout_name: `"linear"` or `"slab"`.
+        hash_name: `"default"`, `"open3d"` or `"spatial"`.
+        erased: the share of the keys, up to 0.9, to erase after filling.
+        stats: the private table's `HashStats`. Read-only.
+
+    >>> inspector = vx.widgets.LoadFactorInspector(np.arange(3000).reshape(1000, 3))
+    >>> inspector.load_factor = 0.75
+    >>> inspector.stats.size, inspector.stats.bucket_count
+    (768, 1024)
+    """
+
+    load_factor = t.Float(0.5)
+    layout_name = t.Unicode("linear")
+    hash_name = t.Unicode("default")
+    erased = t.Float(0.0)
+    stats = t.Instance(HashStats, read_only=True)
+
+    def __init__(self, table_grid_or_keys: Any, *, device: Any = None) -> None:
+        snapshot = Snapshot(table_grid_or_keys, device)
+        self._source, self._device = table_grid_or_keys, device
+        self._build(snapshot, alone=True)
+
+    @classmethod
+    def _inside(cls, snapshot: Snapshot) -> "LoadFactorInspector":
+        inspector = cls.__new__(cls)
+        inspector._build(snapshot, alone=False)
+        return inspector
+
+    def refresh(self) -> None:
+        """Read the table again, after it has changed."""
+        if self._alone:
+            self._read(Snapshot(self._source, self._device))
+
+    def _build(self, snapshot: Snapshot, alone: bool) -> None:
+        super().__init__()
+        self._alone = self._in_sight = alone
+        self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
+        self._probes, self._memory, self._speed = Chart(7.2, 2.35), Chart(3.6, 1.8), Chart(3.6, 1.8)
+        sliding = {"step": 0.01, "continuous_update": False}
+        self._load = w.FloatSlider(description="Load factor", min=LEAST_LOAD, **sliding)
+        erased = w.FloatSlider(
+            description="Then erase", max=_MOST_ERASED, readout_format=".0%", **sliding
+        )
+        controls = [self._bind("load_factor", self._load), self._bind("erased", erased)]
+        if alone:
+            controls += [
+                self._bind("layout_name", w.Dropdown(description="Layout", options=LAYOUTS)),
+                self._bind("hash_name", w.Dropdown(description="Hash", options=HASHES)),
+            ]
+        charts = row(self._probes, self._memory, self._speed, kind="charts")
+        parts = row(*controls), self._message, self._answer, charts, self._note
+        self._lay_out(*parts, outermost=alone)
+        styled(self, "load")
+        self._adopt(snapshot, snapshot.stats.load_factor)
+
+    def _adopt(self, snapshot: Snapshot, load: float | None = None) -> None:
+        """Take on a table's layout and hash too."""
+        table = snapshot.table
+        with self._muting():
+            self.layout_name, self.hash_name = table.layout, table.hash
+            load = self.load_factor if load is None else round(load, 2)
+            self.load_factor = min(max(load, LEAST_LOAD), LOADS[table.layout][-1])
+        self._read(snapshot)
+
+    def _read(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._sweeps: dict[tuple[str, str], list[Trial]] = {}
+        self._trials: dict[tuple, Trial] = {}
+        self._update()
+
+    def _trial(self, **changes: Any) -> Trial:
+        load, layout, hash, erased = (changes.get(name, getattr(self, name)) for name in _SETTINGS)
+        asked = min(load, LOADS[layout][-1]), layout, hash, self._snapshot.table.device, erased
+        if asked not in self._trials:
+            self._trials = {asked: trial(self._snapshot.keys, *asked)}
+        return self._trials[asked]
+
+    @t.validate(*_SETTINGS)
+    def _checked(self, proposal: Any) -> Any:
+        name, value = proposal.trait.name, proposal.value
+        if self._muted:
+            return value
+        with refusing():
+            layout = value if name == "layout_name" else self.layout_name
+            most_load = LOADS[one_of(layout, "layout_name", LAYOUTS)][-1]
+            ranges = {"load_factor": (LEAST_LOAD, most_load), "erased": (0, _MOST_ERASED)}
+            if name == "hash_name":
+                one_of(value, name, HASHES)
+            elif name in ranges and not ranges[name][0] <= value <= ranges[name][1]:
+                raise Refused(f"{name} is {value}; expected {ranges[name][0]} to {ranges[name][1]}")
+            self._trial(**{name: value})  # a hash too weak for the keys is refused here
+        return value
+
+    @t.observe(*_SETTINGS)
+    def _update(self, _: Any = None) -> None:
+        if self._muted:
+            return
+        with self._muting():
+            most = LOADS[self.layout_name][-1]
+            self.load_factor = min(self.load_factor, most)
+            self._load.max = most
+        self.set_trait("stats", self._trial().stats)
+        self._changed()
+
+    def _summary(self) -> str:
+        return f"load {self.load_factor:g}, {self.layout_name}, {self.hash_name} hash"
+
+    def _draw(self) -> None:
+        snapshot, chosen, kind = self._snapshot, self._trial(), (self.layout_name, self.hash_name)
+        if kind not in self._sweeps:
+            with self._working("Measuring each load"):
+                self._sweeps[kind] = sweep(snapshot.keys, *kind, snapshot.table.device)
+        trials = self._sweeps[kind]
+        self._answer.value = _answer(chosen, trials, snapshot, self.layout_name)
+        self._note.value = text(
+            f"{snapshot.note} Bucket counts are powers of two, so this load is reached by filling "
+            f"a private table of {counted(chosen.stats.bucket_count, 'bucket')} with a prefix of "
+            f"the keys: the first {chosen.filled:,} of {len(snapshot.keys):,}. Speed is that of "
+            f"finding keys in random order on {snapshot.table.device}."
+        )
+        tables, load = [tried.stats for tried in trials], chosen.stats.load_factor
+        marks = {"chosen load": chosen.stats}
+        if snapshot.table.layout == self.layout_name:
+            marks[snapshot.name] = snapshot.stats
+        self._probes.draw(plot.probes_by_load, tables, marks=marks)
+        self._memory.draw(plot.memory_by_load, tables, mark=load)
+        speeds = [tried.lookups_per_second for tried in trials]
+        self._speed.draw(plot.speed_by_load, [s.load_factor for s in tables], speeds, mark=load)
+
+
+def _answer(chosen: Trial, trials: list[Trial], snapshot: Snapshot, layout: str) -> str:
+    stats = chosen.stats
+    if not stats.size:
+        return "There are no keys to measure."
+    hit, miss = bold(f"{stats.mean_hit_probes:.2f}"), bold(f"{stats.mean_miss_probes:.2f}")
+    said = (
+        f"At load {bold(f'{stats.load_factor:.2f}')} a hit takes {hit} probes and a miss {miss} "
+        f"(an ideal hash: {stats.expected_hit_probes:.2f} and {stats.expected_miss_probes:.2f}), "
+        f"for {stats.nbytes / stats.size:.0f} bytes a key. "
+    )
+    if chosen.rehashed:
+        return said + (
+            f"Erasing left {bold(counted(stats.tombstones, 'tombstone'))}, which a miss must walk "
+            f"over: after rehash() it takes {chosen.rehashed.mean_miss_probes:.2f}."
+        )
+    if stats.size < chosen.filled:
+        return said + "Erasing left no tombstones, since slabs keep their chains packed."
+    limit, cheap = _CHEAP_MISS[layout], None
+    for tried in trials:
+        if tried.stats.mean_miss_probes > limit:
+            break
+        cheap = tried.stats.load_factor
+    if cheap is None:
+        said += f"No load keeps a miss within {limit} probes: try another hash"
+    else:
+        said += f"Fill to {bold(f'{cheap:.2f}')} at most to keep a miss within {limit} probes"
+    other = "" if snapshot.table.layout == layout else f" in the {snapshot.table.layout} layout"
+    return f"{said}; {text(snapshot.name)} is at {snapshot.stats.load_factor:.2f}{other}."

@@ -1,0 +1,82 @@
+"""What the neighbour inspector says."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from voxlens._study.neighbors import Blend, NeighborStudy
+from voxlens._survey import UNKNOWN_UNIT
+from voxlens.widgets._html import bold, counted, number, share_bar, table, text
+
+
+class Names(NamedTuple):
+    query: str = "query"
+    point: str = "point"
+    value: str = "value"
+    unit: str = UNKNOWN_UNIT
+
+
+def answer(study: NeighborStudy, query: int, blend: Blend, names: Names) -> str:
+    subject, found = bold(f"{names.query.capitalize()} {query}"), int((blend.indices >= 0).sum())
+    if not found:
+        finite = np.isfinite(study.queries[query]).all()
+        reason = f"there is no finite {names.point}" if finite else "it is not finite"
+        return f"{subject} has no neighbours, since {reason}. {_comparison(study, query)}"
+    nearest = f"{names.point} {blend.indices[0]}"
+    away = f"{number(blend.distances[0], 3)} {text(names.unit)} away"
+    if blend.value is None:
+        said = f"{subject} is nearest to {bold(nearest)}, {away}"
+        said += (
+            f", which has {blend.weights[0]:.0%} of the weight of {counted(found, 'neighbour')}."
+        )
+    else:
+        said = f"{subject} gets {text(names.value)} = {bold(number(blend.value))} from "
+        if study.has_labels or found == 1:
+            said += f"{nearest}, {away}{', since labels are not blended' * study.has_labels}."
+        else:
+            said += f"its {found} nearest {names.point}s; {blend.weights[0]:.0%} of that comes "
+            said += f"from {nearest}, {away}."
+    truth = study.truth(query)
+    if truth is not None and blend.value is not None:
+        said += f" Its own is {number(truth)}"
+        if not study.has_labels:
+            with np.errstate(invalid="ignore"):
+                error = np.linalg.norm(np.subtract(blend.value, truth, dtype=np.float64))
+            said += f", so the error is {bold(number(error, 3))}"
+        said += "."
+    return f"{said} {_comparison(study, query)}"
+
+
+def _comparison(study: NeighborStudy, query: int) -> str:
+    if study.compare is None:
+        return ""
+    if not study.mismatches:
+        return f"The compared neighbours are {bold('right')} for every query, ties aside."
+    here = "among them" if study.their_neighbors(query)[1].any() else "but not"
+    count = bold(f"wrong for {len(study.mismatches):,}")
+    return (
+        f"The compared neighbours are {count} of {len(study.queries):,} queries, {here} this one."
+    )
+
+
+def details(study: NeighborStudy, query: int, blend: Blend, names: Names) -> str:
+    rows = blend.indices[blend.indices >= 0]
+    columns = [
+        ("#", [str(rank + 1) for rank in range(len(rows))]),
+        (names.point, [str(index) for index in rows]),
+        (f"distance ({names.unit})", [number(d) for d in blend.distances[: len(rows)]]),
+        ("weight", [share_bar(weight) for weight in blend.weights[: len(rows)]]),
+    ]
+    if study.values is not None:
+        columns.append((names.value, [number(value) for value in study.values[rows]]))
+    if study.compare is not None:
+        theirs = zip(study.compare[query], *study.their_neighbors(query), strict=True)
+        columns.append(("compared", [_verdict(*neighbor) for neighbor in theirs]))
+    length = max(len(cells) for _, cells in columns)
+    padded = [cells + [""] * (length - len(cells)) for _, cells in columns]
+    return table([name for name, _ in columns], zip(*padded, strict=True))
+
+
+def _verdict(index: int, distance: float, wrong: bool) -> str:
+    said = f"{index} at {number(distance)}" if np.isfinite(distance) else f"{index}"
+    return f'<b class="vx-wrong">{said}: wrong</b>' if wrong else said

@@ -1,0 +1,205 @@
+"""Where did this value come from?"""
+
+from typing import Any
+
+import ipywidgets as w
+import numpy as np
+import traitlets as t
+
+from voxlens import plot
+from voxlens._study.coloring import Coloring, color_points, verdicts
+from voxlens._study.neighbors import NeighborStudy, batches
+from voxlens._survey import length_unit
+from voxlens.neighbors._forest import MOST_NEIGHBORS
+from voxlens.runtime._checks import whole_number
+from voxlens.widgets._neighbor_text import Names, answer, details
+from voxlens.widgets._panel import Chart, OutOfRange, Panel, row, styled
+from voxlens.widgets._scene import Scene
+
+_SLIDER_K = 16
+
+
+class NeighborInspector(Panel):
+    """Where did this value come from? Shows a query's neighbours, weights and blend, in 3-D.
+
+    Args:
+        points: (n, 3), (n, 2), a `PointCloud`, or batched as (B, n, 3).
+        queries: likewise.
+        values: a row for each point. Batched features may also be (B, C, n), as in `vx.ops`.
+        compare: (queries, k) or (B, queries, k) indices that another library found.
+        device: where to search.
+
+    Attributes:
+        query: the index of the query shown.
+        k: neighbours to blend, up to 256. At first 3, or as many as `compare` has.
+        batch: which batch is shown.
+        indices: (k,), as `knn` gives them. Read-only, as are the rest.
+        distances: (k,).
+        weights: (k,), as `interpolate` uses them.
+        value: the blend, or None.
+        mismatches: the queries of this batch for which `compare` has not the nearest points.
+            Their order does not count, nor does the choice among points that are equally far.
+
+    >>> inspector = vx.widgets.NeighborInspector([[0, 0], [4, 0]], [[1, 0]], compare=[[1]])
+    >>> inspector.indices, inspector.mismatches
+    (array([0], dtype=int32), [0])
+    """
+
+    query = t.Any(0)
+    k = t.Any(3)
+    batch = t.Any(0)
+    indices = t.Any(read_only=True)
+    distances = t.Any(read_only=True)
+    weights = t.Any(read_only=True)
+    value = t.Any(read_only=True)
+    mismatches = t.List(read_only=True)
+
+    def __init__(
+        self,
+        points: Any,
+        queries: Any,
+        values: Any = None,
+        *,
+        compare: Any = None,
+        device: Any = None,
+    ) -> None:
+        self._given, self._device = (points, queries, values, compare), device
+        self._batches = batches(*self._given)
+        study = NeighborStudy(*self._batches[0], device=device)
+        self._build(Names(unit=length_unit(points)), alone=True)
+        if study.compare is not None:
+            with self._muting():
+                self.k = study.compare.shape[1]
+        self._show(study, study.worst(self.k)[0] if study.mismatches else 0)
+
+    @classmethod
+    def _inside(cls, names: Names) -> "NeighborInspector":
+        inspector = cls.__new__(cls)
+        inspector._batches = [()]
+        inspector._build(names, alone=False)
+        return inspector
+
+    def refresh(self) -> None:
+        """Read the arrays again, after they have changed."""
+        if self._scene:
+            self._batches = batches(*self._given)
+            self._change_batch()
+
+    def _build(self, names: Names, alone: bool) -> None:
+        super().__init__()
+        self._names, self._in_sight = names, alone
+        self._scene = Scene(self._pick) if alone else None
+        self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
+        self._close_up, self._histogram, self._table = Chart(), Chart(), styled(w.HTML(), "table")
+        self._k = w.IntSlider(
+            description="Neighbours, k", min=1, max=_SLIDER_K, continuous_update=False
+        )
+        controls = [
+            self._bind("query", w.IntText(description=names.query.capitalize())),
+            self._bind("k", self._k),
+            self._button("Next worst", self._jump, "Step through the worst, from the very worst"),
+        ]
+        if len(self._batches) > 1:
+            controls.insert(0, self._bind("batch", w.IntText(description="Batch")))
+        charts = row(self._close_up, self._histogram, kind="charts")
+        parts = [row(*controls), self._message, self._answer, charts, self._table, self._note]
+        if self._scene:
+            parts = [row(self._scene, styled(w.VBox(parts), "side"), kind="split")]
+        self._lay_out(*parts, outermost=alone)
+        styled(self, "neighbors")
+
+    def _show(self, study: NeighborStudy, query: int) -> None:
+        self._study = study
+        self._worst: dict[int, list[int]] = {}
+        self.set_trait("mismatches", list(study.mismatches))
+        if self._scene:
+            self._scene.show(study.queries, self._coloring, study.mismatches)
+        with self._muting():
+            self.query = min(query, len(study.queries) - 1)
+        self._update()
+
+    def _coloring(self, rows: np.ndarray) -> tuple[str, Coloring]:
+        if self._study.compare is not None:
+            return "compared neighbours", verdicts(np.isin(rows, self.mismatches))
+        nearest = self._study.reaches(self._study.queries[rows], 1)
+        return f"distance to the nearest point ({self._names.unit})", color_points("", nearest)
+
+    def _pick(self, query: int) -> None:
+        with self._reporting():
+            self.query = query
+
+    def _jump(self) -> None:
+        if self.k not in self._worst:
+            with self._working("Ranking every query"):
+                self._worst[self.k] = self._study.worst(self.k)
+        worst = self._worst[self.k]
+        if worst:
+            rank = worst.index(self.query) + 1 if self.query in worst else 0
+            self.query = worst[rank % len(worst)]
+
+    @t.validate("query", "k", "batch")
+    def _checked(self, proposal: Any) -> int:
+        name = proposal.trait.name
+        least, most = 1, MOST_NEIGHBORS
+        if name != "k":
+            least, most = 0, len(self._study.queries if name == "query" else self._batches) - 1
+        try:
+            return whole_number(proposal.value, name, least, most)
+        except ValueError as error:
+            raise OutOfRange(str(error)) from None
+
+    @t.observe("k")
+    def _widen_slider(self, _: Any) -> None:
+        with self._muting():
+            self._k.max = max(self._k.max, self.k)
+
+    @t.observe("batch")
+    def _change_batch(self, _: Any = None) -> None:
+        self._show(NeighborStudy(*self._batches[self.batch], device=self._device), self.query)
+
+    @t.observe("query", "k")
+    def _update(self, _: Any = None) -> None:
+        if self._muted:
+            return
+        self._blend = self._study.blend(self.query, self.k)
+        with self.hold_trait_notifications():
+            for name, value in self._blend._asdict().items():
+                self.set_trait(name, value)
+        self._changed()
+
+    def _summary(self) -> str:
+        return f"{len(self._study.points):,} points, {len(self._study.queries):,} queries"
+
+    def _marks(self) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
+        """A name, the query, its neighbours, and the compared neighbours that are wrong."""
+        study, wrong = self._study, np.empty(0, int)
+        if study.compare is not None:
+            distances, mistaken = study.their_neighbors(self.query)
+            wrong = study.compare[self.query][mistaken & np.isfinite(distances)]
+        near = study.points[self.indices[self.indices >= 0]]
+        name = f"{self._names.query} {self.query}"
+        return name, study.queries[self.query], near, study.points[wrong]
+
+    def _draw(self) -> None:
+        study, unit = self._study, self._names.unit
+        said = study, self.query, self._blend, self._names
+        self._answer.value, self._table.value = answer(*said), details(*said)
+        name, query, near, wrong = self._marks()
+        if self._scene:
+            self._scene.mark(name, query, near, wrong)
+        weights = self.weights[: len(near)]
+        self._close_up.draw(plot.neighborhood, query, near, weights, wrong=wrong, unit=unit)
+        reaches = study.sampled_reaches(self.k)
+        self._histogram.draw(
+            plot.distance_histogram,
+            reaches,
+            mark=self.distances[max(len(near) - 1, 0)],
+            unit=unit,
+            title=f"Distance to neighbour {self.k}",
+        )
+        worst = "most wrongly matched" if study.mismatches else study.worst_means
+        sampled = f" The histogram is of a sample of {len(reaches):,}."
+        self._note.value = (
+            f"Weights go as 1 / distance. The worst {self._names.query} is the one {worst}."
+            + sampled * (len(reaches) < len(study.queries))
+        )

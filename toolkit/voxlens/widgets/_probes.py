@@ -1,0 +1,188 @@
+"""Why is this key slow?"""
+
+import re
+from functools import partial
+from typing import Any
+
+import ipywidgets as w
+import numpy as np
+import traitlets as t
+
+from voxlens import plot
+from voxlens._study.tables import Snapshot
+from voxlens.cloud import _to_numpy
+from voxlens.hashing import HashStats, ProbeStep
+from voxlens.widgets._html import bold, counted, key_text, table, text
+from voxlens.widgets._panel import Chart, Panel, Refused, refusing, row, styled
+
+_MOST_STEPS = 200
+
+
+class ProbeInspector(Panel):
+    """Why is this key slow? Shows a table's probe lengths, its slots, and one key's search.
+
+    Args:
+        table_grid_or_keys: a voxlens or Open3D table, a `VoxelGrid`, or integer keys.
+        device: where to measure. By default where the table lives.
+
+    Attributes:
+        key: a tuple of integers, present or absent. At first the slowest key.
+        trace: the search for it, as `table.trace` gives it. Read-only.
+        stats: the table's `HashStats`. Read-only.
+
+    >>> inspector = vx.widgets.ProbeInspector([[1, 2, 3], [4, 5, 6]])
+    >>> inspector.key = (7, 8, 9)
+    >>> inspector.trace[-1].state
+    'empty'
+    """
+
+    key = t.Any(())
+    trace = t.List(read_only=True)
+    stats = t.Instance(HashStats, read_only=True)
+
+    def __init__(self, table_grid_or_keys: Any, *, device: Any = None) -> None:
+        snapshot = Snapshot(table_grid_or_keys, device)
+        self._source, self._device = table_grid_or_keys, device
+        self._build(snapshot, alone=True)
+
+    @classmethod
+    def _inside(cls, snapshot: Snapshot) -> "ProbeInspector":
+        inspector = cls.__new__(cls)
+        inspector._build(snapshot, alone=False)
+        return inspector
+
+    def refresh(self) -> None:
+        """Read the table again, after it has changed."""
+        if self._alone:
+            self._read(Snapshot(self._source, self._device), self.key)
+
+    def _build(self, snapshot: Snapshot, alone: bool) -> None:
+        super().__init__()
+        self._alone = self._in_sight = alone
+        self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
+        self._histogram, self._map, self._steps = Chart(), Chart(), styled(w.HTML(), "table")
+        typed = w.Text(description="Key", continuous_update=False)
+        controls = row(
+            self._bind("key", typed, lambda key: ", ".join(map(str, key))),
+            self._button("An absent key", self._choose_absent, "Search for a key that is missing"),
+        )
+        self._slowest = [self._button("", partial(self._choose_slow, rank)) for rank in range(5)]
+        slowest = row(w.HTML("Slowest keys"), *self._slowest, kind="chips")
+        charts = row(self._histogram, self._map, kind="charts")
+        parts = controls, self._message, self._answer, charts, self._steps, slowest, self._note
+        self._lay_out(*parts, outermost=alone)
+        styled(self, "probes")
+        self._read(snapshot)
+
+    def _read(self, snapshot: Snapshot, key: tuple[int, ...] | None = None) -> None:
+        self._snapshot = snapshot
+        self.set_trait("stats", snapshot.stats)
+        with self._muting():
+            self.key = key or (
+                snapshot.slowest[0][0] if self.stats.size else [0] * snapshot.columns
+            )
+        self._update()
+
+    def _choose_slow(self, rank: int) -> None:
+        self.key = self._snapshot.slowest[rank][0]
+
+    def _choose_absent(self) -> None:
+        key = self._snapshot.absent_key(self.key)
+        if key is None:
+            raise ValueError("every key near this one is present; type another")
+        self.key = key
+
+    @t.validate("key")
+    def _checked(self, proposal: Any) -> tuple[int, ...]:
+        given, columns = proposal.value, self._snapshot.columns
+        refusal = Refused(f"key is {given!r}; expected {counted(columns, 'integer')}")
+        if isinstance(given, str):
+            words = re.findall(r"[^\s,()\[\]]+", given)
+            if not all(re.fullmatch(r"[-+]?[0-9]{1,19}", word) for word in words):
+                raise refusal
+            given = [int(word) for word in words]
+        with refusing():
+            key = _to_numpy(given, "key").ravel()
+            if key.dtype.kind not in "iu" or len(key) != columns:
+                raise refusal
+            self._snapshot.table.trace(key)  # refuses a key that the table's dtype cannot hold
+        return tuple(key.tolist())
+
+    @t.observe("key")
+    def _update(self, _: Any = None) -> None:
+        if not self._muted:
+            self.set_trait("trace", self._snapshot.table.trace(self.key))
+            self._changed()
+
+    def _summary(self) -> str:
+        return counted(self.stats.size, "key")
+
+    def _draw(self) -> None:
+        snapshot, stats, trace = self._snapshot, self.stats, self.trace
+        layout = snapshot.table.layout
+        self._answer.value = _answer(self.key, trace, snapshot)
+        self._steps.value = _steps(trace, slabs=layout == "slab")
+        for rank, button in enumerate(self._slowest):
+            button.layout.display = None if rank < len(snapshot.slowest) else "none"
+        for button, (key, probes) in zip(self._slowest, snapshot.slowest, strict=False):
+            button.description, button.tooltip = counted(probes, "probe"), key_text(key)
+        shared = stats.size - stats.distinct_hashes
+        self._note.value = text(
+            f"{snapshot.note} {counted(stats.size, 'key')} and "
+            f"{counted(stats.tombstones, 'tombstone')} in {counted(stats.bucket_count, 'bucket')}: "
+            f"load {stats.load_factor:.2f}, {layout} layout, {snapshot.table.hash} hash. "
+            + f"Keys that repeat another's whole hash: {shared:,}."
+            * (shared > 0)
+        )
+        self._histogram.draw(plot.probe_histogram, stats, mark=len(trace))
+        self._map.draw(plot.slot_map, snapshot.slot_states, layout=layout, trace=trace, most=1152)
+
+
+def _answer(key: tuple[int, ...], trace: list[ProbeStep], snapshot: Snapshot) -> str:
+    stats, found = snapshot.stats, trace[-1].key_matched
+    probes = bold(counted(len(trace), "probe"))
+    if found:
+        said = f"Key {bold(key_text(key))} is found in {probes}; the mean is "
+        said += f"{stats.mean_hit_probes:.2f}. "
+    else:
+        said = f"Key {bold(key_text(key))} is {bold('absent')}, which takes {probes} to learn; "
+        said += f"the mean for a miss is {stats.mean_miss_probes:.2f}. "
+    if snapshot.table.layout == "slab":
+        if len(trace) == 1:
+            return said + "Its bucket's first slab settles it, so no key is faster."
+        full = counted(len(trace) - 1, "full slab")
+        return said + f"So many keys share its bucket that the search first reads {full}."
+    if len(trace) == 1:
+        return said + ("It sits in its home slot." if found else "Its home slot is empty.")
+    erased = int(np.sum([step.state == "tombstone" for step in trace]))
+    passed = {"other key": len(trace) - 1 - erased, "tombstone": erased}
+    return said + (
+        f"Its home lies in a cluster of {counted(snapshot.cluster_length(trace), 'used slot')}, "
+        f"so the search passes {' and '.join(counted(n, of) for of, n in passed.items() if n)}."
+    )
+
+
+def _steps(trace: list[ProbeStep], slabs: bool) -> str:
+    def cells(probe: int) -> list[str]:
+        step = trace[probe - 1]
+        outcome = _outcome(step, slabs, last=probe == len(trace))
+        return [f"{probe:,}", f"{step.slot:,}", step.state, outcome]
+
+    rows = [cells(probe) for probe in range(1, min(len(trace), _MOST_STEPS) + 1)]
+    if len(trace) > _MOST_STEPS + 1:
+        rows.append(["…", "", "", f"{len(trace) - _MOST_STEPS - 1:,} more"])
+    if len(trace) > _MOST_STEPS:
+        rows.append(cells(len(trace)))
+    return table(["probe", "slab" if slabs else "slot", "state", "what the search learns"], rows)
+
+
+def _outcome(step: ProbeStep, slabs: bool, last: bool) -> str:
+    if step.key_matched:
+        return bold("fingerprint and key match: found")
+    if last:
+        return bold("the chain ends: absent" if slabs else "nothing lies beyond: absent")
+    if step.state == "tombstone":
+        return "an erased key was here: go on"
+    if step.fingerprint_matched:
+        return "the fingerprint matches, but the key does not: go on"
+    return "no fingerprint matches: follow the link" if slabs else "another fingerprint: go on"

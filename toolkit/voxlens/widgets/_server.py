@@ -1,0 +1,115 @@
+"""The dashboard under Voilà: on loopback, behind a token."""
+
+import html
+import json
+import logging
+import os
+import secrets
+import signal
+import tempfile
+import threading
+import webbrowser
+from importlib.resources import files
+from pathlib import Path
+
+import nbformat
+from jupyter_client.kernelspec import KernelSpecManager
+from tornado.httpserver import HTTPServer
+from tornado.ioloop import IOLoop
+from tornado.netutil import bind_sockets
+from traitlets import default
+from traitlets.config import Config
+from voila.app import Voila
+
+_LOOPBACK = "127.0.0.1"
+# Any other that is installed would only slow the page.
+_EXTENSIONS = [
+    "@voila-dashboards/widgets-manager8",
+    "@jupyter-widgets/jupyterlab-manager",
+    "anywidget",
+]
+
+
+class _ThisPython(KernelSpecManager):
+    """With no folders to search, the only kernel is the interpreter that has voxlens."""
+
+    @default("kernel_dirs")
+    def _none(self) -> list[str]:
+        return []
+
+
+class _Server(Voila):
+    """Voilà's own `listen` neither tells the port that it got nor gives the browser the token."""
+
+    @default("config_file_paths")
+    def _no_config_files(self) -> list[str]:
+        return []  # one could lift the token
+
+    def listen(self) -> None:
+        self.ioloop = IOLoop.current()
+        try:
+            try:
+                sockets = bind_sockets(self.port, _LOOPBACK)
+            except OSError as error:
+                reason = f"cannot listen on port {self.port}: {error.strerror}"
+                raise OSError(f"{reason}; choose another with --port") from None
+            HTTPServer(self.app).add_sockets(sockets)
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                self.ioloop.asyncio_loop.add_signal_handler(number, self.ioloop.stop)  # type: ignore[attr-defined]
+            url = f"http://{_LOOPBACK}:{sockets[0].getsockname()[1]}/?token={self.token}"
+            print(f"The dashboard is at {url}\nPress Ctrl-C to stop it.", flush=True)
+            if self.open_browser:
+                _open_in_browser(url, Path(self.root_dir))
+            self.ioloop.start()
+        finally:
+            self.stop()
+
+
+def serve(arguments: tuple, port: int, open_browser: bool) -> None:
+    """`explore(*arguments)`, until Ctrl-C or SIGTERM ends the kernels too. Port 0 is any."""
+    with tempfile.TemporaryDirectory(prefix="voxlens-") as name:
+        folder = Path(name)
+        _install_template(folder)
+        config = Config()
+        config.VoilaConfiguration.template = "voxlens"
+        config.VoilaConfiguration.kernel_spec_manager_class = _ThisPython
+        config.VoilaConfiguration.extension_allowlist = _EXTENSIONS
+        config.VoilaConfiguration.file_allowlist = []
+        config.KernelManager.transport_encryption = "auto"
+        server = _Server(
+            config=config,
+            port=port,
+            token=secrets.token_hex(24),
+            open_browser=open_browser,
+            connection_dir_root=name,
+            log_level=logging.ERROR,
+        )
+        logging.getLogger("tornado").setLevel(logging.ERROR)
+        server.initialize([str(_write_notebook(folder, arguments))])
+        server.start()
+
+
+def _install_template(folder: Path) -> None:
+    template = folder / "voila" / "templates" / "voxlens"
+    template.mkdir(parents=True)
+    (template / "conf.json").write_text(json.dumps({"base_template": "lab"}))
+    page = files("voxlens.widgets").joinpath("page.html.j2")
+    (template / "index.html.j2").write_bytes(page.read_bytes())
+    searched = [str(folder), os.environ.get("JUPYTER_PATH")]
+    os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, searched))
+
+
+def _write_notebook(folder: Path, arguments: tuple) -> Path:
+    arguments = str(Path.cwd()), *arguments
+    cell = nbformat.v4.new_code_cell(f"from voxlens.widgets._page import page\npage{arguments!a}")
+    kernel = {"name": "python3", "display_name": "Python", "language": "python"}
+    notebook = nbformat.v4.new_notebook(cells=[cell], metadata={"kernelspec": kernel})
+    nbformat.write(notebook, folder / "voxlens.ipynb")
+    return folder / "voxlens.ipynb"
+
+
+def _open_in_browser(url: str, folder: Path) -> None:
+    """Through a private file: other users can read a command line, and so a token on it."""
+    redirect = folder / "open.html"
+    redirect.write_text(f'<meta http-equiv="refresh" content="0;url={html.escape(url)}">')
+    threading.Thread(target=webbrowser.open, args=[redirect.as_uri()], daemon=True).start()

@@ -1,0 +1,56 @@
+"""Files to and from the browser's machine."""
+
+import tempfile
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import anywidget
+
+
+class Transfer(anywidget.AnyWidget):
+    """A button that uploads a file, and a way to offer one for download.
+
+    Uploads come in pieces: Jupyter's server drops the connection at a message of 10 MiB, which is
+    how ipywidgets' own FileUpload would send a scan.
+    """
+
+    _esm = files("voxlens.widgets").joinpath("transfer.js").read_text()
+
+    def __init__(
+        self, on_file: Callable[[Path], None], on_error: Callable[[Exception], None]
+    ) -> None:
+        super().__init__()
+        self._on_file, self._on_error = on_file, on_error
+        self._folder: tempfile.TemporaryDirectory | None = None
+        self.on_msg(self._receive)
+
+    def offer(self, name: str, content: bytes) -> None:
+        self.send({"kind": "download", "name": name}, [content])
+
+    def _receive(self, _: Any, piece: dict[str, Any], buffers: list[memoryview]) -> None:
+        if piece.get("kind") != "piece":
+            return
+        more = not piece["last"]
+        try:
+            if piece["first"] or self._folder is None:
+                self._discard()
+                self._folder = tempfile.TemporaryDirectory(prefix="voxlens-")
+            path = Path(self._folder.name, Path(piece["name"]).name)
+            with path.open("ab") as file:
+                file.writelines(buffers)
+            if not more:
+                self._on_file(path)
+        except OSError as error:
+            more = False
+            self._on_error(error)
+        finally:
+            if not more:
+                self._discard()
+            self.send({"kind": "received", "more": more})
+
+    def _discard(self) -> None:
+        if self._folder:
+            self._folder.cleanup()
+        self._folder = None
