@@ -57,9 +57,8 @@ def describe_values(values: Any, store: Store, count: int, several: bool) -> lis
     if wanted == 1:
         # Open3D takes its one array bare or in a list, however the table was made.
         wrapped = listed and len(values) == 1 and (several or _is_batch(values[0], store, count))
-        return [
-            _as_elements(describe(values[0] if wrapped else values, "values"), *store.values, count)
-        ]
+        only = describe(values[0] if wrapped else values, "values")
+        return [_as_elements(only, store.values[0], count)]
     if not listed or len(values) != wanted:
         given = f"{len(values)} arrays" if listed else "one array"
         raise ValueError(f"values is {given}, but the table has {wanted} value arrays")

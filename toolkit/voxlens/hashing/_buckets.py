@@ -99,6 +99,9 @@ class Slots(Buckets):
 class Slabs(Buckets):
     """The slab layout: each bucket's first slab, then a pool for the rest of the chains."""
 
+    _spare: Array  # its first `spare_count` entries number the slabs that no chain uses
+    spare_count: int
+
     def __init__(self, call: Call, count: int, options: Options) -> None:
         super().__init__(count, options.hash)
         # Hardly a chain outgrows its first slab until the load passes 0.6.
@@ -115,8 +118,7 @@ class Slabs(Buckets):
             call.write(memory.rows(0, len(old)), old)
             spare_count += self.spare_count
             call.write(spare.rows(len(numbers), spare_count), self._spare.rows(0, self.spare_count))
-        self.memory, self._spare = memory, spare
-        self.spare_count: int = spare_count
+        self.memory, self._spare, self.spare_count = memory, spare, spare_count
 
     @property
     def nbytes(self) -> int:

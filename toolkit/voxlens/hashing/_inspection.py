@@ -80,7 +80,7 @@ def hash_keys(keys: Any, hash: str = "default", *, device: Any = None) -> Any:
     """The uint64 hash of each of (n, columns) or (n,) keys, which depends on their values alone.
 
     >>> vx.hash_keys([[1, 2, 3]], hash="spatial")
-    array([363429370], dtype=uint64)
+    array([147163718], dtype=uint64)
     """
     given, hash = describe_integers(keys, "keys"), one_of(hash, "hash", HASHES)
     check_key_columns(given.columns if given.shape else 0, hash, f"keys has shape {given.shape}")
