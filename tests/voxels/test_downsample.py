@@ -1,3 +1,6 @@
+import dataclasses
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -91,10 +94,18 @@ def test_the_mean_of_equal_integers_is_that_integer(merged, dtype):
         assert_same(merged("time", np.full(3, value, dtype), "mean"), np.full(1, value, dtype))
 
 
-def test_nanosecond_times_are_averaged_exactly(merged):
-    start = 1_700_000_000_000_000_001
-    assert merged("time", np.int64([start, start + 3]), "mean").tolist() == [start + 1]
-    assert merged("time", np.int64([-start, -start - 1]), "mean").tolist() == [-start - 1]
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+@pytest.mark.parametrize("count", [2, 3, 6])
+def test_64_bit_means_lose_no_digits(merged, rng, dtype, count):
+    times = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (count, 50), dtype)
+    expected = [round(Fraction(sum(column), count)) for column in times.T.tolist()]
+    assert merged("time", times, "mean").tolist() == [expected]
+
+
+def test_colours_are_averaged_on_a_device_without_doubles(device, cloud):
+    cloud = vx.PointCloud(cloud.points, {"colors": cloud["colors"]})
+    limited = vx.voxel_downsample(cloud, 1, device=dataclasses.replace(device, has_float64=False))
+    assert_same(limited["colors"], vx.voxel_downsample(cloud, 1, device=device)["colors"])
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])

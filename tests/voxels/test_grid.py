@@ -74,11 +74,12 @@ def test_select(device, rng, shape, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_the_nearest_of_two_points_is_the_same_on_every_device(device, rng, dtype):
-    """Two points are equally far from their mean, so the last bit of the centroid decides."""
-    points = (rng.random((20_000, 3)) * [20, 20, 20]).astype(dtype)
-    on_host = vx.voxelize(points, 1, device="host").select()
-    assert_same(vx.voxelize(points, 1, device=device).select(), on_host)
+@pytest.mark.parametrize("side", [2, 6])
+def test_near_ties_for_the_nearest_point_fall_alike_on_every_device(device, dtype, side):
+    """Eight points surround each centroid, so its last bit decides."""
+    points = (0.1 * np.indices((24, 24, 24)).reshape(3, -1).T + 0.05).astype(dtype)
+    on_host = vx.voxelize(points, 0.1 * side, device="host").select()
+    assert_same(vx.voxelize(points, 0.1 * side, device=device).select(), on_host)
 
 
 def test_locate(grid, points, rng):
@@ -94,6 +95,7 @@ def test_neighbors(grid, points):
         expected = reference.adjacent_voxels(grid.keys, connectivity)
         assert_same(grid.neighbors(connectivity), expected)
     assert_same(grid.neighbors(), expected)
+    assert_same(grid.neighbors(np.array(connectivity)), expected)
 
 
 @pytest.mark.parametrize(

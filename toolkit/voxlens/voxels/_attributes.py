@@ -42,6 +42,8 @@ def _default(name: str, values: np.ndarray) -> str:
 def finished(name: str, reduction: str, pooled: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Pooled values back in the attribute's own dtype. A sum that it cannot hold stays wide."""
     if reduction == "mean" and dtype.kind == "f" and name.lower() == "normals" and pooled.ndim == 2:
+        if pooled.dtype == np.float16:  # whose squares underflow
+            pooled = pooled.astype(np.float32)
         length = np.linalg.norm(pooled, axis=1, keepdims=True)
         pooled = np.divide(pooled, length, out=pooled.copy(), where=length > 0)
     if reduction == "mean" and dtype.kind in "biu":

@@ -58,7 +58,23 @@ def check_keep(keep: Any, reduce: Any) -> None:
 
 
 def _pooled(grid: VoxelGrid, name: str, values: np.ndarray, reduction: str) -> np.ndarray:
+    if reduction == "mean" and values.dtype.kind in "biu":
+        return _integer_means(grid, values)
     if is_numeric(values):
         return finished(name, reduction, grid.pool(values, reduction), values.dtype)
     texts, codes = np.unique(values, return_inverse=True)
     return texts[grid.pool(codes.reshape(values.shape), reduction)]
+
+
+def _integer_means(grid: VoxelGrid, values: np.ndarray) -> np.ndarray:
+    """From integer sums, which need no doubles on the device and lose no digits of a timestamp."""
+    counts = grid.counts.reshape(-1, *[1] * (values.ndim - 1))
+    if values.dtype.itemsize < 8:
+        return np.rint(grid.pool(values, "sum") / counts).astype(values.dtype)
+    # Long division, in two digits of 32 bits.
+    high, carried = np.divmod(grid.pool(values >> 32, "sum"), counts)
+    rest = (carried.view(np.uint64) << 32) + grid.pool(values & 0xFFFFFFFF, "sum").view(np.uint64)
+    low, remainder = np.divmod(rest, counts.astype(np.uint64))
+    means = (high.view(np.uint64) << 32) + low
+    # Adding the lowest bit tips an exact half upwards only from an odd number.
+    return (means + (2 * remainder + (means & 1) > counts)).astype(values.dtype)

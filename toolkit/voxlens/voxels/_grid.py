@@ -22,6 +22,7 @@ from voxlens.runtime._checks import (
     fill_value,
     one_of,
     point_array,
+    whole_number,
 )
 from voxlens.runtime._kinds import NUMPY
 from voxlens.voxels._lattice import Lattice
@@ -68,8 +69,9 @@ def voxelize(
 class VoxelGrid:
     """The voxels that some points occupy. Made by `voxelize`.
 
-    Its arrays are of the points' kind, are computed when first asked for, and are the caller's to
-    change. A method's result is of its argument's kind.
+    Its arrays are of the points' kind. Each is computed when first asked for and then kept, and
+    changing one does not affect what the methods compute. A method's result is of its
+    argument's kind.
     """
 
     def __init__(self, call: Call, points: Array, lattice: Lattice, options: Options) -> None:
@@ -205,9 +207,10 @@ class VoxelGrid:
         """
         dims = self._points.shape[1]
         known = list(_MOST_STEPS[dims])
-        if connectivity is not None and connectivity not in known:
-            raise ValueError(f"connectivity is {connectivity!r}; expected one of {known}")
-        most = _MOST_STEPS[dims][connectivity or known[-1]]
+        count = known[-1] if connectivity is None else whole_number(connectivity, "connectivity")
+        if count not in known:
+            raise ValueError(f"connectivity is {count}; expected one of {known}")
+        most = _MOST_STEPS[dims][count]
         steps = itertools.product((-1, 0, 1), repeat=dims)
         call = self._call()
         offsets = call.constant([s for s in steps if 0 < dims - s.count(0) <= most], np.int8)
