@@ -206,3 +206,13 @@ def test_errors_name_the_argument(device, leaf):
         vxt.interpolate(leaf(4, 3), leaf(5), leaf(2, 3), device=device)
     with pytest.raises(TypeError, match="src"):
         vxt.index_reduce(["a"], [0], device=device)
+
+
+@pytest.mark.filterwarnings("error:Dynamo")
+def test_inside_a_compiled_function(operator, leaf):
+    def gradient(values):
+        return torch.autograd.grad(operator(2 * values).sin().sum(), values)
+
+    values = leaf(40, 8)
+    torch.compiler.reset()
+    torch.testing.assert_close(torch.compile(gradient, backend="eager")(values), gradient(values))

@@ -26,6 +26,7 @@ class Linear(torch.autograd.Function):
         return linear_map(x, *constants)
 
     @staticmethod
+    @torch.compiler.disable
     def backward(ctx: Any, grad: Tensor) -> tuple:
         constants = ctx.saved_tensors
         x_grad = Linear.apply(*ctx.backward_maps, grad, *constants)
@@ -48,6 +49,7 @@ class IndexAdd(torch.autograd.Function):
         return index_add(dst.clone(), index, src, **options)
 
     @staticmethod
+    @torch.compiler.disable
     def backward(ctx: Any, grad: Tensor) -> tuple:
         (index,) = ctx.saved_tensors
         return (
@@ -67,6 +69,7 @@ class IndexReduce(torch.autograd.Function):
         return out
 
     @staticmethod
+    @torch.compiler.disable
     def backward(ctx: Any, grad: Tensor) -> tuple:
         (index, *compared), (axis, device) = ctx.saved_tensors, ctx.place
         if ctx.reduce == "sum":
@@ -101,6 +104,7 @@ class ThreeInterpolate(torch.autograd.Function):
         return out
 
     @staticmethod
+    @torch.compiler.disable
     def backward(ctx: Any, grad: Tensor) -> tuple:
         features, weights, indices = ctx.saved_tensors
         of_features = of_weights = None
@@ -121,6 +125,7 @@ class FeatureGradient(torch.autograd.Function):
         return ops.three_interpolate_grad(grad, indices, weights, length, device=device)
 
     @staticmethod
+    @torch.compiler.disable
     def backward(ctx: Any, features: Tensor) -> tuple:
         grad, weights, indices = ctx.saved_tensors
         of_grad = of_weights = None
@@ -141,6 +146,7 @@ class _WeightGradient(torch.autograd.Function):
         return torch.stack([(features.gather(2, rows) * grad).sum(1) for rows in columns], dim=2)
 
     @staticmethod
+    @torch.compiler.disable
     def backward(ctx: Any, weights: Tensor) -> tuple:
         features, grad, indices = ctx.saved_tensors
         of_features = of_grad = None

@@ -1,7 +1,8 @@
 """The operators as PyTorch functions, differentiable in features, weights and values.
 
 Coordinates get no gradient. Results are tensors on the device of the first tensor passed, and
-gradients have the same bits on every run. float16 and bfloat16 are computed in float32.
+gradients have the same bits on every run. float16 and bfloat16 are computed in float32. The
+kernels work on raw addresses, so `torch.compile` calls these functions without tracing them.
 """
 
 from functools import partial
@@ -44,6 +45,7 @@ __all__ = [
 ]
 
 
+@torch.compiler.disable
 def three_nn(queries: Any, points: Any, *, device: Any = None) -> tuple[torch.Tensor, torch.Tensor]:
     """`ops.three_nn`: `(squared distances, indices)`, each (B, N, 3). Neither has a gradient.
 
@@ -53,6 +55,7 @@ def three_nn(queries: Any, points: Any, *, device: Any = None) -> tuple[torch.Te
     return ops.three_nn(*_tensors(queries=queries, points=points), device=device)
 
 
+@torch.compiler.disable
 def ball_query(
     points: Any, centers: Any, radius: float, nsample: int, *, device: Any = None
 ) -> torch.Tensor:
@@ -65,6 +68,7 @@ def ball_query(
     return ops.ball_query(points, centers, radius, nsample, device=device)
 
 
+@torch.compiler.disable
 def furthest_point_sampling(points: Any, sample_size: int, *, device: Any = None) -> torch.Tensor:
     """`ops.furthest_point_sampling`: (B, sample_size) indices, starting from 0.
 
@@ -75,6 +79,7 @@ def furthest_point_sampling(points: Any, sample_size: int, *, device: Any = None
     return ops.furthest_point_sampling(points, sample_size, device=device)
 
 
+@torch.compiler.disable
 def three_interpolate(
     features: Any, indices: Any, weights: Any, *, device: Any = None
 ) -> torch.Tensor:
@@ -90,6 +95,7 @@ def three_interpolate(
     return _narrowed(_autograd.ThreeInterpolate.apply(wide, weights, indices, device), features)
 
 
+@torch.compiler.disable
 def three_interpolate_grad(
     grad: Any, indices: Any, weights: Any, M: int, *, device: Any = None
 ) -> torch.Tensor:
@@ -102,6 +108,7 @@ def three_interpolate_grad(
     return _narrowed(_autograd.FeatureGradient.apply(wide, weights, indices, M, device), grad)
 
 
+@torch.compiler.disable
 def interpolate(
     points: Any, values: Any, queries: Any, k: int = 3, power: float = 1.0, *, device: Any = None
 ) -> torch.Tensor:
@@ -123,6 +130,7 @@ def interpolate(
     return _narrowed(out, values)
 
 
+@torch.compiler.disable
 def index_add(
     dst: Any, index: Any, src: Any, *, axis: int = 0, deterministic: bool = True, device: Any = None
 ) -> torch.Tensor:
@@ -137,6 +145,7 @@ def index_add(
     return _narrowed(out, dst)
 
 
+@torch.compiler.disable
 def index_reduce(
     src: Any,
     index: Any,
