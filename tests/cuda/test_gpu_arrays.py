@@ -143,3 +143,21 @@ def test_floats_repeat_bit_for_bit(library, rng):
         return library.get(added).tobytes(), library.get(grid.interpolate(grid.centroids)).tobytes()
 
     assert len({bits() for _ in range(5)}) == 1
+
+
+@pytest.mark.parametrize("deterministic", [True, False])
+def test_more_than_two_to_the_31_cells(gpu, deterministic):
+    torch = pytest.importorskip("torch")
+    if torch.cuda.mem_get_info(0)[0] < 24 * 2**30:
+        pytest.skip("this needs 24 GB of GPU memory")
+    rows = 2**28 + 8
+    large, index = torch.zeros(rows, 8, device=gpu), torch.full((2,), rows - 1, device=gpu)
+    vx.index_add(large, index, torch.ones(2, 8, device=gpu), deterministic=deterministic)
+    assert large[-1].tolist() == [2] * 8
+    index = torch.arange(rows, dtype=torch.int32, device=gpu) // 8
+    summed = vx.index_reduce(large, index, deterministic=deterministic)
+    assert summed[-1].tolist() == [2] * 8
+    assert not summed[:-1].any()
+    del large, index, summed
+    torch.cuda.empty_cache()
+    vx.empty_cache(gpu)

@@ -127,6 +127,16 @@ def test_src_may_overlap_dst(device, rng, deterministic, views):
     check(device, dst, rng.integers(len(dst), size=len(src)), src, 0, deterministic)
 
 
+def test_a_dst_whose_cells_share_memory_is_refused(device):
+    windows = np.lib.stride_tricks.sliding_window_view(np.zeros(4), 2, writeable=True)
+    with pytest.raises(ValueError, match=r"dst.*share memory"):
+        vx.index_add(windows, [0, 1], np.ones((2, 2)), device=device)
+
+
+def test_many_strided_axes(device, rng):
+    check(device, whole(rng, (2,) * 10).T, np.array([1, 1]), whole(rng, (2,) * 10), axis=3)
+
+
 @either_way
 def test_index_may_be_dst(device, rng, deterministic):
     dst = rng.integers(3000, size=3000)

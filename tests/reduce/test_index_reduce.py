@@ -142,3 +142,9 @@ def test_any_layout(device, rng, layout):
 def test_bad_arguments(device, change, error, message):
     with pytest.raises(error, match=message):
         vx.index_reduce(**{"src": [1, 2], "index": [0, 2], **change}, device=device)
+
+
+@pytest.mark.parametrize("fill", [1e300, np.complex64(1j)])
+def test_a_fill_that_float32_cannot_hold(fill):
+    with pytest.raises(ValueError, match="fill"):
+        vx.index_reduce(np.float32([1]), [1], fill=fill)

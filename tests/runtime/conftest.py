@@ -23,7 +23,7 @@ def python():
     """Runs a program in a new interpreter, without what this one set up, and returns its output."""
 
     def run(program, **variables):
-        inherited = ("OCL_ICD_FILENAMES", "VOXLENS_DEVICE")
+        inherited = ("OCL_ICD_FILENAMES", "TCM_ENABLE", "VOXLENS_DEVICE")
         environment = {name: value for name, value in os.environ.items() if name not in inherited}
         paths = [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]
         with subprocess.Popen(

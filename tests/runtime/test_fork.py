@@ -67,7 +67,8 @@ def test_a_child_uses_what_its_parent_built(check):
 
         def use(grid, index):
             blended = grid.interpolate(grid.pool(points))
-            return blended, grid.keys, grid.neighbors(), *index.knn(wider, 5), *index.radius(points, 0.2)
+            found = *index.knn(wider, 5), *index.radius(points, 0.2)
+            return blended, grid.keys, grid.neighbors(), *found
 
         used, fresh = build(), build()
         expected = use(*used)

@@ -92,6 +92,17 @@ def test_offsets_past_two_to_the_31(device):
     index[-2:] = 1, 2
     firsts = vx.index_reduce(src, index, reduce="first", device=device)
     assert firsts[:, -1].tolist() == [0, 5, 9]
-    if device.is_cpu:
-        last_column = src[:, -1]
-        assert vx.index_reduce(last_column, index, device=device).tolist() == [0, 5, 9]
+    assert vx.index_reduce(src[:, -1], index, device=device).tolist() == [0, 5, 9]
+
+
+@pytest.mark.parametrize("deterministic", [True, False])
+def test_adding_past_cell_two_to_the_31(device, tmp_path, deterministic):
+    if not device.is_cpu:
+        pytest.skip("the whole of dst would be copied; the CUDA tests make it on the GPU")
+    rows = 2**29 + 8
+    with (tmp_path / "sparse").open("w+b") as file:
+        dst = np.memmap(file, np.float32, "w+", shape=(rows, 4))  # a hole, but for one page
+    (tmp_path / "sparse").unlink()
+    src = np.ones((2, 4), np.float32)
+    vx.index_add(dst, [rows - 1] * 2, src, deterministic=deterministic, device=device)
+    assert dst[-2:].tolist() == [[0] * 4, [2] * 4]

@@ -3,6 +3,12 @@ import importlib.util
 import pytest
 
 
+def skip_without(packages):
+    for name in packages.split(", "):
+        if not importlib.util.find_spec(name):
+            pytest.skip(f"{name} is not installed")
+
+
 def test_importing_voxlens_imports_numpy_alone(python):
     loaded = python("""
         import sys, numpy
@@ -14,13 +20,9 @@ def test_importing_voxlens_imports_numpy_alone(python):
     assert loaded == "['voxlens']"
 
 
-@pytest.mark.parametrize(
-    "order", ["open3d, voxlens, dpnp", "dpnp, open3d, voxlens", "torch, open3d, voxlens, dpctl"]
-)
+@pytest.mark.parametrize("order", ["open3d, voxlens, dpnp", "dpnp, torch, open3d, voxlens"])
 def test_sycl_works_in_any_import_order(python, sycl_cpu, order):
-    for name in order.split(", "):
-        if not importlib.util.find_spec(name):
-            pytest.skip(f"{name} is not installed")
+    skip_without(order)
     output = python(f"""
         import {order}
         import numpy as np
@@ -30,6 +32,19 @@ def test_sycl_works_in_any_import_order(python, sycl_cpu, order):
         print(grid.device, int(grid.counts.sum()), len(grid), len(theirs.point.positions))
     """)
     assert output == "sycl:cpu 5000 8 8"
+
+
+@pytest.mark.parametrize("order", ["open3d, dpnp", "dpnp, open3d"])
+def test_a_process_started_by_a_user_of_open3d_exits_cleanly(python, sycl_cpu, order):
+    """Importing Open3D sets TCM_ENABLE, and a TBB that loads under it corrupts the heap at exit."""
+    skip_without(order)
+    program = f"""
+        import numpy, {order}
+        points = numpy.random.default_rng(0).random((5000, 3))
+        print(int((dpnp.asarray(points) >= 0).sum()))
+        open3d.t.geometry.PointCloud(points).voxel_down_sample(0.5)
+    """
+    assert python(program, TCM_ENABLE="1") == "15000"
 
 
 @pytest.mark.parametrize("missing", ["driver", "dpctl", "voxlens._sycl"])

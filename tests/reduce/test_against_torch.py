@@ -1,0 +1,36 @@
+import pytest
+
+import voxlens as vx
+
+torch = pytest.importorskip("torch")
+
+
+@pytest.fixture(scope="session")
+def sweep(scan_points):
+    """Points and their voxels, one of which holds over 5,000 of them."""
+    points = torch.tensor(scan_points("sweep_source.ply"))
+    return points, vx.voxelize(points, 0.25, device="host").inverse.long()
+
+
+@pytest.mark.parametrize("deterministic", [True, False])
+def test_index_add(device, sweep, deterministic):
+    points, index = sweep
+    dst = torch.ones(3, 6167)
+    expected = dst.double().index_add(1, index, points.T.double())
+    vx.index_add(dst, index, points.T, axis=1, deterministic=deterministic, device=device)
+    torch.testing.assert_close(dst, expected.float(), rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "amin", "amax"])
+def test_index_reduce(device, sweep, reduce):
+    points, index = sweep
+    expected = (
+        torch.full((7000, 3), -1.0)
+        .double()
+        .scatter_reduce(
+            0, index[:, None].expand(-1, 3), points.double(), reduce, include_self=False
+        )
+    )
+    ours = reduce.removeprefix("a")
+    found = vx.index_reduce(points, index, 7000, reduce=ours, fill=-1, device=device)
+    torch.testing.assert_close(found, expected.float(), rtol=1e-6, atol=0)
