@@ -61,7 +61,6 @@ class VoxelAccumulator:
         self._lock = threading.Lock()
         self._schema = PointCloud([])
         self._table: VoxelTable | None = None
-        self._dropped = 0
 
     def __len__(self) -> int:
         with self._lock:
@@ -78,7 +77,7 @@ class VoxelAccumulator:
     @property
     def dropped(self) -> int:
         """How many points were left out for not being finite."""
-        return self._dropped
+        return 0 if self._table is None else self._table.dropped
 
     @property
     def keys(self) -> np.ndarray:
@@ -156,21 +155,15 @@ class VoxelAccumulator:
     def _snapshot(self) -> tuple[PointCloud, Partial | None, int]:
         with self._lock:
             voxels = None if self._table is None else self._table.export(self._call())
-            return self._schema, voxels, self._dropped
+            return self._schema, voxels, self.dropped
 
     def _merge(self, schema: PointCloud, voxels: Partial | None, dropped: int) -> None:
-        def merge(table: VoxelTable, call: Call) -> int:
-            assert voxels is not None
-            table.merge(call, voxels)
-            return dropped
-
         if voxels is not None:
-            self._change(schema, "other", merge)
+            self._change(schema, "other", lambda table, call: table.merge(call, voxels, dropped))
 
     def _change(
-        self, cloud: PointCloud, subject: str, change: Callable[[VoxelTable, Call], int]
+        self, cloud: PointCloud, subject: str, change: Callable[[VoxelTable, Call], None]
     ) -> None:
-        """`change` returns how many points it dropped."""
         with self._lock:
             call, table = self._call(), self._table
             if table is None:
@@ -178,8 +171,8 @@ class VoxelAccumulator:
                 table = VoxelTable(call, schema, self._recipe)
             else:
                 schema = joined(self._schema, cloud, subject, "what was added before")
-            dropped = change(table, call)
-            self._schema, self._table, self._dropped = schema, table, self._dropped + dropped
+            change(table, call)
+            self._schema, self._table = schema, table
 
 
 def checked_cloud(cloud: Any) -> PointCloud:

@@ -24,13 +24,14 @@ from distributed import get_worker
 from voxlens.cloud import PointCloud
 from voxlens.hashing import hash_keys
 from voxlens.runtime._call import Call
+from voxlens.streaming._batch_keys import each_voxel
 from voxlens.streaming._parquet import as_table, write_part
 from voxlens.streaming._partial import Partial, group_positions
 from voxlens.streaming._passes import Downsampled, accumulated, blamed_on
 from voxlens.streaming._recipe import Recipe
 from voxlens.streaming._schema import concatenated
 from voxlens.streaming._tiles import Survey, Tile
-from voxlens.streaming._voxel_table import VoxelTable, point_keys
+from voxlens.streaming._voxel_table import VoxelTable
 
 BLOCK_BITS = 6  # a block is 64 voxels along each axis
 POINTS_PER_PARTITION = 8_000_000
@@ -83,10 +84,10 @@ def accumulate_tile(number: int, tile: Tile, job: Job) -> pd.DataFrame:
     pieces = defaultdict(list)
     for source, cloud in read():
         with blamed_on(source):
-            keys, finite = point_keys(call, cloud.points, job.recipe)
-        cloud = PointCloud(cloud.points, cloud.attributes)
-        cloud = cloud if finite is None else cloud[call.read(finite)]
-        for partition, rows in group_positions(_partition_of(call, call.read(keys), job)).items():
+            bare = PointCloud(cloud.points, cloud.attributes)
+            keys, cloud = each_voxel(call, bare, job.recipe)
+        partitions = _partition_of(call, call.read(keys.for_rows(call, keys.keys)), job)
+        for partition, rows in group_positions(partitions).items():
             pieces[partition].append(cloud[rows])
     return _frame(number, {partition: concatenated(each) for partition, each in pieces.items()})
 

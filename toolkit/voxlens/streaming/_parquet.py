@@ -29,7 +29,7 @@ def as_table(voxels: Downsampled, losses: list[str]) -> pa.Table:
     columns += _columns.flatten(
         cloud.attributes, losses, legal=str, reserved=reserved, kinds="biufU"
     )
-    return pa.table(dict(columns))
+    return pa.table({name: v.astype(v.dtype.newbyteorder("="), copy=False) for name, v in columns})
 
 
 def write_part(folder: Path, number: int, voxels: Downsampled, recipe: Recipe) -> None:

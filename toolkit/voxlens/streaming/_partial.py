@@ -7,6 +7,7 @@ import numpy as np
 
 from voxlens.cloud import PointCloud
 from voxlens.reduce._grouping import result_dtype
+from voxlens.streaming._digits import mean_of_digits, needs_digits
 from voxlens.streaming._recipe import Recipe
 from voxlens.streaming._votes import Dissent, elected
 from voxlens.voxels._attributes import finished, is_numeric, reductions_for
@@ -70,14 +71,17 @@ class Partial(NamedTuple):
         """As `voxel_downsample` has it. Rows must be distinct voxels; the columns are used up."""
         originals, arrays = columns_of(schema), {}
         for name, reduction in reductions(schema, recipe).items():
-            values = self.columns.pop(name)
+            values, original = self.columns.pop(name), originals[name]
+            counts = self.counts.reshape(-1, *[1] * (original.ndim - 1))
+            if needs_digits(original, reduction):
+                arrays[name] = mean_of_digits(values, counts, original.dtype)
+                continue
             if name in self.dissent:
                 values = elected(values, self.counts, self.dissent[name], reduction)
             elif reduction == "mean":
-                values /= self.counts.reshape(-1, *[1] * (values.ndim - 1))
-            if is_numeric(values):
-                values = finished(name, reduction, values, originals[name].dtype)
-            arrays[name] = values
+                values = values / counts
+            numeric = is_numeric(values)
+            arrays[name] = finished(name, reduction, values, original.dtype) if numeric else values
         return PointCloud(arrays.pop(POINTS), arrays, schema.crs, metadata=schema.metadata)
 
 

@@ -35,7 +35,7 @@ class Recipe(NamedTuple):
         return cls(_shortest(lattice.size[:dims]), _shortest(lattice.origin[:dims]), keep, reduce)
 
     def lattice(self, points: np.ndarray) -> Lattice:
-        size, origin = (axes[0] if len(axes) == 1 else axes for axes in self[:2])  # type: ignore[index]
+        size, origin = (axes[0] if len(axes) == 1 else axes for axes in self[:2])
         return Lattice.checked(size, origin, points.dtype, points.shape[1])
 
     def __str__(self) -> str:

@@ -6,16 +6,17 @@ any more. The work for a batch follows its size, not the table's.
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from voxlens.hashing._buckets import number_distinct
 from voxlens.hashing._insertion import insert
 from voxlens.hashing._options import Element, Options
 from voxlens.hashing._store import Store
 from voxlens.reduce._grouping import Grouping
 from voxlens.runtime._array import Array
 from voxlens.runtime._call import Call
+from voxlens.streaming._batch_keys import BatchKeys
 
 # Allocates nothing, and may be run twice.
 Commit = Callable[[], object]
@@ -23,6 +24,32 @@ Commit = Callable[[], object]
 Batch = Mapping[str, np.ndarray | None]
 
 _OPTIONS = Options.checked("linear", "default", None, True)
+
+
+class Landing(NamedTuple):
+    """Where a batch falls. Group j of its rows is row `touched[j]` of `store`, or else row j."""
+
+    store: Store
+    touched: Array | None
+    grouping: Grouping
+    sources: Mapping[str, Array | None]
+
+    @classmethod
+    def of(
+        cls, store: Store, keys: BatchKeys, rows: Array, sources: Mapping[str, Array | None]
+    ) -> "Landing":
+        if keys.numbers is None:
+            return cls(store, None, Grouping(rows, store.size, in_order=True), sources)
+        return cls(store, rows, Grouping(keys.numbers, len(rows), in_order=True), sources)
+
+    def staged(self, call: Call, column: Array) -> Array:
+        """A copy of a column's value for each group."""
+        if self.touched is None:
+            return call.take(column, copy=True)
+        return call.gather(column, self.touched)
+
+    def rows_of(self, call: Call, groups: Array) -> Array:
+        return groups if self.touched is None else call.gather(self.touched, groups)
 
 
 class Tally:
@@ -53,29 +80,30 @@ class Tally:
         return to_numpy(call, self.array(self.store, name))
 
     def absorb(
-        self, call: Call, keys: Array, batch: Batch, also: Callable[["Landing"], list[Commit]]
+        self, call: Call, keys: BatchKeys, batch: Batch, also: Callable[[Landing], list[Commit]]
     ) -> None:
         """All of a batch, and what `also` stages for it; or, after an error, nothing."""
-        rows, sources = call.empty((len(keys),), np.int32), self._sources(call, batch)
+        rows, sources = call.empty((len(keys.keys),), np.int32), self._sources(call, batch)
 
         def stage(store: Store) -> Commit:
-            landing = Landing(call, store, rows, sources)
-            commits = [*self._combined(landing), *also(landing)]
+            landing = Landing.of(store, keys, rows, sources)
+            commits = [*self._combined(call, landing), *also(landing)]
             return partial(_commit, [partial(setattr, self, "store", store), *commits])
 
-        if self._finds_all(call, keys, rows):
+        if keys.numbers is None and self._finds_all(call, keys.keys, rows):
             stage(self.store)()
         else:
-            insert(call, self.store, keys, self._initial(sources), rows, update=stage)
+            initial = self._initial(call, keys, sources)
+            insert(call, self.store, keys.keys, initial, rows, update=stage)
 
-    def stage(self, call: Call, keys: Array, batch: Batch) -> list[Commit]:
+    def stage(self, call: Call, keys: BatchKeys, batch: Batch) -> list[Commit]:
         """New keys are entered at once, with sums of zero."""
-        rows, sources = call.empty((len(keys),), np.int32), self._sources(call, batch)
-        self.store = insert(call, self.store, keys, self._initial(sources), rows)
-        return self._combined(Landing(call, self.store, rows, sources))
+        rows, sources = call.empty((len(keys.keys),), np.int32), self._sources(call, batch)
+        self.store = insert(call, self.store, keys.keys, self._initial(call, keys, sources), rows)
+        return self._combined(call, Landing.of(self.store, keys, rows, sources))
 
     def _finds_all(self, call: Call, keys: Array, rows: Array) -> bool:
-        found = call.empty((len(keys),), bool)
+        found = call.empty(rows.shape, bool)
         self.store.find(call, keys, rows, found)
         return not len(call.positions(found, False))
 
@@ -85,7 +113,7 @@ class Tally:
         for name, rule in self._rules.items():
             if (values := batch[name]) is not None:
                 dtype = self._room_for(call, name, values) if rule != "sum" else None
-                values = np.require(values, dtype or values.dtype.newbyteorder("="), "CA")
+                values = np.require(values, dtype or values.dtype.newbyteorder("="), ["C", "A"])
                 sources[name] = call.take(Array.from_numpy(values))
         return sources
 
@@ -100,45 +128,26 @@ class Tally:
             self.store.values[place] = wider
         return self.store.values[place].dtype
 
-    def _initial(self, sources: Mapping[str, Array | None]) -> list[Array | None]:
-        return [None if rule == "sum" else sources[name] for name, rule in self._rules.items()]
+    def _initial(
+        self, call: Call, keys: BatchKeys, sources: Mapping[str, Array | None]
+    ) -> list[Array | None]:
+        """What a new key starts from: zeros for a sum, else its first row."""
+        starts = (None if rule == "sum" else sources[name] for name, rule in self._rules.items())
+        return [None if each is None else keys.for_keys(call, each) for each in starts]
 
-    def _combined(self, landing: "Landing") -> list[Commit]:
-        call, commits = landing.call, []
+    def _combined(self, call: Call, landing: Landing) -> list[Commit]:
+        commits: list[Commit] = []
         for name, rule in self._rules.items():
-            if rule == "first":
-                continue
             target, source = self.array(landing.store, name), landing.sources[name]
-            totals = landing.touched_rows(target)
+            if rule == "first" or not target.size:
+                continue
+            totals = landing.staged(call, target)
             # To the kernels, values at address zero are ones.
-            ones = Array(0, landing.rows.shape, totals.dtype, None)
+            ones = Array(0, landing.grouping.index.shape, totals.dtype, None)
             values = ones if source is None else call.take(source, totals.dtype)
-            if totals.size:
-                landing.grouping.combine(call, totals, values, "add" if rule == "sum" else rule)
-                commits.append(partial(call.copy_rows, target, landing.touched, totals, None))
+            landing.grouping.combine(call, totals, values, "add" if rule == "sum" else rule)
+            commits.append(partial(call.copy_rows, target, landing.touched, totals, None))
         return commits
-
-
-class Landing:
-    """Where a batch falls: on `rows` of the store, which are grouped by the `touched` ones."""
-
-    def __init__(
-        self, call: Call, store: Store, rows: Array, sources: Mapping[str, Array | None]
-    ) -> None:
-        self.call, self.store, self.rows, self.sources = call, store, rows, sources
-        self.touched: Array | None = None  # all
-        if store.size <= 2 * len(rows):
-            self.grouping = Grouping(rows, store.size, in_order=True)
-        else:
-            index, firsts = number_distinct(call, rows)
-            self.touched = call.gather(rows, firsts)
-            self.grouping = Grouping(index, len(firsts), in_order=True)
-
-    def touched_rows(self, column: Array) -> Array:
-        """A copy."""
-        if self.touched is None:
-            return self.call.take(column, copy=True)
-        return self.call.gather(column, self.touched)
 
 
 def to_numpy(call: Call, array: Array) -> np.ndarray:

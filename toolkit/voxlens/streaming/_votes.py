@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxlens.runtime._array import Array
 from voxlens.runtime._call import Call
+from voxlens.streaming._batch_keys import distinct_keys
 from voxlens.streaming._tally import Commit, Tally
 from voxlens.voxels._attributes import is_numeric
 
@@ -72,7 +72,7 @@ class Votes:
             keys[:, 0] = rows[cells // self._width] * np.int64(self._width) + cells % self._width
         keys[:, 1] = self._code(values)
         batch = {"count": weights, "value": values}
-        return self._tally.stage(call, call.take(Array.from_numpy(keys)), batch)
+        return self._tally.stage(call, distinct_keys(call, keys), batch)
 
     def export(self, call: Call) -> Dissent:
         rows, places = np.divmod(self._tally.keys(call)[:, 0], max(self._width, 1))

@@ -1,0 +1,168 @@
+"""The accumulator against voxel_downsample in memory, and two Dask workers against one."""
+
+import multiprocessing
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import voxlens as vx
+from benchmarks.harness import DATA, median_seconds, report
+
+CHUNK, VOXELS, POINTS = 1_000_000, 1_000_000, 100_000_000
+TILES = 16
+SCANS = {"lone_star.laz": 0.1, "autzen_trim.laz": 5}  # with their voxel sizes
+
+
+def run(device: str | None) -> None:
+    memory(device)
+    for order in ("in scan order", "shuffled"):
+        rate(device, order)
+    if not all((DATA / name).exists() for name in SCANS):
+        return report("Dask workers on LAZ tiles", f"skipped: {', '.join(SCANS)} are needed")
+    workers(device)
+    sizes(device)
+
+
+def chunk(number: int, of: int, order: str) -> vx.PointCloud:
+    """Points in 1000 x 1000 unit voxels: at random, or filling one voxel after another."""
+    rng = np.random.default_rng(number)
+    points = rng.random((CHUNK, 3))
+    if order == "shuffled":
+        points[:, :2] *= 1000
+    else:
+        voxel = np.arange(number * CHUNK, (number + 1) * CHUNK) // (of * CHUNK // VOXELS)
+        points[:, 0] += voxel // 1000
+        points[:, 1] += voxel % 1000
+    return vx.PointCloud(points)
+
+
+def with_attributes(cloud: vx.PointCloud, number: int) -> vx.PointCloud:
+    """Intensity, and four classes that all occur in nearly every voxel."""
+    rng = np.random.default_rng(number)
+    cloud["intensity"] = rng.integers(0, 2**16, len(cloud), np.uint16)
+    cloud["classification"] = np.maximum(rng.integers(0, 10, len(cloud), np.uint8), 6)
+    return cloud
+
+
+def streamed(chunks: Any, device: str | None) -> vx.PointCloud:
+    accumulator = vx.VoxelAccumulator(1, device=device)
+    for cloud in chunks:
+        accumulator.add(cloud)
+    return accumulator.result()
+
+
+def rate(device: str | None, order: str) -> None:
+    """Coordinates alone are the hard case: attributes slow the in-memory side more."""
+    cloud = vx.PointCloud(np.empty((POINTS, 3)))
+    chunks = [cloud[start : start + CHUNK] for start in range(0, POINTS, CHUNK)]
+    for number, view in enumerate(chunks):
+        view.points[:] = chunk(number, len(chunks), order).points
+    results = {}
+    calls = {
+        "streamed": lambda: results.update(streamed=streamed(chunks, device)),
+        "whole": lambda: results.update(whole=vx.voxel_downsample(cloud, 1, device=device)),
+    }
+    seconds = median_seconds(calls, rounds=3)
+    np.testing.assert_allclose(results["streamed"].points, results["whole"].points, 1e-12)
+    ours, whole = (POINTS / 1e6 / seconds[name] for name in calls)
+    report(
+        f"stream 100M points {order} into {len(results['whole']):,} voxels",
+        f"{ours:.1f} M points/s | in memory {whole:.1f} M points/s ({ours / whole:.2f}x)",
+    )
+    vx.empty_cache(device)
+
+
+def memory(device: str | None) -> None:
+    for points in (POINTS // 10, POINTS):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            voxels, peak = fresh.submit(peak_of_streaming, points // CHUNK, device).result()
+        report(
+            f"stream {points // 10**6}M labelled points into {voxels:,} voxels",
+            f"{peak / 1e6:.0f} MB peak for the whole process",
+        )
+
+
+def peak_of_streaming(count: int, device: str | None) -> tuple[int, int]:
+    chunks = (with_attributes(chunk(i, count, "shuffled"), i) for i in range(count))
+    voxels = len(streamed(chunks, device))
+    # Unlike getrusage, this does not start from the peak of the parent process.
+    status = Path("/proc/self/status").read_text()
+    return voxels, int(status.split("VmHWM:")[1].split()[0]) * 1024
+
+
+def workers(device: str | None) -> None:
+    from distributed import Client, LocalCluster
+
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LocalCluster(n_workers=1, **options) as small,
+        LocalCluster(n_workers=2, **options) as large,
+        Client(small, set_as_default=False) as one,
+        Client(large, set_as_default=False) as two,
+    ):
+        tiles, points = write_tiles(Path(folder))
+        answers = []
+
+        def job(client: Client, paths: list[Path]) -> None:
+            with client.as_current():
+                voxels = vx.dask.voxel_downsample(paths, 0.1, device=device)
+                answers.append(client.compute(voxels["count"].value_counts()).result().to_dict())
+
+        calls: dict[str, Callable[[], Any]] = {}
+        for name, client in (("one", one), ("two", two)):
+            job(client, tiles[:4])  # workers import voxlens and start their device
+            calls[name] = partial(job, client, tiles)
+        answers.clear()
+        seconds = median_seconds(calls, rounds=3)
+        assert all(answer == answers[0] for answer in answers)
+        assert sum(count * voxels for count, voxels in answers[0].items()) == points
+        slow, fast = (points / 1e6 / seconds[name] for name in calls)
+        report(
+            f"two one-thread workers, {TILES} LAZ tiles, {points:,} points",
+            f"{fast:.2f} M points/s | one worker {slow:.2f} M points/s ({fast / slow:.2f}x)",
+        )
+
+
+def write_tiles(folder: Path) -> tuple[list[Path], int]:
+    """Copies of lone_star in a row, each overlapping the next by a tenth."""
+    cloud = vx.read(DATA / "lone_star.laz")
+    step = round(0.9 * np.ptp(cloud.points[:, 0]))
+    tiles = [folder / f"{number}.laz" for number in range(TILES)]
+    for tile in tiles:
+        vx.write(tile, cloud)
+        cloud.points[:, 0] += step
+    return tiles, TILES * len(cloud)
+
+
+def sizes(device: str | None) -> None:
+    """Bytes that are read, held, shuffled and written."""
+    from voxlens.dask import _plan
+    from voxlens.streaming._cluster import merge_to_part
+    from voxlens.streaming._recipe import Recipe
+
+    for name, size in SCANS.items():
+        before = vx.memory_stats(device).in_use
+        accumulator = vx.VoxelAccumulator(size, device=device)
+        for cloud in vx.read_chunks(DATA / name, 50_000):
+            accumulator.add(cloud)
+        held = vx.memory_stats(device).in_use - before
+        voxels, points = len(accumulator), accumulator.counts.sum()
+        del accumulator
+        job, parcels = _plan(DATA / name, Recipe.checked(size, 0, "centroid", None), device, 1)
+        parcels = parcels.compute(scheduler="sync")
+        with tempfile.TemporaryDirectory() as folder:
+            merge_to_part(parcels, job, Path(folder), 0)
+            written = sum(part.stat().st_size for part in Path(folder).iterdir())
+        report(
+            f"{name}: {points / voxels:.1f} points a voxel, "
+            f"{(DATA / name).stat().st_size / points:.1f} bytes a point",
+            f"bytes a voxel: {held / voxels:.0f} held, "
+            f"{sum(map(len, parcels['parcel'])) / voxels:.0f} shuffled, "
+            f"{written / voxels:.0f} in Parquet",
+        )

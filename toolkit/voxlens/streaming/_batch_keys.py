@@ -1,0 +1,63 @@
+"""The keys of a batch of rows, in the form in which a table takes them fastest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from voxlens.cloud import PointCloud
+from voxlens.hashing._buckets import number_distinct
+from voxlens.runtime._array import NO_INDICES, Array
+from voxlens.runtime._call import Call
+from voxlens.runtime._checks import point_array
+from voxlens.streaming._recipe import Recipe
+
+
+class BatchKeys(NamedTuple):
+    """Row i has key `numbers[i]`, and key j is first at row `firsts[j]`.
+
+    Without those two there is a key for each row, and keys may repeat.
+    """
+
+    keys: Array
+    numbers: Array | None = None
+    firsts: Array | None = None
+
+    def for_rows(self, call: Call, by_key: Array) -> Array:
+        return by_key if self.numbers is None else call.gather(by_key, self.numbers)
+
+    def for_keys(self, call: Call, by_row: Array) -> Array:
+        return by_row if self.firsts is None else call.gather(by_row, self.firsts)
+
+
+def distinct_keys(call: Call, keys: np.ndarray) -> BatchKeys:
+    taken = call.take(Array.from_numpy(keys))
+    numbers, firsts = number_distinct(call, taken)
+    return BatchKeys(call.gather(taken, firsts), numbers, firsts)
+
+
+def distinct_voxels(call: Call, cloud: PointCloud, recipe: Recipe) -> tuple[BatchKeys, PointCloud]:
+    """Of the cloud's finite points, which are returned too.
+
+    Within a chunk's bounding box keys are short, so its points meet far faster among themselves
+    than in the survey's table, which then sees each voxel once.
+    """
+    taken = call.take(Array.from_numpy(np.require(cloud.points, requirements="A")))
+    points, lattice = point_array(taken), recipe.lattice(cloud.points)
+    numbers, firsts = call.empty((len(cloud),), np.int32), call.empty((len(cloud),), np.int32)
+    voxels, finite = call.run("number_voxels", points, lattice, numbers.address, firsts.address)
+    if finite < len(cloud):
+        return distinct_voxels(call, cloud[call.read(numbers) >= 0], recipe)
+    keys = call.empty((voxels, taken.shape[1]), np.int64)
+    call.run("voxel_keys", points, firsts.indices, voxels, lattice, keys.address, 0)
+    return BatchKeys(keys, numbers, firsts.rows(0, voxels)), cloud
+
+
+def each_voxel(call: Call, cloud: PointCloud, recipe: Recipe) -> tuple[BatchKeys, PointCloud]:
+    """Likewise, but with a key for each point: for chunks in which few points share a voxel."""
+    taken = call.take(Array.from_numpy(np.require(cloud.points, requirements="A")))
+    points, lattice = point_array(taken), recipe.lattice(cloud.points)
+    keys, valid = call.empty(taken.shape, np.int64), call.empty((len(cloud),), bool)
+    call.run("voxel_keys", points, NO_INDICES, len(cloud), lattice, keys.address, valid.address)
+    if len(call.positions(valid, False)):  # to be left out, or refused for a key beyond int64
+        return distinct_voxels(call, cloud, recipe)
+    return BatchKeys(keys), cloud

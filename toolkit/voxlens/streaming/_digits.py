@@ -1,0 +1,22 @@
+"""Exact means of 64-bit integers, whose sums neither int64 nor float64 would hold."""
+
+import numpy as np
+
+
+def needs_digits(values: np.ndarray, reduction: str) -> bool:
+    return reduction == "mean" and values.dtype.kind in "iu" and values.dtype.itemsize == 8
+
+
+def as_digits(values: np.ndarray) -> np.ndarray:
+    """With a last axis of two: the high and the low 32 bits, which can be summed apart."""
+    return np.stack([values >> 32, values & 0xFFFFFFFF], axis=-1).astype(np.int64, copy=False)
+
+
+def mean_of_digits(sums: np.ndarray, counts: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """By long division, rounded half to even."""
+    high, carried = np.divmod(sums[..., 0], counts)
+    rest = (carried.view(np.uint64) << 32) + sums[..., 1].view(np.uint64)
+    low, remainder = np.divmod(rest, counts.view(np.uint64))
+    means = (high.view(np.uint64) << 32) + low
+    # Adding the lowest bit tips an exact half upwards only from an odd number.
+    return (means + (2 * remainder + (means & 1) > counts)).astype(dtype)
