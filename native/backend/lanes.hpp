@@ -45,9 +45,7 @@ struct Lanes {
   Part parts[kParts];
 
   Lanes() = default;
-  VX_FN Lanes(T value) {
-    VX_UNROLL for (int p = 0; p < kParts; ++p) parts[p] = value - Part{};
-  }
+  VX_FN Lanes(T value) { VX_UNROLL for (int p = 0; p < kParts; ++p) parts[p] = value - Part{}; }
 
   VX_FN static Lanes load(const T* from) {
     Lanes result;
@@ -63,19 +61,19 @@ struct Lanes {
     }
   }
 
-#define VX_LANEWISE(Result, name, expression)                   \
-  VX_FN friend Result name(const Lanes& x, const Lanes& y) {    \
-    Result result;                                              \
-    VX_UNROLL for (int p = 0; p < kParts; ++p) {                \
-      const Part a = x.parts[p], b = y.parts[p];                \
-      result.parts[p] = expression;                             \
-    }                                                           \
-    return result;                                              \
+#define VX_LANEWISE(Result, name, expression)                \
+  VX_FN friend Result name(const Lanes& x, const Lanes& y) { \
+    Result result;                                           \
+    VX_UNROLL for (int p = 0; p < kParts; ++p) {             \
+      const Part a = x.parts[p], b = y.parts[p];             \
+      result.parts[p] = expression;                          \
+    }                                                        \
+    return result;                                           \
   }
   VX_LANEWISE(Lanes, operator+, a + b)
   VX_LANEWISE(Lanes, operator-, a - b)
-  VX_LANEWISE(Lanes, operator*, a * b)
-  VX_LANEWISE(Lanes, operator&, a & b)
+  VX_LANEWISE(Lanes, operator*, a* b)
+  VX_LANEWISE(Lanes, operator&, a& b)
   VX_LANEWISE(Lanes, operator|, a | b)
   // As x86's instructions have it: the second value, unless the comparison holds.
   VX_LANEWISE(Lanes, lane_min, a < b ? a : b)

@@ -1,5 +1,5 @@
-#include "bindings/bind.hpp"
 #include "primitives/arrays.hpp"
+#include "bindings/bind.hpp"
 #include "primitives/sort.hpp"
 
 namespace vx {

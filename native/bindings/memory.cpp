@@ -15,16 +15,15 @@ void bind_memory(nb::module_& module) {
           "open", [](uintptr_t identity) { return new MemoryPool(driver::open(identity)); },
           nb::rv_policy::reference)
       .def_prop_ro("address", [](MemoryPool& pool) { return reinterpret_cast<uintptr_t>(&pool); })
-      .def("allocate",
-           [](MemoryPool& pool, size_t bytes, int kind) {
-             return Buffer(pool, bytes, static_cast<MemoryKind>(kind));
-           })
+      .def("allocate", [](MemoryPool& pool, size_t bytes,
+                          int kind) { return Buffer(pool, bytes, static_cast<MemoryKind>(kind)); })
       .def("stats",
            [](const MemoryPool& pool) {
              const MemoryPool::Stats stats = pool.stats();
              return std::tuple(stats.in_use, stats.cached, stats.peak);
            })
-      .def("shares_main_memory", [](const MemoryPool& pool) { return driver::shares_main_memory(pool.device()); })
+      .def("shares_main_memory",
+           [](const MemoryPool& pool) { return driver::shares_main_memory(pool.device()); })
       .def("obtainable_bytes", &MemoryPool::obtainable_bytes)
       .def("empty_cache", &MemoryPool::empty_cache, unlocked)
       .def("set_limit", &MemoryPool::set_limit, unlocked)

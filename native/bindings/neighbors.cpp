@@ -1,5 +1,5 @@
-#include "bindings/bind.hpp"
 #include "neighbors/neighbors.hpp"
+#include "bindings/bind.hpp"
 
 namespace vx {
 
@@ -10,7 +10,8 @@ template <> struct Wire<Neighbors> : AsTuple<Neighbors, void*, Row*, Index, Inde
 // clang-format on
 
 void bind_neighbors(nb::module_& module) {
-  module.def("forest_bytes", [](Wire<Forest>::Form forest) { return forest_bytes(Wire<Forest>::decode(forest)); });
+  module.def("forest_bytes",
+             [](Wire<Forest>::Form forest) { return forest_bytes(Wire<Forest>::decode(forest)); });
   VX_BIND(module, build_forest);
   VX_BIND(module, forest_points);
   VX_BIND(module, spatial_order);

@@ -1,5 +1,5 @@
-#include "bindings/bind.hpp"
 #include "reduce/reduce.hpp"
+#include "bindings/bind.hpp"
 
 namespace vx {
 

@@ -1,5 +1,5 @@
-#include "bindings/bind.hpp"
 #include "voxel/voxel.hpp"
+#include "bindings/bind.hpp"
 
 namespace vx {
 

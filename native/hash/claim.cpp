@@ -52,8 +52,8 @@ void claim_slots(Executor& exec, ClaimingTable<KeyType> table, Index count, Row*
             slot = {atomic_replace(table.slots + at, Slot::kEmpty, mine.word)};
             if (slot.empty()) break;
           }
-          if (slot.word >> 32 == fingerprint &&
-              (table.keys.fingerprint_is_key() || table.keys.equal(table.key_of(slot.row()), key))) {
+          if (slot.word >> 32 == fingerprint && (table.keys.fingerprint_is_key() ||
+                                                 table.keys.equal(table.key_of(slot.row()), key))) {
             if (slot.word > mine.word) slot = {atomic_min(table.slots + at, mine.word)};
             if (slot.word > mine.word) {
               rows[slot.row() - table.next_row] = follower_mark(i);
@@ -90,9 +90,10 @@ Index claim(Executor& exec, TableView table, Index next_row, const void* keys, I
 
 void withdraw_claims(Executor& exec, TableView table, Index next_row) {
   auto* const slots = static_cast<uint64_t*>(table.buckets);
-  for_each(exec, table.bucket_count, VX_KERNEL(Index at) {
-    if (Slot{slots[at]}.row() >= next_row) slots[at] = Slot::kEmpty;
-  });
+  for_each(
+      exec, table.bucket_count, VX_KERNEL(Index at) {
+        if (Slot{slots[at]}.row() >= next_row) slots[at] = Slot::kEmpty;
+      });
 }
 
 void commit(Executor& exec, TableView table, Index next_row, const Row* free_rows, Index free_count,
@@ -105,21 +106,23 @@ void commit(Executor& exec, TableView table, Index next_row, const Row* free_row
     // The slots already name the right rows.
     return for_each(exec, count, VX_KERNEL(Index i) { rows[i] = static_cast<Row>(next_row + i); });
   }
-  for_each_scalar(exec, new_count, VX_KERNEL(Index rank) {
-    const Index i = all_new ? rank : firsts[rank];
-    const Row row = rank < free_count ? free_rows[rank] : Row(next_row + rank - free_count);
-    rows[i] = row;
-    if (inserted) inserted[i] = 1;
-    if (claimed && row != next_row + i) slot_halves[2 * Index{claimed[i]}] = row;
-  });
+  for_each_scalar(
+      exec, new_count, VX_KERNEL(Index rank) {
+        const Index i = all_new ? rank : firsts[rank];
+        const Row row = rank < free_count ? free_rows[rank] : Row(next_row + rank - free_count);
+        rows[i] = row;
+        if (inserted) inserted[i] = 1;
+        if (claimed && row != next_row + i) slot_halves[2 * Index{claimed[i]}] = row;
+      });
   if (all_new) return;
   // A mark may be replaced by its row while another item follows it: either leads to that row.
-  for_each_scalar(exec, count, VX_KERNEL(Index i) {
-    Row row = rows[i];
-    row = atomic_load(rows + (row < kNoRow ? detail::follower_mark(row) : i));
-    while (row < kNoRow) row = atomic_load(rows + detail::follower_mark(row));
-    atomic_store(rows + i, row == kLastRow ? kNoRow : row);
-  });
+  for_each_scalar(
+      exec, count, VX_KERNEL(Index i) {
+        Row row = rows[i];
+        row = atomic_load(rows + (row < kNoRow ? detail::follower_mark(row) : i));
+        while (row < kNoRow) row = atomic_load(rows + detail::follower_mark(row));
+        atomic_store(rows + i, row == kLastRow ? kNoRow : row);
+      });
 }
 
 Index number_distinct(Executor& exec, KeyFormat format, const void* keys, Index count,

@@ -6,12 +6,12 @@ namespace detail {
 template <class Table>
 void find_each(Executor& exec, Table table, const void* keys, Index count, Row* rows,
                uint8_t* found) {
-  for_each_key(exec, table, keys, EveryRow{}, count,
-               VX_KERNEL(Index i, const void* key, uint64_t hash) {
-                 const Row row = table.find(key, hash);
-                 rows[i] = row;
-                 if (found) found[i] = row != kNoRow;
-               });
+  for_each_key(
+      exec, table, keys, EveryRow{}, count, VX_KERNEL(Index i, const void* key, uint64_t hash) {
+        const Row row = table.find(key, hash);
+        rows[i] = row;
+        if (found) found[i] = row != kNoRow;
+      });
 }
 
 template <class KeyType>
@@ -19,14 +19,15 @@ void find_in_slabs(Executor& exec, SlabTable<KeyType> table, const void* keys, I
                    Row* rows, uint8_t* found) {
   if (exec.cpu_schedule()) return find_each(exec, table, keys, count, rows, found);
   constexpr int kLanes = SlabTable<KeyType>::kLanesPerKey;
-  for_each_team(exec, ceil_div(count * kLanes, Team::kSize), VX_KERNEL(Team team, Index number) {
-    const Index i = (number * Team::kSize + team.lane()) / kLanes;
-    const void* key = i < count ? table.keys.at(keys, i) : nullptr;
-    const Row row = table.find_together(team, key, key ? table.keys.hash(key) : 0);
-    if (!key || team.lane() % kLanes != 0) return;
-    rows[i] = row;
-    if (found) found[i] = row != kNoRow;
-  });
+  for_each_team(
+      exec, ceil_div(count * kLanes, Team::kSize), VX_KERNEL(Team team, Index number) {
+        const Index i = (number * Team::kSize + team.lane()) / kLanes;
+        const void* key = i < count ? table.keys.at(keys, i) : nullptr;
+        const Row row = table.find_together(team, key, key ? table.keys.hash(key) : 0);
+        if (!key || team.lane() % kLanes != 0) return;
+        rows[i] = row;
+        if (found) found[i] = row != kNoRow;
+      });
 }
 
 }  // namespace detail

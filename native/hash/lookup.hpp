@@ -21,28 +21,30 @@ template <class Table, class Rows, class Visit>
 void for_each_key(Executor& exec, Table table, const void* array, Rows rows, Index count,
                   Visit visit) {
   if (!exec.cpu_schedule()) {
-    return for_each(exec, count, VX_KERNEL(Index i) {
-      const void* key = table.keys.at(array, rows[i]);
-      visit(i, key, table.keys.hash(key));
-    });
+    return for_each(
+        exec, count, VX_KERNEL(Index i) {
+          const void* key = table.keys.at(array, rows[i]);
+          visit(i, key, table.keys.hash(key));
+        });
   }
-  for_each_chunk(exec, count, chunk_length(exec, count), VX_KERNEL(Index begin, Index end) {
-    constexpr uint64_t kAhead = 32, kRing = 2 * kAhead;
-    uint64_t hashes[kRing];
-    const auto start = [&](Index i) {
-      const uint64_t hash = table.keys.hash(table.keys.at(array, rows[i]));
-      hashes[i % kRing] = hash;
-      table.prefetch_bucket(hash);
-    };
-    for (Index i = begin; i < lesser(end, begin + kAhead); ++i) start(i);
-    for (Index i = begin; i < end; ++i) {
-      if (i + Index{kAhead} < end) {
-        start(i + kAhead);
-        table.prefetch_key(hashes[(i + kAhead / 2) % kRing]);
-      }
-      visit(i, table.keys.at(array, rows[i]), hashes[i % kRing]);
-    }
-  });
+  for_each_chunk(
+      exec, count, chunk_length(exec, count), VX_KERNEL(Index begin, Index end) {
+        constexpr uint64_t kAhead = 32, kRing = 2 * kAhead;
+        uint64_t hashes[kRing];
+        const auto start = [&](Index i) {
+          const uint64_t hash = table.keys.hash(table.keys.at(array, rows[i]));
+          hashes[i % kRing] = hash;
+          table.prefetch_bucket(hash);
+        };
+        for (Index i = begin; i < lesser(end, begin + kAhead); ++i) start(i);
+        for (Index i = begin; i < end; ++i) {
+          if (i + Index{kAhead} < end) {
+            start(i + kAhead);
+            table.prefetch_key(hashes[(i + kAhead / 2) % kRing]);
+          }
+          visit(i, table.keys.at(array, rows[i]), hashes[i % kRing]);
+        }
+      });
 }
 
 struct EveryRow {

@@ -6,14 +6,15 @@ namespace detail {
 
 inline void bury_in_slots(Executor& exec, LinearTable<AnyKeys> table, const Row* rows,
                           Index count) {
-  for_each_key(exec, BucketsOnly<LinearTable<AnyKeys>>{table}, table.stored, rows, count,
-               VX_KERNEL(Index i, const void*, uint64_t hash) {
-                 uint64_t at = table.home(hash);
-                 while (Slot{atomic_load(table.slots + at)}.row() != uint32_t(rows[i])) {
-                   at = table.next(at);
-                 }
-                 atomic_store(table.slots + at, Slot::kTombstone);
-               });
+  for_each_key(
+      exec, BucketsOnly<LinearTable<AnyKeys>>{table}, table.stored, rows, count,
+      VX_KERNEL(Index i, const void*, uint64_t hash) {
+        uint64_t at = table.home(hash);
+        while (Slot{atomic_load(table.slots + at)}.row() != uint32_t(rows[i])) {
+          at = table.next(at);
+        }
+        atomic_store(table.slots + at, Slot::kTombstone);
+      });
 }
 
 // Closes the holes in a chain, and hands each slab that this empties to `release`.
@@ -48,26 +49,28 @@ inline Index remove_from_slabs(Executor& exec, SlabTable<AnyKeys> table, SpareSl
   Index* const to_pack = packer_memory.get();
   fill_bytes(exec, released, 0, sizeof(Index));
 
-  for_each_key(exec, BucketsOnly<SlabTable<AnyKeys>>{table}, table.stored, rows, count,
-               VX_KERNEL(Index i, const void*, uint64_t hash) {
-                 const Index bucket = table.home(hash);
-                 Slab* slab = table.slabs + bucket;
-                 // The first to spoil the chain's size is the one to pack it.
-                 to_pack[i] = atomic_max(&slab->chain_size, UINT32_MAX) != UINT32_MAX ? bucket : -1;
-                 // The row's first mention is the live one: stale ones lie past the chain's end.
-                 for (;; slab = table.slabs + slab->next) {
-                   for (int entry = 0; entry < Slab::kEntries; ++entry) {
-                     if (slab->rows[entry] != rows[i]) continue;
-                     slab->fingerprints[entry] = 0;
-                     return;
-                   }
-                 }
-               });
-  for_each_scalar(exec, count, VX_KERNEL(Index i) {
-    if (to_pack[i] < 0) return;
-    pack_chain(table.slabs, to_pack[i],
-               [&](Row slab) { spare.numbers[spare.count + atomic_add(released, 1)] = slab; });
-  });
+  for_each_key(
+      exec, BucketsOnly<SlabTable<AnyKeys>>{table}, table.stored, rows, count,
+      VX_KERNEL(Index i, const void*, uint64_t hash) {
+        const Index bucket = table.home(hash);
+        Slab* slab = table.slabs + bucket;
+        // The first to spoil the chain's size is the one to pack it.
+        to_pack[i] = atomic_max(&slab->chain_size, UINT32_MAX) != UINT32_MAX ? bucket : -1;
+        // The row's first mention is the live one: stale ones lie past the chain's end.
+        for (;; slab = table.slabs + slab->next) {
+          for (int entry = 0; entry < Slab::kEntries; ++entry) {
+            if (slab->rows[entry] != rows[i]) continue;
+            slab->fingerprints[entry] = 0;
+            return;
+          }
+        }
+      });
+  for_each_scalar(
+      exec, count, VX_KERNEL(Index i) {
+        if (to_pack[i] < 0) return;
+        pack_chain(table.slabs, to_pack[i],
+                   [&](Row slab) { spare.numbers[spare.count + atomic_add(released, 1)] = slab; });
+      });
   return exec.read(released);
 }
 
@@ -87,15 +90,17 @@ void keep_one_mention(Executor& exec, Indices rows, Index count, Index bound, bo
   const Scratch<Row> memory(exec, bound);
   Row* const chosen = memory.get();
   const Row sign = last ? -1 : 1;
-  for_each_scalar(exec, count, VX_KERNEL(Index i) {
-    if (mask[i]) atomic_store(chosen + rows[i], kLastRow);
-  });
-  for_each_scalar(exec, count, VX_KERNEL(Index i) {
-    if (mask[i]) atomic_min(chosen + rows[i], sign * static_cast<Row>(i));
-  });
-  for_each_scalar(exec, count, VX_KERNEL(Index i) {
-    mask[i] = mask[i] && chosen[rows[i]] == sign * static_cast<Row>(i);
-  });
+  for_each_scalar(
+      exec, count, VX_KERNEL(Index i) {
+        if (mask[i]) atomic_store(chosen + rows[i], kLastRow);
+      });
+  for_each_scalar(
+      exec, count, VX_KERNEL(Index i) {
+        if (mask[i]) atomic_min(chosen + rows[i], sign * static_cast<Row>(i));
+      });
+  for_each_scalar(
+      exec, count,
+      VX_KERNEL(Index i) { mask[i] = mask[i] && chosen[rows[i]] == sign * static_cast<Row>(i); });
 }
 
 }  // namespace vx

@@ -64,7 +64,8 @@ Index number_distinct(Executor& exec, KeyFormat format, const void* keys, Index 
 Index place_in_slots(Executor& exec, TableView table, Indices rows, Index count, bool new_keys);
 
 // Returns the slabs needed. Where that is more than are spare, nothing has changed.
-Index place_in_slabs(Executor& exec, TableView table, SpareSlabs spare, Indices rows, Index count, bool new_keys);
+Index place_in_slabs(Executor& exec, TableView table, SpareSlabs spare, Indices rows, Index count,
+                     bool new_keys);
 
 // Removes distinct rows. Returns the slabs that this added to the spare ones.
 Index remove_rows(Executor& exec, TableView table, SpareSlabs spare, const Row* rows, Index count);

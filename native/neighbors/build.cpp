@@ -49,10 +49,11 @@ struct Summary {
 // f(batch, i). Unlike for_each_cell, it spreads one long batch over a CPU's threads.
 template <class F>
 void for_each_in_batches(Executor& exec, Index batches, Index length, F f) {
-  for_each_scalar(exec, batches * length, VX_KERNEL(Index i) {
-    const Index batch = batches == 1 ? 0 : i / length;
-    f(batch, i - batch * length);
-  });
+  for_each_scalar(
+      exec, batches * length, VX_KERNEL(Index i) {
+        const Index batch = batches == 1 ? 0 : i / length;
+        f(batch, i - batch * length);
+      });
 }
 
 template <class T>
@@ -65,23 +66,25 @@ void build_trees(Executor& exec, Forest forest, PointArray array) {
   const Indices order{sorted.get(), false};
 
   Index children = trees.shape.leaves;
-  for_each_in_batches(exec, forest.batches, children * kFanOut, VX_KERNEL(Index batch, Index i) {
-    Site<T> site{kNaN<T>, kNaN<T>, kNaN<T>, kLastRow};
-    if (i < count) {
-      const Index source = order[batch * count + i];
-      const Point<T> p = points[source];
-      if (p.finite()) site = {p.x, p.y, p.z, static_cast<Row>(source - batch * count)};
-    }
-    trees.leaf(batch, 0)[i] = site;
-  });
+  for_each_in_batches(
+      exec, forest.batches, children * kFanOut, VX_KERNEL(Index batch, Index i) {
+        Site<T> site{kNaN<T>, kNaN<T>, kNaN<T>, kLastRow};
+        if (i < count) {
+          const Index source = order[batch * count + i];
+          const Point<T> p = points[source];
+          if (p.finite()) site = {p.x, p.y, p.z, static_cast<Row>(source - batch * count)};
+        }
+        trees.leaf(batch, 0)[i] = site;
+      });
   for (int level = 0; level < trees.shape.levels; ++level) {
     const Index nodes = trees.shape.level_start[level + 1] - trees.shape.level_start[level];
-    for_each_in_batches(exec, forest.batches, nodes * kFanOut, VX_KERNEL(Index batch, Index child) {
-      Summary<T> summary;
-      if (child < children && level == 0) summary.add_leaf(trees.leaf(batch, child));
-      if (child < children && level > 0) summary.add_node(trees.node(batch, level - 1, child));
-      summary.store(trees.node(batch, level, child / kFanOut), child % kFanOut);
-    });
+    for_each_in_batches(
+        exec, forest.batches, nodes * kFanOut, VX_KERNEL(Index batch, Index child) {
+          Summary<T> summary;
+          if (child < children && level == 0) summary.add_leaf(trees.leaf(batch, child));
+          if (child < children && level > 0) summary.add_node(trees.node(batch, level - 1, child));
+          summary.store(trees.node(batch, level, child / kFanOut), child % kFanOut);
+        });
     children = nodes;
   }
 }
@@ -91,14 +94,15 @@ void unpack_sites(Executor& exec, Forest forest, T* points) {
   const Trees<T> trees(forest);
   const Index count = forest.count;
   for_each(exec, 3 * forest.batches * count, VX_KERNEL(Index i) { points[i] = kNaN<T>; });
-  for_each_in_batches(exec, forest.batches, count, VX_KERNEL(Index batch, Index i) {
-    const Site<T> site = trees.leaf(batch, 0)[i];
-    if (site.index == kLastRow) return;
-    T* const to = points + 3 * (batch * count + site.index);
-    to[0] = site.x;
-    to[1] = site.y;
-    to[2] = site.z;
-  });
+  for_each_in_batches(
+      exec, forest.batches, count, VX_KERNEL(Index batch, Index i) {
+        const Site<T> site = trees.leaf(batch, 0)[i];
+        if (site.index == kLastRow) return;
+        T* const to = points + 3 * (batch * count + site.index);
+        to[0] = site.x;
+        to[1] = site.y;
+        to[2] = site.z;
+      });
 }
 
 }  // namespace detail

@@ -50,7 +50,8 @@ struct Sampler {
     Bucket bucket{{kInfinity<T>, kInfinity<T>, kInfinity<T>},
                   {-kInfinity<T>, -kInfinity<T>, -kInfinity<T>},
                   {-1, 0}};
-    for (Index i = batch * count + begin; i < batch * count + lesser(begin + bucket_size, count); ++i) {
+    for (Index i = batch * count + begin; i < batch * count + lesser(begin + bucket_size, count);
+         ++i) {
       const Point<T> p = points[order[i]];
       const Furthest<T> unsampled{p.finite() ? kInfinity<T> : -1, Row(order[i] - batch * count)};
       all_members[i] = Member{p, unsampled};
@@ -104,7 +105,8 @@ struct Sampler {
         uint32_t touched = team.ballot(owns && usable && is_touched(buckets[own], sample));
         for (; touched; touched &= touched - 1) {
           const int lane = lowest_bit(touched);
-          const Furthest<T> updated = update(team, all_members + batch * count, first + lane, sample);
+          const Furthest<T> updated =
+              update(team, all_members + batch * count, first + lane, sample);
           if (lane == team.lane()) buckets[own].furthest = updated;
         }
         if (owns) furthest.consider(buckets[own].furthest);

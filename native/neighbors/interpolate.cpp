@@ -7,38 +7,43 @@ namespace detail {
 template <class T, class V>
 void weigh(Executor& exec, const T* all_distances, const Row* all_indices, Index count, int k,
            T exponent, V* all_weights) {
-  for_each_scalar(exec, count, VX_KERNEL(Index query) {
-    const T* const distances = all_distances + query * k;
-    const Row* const indices = all_indices + query * k;
-    V* const weights = all_weights + query * k;
-    constexpr T kSoftening = static_cast<T>(1e-8);
-    const bool coincides = distances[0] == 0;
-    const auto raw = [&](int j) -> T {
-      const T d = distances[j];
-      if (indices[j] < 0) return 0;
-      if (coincides) return d == 0;
-      return 1 / ((exponent == 1 ? d : exponent == 2 ? d * d : power(d, exponent)) + kSoftening);
-    };
-    T total = 0;
-    for (int j = 0; j < k; ++j) total += raw(j);
-    // Where every weight has underflowed, the nearest neighbour's is the greatest by far.
-    for (int j = 0; j < k; ++j) {
-      weights[j] = static_cast<V>(total > 0 ? raw(j) / total : j == 0 && indices[0] >= 0);
-    }
-  });
+  for_each_scalar(
+      exec, count, VX_KERNEL(Index query) {
+        const T* const distances = all_distances + query * k;
+        const Row* const indices = all_indices + query * k;
+        V* const weights = all_weights + query * k;
+        constexpr T kSoftening = static_cast<T>(1e-8);
+        const bool coincides = distances[0] == 0;
+        const auto raw = [&](int j) -> T {
+          const T d = distances[j];
+          if (indices[j] < 0) return 0;
+          if (coincides) return d == 0;
+          return 1 / ((exponent == 1   ? d
+                       : exponent == 2 ? d * d
+                                       : power(d, exponent)) +
+                      kSoftening);
+        };
+        T total = 0;
+        for (int j = 0; j < k; ++j) total += raw(j);
+        // Where every weight has underflowed, the nearest neighbour's is the greatest by far.
+        for (int j = 0; j < k; ++j) {
+          weights[j] = static_cast<V>(total > 0 ? raw(j) / total : j == 0 && indices[0] >= 0);
+        }
+      });
 }
 
 template <class V>
 void blend_by_rows(Executor& exec, const V* values, Index columns, const Row* indices,
                    const V* weights, Index count, int k, V* out) {
-  for_each_cell(exec, count, columns, VX_KERNEL(Index query, Index column) {
-    V total = indices[query * k] < 0 ? kNaN<V> : -V{0};
-    for (Index j = query * k; j < (query + 1) * k; ++j) {
-      // A neighbour without weight has no say, even if its value is NaN.
-      if (weights[j] != 0) total += weights[j] * values[indices[j] * columns + column];
-    }
-    out[query * columns + column] = total;
-  });
+  for_each_cell(
+      exec, count, columns, VX_KERNEL(Index query, Index column) {
+        V total = indices[query * k] < 0 ? kNaN<V> : -V{0};
+        for (Index j = query * k; j < (query + 1) * k; ++j) {
+          // A neighbour without weight has no say, even if its value is NaN.
+          if (weights[j] != 0) total += weights[j] * values[indices[j] * columns + column];
+        }
+        out[query * columns + column] = total;
+      });
 }
 
 // An item reads one query's neighbours and uses them for several channels.
@@ -47,18 +52,20 @@ void blend_by_channels(Executor& exec, const V* features, Index batches, Index c
                        Index length, Indices indices, const V* weights, Index count, V* out) {
   constexpr Index kChannels = 8;
   const Index bands = ceil_div(channels, kChannels);
-  for_each_cell(exec, batches * bands, count, VX_KERNEL(Index band, Index query) {
-    const Index batch = uint32_t(band) / uint32_t(bands), first = (band - batch * bands) * kChannels;
-    const Index at = 3 * (batch * count + query);
-    const Index a = indices[at], b = indices[at + 1], c = indices[at + 2];
-    const V weight_a = weights[at], weight_b = weights[at + 1], weight_c = weights[at + 2];
-    VX_UNROLL for (Index step = 0; step < kChannels; ++step) {
-      if (first + step >= channels) break;
-      const Index row = batch * channels + first + step;
-      const V* const from = features + row * length;
-      out[row * count + query] = (from[a] * weight_a + from[b] * weight_b) + from[c] * weight_c;
-    }
-  });
+  for_each_cell(
+      exec, batches * bands, count, VX_KERNEL(Index band, Index query) {
+        const Index batch = uint32_t(band) / uint32_t(bands),
+                    first = (band - batch * bands) * kChannels;
+        const Index at = 3 * (batch * count + query);
+        const Index a = indices[at], b = indices[at + 1], c = indices[at + 2];
+        const V weight_a = weights[at], weight_b = weights[at + 1], weight_c = weights[at + 2];
+        VX_UNROLL for (Index step = 0; step < kChannels; ++step) {
+          if (first + step >= channels) break;
+          const Index row = batch * channels + first + step;
+          const V* const from = features + row * length;
+          out[row * count + query] = (from[a] * weight_a + from[b] * weight_b) + from[c] * weight_c;
+        }
+      });
 }
 
 }  // namespace detail
@@ -90,9 +97,11 @@ void blend_channels(Executor& exec, Typed features, Index batches, Index channel
 
 void flatten_indices(Executor& exec, Indices indices, Index batches, Index per_batch, Index length,
                      Row* out) {
-  for_each_cell(exec, batches, per_batch, VX_KERNEL(Index batch, Index i) {
-    out[batch * per_batch + i] = static_cast<Row>(batch * length + indices[batch * per_batch + i]);
-  });
+  for_each_cell(
+      exec, batches, per_batch, VX_KERNEL(Index batch, Index i) {
+        out[batch * per_batch + i] =
+            static_cast<Row>(batch * length + indices[batch * per_batch + i]);
+      });
 }
 
 }  // namespace vx

@@ -54,13 +54,16 @@ struct SortedResults {
   // earlier. Returns the lanes where it does.
   VX_DEVICE auto shift_into(int i, const Entry& candidate, const typename Entry::Whole& here) {
     const auto earlier = candidate.before(best[i - 1]);
-    best[i].index = select(earlier, best[i - 1].index, select(here, candidate.index, best[i].index));
-    best[i].distance = lane_max(lane_min(candidate.distance, best[i].distance), best[i - 1].distance);
+    best[i].index =
+        select(earlier, best[i - 1].index, select(here, candidate.index, best[i].index));
+    best[i].distance =
+        lane_max(lane_min(candidate.distance, best[i].distance), best[i - 1].distance);
     return earlier;
   }
 
   VX_DEVICE void offer(const Entry& candidate) {
-    if ((N == 1 || !kInRegisters) && !(candidate.distance <= best[kMost - 1].distance).any()) return;
+    if ((N == 1 || !kInRegisters) && !(candidate.distance <= best[kMost - 1].distance).any())
+      return;
     auto here = candidate.before(best[kMost - 1]);
     int i = kMost - 1;
     if constexpr (kInRegisters) {

@@ -55,15 +55,17 @@ bool enclosing_cubes(Executor& exec, Points<T> points, Indices members, Index co
   int32_t* const apart = flag.get();
   bounding_boxes(exec, points, members, count, segments, box_memory.get());
   fill_bytes(exec, apart, 0, sizeof *apart);
-  for_each(exec, segments.count, VX_KERNEL(Index segment) {
-    Cube<T> cube{};
-    for (int axis = 0; axis < 3 && boxes[segment].finite_points > 0; ++axis) {
-      cube.half_low[axis] = boxes[segment].low(axis) / 2;
-      cube.half_side = greater(cube.half_side, boxes[segment].high(axis) / 2 - cube.half_low[axis]);
-    }
-    cubes[segment] = cube;
-    if (cube.half_side > 0) atomic_store(apart, 1);
-  });
+  for_each(
+      exec, segments.count, VX_KERNEL(Index segment) {
+        Cube<T> cube{};
+        for (int axis = 0; axis < 3 && boxes[segment].finite_points > 0; ++axis) {
+          cube.half_low[axis] = boxes[segment].low(axis) / 2;
+          cube.half_side =
+              greater(cube.half_side, boxes[segment].high(axis) / 2 - cube.half_low[axis]);
+        }
+        cubes[segment] = cube;
+        if (cube.half_side > 0) atomic_store(apart, 1);
+      });
   return exec.read(apart);
 }
 
@@ -77,24 +79,27 @@ void sort_segments(Executor& exec, Points<T> points, Index count, Segments segme
   const int bits = 3 * lesser(lesser(wanted, kCurveBits), (32 - segment_bits) / 3);
   uint32_t* const keys = sorter.keys();
   const Row* const members = sorter.values();
-  for_each_scalar(exec, count, VX_KERNEL(Index i) {
-    constexpr T kLastCell = (1 << kCurveBits) - 1;
-    const Cube<T>& cube = cubes[segments.of(i)];
-    const Point<T> p = points[members[i]];
-    const auto cell = [&](T x, int axis) {
-      const T share = (x / 2 - cube.half_low[axis]) / cube.half_side;
-      return static_cast<uint32_t>(static_cast<int32_t>(share * kLastCell));
-    };
-    keys[i] = p.finite() && cube.half_side > 0
-                  ? cell(p.x, 0) << 2 * kCurveBits | cell(p.y, 1) << kCurveBits | cell(p.z, 2)
-                  : 0;
-  });
-  for_each(exec, count, VX_KERNEL(Index i) {
-    constexpr uint32_t kMask = (1 << kCurveBits) - 1;
-    const uint32_t cell = keys[i];
-    keys[i] = hilbert_position(cell >> 2 * kCurveBits, cell >> kCurveBits & kMask, cell & kMask) >>
-              (3 * kCurveBits - bits);
-  });
+  for_each_scalar(
+      exec, count, VX_KERNEL(Index i) {
+        constexpr T kLastCell = (1 << kCurveBits) - 1;
+        const Cube<T>& cube = cubes[segments.of(i)];
+        const Point<T> p = points[members[i]];
+        const auto cell = [&](T x, int axis) {
+          const T share = (x / 2 - cube.half_low[axis]) / cube.half_side;
+          return static_cast<uint32_t>(static_cast<int32_t>(share * kLastCell));
+        };
+        keys[i] = p.finite() && cube.half_side > 0
+                      ? cell(p.x, 0) << 2 * kCurveBits | cell(p.y, 1) << kCurveBits | cell(p.z, 2)
+                      : 0;
+      });
+  for_each(
+      exec, count, VX_KERNEL(Index i) {
+        constexpr uint32_t kMask = (1 << kCurveBits) - 1;
+        const uint32_t cell = keys[i];
+        keys[i] =
+            hilbert_position(cell >> 2 * kCurveBits, cell >> kCurveBits & kMask, cell & kMask) >>
+            (3 * kCurveBits - bits);
+      });
   if (segments.count > 1) {
     for_each(exec, count, VX_KERNEL(Index i) { keys[i] |= uint32_t(segments.of(i)) << bits; });
   }
@@ -113,9 +118,10 @@ struct Unsorted {
 inline Unsorted crowded_cells(Executor& exec, const Unsorted& sorted, int crowd) {
   const Index count = sorted.count;
   const uint32_t* const keys = sorted.sorter.keys();
-  const Compaction crowds(exec, greater(count - crowd, 0), VX_KERNEL(Index i)->bool {
-    return keys[i] == keys[i + crowd] && (i == 0 || keys[i] != keys[i - 1]);
-  });
+  const Compaction crowds(
+      exec, greater(count - crowd, 0), VX_KERNEL(Index i)->bool {
+        return keys[i] == keys[i + crowd] && (i == 0 || keys[i] != keys[i - 1]);
+      });
   const Index cells = crowds.total();
   const Scratch<Row> start_memory(exec, cells);
   const Scratch<Index> offset_memory(exec, cells + 1);
@@ -124,11 +130,13 @@ inline Unsorted crowded_cells(Executor& exec, const Unsorted& sorted, int crowd)
   Index total = 0;
   if (cells > 0) {
     crowds.list(starts);
-    for_each(exec, cells, VX_KERNEL(Index cell) {
-      const Index start = starts[cell];
-      offsets[cell] =
-          partition_point(start, count, [&](Index i) { return keys[i] == keys[start]; }) - start;
-    });
+    for_each(
+        exec, cells, VX_KERNEL(Index cell) {
+          const Index start = starts[cell];
+          offsets[cell] =
+              partition_point(start, count, [&](Index i) { return keys[i] == keys[start]; }) -
+              start;
+        });
     exclusive_scan(exec, offsets, cells + 1);
     total = exec.read(offsets + cells);
   }
@@ -140,13 +148,14 @@ inline Unsorted crowded_cells(Executor& exec, const Unsorted& sorted, int crowd)
   const Row* const sorted_members = sorted.sorter.values();
   const Indices sorted_places{sorted.places.get(), false};
   next.segments = {cells, 0, numbers};
-  for_each_scalar(exec, total, VX_KERNEL(Index i) {
-    const Index cell = partition_point(0, cells, [&](Index c) { return offsets[c + 1] <= i; });
-    const Index from = starts[cell] + i - offsets[cell];
-    numbers[i] = static_cast<Row>(cell);
-    members[i] = sorted_members[from];
-    places[i] = static_cast<Row>(sorted_places[from]);
-  });
+  for_each_scalar(
+      exec, total, VX_KERNEL(Index i) {
+        const Index cell = partition_point(0, cells, [&](Index c) { return offsets[c + 1] <= i; });
+        const Index from = starts[cell] + i - offsets[cell];
+        numbers[i] = static_cast<Row>(cell);
+        members[i] = sorted_members[from];
+        places[i] = static_cast<Row>(sorted_places[from]);
+      });
   return next;
 }
 

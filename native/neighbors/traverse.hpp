@@ -48,8 +48,8 @@ struct Packet {
   VX_FN Real furthest(const Node<T>& node, int child) const {
     Real reach[3];
     VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
-      reach[axis] = lane_max(at[axis] - Real(node.low[axis][child]),
-                             Real(node.high[axis][child]) - at[axis]);
+      reach[axis] =
+          lane_max(at[axis] - Real(node.low[axis][child]), Real(node.high[axis][child]) - at[axis]);
     }
     return squared_length(reach[0], reach[1], reach[2]);
   }
@@ -162,20 +162,22 @@ void for_each_packet(Executor& exec, Forest forest, Queries queries, Job job, In
   const Trees<T> trees(forest);
   const Index count = queries.points.count, batches = forest.batches;
   if (!exec.cpu_schedule()) {
-    return for_each(exec, batches * count, VX_KERNEL(Index i) {
-      const Index batch = batches == 1 ? 0 : uint32_t(i) / uint32_t(count);
-      answer_packet<Results<T, 1>, T, 1>(trees, queries, job, batch, i - batch * count, 0);
-    });
+    return for_each(
+        exec, batches * count, VX_KERNEL(Index i) {
+          const Index batch = batches == 1 ? 0 : uint32_t(i) / uint32_t(count);
+          answer_packet<Results<T, 1>, T, 1>(trees, queries, job, batch, i - batch * count, 0);
+        });
   }
   const Index per_batch = ceil_div(count, kCpuLanes), packets = batches * per_batch;
   const Index length = greater(packets / (64 * exec.threads()), 32), budget = 160 + 8 * k;
-  for_each_chunk(exec, packets, length, VX_KERNEL(Index begin, Index end) {
-    for (Index i = begin; i < end; ++i) {
-      const Index batch = batches == 1 ? 0 : i / per_batch;
-      answer_packet<Results<T, kCpuLanes>, T, kCpuLanes>(
-          trees, queries, job, batch, (i - batch * per_batch) * kCpuLanes, budget);
-    }
-  });
+  for_each_chunk(
+      exec, packets, length, VX_KERNEL(Index begin, Index end) {
+        for (Index i = begin; i < end; ++i) {
+          const Index batch = batches == 1 ? 0 : i / per_batch;
+          answer_packet<Results<T, kCpuLanes>, T, kCpuLanes>(
+              trees, queries, job, batch, (i - batch * per_batch) * kCpuLanes, budget);
+        }
+      });
 }
 
 }  // namespace vx

@@ -32,25 +32,26 @@ VX_FN uint16_t to_half(float value) {
 // Real is float unless one side is double, so that devices without doubles can run it.
 template <class Real>
 void convert_to_real(Executor& exec, Typed to, Typed from, Index count) {
-  for_each(exec, count, VX_KERNEL(Index i) {
-    Real value;
-    if (!from.type.is_float()) {
-      const int64_t integer = load_integer(from, i);
-      const bool past_int64 = from.type.bytes == 8 && !from.type.is_signed();
-      value = past_int64 ? Real(static_cast<uint64_t>(integer)) : Real(integer);
-    } else if (from.type.bytes == 2) {
-      value = from_half(from.as<uint16_t>()[i]);
-    } else {
-      value = from.type.bytes == 4 ? from.as<float>()[i] : from.as<Real>()[i];
-    }
-    if (to.type.bytes == 2) {
-      to.as<uint16_t>()[i] = to_half(static_cast<float>(value));
-    } else if (to.type.bytes == 4) {
-      to.as<float>()[i] = static_cast<float>(value);
-    } else {
-      to.as<Real>()[i] = value;
-    }
-  });
+  for_each(
+      exec, count, VX_KERNEL(Index i) {
+        Real value;
+        if (!from.type.is_float()) {
+          const int64_t integer = load_integer(from, i);
+          const bool past_int64 = from.type.bytes == 8 && !from.type.is_signed();
+          value = past_int64 ? Real(static_cast<uint64_t>(integer)) : Real(integer);
+        } else if (from.type.bytes == 2) {
+          value = from_half(from.as<uint16_t>()[i]);
+        } else {
+          value = from.type.bytes == 4 ? from.as<float>()[i] : from.as<Real>()[i];
+        }
+        if (to.type.bytes == 2) {
+          to.as<uint16_t>()[i] = to_half(static_cast<float>(value));
+        } else if (to.type.bytes == 4) {
+          to.as<float>()[i] = static_cast<float>(value);
+        } else {
+          to.as<Real>()[i] = value;
+        }
+      });
 }
 
 }  // namespace detail

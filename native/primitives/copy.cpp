@@ -27,11 +27,14 @@ void with_word(uintptr_t multiples, F f) {
 template <class Word>
 void copy_words(Executor& exec, Word* to, Indices to_rows, const Word* from, Indices from_rows,
                 Index count, Index words, const Word* fallback) {
-  for_each_cell(exec, count, words, VX_KERNEL(Index i, Index word) {
-    const Index target = to_rows[i], source = from_rows[i];
-    if (target < 0) return;
-    to[target * words + word] = from && source >= 0 ? from[source * words + word] : fallback ? fallback[word] : Word{};
-  });
+  for_each_cell(
+      exec, count, words, VX_KERNEL(Index i, Index word) {
+        const Index target = to_rows[i], source = from_rows[i];
+        if (target < 0) return;
+        to[target * words + word] = from && source >= 0 ? from[source * words + word]
+                                    : fallback          ? fallback[word]
+                                                        : Word{};
+      });
 }
 
 struct Axes {
@@ -43,17 +46,18 @@ template <class Word>
 void copy_axes(Executor& exec, char* to, const char* from, Axes axes) {
   Index rows = 1;
   for (int axis = 1; axis < axes.count; ++axis) rows *= axes.length[axis];
-  for_each_cell(exec, rows, axes.length[0], VX_KERNEL(Index row, Index column) {
-    Index target = column * axes.to[0], source = column * axes.from[0];
-    for (int axis = 1; axis < axes.count; ++axis) {
-      const Index outer = axis + 1 < axes.count ? row / axes.length[axis] : 0;
-      const Index at = row - outer * axes.length[axis];
-      target += at * axes.to[axis];
-      source += at * axes.from[axis];
-      row = outer;
-    }
-    *reinterpret_cast<Word*>(to + target) = *reinterpret_cast<const Word*>(from + source);
-  });
+  for_each_cell(
+      exec, rows, axes.length[0], VX_KERNEL(Index row, Index column) {
+        Index target = column * axes.to[0], source = column * axes.from[0];
+        for (int axis = 1; axis < axes.count; ++axis) {
+          const Index outer = axis + 1 < axes.count ? row / axes.length[axis] : 0;
+          const Index at = row - outer * axes.length[axis];
+          target += at * axes.to[axis];
+          source += at * axes.from[axis];
+          row = outer;
+        }
+        *reinterpret_cast<Word*>(to + target) = *reinterpret_cast<const Word*>(from + source);
+      });
 }
 
 }  // namespace detail
@@ -95,7 +99,8 @@ void copy_bytes(Executor& exec, void* to, const void* from, Index bytes) {
 
 void copy_rows(Executor& exec, void* to, Indices to_rows, const void* from, Indices from_rows,
                Index count, Index row_bytes, const void* fallback) {
-  if (from && !to_rows.data && !from_rows.data) return copy_bytes(exec, to, from, count * row_bytes);
+  if (from && !to_rows.data && !from_rows.data)
+    return copy_bytes(exec, to, from, count * row_bytes);
   const uintptr_t multiples = uintptr_t(to) | uintptr_t(from) | uintptr_t(fallback) | row_bytes;
   detail::with_word(multiples, [&]<class Word>(Word) {
     detail::copy_words(exec, static_cast<Word*>(to), to_rows, static_cast<const Word*>(from),

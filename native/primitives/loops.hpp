@@ -13,18 +13,19 @@ inline Index chunk_length(const Executor& exec, Index count, Index least = 4096)
 // f(begin, end), one CPU thread each.
 template <class F>
 void for_each_chunk(Executor& exec, Index count, Index length, F f) {
-  for_each_task(exec, ceil_div(count, length), VX_KERNEL(Index chunk) {
-    f(chunk * length, lesser(count, (chunk + 1) * length));
-  });
+  for_each_task(
+      exec, ceil_div(count, length),
+      VX_KERNEL(Index chunk) { f(chunk * length, lesser(count, (chunk + 1) * length)); });
 }
 
 // f(i), for work that branches or gathers: vectorising that across items slows a CPU down.
 template <class F>
 void for_each_scalar(Executor& exec, Index count, F f) {
   if (exec.cpu_schedule()) {
-    for_each_chunk(exec, count, chunk_length(exec, count), VX_KERNEL(Index begin, Index end) {
-      for (Index i = begin; i < end; ++i) f(i);
-    });
+    for_each_chunk(
+        exec, count, chunk_length(exec, count), VX_KERNEL(Index begin, Index end) {
+          for (Index i = begin; i < end; ++i) f(i);
+        });
   } else {
     for_each(exec, count, f);
   }
@@ -34,10 +35,11 @@ void for_each_scalar(Executor& exec, Index count, F f) {
 template <class F>
 void for_each_gpu_cell(Executor& exec, Index rows, Index columns, F f) {
   const bool narrow = rows * columns <= UINT32_MAX;  // 64-bit division is slow
-  for_each(exec, rows * columns, VX_KERNEL(Index i) {
-    const Index row = columns == 1 ? i : narrow ? uint32_t(i) / uint32_t(columns) : i / columns;
-    f(row, i - row * columns);
-  });
+  for_each(
+      exec, rows * columns, VX_KERNEL(Index i) {
+        const Index row = columns == 1 ? i : narrow ? uint32_t(i) / uint32_t(columns) : i / columns;
+        f(row, i - row * columns);
+      });
 }
 
 // f(row, column), in either schedule.
@@ -46,15 +48,16 @@ void for_each_cell(Executor& exec, Index rows, Index columns, F f) {
   if (columns == 0) return;
   if (exec.cpu_schedule()) {
     const Index length = chunk_length(exec, rows, ceil_div(4096, columns));
-    for_each_chunk(exec, rows, length, VX_KERNEL(Index begin, Index end) {
-      if (columns == 1) {
-        for (Index row = begin; row < end; ++row) f(row, 0);
-        return;
-      }
-      for (Index row = begin; row < end; ++row) {
-        for (Index column = 0; column < columns; ++column) f(row, column);
-      }
-    });
+    for_each_chunk(
+        exec, rows, length, VX_KERNEL(Index begin, Index end) {
+          if (columns == 1) {
+            for (Index row = begin; row < end; ++row) f(row, 0);
+            return;
+          }
+          for (Index row = begin; row < end; ++row) {
+            for (Index column = 0; column < columns; ++column) f(row, column);
+          }
+        });
   } else {
     for_each_gpu_cell(exec, rows, columns, f);
   }
@@ -74,13 +77,15 @@ struct Tiling {
 template <class F>
 void for_each_tile(Executor& exec, Tiling tiling, F f) {
   if (exec.cpu_schedule()) {
-    for_each_task(exec, tiling.tiles, VX_KERNEL(Index tile) {
-      f(Solo{}, tile, tile * tiling.length, lesser(tiling.count, (tile + 1) * tiling.length));
-    });
+    for_each_task(
+        exec, tiling.tiles, VX_KERNEL(Index tile) {
+          f(Solo{}, tile, tile * tiling.length, lesser(tiling.count, (tile + 1) * tiling.length));
+        });
   } else {
-    for_each_team(exec, tiling.tiles, VX_KERNEL(Team team, Index tile) {
-      f(team, tile, tile * tiling.length, lesser(tiling.count, (tile + 1) * tiling.length));
-    });
+    for_each_team(
+        exec, tiling.tiles, VX_KERNEL(Team team, Index tile) {
+          f(team, tile, tile * tiling.length, lesser(tiling.count, (tile + 1) * tiling.length));
+        });
   }
 }
 

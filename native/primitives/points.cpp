@@ -17,9 +17,10 @@ struct WidenBoxes {
   VX_DEVICE void operator()(AnyTeam team, Index, Index begin, Index tile_end) const {
     for (Index end; begin < tile_end; begin = end) {
       const Index segment = segments.of(begin);
-      end = segments.of(tile_end - 1) == segment
-                ? tile_end
-                : partition_point(begin, tile_end, [&](Index i) { return segments.of(i) == segment; });
+      end = segments.of(tile_end - 1) == segment ? tile_end
+                                                 : partition_point(begin, tile_end, [&](Index i) {
+                                                     return segments.of(i) == segment;
+                                                   });
       T low[3] = {kInfinity<T>, kInfinity<T>, kInfinity<T>};
       T high[3] = {-kInfinity<T>, -kInfinity<T>, -kInfinity<T>};
       int32_t finite = 0;

@@ -20,21 +20,23 @@ void exclusive_scan(Executor& exec, Index* values, Index count) {
     const Scratch<Index> run_totals(exec, runs > 1 ? runs : 0);
     Index* const totals = run_totals.get();
     if (totals) {
-      for_each(exec, runs - 1, VX_KERNEL(Index run) {
-        Index total = 0;
-        for (Index i = 0; i < kRun; ++i) total += values[run * kRun + i];
-        totals[run] = total;
-      });
+      for_each(
+          exec, runs - 1, VX_KERNEL(Index run) {
+            Index total = 0;
+            for (Index i = 0; i < kRun; ++i) total += values[run * kRun + i];
+            totals[run] = total;
+          });
       exclusive_scan(exec, totals, runs);
     }
-    for_each(exec, runs, VX_KERNEL(Index run) {
-      uint64_t total = totals ? totals[run] : 0;
-      for (Index i = run * kRun; i < lesser(count, (run + 1) * kRun); ++i) {
-        const uint64_t value = values[i];
-        values[i] = total;
-        total += value;
-      }
-    });
+    for_each(
+        exec, runs, VX_KERNEL(Index run) {
+          uint64_t total = totals ? totals[run] : 0;
+          for (Index i = run * kRun; i < lesser(count, (run + 1) * kRun); ++i) {
+            const uint64_t value = values[i];
+            values[i] = total;
+            total += value;
+          }
+        });
   }
 }
 

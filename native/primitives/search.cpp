@@ -69,8 +69,8 @@ std::pair<int64_t, int64_t> integer_range(Executor& exec, Typed values, Index co
 
 Index positions_of(Executor& exec, const uint8_t* bytes, Index count, uint8_t wanted, bool invert,
                    Row* positions) {
-  return compact(exec, count, positions,
-                 VX_KERNEL(Index i)->bool { return (bytes[i] == wanted) != invert; });
+  return compact(
+      exec, count, positions, VX_KERNEL(Index i)->bool { return (bytes[i] == wanted) != invert; });
 }
 
 }  // namespace vx

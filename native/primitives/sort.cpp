@@ -30,7 +30,8 @@ struct DigitPass {
     if (!scatter) {
       for (uint32_t digit = 0; digit <= mask; ++digit) tally[digit] = 0;
       for (Index i = begin; i < end; ++i) ++tally[keys[i] >> shift & mask];
-      for (uint32_t digit = 0; digit <= mask; ++digit) places[digit * chunks + chunk] = tally[digit];
+      for (uint32_t digit = 0; digit <= mask; ++digit)
+        places[digit * chunks + chunk] = tally[digit];
       return;
     }
     for (uint32_t digit = 0; digit <= mask; ++digit) tally[digit] = places[digit * chunks + chunk];
@@ -68,8 +69,16 @@ void PairSorter::sort(int bits) {
     for (int shift = 0; shift < bits; shift += digit_bits) {
       for (const bool scatter : {false, true}) {
         const auto pass = [&]<int kBits>() {
-          return detail::DigitPass<kBits>{keys(), values(), spare_keys_.get(), spare_values_.get(),
-                                          places.get(), count_, length, chunks, shift, digit_bits,
+          return detail::DigitPass<kBits>{keys(),
+                                          values(),
+                                          spare_keys_.get(),
+                                          spare_values_.get(),
+                                          places.get(),
+                                          count_,
+                                          length,
+                                          chunks,
+                                          shift,
+                                          digit_bits,
                                           scatter};
         };
         if (scatter) exclusive_scan(exec, places.get(), chunks << digit_bits);

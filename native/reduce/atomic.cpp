@@ -8,11 +8,12 @@ namespace detail {
 template <class T>
 void add_cells(Executor& exec, T* out, Indices index, Index count, Rows<T> source,
                const int32_t* refused) {
-  for_each_gpu_cell(exec, count, source.columns, VX_KERNEL(Index i, Index column) {
-    const Index row = index[i];
-    const T value = source(i, column);
-    if (!*refused) atomic_add(out + row * source.columns + column, value);
-  });
+  for_each_gpu_cell(
+      exec, count, source.columns, VX_KERNEL(Index i, Index column) {
+        const Index row = index[i];
+        const T value = source(i, column);
+        if (!*refused) atomic_add(out + row * source.columns + column, value);
+      });
 }
 
 }  // namespace detail
@@ -23,13 +24,14 @@ bool add_atomically(Executor& exec, Destination out, Indices index, Source sourc
   int32_t* const refused = verdict.get();
   fill_bytes(exec, refused, 0, sizeof *refused);
   const Index count = source.count, quarter = ceil_div(count, 4);
-  for_each(exec, quarter, VX_KERNEL(Index i) {
-    uint64_t highest = 0;
-    VX_UNROLL for (int j = 0; j < 4; ++j) {
-      highest = greater(highest, index[lesser(i + j * quarter, count - 1)]);
-    }
-    if (highest >= static_cast<uint64_t>(out.size)) atomic_store(refused, 1);
-  });
+  for_each(
+      exec, quarter, VX_KERNEL(Index i) {
+        uint64_t highest = 0;
+        VX_UNROLL for (int j = 0; j < 4; ++j) {
+          highest = greater(highest, index[lesser(i + j * quarter, count - 1)]);
+        }
+        if (highest >= static_cast<uint64_t>(out.size)) atomic_store(refused, 1);
+      });
   const auto add = [&]<class T>(T) {
     detail::add_cells(exec, static_cast<T*>(out.values), index, count, Rows<T>(source), refused);
   };

@@ -42,7 +42,8 @@ struct RunTotals {
       // Four loads in flight, added in order.
       for (; at < stop; at = lesser(at + 4, stop)) {
         typename Op::Value next[4];
-        VX_UNROLL for (int j = 0; j < 4; ++j) next[j] = source(order[lesser(at + j, stop - 1)], column);
+        VX_UNROLL for (int j = 0; j < 4; ++j) next[j] =
+            source(order[lesser(at + j, stop - 1)], column);
         VX_UNROLL for (int j = 0; j < 4; ++j) {
           if (at + j < stop) total = op.join(total, op.of(next[j]));
         }
@@ -66,21 +67,23 @@ void add_up_groups(Executor& exec, Op op, bool mean, Destination out, Groups gro
     if (source.count - groups.count + 1 < Index{1} << bits) break;  // no group is that long
     auto* const totals = runs.levels[known] = memory.get() + used;
     used += (source.count >> bits) * columns;
-    for_each_gpu_cell(exec, source.count >> bits, columns, VX_KERNEL(Index run, Index column) {
-      const Index begin = run << bits, end = (run + 1) << bits;
-      if (groups.destinations[begin] != groups.destinations[end - 1]) return;
-      totals[run * columns + column] = runs.total_of(begin, end, column, known);
-    });
+    for_each_gpu_cell(
+        exec, source.count >> bits, columns, VX_KERNEL(Index run, Index column) {
+          const Index begin = run << bits, end = (run + 1) << bits;
+          if (groups.destinations[begin] != groups.destinations[end - 1]) return;
+          totals[run * columns + column] = runs.total_of(begin, end, column, known);
+        });
   }
   Value* const values = static_cast<Value*>(out.values);
-  for_each_gpu_cell(exec, groups.count, columns, VX_KERNEL(Index group, Index column) {
-    const Row begin = groups.starts[group], end = groups.starts[group + 1];
-    const Index row = groups.destinations[begin];
-    if (row >= out.size) return;
-    Value& cell = values[row * columns + column];
-    const auto total = runs.total_of(begin, end, column, known);
-    cell = op.value(out.replace ? total : op.join(op.of(cell), total), mean ? end - begin : 1);
-  });
+  for_each_gpu_cell(
+      exec, groups.count, columns, VX_KERNEL(Index group, Index column) {
+        const Row begin = groups.starts[group], end = groups.starts[group + 1];
+        const Index row = groups.destinations[begin];
+        if (row >= out.size) return;
+        Value& cell = values[row * columns + column];
+        const auto total = runs.total_of(begin, end, column, known);
+        cell = op.value(out.replace ? total : op.join(op.of(cell), total), mean ? end - begin : 1);
+      });
 }
 
 }  // namespace detail
@@ -91,16 +94,18 @@ Index group_by_index(Executor& exec, Indices index, Index count, Index size, Row
   PairSorter sorter(exec, count);
   uint32_t* const keys = sorter.keys();
   Row* const positions = sorter.values();
-  for_each(exec, count, VX_KERNEL(Index i) {
-    keys[i] = static_cast<uint32_t>(index[i] < 0 ? size : index[i]);
-    positions[i] = static_cast<Row>(i);
-  });
+  for_each(
+      exec, count, VX_KERNEL(Index i) {
+        keys[i] = static_cast<uint32_t>(index[i] < 0 ? size : index[i]);
+        positions[i] = static_cast<Row>(i);
+      });
   sorter.sort(std::bit_width(static_cast<uint64_t>(size)));
   copy_bytes(exec, order, sorter.values(), count * sizeof(Row));
   copy_bytes(exec, destinations, sorter.keys(), count * sizeof(Row));
-  const Index ends = compact(exec, count + 1, starts, VX_KERNEL(Index i)->bool {
-    return i == 0 || i == count || destinations[i] != destinations[i - 1];
-  });
+  const Index ends = compact(
+      exec, count + 1, starts, VX_KERNEL(Index i)->bool {
+        return i == 0 || i == count || destinations[i] != destinations[i - 1];
+      });
   return ends - 1;
 }
 
@@ -113,10 +118,11 @@ void reduce_groups(Executor& exec, Reduction reduction, Destination out, Groups 
 
 void group_sizes(Executor& exec, Groups groups, Index size, Row* counts) {
   fill_bytes(exec, counts, 0, size * sizeof(Row));
-  for_each(exec, groups.count, VX_KERNEL(Index group) {
-    const Row begin = groups.starts[group], row = groups.destinations[begin];
-    if (row < size) counts[row] = groups.starts[group + 1] - begin;
-  });
+  for_each(
+      exec, groups.count, VX_KERNEL(Index group) {
+        const Row begin = groups.starts[group], row = groups.destinations[begin];
+        if (row < size) counts[row] = groups.starts[group + 1] - begin;
+      });
 }
 
 }  // namespace vx

@@ -134,28 +134,38 @@ void sweep_ranges(Executor& exec, Op op, bool mean, Destination out, Indices ind
   const Row* const counts = out.replace ? out.counts + low : nullptr;
   const bool in_place = !counts && std::is_same_v<Value, Total>;
   const Scratch<Total> totals(exec, (parts - in_place) * span * columns);
-  const RangeSweep<Op> sweep{op, Rows<Value>(source), index, source.count, low, high, parts, ranges,
+  const RangeSweep<Op> sweep{op,
+                             Rows<Value>(source),
+                             index,
+                             source.count,
+                             low,
+                             high,
+                             parts,
+                             ranges,
                              in_place ? reinterpret_cast<Total*>(values) : totals.get(),
-                             in_place ? totals.get() : totals.get() + span * columns, in_place,
+                             in_place ? totals.get() : totals.get() + span * columns,
+                             in_place,
                              in_order};
   for_each_task(exec, parts * ranges, sweep);
   if (in_place && parts == 1) return;
 
   const Index length = chunk_length(exec, span, ceil_div(16384, columns));
-  for_each_chunk(exec, span, length, VX_KERNEL(Index begin, Index end) {
-    Total* const first = sweep.first_totals;
-    for (Index part = 1; part < parts; ++part) {
-      const Total* const other = sweep.totals_of(part);
-      for (Index i = begin * columns; i < end * columns; ++i) first[i] = op.join(first[i], other[i]);
-    }
-    for (Index row = begin; row < end && !in_place; ++row) {
-      if (counts && counts[row] == 0) continue;
-      for (Index i = row * columns; i < (row + 1) * columns; ++i) {
-        const Total total = counts ? first[i] : op.join(op.of(values[i]), first[i]);
-        values[i] = op.value(total, mean ? counts[row] : 1);
-      }
-    }
-  });
+  for_each_chunk(
+      exec, span, length, VX_KERNEL(Index begin, Index end) {
+        Total* const first = sweep.first_totals;
+        for (Index part = 1; part < parts; ++part) {
+          const Total* const other = sweep.totals_of(part);
+          for (Index i = begin * columns; i < end * columns; ++i)
+            first[i] = op.join(first[i], other[i]);
+        }
+        for (Index row = begin; row < end && !in_place; ++row) {
+          if (counts && counts[row] == 0) continue;
+          for (Index i = row * columns; i < (row + 1) * columns; ++i) {
+            const Total total = counts ? first[i] : op.join(op.of(values[i]), first[i]);
+            values[i] = op.value(total, mean ? counts[row] : 1);
+          }
+        }
+      });
 }
 
 }  // namespace detail

@@ -40,35 +40,39 @@ void reduce_to_mode(Executor& exec, Destination out, Indices index, Source sourc
       const bool by_value = shift < value_bits;
       uint32_t* const keys = sorter.keys();
       const Row* const order = sorter.values();
-      for_each_scalar(exec, count, VX_KERNEL(Index at) {
-        const Index i = order[at];
-        keys[at] = by_value       ? detail::value_rank(values, i * columns + column) >> shift
-                   : index[i] < 0 ? size
-                                  : index[i];
-      });
+      for_each_scalar(
+          exec, count, VX_KERNEL(Index at) {
+            const Index i = order[at];
+            keys[at] = by_value       ? detail::value_rank(values, i * columns + column) >> shift
+                       : index[i] < 0 ? size
+                                      : index[i];
+          });
       sorter.sort(by_value ? lesser(value_bits, 32) : std::bit_width(static_cast<uint64_t>(size)));
     }
 
     const uint32_t* const rows = sorter.keys();
     const Row* const order = sorter.values();
-    const Index ends = compact(exec, count + 1, starts, VX_KERNEL(Index at)->bool {
-      return at == 0 || at == count || rows[at] != rows[at - 1] ||
-             detail::value_rank(values, order[at] * columns + column) !=
-                 detail::value_rank(values, order[at - 1] * columns + column);
-    });
+    const Index ends = compact(
+        exec, count + 1, starts, VX_KERNEL(Index at)->bool {
+          return at == 0 || at == count || rows[at] != rows[at - 1] ||
+                 detail::value_rank(values, order[at] * columns + column) !=
+                     detail::value_rank(values, order[at - 1] * columns + column);
+        });
     fill_bytes(exec, best, 0, size * sizeof(uint64_t));
-    for_each_scalar(exec, ends - 1, VX_KERNEL(Index run) {
-      const uint32_t begin = starts[run];
-      const uint64_t merit = uint64_t{starts[run + 1] - begin} << 32 | ~begin;
-      if (rows[begin] < size && merit > atomic_load(best + rows[begin])) {
-        atomic_max(best + rows[begin], merit);
-      }
-    });
-    for_each_scalar(exec, size, VX_KERNEL(Index row) {
-      if (best[row] == 0) return;
-      const Index i = order[~static_cast<uint32_t>(best[row])];
-      store_bits(results, row * columns + column, load_integer(values, i * columns + column));
-    });
+    for_each_scalar(
+        exec, ends - 1, VX_KERNEL(Index run) {
+          const uint32_t begin = starts[run];
+          const uint64_t merit = uint64_t{starts[run + 1] - begin} << 32 | ~begin;
+          if (rows[begin] < size && merit > atomic_load(best + rows[begin])) {
+            atomic_max(best + rows[begin], merit);
+          }
+        });
+    for_each_scalar(
+        exec, size, VX_KERNEL(Index row) {
+          if (best[row] == 0) return;
+          const Index i = order[~static_cast<uint32_t>(best[row])];
+          store_bits(results, row * columns + column, load_integer(values, i * columns + column));
+        });
   }
 }
 

@@ -18,51 +18,57 @@ VX_FN bool key_of(const Cells<T>& cells, Point<T> p, int64_t* key) {
 template <class T>
 void write_keys(Executor& exec, Points<T> points, Indices rows, Index count, Cells<T> cells,
                 int64_t* keys, uint8_t* valid) {
-  for_each_scalar(exec, count, VX_KERNEL(Index i) {
-    int64_t key[3];
-    const bool has_key = key_of(cells, points[rows[i]], key);
-    VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
-      if (axis < points.dims) keys[i * points.dims + axis] = key[axis];
-    }
-    if (valid) valid[i] = has_key;
-  });
+  for_each_scalar(
+      exec, count, VX_KERNEL(Index i) {
+        int64_t key[3];
+        const bool has_key = key_of(cells, points[rows[i]], key);
+        VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
+          if (axis < points.dims) keys[i * points.dims + axis] = key[axis];
+        }
+        if (valid) valid[i] = has_key;
+      });
 }
 
 template <class T>
 void write_centers(Executor& exec, const int64_t* keys, Index count, int dims, Cells<T> cells,
                    T* centers) {
-  for_each_cell(exec, count, dims, VX_KERNEL(Index voxel, Index axis) {
-    const Index at = voxel * dims + axis;
-    centers[at] = (static_cast<T>(keys[at]) + T{0.5f}) * cells.size[axis] + cells.origin[axis];
-  });
+  for_each_cell(
+      exec, count, dims, VX_KERNEL(Index voxel, Index axis) {
+        const Index at = voxel * dims + axis;
+        centers[at] = (static_cast<T>(keys[at]) + T{0.5f}) * cells.size[axis] + cells.origin[axis];
+      });
 }
 
 template <class T>
 void locate_points(Executor& exec, TableView table, Points<T> points, Index count, Cells<T> cells,
                    Row* voxels) {
-  for_each_scalar(exec, count, VX_KERNEL(Index i) {
-    int64_t key[3];
-    voxels[i] = key_of(cells, points[i], key) ? find_row(table, key) : kNoRow;
-  });
+  for_each_scalar(
+      exec, count, VX_KERNEL(Index i) {
+        int64_t key[3];
+        voxels[i] = key_of(cells, points[i], key) ? find_row(table, key) : kNoRow;
+      });
 }
 
 template <class T>
 void measure_offsets(Executor& exec, Points<T> points, Index count, const Row* inverse,
                      Points<T> centroids, T* distances) {
-  for_each_scalar(exec, count, VX_KERNEL(Index i) {
-    const Point<T> p = points[i], c = inverse[i] < 0 ? p : centroids[inverse[i]];
-    distances[i] = squared_length(p.x - c.x, p.y - c.y, p.z - c.z);
-  });
+  for_each_scalar(
+      exec, count, VX_KERNEL(Index i) {
+        const Point<T> p = points[i], c = inverse[i] < 0 ? p : centroids[inverse[i]];
+        distances[i] = squared_length(p.x - c.x, p.y - c.y, p.z - c.z);
+      });
 }
 
 template <class T>
 void mark_best(Executor& exec, const T* scores, const Row* inverse, Index count, const T* best,
                Row* positions) {
-  for_each_scalar(exec, count, VX_KERNEL(Index i) {
-    // Not an equality, so that a voxel whose best is NaN still has a choice.
-    const bool beaten = inverse[i] < 0 || scores[i] < best[inverse[i]] || scores[i] > best[inverse[i]];
-    positions[i] = beaten ? kLastRow : static_cast<Row>(i);
-  });
+  for_each_scalar(
+      exec, count, VX_KERNEL(Index i) {
+        // Not an equality, so that a voxel whose best is NaN still has a choice.
+        const bool beaten =
+            inverse[i] < 0 || scores[i] < best[inverse[i]] || scores[i] > best[inverse[i]];
+        positions[i] = beaten ? kLastRow : static_cast<Row>(i);
+      });
 }
 
 }  // namespace detail
@@ -91,16 +97,17 @@ void adjacent_voxels(Executor& exec, TableView table, Index count, const int8_t*
                      int directions, Row* voxels) {
   const int dims = table.format.columns;
   const auto* const keys = static_cast<const int64_t*>(table.keys);
-  for_each_cell(exec, count, directions, VX_KERNEL(Index voxel, Index direction) {
-    int64_t key[3] = {};
-    bool exists = true;
-    for (int axis = 0; axis < dims; ++axis) {
-      const int64_t own = keys[voxel * dims + axis], step = offsets[direction * dims + axis];
-      exists &= step >= 0 || own != INT64_MIN;  // no float floors to INT64_MAX
-      key[axis] = exists ? own + step : 0;
-    }
-    voxels[voxel * directions + direction] = exists ? find_row(table, key) : kNoRow;
-  });
+  for_each_cell(
+      exec, count, directions, VX_KERNEL(Index voxel, Index direction) {
+        int64_t key[3] = {};
+        bool exists = true;
+        for (int axis = 0; axis < dims; ++axis) {
+          const int64_t own = keys[voxel * dims + axis], step = offsets[direction * dims + axis];
+          exists &= step >= 0 || own != INT64_MIN;  // no float floors to INT64_MAX
+          key[axis] = exists ? own + step : 0;
+        }
+        voxels[voxel * directions + direction] = exists ? find_row(table, key) : kNoRow;
+      });
 }
 
 void centroid_distances(Executor& exec, PointArray points, const Row* inverse,

@@ -47,16 +47,19 @@ Index number_by_codes(Executor& exec, PointArray array, Cells<T> cells, KeyBox b
   const Scratch<Code> memory(exec, array.count);
   Code* const codes = memory.get();
   const Points<T> points = array.as<T>();
-  for_each(exec, array.count, VX_KERNEL(Index i) {
-    const Point<T> p = points[i], cell = cells.of(p);
-    const bool finite = p.finite();
-    const auto offset = [&](T key, int axis) {
-      return Code(static_cast<std::make_signed_t<Code>>(finite ? key : 0)) - Code(box.low[axis]);
-    };
-    codes[i] = (offset(cell.x, 0) * Code(box.extent[1]) + offset(cell.y, 1)) * Code(box.extent[2]) +
-               offset(cell.z, 2);
-    inverse[i] = finite ? kNoRow : kLastRow;
-  });
+  for_each(
+      exec, array.count, VX_KERNEL(Index i) {
+        const Point<T> p = points[i], cell = cells.of(p);
+        const bool finite = p.finite();
+        const auto offset = [&](T key, int axis) {
+          return Code(static_cast<std::make_signed_t<Code>>(finite ? key : 0)) -
+                 Code(box.low[axis]);
+        };
+        codes[i] =
+            (offset(cell.x, 0) * Code(box.extent[1]) + offset(cell.y, 1)) * Code(box.extent[2]) +
+            offset(cell.z, 2);
+        inverse[i] = finite ? kNoRow : kLastRow;
+      });
   const Index most = static_cast<Index>(lesser(box.cells, box.finite_points));
   return number_distinct(exec, {1, sizeof(Code), HashKind::kDefault}, codes, array.count, most,
                          inverse, firsts);
@@ -67,8 +70,9 @@ Index number_by_keys(Executor& exec, PointArray array, Lattice lattice, Row* inv
   const Scratch<int64_t> keys(exec, array.count * array.dims);
   voxel_keys(exec, array, {}, array.count, lattice, keys.get(), nullptr);
   const Points<T> points = array.as<T>();
-  for_each(exec, array.count,
-           VX_KERNEL(Index i) { inverse[i] = points[i].finite() ? kNoRow : kLastRow; });
+  for_each(
+      exec, array.count,
+      VX_KERNEL(Index i) { inverse[i] = points[i].finite() ? kNoRow : kLastRow; });
   return number_distinct(exec, {array.dims, 8, HashKind::kDefault}, keys.get(), array.count,
                          array.count, inverse, firsts);
 }

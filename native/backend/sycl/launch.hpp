@@ -57,11 +57,11 @@ template <class F>
 void for_each_team(Executor& exec, Index count, F f) {
   const Index items = count * Team::kSize;
   launch_in_slices(exec, items, Team::kSize, [&](sycl::queue& queue, auto range, Index first) {
-    return queue.parallel_for(range,
-                              [=](sycl::nd_item<1> item) [[sycl::reqd_sub_group_size(Team::kSize)]] {
-                                const Index team = first / Team::kSize + item.get_group(0);
-                                f(Team{item.get_sub_group()}, team);
-                              });
+    return queue.parallel_for(
+        range, [=](sycl::nd_item<1> item) [[sycl::reqd_sub_group_size(Team::kSize)]] {
+          const Index team = first / Team::kSize + item.get_group(0);
+          f(Team{item.get_sub_group()}, team);
+        });
   });
 }
 
