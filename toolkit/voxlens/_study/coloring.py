@@ -54,9 +54,10 @@ def _bytes(color: str) -> np.ndarray:
 def _photo(values: np.ndarray) -> np.ndarray:
     values = np.nan_to_num(values.astype(np.float32), posinf=0).clip(0)
     brightest = values.max(initial=0)
-    # LAS keeps colours in 16 bits, but many writers fill only the low 8.
-    full = next((top for top in (1, 255, 65535) if brightest <= top), brightest)
-    return (values * (255 / full)).round().astype(np.uint8)
+    # LAS keeps colours in 16 bits, but many writers fill only the low 8. A blend of whites
+    # can round to just above white.
+    full = next((top for top in (1, 255, 65535) if brightest <= 1.001 * top), brightest)
+    return (values * (255 / full)).clip(0, 255).round().astype(np.uint8)
 
 
 def _categories(values: np.ndarray) -> Coloring:

@@ -35,6 +35,7 @@ class Snapshot:
             self.table, self.name = _table_of(source, device), "a table of all the keys"
         if device is not None:
             self.table = self.table.to(device)
+        self.device = self.table._store.device  # `table.device` may be Open3D's
 
     @cached_property
     def stats(self) -> HashStats:

@@ -1,6 +1,7 @@
 """voxlens explore."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from voxlens.cli._options import add_device, positive_number
@@ -28,14 +29,17 @@ def run(args: argparse.Namespace) -> int:
     from voxlens.io import read_chunks
     from voxlens.runtime._choice import choose_device
 
-    require("voila", "notebook")
-    from voxlens.widgets._server import serve
-
     # A wrong name or format should fail here, and not in a browser.
     if args.file is not None and not len(next(iter(read_chunks(args.file, 1000)), ())):
         raise ValueError(f"{args.file} has no points, so there is nothing to explore")
     device = args.device and str(choose_device(args.device))
     file = args.file and str(args.file)
+
+    # jsonschema would spend over a second on this optional grammar, which Voilà has no use for.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    require("voila", "notebook")
+    from voxlens._server import serve
+
     serve((file, args.voxel_size, device), args.port, open_browser=not args.no_browser)
     return 0
 

@@ -34,7 +34,7 @@ def distance_histogram(
     counts, edges = np.histogram(distances, 48, (0, float(distances.max()) or 1))
     ax.stairs(counts, edges, fill=True, color=BLUE, alpha=0.85)
     if mark is not None and np.isfinite(mark):
-        ax.axvline(mark, color=VERMILION, lw=2, label="this query")
+        ax.axvline(mark, ymax=0.85, color=VERMILION, lw=2, label="this query")
         legend(ax)
     log_y(ax)
     ax.set_ylim(0.6, 4 * counts.max())

@@ -35,6 +35,7 @@ def overview(
     sizes = " x ".join(f"{side:g}" for side in (sides if len(set(sides)) > 1 else sides[:1]))
     scan(cloud, unit=unit, title=f"{len(cloud):,} points, {len(grid):,} voxels of {sizes}", ax=left)
     probe_histogram(grid.table.stats(), ax=middle)
+    middle.set_box_aspect(min(max(1.25 * left.get_data_ratio(), 0.6), 0.9))  # level with the scans
     axis = "xyz"[cloud.points.shape[1] - 1]
     scan(
         cloud,

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from voxlens._study.ideal import ideal_hit_shares, layout_of
 from voxlens.cloud import _to_numpy
@@ -24,7 +24,6 @@ from voxlens.plot._style import (
     log_y,
     prepared,
     say_empty,
-    short,
 )
 from voxlens.runtime._checks import one_of, whole_number
 
@@ -62,7 +61,7 @@ def probe_histogram(stats: HashStats, *, mark: int | None = None, ax: Axes | Non
     expected = f"ideal hash, mean {stats.expected_hit_probes:.2f}"
     ax.plot(edges[:-1] + step / 2, ideal.clip(1e-3), ".--", color=INK, lw=1, ms=3, label=expected)
     if mark is not None:
-        ax.axvline(mark, color=VERMILION, lw=2, label="this key")
+        ax.axvline(mark, ymax=0.62, color=VERMILION, lw=2, label="this key")
     log_y(ax)
     ax.set_ylim(0.6, 4 * max(counts.max(), ideal.max()))
     ax.set_xlim(0.5, edges[-1] + 0.01 * bars * step)
@@ -120,11 +119,11 @@ def slot_map(
         path = {"color": INK, "lw": min(70 / lines, 5), "label": "this search"}
         handles.append(ax.hlines(line + 0.5, column, column + span, **path))
         ax.plot(column[:1], line[:1] + 0.5, "o", mfc="white", mec=INK, mew=1.5, clip_on=False)
-    ax.set(xlim=(0, columns), ylim=(lines, 0))
+    ax.set(xlim=(0, columns), ylim=(1.14 * lines, 0))  # with room for the legend
     ax.spines[:].set_visible(False)
     ax.set_xticks(range(0, columns + 1, SLAB_ENTRIES * math.ceil(columns / 150)))
-    ax.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda line, _: short(line * columns)))
-    spacing = {"columnspacing": 0.9, "handlelength": 0.9, "handletextpad": 0.4, "framealpha": 0.95}
-    legend(ax, "lower center", handles=handles, ncols=4, borderaxespad=0.2, **spacing)
+    ticks = range(0, lines, math.ceil(lines / 4))
+    ax.set_yticks(ticks, [f"{line * columns:,}" for line in ticks])
+    spacing = {"columnspacing": 0.9, "handlelength": 0.9, "handletextpad": 0.4}
+    legend(ax, "lower center", handles=handles, ncols=4, borderaxespad=0, **spacing)
     return ax

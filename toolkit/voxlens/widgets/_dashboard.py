@@ -127,7 +127,9 @@ class Dashboard(Panel):
         self._title.value = f"<b>voxlens</b><span>{text(scan.name)}</span>"
         self._size.description = f"Voxel size ({scan.unit})"
         self._scene.show(scan.cloud.points, self._coloring)
-        self._apply(self._scene.central_row(), paint=False)
+        central = self._scene.central_rows()
+        crowded = state.grid.counts[state.grid.inverse[central]].argmax()  # so there is a blend
+        self._apply(int(central[crowded]), paint=False)
 
     @t.validate(*_SETTINGS, "color_by")
     def _checked(self, proposal: Any) -> Any:
@@ -185,8 +187,8 @@ class Dashboard(Panel):
             self._paint()
 
     def _draw_tab(self, _: Any = None) -> None:
-        for number_, inspector in enumerate(self._tabs.children):
-            inspector._set_in_sight(number_ == self._tabs.selected_index)
+        for position, inspector in enumerate(self._tabs.children):
+            inspector._set_in_sight(position == self._tabs.selected_index)
 
     def _draw_tiles(self) -> None:
         state, stats = self._state, self._state.table.stats

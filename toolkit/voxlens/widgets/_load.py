@@ -103,7 +103,7 @@ class LoadFactorInspector(Panel):
 
     def _trial(self, **changes: Any) -> Trial:
         load, layout, hash, erased = (changes.get(name, getattr(self, name)) for name in _SETTINGS)
-        asked = min(load, LOADS[layout][-1]), layout, hash, self._snapshot.table.device, erased
+        asked = min(load, LOADS[layout][-1]), layout, hash, self._snapshot.device, erased
         if asked not in self._trials:
             self._trials = {asked: trial(self._snapshot.keys, *asked)}
         return self._trials[asked]
@@ -142,14 +142,14 @@ class LoadFactorInspector(Panel):
         snapshot, chosen, kind = self._snapshot, self._trial(), (self.layout_name, self.hash_name)
         if kind not in self._sweeps:
             with self._working("Measuring each load"):
-                self._sweeps[kind] = sweep(snapshot.keys, *kind, snapshot.table.device)
+                self._sweeps[kind] = sweep(snapshot.keys, *kind, snapshot.device)
         trials = self._sweeps[kind]
         self._answer.value = _answer(chosen, trials, snapshot, self.layout_name)
         self._note.value = text(
             f"{snapshot.note} Bucket counts are powers of two, so this load is reached by filling "
             f"a private table of {counted(chosen.stats.bucket_count, 'bucket')} with a prefix of "
             f"the keys: the first {chosen.filled:,} of {len(snapshot.keys):,}. Speed is that of "
-            f"finding keys in random order on {snapshot.table.device}."
+            f"finding keys in random order on {snapshot.device}."
         )
         tables, load = [tried.stats for tried in trials], chosen.stats.load_factor
         marks = {"chosen load": chosen.stats}

@@ -175,4 +175,4 @@ def close_all(*widgets: w.Widget) -> None:
         close_all(*getattr(widget, "children", ()), *getattr(widget, "objects", ()))
         for part in (getattr(widget, "layout", None), getattr(widget, "style", None), widget):
             if isinstance(part, w.Widget):
-                part.close()
+                w.Widget.close(part)  # k3d's own `close` only clears its outputs

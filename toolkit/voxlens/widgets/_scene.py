@@ -74,7 +74,7 @@ class Scene(w.VBox):
         self.rows, self._frame = rows, Frame(points[rows])
         with self._cloud.hold_sync():
             self._cloud.positions = self._frame.place(points[rows])
-            self._cloud.point_size = float(np.clip(1000 / (len(rows) + 1) ** 0.5, 2.5, 8))
+            self._cloud.point_size = float(np.clip(600 / (len(rows) + 1) ** 0.5, 1.5, 5))
             self.paint(*paint(rows))
         self._look(self._frame.camera_on_all())
         thinned = (
@@ -122,13 +122,13 @@ class Scene(w.VBox):
         _assign(self._lines, vertices=vertices, indices=np.array(segments, np.uint32))
         _assign(self._label, text=_html.text(name), position=balls[0].tolist())
 
-    def central_row(self) -> int:
-        """A point that is in plain sight: the nearest of those in the middle of the view."""
+    def central_rows(self) -> np.ndarray:
+        """Points in plain sight: the nearest of those in the middle of the view."""
         eye, target, _ = np.reshape(self._frame.camera_on_all(), (3, 3))
         rays = self._cloud.positions - eye
         distances = np.linalg.norm(rays, axis=1)
-        middle = greatest(rays @ (target - eye) / distances, 1 + len(rays) // 500)
-        return int(self.rows[middle[distances[middle].argmin()]])
+        middle = greatest(rays @ (target - eye) / distances, 1 + len(rays) // 30)
+        return self.rows[middle[greatest(-distances[middle], 1 + len(middle) // 10)]]
 
     def zoom_to_point(self) -> None:
         if len(self._marked):

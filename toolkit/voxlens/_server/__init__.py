@@ -93,7 +93,7 @@ def _install_template(folder: Path) -> None:
     template = folder / "voila" / "templates" / "voxlens"
     template.mkdir(parents=True)
     (template / "conf.json").write_text(json.dumps({"base_template": "lab"}))
-    page = files("voxlens.widgets").joinpath("page.html.j2")
+    page = files(__name__).joinpath("page.html.j2")
     (template / "index.html.j2").write_bytes(page.read_bytes())
     searched = [str(folder), os.environ.get("JUPYTER_PATH")]
     os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, searched))

@@ -1,0 +1,105 @@
+"""How soon the served dashboard answers, timed in Chromium with WebGL in software."""
+
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import DATA, report
+from benchmarks.served import CHROMIUM, chromium, served
+
+ROUNDS = 5
+
+# For each selector, the milliseconds from the user's input to the frame that shows it changed.
+WATCH = """selectors => {
+  let input;
+  for (const kind of ["pointerup", "keydown"])
+    document.addEventListener(kind, event => (input = event.timeStamp), true);
+  window.changed = Promise.all(selectors.map(selector => new Promise(resolve => {
+    const observer = new MutationObserver(() => {
+      observer.disconnect();
+      requestAnimationFrame(() => resolve(performance.now() - input));
+    });
+    const all = {subtree: true, childList: true, attributes: true};
+    observer.observe([...document.querySelectorAll(selector)].at(-1), all);
+  })));
+}"""
+
+OPEN_TEN_MILLION = """
+import resource, sys, time
+import voxlens as vx
+from benchmarks.scans import scan, tiled
+points = tiled(scan(), 5, 4)
+start = time.perf_counter()
+dashboard = vx.explore(points, device=sys.argv[1] or None)
+seconds = time.perf_counter() - start
+for tab in (1, 2):
+    dashboard._tabs.selected_index = tab
+dashboard.color_by = "interpolation error"
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+print(f"{len(points):,} points in {seconds:.1f} s, peak {peak / 1e9:.2f} GB")
+"""
+
+
+def run(device: str | None) -> None:
+    if CHROMIUM is None:
+        return report("the dashboard", "not measured: there is no chromium on PATH")
+    options = ["--device", device] if device else []
+    with chromium() as browser:
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
+        start = time.perf_counter()
+        with served(DATA / "lone_star.laz", *options) as (url, _):
+            page.goto(url)
+            page.locator(".vx-view").get_by_text(re.compile(r"point \d")).wait_for()
+            page.evaluate("new Promise(requestAnimationFrame)")
+            report("lone_star: command to drawn page", f"{time.perf_counter() - start:.1f} s")
+            _interact(page)
+    opened = subprocess.run(
+        [sys.executable, "-c", OPEN_TEN_MILLION, device or ""],
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+    )
+    report("lone_star tiled 20 times: opening", opened.stdout.strip())
+
+
+def _interact(page: Any) -> None:
+    view, size = (
+        page.locator(".vx-view canvas").first.bounding_box(),
+        page.get_by_label("Voxel size"),
+    )
+
+    def pick(turn: int) -> None:
+        page.mouse.click(view["x"] + view["width"] / 2 + 6 * turn, view["y"] + view["height"] / 2)
+
+    def resize(turn: int) -> None:
+        size.fill(f"{0.101 + turn / 1000:.3f}")
+        size.press("Enter")
+
+    def slide(turn: int) -> None:
+        track = page.locator(".vx-load .noUi-base").first
+        track.click(position={"x": track.bounding_box()["width"] * (0.45 + turn / 13), "y": 2})
+
+    _time(page, "a pick", pick, ".vx-neighbors")
+    _time(page, "a new voxel size", resize, ".vx-neighbors")
+    page.get_by_text("How full should a table be?").click()
+    page.locator(".vx-load .vx-answer b").first.wait_for()
+    _time(page, "a new load factor", slide, ".vx-load")
+    _time(page, "a new voxel size, with the load tab open", resize, ".vx-load")
+
+
+def _time(page: Any, work: str, act: Callable[[int], None], panel: str) -> None:
+    samples = []
+    for turn in range(ROUNDS):
+        page.wait_for_timeout(700)
+        page.evaluate(WATCH, [f"{panel} .vx-answer", f"{panel} .vx-chart"])
+        act(turn)
+        late = "new Promise((_, fail) => setTimeout(fail, 10000, 'the page did not change'))"
+        samples.append(page.evaluate(f"Promise.race([window.changed, {late}])"))
+    answer, charts = map(statistics.median, np.transpose(samples))
+    report(f"lone_star: {work}", f"answer {answer:.0f} ms, last chart {charts:.0f} ms")

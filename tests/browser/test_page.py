@@ -1,0 +1,144 @@
+"""The served dashboard, used in Chromium."""
+
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import voxlens as vx
+from benchmarks.served import served
+
+HOSTILE = "<img src=x onerror=alert(1)>"
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def cloud():
+    scan = vx.sample_scan()[::12]
+    scan[HOSTILE], scan[r"$\frac"] = scan.points[:, 0], scan.points[:, 1]
+    return scan
+
+
+@pytest.fixture(scope="module")
+def session(browser, cloud, tmp_path_factory):
+    path = tmp_path_factory.mktemp("scans") / f"{HOSTILE}.npz"
+    vx.write(path, cloud)
+    page, faults = browser.new_page(viewport={"width": 1280, "height": 800}), []
+    with served(path, "--voxel-size", 0.05) as (url, _):
+        own = (url.split("?")[0], "blob:", "data:")
+
+        def offline(route):
+            if route.request.url.startswith(own):
+                return route.continue_()
+            faults.append(f"asked for {route.request.url}")
+            route.abort()
+
+        page.route("**/*", offline)
+        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("dialog", lambda dialog: (faults.append("a script ran"), dialog.dismiss()))
+        page.goto(url, timeout=90_000)
+        page.locator(".vx-view").get_by_text(re.compile(r"point \d")).wait_for(timeout=90_000)
+        yield page, faults, path
+        page.close()
+
+
+@pytest.fixture
+def page(session):
+    page, faults, _ = session
+    yield page
+    found, faults[:] = faults[:], []
+    assert not found
+
+
+def type_in(field, text):
+    field.fill(str(text))
+    field.press("Enter")
+
+
+def test_a_click_shows_that_points_blend_and_its_voxels_search(page, cloud):
+    grid = vx.voxelize(cloud, 0.05)
+    page.get_by_text("Where is this value from?").click()
+    field = page.get_by_label("Point")
+    before = field.input_value()
+    view = page.locator(".vx-view canvas").first
+    box = view.bounding_box()
+    view.click(position={"x": box["width"] * 0.4, "y": box["height"] * 0.7})
+    expect(field).not_to_have_value(before)
+    point = int(field.input_value())
+    blend = grid.interpolate(grid.pool(cloud.points[:, 2]))[point]
+    answer = page.locator(".vx-neighbors .vx-answer")
+    expect(answer).to_contain_text(f"Point {point} gets z = {blend:.4g}")
+    nearest = vx.knn(grid.centroids, cloud.points[[point]], 3)[1][0]
+    expect(page.locator(".vx-neighbors td:nth-child(2)")).to_have_text([str(n) for n in nearest])
+
+    # The label's leader ends at the point drawn, which is where the click was.
+    label = page.locator(".vx-view").get_by_text(f"point {point}").bounding_box()
+    assert label["x"] + label["width"] / 2 == pytest.approx(box["x"] + box["width"] * 0.4, abs=15)
+    page.get_by_text("Why is this key slow?").click()
+    key = tuple(grid.keys[grid.inverse[point]].tolist())
+    expect(page.locator(".vx-probes .vx-answer")).to_contain_text(f"Key {key} is found")
+
+
+def test_the_slider_and_the_hash_change_the_measured_probes(page, cloud):
+    keys = vx.voxelize(cloud, 0.05).keys
+    page.get_by_text("How full should a table be?").click()
+    slider = page.locator(".vx-load .widget-slider").first
+    slider.locator(".noUi-handle").drag_to(slider.locator(".widget-readout"))
+    buckets = 2 ** int(np.log2(len(keys) / 0.95))
+    prefix, said = keys[: int(0.95 * buckets)], set()
+    for name in ("spatial", "default"):
+        page.get_by_label("Hash").select_option(name)
+        table = vx.HashSet(len(prefix), np.int64, 3, hash=name, max_load_factor=0.95)
+        table.insert(prefix)
+        hit, miss = table.stats().mean_hit_probes, table.stats().mean_miss_probes
+        sentence = f"At load 0.95 a hit takes {hit:.2f} probes and a miss {miss:.2f}"
+        expect(page.locator(".vx-load .vx-answer")).to_contain_text(sentence)
+        said.add(sentence)
+    assert len(said) == 2
+
+
+def test_names_show_as_text(page):
+    expect(page.locator(".vx-title")).to_contain_text(HOSTILE)
+    for name in (HOSTILE, r"$\frac", "z"):
+        page.get_by_label("Interpolate").select_option(name.replace(" ", "\xa0"))
+        expect(page.locator(".vx-tiles")).to_contain_text(f"RMS error in {name}")
+        expect(page.locator(".vx-legend")).to_contain_text(name)
+    assert page.locator("img[src=x]").count() == 0
+
+
+def test_a_bad_value_is_a_message(page):
+    type_in(page.get_by_label("Voxel size"), -1)
+    expect(page.get_by_role("alert")).to_contain_text("voxel_size is -1")
+    expect(page.get_by_label("Voxel size")).to_have_value("0.05")
+
+
+def test_download_is_the_downsampled_cloud(page, cloud, tmp_path):
+    page.locator(".vx-files select").select_option("npz")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download").click()
+    download.value.save_as(tmp_path / "coarse.npz")
+    coarse, expected = vx.read(tmp_path / "coarse.npz"), vx.voxel_downsample(cloud, 0.05)
+    np.testing.assert_array_equal(coarse.points, expected.points)
+    np.testing.assert_array_equal(coarse["colors"], expected["colors"])
+
+
+def test_uploads_bad_and_larger_than_one_message(page, session, cloud, rng, tmp_path):
+    (tmp_path / "bad.las").write_text("nonsense")
+    page.locator("input[type=file]").set_input_files(tmp_path / "bad.las")
+    expect(page.get_by_role("alert")).to_contain_text(re.compile(r"^bad\.las"))
+    expect(page.locator(".vx-tiles")).to_contain_text(f"{len(cloud):,}")
+
+    vx.write(
+        tmp_path / "big.npz", vx.PointCloud(rng.random((3000, 3)), {"f": rng.random((3000, 500))})
+    )
+    assert (tmp_path / "big.npz").stat().st_size > 10 << 20
+    expect(page.get_by_role("button", name="Open file")).to_be_enabled()
+    page.locator("input[type=file]").set_input_files(tmp_path / "big.npz")
+    expect(page.locator(".vx-tiles")).to_contain_text("3,000")
+
+    type_in(page.get_by_placeholder("type a path"), session[2])
+    expect(page.locator(".vx-tiles")).to_contain_text(f"{len(cloud):,}")
+    type_in(page.get_by_label("Voxel size"), 0.05)
+    expect(page.locator(".vx-tiles")).to_contain_text(f"{len(vx.voxelize(cloud, 0.05)):,}")
