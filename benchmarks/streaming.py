@@ -1,5 +1,6 @@
 """The accumulator against voxel_downsample in memory, and two Dask workers against one."""
 
+import logging
 import multiprocessing
 import tempfile
 from collections.abc import Callable
@@ -98,7 +99,12 @@ def peak_of_streaming(count: int, device: str | None) -> tuple[int, int]:
 def workers(device: str | None) -> None:
     from distributed import Client, LocalCluster
 
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options = {
+        "silence_logs": logging.ERROR,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with (
         tempfile.TemporaryDirectory() as folder,
         LocalCluster(n_workers=1, **options) as small,
@@ -112,7 +118,7 @@ def workers(device: str | None) -> None:
         def job(client: Client, paths: list[Path]) -> None:
             with client.as_current():
                 voxels = vx.dask.voxel_downsample(paths, 0.1, device=device)
-                answers.append(client.compute(voxels["count"].value_counts()).result().to_dict())
+                answers.append(client.compute(voxels["count"]).result().to_numpy())
 
         calls: dict[str, Callable[[], Any]] = {}
         for name, client in (("one", one), ("two", two)):
@@ -120,8 +126,8 @@ def workers(device: str | None) -> None:
             calls[name] = partial(job, client, tiles)
         answers.clear()
         seconds = median_seconds(calls, rounds=3)
-        assert all(answer == answers[0] for answer in answers)
-        assert sum(count * voxels for count, voxels in answers[0].items()) == points
+        assert all(np.array_equal(counts, answers[0]) for counts in answers)
+        assert answers[0].sum() == points
         slow, fast = (points / 1e6 / seconds[name] for name in calls)
         report(
             f"two one-thread workers, {TILES} LAZ tiles, {points:,} points",

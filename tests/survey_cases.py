@@ -96,9 +96,9 @@ def assert_frame_is_the_answer(frame, cloud, voxel_size, keep="centroid", **opti
         assert_same_values(frame[name].to_numpy(), values, name)
 
 
-def loopback_cluster():
+def loopback_cluster(workers=2):
     from distributed import LocalCluster
 
     return LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     )

@@ -1,9 +1,11 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 import termios
+import time
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -191,6 +193,34 @@ def test_wrong_usage_is_status_2(voxlens, line):
 def test_an_absent_device_is_named(voxlens, tiles, where):
     line = "downsample", *tiles, "-o", "out.laz", "--voxel-size", 1, "--device", "cuda:99", *where
     assert voxlens(*line).failed_with("'cuda:99' is not here")
+
+
+def test_interrupting_a_cluster_job_is_one_line_and_leaves_nothing(tiles):
+    pytest.importorskip("distributed")
+    before = listing()
+    with loopback_cluster(workers=0) as cluster:
+        line = (
+            *tiles,
+            "-o",
+            "out.parquet",
+            "--voxel-size=1",
+            "--scheduler",
+            cluster.scheduler_address,
+        )
+        with subprocess.Popen(
+            [sys.executable, "-m", "voxlens", "downsample", *line],
+            stderr=subprocess.PIPE,
+            text=True,
+            # A test run in the background hands down an ignored SIGINT.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as command:
+            while not cluster.scheduler.tasks and command.poll() is None:
+                time.sleep(0.05)
+            time.sleep(0.5)
+            command.send_signal(signal.SIGINT)
+            waiting, *rest = command.stderr.read().splitlines()
+    assert "has no workers yet" in waiting
+    assert (command.returncode, rest, listing()) == (1, ["voxlens: interrupted"], before)
 
 
 def test_a_terminal_shows_progress(tiles, where):

@@ -47,12 +47,16 @@ def downsample_on_cluster(
 
 
 def _gather(client: Any, tasks: list[Any]) -> list[Any]:
-    futures = client.compute(tasks)
+    distributed, futures = require("distributed", "dask"), client.compute(tasks)
     try:
         if sys.stderr.isatty():
             with redirect_stdout(sys.stderr):
-                require("distributed", "dask").progress(futures, notebook=False)
+                distributed.progress(futures, notebook=False)
             print(file=sys.stderr)
+        # Client.gather would wait too, but an interrupt there prints a traceback for each future.
+        for future in distributed.as_completed(futures):
+            if future.status != "finished":
+                future.result()  # raises the task's error
         return client.gather(futures)
     finally:
         client.cancel(futures)  # so that no further part is begun after a failure

@@ -28,7 +28,7 @@ class Dissent(NamedTuple):
         return Dissent(*(array[chosen] for array in self))
 
     def cells(self, width: int) -> np.ndarray:
-        return self.rows.astype(np.int64) * width + self.places
+        return self.rows if width == 1 else self.rows * np.int64(width) + self.places
 
 
 class Votes:
@@ -38,7 +38,9 @@ class Votes:
         self._width = _width(example)
         self._codes: dict[bytes, int] = {}
         columns = {"count": ("sum", np.empty(0, np.int64)), "value": ("first", example.ravel())}
-        self._tally = Tally(call, 2, columns)
+        # An ordinary label fits one word with its voxel's row.
+        self._is_packed = self._width == 1 and is_numeric(example) and example.itemsize <= 4
+        self._tally = Tally(call, 1 if self._is_packed else 2, columns)
 
     def stage(
         self,
@@ -65,26 +67,32 @@ class Votes:
             weights = np.concatenate([weights, dissent.counts])
         if not len(cells):
             return []
-        keys = np.empty((len(cells), 2), np.int64)
-        if self._width == 1:
-            keys[:, 0] = rows[cells]
+        keys = np.empty((len(cells), 1 if self._is_packed else 2), np.int64)
+        if self._is_packed:
+            keys[:, 0] = self._code(values) << 32 | rows[cells]
         else:
             keys[:, 0] = rows[cells // self._width] * np.int64(self._width) + cells % self._width
-        keys[:, 1] = self._code(values)
+            keys[:, 1] = self._code(values)
         batch = {"count": weights, "value": values}
         return self._tally.stage(call, distinct_keys(call, keys), batch)
 
     def export(self, call: Call) -> Dissent:
-        rows, places = np.divmod(self._tally.keys(call)[:, 0], max(self._width, 1))
+        if self._is_packed:
+            rows = self._tally.keys(call)[:, 0].astype(np.int32)  # the low half
+            places = np.zeros(len(rows), np.int32)
+        else:
+            cells = np.divmod(self._tally.keys(call)[:, 0], max(self._width, 1))
+            rows, places = (each.astype(np.int32) for each in cells)
         values, counts = self._tally.column(call, "value"), self._tally.column(call, "count")
-        dissent = Dissent(rows.astype(np.int32), places.astype(np.int32), values, counts)
+        dissent = Dissent(rows, places, values, counts)
         # A batch that failed after it was staged leaves its keys behind, uncounted.
         return dissent if counts.all() else dissent.subset(counts > 0)
 
     def _code(self, values: np.ndarray) -> np.ndarray:
         """Integers that are equal where the values are. Both zeros are one value, as are NaNs."""
         if values.dtype.kind == "f":
-            return np.where(np.isnan(values), np.nan, values.astype(np.float64) + 0).view(np.int64)
+            values = np.where(np.isnan(values), np.nan, values + 0)
+            return values.view(f"i{values.itemsize}").astype(np.int64)
         if is_numeric(values):
             return values.astype(np.int64)
         distinct, inverse = np.unique(values, return_inverse=True)
