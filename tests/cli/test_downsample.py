@@ -69,8 +69,11 @@ def test_tiles_give_the_in_memory_answer(voxlens, tiles, keep):
     assert_same_cloud(vx.read("out.npz"), expected)
 
 
-@pytest.mark.parametrize("name", ["office1.pcd", "autzen_bmx.txt", "sweep_source.ply"])
+@pytest.mark.parametrize(
+    "name", ["office1.pcd", "autzen_bmx.txt", "sweep_source.ply", "lone_star.laz"]
+)
 def test_nearest_points_of_real_scans(voxlens, scan_path, tmp_path, name):
+    """A scanner's lattice makes ties, which the centroid's last bit decides."""
     path, out = scan_path(name), tmp_path / "out.npz"
     assert voxlens("downsample", path, "-o", out, "--voxel-size", 0.1, "--keep", "nearest")[0] == 0
     assert_same_cloud(vx.read(out), vx.voxel_downsample(vx.read(path), 0.1, keep="nearest"))

@@ -1,4 +1,4 @@
-"""Exact means of 64-bit integers, whose sums neither int64 nor float64 would hold."""
+"""Exact sums of 64-bit numbers, kept as two digits that each have room to spare."""
 
 import numpy as np
 
@@ -20,3 +20,17 @@ def mean_of_digits(sums: np.ndarray, counts: np.ndarray, dtype: np.dtype) -> np.
     means = (high.view(np.uint64) << 32) + low
     # Adding the lowest bit tips an exact half upwards only from an odd number.
     return (means + (2 * remainder + (means & 1) > counts)).astype(dtype)
+
+
+def as_float_digits(values: np.ndarray) -> np.ndarray:
+    """With a last axis of two: the high 27 bits of each float, and the rest.
+
+    Millions of either, of like magnitude, add up without rounding. The two sums then add up to the
+    correctly rounded total, whatever the order was.
+    """
+    values = values.astype(np.float64, copy=False)
+    digits = np.empty((*values.shape, 2))
+    digits[..., 0] = (values.view(np.int64) & -(1 << 26)).view(np.float64)
+    with np.errstate(invalid="ignore"):
+        digits[..., 1] = values - digits[..., 0]
+    return digits

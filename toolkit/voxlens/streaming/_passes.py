@@ -10,7 +10,7 @@ from voxlens.cloud import PointCloud
 from voxlens.runtime._call import Call
 from voxlens.streaming._partial import Partial
 from voxlens.streaming._recipe import Recipe
-from voxlens.streaming._voxel_table import VoxelTable, check_device
+from voxlens.streaming._voxel_table import VoxelTable, check_device, for_first_pass
 
 # Gives the same clouds each time that it is called, each with where it came from.
 Reader = Callable[[], Iterable[tuple[object, PointCloud]]]
@@ -33,10 +33,10 @@ def accumulated(call: Call, read: Reader, schema: PointCloud, recipe: Recipe) ->
     check_device(call.device, recipe)
     centroids = None
     if recipe.keep == "nearest":
-        centroids = VoxelTable(call, PointCloud(schema.points), recipe._replace(keep="centroid"))
+        centroids = VoxelTable(call, for_first_pass(schema), recipe._replace(keep="centroid"))
         for source, cloud in read():
             with blamed_on(source):
-                centroids.add(call, PointCloud(cloud.points))
+                centroids.add(call, for_first_pass(cloud))
     table = VoxelTable(call, schema, recipe, centroids)
     for source, cloud in read():
         with blamed_on(source):

@@ -12,20 +12,20 @@ from voxlens.runtime._array import Array
 from voxlens.runtime._call import Call
 from voxlens.runtime._checks import point_array
 from voxlens.streaming._batch_keys import BatchKeys, distinct_keys, distinct_voxels, each_voxel
-from voxlens.streaming._digits import as_digits, needs_digits
+from voxlens.streaming._digits import as_digits, as_float_digits, needs_digits
 from voxlens.streaming._partial import POINTS, Partial, columns_of, reductions
 from voxlens.streaming._recipe import Recipe
 from voxlens.streaming._tally import Commit, Landing, Tally, to_numpy
 from voxlens.streaming._votes import Dissent, Votes
 from voxlens.voxels._attributes import is_numeric
 
-_COUNT, _SCORE = "count", "score"
+_COUNT, _SCORE, _DIGITS = "count", "score", "digits"
 
 
 class VoxelTable:
     """For clouds that were checked against `schema`. Not for several threads at once.
 
-    With `keep="nearest"`, `centroids` is the table of a first pass over the same points.
+    With `keep="nearest"`, `centroids` has had the same points, as `for_first_pass` gives them.
     """
 
     def __init__(
@@ -146,8 +146,13 @@ class VoxelTable:
         ]
 
     def _centroids(self, call: Call, schema: PointCloud) -> Array:
-        sums = self._tally.column(call, self._names[POINTS])
+        sums = self._tally.column(call, self._names[_DIGITS]).sum(axis=-1)
         return call.constant(sums / self.counts(call)[:, None], schema.points.dtype)
+
+
+def for_first_pass(cloud: PointCloud) -> PointCloud:
+    """Points on a lattice tie for nearest, so centroids must be `voxelize`'s to the last bit."""
+    return PointCloud(cloud.points, {_DIGITS: as_float_digits(cloud.points)})
 
 
 def check_device(device: Device, recipe: Recipe) -> None:
