@@ -87,6 +87,16 @@ def test_a_hash_too_weak_for_the_keys_is_a_message():
     assert inspector.hash_name == control(inspector, "Hash").value == "default"
 
 
+def test_keys_that_are_too_slow_at_the_old_load_lower_it():
+    table = vx.HashSet(1 << 15, np.int64, 1, hash="spatial")
+    inspector = vx.widgets.LoadFactorInspector(table)
+    inspector.load_factor = 0.95
+    table.insert(np.arange(15_600) << 12)
+    inspector.refresh()
+    assert "collide" in words(inspector, "message")
+    assert inspector.stats.load_factor == pytest.approx(inspector.load_factor, abs=0.01)
+
+
 @pytest.mark.parametrize("count", [0, 1, 5])
 def test_hardly_any_keys(keys, count):
     inspector = vx.widgets.LoadFactorInspector(keys[:count])

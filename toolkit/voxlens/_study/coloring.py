@@ -32,7 +32,7 @@ def color_points(name: str, values: np.ndarray, colormap: str = "viridis") -> Co
         values = magnitudes(values)
     if is_categorical(name, values):
         return _categories(values)
-    return _scale(values.astype(np.float64), colormap, whole=values.dtype.kind in "iu")
+    return _scale(values.astype(np.float64), colormap)
 
 
 def is_categorical(name: str, values: np.ndarray) -> bool:
@@ -72,7 +72,7 @@ def _categories(values: np.ndarray) -> Coloring:
     return Coloring(table[codes], swatches=swatches)
 
 
-def _scale(values: np.ndarray, colormap: str, whole: bool) -> Coloring:
+def _scale(values: np.ndarray, colormap: str) -> Coloring:
     known = np.isfinite(values)
     finite = values[known] if known.any() else np.zeros(1)
     least, most = finite.min(), finite.max()
@@ -81,7 +81,7 @@ def _scale(values: np.ndarray, colormap: str, whole: bool) -> Coloring:
     if low == high:
         low, high = least, most
     if low == high:
-        high = low + (1 if whole else max(abs(low), 1))
+        high = low + max(abs(low) / 1e6, 1)
     shades = ((np.where(known, values, low) - low) / (high - low)).clip(0, 1)
     rgb = ramp(colormap)[(shades * 255).astype(np.uint8)]
     rgb[~known] = _bytes(NO_VALUE)

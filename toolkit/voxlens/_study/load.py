@@ -15,8 +15,8 @@ LOADS = {
     "linear": (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95),
     "slab": (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0),
 }
-_MOST_KEYS = 200_000
-_MOST_TIMED = 30_000
+_MOST_KEYS = 100_000
+_TIMED = 40_000
 
 
 class Trial(NamedTuple):
@@ -37,9 +37,12 @@ def trial(
     table = HashSet(len(keys), keys.dtype, keys.shape[1:], device, auto_rehash=False, **options)
     table.insert(keys)
     random, gone = np.random.default_rng(0), int(erased * len(keys))
-    order = random.choice(len(keys), min(gone + _MOST_TIMED, len(keys)), replace=False)
-    table.erase(keys[order[:gone]])
-    stats, speed = table.stats(), _lookups_per_second(table, keys[order[gone:]])
+    kept = np.ones(len(keys), bool)
+    kept[random.choice(len(keys), gone, replace=False)] = False
+    table.erase(keys[~kept])
+    # As many lookups at every load, so that the cost of a call weighs alike on each.
+    asked = keys[random.choice(np.flatnonzero(kept), _TIMED if len(keys) else 0)]
+    stats, speed = table.stats(), _lookups_per_second(table, asked)
     if not stats.tombstones:
         return Trial(stats, len(keys), speed, None)
     table.rehash()

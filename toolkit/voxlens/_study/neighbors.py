@@ -145,7 +145,9 @@ def _pieces(count: int, k: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def batches(points: Any, queries: Any, values: Any, compare: Any) -> list[tuple[Any, ...]]:
+def batches(
+    points: Any, queries: Any, values: Any, compare: Any
+) -> list[tuple[Any, Any, Any, Any]]:
     """A user's arrays, checked and copied, as the arguments of a study for each batch."""
     points, queries = _to_numpy(points, "points"), _to_numpy(queries, "queries")
     batched = points.ndim == 3

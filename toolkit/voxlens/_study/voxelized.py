@@ -39,7 +39,8 @@ class Scan:
             return cls(sample_scan(), "sample scan", "m")
         name = "point cloud"
         if isinstance(source, str | bytes | os.PathLike):
-            cloud, name = read(source), Path(os.fsdecode(source)).name
+            path = Path(os.fsdecode(source))
+            cloud, name = read(path), path.name
         elif library_of(source) == "open3d" and type(source).__name__ == "PointCloud":
             cloud = PointCloud.from_open3d(source)
         else:

@@ -84,7 +84,7 @@ def neighborhood(
     near, crossed = near[:, plane], crossed[:, plane]
     spokes = np.stack([np.zeros_like(near), near], axis=1).reshape(-1, 2)
     ax.plot(*spokes.T, color=BLUE, lw=1, alpha=0.6)
-    ax.scatter(*near.T, s=12 + 600 * weights, color=BLUE, ec="white", zorder=3)
+    ax.scatter(near[:, 0], near[:, 1], s=12 + 600 * weights, color=BLUE, ec="white", zorder=3)
     for number, (place, weight) in enumerate(zip(near[:_MOST_NUMBERED], weights, strict=False), 1):
         offset = 2 + 0.4 * (12 + 600 * weight) ** 0.5
         ax.annotate(str(number), place, (offset, offset), textcoords="offset points", size=9)

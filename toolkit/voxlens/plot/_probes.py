@@ -51,7 +51,7 @@ def probe_histogram(stats: HashStats, *, mark: int | None = None, ax: Axes | Non
     if not stats.size:
         return say_empty(ax, "the table is empty")
     step = math.ceil(max(stats.max_probes, mark or 0) / _MOST_BARS)
-    bars = max(math.ceil(max(stats.max_probes, mark or 0) / step), 4)
+    bars = max(math.ceil(max(stats.max_probes, mark or 0) / step), 6)
     counts = np.pad(stats.hit_probes[1:], (0, bars * step - stats.max_probes))
     ideal = stats.size * ideal_hit_shares(layout, stats.load_factor, bars * step)
     counts, ideal = (shares.reshape(bars, step).sum(axis=1) for shares in (counts, ideal))
@@ -116,7 +116,7 @@ def slot_map(
     if trace:
         read = np.array([step.slot for step in trace]) * span - first
         line, column = np.divmod(read[(read >= 0) & (read < len(window))], columns)
-        path = {"color": INK, "lw": min(70 / lines, 5), "label": "this search"}
+        path: dict[str, Any] = {"color": INK, "lw": min(40 / lines, 4), "label": "this search"}
         handles.append(ax.hlines(line + 0.5, column, column + span, **path))
         ax.plot(column[:1], line[:1] + 0.5, "o", mfc="white", mec=INK, mew=1.5, clip_on=False)
     ax.set(xlim=(0, columns), ylim=(1.14 * lines, 0))  # with room for the legend

@@ -63,7 +63,8 @@ def scan(
     order = _far_to_near(points, view)
     flat, rgb = points[:, VIEWS[view]][order], coloring.rgb[order]
     if len(flat) <= _MOST_DOTS or not np.ptp(flat, axis=0).all():
-        ax.scatter(*flat.T, c=rgb / 255, s=np.clip(4e4 / len(flat), 2, 30), lw=0, rasterized=True)
+        area = np.clip(4e4 / len(flat), 2, 30)
+        ax.scatter(flat[:, 0], flat[:, 1], area, rgb / 255, lw=0, rasterized=True)
     else:
         _paint(ax, flat, rgb)
     ax.set_aspect("equal")

@@ -15,7 +15,7 @@ from voxlens.runtime._checks import one_of, real_number
 from voxlens.runtime._choice import choose_device
 from voxlens.voxels import VoxelGrid
 from voxlens.widgets._file_bar import FileBar
-from voxlens.widgets._html import number, plain, text, tiles
+from voxlens.widgets._html import counted, number, plain, text, tiles
 from voxlens.widgets._load import LoadFactorInspector
 from voxlens.widgets._neighbor_text import Names
 from voxlens.widgets._neighbors import NeighborInspector
@@ -111,7 +111,7 @@ class Dashboard(Panel):
         self._start(_measured(settings, self.neighbors.k))
 
     def _summary(self) -> str:
-        return f"{len(self._state.settings.scan.cloud):,} points, {len(self.grid):,} voxels"
+        return f"{counted(len(self.grid.inverse), 'point')}, {counted(len(self.grid), 'voxel')}"
 
     def _start(self, state: Voxelized) -> None:
         self._state = self._next = state

@@ -96,10 +96,14 @@ class LoadFactorInspector(Panel):
         self._read(snapshot)
 
     def _read(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+        self._snapshot, self._message.value = snapshot, ""
         self._sweeps: dict[tuple[str, str], list[Trial]] = {}
         self._trials: dict[tuple, Trial] = {}
-        self._update()
+        try:
+            self._update()
+        except ValueError as error:  # the hash is too weak for the new keys at the old load
+            self._report(error)
+            self.load_factor = LEAST_LOAD
 
     def _trial(self, **changes: Any) -> Trial:
         load, layout, hash, erased = (changes.get(name, getattr(self, name)) for name in _SETTINGS)

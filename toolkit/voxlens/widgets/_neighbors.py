@@ -52,7 +52,7 @@ class NeighborInspector(Panel):
     distances = t.Any(read_only=True)
     weights = t.Any(read_only=True)
     value = t.Any(read_only=True)
-    mismatches = t.List(read_only=True)
+    mismatches: t.List[int] = t.List(read_only=True)
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class NeighborInspector(Panel):
     ) -> None:
         self._given, self._device = (points, queries, values, compare), device
         self._batches = batches(*self._given)
-        study = NeighborStudy(*self._batches[0], device=device)
+        study = NeighborStudy(*self._batches[0], device)
         self._build(Names(unit=length_unit(points)), alone=True)
         if study.compare is not None:
             with self._muting():
@@ -75,7 +75,7 @@ class NeighborInspector(Panel):
     @classmethod
     def _inside(cls, names: Names) -> "NeighborInspector":
         inspector = cls.__new__(cls)
-        inspector._batches = [()]
+        inspector._batches = []
         inspector._build(names, alone=False)
         return inspector
 
@@ -142,7 +142,10 @@ class NeighborInspector(Panel):
         name = proposal.trait.name
         least, most = 1, MOST_NEIGHBORS
         if name != "k":
-            least, most = 0, len(self._study.queries if name == "query" else self._batches) - 1
+            least, most = (
+                0,
+                max(len(self._study.queries if name == "query" else self._batches) - 1, 0),
+            )
         try:
             return whole_number(proposal.value, name, least, most)
         except ValueError as error:
@@ -155,7 +158,7 @@ class NeighborInspector(Panel):
 
     @t.observe("batch")
     def _change_batch(self, _: Any = None) -> None:
-        self._show(NeighborStudy(*self._batches[self.batch], device=self._device), self.query)
+        self._show(NeighborStudy(*self._batches[self.batch], self._device), self.query)
 
     @t.observe("query", "k")
     def _update(self, _: Any = None) -> None:

@@ -37,7 +37,7 @@ class ProbeInspector(Panel):
     """
 
     key = t.Any(())
-    trace = t.List(read_only=True)
+    trace: t.List[ProbeStep] = t.List(read_only=True)
     stats = t.Instance(HashStats, read_only=True)
 
     def __init__(self, table_grid_or_keys: Any, *, device: Any = None) -> None:

@@ -16,7 +16,7 @@ from voxlens.plot._style import BLUE, INK, VERMILION
 from voxlens.widgets import _html
 from voxlens.widgets._panel import row, styled
 
-MOST_DRAWN = 200_000
+MOST_DRAWN = 150_000
 
 _CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
 _EDGES = [(a, b) for a, b in itertools.combinations(range(8), 2) if (a ^ b).bit_count() == 1]
@@ -44,10 +44,11 @@ class Scene(w.VBox):
         nowhere = np.zeros((1, 3), np.float32)
         self._cloud = k3d.points(nowhere, shader="dot", color=0xFFFFFF)
         self._cloud.click_callback = lambda click: self._on_pick(int(self.rows[click["index"]]))
-        self._balls = k3d.points(nowhere, shader="3d", color=0xFFFFFF)
+        self._balls = k3d.points(nowhere, shader="flat", color=0xFFFFFF)
         self._lines = k3d.lines(nowhere, [(0, 0)], "segment", shader="simple", color=_WRONG)
         self._label = k3d.label("", (0, 0, 0), mode="local", is_html=True, size=0.8, color=_WRONG)
-        for part in (self._cloud, self._balls, self._lines, self._label):
+        # The cloud goes last, since the browser draws all that it has after loading each part.
+        for part in (self._balls, self._lines, self._label, self._cloud):
             self._plot += part
         self._legend, self._note = styled(w.HTML(), "legend"), styled(w.HTML(), "note")
         close, whole = w.Button(description="Zoom to point"), w.Button(description="Whole cloud")
@@ -117,7 +118,7 @@ class Scene(w.VBox):
             self._balls,
             positions=balls,
             colors=np.array(colors, np.uint32),
-            point_size=max(reach / (3 + len(balls) ** 0.5), 1e-6),
+            point_size=float(np.clip(reach / (3 + len(balls) ** 0.5), 1e-6, 0.03)),
         )
         _assign(self._lines, vertices=vertices, indices=np.array(segments, np.uint32))
         _assign(self._label, text=_html.text(name), position=balls[0].tolist())
