@@ -1,5 +1,6 @@
 """Interleaved timing of voxlens and its peers."""
 
+import itertools
 import os
 import statistics
 import time
@@ -31,14 +32,15 @@ def median_seconds(
             # OpenMP and TBB workers spin after their job, on cores that the next contender needs.
             time.sleep(0.03)
             # Each is then timed as in a loop: with its own threads awake and its own data cached.
-            for _ in range(2):
+            warm = time.perf_counter() + 0.01
+            for repeat in itertools.count():
                 sync()
                 start = time.perf_counter()
                 result = call()
                 sync()
                 seconds = time.perf_counter() - start
                 del result
-                if seconds > 0.2:
+                if seconds > 0.2 or (repeat and start > warm):
                     break
             samples[name].append(seconds)
     return {name: statistics.median(seconds) for name, seconds in samples.items()}

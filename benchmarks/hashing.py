@@ -59,10 +59,11 @@ def measure(device: str | None, layout: str, name: str, distinct: int) -> None:
     )
 
     table, peer = our_table(keys, values, device, layout)[0], open3d_table(*tensors)[0]
+    order = np.random.default_rng(2).permutation(COUNT)
     coin = np.random.default_rng(1).random((COUNT, 1)) < 0.5
     for share, asked in (
-        ("all present", keys[::-1].copy()),
-        ("half absent", np.where(coin, keys, absent)),
+        ("all present", keys[order]),
+        ("half absent", np.where(coin, keys[order], absent)),
     ):
         tensor = o3c.Tensor(asked)
         found = Peer(
@@ -83,8 +84,9 @@ def measure_scaling(device: str | None, name: str, repeats: int) -> None:
     for count in COUNT, 10 * COUNT:
         keys, values = lattice_keys(count, count // repeats)[0], np.arange(count, dtype=np.int32)
         table = our_table(keys, values, device, "linear")[0]
+        shuffled = np.random.default_rng(2).permutation(keys)
         calls[f"insert {count}"] = lambda k=keys, v=values: our_table(k, v, device, "linear")
-        calls[f"find {count}"] = lambda t=table, k=keys[::-1].copy(): t.find(k)  # noqa: B008
+        calls[f"find {count}"] = lambda t=table, k=shuffled: t.find(k)
     seconds = median_seconds(calls, 7)
     for work in "insert", "find":
         ratio = seconds[f"{work} {10 * COUNT}"] / seconds[f"{work} {COUNT}"] / 10

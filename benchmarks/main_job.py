@@ -75,15 +75,16 @@ def in_new_process(program: str, device: str | None, *arguments: object) -> floa
 
 
 def run(device: str | None) -> None:
-    points, intensity = scan(), vx.read(DATA / "lone_star.laz")["intensity"]
+    # Peers round points on cell borders their own way. Half the scan's resolution moves all off.
+    points, intensity = scan() + 0.000125, vx.read(DATA / "lone_star.laz")["intensity"]
     compare(
         "voxelize, pool, interpolate: lone_star at 0.1",
         lambda: our_job(points, intensity, device),
         {
             "Open3D": Peer(
                 lambda: open3d_job(points, intensity),
-                # Points on cell borders round into other cells there.
-                lambda ours, theirs: np.isclose(ours, theirs, rtol=1e-4).mean() > 0.9,
+                # Not all: equally near centroids are a matter of rounding.
+                lambda ours, theirs: np.isclose(ours, theirs, rtol=1e-4).mean() > 0.999,
             )
         },
         rounds=5,

@@ -24,10 +24,10 @@ def tiled(points: np.ndarray, columns: int, rows: int) -> np.ndarray:
 
 
 def same_centroids(ours: np.ndarray, theirs: Any) -> bool:
-    """In any order. A peer that multiplies by 1 / size moves points that lie on cell borders."""
+    """In any order."""
     theirs = np.asarray(theirs)[:, :3]
-    matched = KDTree(theirs).query(ours)[0] < 1e-6
-    return abs(len(ours) - len(theirs)) < 0.002 * len(ours) and matched.mean() > 0.98
+    strays = 1  # see main_job
+    return 0 <= len(theirs) - len(ours) <= strays and KDTree(theirs).query(ours)[0].max() < 1e-6
 
 
 def same_distances(ours: Any, theirs: Any) -> bool:

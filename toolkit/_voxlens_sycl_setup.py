@@ -26,7 +26,14 @@ def load_tbb() -> None:
     if tbb := _library("libtbb.so.12"):
         import ctypes
 
-        ctypes.CDLL(tbb)
+        # Open3D sets this for its child processes. TBB reads it once, on loading, and with it on
+        # the driver corrupts the heap at exit.
+        thread_manager = os.environ.pop("TCM_ENABLE", None)
+        try:
+            ctypes.CDLL(tbb)
+        finally:
+            if thread_manager is not None:
+                os.environ["TCM_ENABLE"] = thread_manager
 
 
 class _ImportWatcher:
@@ -34,7 +41,7 @@ class _ImportWatcher:
     def find_spec(name: str, path: object = None, target: object = None) -> None:
         if name in ("dpctl", "dpnp"):
             name_cpu_driver()
-        elif name == "open3d":
+        if name in ("dpctl", "dpnp", "open3d"):
             load_tbb()
 
 

@@ -18,13 +18,6 @@ inline constexpr bool kCachesMemory = false;
 inline constexpr bool kCachesMemory = true;
 #endif
 
-// CUDA launches return early; SYCL and host launches are complete on return.
-#if defined(VX_CUDA)
-inline constexpr bool kAsynchronous = true;
-#else
-inline constexpr bool kAsynchronous = false;
-#endif
-
 // The names of the devices that `open` takes by number. SYCL's come from dpctl instead.
 std::vector<std::string> device_names();
 
@@ -39,9 +32,17 @@ size_t memory_bytes(const DeviceHandle& device);
 void* allocate(const DeviceHandle& device, size_t bytes, MemoryKind kind);
 void deallocate(const DeviceHandle& device, void* data) noexcept;
 
-// Makes the device current on this thread, and returns what `leave` needs to undo that.
-int enter(const DeviceHandle& device);
-void leave(int previous) noexcept;
+// Bracket each call. SYCL and host work is complete when it returns, but CUDA's is only queued.
+// There these put all calls in one order, whatever their streams, so that a block which one call
+// has released is safe for the next.
+void enter(const DeviceHandle& device, Queue queue);
+void leave(const DeviceHandle& device, Queue queue) noexcept;
+
+// Fetches up to kMostReadBytes of the results of the work queued so far. `finish_read` waits for
+// that work alone, not for what was queued in between.
+inline constexpr size_t kMostReadBytes = 256;
+void start_read(const DeviceHandle& device, Queue queue, void* to, const void* from, size_t bytes);
+void finish_read(const DeviceHandle& device, void* to, size_t bytes);
 
 // Either side may be host memory.
 void copy(Queue queue, void* to, const void* from, size_t bytes);

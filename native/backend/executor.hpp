@@ -1,8 +1,6 @@
 // Where and how one call runs: its queue, its schedule and its working memory.
 #pragma once
 
-#include <vector>
-
 #include "backend/driver.hpp"
 
 namespace vx {
@@ -15,52 +13,48 @@ struct Target {
 
 class Executor {
  public:
-  explicit Executor(const Target& target)
-      : target_(target), previous_device_(driver::enter(target.pool->device())) {}
+  explicit Executor(const Target& target) : target_(target) { driver::enter(device(), queue()); }
   Executor(const Executor&) = delete;
-  ~Executor() { driver::leave(previous_device_); }
+  ~Executor() { driver::leave(device(), queue()); }
 
   // A constant where the build has one schedule, so that the other is not emitted.
   bool cpu_schedule() const {
 #if defined(VX_SYCL)
     return !target_.gpu_schedule;
+#elif defined(VX_CUDA)
+    return false;
 #else
-    return !driver::kAsynchronous;
+    return true;
 #endif
   }
 
-  bool on_cpu() const { return driver::is_cpu(target_.pool->device()); }
-  int threads() const { return driver::compute_units(target_.pool->device()); }
+  bool on_cpu() const { return driver::is_cpu(device()); }
+  int threads() const { return driver::compute_units(device()); }
   driver::Queue queue() const { return target_.queue; }
 
   Buffer allocate(size_t bytes) const {
     return {*target_.pool, bytes, on_cpu() ? MemoryKind::kShared : MemoryKind::kDevice};
   }
 
-  // Queued kernels may still use the buffer, so another stream must not get it yet.
-  void retire(Buffer buffer) {
-    if (driver::kAsynchronous) retired_.push_back(std::move(buffer));
-  }
-
-  void finish() {
-    driver::wait(queue());
-    retired_.clear();
-  }
-
-  // For memory that `allocate` gave.
-  template <class T>
-  T read(const T* on_device) {
-    if (on_cpu()) return *on_device;
+  // For memory that `allocate` gave. Kernels that `meanwhile` launches are not waited for.
+  template <class T, class Launch = void (*)()>
+  T read(const T* on_device, Launch meanwhile = [] {}) const {
+    static_assert(sizeof(T) <= driver::kMostReadBytes);
     T value;
-    driver::copy(queue(), &value, on_device, sizeof value);
-    finish();
+    if (on_cpu()) {
+      value = *on_device;
+    } else {
+      driver::start_read(device(), queue(), &value, on_device, sizeof value);
+    }
+    meanwhile();
+    driver::finish_read(device(), &value, sizeof value);
     return value;
   }
 
  private:
+  const DeviceHandle& device() const { return target_.pool->device(); }
+
   Target target_;
-  int previous_device_;
-  std::vector<Buffer> retired_;
 };
 
 // Uninitialised working memory, for the length of a scope.
@@ -68,15 +62,11 @@ template <class T>
 class Scratch {
  public:
   Scratch(Executor& exec, Index count)
-      : exec_(&exec), buffer_(count > 0 ? exec.allocate(count * sizeof(T)) : Buffer()) {}
-  Scratch(Scratch&&) = default;
-  Scratch& operator=(Scratch&&) = default;
-  ~Scratch() { exec_->retire(std::move(buffer_)); }
+      : buffer_(count > 0 ? exec.allocate(count * sizeof(T)) : Buffer()) {}
 
   T* get() const { return static_cast<T*>(buffer_.data()); }
 
  private:
-  Executor* exec_;
   Buffer buffer_;
 };
 

@@ -3,7 +3,7 @@
 //   for_each(exec, n, f)       f(i), one work-item each: a CPU vectorises across them
 //   for_each_task(exec, n, f)  f(task), one CPU thread each; only in a CPU schedule
 //   for_each_team(exec, n, f)  f(team, i), one sub-group each
-//   Team                       kSize, lane(), ballot(flag), shuffle(value, lane), barrier()
+//   Team                       kSize, lane(), ballot(flag), shuffle(value, lane), least(int32)
 //   atomic_load, _store, _add, _min, _max, _replace: all relaxed
 //   prefetch, popcount, lowest_bit, round_down, square_root, power
 //
@@ -23,7 +23,6 @@ struct Solo {
   VX_FN T shuffle(T value, int) const {
     return value;
   }
-  VX_FN void barrier() const {}
 };
 
 }  // namespace vx

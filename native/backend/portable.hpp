@@ -66,6 +66,12 @@ VX_FN T greater(T a, std::type_identity_t<T> b) {
   return a < b ? b : a;
 }
 
+// `condition ? a : b` as arithmetic, where a branch would be a coin toss.
+template <class T>
+VX_FN T choose(bool condition, T a, std::type_identity_t<T> b) {
+  return b ^ ((a ^ b) & (T{0} - condition));
+}
+
 VX_FN constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 
 template <class T>

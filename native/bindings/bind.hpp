@@ -47,21 +47,14 @@ template <> struct Wire<KeyFormat> : AsTuple<KeyFormat, int, int, HashKind> {};
 template <> struct Wire<TableView> : AsTuple<TableView, KeyFormat, bool, void*, Index, void*> {};
 // clang-format on
 
-// The bound function takes a Target first, releases the GIL, and is complete on return.
+// The bound function takes a Target first, and releases the GIL.
 template <class Result, class... Args>
 void bind(nb::module_& module, const char* name, Result (*launcher)(Executor&, Args...)) {
   module.def(
       name,
       [launcher](Wire<Target>::Form target, typename Wire<Args>::Form... args) {
         Executor exec(Wire<Target>::decode(target));
-        if constexpr (std::is_void_v<Result>) {
-          launcher(exec, Wire<Args>::decode(args)...);
-          exec.finish();
-        } else {
-          const Result result = launcher(exec, Wire<Args>::decode(args)...);
-          exec.finish();
-          return result;
-        }
+        return launcher(exec, Wire<Args>::decode(args)...);
       },
       nb::call_guard<nb::gil_scoped_release>());
 }

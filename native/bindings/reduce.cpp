@@ -7,6 +7,7 @@ namespace vx {
 template <> struct Wire<Source> : AsTuple<Source, Typed, Index, Index, void*, int> {};
 template <> struct Wire<Destination> : AsTuple<Destination, void*, Index, bool, Row*> {};
 template <> struct Wire<Groups> : AsTuple<Groups, Row*, Row*, Row*, Index> {};
+template <> struct Wire<Pairs> : AsTuple<Pairs, uint32_t*, Row*> {};
 // clang-format on
 
 void bind_reduce(nb::module_& module) {

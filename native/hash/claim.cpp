@@ -31,7 +31,8 @@ struct ClaimingTable : LinearTable<KeyType> {
   VX_DEVICE void prefetch_key(uint64_t hash) const {
     if (this->keys.fingerprint_is_key()) return;
     const Slot slot{atomic_load(this->slots + this->home(hash))};
-    prefetch(key_of(slot.word >> 32 == this->keys.spread(hash) ? slot.row() : next_row));
+    prefetch_stored(this->keys, key_of(choose(slot.word >> 32 == this->keys.spread(hash),
+                                              slot.row(), next_row)));
   }
 };
 
@@ -119,7 +120,7 @@ void commit(Executor& exec, TableView table, Index next_row, const Row* free_row
   for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
         Row row = rows[i];
-        row = atomic_load(rows + (row < kNoRow ? detail::follower_mark(row) : i));
+        row = atomic_load(rows + choose<Index>(row < kNoRow, detail::follower_mark(row), i));
         while (row < kNoRow) row = atomic_load(rows + detail::follower_mark(row));
         atomic_store(rows + i, row == kLastRow ? kNoRow : row);
       });

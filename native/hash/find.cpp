@@ -32,13 +32,15 @@ void find_in_slabs(Executor& exec, SlabTable<KeyType> table, const void* keys, I
 
 }  // namespace detail
 
-void find(Executor& exec, TableView table, const void* keys, Index count, Row* rows,
+void find(Executor& exec, TableView table, Index size, const void* keys, Index count, Row* rows,
           uint8_t* found) {
   with_keys(table.format, [&]<class KeyType>(KeyType) {
     if (table.slab_layout) {
       detail::find_in_slabs(exec, SlabTable<KeyType>(table), keys, count, rows, found);
     } else {
-      detail::find_each(exec, LinearTable<KeyType>(table), keys, count, rows, found);
+      LinearTable<KeyType> linear(table);
+      linear.keys_are_cached = size * linear.keys.bytes() <= 2 << 20;
+      detail::find_each(exec, linear, keys, count, rows, found);
     }
   });
 }

@@ -13,8 +13,10 @@ struct Keys {
   VX_FN int columns() const { return kColumns > 0 ? kColumns : format.columns; }
   VX_FN int width() const { return kColumns > 0 ? sizeof(Column) : format.width; }
 
+  VX_FN int bytes() const { return columns() * width(); }
+
   VX_FN const void* at(const void* array, Index i) const {
-    return static_cast<const char*>(array) + i * (columns() * width());
+    return static_cast<const char*>(array) + i * bytes();
   }
 
   VX_FN int64_t column(const void* key, int c) const {
@@ -63,7 +65,7 @@ struct Keys {
   }
 
   // A key of up to 32 bits is its own fingerprint, so a search need not read the stored key.
-  VX_FN bool fingerprint_is_key() const { return columns() * width() <= 4; }
+  VX_FN bool fingerprint_is_key() const { return bytes() <= 4; }
 
   VX_FN uint32_t fingerprint(const void* key, uint64_t hash) const {
     if (!fingerprint_is_key()) return spread(hash);

@@ -23,6 +23,13 @@ struct Slot {
   }
 };
 
+// Both ends, since a key may straddle two cache lines.
+template <class KeyType>
+VX_FN void prefetch_stored(KeyType keys, const void* key) {
+  prefetch(key);
+  prefetch(static_cast<const char*>(key) + keys.bytes() - 1);
+}
+
 // What a search tells an inspector. Ordinary calls pass this one, which costs nothing.
 struct Unobserved {
   VX_FN void operator()(Index /*place*/, int /*state*/, bool /*fingerprint*/, bool /*key*/) const {}
@@ -40,6 +47,7 @@ struct LinearTable {
   uint64_t* slots;
   uint64_t mask;
   const void* stored;
+  bool keys_are_cached = false;  // so few that prefetching them costs more than it saves
 
   VX_FN explicit LinearTable(const TableView& table)
       : keys{table.format},
@@ -50,15 +58,22 @@ struct LinearTable {
   VX_FN uint64_t home(uint64_t hash) const { return hash & mask; }
   VX_FN uint64_t next(uint64_t at) const { return (at + 1) & mask; }
 
-  VX_FN void prefetch_bucket(uint64_t hash) const { prefetch(slots + home(hash)); }
+  // Nearly all searches end within this many slots, which may reach into the next cache line.
+  static constexpr int kNear = 4;
+
+  VX_FN void prefetch_bucket(uint64_t hash) const {
+    prefetch(slots + home(hash));
+    if (!keys_are_cached) prefetch(slots + home(hash + kNear - 1));
+  }
 
   VX_FN void prefetch_key(uint64_t hash) const {
-    if (keys.fingerprint_is_key()) return;
-    // Most keys are at home or in the slot after it. Choosing between them takes no branch.
-    const Slot first{slots[home(hash)]}, second{slots[next(home(hash))]};
-    const uint32_t fingerprint = keys.spread(hash);
-    const uint32_t row = first.word >> 32 == fingerprint ? first.row() : 0;
-    prefetch(keys.at(stored, second.word >> 32 == fingerprint ? second.row() : row));
+    if (keys.fingerprint_is_key() || keys_are_cached) return;
+    uint32_t row = 0;
+    VX_UNROLL for (int step = 0; step < kNear; ++step) {
+      const Slot slot{slots[home(hash + step)]};
+      row |= choose(slot.word >> 32 == keys.spread(hash), slot.row(), 0);
+    }
+    prefetch_stored(keys, keys.at(stored, row));
   }
 
   // A tombstone cannot end the search: the key may have been placed beyond it before the erase.

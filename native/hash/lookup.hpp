@@ -27,8 +27,9 @@ void for_each_key(Executor& exec, Table table, const void* array, Rows rows, Ind
           visit(i, key, table.keys.hash(key));
         });
   }
-  for_each_chunk(
-      exec, count, chunk_length(exec, count), VX_KERNEL(Index begin, Index end) {
+  // In order, a key's first occurrence nearly always comes first, and no claim is displaced.
+  for_each_chunk_in_order(
+      exec, count, 8192, VX_KERNEL(Index begin, Index end) {
         constexpr uint64_t kAhead = 32, kRing = 2 * kAhead;
         uint64_t hashes[kRing];
         const auto start = [&](Index i) {

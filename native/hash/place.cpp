@@ -62,7 +62,12 @@ void draw_places(Executor& exec, SlabTable<KeyType> table, Indices rows, Index c
         const uint32_t bucket = table.home(hash);
         const uint32_t position = atomic_add(&table.slabs[bucket].chain_size, 1);
         places[i] = {bucket, position, table.fingerprint(hash)};
-        if (position == 0 || position % Slab::kEntries != 0) return;
+        if (position < Slab::kEntries) {  // now, while the slab is in the cache
+          table.slabs[bucket].fingerprints[position] = table.fingerprint(hash);
+          table.slabs[bucket].rows[position] = static_cast<Row>(rows[i]);
+          return;
+        }
+        if (position % Slab::kEntries != 0) return;
         atomic_add(&tally->new_slabs, 1);
         // The slab's 24 entries will each walk position / 24 links.
         atomic_add(&tally->probes, position);
@@ -77,8 +82,8 @@ Index place_in_slots(Executor& exec, TableView table, Indices rows, Index count,
   });
 }
 
-// The cost and the slabs needed are known before any chain changes, and no item waits for another
-// to link a slab.
+// The cost and the slabs needed are known before any chain is lengthened, and no item waits for
+// another to link a slab.
 Index place_in_slabs(Executor& exec, TableView table, SpareSlabs spare, Indices rows, Index count,
                      bool new_keys) {
   const Scratch<detail::PlacingTally> tally_memory(exec, 1);
@@ -93,8 +98,11 @@ Index place_in_slabs(Executor& exec, TableView table, SpareSlabs spare, Indices 
   const bool too_slow = new_keys && result.probes > ProbeBudget::for_keys(count);
   if (too_slow || result.new_slabs > spare.count) {
     for_each(
-        exec, count,
-        VX_KERNEL(Index i) { atomic_add(&slabs[places[i].bucket].chain_size, UINT32_MAX); });
+        exec, count, VX_KERNEL(Index i) {
+          const detail::ChainPlace place = places[i];
+          atomic_add(&slabs[place.bucket].chain_size, UINT32_MAX);
+          if (place.position < Slab::kEntries) slabs[place.bucket].fingerprints[place.position] = 0;
+        });
     return too_slow ? kTooManyProbes : result.new_slabs;
   }
 
@@ -114,6 +122,7 @@ Index place_in_slabs(Executor& exec, TableView table, SpareSlabs spare, Indices 
   for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
         const detail::ChainPlace place = places[i];
+        if (place.position < Slab::kEntries) return;
         Slab* slab = slabs + place.bucket;
         for (uint32_t links = place.position / Slab::kEntries; links > 0; --links) {
           slab = slabs + slab->next;

@@ -69,7 +69,7 @@ struct SlabTable {
     const Slab& slab = slabs[home(hash)];
     const uint32_t bits = candidates(slab, fingerprint(hash));
     const Row row = slab.rows[lowest_bit(bits | 1 << (Slab::kEntries - 1))];
-    prefetch(keys.at(stored, bits ? row : 0));
+    prefetch_stored(keys, keys.at(stored, choose(bits != 0, row, 0)));
   }
 
   template <class Observer = Unobserved>

@@ -33,8 +33,8 @@ struct SpareSlabs {
 // What an operation returns instead of a count when it gave up, and left the table as it was.
 inline constexpr Index kTooManyProbes = -1;
 
-// `found` may be null.
-void find(Executor& exec, TableView table, const void* keys, Index count, Row* rows,
+// `found` may be null. The table's `size` only tunes the search.
+void find(Executor& exec, TableView table, Index size, const void* keys, Index count, Row* rows,
           uint8_t* found);
 
 // Inserting takes three steps. `claim` settles which occurrence of each absent key is the first,

@@ -38,16 +38,21 @@ struct CountResults {
   VX_DEVICE Real open_bound() const { return select(count < most, bound, Real(-1)); }
   VX_DEVICE T reach() const { return open_bound().max(); }
 
-  VX_DEVICE bool enters(const Packet<T, N>& packet, const Node<T>& node, int child) {
-    if (node.size[child] == 0) return false;
+  VX_DEVICE bool wants(const Packet<T, N>& packet, const Node<T>& node, int child) const {
     const Real open = open_bound();
     const Whole touches = packet.best_case(node, child).distance <= open;
-    if ((touches & (open < packet.furthest(node, child))).any()) return true;
-    count = count + (touches & Whole(node.size[child]));
-    return false;
+    return node.size[child] > 0 && (touches & (open < packet.furthest(node, child))).any();
   }
 
-  VX_DEVICE void offer(const Entry& candidate) { count = count - (candidate.distance <= bound); }
+  VX_DEVICE void pass(const Packet<T, N>& packet, const Node<T>& node, int child) {
+    const Whole contains = packet.best_case(node, child).distance <= open_bound();
+    count = count + (contains & Whole(node.size[child]));
+  }
+
+  VX_DEVICE void take(const Packet<T, N>& packet, const Site<T>* sites) {
+    for (int i = 0; i < kFanOut; ++i)
+      count = count - (packet.candidate(sites[i]).distance <= bound);
+  }
 
   VX_DEVICE void finish(const CountJob<T>& job, const Index* queries) const {
     SignedLike<T> counts[N];

@@ -12,23 +12,24 @@ void weigh(Executor& exec, const T* all_distances, const Row* all_indices, Index
         const T* const distances = all_distances + query * k;
         const Row* const indices = all_indices + query * k;
         V* const weights = all_weights + query * k;
-        constexpr T kSoftening = static_cast<T>(1e-8);
-        const bool coincides = distances[0] == 0;
-        const auto raw = [&](int j) -> T {
-          const T d = distances[j];
-          if (indices[j] < 0) return 0;
-          if (coincides) return d == 0;
-          return 1 / ((exponent == 1   ? d
-                       : exponent == 2 ? d * d
-                                       : power(d, exponent)) +
-                      kSoftening);
+        constexpr T kSoftening = static_cast<T>(1e-8), kHuge = 0x1p60f;
+        const auto raised = [&](T d) {
+          return exponent == 1 ? d : exponent == 2 ? d * d : power(d, exponent);
         };
+        // Where even the nearest's weight could underflow, distances are taken relative to its own.
+        const T nearest = distances[0];
+        const bool remote = raised(nearest) > kHuge;
         T total = 0;
-        for (int j = 0; j < k; ++j) total += raw(j);
-        // Where every weight has underflowed, the nearest neighbour's is the greatest by far.
         for (int j = 0; j < k; ++j) {
-          weights[j] = static_cast<V>(total > 0 ? raw(j) / total : j == 0 && indices[0] >= 0);
+          const T d = distances[j];
+          const T weight = indices[j] < 0 ? 0
+                           : nearest == 0 ? d == 0
+                           : remote       ? d == nearest ? 1 : raised(nearest / d)
+                                          : 1 / (raised(d) + kSoftening);
+          weights[j] = static_cast<V>(weight);
+          total += weight;
         }
+        for (int j = 0; j < k && total > 0; ++j) weights[j] = static_cast<V>(weights[j] / total);
       });
 }
 

@@ -1,5 +1,5 @@
 #include "neighbors/count_results.hpp"
-#include "neighbors/heap_results.hpp"
+#include "neighbors/list_results.hpp"
 #include "primitives/arrays.hpp"
 #include "primitives/scan.hpp"
 
@@ -9,9 +9,9 @@ void search(Executor& exec, Forest forest, Queries queries, Neighbors out) {
   if (out.k == 0) return;
   with_real(forest.type, [&]<class T>(T) {
     const ListJob<T> job{static_cast<T>(queries.bound), out};
-    if (out.listing == Listing::kByIndex || out.k > kMostSortedResults) {
+    if (out.k > SortedList<T>::kMost) {
       for_each_packet<ManyResults, T>(exec, forest, queries, job, out.k);
-    } else if (out.k > 3) {
+    } else if (out.k > 3 || out.listing == Listing::kByIndex) {
       for_each_packet<SeveralResults, T>(exec, forest, queries, job, out.k);
     } else {
       for_each_packet<FewResults, T>(exec, forest, queries, job, out.k);

@@ -15,7 +15,7 @@ void fill(Executor& exec, Typed to, uint64_t bits, Index count);
 
 void iota(Executor& exec, Row* to, Index count);
 
-// Within the device's reach. `transfer` also crosses to and from the host.
+// Within the device's reach. `transfer` also crosses to and from the host, and waits.
 void copy_bytes(Executor& exec, void* to, const void* from, Index bytes);
 void transfer(Executor& exec, void* to, const void* from, Index bytes);
 

@@ -9,7 +9,7 @@ namespace detail {
 
 // Below this a launch costs more than the work.
 constexpr Index kLeastParallelBytes = 256 << 10;
-constexpr int kMostAxes = 8;
+constexpr int kMostAxes = 32;  // of two or more elements each
 
 struct alignas(16) Word16 {
   uint64_t low, high;
@@ -84,10 +84,12 @@ void iota(Executor& exec, Row* to, Index count) {
 
 void transfer(Executor& exec, void* to, const void* from, Index bytes) {
   if (bytes > 0) driver::copy(exec.queue(), to, from, bytes);
+  driver::wait(exec.queue());
 }
 
 void copy_bytes(Executor& exec, void* to, const void* from, Index bytes) {
-  if (!exec.on_cpu() || bytes == 0) return transfer(exec, to, from, bytes);
+  if (bytes == 0) return;
+  if (!exec.on_cpu()) return driver::copy(exec.queue(), to, from, bytes);
   const bool aligned = (uintptr_t(to) | uintptr_t(from)) % 4 == 0;
   const Index words = aligned && bytes >= detail::kLeastParallelBytes ? bytes / 4 : 0;
   auto* const target = static_cast<uint32_t*>(to);
@@ -130,7 +132,7 @@ void copy_strided(Executor& exec, void* to, std::vector<Index> to_strides, const
       }
       if (length > 1) last = axes.count++;
       if (last == detail::kMostAxes) {
-        throw std::invalid_argument("an array has over 8 strided axes; make it contiguous first");
+        throw std::invalid_argument("an array has over 32 strided axes; make it contiguous first");
       }
       axes.length[last] = shape[axis];
       axes.to[last] = to_strides[axis];

@@ -18,6 +18,20 @@ void for_each_chunk(Executor& exec, Index count, Index length, F f) {
       VX_KERNEL(Index chunk) { f(chunk * length, lesser(count, (chunk + 1) * length)); });
 }
 
+// The same, but the chunks are begun in order, however the driver shares out its work-groups.
+template <class F>
+void for_each_chunk_in_order(Executor& exec, Index count, Index length, F f) {
+  const Scratch<Index> memory(exec, 1);
+  Index* const next = memory.get();
+  *next = 0;
+  for_each_task(
+      exec, lesser(ceil_div(count, length), exec.threads()), VX_KERNEL(Index) {
+        for (Index begin; (begin = atomic_add(next, length)) < count;) {
+          f(begin, lesser(count, begin + length));
+        }
+      });
+}
+
 // f(i), for work that branches or gathers: vectorising that across items slows a CPU down.
 template <class F>
 void for_each_scalar(Executor& exec, Index count, F f) {
@@ -92,6 +106,7 @@ void for_each_tile(Executor& exec, Tiling tiling, F f) {
 // Every lane gets the result.
 template <class AnyTeam, class T>
 VX_DEVICE T team_min(AnyTeam team, T value) {
+  if constexpr (std::is_same_v<T, int32_t> && AnyTeam::kSize > 1) return team.least(value);
   for (int step = AnyTeam::kSize / 2; step > 0; step /= 2) {
     value = lesser(value, team.shuffle(value, team.lane() ^ step));
   }
@@ -100,6 +115,7 @@ VX_DEVICE T team_min(AnyTeam team, T value) {
 
 template <class AnyTeam, class T>
 VX_DEVICE T team_max(AnyTeam team, T value) {
+  if constexpr (std::is_same_v<T, int32_t> && AnyTeam::kSize > 1) return ~team.least(~value);
   for (int step = AnyTeam::kSize / 2; step > 0; step /= 2) {
     value = greater(value, team.shuffle(value, team.lane() ^ step));
   }

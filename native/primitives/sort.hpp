@@ -4,8 +4,16 @@
 
 namespace vx {
 
-// A stable radix sort of 32-bit keys, each with a value. Fill keys() and values(), call sort(),
-// and ask for them again: sorting moves them between two pairs of arrays.
+struct Pairs {
+  uint32_t* keys;
+  Row* values;
+};
+
+// A stable radix sort by keys below 2^bits. It moves the pairs between the two places, and returns
+// whether they end in the spare one.
+bool sort_pairs(Executor& exec, Index count, int bits, Pairs pairs, Pairs spare);
+
+// The same with memory of its own. Fill keys() and values(), sort, and ask for them again.
 class PairSorter {
  public:
   PairSorter(Executor& exec, Index count)
@@ -19,12 +27,14 @@ class PairSorter {
   uint32_t* keys() const { return keys_.get(); }
   Row* values() const { return values_.get(); }
 
-  // Keys must be below 2^bits.
-  void sort(int bits);
+  void sort(int bits) {
+    const Pairs spare{spare_keys_.get(), spare_values_.get()};
+    if (!sort_pairs(*exec_, count_, bits, {keys(), values()}, spare)) return;
+    std::swap(keys_, spare_keys_);
+    std::swap(values_, spare_values_);
+  }
 
  private:
-  void swap_with_spares();
-
   Executor* exec_;
   Index count_;
   Scratch<uint32_t> keys_, spare_keys_;

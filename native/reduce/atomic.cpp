@@ -18,7 +18,7 @@ void add_cells(Executor& exec, T* out, Indices index, Index count, Rows<T> sourc
 
 }  // namespace detail
 
-// The adding kernel reads the verdict on the device, which spares a round trip to the host.
+// The adding kernel reads the verdict on the device, so the device never waits for the host.
 bool add_atomically(Executor& exec, Destination out, Indices index, Source source) {
   const Scratch<int32_t> verdict(exec, 1);
   int32_t* const refused = verdict.get();
@@ -35,12 +35,10 @@ bool add_atomically(Executor& exec, Destination out, Indices index, Source sourc
   const auto add = [&]<class T>(T) {
     detail::add_cells(exec, static_cast<T*>(out.values), index, count, Rows<T>(source), refused);
   };
-  if (source.values.type.is_float()) {
-    with_real(source.values.type, add);
-  } else {
+  return !exec.read(refused, [&] {
+    if (source.values.type.is_float()) return with_real(source.values.type, add);
     source.values.type.bytes == 8 ? add(uint64_t{}) : add(uint32_t{});
-  }
-  return exec.read(refused) == 0;
+  });
 }
 
 }  // namespace vx

@@ -5,7 +5,6 @@
 
 #include "primitives/arrays.hpp"
 #include "primitives/compact.hpp"
-#include "primitives/sort.hpp"
 #include "reduce/operators.hpp"
 
 namespace vx {
@@ -64,7 +63,7 @@ void add_up_groups(Executor& exec, Op op, bool mean, Destination out, Groups gro
   int known = 0;
   for (; known < kRunLevels; ++known) {
     const int bits = kRunBits * (known + 1);
-    if (source.count - groups.count + 1 < Index{1} << bits) break;  // no group is that long
+    if (source.count >> bits == 0) break;
     auto* const totals = runs.levels[known] = memory.get() + used;
     used += (source.count >> bits) * columns;
     for_each_gpu_cell(
@@ -78,7 +77,7 @@ void add_up_groups(Executor& exec, Op op, bool mean, Destination out, Groups gro
   for_each_gpu_cell(
       exec, groups.count, columns, VX_KERNEL(Index group, Index column) {
         const Row begin = groups.starts[group], end = groups.starts[group + 1];
-        const Index row = groups.destinations[begin];
+        const Index row = begin < end ? groups.destinations[begin] : out.size;
         if (row >= out.size) return;
         Value& cell = values[row * columns + column];
         const auto total = runs.total_of(begin, end, column, known);
@@ -88,31 +87,42 @@ void add_up_groups(Executor& exec, Op op, bool mean, Destination out, Groups gro
 
 }  // namespace detail
 
-// Skipped rows form a last group, whose destination is `size`.
-Index group_by_index(Executor& exec, Indices index, Index count, Index size, Row* order,
-                     Row* destinations, Row* starts) {
-  PairSorter sorter(exec, count);
-  uint32_t* const keys = sorter.keys();
-  Row* const positions = sorter.values();
+// Skipped rows come last, with the destination `size`.
+std::pair<Index, bool> group_by_index(Executor& exec, Indices index, Index count, Index size,
+                                      Pairs pairs, Pairs spare, Row* starts) {
   for_each(
       exec, count, VX_KERNEL(Index i) {
-        keys[i] = static_cast<uint32_t>(index[i] < 0 ? size : index[i]);
-        positions[i] = static_cast<Row>(i);
+        pairs.keys[i] = static_cast<uint32_t>(index[i] < 0 ? size : index[i]);
+        pairs.values[i] = static_cast<Row>(i);
       });
-  sorter.sort(std::bit_width(static_cast<uint64_t>(size)));
-  copy_bytes(exec, order, sorter.values(), count * sizeof(Row));
-  copy_bytes(exec, destinations, sorter.keys(), count * sizeof(Row));
+  const bool moved = sort_pairs(exec, count, std::bit_width(uint64_t(size)), pairs, spare);
+  const uint32_t* const destinations = moved ? spare.keys : pairs.keys;
+  if (size <= count) {
+    // A group for each destination, empty or not: their number is known without asking the device.
+    for_each(
+        exec, size + 1, VX_KERNEL(Index row) {
+          starts[row] = partition_point(0, count, [&](Index i) { return destinations[i] < row; });
+        });
+    return {size, moved};
+  }
   const Index ends = compact(
       exec, count + 1, starts, VX_KERNEL(Index i)->bool {
         return i == 0 || i == count || destinations[i] != destinations[i - 1];
       });
-  return ends - 1;
+  return {ends - 1, moved};
 }
 
 void reduce_groups(Executor& exec, Reduction reduction, Destination out, Groups groups,
                    Source source) {
+  const uintptr_t addresses = uintptr_t(out.values) | uintptr_t(source.values.data);
+  if (reduction == Reduction::kAdd && source.values.type.is_float() &&
+      source.values.type.bytes == 4 && source.columns % 4 == 0 &&
+      addresses % sizeof(FourFloats) == 0) {
+    source.columns /= 4;
+    return detail::add_up_groups(exec, Sum<FourFloats>{}, false, out, groups, source);
+  }
   with_operator<CompensatedSum>(reduction, source.values.type, [&](auto op) {
-    detail::add_up_groups(exec, op, reduction == Reduction::kMean, out, groups, source);
+    detail::add_up_groups(exec, op, is_mean(reduction), out, groups, source);
   });
 }
 
@@ -120,8 +130,9 @@ void group_sizes(Executor& exec, Groups groups, Index size, Row* counts) {
   fill_bytes(exec, counts, 0, size * sizeof(Row));
   for_each(
       exec, groups.count, VX_KERNEL(Index group) {
-        const Row begin = groups.starts[group], row = groups.destinations[begin];
-        if (row < size) counts[row] = groups.starts[group + 1] - begin;
+        const Row begin = groups.starts[group], end = groups.starts[group + 1];
+        if (begin < end && groups.destinations[begin] < size)
+          counts[groups.destinations[begin]] = end - begin;
       });
 }
 

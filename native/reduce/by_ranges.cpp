@@ -1,6 +1,6 @@
-// The CPU schedule. A thread owns a range of destinations, reads the whole index and takes the
-// rows that are its own, in order. So no two threads write one cell, and the order of additions
-// does not depend on how many threads there are.
+// The CPU schedule. A thread owns every so-many-th range of destinations, reads the whole index and
+// takes the rows that are its own, in order. So no two threads write one cell, and the order of
+// additions does not depend on how many threads there are.
 #include <bit>
 
 #include "backend/lanes.hpp"
@@ -20,13 +20,15 @@ struct RangeSweep {
   Op op;
   Rows<Value> source;
   Indices index;
-  Index count, low, high, parts, ranges;
+  Index count, low, high, parts, owners, part_stride;
+  int range_bits;
   Total* first_totals;  // of part 0, from destination `low` on
   Total* other_totals;
   bool first_is_output, has_skipped;
 
   VX_DEVICE Total* totals_of(Index part) const {
-    return part == 0 ? first_totals : other_totals + (part - 1) * (high - low) * source.columns;
+    return part == 0 ? first_totals : other_totals + (part - 1) * part_stride;
+    int range_bits;
   }
 
   VX_DEVICE void add_wide_row(Total* to, Index i) const {
@@ -77,11 +79,11 @@ struct RangeSweep {
   }
 
   template <class Integer>
-  VX_DEVICE void sweep(Total* totals, Index begin, Index end, Index first, Index last) const {
+  VX_DEVICE void sweep(Total* totals, Index begin, Index end, Index owner) const {
     const Integer* const targets = static_cast<const Integer*>(index.data);
     for (; begin < end; begin += kBatch) {
       const int n = lesser(end - begin, kBatch);
-      if (ranges == 1 && !has_skipped) {
+      if (owners == 1 && !has_skipped) {
         add_rows(
             totals, n, [&](int j) { return begin + j; },
             [&](int j) { return targets[begin + j] - low; });
@@ -92,7 +94,8 @@ struct RangeSweep {
       int owned = 0;
       for (int j = 0; j < n; ++j) {
         own[owned] = static_cast<Row>(begin + j);
-        owned += uint64_t(targets[begin + j] - first) < uint64_t(last - first);
+        const Index place = targets[begin + j] - low;
+        owned += (place >> range_bits & (INT64_MIN | (owners - 1))) == owner;  // never if negative
       }
       add_rows(
           totals, owned, [&](int j) -> Index { return own[j]; },
@@ -101,18 +104,19 @@ struct RangeSweep {
   }
 
   VX_DEVICE void operator()(Index task) const {
-    const Index part = task / ranges, range = task % ranges, span = high - low;
-    const Index first = span * range / ranges, last = span * (range + 1) / ranges;
+    const Index part = task / owners, owner = task % owners;
     Total* const totals = totals_of(part);
-    if (part > 0 || !first_is_output) {
-      const Total empty = op.empty();
-      for (Index i = first * source.columns; i < last * source.columns; ++i) totals[i] = empty;
+    const Index cells = (high - low) * source.columns, length = source.columns << range_bits;
+    const Total empty = op.empty();
+    for (Index first = owner * length; first < cells && (part > 0 || !first_is_output);
+         first += owners * length) {
+      for (Index i = first; i < lesser(first + length, cells); ++i) totals[i] = empty;
     }
     const Index begin = count * part / parts, end = count * (part + 1) / parts;
     if (index.wide) {
-      sweep<int64_t>(totals, begin, end, low + first, low + last);
+      sweep<int64_t>(totals, begin, end, owner);
     } else {
-      sweep<int32_t>(totals, begin, end, low + first, low + last);
+      sweep<int32_t>(totals, begin, end, owner);
     }
   }
 };
@@ -128,12 +132,16 @@ void sweep_ranges(Executor& exec, Op op, bool mean, Destination out, Indices ind
   const bool split = !in_order && span * columns * Index{sizeof(Total)} <= 4 << 20;
   const Index parts = split ? std::bit_floor(uint64_t(greater(lesser(affordable, 16), 1))) : 1;
   const Index threads = lesser(exec.threads(), ceil_div(work, 16384));
-  const Index ranges = lesser(ceil_div(threads, parts), span);
+  const Index owners =
+      lesser(std::bit_ceil(uint64_t(ceil_div(threads, parts))), std::bit_floor(uint64_t(span)));
+  // Many short ranges each, since a scan's early voxels get most of its points.
+  const int range_bits = lesser(std::bit_width(uint64_t(span / owners)) - 1, 9);
 
   Value* const values = static_cast<Value*>(out.values) + low * columns;
   const Row* const counts = out.replace ? out.counts + low : nullptr;
   const bool in_place = !counts && std::is_same_v<Value, Total>;
-  const Scratch<Total> totals(exec, (parts - in_place) * span * columns);
+  const Index stride = span * columns + 128 / sizeof(Total);  // no two parts share a cache line
+  const Scratch<Total> totals(exec, (parts - in_place) * stride);
   const RangeSweep<Op> sweep{op,
                              Rows<Value>(source),
                              index,
@@ -141,12 +149,14 @@ void sweep_ranges(Executor& exec, Op op, bool mean, Destination out, Indices ind
                              low,
                              high,
                              parts,
-                             ranges,
+                             owners,
+                             stride,
+                             range_bits,
                              in_place ? reinterpret_cast<Total*>(values) : totals.get(),
-                             in_place ? totals.get() : totals.get() + span * columns,
+                             in_place ? totals.get() : totals.get() + stride,
                              in_place,
                              in_order};
-  for_each_task(exec, parts * ranges, sweep);
+  for_each_task(exec, parts * owners, sweep);
   if (in_place && parts == 1) return;
 
   const Index length = chunk_length(exec, span, ceil_div(16384, columns));
@@ -174,7 +184,7 @@ void reduce_by_ranges(Executor& exec, Reduction reduction, Destination out, Indi
                       Index low, Index high, Source source, bool in_order) {
   if (high <= low || source.count * source.columns == 0) return;
   with_operator<Sum<float, double>>(reduction, source.values.type, [&](auto op) {
-    const bool mean = reduction == Reduction::kMean;
+    const bool mean = is_mean(reduction);
     detail::sweep_ranges(exec, op, mean, out, index, low, high, source, in_order);
   });
 }

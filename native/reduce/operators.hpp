@@ -13,30 +13,59 @@ struct Sum {
   using Total = Wide;
 
   // -0 + x is x for every x, which 0 + -0 is not.
-  VX_FN Total empty() const { return -Total{0}; }
+  VX_FN Total empty() const { return Total(-0.0f); }
   VX_FN Total of(Value value) const { return value; }
   VX_FN Total join(Total a, Total b) const { return a + b; }
   VX_FN Value value(Total total, Row divisor) const {
-    return static_cast<Value>(divisor == 1 ? total : total / static_cast<Total>(divisor));
+    if constexpr (std::is_floating_point_v<Total>) {
+      if (divisor != 1) total /= divisor;
+    }
+    return static_cast<Value>(total);
   }
 };
 
-// Twice float32's precision for devices that may have no doubles: a sum, and what rounding took
-// from it. Huge values have a scaled pair of their own, so that a mean never overflows on the way.
+// Four columns as one value: a GPU reaches its memory's speed only with loads of 16 bytes.
+struct alignas(16) FourFloats {
+  float x, y, z, w;
+
+  FourFloats() = default;
+  VX_FN FourFloats(float all) : x(all), y(all), z(all), w(all) {}
+  VX_FN FourFloats(float a, float b, float c, float d) : x(a), y(b), z(c), w(d) {}
+  VX_FN FourFloats operator+(FourFloats b) const { return {x + b.x, y + b.y, z + b.z, w + b.w}; }
+  VX_FN FourFloats operator*(float b) const { return {x * b, y * b, z * b, w * b}; }
+};
+
+// A sum, and what rounding took from it.
+template <class T>
+struct TwoSum {
+  T sum, lost;
+
+  VX_FN friend TwoSum operator+(TwoSum a, TwoSum b) {
+    const T sum = a.sum + b.sum, from_b = sum - a.sum;
+    return {sum, (a.lost + b.lost) + ((a.sum - (sum - from_b)) + (b.sum - from_b))};
+  }
+};
+
+struct DoubleDoubleSum {
+  using Value = double;
+  using Total = TwoSum<double>;
+
+  VX_FN Total empty() const { return {}; }
+  VX_FN Total of(double value) const { return {value, -0.0}; }
+  VX_FN Total join(Total a, Total b) const { return a + b; }
+  VX_FN double value(Total total, Row divisor) const {
+    return (is_finite(total.sum) ? total.sum + total.lost : total.sum) / divisor;
+  }
+};
+
+// Twice float32's precision for devices that may have no doubles. Huge values have a scaled pair
+// of their own, so that a mean never overflows on the way.
 struct CompensatedSum {
-  struct Pair {
-    float sum, lost;
-  };
   using Value = float;
+  using Pair = TwoSum<float>;
   struct Total {
     Pair ordinary, huge;
   };
-
-  VX_FN static Pair add(Pair a, Pair b) {
-    const float sum = a.sum + b.sum, from_b = sum - a.sum;
-    const float lost = (a.sum - (sum - from_b)) + (b.sum - from_b);
-    return {sum, (a.lost + b.lost) + lost};
-  }
 
   VX_FN Total empty() const { return {}; }
   VX_FN Total of(float value) const {
@@ -44,7 +73,8 @@ struct CompensatedSum {
     return {{ordinary ? value : 0, 0}, {ordinary ? 0 : value * 0x1p-64f, 0}};
   }
   VX_FN Total join(Total a, Total b) const {
-    return {add(a.ordinary, b.ordinary), add(a.huge, b.huge)};
+    return {a.ordinary + b.ordinary,
+            b.huge.sum == 0 && b.huge.lost == 0 ? a.huge : a.huge + b.huge};
   }
   VX_FN static float divide(Pair pair, float divisor) {
     if (!is_finite(pair.sum)) return pair.sum;
@@ -97,21 +127,22 @@ struct Extremum {
 // Typed access to a Source.
 template <class T>
 struct Rows {
+  using Weight = std::conditional_t<std::is_same_v<T, FourFloats>, float, T>;
   const T* values;
-  const T* weights;
+  const Weight* weights;
   Index columns;
   uint32_t fan;
 
   explicit Rows(const Source& source)
       : values(source.values.as<T>()),
-        weights(static_cast<const T*>(source.weights)),
+        weights(static_cast<const Weight*>(source.weights)),
         columns(source.columns),
         fan(source.fan) {}
 
   VX_FN const T* row(Index i) const { return values + (weights ? uint32_t(i) / fan : i) * columns; }
   VX_FN T operator()(Index i, Index column) const {
     if (!values) return 1;
-    return weights ? weights[i] * row(i)[column] : row(i)[column];
+    return weights ? row(i)[column] * weights[i] : row(i)[column];
   }
 };
 
@@ -128,7 +159,7 @@ void with_operator(Reduction reduction, DType type, F f) {
                 : f(Extremum<int32_t>{greatest, is_unsigned});
   }
   if (!type.is_float()) return wide ? f(Sum<uint64_t>{}) : f(Sum<uint32_t>{});
-  if (wide) return f(Sum<double>{});
+  if (wide) return reduction == Reduction::kMean ? f(DoubleDoubleSum{}) : f(Sum<double>{});
   reduction == Reduction::kAdd ? f(Sum<float>{}) : f(PreciseFloatSum{});
 }
 

@@ -4,11 +4,17 @@
 
 #include "backend/executor.hpp"
 #include "primitives/dtype.hpp"
+#include "primitives/sort.hpp"
 
 namespace vx {
 
-// kAdd keeps the values' own precision. kSum and kMean carry float32 sums in twice as much.
-enum class Reduction { kAdd, kSum, kMean, kMin, kMax };
+// kSum carries float32 in twice its precision, and kMean float64 too, so that the order of adding,
+// which differs between schedules, does not move a centroid. Sums of integers need no such care.
+enum class Reduction { kAdd, kSum, kMean, kMin, kMax, kMeanOfIntegers };
+
+inline bool is_mean(Reduction reduction) {
+  return reduction == Reduction::kMean || reduction == Reduction::kMeanOfIntegers;
+}
 
 // `count` rows of float32, float64, int32 or int64 (or, for kMin and kMax, uint64).
 struct Source {
@@ -40,9 +46,10 @@ struct Groups {
 void reduce_by_ranges(Executor& exec, Reduction reduction, Destination out, Indices index,
                       Index low, Index high, Source source, bool in_order);
 
-// The GPU schedule. Returns the number of groups; `starts` needs room for one more.
-Index group_by_index(Executor& exec, Indices index, Index count, Index size, Row* order,
-                     Row* destinations, Row* starts);
+// The GPU schedule. Sorts (destination, row) pairs. Returns the number of groups, and whether the
+// pairs ended in `spare`. `starts` needs room for one more than the groups.
+std::pair<Index, bool> group_by_index(Executor& exec, Indices index, Index count, Index size,
+                                      Pairs pairs, Pairs spare, Row* starts);
 void reduce_groups(Executor& exec, Reduction reduction, Destination out, Groups groups,
                    Source source);
 void group_sizes(Executor& exec, Groups groups, Index size, Row* counts);

@@ -1,5 +1,8 @@
 #include "backend/driver.hpp"
 
+#include <cstring>
+#include <mutex>
+
 #include "backend/cuda/check.hpp"
 
 namespace vx {
@@ -8,15 +11,29 @@ struct DeviceHandle {
   int ordinal;
   int multiprocessors;
   size_t memory_bytes;
+
+  // Held from enter() to leave(), as are the rest.
+  mutable std::mutex mutex{};
+  mutable int callers_device = 0;
+  mutable cudaEvent_t last_call = nullptr;
+  mutable void* pinned = nullptr;  // reads through pageable memory take twice as long
 };
 
 namespace driver {
 namespace {
 
+// Returns the device that was current.
+int make_current(int ordinal) noexcept {
+  int previous = ordinal;
+  cudaGetDevice(&previous);
+  if (previous != ordinal) cudaSetDevice(ordinal);
+  return previous;
+}
+
 struct Entered {
   int previous;
-  explicit Entered(const DeviceHandle& device) : previous(enter(device)) {}
-  ~Entered() { leave(previous); }
+  explicit Entered(const DeviceHandle& device) : previous(make_current(device.ordinal)) {}
+  ~Entered() { make_current(previous); }
 };
 
 cudaDeviceProp properties_of(int ordinal) {
@@ -56,16 +73,30 @@ void* allocate(const DeviceHandle& device, size_t bytes, MemoryKind) {
 
 void deallocate(const DeviceHandle&, void* data) noexcept { cudaFree(data); }
 
-int enter(const DeviceHandle& device) {
-  int previous = 0;
-  check(cudaGetDevice(&previous));
-  if (previous == device.ordinal) return -1;
-  check(cudaSetDevice(device.ordinal));
-  return previous;
+void enter(const DeviceHandle& device, Queue queue) {
+  std::unique_lock lock(device.mutex);
+  Entered entered(device);
+  if (!device.pinned) check(cudaMallocHost(&device.pinned, kMostReadBytes));
+  if (!device.last_call) check(cudaEventCreateWithFlags(&device.last_call, cudaEventDisableTiming));
+  check(cudaStreamWaitEvent(static_cast<cudaStream_t>(queue), device.last_call));
+  device.callers_device = std::exchange(entered.previous, device.ordinal);
+  lock.release();
 }
 
-void leave(int previous) noexcept {
-  if (previous >= 0) cudaSetDevice(previous);
+void leave(const DeviceHandle& device, Queue queue) noexcept {
+  cudaEventRecord(device.last_call, static_cast<cudaStream_t>(queue));
+  make_current(device.callers_device);
+  device.mutex.unlock();
+}
+
+void start_read(const DeviceHandle& device, Queue queue, void*, const void* from, size_t bytes) {
+  copy(queue, device.pinned, from, bytes);
+  check(cudaEventRecord(device.last_call, static_cast<cudaStream_t>(queue)));
+}
+
+void finish_read(const DeviceHandle& device, void* to, size_t bytes) {
+  check(cudaEventSynchronize(device.last_call));
+  std::memcpy(to, device.pinned, bytes);
 }
 
 void copy(Queue queue, void* to, const void* from, size_t bytes) {

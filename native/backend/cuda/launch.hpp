@@ -19,7 +19,16 @@ struct Team {
   VX_DEVICE T shuffle(T value, int from) const {
     return __shfl_sync(kAll, value, from);
   }
-  VX_DEVICE void barrier() const { __syncwarp(); }
+  VX_DEVICE int32_t least(int32_t value) const {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_min_sync(kAll, value);
+#else
+    for (int step = kSize / 2; step > 0; step /= 2) {
+      value = lesser(value, shuffle(value, lane() ^ step));
+    }
+    return value;
+#endif
+  }
 };
 
 template <class F>

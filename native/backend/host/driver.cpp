@@ -28,8 +28,14 @@ void* allocate(const DeviceHandle&, size_t bytes, MemoryKind) {
 
 void deallocate(const DeviceHandle&, void* data) noexcept { std::free(data); }
 
-int enter(const DeviceHandle&) { return 0; }
-void leave(int) noexcept {}
+void enter(const DeviceHandle&, Queue) {}
+void leave(const DeviceHandle&, Queue) noexcept {}
+
+void start_read(const DeviceHandle&, Queue queue, void* to, const void* from, size_t bytes) {
+  copy(queue, to, from, bytes);
+}
+
+void finish_read(const DeviceHandle&, void*, size_t) {}
 
 void copy(Queue, void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
 void fill(Queue, void* to, uint8_t byte, size_t bytes) { std::memset(to, byte, bytes); }

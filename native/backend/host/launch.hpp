@@ -85,7 +85,12 @@ VX_FN T atomic_max(T* at, std::type_identity_t<T> value) {
   return atomic_update(at, [=](T seen) { return greater(seen, value); });
 }
 
-VX_FN void prefetch(const void* at) { __builtin_prefetch(at); }
+// Without a side effect, GCC deletes every call to a function that only prefetches.
+VX_FN void prefetch(const void* at) {
+  __builtin_prefetch(at);
+  asm volatile("");
+}
+
 VX_FN int popcount(uint32_t bits) { return std::popcount(bits); }
 VX_FN int lowest_bit(uint32_t bits) { return std::countr_zero(bits); }
 

@@ -27,6 +27,8 @@ const DeviceHandle* open(uintptr_t identity) {
 bool is_cpu(const DeviceHandle& handle) { return handle.is_cpu; }
 int compute_units(const DeviceHandle& handle) { return handle.compute_units; }
 
+// Deprecated, but this runtime has no aspect for it.
+#pragma clang diagnostic ignored "-Wdeprecated-declarations"
 bool shares_main_memory(const DeviceHandle& handle) {
   return handle.is_cpu || handle.device.get_info<sycl::info::device::host_unified_memory>();
 }
@@ -49,8 +51,14 @@ void deallocate(const DeviceHandle& handle, void* data) noexcept {
   sycl::free(data, handle.context);
 }
 
-int enter(const DeviceHandle&) { return 0; }
-void leave(int) noexcept {}
+void enter(const DeviceHandle&, Queue) {}
+void leave(const DeviceHandle&, Queue) noexcept {}
+
+void start_read(const DeviceHandle&, Queue queue, void* to, const void* from, size_t bytes) {
+  copy(queue, to, from, bytes);
+}
+
+void finish_read(const DeviceHandle&, void*, size_t) {}
 
 void copy(Queue queue, void* to, const void* from, size_t bytes) {
   static_cast<sycl::queue*>(queue)->memcpy(to, from, bytes).wait_and_throw();

@@ -19,7 +19,9 @@ struct Team {
   T shuffle(T value, int from) const {
     return sycl::select_from_group(group, value, from);
   }
-  void barrier() const { sycl::group_barrier(group); }
+  int32_t least(int32_t value) const {
+    return sycl::reduce_over_group(group, value, sycl::minimum<int32_t>());
+  }
 };
 
 // A work-item's id has to fit in an int, so a longer range takes several launches.
@@ -103,11 +105,11 @@ VX_FN T atomic_replace(T* at, std::type_identity_t<T> expected, std::type_identi
   return expected;
 }
 
-VX_FN void prefetch(const void* at) {
-  using namespace sycl::access;
-  sycl::address_space_cast<address_space::global_space, decorated::yes>(
-      static_cast<const char*>(at))
-      .prefetch(1);
+// SYCL's own prefetch becomes a call into the CPU driver, which costs as much as a probe.
+VX_FN void prefetch([[maybe_unused]] const void* at) {
+#if defined(__SYCL_DEVICE_ONLY__) && __SYCL_TARGET_INTEL_X86_64__
+  asm volatile("prefetcht0 (%0)" : : "r"(reinterpret_cast<uintptr_t>(at)));
+#endif
 }
 
 VX_FN int popcount(uint32_t bits) { return sycl::popcount(bits); }

@@ -78,8 +78,8 @@ def blend(call: Call, forest: Forest, values: Array, queries: Array, k: int, pow
     working = working_dtype(dtype)
     out = call.result((len(queries), *values.shape[1:]), working)
     source = as_real(call.take(values, working))
-    # In pieces, so that a large k takes no more working memory than k = 3.
-    step = max(3 * len(queries) // k, 4096)
+    # In pieces, so that a large k takes no more working memory than k = 3, nor a huge cloud 2 GB.
+    step = max(3 * min(len(queries), 2**25) // k, 4096)
     for start in range(0, len(queries), step):
         stop = min(start + step, len(queries))
         found = weighted_neighbors(call, forest, queries.rows(start, stop), k, power, source.dtype)

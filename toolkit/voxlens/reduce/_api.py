@@ -14,7 +14,7 @@ from voxlens.runtime._checks import (
     take_indices,
     whole_number,
 )
-from voxlens.runtime._intake import describe, describe_writable
+from voxlens.runtime._intake import describe, describe_writable, note_changed
 
 # Rows this wide are added faster by groups than by one atomic for each cell.
 _WIDE_ROW_BYTES = 64
@@ -37,25 +37,28 @@ def index_add(
     >>> vx.index_add(np.zeros(3), [2, 0, 2], [1.0, 10.0, 100.0])
     array([ 10.,   0., 101.])
     """
-    with describe_writable(dst, "dst") as target:
-        indices, source = _describe_index(index), describe(src, "src")
-        if target.dtype.char not in "fdilq":
-            raise TypeError(f"dst is {target.dtype}; expected float32, float64, int32 or int64")
-        axis = _axis(axis, target)
-        expected = (*target.shape[:axis], len(indices), *target.shape[axis + 1 :])
-        if source.shape != expected:
-            raise ValueError(f"src has shape {source.shape}; dst and index ask for {expected}")
-        call = Call(device, target, indices, source)
-        rows = target.moved_axis(axis, 0)
-        whole_number(len(rows), f"the length of dst along axis {axis}")
-        indices = take_indices(call, indices)
-        values = take_as(call, source.moved_axis(axis, 0), target.dtype, "dst is", "src")
-        out = call.take(rows)
-        values = call.take(values, copy=values.overlaps(out))
-        indices = call.take(indices, copy=indices.overlaps(out))
-        _add(call, out, indices, values, deterministic, f"dst has {len(out)} rows")
-        if out is not rows:
-            call.write(rows, out)
+    target = describe_writable(dst, "dst")
+    indices, source = _describe_index(index), describe(src, "src")
+    if target.dtype.char not in "fdilq":
+        raise TypeError(f"dst is {target.dtype}; expected float32, float64, int32 or int64")
+    axis = _axis(axis, target)
+    expected = (*target.shape[:axis], len(indices), *target.shape[axis + 1 :])
+    if source.shape != expected:
+        raise ValueError(f"src has shape {source.shape}; dst and index ask for {expected}")
+    call = Call(device, target, indices, source)
+    rows = target.moved_axis(axis, 0)
+    whole_number(len(rows), f"the length of dst along axis {axis}")
+    indices = take_indices(call, indices)
+    values = take_as(call, source.moved_axis(axis, 0), target.dtype, "dst is", "src")
+    out = call.take(rows)
+    if values.overlaps(out):
+        values = call.take(values, copy=True)
+    if indices.overlaps(out):
+        indices = call.take(indices, copy=True)
+    _add(call, out, indices, values, deterministic, f"dst has {len(out)} rows")
+    if out is not rows:
+        call.write(rows, out)
+    note_changed(dst, target)
     return dst
 
 

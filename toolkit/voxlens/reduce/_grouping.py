@@ -8,7 +8,7 @@ from voxlens.runtime._array import MOST_ROWS, Array, type_code
 from voxlens.runtime._call import Call
 
 REDUCTIONS = ("sum", "mean", "min", "max", "first", "mode")
-_CODES = {"add": 0, "sum": 1, "mean": 2, "min": 3, "max": 4}
+_CODES = {"add": 0, "sum": 1, "mean": 2, "min": 3, "max": 4, "mean of integers": 5}
 
 
 def result_dtype(dtype: np.dtype, reduction: str) -> np.dtype:
@@ -79,6 +79,8 @@ class Grouping:
         allocate = call.result if result else call.empty
         shape = (self.size, *values.shape[1:])
         working = dtype if reduction == "mode" else working_dtype(dtype)
+        if reduction == "mean" and values.dtype.kind in "biu" and values.dtype.itemsize < 8:
+            reduction = "mean of integers"
         values = call.take(values, working)
         out = (allocate if working == dtype else call.empty)(shape, working)
         if fill is not None:
@@ -111,10 +113,13 @@ class Grouping:
             count = self.index.size
             if count > MOST_ROWS:
                 raise ValueError(f"there are {count} indices; at most {MOST_ROWS} are supported")
-            order, destinations = call.empty((count,), np.int32), call.empty((count,), np.int32)
+            arrays = [call.empty((count,), np.int32) for _ in range(4)]
             starts = call.empty((min(count, self.size + 1) + 1,), np.int32)
-            places = order.address, destinations.address, starts.address
-            found = call.run("group_by_index", self.index.indices, count, self.size, *places)
+            pairs, spare = ((a.address, b.address) for a, b in (arrays[:2], arrays[2:]))
+            found, moved = call.run(
+                "group_by_index", self.index.indices, count, self.size, pairs, spare, starts.address
+            )
+            destinations, order = arrays[2:] if moved else arrays[:2]
             self._cache.setdefault("groups", (order, destinations, starts, found))
         order, destinations, starts, found = self._cache["groups"]
         return order.address, destinations.address, starts.address, found

@@ -14,23 +14,30 @@ from voxlens.runtime._kinds import NUMPY, Kind
 class Call:
     """Results are of `kind`, by default that of the first of the user's `arrays`."""
 
-    __slots__ = ("_streams", "_target", "device", "kind")
+    __slots__ = ("_blocking", "_streams", "_target", "device", "kind")
 
     def __init__(self, device: Any, *arrays: Array, kind: Kind | None = None) -> None:
-        if device is None:
-            device = next((array.device for array in arrays if array.device), None)
-        self.device = choose_device(device)
-        self.kind = kind or (arrays[0].kind if arrays else NUMPY)
+        self.kind = kind = kind or (arrays[0].kind if arrays else NUMPY)
         self._streams: dict[str, int] = {}
-        for each in dict.fromkeys((*(array.kind for array in arrays), self.kind)):
-            self._join_stream(each)
+        self._blocking = False
+        self._join_stream(kind)
+        for array in arrays:
+            if device is None:
+                device = array.device
+            if array.kind is not kind:
+                self._join_stream(array.kind)
+            if array.device is not None and array.kind.home is None:
+                self._blocking = True  # of a library whose stream is unknown
+        self.device = choose_device(device)
         self._target = self._target_on(self.device)
 
     def _join_stream(self, kind: Kind) -> None:
         if kind.home is not None and kind.home.backend == "cuda":
             stream = kind.stream()
             if self._streams.setdefault(kind.home.name, stream) != stream:
-                kind.home._pool.wait_for_all_queues()  # two libraries, on two streams
+                # Two libraries, on two streams: neither may get ahead of the other.
+                kind.home._pool.wait_for_all_queues()
+                self._blocking = True
 
     def follow(self, kind: Kind) -> None:
         """Run after the work that a library has queued, though none of its arrays was passed."""
@@ -49,11 +56,17 @@ class Call:
         return device._target(self._streams.get(device.name, 0))
 
     def run(self, kernel: str, *arguments: Any) -> Any:
-        return getattr(self.device._native, kernel)(self._target, *arguments)
+        """On CUDA this may only queue the work."""
+        result = getattr(self.device._native, kernel)(self._target, *arguments)
+        if self._blocking:
+            self.device._pool.wait_for_all_queues()
+        return result
 
     def _run_on(self, device: Device, kernel: str, *arguments: Any) -> None:
         device = usable(device)
         getattr(device._native, kernel)(self._target_on(device), *arguments)
+        if self._blocking:
+            device._pool.wait_for_all_queues()
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         if not self.device.has_float64:
@@ -98,6 +111,8 @@ class Call:
     def take(self, array: Array, dtype: Any = None, *, copy: bool = False) -> Array:
         """The array, contiguous and within the device's reach. With `copy`, never the user's."""
         if not self.device.has_float64:
+            if array.on_host and array.dtype.char in "dD" and dtype is not None:
+                array = Array.from_numpy(array.numpy().astype(dtype))  # Python's floats, often
             self._refuse_doubles(array.dtype)
         taken = array
         if array.strides is not None or not array.is_within_reach(self.device):

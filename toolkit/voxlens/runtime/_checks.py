@@ -43,11 +43,11 @@ def fill_value(value: Any, dtype: np.dtype) -> Any:
     if not isinstance(value, numbers.Number | np.bool_):
         raise TypeError(f"fill is {value!r}; expected a number")
     try:
-        with np.errstate(all="ignore"):
-            converted = dtype.type(value)
+        with np.errstate(all="ignore", over="raise"):
+            converted = dtype.type(value.item() if isinstance(value, np.generic) else value)
         if dtype.kind in "fc" or converted == value:
             return converted
-    except (OverflowError, ValueError, TypeError):
+    except (ArithmeticError, ValueError, TypeError):
         pass
     raise ValueError(f"fill is {value!r}, which {dtype} cannot hold")
 
@@ -141,8 +141,9 @@ def take_as(call: Call, array: Array, dtype: np.dtype, whose: str, name: str = "
     ranks = {"b": 0, "u": 0, "i": 0, "f": 1, "c": 2}
     if ranks[array.dtype.kind] > ranks[dtype.kind]:
         raise TypeError(f"{name} has dtype {array.dtype}, but {whose} {dtype}")
-    taken = call.take(array)
+    taken = array
     if dtype.kind in "biu" and not np.can_cast(array.dtype, dtype):
+        taken = call.take(array)
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         low, high = call.run("integer_range", taken.typed, taken.size)
         if low < (0 if array.dtype.kind == "u" else least) or high > most:

@@ -1,10 +1,8 @@
 """Describing a user's array, without copying it."""
 
-import contextlib
 import functools
 import importlib.util
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -31,10 +29,12 @@ def describe(value: Any, name: str) -> Array:
 
 def _describe(value: Any, name: str) -> tuple[Array, Kind]:
     if isinstance(value, np.ndarray):
+        if getattr(value, "mask", np.False_).any():
+            raise ValueError(f"{name} has masked entries; select or fill them first")
         return _from_host(value), NUMPY
     if isinstance(value, PointCloud):
         return _from_host(value.points), NUMPY
-    libraries = {cls.__module__.partition(".")[0] for cls in type(value).__mro__}
+    libraries = _libraries_of(type(value))  # type: ignore[arg-type]
     if "torch" in libraries and hasattr(value, "data_ptr"):
         return _from_torch(value, name)
     if "cupy" in libraries:
@@ -49,6 +49,11 @@ def _describe(value: Any, name: str) -> tuple[Array, Kind]:
         return _from_host(np.asarray(value)), NUMPY
     except ValueError as error:
         raise ValueError(f"{name} is not an array: {error}") from None
+
+
+@functools.lru_cache(maxsize=64)
+def _libraries_of(array_class: type) -> set[str]:
+    return {cls.__module__.partition(".")[0] for cls in array_class.__mro__}
 
 
 def _from_host(array: np.ndarray) -> Array:
@@ -90,8 +95,13 @@ def _from_torch(tensor: Any, name: str) -> tuple[Array, Kind]:
     return Array(address, shape, dtype, tensor, kind.home, False, strides), kind
 
 
+@functools.cache
+def _cupy_on(number: int) -> Cupy:
+    return Cupy(choose_device(f"cuda:{number}"))
+
+
 def _from_cupy(array: Any) -> tuple[Array, Kind]:
-    kind = Cupy(choose_device(f"cuda:{array.device.id}"))
+    kind = _cupy_on(array.device.id)
     strides = None if array.flags.c_contiguous else array.strides
     return Array(array.data.ptr, array.shape, array.dtype, array, kind.home, False, strides), kind
 
@@ -131,28 +141,40 @@ def _from_dlpack(value: Any, name: str) -> Array:
         raise TypeError(f"{name} cannot be shared through DLPack: {error}") from None
 
 
-@contextlib.contextmanager
-def describe_writable(value: Any, name: str) -> Iterator[Array]:
-    """For an array that the block changes in place."""
+def describe_writable(value: Any, name: str) -> Array:
+    """For an array to change in place. Call `note_changed` afterwards."""
     array = describe(value, name)
     library = array.kind.library
-    on_host = array.device is None
-    if isinstance(value, PointCloud) or not (hasattr(value, "__dlpack__") or library != "numpy"):
+    if library == "torch":
+        if value.requires_grad and sys.modules["torch"].is_grad_enabled():
+            raise ValueError(f"{name} requires grad; use voxlens.torch.index_add")
+    elif library == "numpy" and not hasattr(value, "__dlpack__"):
         raise TypeError(f"{name} is a {type(value).__name__}; expected an array to change in place")
-    flags = getattr(value if isinstance(value, np.ndarray) else array.owner, "flags", None)
-    if not getattr(flags, "writeable", getattr(flags, "writable", True)):
-        raise ValueError(f"{name} is read-only")
-    strides = zip(array.shape, array.strides or (), strict=False)
-    if any(length > 1 and stride == 0 for length, stride in strides):
-        raise ValueError(f"{name} is a broadcast view, whose elements share memory")
-    if library == "torch" and value.requires_grad and sys.modules["torch"].is_grad_enabled():
-        raise ValueError(f"{name} requires grad; use voxlens.torch.index_add")
-    yield array
-    # Where `describe` had to copy, the copy goes back.
+    else:
+        flags = getattr(value if isinstance(value, np.ndarray) else array.owner, "flags", None)
+        if not getattr(flags, "writeable", getattr(flags, "writable", True)):
+            raise ValueError(f"{name} is read-only")
+    if array.strides is not None and _may_overlap_itself(array):
+        raise ValueError(f"{name} is a broadcast view or a sliding one: its elements share memory")
+    return array
+
+
+def _may_overlap_itself(array: Array) -> bool:
+    span = array.dtype.itemsize
+    for stride, length in sorted(zip(map(abs, array.byte_strides), array.shape, strict=True)):
+        if length > 1 and stride < span:
+            return True
+        span += stride * (length - 1)
+    return False
+
+
+def note_changed(value: Any, array: Array) -> None:
+    """Where `describe` had to copy, the copy goes back. Autograd hears of the change."""
+    library = array.kind.library
     if isinstance(value, np.ndarray):
         if array.owner is not value:
             value[...] = array.owner
-    elif on_host and library in ("torch", "open3d") and not value.is_cpu:
+    elif array.device is None and library in ("torch", "open3d") and not value.is_cpu:
         value[...] = array.kind.wrap(array)
     elif library == "torch":
         sys.modules["torch"].autograd.graph.increment_version(value)

@@ -94,6 +94,7 @@ class Usm(Kind):
         return self.can_view(array) and usm_type == self._usm_type
 
     def wrap(self, array: Array) -> Any:
+        dpnp = require("dpnp", "sycl")  # first: it quietens dpctl.tensor's deprecation warning
         import dpctl.memory
         import dpctl.tensor
 
@@ -103,7 +104,7 @@ class Usm(Kind):
             _Exported(raw, protocol, version=1, syclobj=self.home.queue)
         )
         tensor = dpctl.tensor.usm_ndarray(array.shape, array.dtype, buffer=memory)
-        return require("dpnp", "sycl").asarray(tensor) if self.library == "dpnp" else tensor
+        return dpnp.asarray(tensor) if self.library == "dpnp" else tensor
 
 
 class _UsmBlock:
@@ -132,7 +133,7 @@ class _OnCuda(Kind):
         self._number = int(home.name.partition(":")[2])
 
     def can_view(self, array: Array) -> bool:
-        return array.device == self.home
+        return array.device is not None and array.device._pool is self.home._pool
 
 
 class TorchOnCuda(_OnCuda):
@@ -167,7 +168,8 @@ class TorchOnCuda(_OnCuda):
         return array.owner if array.owner.shape == array.shape else array.owner.view(array.shape)
 
     def stream(self) -> int:
-        return int(self._torch.cuda.current_stream(self._number).cuda_stream)
+        # What PyTorch's own compiled kernels use. cuda.current_stream() takes longer than a launch.
+        return self._torch._C._cuda_getCurrentRawStream(self._number)
 
 
 class Cupy(_OnCuda):

@@ -1,0 +1,101 @@
+// The result set for the nearest three, and how every list is written.
+#pragma once
+
+#include "neighbors/traverse.hpp"
+
+namespace vx {
+
+template <class T>
+struct ListJob {
+  T bound;
+  Neighbors out;
+
+  VX_FN Index begin(Index query) const { return out.splits ? out.splits[query] : query * out.k; }
+  VX_FN Index length(Index query) const {
+    return out.splits ? out.splits[query + 1] - out.splits[query] : out.k;
+  }
+  VX_FN T* distances() const { return static_cast<T*>(out.distances); }
+
+  VX_FN void write(Index at, T squared, Row index) const {
+    const bool plain = out.listing == Listing::kDistances, found = index != kLastRow;
+    distances()[at] = !found ? kInfinity<T> : plain ? square_root(squared) : squared;
+    out.indices[at] = found ? index : plain ? kNoRow : 0;
+  }
+};
+
+template <class T>
+VX_FN bool is_before(T distance, Row index, T other_distance, Row other_index) {
+  return (distance < other_distance) | ((distance == other_distance) & (index < other_index));
+}
+
+// Up to three results a query, in registers. All lanes insert a point at once, without a branch.
+template <class T, int N>
+struct FewResults {
+  using Entry = Candidate<T, N>;
+  static constexpr int kMost = 3;
+
+  // The last k are used, so that the worst is always in the same place.
+  Entry best[kMost];
+
+  VX_DEVICE void start(const ListJob<T>& job, const Index*, const T* bounds) {
+    const Entry none{Entry::Real::load(bounds), kLastRow}, unbeatable{T{-1}, 0};
+    VX_UNROLL for (int i = 0; i < kMost; ++i) best[i] = i < kMost - job.out.k ? unbeatable : none;
+  }
+
+  VX_DEVICE T reach() const { return best[kMost - 1].distance.max(); }
+
+  VX_DEVICE bool wants(const Packet<T, N>& packet, const Node<T>& node, int child) const {
+    return packet.best_case(node, child).before(best[kMost - 1]).any();
+  }
+
+  VX_DEVICE void pass(const Packet<T, N>&, const Node<T>&, int) const {}
+
+  VX_DEVICE void insert(const Entry& next) {
+    auto here = next.before(best[kMost - 1]);
+    VX_UNROLL for (int i = kMost - 1; i > 0; --i) {
+      const auto earlier = next.before(best[i - 1]);
+      best[i].index = select(earlier, best[i - 1].index, select(here, next.index, best[i].index));
+      best[i].distance = lane_max(lane_min(next.distance, best[i].distance), best[i - 1].distance);
+      here = earlier;
+    }
+    best[0].index = select(here, next.index, best[0].index);
+    best[0].distance = lane_min(next.distance, best[0].distance);
+  }
+
+  VX_DEVICE void take(const Packet<T, N>& packet, const Site<T>* sites) {
+    if constexpr (N == 1) {
+      VX_UNROLL for (int i = 0; i < kFanOut; ++i) {
+        const Entry next = packet.candidate(sites[i]);
+        if ((next.distance <= best[kMost - 1].distance).any()) insert(next);
+      }
+    } else {
+      // One unpredictable branch for the leaf, rather than one for each point.
+      typename Entry::Real distances[kFanOut];
+      typename Entry::Whole close(0);
+      VX_UNROLL for (int i = 0; i < kFanOut; ++i) {
+        distances[i] = packet.candidate(sites[i]).distance;
+        close = close | ((distances[i] <= best[kMost - 1].distance) & (1 << i));
+      }
+      for (uint32_t bits = close.all_bits(); bits; bits &= bits - 1) {
+        insert({distances[lowest_bit(bits)], sites[lowest_bit(bits)].index});
+      }
+    }
+  }
+
+  VX_DEVICE void finish(const ListJob<T>& job, const Index* queries) const {
+    VX_UNROLL for (int i = 0; i < kMost; ++i) {
+      const Index rank = i - (kMost - job.out.k);
+      T distances[N];
+      SignedLike<T> indices[N];
+      best[i].distance.store(distances);
+      best[i].index.store(indices);
+      for (int lane = 0; lane < N && rank >= 0; ++lane) {
+        const Index query = queries[lane];
+        if (query < 0 || rank >= job.length(query)) continue;
+        job.write(job.begin(query) + rank, distances[lane], static_cast<Row>(indices[lane]));
+      }
+    }
+  }
+};
+
+}  // namespace vx

@@ -1,0 +1,175 @@
+// Result sets that keep a list for each query. Distances are still computed for all at once.
+#pragma once
+
+#include "neighbors/few_results.hpp"
+
+namespace vx {
+
+// A short list, kept sorted.
+template <class T>
+struct SortedList {
+  static constexpr int kMost = 32;
+
+  T distances[kMost];
+  Row indices[kMost];
+  int size, capacity;
+
+  VX_FN void start(T*, Row*, Index length) {
+    size = 0;
+    capacity = static_cast<int>(length);
+  }
+  VX_FN int worst() const { return capacity - 1; }
+
+  // Once full, only for an entry that is before the worst.
+  VX_FN void add(T distance, Row index) {
+    size = lesser(size + 1, capacity);
+    int at = size - 1;
+    for (; at > 0 && distance <= distances[at - 1]; --at) {
+      if (distance == distances[at - 1] && index > indices[at - 1]) break;
+      distances[at] = distances[at - 1];
+      indices[at] = indices[at - 1];
+    }
+    distances[at] = distance;
+    indices[at] = index;
+  }
+
+  VX_FN void sort() const {}
+};
+
+// A long list, in the output arrays: unordered until it is full, then a heap, worst on top.
+template <class T>
+struct Heap {
+  T* distances;
+  Row* indices;
+  Index size, capacity;
+
+  VX_FN void start(T* out_distances, Row* out_indices, Index length) {
+    *this = {out_distances, out_indices, 0, length};
+  }
+  VX_FN Index worst() const { return 0; }
+
+  VX_FN void put(Index at, T distance, Row index) {
+    distances[at] = distance;
+    indices[at] = index;
+  }
+
+  VX_FN void sink(Index at, Index end, T distance, Row index) {
+    for (Index child; (child = 2 * at + 1) < end; at = child) {
+      const Index other = lesser(child + 1, end - 1);
+      child += is_before(distances[child], indices[child], distances[other], indices[other]);
+      if (!is_before(distance, index, distances[child], indices[child])) break;
+      put(at, distances[child], indices[child]);
+    }
+    put(at, distance, index);
+  }
+
+  VX_FN void heapify() {
+    for (Index at = size / 2; at-- > 0;) sink(at, size, distances[at], indices[at]);
+  }
+
+  // Once full, only for an entry that is before the top.
+  VX_FN void add(T distance, Row index) {
+    if (size == capacity) return sink(0, size, distance, index);
+    put(size++, distance, index);
+    if (size == capacity) heapify();
+  }
+
+  VX_FN void sort() {
+    if (size < capacity) heapify();
+    for (Index end = size - 1; end > 0; --end) {
+      const T distance = distances[end];
+      const Row index = indices[end];
+      put(end, distances[0], indices[0]);
+      sink(0, end, distance, index);
+    }
+  }
+};
+
+// For Listing::kByIndex every distance within the bound counts as 0.
+template <class T, int N, class List>
+struct ListResults {
+  using Entry = Candidate<T, N>;
+  using Real = typename Entry::Real;
+  using Whole = typename Entry::Whole;
+
+  List lists[N];
+  T bound[N];  // the worst's distance once a list is full, unless by index
+  SignedLike<T> worst_index[N];
+  bool by_index;
+
+  VX_DEVICE void start(const ListJob<T>& job, const Index* queries, const T* bounds) {
+    by_index = job.out.listing == Listing::kByIndex;
+    for (int lane = 0; lane < N; ++lane) {
+      const Index query = queries[lane], begin = query < 0 ? 0 : job.begin(query);
+      const Index length = query < 0 ? 0 : job.length(query);
+      lists[lane].start(job.distances() + begin, job.out.indices + begin, length);
+      bound[lane] = length > 0 ? bounds[lane] : -1;
+      worst_index[lane] = kLastRow;
+    }
+  }
+
+  VX_DEVICE T reach() const { return Real::load(bound).max(); }
+
+  VX_DEVICE bool wants(const Packet<T, N>& packet, const Node<T>& node, int child) const {
+    const Entry best = packet.best_case(node, child),
+                worst{Real::load(bound), Whole::load(worst_index)};
+    if (!by_index) return best.before(worst).any();
+    return ((best.distance <= worst.distance) & (best.index < worst.index)).any();
+  }
+
+  VX_DEVICE void pass(const Packet<T, N>&, const Node<T>&, int) const {}
+
+  VX_DEVICE void offer(int lane, T distance, Row index) {
+    const Row worst = static_cast<Row>(worst_index[lane]);
+    if (by_index ? index > worst : !is_before(distance, index, bound[lane], worst)) return;
+    List& list = lists[lane];
+    list.add(by_index ? 0 : distance, index);
+    if (list.size < list.capacity) return;
+    if (!by_index) bound[lane] = list.distances[list.worst()];
+    worst_index[lane] = list.indices[list.worst()];
+  }
+
+  // Marks the pairs of point and query that are within the bounds, a bit each, and then takes
+  // those in one loop, in which successive insertions go to different lists and can overlap.
+  VX_DEVICE void take(const Packet<T, N>& packet, const Site<T>* sites) {
+    constexpr int kAtOnce = N * kFanOut > 32 ? 32 / N : kFanOut;
+    SignedLike<T> lane_bits[N];
+    for (int first = 0; first < kFanOut; first += kAtOnce) {
+      T distances[kAtOnce * N];
+      Whole close(0);
+      VX_UNROLL for (int i = 0; i < kAtOnce; ++i) {
+        VX_UNROLL for (int lane = 0; lane < N; ++lane) lane_bits[lane] = 1u << (i * N + lane);
+        const Real distance = packet.candidate(sites[first + i]).distance;
+        distance.store(distances + i * N);
+        close = close | ((distance <= Real::load(bound)) & Whole::load(lane_bits));
+      }
+      for (uint32_t bits = close.all_bits(); bits; bits &= bits - 1) {
+        const uint32_t pair = lowest_bit(bits);
+        offer(pair % N, distances[pair], static_cast<Row>(sites[first + pair / N].index));
+      }
+    }
+  }
+
+  VX_DEVICE void finish(const ListJob<T>& job, const Index* queries) {
+    for (int lane = 0; lane < N; ++lane) {
+      List& list = lists[lane];
+      list.sort();
+      for (Index i = 0; i < list.capacity; ++i) {
+        const Index at = job.begin(queries[lane]) + i;
+        const bool found = i < list.size;
+        if (by_index) {
+          job.out.indices[at] = list.size > 0 ? list.indices[found ? i : 0] : 0;
+        } else {
+          job.write(at, found ? list.distances[i] : 0, found ? list.indices[i] : kLastRow);
+        }
+      }
+    }
+  }
+};
+
+template <class T, int N>
+using SeveralResults = ListResults<T, N, SortedList<T>>;
+template <class T, int N>
+using ManyResults = ListResults<T, N, Heap<T>>;
+
+}  // namespace vx
