@@ -30,6 +30,15 @@ WATCH = """selectors => {
   })));
 }"""
 
+# Software WebGL may still be drawing the last change: wait for twenty prompt frames in a row.
+AT_REST = """async () => {
+  for (let prompt = 0; prompt < 20; ) {
+    const before = performance.now();
+    await new Promise(requestAnimationFrame);
+    prompt = performance.now() - before < 50 ? prompt + 1 : 0;
+  }
+}"""
+
 OPEN_TEN_MILLION = """
 import resource, sys, time
 import voxlens as vx
@@ -96,7 +105,7 @@ def _interact(page: Any) -> None:
 def _time(page: Any, work: str, act: Callable[[int], None], panel: str) -> None:
     samples = []
     for turn in range(ROUNDS):
-        page.wait_for_timeout(700)
+        page.evaluate(AT_REST)
         page.evaluate(WATCH, [f"{panel} .vx-answer", f"{panel} .vx-chart"])
         act(turn)
         late = "new Promise((_, fail) => setTimeout(fail, 10000, 'the page did not change'))"

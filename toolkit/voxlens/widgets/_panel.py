@@ -81,8 +81,8 @@ class Panel(w.VBox):
 
     def close(self) -> None:
         """Release the widget and all that is in it."""
-        close_all(*getattr(self, "children", ()))
-        super().close()
+        if self.comm is not None:
+            close_all(self)
 
     def _summary(self) -> str:
         raise NotImplementedError
