@@ -158,7 +158,8 @@ class NeighborInspector(Panel):
 
     @t.observe("batch")
     def _change_batch(self, _: Any = None) -> None:
-        self._show(NeighborStudy(*self._batches[self.batch], self._device), self.query)
+        points, queries, values, compare = self._batches[self.batch]
+        self._show(NeighborStudy(points, queries, values, compare, self._device), self.query)
 
     @t.observe("query", "k")
     def _update(self, _: Any = None) -> None:
