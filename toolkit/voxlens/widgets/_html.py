@@ -49,7 +49,7 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def share_bar(share: float) -> str:
-    return f'{share:.1%} <span class="vx-bar"><i style="width:{share:.1%}"></i></span>'
+    return f'<span class="vx-bar"><i style="width:{share:.1%}"></i></span>{share:.1%}'
 
 
 def tiles(figures: dict[str, str]) -> str:
