@@ -3,13 +3,14 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pyproj
 import pytest
 
 import voxlens as vx
 from survey_cases import assert_same_cloud, joined, mixed_cloud, pieces
 from voxlens.runtime._array import Array
 from voxlens.runtime._call import Call
+
+pyproj = pytest.importorskip("pyproj")
 
 UTM_10, UTM_11 = pyproj.CRS(32610), pyproj.CRS(32611)
 

@@ -4,7 +4,6 @@ import signal
 import sys
 
 import numpy as np
-import pyproj
 import pytest
 
 import voxlens as vx
@@ -17,6 +16,8 @@ from survey_cases import (
     pieces,
     write_uneven_tiles,
 )
+
+pyproj = pytest.importorskip("pyproj")
 
 distributed = pytest.importorskip("distributed")
 

@@ -16,6 +16,7 @@ struct DeviceHandle {
   mutable std::mutex mutex{};
   mutable int callers_device = 0;
   mutable cudaEvent_t last_call = nullptr;
+  mutable driver::Queue last_queue = nullptr;
   mutable void* pinned = nullptr;  // reads through pageable memory take twice as long
 };
 
@@ -35,6 +36,8 @@ struct Entered {
   explicit Entered(const DeviceHandle& device) : previous(make_current(device.ordinal)) {}
   ~Entered() { make_current(previous); }
 };
+
+__global__ void copy_to_pinned(char* to, const char* from) { to[threadIdx.x] = from[threadIdx.x]; }
 
 cudaDeviceProp properties_of(int ordinal) {
   cudaDeviceProp properties;
@@ -78,7 +81,11 @@ void enter(const DeviceHandle& device, Queue queue) {
   Entered entered(device);
   if (!device.pinned) check(cudaMallocHost(&device.pinned, kMostReadBytes));
   if (!device.last_call) check(cudaEventCreateWithFlags(&device.last_call, cudaEventDisableTiming));
-  check(cudaStreamWaitEvent(static_cast<cudaStream_t>(queue), device.last_call));
+  // Only the legacy default stream's handle is sure to mean the same stream as it last did.
+  if (queue || device.last_queue) {
+    check(cudaStreamWaitEvent(static_cast<cudaStream_t>(queue), device.last_call));
+  }
+  device.last_queue = queue;
   device.callers_device = std::exchange(entered.previous, device.ordinal);
   lock.release();
 }
@@ -90,7 +97,10 @@ void leave(const DeviceHandle& device, Queue queue) noexcept {
 }
 
 void start_read(const DeviceHandle& device, Queue queue, void*, const void* from, size_t bytes) {
-  copy(queue, device.pinned, from, bytes);
+  // A kernel: handing over to the copy engine and back would stall the stream for longer.
+  copy_to_pinned<<<1, bytes, 0, static_cast<cudaStream_t>(queue)>>>(
+      static_cast<char*>(device.pinned), static_cast<const char*>(from));
+  check(cudaGetLastError());
   check(cudaEventRecord(device.last_call, static_cast<cudaStream_t>(queue)));
 }
 

@@ -53,7 +53,9 @@ class Store:
         return self.buckets.view(self.keys)
 
     def find(self, call: Call, keys: Array, rows: Array, found: Array) -> None:
-        call.run("find", self.view(), keys.address, len(keys), rows.address, found.address)
+        call.run(
+            "find", self.view(), self.size, keys.address, len(keys), rows.address, found.address
+        )
 
     def in_use(self, call: Call) -> Array:
         """A mask of the rows below `next_row`."""

@@ -47,7 +47,8 @@ def index_add(
         raise ValueError(f"src has shape {source.shape}; dst and index ask for {expected}")
     call = Call(device, target, indices, source)
     rows = target.moved_axis(axis, 0)
-    whole_number(len(rows), f"the length of dst along axis {axis}")
+    if axis:
+        whole_number(len(rows), f"the length of dst along axis {axis}")
     indices = take_indices(call, indices)
     values = take_as(call, source.moved_axis(axis, 0), target.dtype, "dst is", "src")
     out = call.take(rows)

@@ -1,5 +1,6 @@
 """Memory as the kernels see it: an address, a shape and a dtype."""
 
+import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -145,18 +146,21 @@ class Array:
 
     def overlaps(self, other: "Array") -> bool:
         """Of two contiguous arrays."""
-        start = max(self.address, other.address)
-        return start < self.address + self.nbytes and start < other.address + other.nbytes
+        first, second = (self, other) if self.address < other.address else (other, self)
+        return second.address < first.address + first.nbytes
 
 
+@functools.cache
 def type_code(dtype: np.dtype) -> tuple[str, int]:
     return "u" if dtype.kind == "b" else dtype.kind, dtype.itemsize
 
 
+@functools.lru_cache(maxsize=256)
 def contiguous_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+@functools.lru_cache(maxsize=256)
 def unless_contiguous(
     shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int
 ) -> tuple[int, ...] | None:

@@ -90,7 +90,7 @@ class Call:
         return self.kind.allocate(shape, dtype, self.device)
 
     def fill(self, array: Array, value: Any) -> Array:
-        raw = np.array(value, array.dtype).tobytes()
+        raw = b"\0" if type(value) is int and value == 0 else np.array(value, array.dtype).tobytes()
         if raw.count(raw[0]) == len(raw):
             self.run("fill_bytes", array.address, raw[0], array.nbytes)
         elif array.dtype.kind == "c":

@@ -28,15 +28,15 @@ def describe(value: Any, name: str) -> Array:
 
 
 def _describe(value: Any, name: str) -> tuple[Array, Kind]:
+    libraries = _libraries_of(type(value))  # type: ignore[arg-type]
+    if "torch" in libraries and hasattr(value, "data_ptr"):
+        return _from_torch(value, name)
     if isinstance(value, np.ndarray):
-        if getattr(value, "mask", np.False_).any():
+        if hasattr(value, "mask") and value.mask.any():
             raise ValueError(f"{name} has masked entries; select or fill them first")
         return _from_host(value), NUMPY
     if isinstance(value, PointCloud):
         return _from_host(value.points), NUMPY
-    libraries = _libraries_of(type(value))  # type: ignore[arg-type]
-    if "torch" in libraries and hasattr(value, "data_ptr"):
-        return _from_torch(value, name)
     if "cupy" in libraries:
         return _from_cupy(value)
     if libraries & {"dpnp", "dpctl"} and hasattr(value, "__sycl_usm_array_interface__"):

@@ -7,10 +7,10 @@ import numpy as np
 
 from voxlens.cloud import PointCloud
 from voxlens.reduce._grouping import result_dtype
-from voxlens.streaming._digits import mean_of_digits, needs_digits
 from voxlens.streaming._recipe import Recipe
 from voxlens.streaming._votes import Dissent, elected
 from voxlens.voxels._attributes import finished, is_numeric, reductions_for
+from voxlens.voxels._digits import mean_of_digits, needs_digits
 
 # Columns go by their attribute's name, and no attribute has this one.
 POINTS = ""

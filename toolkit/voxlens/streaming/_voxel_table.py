@@ -12,12 +12,12 @@ from voxlens.runtime._array import Array
 from voxlens.runtime._call import Call
 from voxlens.runtime._checks import point_array
 from voxlens.streaming._batch_keys import BatchKeys, distinct_keys, distinct_voxels, each_voxel
-from voxlens.streaming._digits import as_digits, as_float_digits, needs_digits
 from voxlens.streaming._partial import POINTS, Partial, columns_of, reductions
 from voxlens.streaming._recipe import Recipe
 from voxlens.streaming._tally import Commit, Landing, Tally, to_numpy
 from voxlens.streaming._votes import Dissent, Votes
 from voxlens.voxels._attributes import is_numeric
+from voxlens.voxels._digits import as_digits, as_float_digits, needs_digits
 
 _COUNT, _SCORE, _DIGITS = "count", "score", "digits"
 

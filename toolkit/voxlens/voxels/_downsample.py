@@ -8,6 +8,7 @@ import numpy as np
 from voxlens.cloud import PointCloud
 from voxlens.runtime._checks import one_of
 from voxlens.voxels._attributes import finished, is_numeric, reductions_for
+from voxlens.voxels._digits import as_digits, mean_of_digits
 from voxlens.voxels._grid import SELECTIONS, VoxelGrid, voxelize
 
 KEEPS = ("centroid", *SELECTIONS)
@@ -71,10 +72,6 @@ def _integer_means(grid: VoxelGrid, values: np.ndarray) -> np.ndarray:
     counts = grid.counts.reshape(-1, *[1] * (values.ndim - 1))
     if values.dtype.itemsize < 8:
         return np.rint(grid.pool(values, "sum") / counts).astype(values.dtype)
-    # Long division, in two digits of 32 bits.
-    high, carried = np.divmod(grid.pool(values >> 32, "sum"), counts)
-    rest = (carried.view(np.uint64) << 32) + grid.pool(values & 0xFFFFFFFF, "sum").view(np.uint64)
-    low, remainder = np.divmod(rest, counts.astype(np.uint64))
-    means = (high.view(np.uint64) << 32) + low
-    # Adding the lowest bit tips an exact half upwards only from an odd number.
-    return (means + (2 * remainder + (means & 1) > counts)).astype(values.dtype)
+    return mean_of_digits(
+        grid.pool(as_digits(values), "sum"), counts.astype(np.int64), values.dtype
+    )
