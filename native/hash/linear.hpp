@@ -44,10 +44,12 @@ VX_FN SlotState state_of(Slot slot) {
 template <class KeyType>
 struct LinearTable {
   KeyType keys;
+  // Whether they are so few that prefetching costs more than it saves. Not the last member: icpx
+  // passes a kernel the wrong size for a base class that ends in padding.
+  bool keys_are_cached = false;
   uint64_t* slots;
   uint64_t mask;
   const void* stored;
-  bool keys_are_cached = false;  // so few that prefetching them costs more than it saves
 
   VX_FN explicit LinearTable(const TableView& table)
       : keys{table.format},
