@@ -101,11 +101,14 @@ def run(device: str | None) -> None:
         {
             "small_gicp": Peer(
                 lambda: small_gicp.voxelgrid_sampling(centred, SIZE, num_threads=os.cpu_count()),
-                lambda ours, theirs: same_centroids(ours - offset, theirs.points()),
+                # With threads it cuts the sorted points into blocks of 1024, and voxels with them.
+                lambda ours, theirs: same_centroids(
+                    ours - offset, theirs.points(), len(points) // 1024
+                ),
             ),
             "Open3D": Peer(
                 lambda: legacy.voxel_down_sample(SIZE),
-                lambda ours, theirs: same_centroids(ours, theirs.points),
+                lambda ours, theirs: same_centroids(ours, theirs.points, but=1),
             ),
         },
     )

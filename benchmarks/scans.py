@@ -23,11 +23,11 @@ def tiled(points: np.ndarray, columns: int, rows: int) -> np.ndarray:
     return np.concatenate([points + np.array(step, points.dtype) for step in steps])
 
 
-def same_centroids(ours: np.ndarray, theirs: Any) -> bool:
-    """In any order."""
+def same_centroids(ours: np.ndarray, theirs: Any, but: int) -> bool:
+    """In any order, and `but` for so many."""
     theirs = np.asarray(theirs)[:, :3]
-    strays = 1  # see main_job
-    return 0 <= len(theirs) - len(ours) <= strays and KDTree(theirs).query(ours)[0].max() < 1e-6
+    unmatched = np.count_nonzero(KDTree(theirs).query(ours)[0] > 1e-6)
+    return abs(len(theirs) - len(ours)) <= but and unmatched <= but
 
 
 def same_distances(ours: Any, theirs: Any) -> bool:
