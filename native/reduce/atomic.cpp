@@ -1,4 +1,5 @@
-#include "primitives/arrays.hpp"
+#include <atomic>
+
 #include "primitives/loops.hpp"
 #include "reduce/operators.hpp"
 
@@ -7,12 +8,12 @@ namespace detail {
 
 template <class T>
 void add_cells(Executor& exec, T* out, Indices index, Index count, Rows<T> source,
-               const int32_t* refused) {
+               const uint64_t* verdict, uint64_t refusal) {
   for_each_gpu_cell(
       exec, count, source.columns, VX_KERNEL(Index i, Index column) {
         const Index row = index[i];
         const T value = source(i, column);
-        if (!*refused) atomic_add(out + row * source.columns + column, value);
+        if (*verdict != refusal) atomic_add(out + row * source.columns + column, value);
       });
 }
 
@@ -20,9 +21,12 @@ void add_cells(Executor& exec, T* out, Indices index, Index count, Rows<T> sourc
 
 // The adding kernel reads the verdict on the device, so the device never waits for the host.
 bool add_atomically(Executor& exec, Destination out, Indices index, Source source) {
-  const Scratch<int32_t> verdict(exec, 1);
-  int32_t* const refused = verdict.get();
-  fill_bytes(exec, refused, 0, sizeof *refused);
+  // Each call has its own mark of refusal, which spares a launch to clear the cell. Should the cell
+  // hold that mark by chance, nothing is added and the caller takes the grouped path.
+  static std::atomic<uint64_t> calls{0};
+  const uint64_t refusal = ++calls * 0x9e3779b97f4a7c15;
+  const Scratch<uint64_t> cell(exec, 1);
+  uint64_t* const verdict = cell.get();
   const Index count = source.count, quarter = ceil_div(count, 4);
   for_each(
       exec, quarter, VX_KERNEL(Index i) {
@@ -30,12 +34,13 @@ bool add_atomically(Executor& exec, Destination out, Indices index, Source sourc
         VX_UNROLL for (int j = 0; j < 4; ++j) {
           highest = greater(highest, index[lesser(i + j * quarter, count - 1)]);
         }
-        if (highest >= static_cast<uint64_t>(out.size)) atomic_store(refused, 1);
+        if (highest >= static_cast<uint64_t>(out.size)) atomic_store(verdict, refusal);
       });
   const auto add = [&]<class T>(T) {
-    detail::add_cells(exec, static_cast<T*>(out.values), index, count, Rows<T>(source), refused);
+    detail::add_cells(exec, static_cast<T*>(out.values), index, count, Rows<T>(source), verdict,
+                      refusal);
   };
-  return !exec.read(refused, [&] {
+  return refusal != exec.read(verdict, [&] {
     if (source.values.type.is_float()) return with_real(source.values.type, add);
     source.values.type.bytes == 8 ? add(uint64_t{}) : add(uint32_t{});
   });

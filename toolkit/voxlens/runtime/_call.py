@@ -110,6 +110,9 @@ class Call:
 
     def take(self, array: Array, dtype: Any = None, *, copy: bool = False) -> Array:
         """The array, contiguous and within the device's reach. With `copy`, never the user's."""
+        ready = array.device is self.device and array.strides is None
+        if ready and dtype is None and not copy:
+            return array
         if not self.device.has_float64:
             if array.on_host and array.dtype.char in "dD" and dtype is not None:
                 array = Array.from_numpy(array.numpy().astype(dtype))  # Python's floats, often

@@ -133,9 +133,9 @@ def first_outside(call: Call, integers: Array, least: int, most: int) -> tuple[s
 
 def take_as(call: Call, array: Array, dtype: np.dtype, whose: str, name: str = "") -> Array:
     """A user's values in `dtype`. Floats may be rounded, but integers must fit."""
-    name = name or array.name
     if array.dtype == dtype:
         return call.take(array)
+    name = name or array.name
     if array.size == 0:
         return call.empty(array.shape, dtype)
     ranks = {"b": 0, "u": 0, "i": 0, "f": 1, "c": 2}
