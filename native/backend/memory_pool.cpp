@@ -50,6 +50,8 @@ Block MemoryPool::acquire(size_t wanted, MemoryKind kind) {
   const size_t room = limit_ - std::min(stats_.in_use, limit_);
   if (bytes > room) refuse(wanted, stats_.in_use, "the limit is " + std::to_string(limit_));
 
+  shrink_cache_to(SIZE_MAX);  // to kMostCachedBlocks, which keeps the search short
+
   // Of equal blocks take the newest, which the processor's caches may still hold.
   auto best = cache_.end();
   for (auto at = cache_.begin(); at != cache_.end(); ++at) {
