@@ -4,6 +4,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
 python=$venv/bin/python
+export PIP_ROOT_USER_ACTION=ignore
 
 say() { echo "voxlens: $*" >&2; }
 
@@ -79,7 +80,6 @@ prepare() {
   shift
   once environment "$root $(fingerprint environment.yml)" create_environment
   if has_sycl; then extras=$extras,sycl,open3d; fi
-  export PIP_ROOT_USER_ACTION=ignore
   once "packages-$extras" "$(fingerprint pyproject.toml) $*" install_packages "$extras" "$@"
   once build "$(fingerprint native pyproject.toml toolkit/_voxlens_sycl_setup.py)" compile
 }
