@@ -68,7 +68,7 @@ void fill_bytes(Executor& exec, void* to, uint8_t byte, Index bytes) {
   const bool parallel = bytes >= detail::kLeastParallelBytes && uintptr_t(to) % 8 == 0;
   const Index words = parallel ? bytes / 8 : 0;
   auto* const target = static_cast<uint64_t*>(to);
-  const uint64_t word = byte * 0x0101010101010101;
+  const uint64_t word = byte * uint64_t{0x0101010101010101};
   for_each(exec, words, VX_KERNEL(Index i) { target[i] = word; });
   std::memset(static_cast<char*>(to) + 8 * words, byte, bytes - 8 * words);
 }
