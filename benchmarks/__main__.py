@@ -5,7 +5,16 @@ import importlib
 
 import voxlens as vx
 
-SUITES = ("main_job", "hashing", "neighbors", "reductions", "reading", "streaming", "dashboard")
+SUITES = (
+    "main_job",
+    "hashing",
+    "neighbors",
+    "reductions",
+    "builds",
+    "reading",
+    "streaming",
+    "dashboard",
+)
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"of {', '.join(SUITES)} (the default) and gpu")
