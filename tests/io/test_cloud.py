@@ -100,7 +100,7 @@ def test_open3d_round_trip_copies(survey, assert_same):
 
 
 def test_a_missing_extra_names_the_install_command():
-    with pytest.raises(ImportError, match=r'absent_module.*pip install "\.\[open3d\]"'):
+    with pytest.raises(ImportError, match=r'absent_module.*pip install "voxlens\[open3d\]"'):
         require("absent_module", "open3d")
 
 

@@ -148,7 +148,7 @@ def test_a_worker_names_the_tile_that_it_refuses(client, mixed):
 
 def test_a_missing_extra_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(ImportError, match=r'pip install "\.\[dask\]"'):
+    with pytest.raises(ImportError, match=r'pip install "voxlens\[dask\]"'):
         vx.dask.voxel_downsample(["a.laz"], 1)
 
 

@@ -48,7 +48,6 @@ def run(args: argparse.Namespace) -> int:
         if find_spec(module) and module in distributions:
             print(f"  {module:<13}{metadata.version(distributions[module][0])}")
         else:
-            target = f".[{extra}]" if extra else "."
             print(f'  {module:<13}missing. In a clone of voxlens, run: pip install "{target}"')
 
     print("\nDevices")

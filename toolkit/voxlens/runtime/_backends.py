@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from voxlens._extras import install_command
 from voxlens.runtime._device import Device, DeviceError
 
 _FORKED = (
@@ -82,7 +83,7 @@ def _extension(name: str, how_to_build: str) -> ModuleType:
     except ModuleNotFoundError:
         raise _Unavailable(f"voxlens was built without {name.upper()}. {how_to_build}") from None
     except ImportError as error:
-        hint = ' Run pip install ".[sycl]" in a clone of voxlens' if name == "sycl" else ""
+        hint = f" Run {install_command('sycl')}" if name == "sycl" else ""
         raise _Unavailable(f"the {name.upper()} build does not load ({error}).{hint}") from None
 
 
@@ -115,7 +116,7 @@ def _sycl_extension() -> ModuleType:
 
 def _find_sycl() -> list[Device]:
     _sycl_extension()
-    install = 'To get SYCL, run pip install ".[sycl]" in a clone of voxlens'
+    install = f"To get SYCL, run {install_command('sycl')}"
     importlib.import_module("_voxlens_sycl_setup").name_cpu_driver()
     try:
         import dpctl
