@@ -7,6 +7,7 @@ from importlib import metadata
 from importlib.util import find_spec
 
 import voxlens as vx
+from voxlens._extras import install_command
 from voxlens.cli._messages import explain, printable
 from voxlens.cli._self_test import self_test
 from voxlens.runtime._backends import why_missing
@@ -48,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
         if find_spec(module) and module in distributions:
             print(f"  {module:<13}{metadata.version(distributions[module][0])}")
         else:
-            print(f'  {module:<13}missing. In a clone of voxlens, run: pip install "{target}"')
+            print(f"  {module:<13}missing. Run: {install_command(extra)}")
 
     print("\nDevices")
     failed = []
