@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 
 
-def install_command(extra: str) -> str:
+def install_command(extra: str | None) -> str:
     """By name, which pip takes for the installed voxlens. A path would rebuild it, without SYCL."""
     return f'pip install "voxlens[{extra}]"' if extra else "pip install voxlens"
 
