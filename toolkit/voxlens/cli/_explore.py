@@ -2,21 +2,12 @@
 
 import argparse
 import sys
-from pathlib import Path
 
-from voxlens.cli._options import add_device, positive_number
+from voxlens.cli._options import add_device, add_scan
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", nargs="?", type=Path, metavar="FILE", help="a scan (default: the sample scan)"
-    )
-    parser.add_argument(
-        "--voxel-size",
-        type=positive_number,
-        metavar="S",
-        help="in the scan's units (default: chosen from the spacing of the points)",
-    )
+    add_scan(parser)
     parser.add_argument(
         "--port", type=_port, default=0, metavar="P", help="on 127.0.0.1 (default: any free one)"
     )

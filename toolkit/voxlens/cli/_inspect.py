@@ -11,7 +11,7 @@ import numpy as np
 import voxlens as vx
 from voxlens._survey import choose_voxel_size, interpolation_errors, root_mean_square
 from voxlens.cli._messages import printable
-from voxlens.cli._options import add_device, positive_number
+from voxlens.cli._options import add_device, add_scan
 from voxlens.io._writing import replacing
 from voxlens.runtime._choice import choose_device
 
@@ -19,15 +19,7 @@ _FIGURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", nargs="?", type=Path, metavar="FILE", help="a scan (default: the sample scan)"
-    )
-    parser.add_argument(
-        "--voxel-size",
-        type=positive_number,
-        metavar="S",
-        help="a voxel's edge, in the scan's units (default: chosen from the point spacing)",
-    )
+    add_scan(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument(
         "--figure",

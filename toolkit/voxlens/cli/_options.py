@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from pathlib import Path
 
 
 def positive_number(text: str) -> float:
@@ -20,4 +21,16 @@ def add_device(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="where to compute, such as sycl:cpu, cuda or host (default: VOXLENS_DEVICE, "
         "else the best that voxlens doctor lists)",
+    )
+
+
+def add_scan(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", nargs="?", type=Path, metavar="FILE", help="a scan (default: the sample scan)"
+    )
+    parser.add_argument(
+        "--voxel-size",
+        type=positive_number,
+        metavar="S",
+        help="a voxel's edge, in the scan's units (default: chosen from the point spacing)",
     )
