@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from voxlens._extras import require
 from voxlens.cloud import PointCloud
 from voxlens.io import sample_scan
+from voxlens.runtime import require
 
 
 @pytest.mark.parametrize(

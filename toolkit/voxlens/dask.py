@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlens._extras import require
-from voxlens.runtime._checks import whole_number
-from voxlens.runtime._choice import choose_device
+from voxlens.runtime import choose_device, require, whole_number
 from voxlens.streaming._partial import reductions
 from voxlens.streaming._passes import Downsampled
 from voxlens.streaming._recipe import Recipe

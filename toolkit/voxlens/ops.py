@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.neighbors._forest import BY_INDEX, SQUARED, Forest, exclusive_bound
-from voxlens.neighbors._index import checked_radius
-from voxlens.reduce._grouping import Grouping
-from voxlens.runtime._array import Array
-from voxlens.runtime._call import Call
-from voxlens.runtime._checks import (
+from voxlens.neighbors import BY_INDEX, SQUARED, Forest, checked_radius, exclusive_bound
+from voxlens.reduce import Grouping
+from voxlens.runtime import (
+    Array,
+    Call,
     check_indices,
     coordinate_dtype,
+    describe,
     describe_integers,
     describe_points,
     point_array,
@@ -19,7 +19,6 @@ from voxlens.runtime._checks import (
     take_indices,
     whole_number,
 )
-from voxlens.runtime._intake import describe
 
 __all__ = [
     "ball_query",

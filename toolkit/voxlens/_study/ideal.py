@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from voxlens.hashing import HashStats
-from voxlens.hashing._options import SLAB_ENTRIES
+from voxlens.hashing import SLAB_ENTRIES, HashStats
 
 
 def layout_of(stats: HashStats) -> str:

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.hashing import HashSet, HashStats
-from voxlens.hashing._options import SLAB_ENTRIES
+from voxlens.hashing import SLAB_ENTRIES, HashSet, HashStats
 
 LEAST_LOAD = 0.05
 LOADS = {

@@ -8,10 +8,9 @@ import numpy as np
 
 from voxlens._study.tables import greatest
 from voxlens._survey import sample_rows
-from voxlens.cloud import PointCloud, _to_numpy
-from voxlens.neighbors import NeighborIndex, interpolate
-from voxlens.neighbors._forest import MOST_NEIGHBORS
-from voxlens.runtime._checks import describe_points
+from voxlens.cloud import PointCloud
+from voxlens.neighbors import MOST_NEIGHBORS, NeighborIndex, interpolate
+from voxlens.runtime import describe_points, to_numpy
 
 _PIECE = 1 << 21  # neighbours held at once
 _MOST_SAMPLED = 20_000
@@ -149,7 +148,7 @@ def batches(
     points: Any, queries: Any, values: Any, compare: Any
 ) -> list[tuple[Any, Any, Any, Any]]:
     """A user's arrays, checked and copied, as the arguments of a study for each batch."""
-    points, queries = _to_numpy(points, "points"), _to_numpy(queries, "queries")
+    points, queries = to_numpy(points, "points"), to_numpy(queries, "queries")
     batched = points.ndim == 3
     dims = describe_points(points, "points", batched=batched).shape[-1]
     describe_points(queries, "queries", batched=batched, dims=dims)
@@ -175,7 +174,7 @@ def batches(
 
 
 def _checked_values(values: Any, rows: tuple[int, ...]) -> np.ndarray:
-    values = _to_numpy(values, "values")
+    values = to_numpy(values, "values")
     if values.dtype.kind not in "biuf":
         raise TypeError(f"values has dtype {values.dtype}; expected real numbers")
     if values.shape[: len(rows)] == rows:
@@ -186,7 +185,7 @@ def _checked_values(values: Any, rows: tuple[int, ...]) -> np.ndarray:
 
 
 def _checked_compare(compare: Any, rows: tuple[int, ...]) -> np.ndarray:
-    compare = _to_numpy(compare, "compare")
+    compare = to_numpy(compare, "compare")
     if compare.dtype.kind not in "iu":
         raise TypeError(f"compare has dtype {compare.dtype}; expected integer indices")
     if compare.shape == rows:

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import _to_numpy
 from voxlens.hashing import HashMap, HashSet, HashStats, ProbeStep
-from voxlens.runtime._checks import describe_integers
-from voxlens.runtime._choice import library_of
+from voxlens.runtime import describe_integers, library_of, to_numpy
 from voxlens.voxels import VoxelGrid
 
 
@@ -44,8 +42,8 @@ class Snapshot:
     @cached_property
     def keys(self) -> np.ndarray:
         """By row, in the table's own shape."""
-        rows = _to_numpy(self.table.active_buf_indices(), "rows")
-        return _to_numpy(self.table.key_tensor(), "keys")[rows]
+        rows = to_numpy(self.table.active_buf_indices(), "rows")
+        return to_numpy(self.table.key_tensor(), "keys")[rows]
 
     @property
     def columns(self) -> int:
@@ -57,7 +55,7 @@ class Snapshot:
 
     @cached_property
     def slot_states(self) -> np.ndarray:
-        return _to_numpy(self.table.slot_states(), "states")
+        return to_numpy(self.table.slot_states(), "states")
 
     @cached_property
     def slowest(self) -> list[tuple[tuple[int, ...], int]]:
@@ -90,7 +88,7 @@ def _table_of(keys: Any, device: Any) -> HashSet:
             f"table_grid_or_keys has shape {given.shape}; "
             "expected a table, a grid, or keys of shape (n,) or (n, columns)"
         )
-    keys = _to_numpy(keys, "keys")
+    keys = to_numpy(keys, "keys")
     dtype = keys.dtype if keys.dtype.char in "hil" else np.dtype(np.int64)
     shape = keys.shape[1:] or 1
     distinct = HashSet(0, dtype, shape, device)

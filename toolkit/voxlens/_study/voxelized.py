@@ -21,7 +21,7 @@ from voxlens._study.tables import Snapshot
 from voxlens._survey import length_unit, root_mean_square
 from voxlens.cloud import PointCloud
 from voxlens.io import read, sample_scan
-from voxlens.runtime._choice import library_of
+from voxlens.runtime import library_of
 from voxlens.voxels import VoxelGrid, voxelize
 
 COUNTS, PROBES, ERRORS = MEASURES = ("points per voxel", "probe length", "interpolation error")

@@ -7,11 +7,9 @@ from importlib import metadata
 from importlib.util import find_spec
 
 import voxlens as vx
-from voxlens._extras import install_command
 from voxlens.cli._messages import explain, printable
 from voxlens.cli._self_test import self_test
-from voxlens.runtime._backends import why_missing
-from voxlens.runtime._choice import choose_device
+from voxlens.runtime import choose_device, install_command, why_missing
 
 # By module: the extra that installs it, or None for what voxlens itself depends on.
 _PACKAGES = {

@@ -10,11 +10,11 @@ from voxlens.cli._messages import printable
 from voxlens.cli._options import add_device, positive_number
 from voxlens.cli._output import PARQUET, WRITTEN, is_data_set, write_voxels
 from voxlens.cloud import PointCloud
-from voxlens.runtime._call import Call
+from voxlens.runtime import Call
 from voxlens.streaming._passes import Downsampled, accumulated, pass_count
 from voxlens.streaming._recipe import Recipe
 from voxlens.streaming._tiles import open_survey, tile_paths
-from voxlens.voxels._downsample import KEEPS
+from voxlens.voxels import KEEPS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

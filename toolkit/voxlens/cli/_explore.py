@@ -16,9 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from voxlens._extras import require
     from voxlens.io import read_chunks
-    from voxlens.runtime._choice import choose_device
+    from voxlens.runtime import choose_device, require
 
     # A wrong name or format should fail here, and not in a browser.
     if args.file is not None and not len(next(iter(read_chunks(args.file, 1000)), ())):

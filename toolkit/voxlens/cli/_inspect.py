@@ -13,7 +13,7 @@ from voxlens._survey import choose_voxel_size, interpolation_errors, root_mean_s
 from voxlens.cli._messages import printable
 from voxlens.cli._options import add_device, add_scan
 from voxlens.io._writing import replacing
-from voxlens.runtime._choice import choose_device
+from voxlens.runtime import choose_device
 
 _FIGURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 

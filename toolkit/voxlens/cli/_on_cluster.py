@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from voxlens._extras import require
 from voxlens.cli._messages import say
 from voxlens.cli._output import is_data_set, warn_of_lost_columns, write_voxels
 from voxlens.dask import _plan
+from voxlens.runtime import require
 from voxlens.streaming._parquet import replacing_data_set
 from voxlens.streaming._passes import Downsampled
 from voxlens.streaming._recipe import Recipe

@@ -1,7 +1,27 @@
 """Hash tables that can be looked inside."""
 
+from voxlens.hashing._buckets import number_distinct
+from voxlens.hashing._insertion import insert
 from voxlens.hashing._inspection import HashStats, ProbeStep, hash_keys
 from voxlens.hashing._map import HashMap
+from voxlens.hashing._options import HASHES, LAYOUTS, SLAB_ENTRIES, Element, Options
 from voxlens.hashing._set import HashSet
+from voxlens.hashing._store import Store
+from voxlens.hashing._theory import expected_probes
 
-__all__ = ["HashMap", "HashSet", "HashStats", "ProbeStep", "hash_keys"]
+__all__ = [
+    "HASHES",
+    "LAYOUTS",
+    "SLAB_ENTRIES",
+    "Element",
+    "HashMap",
+    "HashSet",
+    "HashStats",
+    "Options",
+    "ProbeStep",
+    "Store",
+    "expected_probes",
+    "hash_keys",
+    "insert",
+    "number_distinct",
+]

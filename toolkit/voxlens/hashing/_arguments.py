@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from voxlens.hashing._store import Store
-from voxlens.runtime._array import Array
-from voxlens.runtime._call import Call
-from voxlens.runtime._checks import (
+from voxlens.runtime import (
+    Array,
+    Call,
+    describe,
     describe_integers,
     describe_rows,
     reshaped,
     take_as,
     take_indices,
 )
-from voxlens.runtime._intake import describe
 
 
 class ReservedResult:
@@ -30,12 +30,12 @@ class ReservedResult:
     def __init__(self, call: Call, keys: Array, dtype: Any) -> None:
         self._call, self._copy = call, None
         self.array = call.result(keys.shape[:1], dtype)
-        if not call.kind.holds(self.array):
-            self._copy = call.kind.allocate(self.array.shape, dtype, call.device)
+        if not call.library.holds(self.array):
+            self._copy = call.library.allocate(self.array.shape, dtype, call.device)
 
     def give(self) -> Any:
         out = self.array if self._copy is None else self._call.write(self._copy, self.array)
-        return self._call.kind.wrap(out)
+        return self._call.library.wrap(out)
 
 
 def describe_keys(keys: Any, store: Store) -> Array:

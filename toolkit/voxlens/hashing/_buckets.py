@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from voxlens.hashing._options import HASHES, Options
-from voxlens.reduce._grouping import Grouping
-from voxlens.runtime._array import NO_INDICES, Array
-from voxlens.runtime._call import Call
+from voxlens.reduce import Grouping
+from voxlens.runtime import NO_INDICES, Array, Call
 
 TOO_MANY_PROBES = -1
 _SLAB_BYTES = 128

@@ -24,8 +24,7 @@ from voxlens.hashing._buckets import number_distinct
 from voxlens.hashing._options import HASHES, LAYOUTS, MOST_VALUE_ARRAYS, Element, Options
 from voxlens.hashing._store import Store
 from voxlens.io._writing import replacing
-from voxlens.runtime._call import Call
-from voxlens.runtime._checks import whole_number
+from voxlens.runtime import Call, whole_number
 
 VERSION = 1
 Entries = Mapping[str, np.ndarray]

@@ -6,9 +6,8 @@ import numpy as np
 
 from voxlens.hashing._buckets import TOO_MANY_PROBES, Slots, number_distinct, weak_hash_error
 from voxlens.hashing._store import Store
-from voxlens.reduce._grouping import Grouping, working_dtype
-from voxlens.runtime._array import MOST_ROWS, Array
-from voxlens.runtime._call import Call
+from voxlens.reduce import Grouping, working_dtype
+from voxlens.runtime import MOST_ROWS, Array, Call
 
 # Given the store once the batch has its rows, it does what may fail and returns what cannot.
 Update = Callable[[Store], Callable[[], object]]

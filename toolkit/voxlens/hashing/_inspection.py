@@ -9,10 +9,8 @@ from voxlens.hashing._buckets import hashes_of, number_distinct
 from voxlens.hashing._options import HASHES, check_key_columns
 from voxlens.hashing._store import Store
 from voxlens.hashing._theory import expected_probes
-from voxlens.reduce._grouping import Grouping
-from voxlens.runtime._array import Array
-from voxlens.runtime._call import Call
-from voxlens.runtime._checks import describe_integers, one_of, take_as
+from voxlens.reduce import Grouping
+from voxlens.runtime import Array, Call, describe_integers, one_of, take_as
 
 _STATES: tuple[Literal["empty", "occupied", "tombstone"], ...] = ("empty", "occupied", "tombstone")
 

@@ -18,8 +18,7 @@ from voxlens.hashing._arguments import (
 from voxlens.hashing._insertion import accumulation, insert
 from voxlens.hashing._options import MOST_VALUE_ARRAYS, Element, Options
 from voxlens.hashing._portable import PortableTable
-from voxlens.runtime._array import Array
-from voxlens.runtime._checks import one_of, whole_number
+from voxlens.runtime import Array, one_of, whole_number
 
 
 class HashMap(PortableTable):
@@ -149,13 +148,13 @@ class HashMap(PortableTable):
         i = self._which(i if value_buffer_id is None else value_buffer_id)
         with self._lock:
             call, values = self._call(), self._store.values[i]
-            if not call.kind.can_view(values):
+            if not call.library.can_view(values):
                 raise TypeError(
-                    f"a {call.kind.library} array cannot view memory on {call.device}: use items() "
+                    f"a {call.library.name} array cannot view memory on {call.device}: use items() "
                     "and assign(), or another array_type"
                 )
             self._store.zero_unused_rows(call)
-            return call.kind.wrap(values)
+            return call.library.wrap(values)
 
     def value_tensors(self) -> list[Any]:
         """`value_tensor(i)` for each value array."""

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.runtime._checks import one_of, real_number, whole_number
-from voxlens.runtime._intake import numpy_dtype
+from voxlens.runtime import numpy_dtype, one_of, real_number, whole_number
 
 # Saved files hold positions in these two, so entries may only be added at the end.
 LAYOUTS = ("linear", "slab")

@@ -5,16 +5,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from voxlens._extras import require
 from voxlens.hashing import _files
 from voxlens.hashing._inspectable import InspectableTable
 from voxlens.hashing._table import call_for
-from voxlens.runtime import DeviceError
-from voxlens.runtime._backends import usable
-from voxlens.runtime._call import Call
-from voxlens.runtime._choice import choose_device
-from voxlens.runtime._intake import describe
-from voxlens.runtime._kinds import NUMPY
+from voxlens.runtime import NUMPY, Call, DeviceError, choose_device, describe, require, usable
 
 _NEEDED_BACKEND = {"dpnp": "sycl", "dpctl": "sycl", "cupy": "cuda"}
 
@@ -37,11 +31,11 @@ class PortableTable(InspectableTable):
         target, here = choose_device(device), self._store.device
         if target == here and target.queue == here.queue and not copy:
             return self
-        call = call_for(target, _array_type_on(target.backend, self._kind.library))
+        call = call_for(target, _array_type_on(target.backend, self._library.name))
         with self._lock:
-            call.follow(self._kind)
+            call.wait_for(self._library)
             return object.__new__(type(self))._adopt(
-                self._store.cloned(call), call.kind, self._several
+                self._store.cloned(call), call.library, self._several
             )
 
     def cpu(self) -> Self:
@@ -62,7 +56,7 @@ class PortableTable(InspectableTable):
         if bool(store.values) != cls._has_values:
             held = "HashMap" if store.values else "HashSet"
             raise ValueError(f"it holds a {held}; use {held}.load")
-        return object.__new__(cls)._adopt(store, call.kind, several)
+        return object.__new__(cls)._adopt(store, call.library, several)
 
     def save(self, path: Any = None, *, file_name: Any = None) -> None:
         """Write Open3D's `.npz`, with our options and rows beside. It appears whole or not at all.
@@ -95,7 +89,7 @@ class PortableTable(InspectableTable):
         return {
             "entries": self._entries(),
             "device": self._store.device.name,
-            "array_type": self._kind.library,
+            "array_type": self._library.name,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -110,7 +104,7 @@ class PortableTable(InspectableTable):
             )
         call = call_for(device, _array_type_on(device.backend, state["array_type"]))
         table = self._from_entries(call, state["entries"])
-        self._adopt(table._store, call.kind, table._several)
+        self._adopt(table._store, call.library, table._several)
 
     @classmethod
     def from_open3d(cls, table: Any, **options: Any) -> Self:
@@ -141,7 +135,7 @@ class PortableTable(InspectableTable):
                 if dtype.char in "eFD":
                     raise TypeError(f"values have dtype {dtype}, which Open3D has not")
             call = self._call()
-            call.kind = call_for("host", "open3d").kind
+            call.library = call_for("host", "open3d").library
             rows = store.active_rows(call)
             keys, *values = (call.give(call.gather(a, rows)) for a in (store.keys, *store.values))
         key = max(store.capacity, 1), keys.dtype, list(store.keys.shape[1:]) or [1]
@@ -156,5 +150,5 @@ class PortableTable(InspectableTable):
 
 def _array_type_on(backend: str, library: str) -> str:
     if _NEEDED_BACKEND.get(library, backend) != backend:
-        return NUMPY.library
+        return NUMPY.name
     return "dpnp" if library == "dpctl" else library

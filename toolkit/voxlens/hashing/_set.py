@@ -5,8 +5,7 @@ from typing import Any, Self
 from voxlens.hashing._options import Options
 from voxlens.hashing._portable import PortableTable
 from voxlens.hashing._store import Store
-from voxlens.runtime._array import Array
-from voxlens.runtime._call import Call
+from voxlens.runtime import Array, Call
 
 
 class HashSet(PortableTable):
@@ -44,7 +43,7 @@ class HashSet(PortableTable):
         store = Store(call, options, keys, [])
         store.buckets.place(call, keys, len(keys), new_keys=True)
         store.next_row = len(keys)
-        table = object.__new__(cls)._adopt(store, call.kind)
+        table = object.__new__(cls)._adopt(store, call.library)
         table._read_only = True
         return table
 

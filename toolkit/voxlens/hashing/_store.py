@@ -6,8 +6,7 @@ import numpy as np
 
 from voxlens.hashing._buckets import Buckets, empty_buckets
 from voxlens.hashing._options import Element, Options
-from voxlens.runtime._array import Array
-from voxlens.runtime._call import Call
+from voxlens.runtime import Array, Call
 
 _FEW = 32  # times fewer than the table has: such a batch should not pay for a pass over it
 

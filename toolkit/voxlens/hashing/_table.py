@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from voxlens._extras import require
 from voxlens.hashing._arguments import (
     ReservedResult,
     describe_key,
@@ -19,17 +18,22 @@ from voxlens.hashing._insertion import insert
 from voxlens.hashing._locks import new_lock
 from voxlens.hashing._options import Element, Options
 from voxlens.hashing._store import Store
-from voxlens.runtime._array import Array
-from voxlens.runtime._backends import usable
-from voxlens.runtime._call import Call
-from voxlens.runtime._checks import whole_number
-from voxlens.runtime._choice import library_of
-from voxlens.runtime._kinds import NUMPY, Kind, kind_named
+from voxlens.runtime import (
+    NUMPY,
+    Array,
+    ArrayLibrary,
+    Call,
+    library_named,
+    library_of,
+    require,
+    usable,
+    whole_number,
+)
 
 
 class Table:
     _store: Store
-    _kind: Kind
+    _library: ArrayLibrary
     _several: bool  # whether values go in and out as a sequence
     _read_only: bool
     _lock: threading.RLock
@@ -49,19 +53,19 @@ class Table:
         if array_type is None and library_of(key_dtype) in ("open3d", "torch"):
             array_type = library_of(key_dtype)
         call = call_for(device, array_type)
-        self._adopt(Store.empty(call, options, capacity, key, values), call.kind)
+        self._adopt(Store.empty(call, options, capacity, key, values), call.library)
 
-    def _adopt(self, store: Store, kind: Kind, several: bool = False) -> Self:
-        self._store, self._kind, self._several = store, kind, several
+    def _adopt(self, store: Store, library: ArrayLibrary, several: bool = False) -> Self:
+        self._store, self._library, self._several = store, library, several
         self._read_only, self._lock = False, new_lock()
         return self
 
     def _call(self, *arrays: Array) -> Call:
         device = self._store.device
-        if usable(device) is not device and self._kind.home is not None:
-            self._kind = NUMPY  # a forked child can make no dpnp array
-        call = Call.on(device, *arrays, kind=arrays[0].kind if arrays else self._kind)
-        call.follow(self._kind)  # which may have been writing through a view
+        if usable(device) is not device and self._library.home is not None:
+            self._library = NUMPY  # a forked child can make no dpnp array
+        call = Call.on(device, *arrays, library=arrays[0].library if arrays else self._library)
+        call.wait_for(self._library)  # which may have been writing through a view
         return call
 
     def _changing(self) -> threading.RLock:
@@ -97,7 +101,7 @@ class Table:
     def device(self) -> Any:
         """Where the table lives: a `vx.Device`, or Open3D's where `array_type` is `"open3d"`."""
         device = self._store.device
-        if self._kind.library != "open3d":
+        if self._library.name != "open3d":
             return device
         # Open3D programs make their tensors with `device=table.device`.
         name = "CPU:0" if device.is_cpu else device.name.replace(":gpu", "").upper()
@@ -253,4 +257,4 @@ def call_for(device: Any, array_type: str | None) -> Call:
     if device is None:
         device = {"dpnp": "sycl", "cupy": "cuda"}.get(array_type)
     chosen = Call(device).device
-    return Call(chosen, kind=kind_named(array_type, chosen))
+    return Call(chosen, library=library_named(array_type, chosen))

@@ -108,7 +108,7 @@ class Table:
         if not all(map(_is_exact_number, inferred)):
             return None
         chunks = (c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns)
-        return [_to_numpy(chunk) for chunk in chunks]
+        return [to_numpy(chunk) for chunk in chunks]
 
     def _parse_cells(self, data: bytes, offset: int) -> Block:
         lines = [_cells.decode(line, i) for i, line in enumerate(data.splitlines(keepends=True))]
@@ -213,11 +213,11 @@ def declared_rows(
 def _is_exact_number(column: pa.ChunkedArray) -> bool:
     if column.type == pa.float64():
         # Arrow reads integers beyond int64 as floats, which would lose their last digits.
-        return not any((_to_numpy(chunk) >= 2.0**63).any() for chunk in column.chunks)
+        return not any((to_numpy(chunk) >= 2.0**63).any() for chunk in column.chunks)
     return column.type in (pa.int64(), pa.null())
 
 
-def _to_numpy(column: pa.Array) -> np.ndarray:
+def to_numpy(column: pa.Array) -> np.ndarray:
     if column.type == pa.string():
         return np.strings.strip(column.to_numpy(zero_copy_only=False).astype(TEXT))
     if column.type == pa.null():

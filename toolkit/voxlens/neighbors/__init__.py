@@ -1,6 +1,28 @@
 """Exact neighbour search and interpolation."""
 
-from voxlens.neighbors._index import NeighborIndex, knn
-from voxlens.neighbors._interpolate import interpolate
+from voxlens.neighbors._forest import BY_INDEX, MOST_NEIGHBORS, SQUARED, Forest, exclusive_bound
+from voxlens.neighbors._index import NeighborIndex, checked_radius, describe_queries, knn
+from voxlens.neighbors._interpolate import (
+    blend,
+    blend_rows,
+    checked_blend,
+    interpolate,
+    weighted_neighbors,
+)
 
-__all__ = ["NeighborIndex", "interpolate", "knn"]
+__all__ = [
+    "BY_INDEX",
+    "MOST_NEIGHBORS",
+    "SQUARED",
+    "Forest",
+    "NeighborIndex",
+    "blend",
+    "blend_rows",
+    "checked_blend",
+    "checked_radius",
+    "describe_queries",
+    "exclusive_bound",
+    "interpolate",
+    "knn",
+    "weighted_neighbors",
+]

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.runtime._array import MOST_ROWS, Array, type_code
-from voxlens.runtime._call import Call
-from voxlens.runtime._checks import point_array
+from voxlens.runtime import MOST_ROWS, Array, Call, point_array, type_code
 
 MOST_NEIGHBORS = 256
 DISTANCES, SQUARED, BY_INDEX = range(3)

@@ -5,10 +5,15 @@ from typing import Any
 import numpy as np
 
 from voxlens.neighbors._forest import MOST_NEIGHBORS, Forest, inclusive_bound
-from voxlens.runtime import Device
-from voxlens.runtime._array import Array
-from voxlens.runtime._call import Call
-from voxlens.runtime._checks import coordinate_dtype, describe_points, real_number, whole_number
+from voxlens.runtime import (
+    Array,
+    Call,
+    Device,
+    coordinate_dtype,
+    describe_points,
+    real_number,
+    whole_number,
+)
 
 
 class NeighborIndex:

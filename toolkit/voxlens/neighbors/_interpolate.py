@@ -7,10 +7,10 @@ import numpy as np
 
 from voxlens.neighbors._forest import MOST_NEIGHBORS, Forest
 from voxlens.neighbors._index import describe_queries
-from voxlens.reduce._grouping import as_real, working_dtype
-from voxlens.runtime._array import Array
-from voxlens.runtime._call import Call
-from voxlens.runtime._checks import (
+from voxlens.reduce import as_real, working_dtype
+from voxlens.runtime import (
+    Array,
+    Call,
     coordinate_dtype,
     describe_points,
     describe_rows,

@@ -6,8 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from voxlens._study.ideal import layout_of
-from voxlens.hashing import HashStats
-from voxlens.hashing._theory import expected_probes
+from voxlens.hashing import HashStats, expected_probes
 from voxlens.plot._style import (
     BLUE,
     GREEN,

@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from voxlens._survey import UNKNOWN_UNIT
-from voxlens.cloud import PointCloud, _to_numpy
+from voxlens.cloud import PointCloud
 from voxlens.plot._style import BLUE, INK, VERMILION, legend, log_y, prepared, say_empty, short
+from voxlens.runtime import to_numpy
 
 _MOST_NUMBERED = 12
 
@@ -26,7 +27,7 @@ def distance_histogram(
     >>> vx.plot.distance_histogram([0.1, 0.2, np.inf], unit="m").get_xlabel()
     'distance (m)'
     """
-    distances = _to_numpy(distances, "distances").ravel()
+    distances = to_numpy(distances, "distances").ravel()
     distances = distances[np.isfinite(distances)]
     ax = prepared(ax, title, f"distance ({unit})", "count")
     if not len(distances):
@@ -66,12 +67,12 @@ def neighborhood(
     >>> vx.plot.neighborhood([0, 0, 0], [[1, 0, 0], [0, 0, 3]], [0.75, 0.25], unit="m").get_ylabel()
     'z from the query (m)'
     """
-    query, weights = _to_numpy(query, "query"), _to_numpy(weights, "weights")
+    query, weights = to_numpy(query, "query"), to_numpy(weights, "weights")
     if query.shape not in ((2,), (3,)):
         raise ValueError(f"query has shape {query.shape}; expected (3,) or (2,)")
     near, crossed = (
         PointCloud(points).points - query if np.size(points) else np.empty((0, len(query)))
-        for points in (_to_numpy(neighbors, "neighbors"), [] if wrong is None else wrong)
+        for points in (to_numpy(neighbors, "neighbors"), [] if wrong is None else wrong)
     )
     if weights.shape != (len(near),):
         raise ValueError(f"weights has shape {weights.shape}; expected ({len(near)},)")

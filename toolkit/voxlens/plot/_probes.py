@@ -11,9 +11,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from voxlens._study.ideal import ideal_hit_shares, layout_of
-from voxlens.cloud import _to_numpy
-from voxlens.hashing import HashStats, ProbeStep
-from voxlens.hashing._options import LAYOUTS, SLAB_ENTRIES
+from voxlens.hashing import LAYOUTS, SLAB_ENTRIES, HashStats, ProbeStep
 from voxlens.plot._style import (
     BLUE,
     INK,
@@ -25,7 +23,7 @@ from voxlens.plot._style import (
     prepared,
     say_empty,
 )
-from voxlens.runtime._checks import one_of, whole_number
+from voxlens.runtime import one_of, to_numpy, whole_number
 
 _MOST_BARS = 120
 _SLOT_COLORS = {"empty": "#edf0f4", "occupied": BLUE, "erased": ORANGE}
@@ -90,7 +88,7 @@ def slot_map(
     >>> vx.plot.slot_map([0, 1, 1, 2]).get_title("left")
     'All 4 slots'
     """
-    states = _to_numpy(states, "states")
+    states = to_numpy(states, "states")
     if states.ndim != 1 or states.dtype.kind not in "iu" or not states.size:
         raise ValueError(f"states is {states.dtype}{states.shape}; expected slot_states()")
     span = SLAB_ENTRIES if one_of(layout, "layout", LAYOUTS) == "slab" else 1

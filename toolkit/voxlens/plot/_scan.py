@@ -14,7 +14,7 @@ from voxlens._study.framing import VIEWS, fullest_view
 from voxlens._survey import length_unit, sample_rows
 from voxlens.cloud import PointCloud
 from voxlens.plot._style import MUTED, legend, prepared, say_empty
-from voxlens.runtime._checks import one_of
+from voxlens.runtime import one_of
 
 _MOST_DRAWN = 2_000_000
 _MOST_DOTS = 20_000

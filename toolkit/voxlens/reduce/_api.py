@@ -3,18 +3,21 @@
 from typing import Any
 
 from voxlens.reduce._grouping import REDUCTIONS, Grouping, result_dtype, source_of
-from voxlens.runtime._array import MOST_ROWS, Array
-from voxlens.runtime._call import Call
-from voxlens.runtime._checks import (
+from voxlens.runtime import (
+    MOST_ROWS,
+    Array,
+    Call,
     check_indices,
+    describe,
     describe_integers,
+    describe_writable,
     fill_value,
+    note_changed,
     one_of,
     take_as,
     take_indices,
     whole_number,
 )
-from voxlens.runtime._intake import describe, describe_writable, note_changed
 
 # Rows this wide are added faster by groups than by one atomic for each cell.
 _WIDE_ROW_BYTES = 64

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.runtime._array import MOST_ROWS, Array, type_code
-from voxlens.runtime._call import Call
+from voxlens.runtime import MOST_ROWS, Array, Call, type_code
 
 REDUCTIONS = ("sum", "mean", "min", "max", "first", "mode")
 _CODES = {"add": 0, "sum": 1, "mean": 2, "min": 3, "max": 4, "mean of integers": 5}

@@ -1,7 +1,28 @@
 """Devices, arrays in and out, and memory: the only code that loads the extension modules."""
 
-from voxlens.runtime._choice import devices
+from voxlens.runtime._array import MOST_ROWS, NO_INDICES, Array, type_code
+from voxlens.runtime._backends import usable, why_missing
+from voxlens.runtime._call import Call
+from voxlens.runtime._checks import (
+    check_indices,
+    coordinate_dtype,
+    describe_integers,
+    describe_points,
+    describe_rows,
+    fill_value,
+    one_of,
+    point_array,
+    real_number,
+    reshaped,
+    take_as,
+    take_indices,
+    whole_number,
+)
+from voxlens.runtime._choice import choose_device, devices, library_of
 from voxlens.runtime._device import Device, DeviceError
+from voxlens.runtime._extras import install_command, require
+from voxlens.runtime._intake import describe, describe_writable, note_changed, numpy_dtype, to_numpy
+from voxlens.runtime._libraries import NUMPY, ArrayLibrary, TorchOnHost, library_named
 from voxlens.runtime._memory import (
     MemoryStats,
     asarray,
@@ -11,12 +32,45 @@ from voxlens.runtime._memory import (
 )
 
 __all__ = [
+    "MOST_ROWS",
+    "NO_INDICES",
+    "NUMPY",
+    "Array",
+    "ArrayLibrary",
+    "Call",
     "Device",
     "DeviceError",
     "MemoryStats",
+    "TorchOnHost",
     "asarray",
+    "check_indices",
+    "choose_device",
+    "coordinate_dtype",
+    "describe",
+    "describe_integers",
+    "describe_points",
+    "describe_rows",
+    "describe_writable",
     "devices",
     "empty_cache",
+    "fill_value",
+    "install_command",
+    "library_named",
+    "library_of",
     "memory_stats",
+    "note_changed",
+    "numpy_dtype",
+    "one_of",
+    "point_array",
+    "real_number",
+    "require",
+    "reshaped",
     "set_memory_limit",
+    "take_as",
+    "take_indices",
+    "to_numpy",
+    "type_code",
+    "usable",
+    "whole_number",
+    "why_missing",
 ]

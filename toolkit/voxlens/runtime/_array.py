@@ -9,7 +9,7 @@ import numpy as np
 from voxlens.runtime._device import Device
 
 if TYPE_CHECKING:
-    from voxlens.runtime._kinds import Kind
+    from voxlens.runtime._libraries import ArrayLibrary
 
 MOST_ROWS = 2**31 - 1
 NO_INDICES = (0, False)  # which kernels read as 0, 1, 2, ...
@@ -19,21 +19,21 @@ _USM_TYPES = {"device": 0, "shared": 1, "host": 2}
 class Array:
     """`owner` keeps the memory alive. `device` is None for ordinary host memory.
 
-    Only an array that a user passed has a `kind`, a `name`, and perhaps `strides` (in bytes).
+    Only an array that a user passed has a `library`, a `name`, and perhaps `strides` (in bytes).
     """
 
     __slots__ = (
         "address",
         "device",
         "dtype",
-        "kind",
+        "library",
         "name",
         "on_host",
         "owner",
         "shape",
         "strides",
     )
-    kind: "Kind"
+    library: "ArrayLibrary"
     name: str
 
     def __init__(

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from voxlens._extras import install_command
 from voxlens.runtime._device import Device, DeviceError
+from voxlens.runtime._extras import install_command
 
 _FORKED = (
     "This process was forked after SYCL or CUDA had started, so it has only 'host'. "

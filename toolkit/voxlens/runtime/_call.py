@@ -8,49 +8,49 @@ from voxlens.runtime._array import NO_INDICES, Array
 from voxlens.runtime._backends import usable
 from voxlens.runtime._choice import choose_device
 from voxlens.runtime._device import Device, DeviceError
-from voxlens.runtime._kinds import NUMPY, Kind
+from voxlens.runtime._libraries import NUMPY, ArrayLibrary
 
 
 class Call:
-    """Results are of `kind`, by default that of the first of the user's `arrays`."""
+    """Results are of `library`, by default that of the first of the user's `arrays`."""
 
-    __slots__ = ("_blocking", "_streams", "_target", "device", "kind")
+    __slots__ = ("_blocking", "_streams", "_target", "device", "library")
 
-    def __init__(self, device: Any, *arrays: Array, kind: Kind | None = None) -> None:
-        self.kind = kind = kind or (arrays[0].kind if arrays else NUMPY)
+    def __init__(self, device: Any, *arrays: Array, library: ArrayLibrary | None = None) -> None:
+        self.library = library = library or (arrays[0].library if arrays else NUMPY)
         self._streams: dict[str, int] = {}
         self._blocking = False
-        self._join_stream(kind)
+        self._join_stream(library)
         for array in arrays:
             if device is None:
                 device = array.device
-            if array.kind is not kind:
-                self._join_stream(array.kind)
-            if array.device is not None and array.kind.home is None:
+            if array.library is not library:
+                self._join_stream(array.library)
+            if array.device is not None and array.library.home is None:
                 self._blocking = True  # of a library whose stream is unknown
         self.device = choose_device(device)
         self._target = self._target_on(self.device)
 
-    def _join_stream(self, kind: Kind) -> None:
-        if kind.home is not None and kind.home.backend == "cuda":
-            stream = kind.stream()
-            if self._streams.setdefault(kind.home.name, stream) != stream:
+    def _join_stream(self, library: ArrayLibrary) -> None:
+        if library.home is not None and library.home.backend == "cuda":
+            stream = library.stream()
+            if self._streams.setdefault(library.home.name, stream) != stream:
                 # Two libraries, on two streams: neither may get ahead of the other.
-                kind.home._pool.wait_for_all_queues()
+                library.home._pool.wait_for_all_queues()
                 self._blocking = True
 
-    def follow(self, kind: Kind) -> None:
+    def wait_for(self, library: ArrayLibrary) -> None:
         """Run after the work that a library has queued, though none of its arrays was passed."""
-        if kind.home is not None and kind.home.queue is not None:
-            kind.home.queue.wait()
-        elif kind.home is not None and kind is not self.kind:
-            self._join_stream(kind)
+        if library.home is not None and library.home.queue is not None:
+            library.home.queue.wait()
+        elif library.home is not None and library is not self.library:
+            self._join_stream(library)
             self._target = self._target_on(self.device)
 
     @classmethod
-    def on(cls, device: Device, *arrays: Array, kind: Kind | None = None) -> "Call":
+    def on(cls, device: Device, *arrays: Array, library: ArrayLibrary | None = None) -> "Call":
         """For a method of an object that lives on `device`."""
-        return cls(usable(device), *arrays, kind=kind)
+        return cls(usable(device), *arrays, library=library)
 
     def _target_on(self, device: Device) -> tuple[int, int, bool]:
         return device._target(self._streams.get(device.name, 0))
@@ -82,12 +82,12 @@ class Call:
 
     def result(self, shape: tuple[int, ...], dtype: Any) -> Array:
         """Like `empty`, but where `give` will not have to copy it, if there is such a place."""
-        home = self.kind.home
+        home = self.library.home
         if home is None or home._pool is not self.device._pool:
             return self.empty(shape, dtype)
         if not self.device.has_float64:
             self._refuse_doubles(dtype)
-        return self.kind.allocate(shape, dtype, self.device)
+        return self.library.allocate(shape, dtype, self.device)
 
     def fill(self, array: Array, value: Any) -> Array:
         raw = b"\0" if type(value) is int and value == 0 else np.array(value, array.dtype).tobytes()
@@ -196,14 +196,16 @@ class Call:
 
     def give(self, array: Array) -> Any:
         """A result that nothing else refers to, as the user's kind of array."""
-        if array.strides is None and self.kind.holds(array):
-            return self.kind.wrap(array)
+        if array.strides is None and self.library.holds(array):
+            return self.library.wrap(array)
         return self.export(array)
 
-    def export(self, array: Array, kind: Kind | None = None) -> Any:
+    def export(self, array: Array, library: ArrayLibrary | None = None) -> Any:
         """A copy, as the user's kind of array."""
-        kind = kind or self.kind
-        return kind.wrap(self.write(kind.allocate(array.shape, array.dtype, self.device), array))
+        library = library or self.library
+        return library.wrap(
+            self.write(library.allocate(array.shape, array.dtype, self.device), array)
+        )
 
 
 def _contiguous_beside(array: Array) -> Array:

@@ -55,7 +55,7 @@ def fill_value(value: Any, dtype: np.dtype) -> Any:
 def reshaped(array: Array, shape: tuple[int, ...], strides: tuple[int, ...] | None) -> Array:
     """Another view of a user's array, still known as theirs."""
     view = array.view(shape, strides=strides)
-    view.kind, view.name = array.kind, array.name
+    view.library, view.name = array.library, array.name
     return view
 
 

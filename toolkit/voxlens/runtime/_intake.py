@@ -7,27 +7,35 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import PointCloud
 from voxlens.runtime._array import MOST_ROWS, Array, unless_contiguous
 from voxlens.runtime._backends import device_for_queue
 from voxlens.runtime._choice import choose_device, library_of
-from voxlens.runtime._kinds import NUMPY, Cupy, Kind, Open3DOnHost, TorchOnCuda, TorchOnHost, Usm
+from voxlens.runtime._extras import require
+from voxlens.runtime._libraries import (
+    NUMPY,
+    ArrayLibrary,
+    Cupy,
+    Open3DOnHost,
+    TorchOnCuda,
+    TorchOnHost,
+    Usm,
+)
 
 _DLPACK_CUDA, _DLPACK_ONEAPI = (2, 13), 14
 
 
 def describe(value: Any, name: str) -> Array:
     """`name` is the argument's, for errors."""
-    array, kind = _describe(value, name)
+    array, library = _describe(value, name)
     if array.dtype.kind not in "biufc" or array.dtype.char in "gG":
         raise TypeError(f"{name} has dtype {array.dtype}; expected numbers")
     if array.shape and array.shape[0] > MOST_ROWS:
         raise ValueError(f"{name} has {array.shape[0]} rows; at most {MOST_ROWS} are supported")
-    array.kind, array.name = kind, name
+    array.library, array.name = library, name
     return array
 
 
-def _describe(value: Any, name: str) -> tuple[Array, Kind]:
+def _describe(value: Any, name: str) -> tuple[Array, ArrayLibrary]:
     libraries = _libraries_of(type(value))  # type: ignore[arg-type]
     if "torch" in libraries and hasattr(value, "data_ptr"):
         return _from_torch(value, name)
@@ -35,8 +43,6 @@ def _describe(value: Any, name: str) -> tuple[Array, Kind]:
         if hasattr(value, "mask") and value.mask.any():
             raise ValueError(f"{name} has masked entries; select or fill them first")
         return _from_host(value), NUMPY
-    if isinstance(value, PointCloud):
-        return _from_host(value.points), NUMPY
     if "cupy" in libraries:
         return _from_cupy(value)
     if libraries & {"dpnp", "dpctl"} and hasattr(value, "__sycl_usm_array_interface__"):
@@ -75,7 +81,7 @@ def _torch_on_cuda(number: int) -> TorchOnCuda:
     return TorchOnCuda(choose_device(f"cuda:{number}"))
 
 
-def _from_torch(tensor: Any, name: str) -> tuple[Array, Kind]:
+def _from_torch(tensor: Any, name: str) -> tuple[Array, ArrayLibrary]:
     try:
         dtype = numpy_dtype(tensor.dtype)
         if not tensor.is_cuda:
@@ -91,8 +97,8 @@ def _from_torch(tensor: Any, name: str) -> tuple[Array, Kind]:
             f"{name} is a {tensor.dtype} tensor on {tensor.device}; expected a dense one, "
             f"of a dtype that NumPy has too ({error})"
         ) from None
-    kind = _torch_on_cuda(tensor.get_device())
-    return Array(address, shape, dtype, tensor, kind.home, False, strides), kind
+    library = _torch_on_cuda(tensor.get_device())
+    return Array(address, shape, dtype, tensor, library.home, False, strides), library
 
 
 @functools.cache
@@ -100,13 +106,15 @@ def _cupy_on(number: int) -> Cupy:
     return Cupy(choose_device(f"cuda:{number}"))
 
 
-def _from_cupy(array: Any) -> tuple[Array, Kind]:
-    kind = _cupy_on(array.device.id)
+def _from_cupy(array: Any) -> tuple[Array, ArrayLibrary]:
+    library = _cupy_on(array.device.id)
     strides = None if array.flags.c_contiguous else array.strides
-    return Array(array.data.ptr, array.shape, array.dtype, array, kind.home, False, strides), kind
+    return Array(
+        array.data.ptr, array.shape, array.dtype, array, library.home, False, strides
+    ), library
 
 
-def _from_usm(array: Any) -> tuple[Array, Kind]:
+def _from_usm(array: Any) -> tuple[Array, ArrayLibrary]:
     device = device_for_queue(array.sycl_queue)
     array.sycl_queue.wait()
     interface, dtype = array.__sycl_usm_array_interface__, np.dtype(array.dtype)
@@ -117,8 +125,8 @@ def _from_usm(array: Any) -> tuple[Array, Kind]:
         in_bytes = tuple(stride * dtype.itemsize for stride in strides)
         strides = unless_contiguous(array.shape, in_bytes, dtype.itemsize)
     on_host = array.usm_type != "device"
-    kind = Usm(device, array.usm_type, library_of(array))
-    return Array(address, array.shape, dtype, array, device, on_host, strides), kind
+    library = Usm(device, array.usm_type, library_of(array))
+    return Array(address, array.shape, dtype, array, device, on_host, strides), library
 
 
 def _from_dlpack(value: Any, name: str) -> Array:
@@ -130,11 +138,11 @@ def _from_dlpack(value: Any, name: str) -> Array:
             return _from_usm(dpctl.tensor.from_dlpack(value))[0]
         if place not in _DLPACK_CUDA:
             return _from_host(np.from_dlpack(value))
-        for library in ("cupy", "torch"):
-            if importlib.util.find_spec(library):
-                module = importlib.import_module(library)
-                array, kind = _describe(module.from_dlpack(value), name)
-                kind.home._pool.wait_for_all_queues()  # type: ignore[union-attr]
+        for importer in ("cupy", "torch"):
+            if importlib.util.find_spec(importer):
+                module = importlib.import_module(importer)
+                array, library = _describe(module.from_dlpack(value), name)
+                library.home._pool.wait_for_all_queues()  # type: ignore[union-attr]
                 return array
         return _from_host(np.from_dlpack(value, device="cpu"))
     except (BufferError, RuntimeError) as error:
@@ -144,7 +152,7 @@ def _from_dlpack(value: Any, name: str) -> Array:
 def describe_writable(value: Any, name: str) -> Array:
     """For an array to change in place. Call `note_changed` afterwards."""
     array = describe(value, name)
-    library = array.kind.library
+    library = array.library.name
     if library == "torch":
         if value.requires_grad and sys.modules["torch"].is_grad_enabled():
             raise ValueError(f"{name} requires grad; use voxlens.torch.index_add")
@@ -170,11 +178,27 @@ def _may_overlap_itself(array: Array) -> bool:
 
 def note_changed(value: Any, array: Array) -> None:
     """Where `describe` had to copy, the copy goes back. Autograd hears of the change."""
-    library = array.kind.library
+    library = array.library.name
     if isinstance(value, np.ndarray):
         if array.owner is not value:
             value[...] = array.owner
     elif array.device is None and library in ("torch", "open3d") and not value.is_cpu:
-        value[...] = array.kind.wrap(array)
+        value[...] = array.library.wrap(array)
     elif library == "torch":
         sys.modules["torch"].autograd.graph.increment_version(value)
+
+
+def to_numpy(values: Any, argument: str) -> np.ndarray:
+    try:
+        if hasattr(values, "cpu") and hasattr(values, "numpy"):  # PyTorch and Open3D
+            values = values.detach() if hasattr(values, "detach") else values
+            return values.cpu().numpy()
+        if hasattr(values, "__sycl_usm_array_interface__"):
+            return require("dpnp", "sycl").asnumpy(values)
+        if hasattr(values, "__cuda_array_interface__") and hasattr(values, "get"):  # CuPy
+            return values.get()
+        if hasattr(values, "__dlpack__") and not hasattr(values, "__array__"):
+            return np.from_dlpack(values)
+        return np.asarray(values)
+    except (ValueError, BufferError, RuntimeError) as error:
+        raise ValueError(f"{argument} is not an array in host memory: {error}") from error

@@ -8,7 +8,7 @@ from voxlens.runtime._checks import whole_number
 from voxlens.runtime._choice import choose_device, library_of
 from voxlens.runtime._device import DeviceError
 from voxlens.runtime._intake import describe
-from voxlens.runtime._kinds import kind_named
+from voxlens.runtime._libraries import library_named
 
 
 @dataclass(frozen=True)
@@ -47,23 +47,23 @@ def asarray(
     target = choose_device(array.device if device is None else device)
     if shared and target.backend != "sycl":
         raise DeviceError(f"shared memory needs a SYCL device, not {target}")
-    on_cuda = "torch" if array.kind.library == "torch" else "cupy"
+    on_cuda = "torch" if array.library.name == "torch" else "cupy"
     default = {"sycl": "dpnp", "cuda": on_cuda, "host": "numpy"}[target.backend]
-    kind = kind_named(default if array_type is None else array_type, target, shared)
-    call = Call(target, array, kind=kind)
-    if shared and kind.home is None:
-        copy = kind_named("dpnp", target, shared).allocate(array.shape, array.dtype, target)
-        return kind.wrap(call.write(copy, array))
-    if library_of(x) == kind.library and kind.home is not None:
+    library = library_named(default if array_type is None else array_type, target, shared)
+    call = Call(target, array, library=library)
+    if shared and library.home is None:
+        copy = library_named("dpnp", target, shared).allocate(array.shape, array.dtype, target)
+        return library.wrap(call.write(copy, array))
+    if library_of(x) == library.name and library.home is not None:
         usm_matches = not shared or x.usm_type == "shared"
-        if array.device == target and array.kind.home.queue == target.queue and usm_matches:  # type: ignore[union-attr]
+        if array.device == target and array.library.home.queue == target.queue and usm_matches:  # type: ignore[union-attr]
             return x
-    if kind.home is None and array.device is None and array.strides is None:
-        if kind.library == "numpy":
+    if library.home is None and array.device is None and array.strides is None:
+        if library.name == "numpy":
             return array.owner
         if array.owner.flags.writeable:
-            return kind.wrap(array)
-    if not target.has_float64 and kind.home is not None:
+            return library.wrap(array)
+    if not target.has_float64 and library.home is not None:
         call.take(array)  # refuses doubles
     return call.export(array)
 

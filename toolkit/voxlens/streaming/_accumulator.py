@@ -7,16 +7,13 @@ from typing import Any
 import numpy as np
 
 from voxlens.cloud import PointCloud
-from voxlens.runtime import Device
-from voxlens.runtime._call import Call
-from voxlens.runtime._choice import choose_device
-from voxlens.runtime._intake import describe
+from voxlens.runtime import Call, Device, choose_device, describe
 from voxlens.streaming._partial import Partial, columns_of
 from voxlens.streaming._recipe import Recipe
 from voxlens.streaming._schema import joined, schema_of
 from voxlens.streaming._votes import Dissent
 from voxlens.streaming._voxel_table import VoxelTable, check_device
-from voxlens.voxels._attributes import is_numeric
+from voxlens.voxels import is_numeric
 
 _PICKLE_VERSION = 1
 

@@ -5,10 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlens.cloud import PointCloud
-from voxlens.hashing._buckets import number_distinct
-from voxlens.runtime._array import NO_INDICES, Array
-from voxlens.runtime._call import Call
-from voxlens.runtime._checks import point_array
+from voxlens.hashing import number_distinct
+from voxlens.runtime import NO_INDICES, Array, Call, point_array
 from voxlens.streaming._recipe import Recipe
 
 

@@ -23,7 +23,7 @@ from distributed import get_worker
 
 from voxlens.cloud import PointCloud
 from voxlens.hashing import hash_keys
-from voxlens.runtime._call import Call
+from voxlens.runtime import Call
 from voxlens.streaming._batch_keys import each_voxel
 from voxlens.streaming._parquet import as_table, write_part
 from voxlens.streaming._partial import Partial, group_positions

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlens.cloud import PointCloud
-from voxlens.reduce._grouping import result_dtype
+from voxlens.reduce import result_dtype
 from voxlens.streaming._recipe import Recipe
 from voxlens.streaming._votes import Dissent, elected
-from voxlens.voxels._attributes import finished, is_numeric, reductions_for
-from voxlens.voxels._digits import mean_of_digits, needs_digits
+from voxlens.voxels import finished, is_numeric, mean_of_digits, needs_digits, reductions_for
 
 # Columns go by their attribute's name, and no attribute has this one.
 POINTS = ""

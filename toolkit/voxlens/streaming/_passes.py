@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlens.cloud import PointCloud
-from voxlens.runtime._call import Call
+from voxlens.runtime import Call
 from voxlens.streaming._partial import Partial
 from voxlens.streaming._recipe import Recipe
 from voxlens.streaming._voxel_table import VoxelTable, check_device, for_first_pass

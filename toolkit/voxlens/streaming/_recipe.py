@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.reduce._grouping import REDUCTIONS
-from voxlens.runtime._checks import one_of
-from voxlens.runtime._intake import describe
-from voxlens.voxels._downsample import check_keep
-from voxlens.voxels._lattice import Lattice
+from voxlens.reduce import REDUCTIONS
+from voxlens.runtime import describe, one_of
+from voxlens.voxels import Lattice, check_keep
 
 
 class Recipe(NamedTuple):

@@ -10,12 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxlens.hashing._insertion import insert
-from voxlens.hashing._options import Element, Options
-from voxlens.hashing._store import Store
-from voxlens.reduce._grouping import Grouping
-from voxlens.runtime._array import Array
-from voxlens.runtime._call import Call
+from voxlens.hashing import Element, Options, Store, insert
+from voxlens.reduce import Grouping
+from voxlens.runtime import Array, Call
 from voxlens.streaming._batch_keys import BatchKeys
 
 # Allocates nothing, and may be run twice.

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxlens.runtime._call import Call
+from voxlens.runtime import Call
 from voxlens.streaming._batch_keys import distinct_keys
 from voxlens.streaming._tally import Commit, Tally
-from voxlens.voxels._attributes import is_numeric
+from voxlens.voxels import is_numeric
 
 
 class Dissent(NamedTuple):

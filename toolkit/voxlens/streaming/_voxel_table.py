@@ -6,18 +6,14 @@ from functools import partial
 import numpy as np
 
 from voxlens.cloud import PointCloud
-from voxlens.reduce._grouping import working_dtype
-from voxlens.runtime import Device, DeviceError
-from voxlens.runtime._array import Array
-from voxlens.runtime._call import Call
-from voxlens.runtime._checks import point_array
+from voxlens.reduce import working_dtype
+from voxlens.runtime import Array, Call, Device, DeviceError, point_array
 from voxlens.streaming._batch_keys import BatchKeys, distinct_keys, distinct_voxels, each_voxel
 from voxlens.streaming._partial import POINTS, Partial, columns_of, reductions
 from voxlens.streaming._recipe import Recipe
 from voxlens.streaming._tally import Commit, Landing, Tally, to_numpy
 from voxlens.streaming._votes import Dissent, Votes
-from voxlens.voxels._attributes import is_numeric
-from voxlens.voxels._digits import as_digits, as_float_digits, needs_digits
+from voxlens.voxels import as_digits, as_float_digits, is_numeric, needs_digits
 
 _COUNT, _SCORE, _DIGITS = "count", "score", "digits"
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.reduce._grouping import REDUCTIONS
-from voxlens.runtime._checks import one_of
+from voxlens.reduce import REDUCTIONS
+from voxlens.runtime import one_of
 
 _MEASURED = ("colors", "intensity", "nir", "red", "green", "blue")
 

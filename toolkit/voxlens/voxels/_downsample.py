@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from voxlens.cloud import PointCloud
-from voxlens.runtime._checks import one_of
+from voxlens.runtime import one_of
 from voxlens.voxels._attributes import finished, is_numeric, reductions_for
 from voxlens.voxels._digits import as_digits, mean_of_digits
 from voxlens.voxels._grid import SELECTIONS, VoxelGrid, voxelize

@@ -6,25 +6,23 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from voxlens.hashing import HashSet
-from voxlens.hashing._options import Options
-from voxlens.neighbors._forest import Forest
-from voxlens.neighbors._interpolate import blend, checked_blend
-from voxlens.reduce._grouping import REDUCTIONS, Grouping
-from voxlens.runtime import Device
-from voxlens.runtime._array import Array
-from voxlens.runtime._backends import usable
-from voxlens.runtime._call import Call
-from voxlens.runtime._checks import (
+from voxlens.hashing import HashSet, Options
+from voxlens.neighbors import Forest, blend, checked_blend
+from voxlens.reduce import REDUCTIONS, Grouping
+from voxlens.runtime import (
+    NUMPY,
+    Array,
+    Call,
+    Device,
     coordinate_dtype,
     describe_points,
     describe_rows,
     fill_value,
     one_of,
     point_array,
+    usable,
     whole_number,
 )
-from voxlens.runtime._kinds import NUMPY
 from voxlens.voxels._lattice import Lattice
 
 SELECTIONS = ("first", "nearest", "lowest", "highest")
@@ -75,7 +73,7 @@ class VoxelGrid:
     """
 
     def __init__(self, call: Call, points: Array, lattice: Lattice, options: Options) -> None:
-        self._device, self._kind = call.device, call.kind
+        self._device, self._library = call.device, call.library
         self._points, self._lattice, self._options = points, lattice, options
         self._inverse = call.empty((len(points),), np.int32)
         firsts = call.empty((len(points),), np.int32)
@@ -222,8 +220,8 @@ class VoxelGrid:
     def _call(self, *arrays: Array) -> Call:
         if arrays:
             return Call.on(self._device, *arrays)
-        orphaned = usable(self._device) is not self._device and self._kind.home is not None
-        return Call.on(self._device, kind=NUMPY if orphaned else self._kind)
+        orphaned = usable(self._device) is not self._device and self._library.home is not None
+        return Call.on(self._device, library=NUMPY if orphaned else self._library)
 
     def _kept(self, name: str, make: Callable[[], T]) -> T:
         if name not in self._cache:

@@ -5,10 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.runtime._array import NO_INDICES
-from voxlens.runtime._call import Call
-from voxlens.runtime._checks import coordinate_dtype, describe_points, point_array
-from voxlens.runtime._intake import describe
+from voxlens.runtime import (
+    NO_INDICES,
+    Call,
+    coordinate_dtype,
+    describe,
+    describe_points,
+    point_array,
+)
 
 
 class Lattice(NamedTuple):

@@ -1,6 +1,6 @@
 """Widgets that explain a table, a search or a blend, in JupyterLab or under Voilà."""
 
-from voxlens._extras import require
+from voxlens.runtime import require
 
 require("ipywidgets", "notebook")
 require("k3d", "notebook")

@@ -9,10 +9,8 @@ import traitlets as t
 from voxlens._study.coloring import Coloring
 from voxlens._study.voxelized import ERRORS, Scan, Settings, Voxelized
 from voxlens._survey import choose_voxel_size, round_size
-from voxlens.hashing._options import HASHES, LAYOUTS
-from voxlens.runtime import devices
-from voxlens.runtime._checks import one_of, real_number
-from voxlens.runtime._choice import choose_device
+from voxlens.hashing import HASHES, LAYOUTS
+from voxlens.runtime import choose_device, devices, one_of, real_number
 from voxlens.voxels import VoxelGrid
 from voxlens.widgets._file_bar import FileBar
 from voxlens.widgets._html import counted, number, plain, text, tiles

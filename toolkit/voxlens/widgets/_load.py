@@ -8,9 +8,8 @@ import traitlets as t
 from voxlens import plot
 from voxlens._study.load import LEAST_LOAD, LOADS, Trial, sweep, trial
 from voxlens._study.tables import Snapshot
-from voxlens.hashing import HashStats
-from voxlens.hashing._options import HASHES, LAYOUTS
-from voxlens.runtime._checks import one_of
+from voxlens.hashing import HASHES, LAYOUTS, HashStats
+from voxlens.runtime import one_of
 from voxlens.widgets._html import bold, counted, text
 from voxlens.widgets._panel import Chart, Panel, Refused, refusing, row, styled
 

@@ -10,8 +10,8 @@ from voxlens import plot
 from voxlens._study.coloring import Coloring, color_points, verdicts
 from voxlens._study.neighbors import NeighborStudy, batches
 from voxlens._survey import length_unit
-from voxlens.neighbors._forest import MOST_NEIGHBORS
-from voxlens.runtime._checks import whole_number
+from voxlens.neighbors import MOST_NEIGHBORS
+from voxlens.runtime import whole_number
 from voxlens.widgets._neighbor_text import Names, answer, details
 from voxlens.widgets._panel import Chart, OutOfRange, Panel, row, styled
 from voxlens.widgets._scene import Scene

@@ -10,8 +10,8 @@ import traitlets as t
 
 from voxlens import plot
 from voxlens._study.tables import Snapshot
-from voxlens.cloud import _to_numpy
 from voxlens.hashing import HashStats, ProbeStep
+from voxlens.runtime import to_numpy
 from voxlens.widgets._html import bold, counted, key_text, table, text
 from voxlens.widgets._panel import Chart, Panel, Refused, refusing, row, styled
 
@@ -102,7 +102,7 @@ class ProbeInspector(Panel):
                 raise refusal
             given = [int(word) for word in words]
         with refusing():
-            key = _to_numpy(given, "key").ravel()
+            key = to_numpy(given, "key").ravel()
             if key.dtype.kind not in "iu" or len(key) != columns:
                 raise refusal
             self._snapshot.table.trace(key)  # refuses a key that the table's dtype cannot hold

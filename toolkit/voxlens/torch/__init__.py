@@ -11,27 +11,31 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from voxlens import neighbors, ops
-from voxlens._extras import require
-from voxlens.neighbors._forest import Forest
-from voxlens.neighbors._index import describe_queries
-from voxlens.neighbors._interpolate import blend_rows, checked_blend, weighted_neighbors
-from voxlens.reduce._grouping import Grouping, as_real
-from voxlens.runtime._call import Call
-from voxlens.runtime._checks import (
+from voxlens.neighbors import (
+    Forest,
+    blend_rows,
+    checked_blend,
+    describe_queries,
+    weighted_neighbors,
+)
+from voxlens.reduce import Grouping, as_real
+from voxlens.runtime import (
+    Call,
+    TorchOnHost,
     coordinate_dtype,
+    describe,
     describe_integers,
     describe_points,
     describe_rows,
+    require,
 )
-from voxlens.runtime._intake import describe
-from voxlens.runtime._kinds import TorchOnHost
 
 if TYPE_CHECKING:
     import torch
 else:
     torch = require("torch", "torch")
 
-from voxlens import _autograd  # last, so that a missing PyTorch is reported with its cure
+from voxlens.torch import _autograd  # last, so that a missing PyTorch is reported with its cure
 
 __all__ = [
     "ball_query",

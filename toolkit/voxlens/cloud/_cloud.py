@@ -6,7 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from voxlens._extras import require
+from voxlens.runtime import require, to_numpy
 
 
 class PointCloud:
@@ -26,6 +26,8 @@ class PointCloud:
     >>> cloud[cloud["intensity"] > 8]
     PointCloud(1 point, float64; intensity: int64, height: float64)
     """
+
+    __module__ = "voxlens"  # what pickles name, so that this file is free to move
 
     def __init__(
         self,
@@ -96,7 +98,7 @@ class PointCloud:
             raise TypeError(f"an attribute's name must be a string, not {name!r}")
         if not name:
             raise ValueError("an attribute's name must not be empty")
-        array = _to_numpy(values, f"attribute {name!r}")
+        array = to_numpy(values, f"attribute {name!r}")
         if array.dtype == object:
             # pandas hands text over as objects.
             if not all(isinstance(value, str) for value in array.flat):
@@ -186,7 +188,7 @@ class PointCloud:
     def _as_rows(self, key: Any) -> np.ndarray:
         if isinstance(key, tuple):
             raise TypeError(f"a cloud takes one index, not {key!r}; use cloud.points[...]")
-        rows = np.atleast_1d(_to_numpy(key, "the selection"))
+        rows = np.atleast_1d(to_numpy(key, "the selection"))
         if rows.ndim != 1:
             raise ValueError(f"the selection has shape {rows.shape}; expected one dimension")
         if rows.dtype == bool:
@@ -214,7 +216,7 @@ def _as_dict(mapping: Any, argument: str) -> dict[str, Any]:
 
 
 def _as_points(points: Any) -> np.ndarray:
-    array = _to_numpy(points, "points")
+    array = to_numpy(points, "points")
     if array.dtype.kind not in "iuf":
         raise TypeError(f"points has dtype {array.dtype}; expected real numbers")
     if array.shape == (0,):
@@ -222,19 +224,3 @@ def _as_points(points: Any) -> np.ndarray:
     if array.ndim != 2 or array.shape[1] not in (2, 3):
         raise ValueError(f"points has shape {array.shape}; expected (n, 3) or (n, 2)")
     return np.ascontiguousarray(array, np.float32 if array.dtype.char == "f" else np.float64)
-
-
-def _to_numpy(values: Any, argument: str) -> np.ndarray:
-    try:
-        if hasattr(values, "cpu") and hasattr(values, "numpy"):  # PyTorch and Open3D
-            values = values.detach() if hasattr(values, "detach") else values
-            return values.cpu().numpy()
-        if hasattr(values, "__sycl_usm_array_interface__"):
-            return require("dpnp", "sycl").asnumpy(values)
-        if hasattr(values, "__cuda_array_interface__") and hasattr(values, "get"):  # CuPy
-            return values.get()
-        if hasattr(values, "__dlpack__") and not hasattr(values, "__array__"):
-            return np.from_dlpack(values)
-        return np.asarray(values)
-    except (ValueError, BufferError, RuntimeError) as error:
-        raise ValueError(f"{argument} is not an array in host memory: {error}") from error

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from voxlens._extras import require
 from voxlens.runtime._array import Array
 from voxlens.runtime._backends import is_forked
 from voxlens.runtime._device import Device, DeviceError
+from voxlens.runtime._extras import require
 
 ARRAY_TYPES = ("numpy", "dpnp", "torch", "cupy", "open3d")
 
 
-class Kind:
+class ArrayLibrary:
     """NumPy, and the base for the others. `home` is None for host memory."""
 
-    library = "numpy"
+    name = "numpy"
     home: Device | None = None
 
     def allocate(self, shape: tuple[int, ...], dtype: Any, near: Device) -> Array:
@@ -40,10 +40,10 @@ class Kind:
         return 0
 
 
-class TorchOnHost(Kind):
+class TorchOnHost(ArrayLibrary):
     """Also for devices that voxlens cannot reach: results are then copied to `place`."""
 
-    library = "torch"
+    name = "torch"
 
     def __init__(self, place: Any = "cpu") -> None:
         self._place = place
@@ -52,8 +52,8 @@ class TorchOnHost(Kind):
         return require("torch", "torch").from_numpy(array.numpy()).to(self._place)
 
 
-class Open3DOnHost(Kind):
-    library = "open3d"
+class Open3DOnHost(ArrayLibrary):
+    name = "open3d"
 
     def __init__(self, place: Any = None) -> None:
         self._place = place
@@ -73,13 +73,13 @@ class _Exported:
         setattr(self, protocol, {**array.__array_interface__, **fields})
 
 
-class Usm(Kind):
+class Usm(ArrayLibrary):
     """dpnp, or dpctl's own arrays."""
 
     home: Device
 
-    def __init__(self, home: Device, usm_type: str = "device", library: str = "dpnp") -> None:
-        self.home, self._usm_type, self.library = home, usm_type, library
+    def __init__(self, home: Device, usm_type: str = "device", name: str = "dpnp") -> None:
+        self.home, self._usm_type, self.name = home, usm_type, name
 
     def allocate(self, shape: tuple[int, ...], dtype: Any, near: Device) -> Array:
         array = Array.allocate(self.home, shape, dtype, self._usm_type)
@@ -104,7 +104,7 @@ class Usm(Kind):
             _Exported(raw, protocol, version=1, syclobj=self.home.queue)
         )
         tensor = dpctl.tensor.usm_ndarray(array.shape, array.dtype, buffer=memory)
-        return dpnp.asarray(tensor) if self.library == "dpnp" else tensor
+        return dpnp.asarray(tensor) if self.name == "dpnp" else tensor
 
 
 class _UsmBlock:
@@ -123,7 +123,7 @@ class _CudaView(_Exported):
                 self.array.device._pool.wait_for_all_queues()
 
 
-class _OnCuda(Kind):
+class _OnCuda(ArrayLibrary):
     """The library allocates its own results, so that our pool cannot race with its streams."""
 
     home: Device
@@ -137,7 +137,7 @@ class _OnCuda(Kind):
 
 
 class TorchOnCuda(_OnCuda):
-    library = "torch"
+    name = "torch"
 
     def __init__(self, home: Device) -> None:
         super().__init__(home)
@@ -173,7 +173,7 @@ class TorchOnCuda(_OnCuda):
 
 
 class Cupy(_OnCuda):
-    library = "cupy"
+    name = "cupy"
 
     def __init__(self, home: Device) -> None:
         super().__init__(home)
@@ -206,11 +206,11 @@ class Cupy(_OnCuda):
         return int(self._cupy.cuda.get_current_stream(self._number).ptr)
 
 
-NUMPY = Kind()
+NUMPY = ArrayLibrary()
 _NAMES = {np.dtype(code): np.dtype(code).name for code in "?bBhHiIlLefdFD"}  # .name is slow
 
 
-def kind_named(array_type: str, device: Device, shared: bool = False) -> Kind:
+def library_named(array_type: str, device: Device, shared: bool = False) -> ArrayLibrary:
     """Arrays of `array_type`, as near to `device` as that library can keep them."""
     if array_type not in ARRAY_TYPES:
         raise ValueError(f"array_type is {array_type!r}; expected one of {ARRAY_TYPES}")
