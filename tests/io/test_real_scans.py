@@ -3,8 +3,7 @@ import warnings
 import numpy as np
 import pytest
 
-from voxlens.io import read, read_chunks, write
-from voxlens.io._reading import declared_count
+from voxlens.io import declared_count, read, read_chunks, write
 
 laspy = pytest.importorskip("laspy")
 

@@ -12,7 +12,7 @@ import voxlens as vx
 from voxlens._survey import choose_voxel_size, interpolation_errors, root_mean_square
 from voxlens.cli._messages import printable
 from voxlens.cli._options import add_device, add_scan
-from voxlens.io._writing import replacing
+from voxlens.io import replacing
 from voxlens.runtime import choose_device
 
 _FIGURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")

@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from voxlens.cloud import PointCloud
-from voxlens.io import write
-from voxlens.io._formats import FORMATS
+from voxlens.io import WRITTEN_SUFFIXES, write
 from voxlens.streaming._passes import Downsampled
 from voxlens.streaming._recipe import Recipe
 
 PARQUET = ".parquet"
-WRITTEN = (*(suffix for suffix, format in FORMATS.items() if format.writer), PARQUET)
+WRITTEN = (*WRITTEN_SUFFIXES, PARQUET)
 ROWS_PER_PART = 2_000_000
 
 

@@ -23,7 +23,7 @@ import numpy as np
 from voxlens.hashing._buckets import number_distinct
 from voxlens.hashing._options import HASHES, LAYOUTS, MOST_VALUE_ARRAYS, Element, Options
 from voxlens.hashing._store import Store
-from voxlens.io._writing import replacing
+from voxlens.io import replacing
 from voxlens.runtime import Call, whole_number
 
 VERSION = 1

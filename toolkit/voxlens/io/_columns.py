@@ -22,7 +22,7 @@ def coordinates(cloud: PointCloud) -> list[Column]:
     return [Column(axis, cloud.points[:, i]) for i, axis in enumerate("xyz")]
 
 
-def flatten(
+def flat_columns(
     attributes: Mapping[str, np.ndarray],
     losses: list[str],
     *,

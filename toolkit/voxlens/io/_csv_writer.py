@@ -17,7 +17,7 @@ BLOCK_BYTES = 1 << 22
 def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
     losses = _columns.context_losses(cloud)
     columns = _columns.coordinates(cloud)
-    columns += _columns.flatten(cloud.attributes, losses, legal=_one_line, kinds="biufUT")
+    columns += _columns.flat_columns(cloud.attributes, losses, legal=_one_line, kinds="biufUT")
 
     header = ",".join(_quoted(escape(column.name)) for column in columns) + "\n"
     # Without a byte-order mark, Excel takes the file to be in the system's legacy encoding.

@@ -33,6 +33,7 @@ FORMATS = {
     ".pcd.bin": Format("nuScenes", "_bin", takes_columns=True),
     ".bin": Format("KITTI", "_bin", takes_columns=True),
 }
+WRITTEN_SUFFIXES = tuple(suffix for suffix, format in FORMATS.items() if format.writer)
 
 SIGNATURES = {
     "LAS": rb"LASF",
@@ -55,7 +56,7 @@ def as_path(path: Any) -> Path:
 
 
 def suffix_of(path: Path, *, writing: bool = False) -> str:
-    known = [suffix for suffix, format in FORMATS.items() if format.writer or not writing]
+    known = WRITTEN_SUFFIXES if writing else FORMATS
     for suffix in known:
         if path.name.lower().endswith(suffix):
             return suffix
@@ -63,6 +64,10 @@ def suffix_of(path: Path, *, writing: bool = False) -> str:
         f"{path}: cannot {'write' if writing else 'read'} the extension {path.suffix!r}; "
         f"expected one of {', '.join(known)}"
     )
+
+
+def format_of(path: Path) -> Format:
+    return FORMATS[suffix_of(path)]
 
 
 def load(module: str) -> ModuleType:

@@ -65,7 +65,7 @@ def assign(
     for name in others.keys() & (standard.keys() | {"colors"}):
         losses.append(f"the values of {name!r} in its standard field")
     packed = point_format.dtype().names
-    columns = _columns.flatten(
+    columns = _columns.flat_columns(
         others,
         losses,
         legal=_short,

@@ -16,7 +16,7 @@ def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
     losses = _columns.context_losses(cloud, kept=frozenset({"viewpoint"}))
     attributes = dict(cloud.attributes)
     columns = _columns.coordinates(cloud) + _take_packed_colors(attributes)
-    columns += _columns.flatten(
+    columns += _columns.flat_columns(
         attributes,
         losses,
         legal=_columns.one_word,

@@ -12,7 +12,7 @@ from voxlens.io._ply_elements import TYPE_NAMES
 def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
     losses = _columns.context_losses(cloud)
     columns = _columns.coordinates(cloud)
-    columns += _columns.flatten(cloud.attributes, losses, legal=_columns.one_word)
+    columns += _columns.flat_columns(cloud.attributes, losses, legal=_columns.one_word)
     dtypes = [_dtype(column, losses) for column in columns]
     lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(cloud)}"]
     for column, dtype in zip(columns, dtypes, strict=True):

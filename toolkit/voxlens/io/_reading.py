@@ -75,6 +75,14 @@ def declared_count(path: str | os.PathLike) -> int | None:
         return load(FORMATS[source.suffix].reader).count(source)
 
 
+def read_schema(path: str | os.PathLike) -> PointCloud:
+    """The file's cloud without its rows. Text has to be parsed for it; other formats do not."""
+    with _opened(as_path(path), None) as source:
+        source.streaming = True
+        contents = load(FORMATS[source.suffix].reader).read(source)
+    return _cloud(contents, [np.empty((0, *t.shape), t.dtype) for t in contents.targets])
+
+
 def _stream(path: Path, chunk_size: int, columns: list[str] | None) -> Iterator[PointCloud]:
     with _opened(path, columns) as source:
         source.streaming = True
@@ -109,10 +117,13 @@ def _clouds(contents: Contents, chunk_size: int) -> Iterator[PointCloud]:
         min(chunk_size, contents.count - first)
         for first in range(0, max(contents.count, 1), chunk_size)
     )
-    names = [target.name for target in contents.targets[1:]]
-    for points, *rest in map(contents.take, sizes) if contents.take else _gather(contents, sizes):
-        attributes = dict(zip(names, rest, strict=True))
-        yield PointCloud(points, attributes, contents.crs, metadata=contents.metadata)
+    for arrays in map(contents.take, sizes) if contents.take else _gather(contents, sizes):
+        yield _cloud(contents, arrays)
+
+
+def _cloud(contents: Contents, arrays: list[np.ndarray]) -> PointCloud:
+    attributes = {t.name: a for t, a in zip(contents.targets[1:], arrays[1:], strict=True)}
+    return PointCloud(arrays[0], attributes, contents.crs, metadata=contents.metadata)
 
 
 def _gather(contents: Contents, sizes: Iterator[int]) -> Iterator[list[np.ndarray]]:

@@ -13,8 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from voxlens.io import _columns
-from voxlens.io._writing import replacing
+from voxlens.io import flat_columns, replacing
 from voxlens.streaming._passes import Downsampled
 from voxlens.streaming._recipe import Recipe
 
@@ -26,9 +25,7 @@ def as_table(voxels: Downsampled, losses: list[str]) -> pa.Table:
     """What has no column, or one of another name, goes in `losses`."""
     cloud, reserved = voxels.cloud, frozenset({"count"})
     columns = [*zip("xyz", cloud.points.T, strict=False), ("count", voxels.counts)]
-    columns += _columns.flatten(
-        cloud.attributes, losses, legal=str, reserved=reserved, kinds="biufU"
-    )
+    columns += flat_columns(cloud.attributes, losses, legal=str, reserved=reserved, kinds="biufU")
     return pa.table({name: v.astype(v.dtype.newbyteorder("="), copy=False) for name, v in columns})
 
 

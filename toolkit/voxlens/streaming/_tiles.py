@@ -7,11 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from voxlens.cloud import PointCloud
-from voxlens.io._formats import FORMATS, as_path, load, suffix_of
-from voxlens.io._reading import _opened, declared_count, read_chunks
+from voxlens.io import as_path, declared_count, format_of, read_chunks, read_schema
 from voxlens.streaming._accumulator import checked_cloud
 from voxlens.streaming._schema import joined
 
@@ -66,15 +63,10 @@ def open_survey(paths: list[Path]) -> tuple[Survey, list[Tile]]:
     for path in paths:
         status = path.stat()
         tiles.append(Tile(path, declared_count(path), status.st_size, int(status.st_mtime)))
-        if FORMATS[suffix_of(path)].name == "LAS":  # other formats may have to be parsed for theirs
+        if format_of(path).name == "LAS":  # other formats may have to be parsed for theirs
             schema = joined(schema, _declared_schema(path), str(path), str(paths[0]))
     return Survey(schema, paths[0]), tiles
 
 
 def _declared_schema(path: Path) -> PointCloud:
-    with _opened(path, None) as source:
-        source.streaming = True
-        contents = load(FORMATS[source.suffix].reader).read(source)
-    points, *rest = (np.empty((0, *target.shape), target.dtype) for target in contents.targets)
-    attributes = {target.name: a for target, a in zip(contents.targets[1:], rest, strict=True)}
-    return checked_cloud(PointCloud(points, attributes, contents.crs, metadata=contents.metadata))
+    return checked_cloud(read_schema(path))
