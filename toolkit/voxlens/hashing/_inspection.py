@@ -38,6 +38,8 @@ class HashStats:
         distinct_hashes: fewer than `size` where keys collide before they are reduced to buckets.
     """
 
+    __module__ = "voxlens"  # what pickles name, so that this file is free to move
+
     size: int
     capacity: int
     bucket_count: int
@@ -72,6 +74,9 @@ class ProbeStep(NamedTuple):
     @property
     def slab(self) -> int:
         return self.slot
+
+
+ProbeStep.__module__ = "voxlens"  # a NamedTuple's body takes no such line
 
 
 def hash_keys(keys: Any, hash: str = "default", *, device: Any = None) -> Any:

@@ -25,6 +25,8 @@ class Device:
     'host'
     """
 
+    __module__ = "voxlens"  # what pickles name, so that this file is free to move
+
     name: str
     backend: Literal["sycl", "cuda", "host"]
     description: str = field(compare=False)
@@ -42,8 +44,11 @@ class Device:
     def __repr__(self) -> str:
         return f"<Device {self.name}: {self.description}>"
 
-    def __reduce__(self) -> tuple:
-        return _named, (self.name,)
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": 1, "name": self.name}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(_named(state["name"])))
 
     def _with_gpu_schedule(self) -> "Device":
         """The SYCL CPU device, running the code that a GPU runs. For tests."""
@@ -55,7 +60,7 @@ class Device:
 
 
 def _named(name: str) -> Device:
-    """Pickles name this function, so it stays here."""
+    """Pickles of voxlens 0.1.0 name this function, so it stays here."""
     from voxlens.runtime._choice import choose_device
 
     return choose_device(name)

@@ -21,6 +21,8 @@ class MemoryStats:
         peak: the most that was in use since the start, or since `empty_cache`.
     """
 
+    __module__ = "voxlens"  # what pickles name, so that this file is free to move
+
     in_use: int
     cached: int
     peak: int

@@ -38,6 +38,8 @@ class VoxelAccumulator:
     (array([0.5, 5. ]), array([2, 1]), array([3, 1]))
     """
 
+    __module__ = "voxlens"  # what pickles name, so that this file is free to move
+
     def __init__(
         self,
         voxel_size: Any,
