@@ -12,8 +12,6 @@ from voxlens.voxels import VoxelGrid, voxelize
 _SAMPLED = 2000
 _NEIGHBORS = 16
 _ROUND = (1, 2, 5, 10)
-_UNITS = {"metre": "m", "foot": "ft", "US survey foot": "US ft", "degree": "°"}
-UNKNOWN_UNIT = "scan units"
 
 
 def choose_voxel_size(points: Any, device: Any = None) -> float:
@@ -74,16 +72,3 @@ def root_mean_square(errors: np.ndarray) -> float:
     """Of the finite entries; NaN without any."""
     finite = errors[np.isfinite(errors)]
     return math.sqrt(np.square(finite, dtype=np.float64).mean()) if finite.size else math.nan
-
-
-def length_unit(cloud: Any) -> str:
-    """What the cloud's coordinate system measures x in, if it has one."""
-    if not getattr(cloud, "crs", None):
-        return UNKNOWN_UNIT
-    import pyproj
-
-    try:
-        name = pyproj.CRS(cloud.crs).axis_info[0].unit_name
-    except (pyproj.exceptions.CRSError, IndexError):
-        return UNKNOWN_UNIT
-    return _UNITS.get(name, UNKNOWN_UNIT)

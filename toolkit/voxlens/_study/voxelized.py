@@ -18,8 +18,8 @@ from voxlens._study.coloring import (
 )
 from voxlens._study.neighbors import NeighborStudy
 from voxlens._study.tables import Snapshot
-from voxlens._survey import length_unit, root_mean_square
-from voxlens.cloud import PointCloud
+from voxlens._survey import root_mean_square
+from voxlens.cloud import PointCloud, length_unit
 from voxlens.io import read, sample_scan
 from voxlens.runtime import library_of
 from voxlens.voxels import VoxelGrid, voxelize

@@ -6,6 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from voxlens.cloud._crs import crs_name
 from voxlens.runtime import require, to_numpy
 
 
@@ -126,8 +127,7 @@ class PointCloud:
                 )
             )
         if self.crs:
-            # The first quoted string in WKT is the system's name.
-            parts.append("crs: " + (self.crs.split('"')[1] if '"' in self.crs else self.crs))
+            parts.append(f"crs: {crs_name(self.crs)}")
         return f"PointCloud({'; '.join(parts)})"
 
     def __reduce__(self) -> tuple:

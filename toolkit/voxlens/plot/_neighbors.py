@@ -6,8 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from voxlens._survey import UNKNOWN_UNIT
-from voxlens.cloud import PointCloud
+from voxlens.cloud import UNKNOWN_UNIT, PointCloud
 from voxlens.plot._style import BLUE, INK, VERMILION, legend, log_y, prepared, say_empty, short
 from voxlens.runtime import to_numpy
 

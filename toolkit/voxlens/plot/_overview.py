@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from voxlens._study.coloring import ERROR_COLORMAP
-from voxlens._survey import interpolation_errors, length_unit, root_mean_square
-from voxlens.cloud import PointCloud
+from voxlens._survey import interpolation_errors, root_mean_square
+from voxlens.cloud import PointCloud, length_unit
 from voxlens.plot._probes import probe_histogram
 from voxlens.plot._scan import scan
 from voxlens.plot._style import INK

@@ -11,8 +11,8 @@ from matplotlib.patches import Patch
 
 from voxlens._study.coloring import Coloring, color_points, ramp
 from voxlens._study.framing import VIEWS, fullest_view
-from voxlens._survey import length_unit, sample_rows
-from voxlens.cloud import PointCloud
+from voxlens._survey import sample_rows
+from voxlens.cloud import PointCloud, length_unit
 from voxlens.plot._style import MUTED, legend, prepared, say_empty
 from voxlens.runtime import one_of
 

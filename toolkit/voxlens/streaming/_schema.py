@@ -1,11 +1,10 @@
 """What clouds must have in common to be downsampled as one. A cloud of no rows describes that."""
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
 
-from voxlens.cloud import PointCloud
+from voxlens.cloud import PointCloud, crs_name, same_crs
 
 _STANDARD_GPS_TIME_BIT = 1
 
@@ -37,8 +36,8 @@ def joined(known: PointCloud, new: PointCloud, subject: str, earlier: str) -> Po
 
 def _differences(known: PointCloud, new: PointCloud) -> list[str]:
     found = []
-    if not _same_crs(known.crs or None, new.crs or None):
-        ours, theirs = _crs_name(known.crs), _crs_name(new.crs)
+    if not same_crs(known.crs, new.crs):
+        ours, theirs = (repr(crs_name(c.crs)) if c.crs else "none" for c in (known, new))
         other = f"{theirs}, not {ours}" if ours != theirs else f"another definition of {ours}"
         found.append(f"its CRS is {other}")
     if _type_name(new.points) != _type_name(known.points):
@@ -67,21 +66,3 @@ def _clock(cloud: PointCloud) -> str | None:
         return "GPS week time"
     offset = cloud.metadata.get("gps_time_offset")
     return f"standard GPS time{f' with offset {offset}' if offset else ''}"
-
-
-def _crs_name(wkt: str | None) -> str:
-    # The first quoted string in WKT is the system's name.
-    return repr(wkt.split('"')[1] if '"' in wkt else wkt) if wkt else "none"
-
-
-@functools.lru_cache(maxsize=64)
-def _same_crs(first: str | None, second: str | None) -> bool:
-    """Two programs seldom spell one system alike."""
-    if first == second or first is None or second is None:
-        return first == second
-    import pyproj
-
-    try:
-        return pyproj.CRS(first).equals(second, ignore_axis_order=True)
-    except pyproj.exceptions.CRSError:
-        return False

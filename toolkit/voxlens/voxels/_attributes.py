@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from voxlens.cloud import meaning_of
 from voxlens.reduce import REDUCTIONS
 from voxlens.runtime import one_of
-
-_MEASURED = ("colors", "intensity", "nir", "red", "green", "blue")
 
 
 def reductions_for(attributes: Mapping[str, np.ndarray], reduce: Any) -> dict[str, str]:
     """Each attribute's reduction, with the user's `reduce` overriding the defaults."""
     if reduce is not None and not isinstance(reduce, Mapping):
         raise TypeError(f"reduce is {reduce!r}; expected a dict such as {{'intensity': 'max'}}")
-    chosen = {name: _default(name, values) for name, values in attributes.items()}
+    chosen = {name: meaning_of(name, values).reduction for name, values in attributes.items()}
     for name, reduction in (reduce or {}).items():
         if name not in chosen:
             raise ValueError(f"reduce names {name!r}, but the attributes are {list(chosen)}")
@@ -27,16 +26,6 @@ def reductions_for(attributes: Mapping[str, np.ndarray], reduce: Any) -> dict[st
 
 def is_numeric(values: np.ndarray) -> bool:
     return values.dtype.kind in "biufc"
-
-
-def _default(name: str, values: np.ndarray) -> str:
-    name = name.lower()
-    if values.dtype.kind not in "iufc" or "class" in name or "label" in name:
-        return "mode"
-    measured = (
-        name in _MEASURED or name == "normals" or name.replace("_", "").startswith("scanangle")
-    )
-    return "mean" if measured or values.dtype.kind in "fc" else "mode"
 
 
 def finished(name: str, reduction: str, pooled: np.ndarray, dtype: np.dtype) -> np.ndarray:

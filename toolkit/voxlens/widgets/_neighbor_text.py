@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlens._study.neighbors import Blend, NeighborStudy
-from voxlens._survey import UNKNOWN_UNIT
+from voxlens.cloud import UNKNOWN_UNIT
 from voxlens.widgets._html import bold, counted, number, share_bar, table, text
 
 

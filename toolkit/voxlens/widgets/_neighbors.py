@@ -9,7 +9,7 @@ import traitlets as t
 from voxlens import plot
 from voxlens._study.coloring import Coloring, color_points, verdicts
 from voxlens._study.neighbors import NeighborStudy, batches
-from voxlens._survey import length_unit
+from voxlens.cloud import length_unit
 from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.runtime import whole_number
 from voxlens.widgets._neighbor_text import Names, answer, details
