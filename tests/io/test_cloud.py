@@ -107,7 +107,7 @@ def test_a_missing_extra_names_the_install_command():
 def test_importing_loads_no_file_library():
     code = "import sys, voxlens.io; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert not loaded & {"laspy", "lazrs", "pyarrow", "pyproj", "imagecodecs", "skimage", "open3d"}
+    assert not loaded & {"laspy", "lazrs", "pyarrow", "pyproj", "lzf", "skimage", "open3d"}
 
 
 def test_the_sample_scan_is_upright_and_in_metres():

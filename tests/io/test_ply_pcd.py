@@ -3,9 +3,9 @@ import struct
 import numpy as np
 import pytest
 
-from voxlens.io import _lines, _ply_elements, read, write
+from voxlens.io import ply, read, write
 
-pytest.importorskip("pyarrow")
+_lines = pytest.importorskip("voxlens.io.text._lines")
 
 POINTS = [[0.5, 1.0, -2.0], [3.0, 4.25, 5.0], [6.0, 7.0, 8.5]]
 ENCODINGS = {"ascii": None, "binary_little_endian": "<", "binary_big_endian": ">"}
@@ -40,7 +40,7 @@ def mesh(encoding, faces, faces_first=False, vertex_lists=False):
 @pytest.mark.parametrize("faces", [[], [3] * 30, [3, 4, 3, 0, 40] * 6])
 @pytest.mark.parametrize("faces_first", [False, True])
 def test_a_mesh_gives_its_vertices(saved, monkeypatch, encoding, faces, faces_first):
-    monkeypatch.setattr(_ply_elements, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(ply, "BLOCK_BYTES", 100)
     monkeypatch.setattr(_lines, "TEXT_BLOCK_BYTES", 150)
     data = mesh(encoding, faces, faces_first)
     cloud = read(saved("a.ply", data))
@@ -140,3 +140,19 @@ def test_pcd_keeps_its_viewpoint_alpha_and_pcl_padding(saved, tmp_path, assert_s
     write(tmp_path / "b.pcd", cloud)
     assert_same(read(tmp_path / "b.pcd"), cloud)
     assert read(tmp_path / "b.pcd").metadata == {"viewpoint": [1, 2, 3, 0, 1, 0, 0]}
+
+
+def test_damaged_lzf_is_refused_or_has_every_point(scan_path, saved):
+    data = scan_path("room_scan1.pcd").read_bytes()
+    start = data.index(b"binary_compressed\n") + len(b"binary_compressed\n") + 8
+    end = start + struct.unpack_from("<I", data, start - 8)[0]
+    random, refused = np.random.default_rng(4), 0
+    for place in [start, end - 2, *random.integers(start, end, 20)]:
+        try:
+            cloud = read(saved("a.pcd", data[:place] + b"\xff" * 3 + data[place + 3 :]))
+        except ValueError as error:
+            assert "a.pcd: " in str(error) and "compressed data" in str(error)
+            refused += 1
+        else:
+            assert len(cloud) == 112_586
+    assert refused > 5

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from voxlens.io import _lines, read, read_chunks
+from voxlens.io import read, read_chunks
 
-pytest.importorskip("pyarrow")
+_lines = pytest.importorskip("voxlens.io.text._lines")
 
 HEADER = "x,y,z,intensity\n"
 ROWS = (

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from voxlens.cloud import PointCloud
-from voxlens.io import _ply_writer, read, read_chunks, write
+from voxlens.io import _columns, read, read_chunks, write
 
 pytest.importorskip("laspy")
 pytest.importorskip("pyarrow")
@@ -146,7 +146,7 @@ def test_an_interrupted_write_leaves_the_old_file(survey, saved, monkeypatch, fa
         raise failure
 
     path = saved("a.ply", "old")
-    monkeypatch.setattr(_ply_writer._columns, "write_records", write_half)
+    monkeypatch.setattr(_columns, "write_records", write_half)
     with pytest.raises(type(failure)):
         write(path, survey)
     assert path.read_text() == "old" and list(path.parent.iterdir()) == [path]

@@ -8,12 +8,7 @@
     voxlens_rows     each entry's row, ascending
 """
 
-import io
-import math
 import os
-import tokenize
-import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -23,7 +18,7 @@ import numpy as np
 from voxlens.hashing._buckets import number_distinct
 from voxlens.hashing._options import HASHES, LAYOUTS, MOST_VALUE_ARRAYS, Element, Options
 from voxlens.hashing._store import Store
-from voxlens.io import replacing
+from voxlens.io import read_arrays, replacing
 from voxlens.runtime import Call, whole_number
 
 VERSION = 1
@@ -132,32 +127,4 @@ def write_entries(path: Path, entries: Entries) -> None:
 
 
 def read_entries(path: Path) -> dict[str, np.ndarray]:
-    with (path if path.is_file() else _npz_path(path)).open("rb") as stream:
-        try:
-            with zipfile.ZipFile(stream) as archive:
-                return {
-                    member.filename.removesuffix(".npy"): _read_array(archive, member)
-                    for member in archive.infolist()
-                }
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
-            raise ValueError(f"it is damaged, cut off or not an .npz file ({error})") from None
-
-
-def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
-    """Reads the bytes first: the checksum is then known good, and no header sizes an allocation."""
-    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise ValueError(f"{member.filename} is not compressed as in an .npz file")
-    content = archive.read(member)
-    stream = io.BytesIO(content)
-    old = np.lib.format.read_magic(stream) == (1, 0)
-    read_header = (
-        np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-    )
-    try:
-        shape, fortran_order, dtype = read_header(stream)
-    except (SyntaxError, tokenize.TokenError):
-        raise ValueError(f"{member.filename} has a damaged header") from None
-    if dtype.hasobject or len(content) - stream.tell() != math.prod(shape) * dtype.itemsize:
-        raise ValueError(f"{member.filename} does not hold the {dtype}{list(shape)} that it claims")
-    flat = np.require(np.frombuffer(content, dtype, offset=stream.tell()), requirements="A")
-    return flat.reshape(shape, order="F" if fortran_order else "C")
+    return read_arrays(path if path.is_file() else _npz_path(path))

@@ -1,11 +1,11 @@
 """Reading and writing point-cloud files. docs/formats.md describes each format."""
 
-from voxlens.io import _threads  # noqa: F401 - notes the process before anything can fork it
 from voxlens.io._columns import flat_columns
 from voxlens.io._formats import WRITTEN_SUFFIXES, as_path, format_of
 from voxlens.io._reading import declared_count, read, read_chunks, read_schema
 from voxlens.io._sample import sample_scan
 from voxlens.io._writing import replacing, write
+from voxlens.io.numpy import read_arrays
 
 __all__ = [
     "WRITTEN_SUFFIXES",
@@ -14,6 +14,7 @@ __all__ = [
     "flat_columns",
     "format_of",
     "read",
+    "read_arrays",
     "read_chunks",
     "read_schema",
     "replacing",

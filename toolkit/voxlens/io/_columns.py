@@ -1,14 +1,14 @@
 """From a cloud's attributes to the flat columns that PLY, PCD, CSV and LAS store."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from voxlens.cloud import PointCloud
 from voxlens.io._names import PADDING, TRIPLES, normalise, unclashed
-from voxlens.io._source import BLOCK_BYTES, record_dtype
+from voxlens.io._source import record_dtype, row_slices
 
 SPELLINGS = {group: spellings[0] for group, spellings in TRIPLES.items()}
 
@@ -96,11 +96,6 @@ def storage_dtype(values: np.ndarray) -> np.dtype:
     """No binary point format has booleans or half floats."""
     widened = {"?": "u1", "e": "f4"}.get(values.dtype.char)
     return np.dtype(widened or values.dtype).newbyteorder("<")
-
-
-def row_slices(rows: int, row_bytes: int, block_bytes: int = BLOCK_BYTES) -> Iterator[slice]:
-    step = max(block_bytes // row_bytes, 1)
-    return (slice(first, min(first + step, rows)) for first in range(0, rows, step))
 
 
 def write_records(stream: IO[bytes], columns: list[Column], dtypes: list[np.dtype]) -> None:

@@ -9,29 +9,28 @@ from typing import Any, NamedTuple
 
 
 class Format(NamedTuple):
+    """Modules are named, not imported, since laspy and Arrow are slow to load."""
+
     name: str
     reader: str
     writer: str | None = None
     takes_columns: bool = False
 
 
+_TEXT = Format("text", "text._reader", takes_columns=True)
 # Longer suffixes come before those that end them.
 FORMATS = {
-    ".las": Format("LAS", "_las", "_las_writer"),
-    ".laz": Format("LAS", "_las", "_las_writer"),
-    ".copc": Format("LAS", "_las"),
-    ".ply": Format("PLY", "_ply", "_ply_writer"),
-    ".pcd": Format("PCD", "_pcd", "_pcd_writer"),
-    ".csv": Format("text", "_text", "_csv_writer", takes_columns=True),
-    ".txt": Format("text", "_text", takes_columns=True),
-    ".xyz": Format("text", "_text", takes_columns=True),
-    ".pts": Format("text", "_text", takes_columns=True),
-    ".tsv": Format("text", "_text", takes_columns=True),
-    ".asc": Format("text", "_text", takes_columns=True),
-    ".npy": Format("NPY", "_npy", takes_columns=True),
-    ".npz": Format("NPZ", "_npz", "_npz", takes_columns=True),
-    ".pcd.bin": Format("nuScenes", "_bin", takes_columns=True),
-    ".bin": Format("KITTI", "_bin", takes_columns=True),
+    ".las": Format("LAS", "las._reader", "las._writer"),
+    ".laz": Format("LAS", "las._reader", "las._writer"),
+    ".copc": Format("LAS", "las._reader"),
+    ".ply": Format("PLY", "ply", "ply"),
+    ".pcd": Format("PCD", "pcd", "pcd"),
+    ".csv": _TEXT._replace(writer="text._writer"),
+    **dict.fromkeys([".txt", ".xyz", ".pts", ".tsv", ".asc"], _TEXT),
+    ".npy": Format("NPY", "numpy._npy", takes_columns=True),
+    ".npz": Format("NPZ", "numpy._npz", "numpy._npz", takes_columns=True),
+    ".pcd.bin": Format("nuScenes", "kitti", takes_columns=True),
+    ".bin": Format("KITTI", "kitti", takes_columns=True),
 }
 WRITTEN_SUFFIXES = tuple(suffix for suffix, format in FORMATS.items() if format.writer)
 
@@ -74,9 +73,8 @@ def load(module: str) -> ModuleType:
     return importlib.import_module(f"voxlens.io.{module}")
 
 
-def check_label(suffix: str, start: bytes) -> None:
+def check_label(expected: str, start: bytes) -> None:
     """Refuse a file that begins as another format does. Headerless ones would accept anything."""
-    expected = FORMATS[suffix].name
     for name, signature in SIGNATURES.items():
         if name != expected and re.match(signature, start):
             rename = [other for other, format in FORMATS.items() if format.name == name]

@@ -52,7 +52,8 @@ def plan(names: Sequence[str], dtypes: Sequence[np.dtype]) -> list[Target]:
     """The points first, then the attributes in the file's order."""
     names = [normalise(name) or f"column_{i + 1}" for i, name in enumerate(names)]
     if not {"x", "y", "z"} <= set(names):
-        raise ValueError(f"the columns are {_shorten(names)}; expected x, y and z among them")
+        shown = f"{[name[:40] for name in names[:20]]}{' and more' * (len(names) > 20)}"
+        raise ValueError(f"the columns are {shown}; expected x, y and z among them")
     axes = tuple(names.index(axis) for axis in "xyz")
     for i in axes:
         if dtypes[i].kind not in "iuf":
@@ -105,7 +106,3 @@ def _take_groups(free: dict[int, str], dtypes: Sequence[np.dtype]) -> list[Targe
 def numbered(known: Sequence[str], width: int) -> list[str]:
     """Names for a file without a header: what its columns mean beyond `known` is not guessed."""
     return [*known, *(f"column_{i + 1}" for i in range(len(known), width))]
-
-
-def _shorten(names: list[str]) -> str:
-    return repr([name[:40] for name in names[:20]]) + (" and more" if len(names) > 20 else "")

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from voxlens.cloud import PointCloud
-from voxlens.io._formats import FORMATS, as_path, check_label, load, suffix_of
+from voxlens.io._formats import as_path, check_label, format_of, load, suffix_of
 from voxlens.io._source import Block, Contents, Source, copy_columns
 
 
@@ -38,9 +38,8 @@ def read(path: str | os.PathLike, *, columns: Sequence[str] | None = None) -> Po
     (array([[0.5, 1.5, 2.5]]), array([7.]))
     """
     path = as_path(path)
-    with _opened(path, _column_names(columns)) as source:
-        contents = load(FORMATS[source.suffix].reader).read(source)
-        [cloud] = list(_clouds(contents, max(contents.count, 1)))
+    with _opened(path, _column_names(columns), streaming=False) as (source, contents):
+        [cloud] = _clouds(contents, max(contents.count, 1))
     _warn(path, source)
     return cloud
 
@@ -71,41 +70,43 @@ def read_chunks(
 
 def declared_count(path: str | os.PathLike) -> int | None:
     """The number of points that the header gives, or None if it would take reading the rows."""
-    with _opened(as_path(path), None) as source:
-        return load(FORMATS[source.suffix].reader).count(source)
+    if format_of(as_path(path)).name == "text":  # even PTS counts only its first scan there
+        return None
+    with _opened(as_path(path), None) as (_, contents):
+        return contents.count
 
 
 def read_schema(path: str | os.PathLike) -> PointCloud:
     """The file's cloud without its rows. Text has to be parsed for it; other formats do not."""
-    with _opened(as_path(path), None) as source:
-        source.streaming = True
-        contents = load(FORMATS[source.suffix].reader).read(source)
-    return _cloud(contents, [np.empty((0, *t.shape), t.dtype) for t in contents.targets])
+    with _opened(as_path(path), None) as (_, contents):
+        return _cloud(contents, [np.empty((0, *t.shape), t.dtype) for t in contents.targets])
 
 
 def _stream(path: Path, chunk_size: int, columns: list[str] | None) -> Iterator[PointCloud]:
-    with _opened(path, columns) as source:
-        source.streaming = True
-        for cloud in _clouds(load(FORMATS[source.suffix].reader).read(source), chunk_size):
+    with _opened(path, columns) as (source, contents):
+        for cloud in _clouds(contents, chunk_size):
             _warn(path, source)
             yield cloud
 
 
 @contextmanager
-def _opened(path: Path, columns: list[str] | None) -> Iterator[Source]:
+def _opened(
+    path: Path, columns: list[str] | None, streaming: bool = True
+) -> Iterator[tuple[Source, Contents]]:
     # Opening a pipe would wait for a writer, and the readers need to seek.
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise ValueError(f"{path}: not a regular file")
     with path.open("rb") as stream:
-        suffix = suffix_of(path)
-        source = Source(stream, os.fstat(stream.fileno()).st_size, suffix, columns)
+        format = format_of(path)
+        size = os.fstat(stream.fileno()).st_size
+        source = Source(stream, size, suffix_of(path), columns, streaming)
         try:
-            if source.size == 0:
+            if size == 0:
                 raise ValueError("the file is empty")
-            check_label(suffix, stream.peek()[:512])
-            if columns is not None and not FORMATS[suffix].takes_columns:
-                raise ValueError(f"columns is given, but {FORMATS[suffix].name} names its own")
-            yield source
+            check_label(format.name, stream.peek()[:512])
+            if columns is not None and not format.takes_columns:
+                raise ValueError(f"columns is given, but {format.name} names its own")
+            yield source, load(format.reader).read(source)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
         except MemoryError as error:
@@ -113,10 +114,8 @@ def _opened(path: Path, columns: list[str] | None) -> Iterator[Source]:
 
 
 def _clouds(contents: Contents, chunk_size: int) -> Iterator[PointCloud]:
-    sizes = (
-        min(chunk_size, contents.count - first)
-        for first in range(0, max(contents.count, 1), chunk_size)
-    )
+    firsts = range(0, max(contents.count, 1), chunk_size)
+    sizes = (min(chunk_size, contents.count - first) for first in firsts)
     for arrays in map(contents.take, sizes) if contents.take else _gather(contents, sizes):
         yield _cloud(contents, arrays)
 

@@ -1,6 +1,7 @@
 """What every format's reader is given, and what it gives back."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from voxlens.io._names import Target
 # Rows are taken apart in blocks that stay in the processor's cache.
 BLOCK_BYTES = 1 << 19
 MAX_HEADER_BYTES = 1 << 20
+_FIRST_PROCESS = os.getpid()
 
 # Some rows of a file: one array for each stored column. It is valid until the next is asked for.
 Block = list[np.ndarray]
@@ -37,25 +39,31 @@ class Source:
         self.stream.seek(offset)
         return self.stream.read(length)
 
+    def records(
+        self, start: int, dtypes: list[np.dtype], count: int, targets: list[Target]
+    ) -> "Contents":
+        """The contents of a file that is a plain run of records."""
+        blocks = map(fields, read_records(self.stream, start, record_dtype(dtypes), count))
+        contents, points = Contents(count, targets, blocks), targets[0]
+        if points.sources == (0, 1, 2) and dtypes == [points.dtype] * 3:
+            self.stream.seek(start)
+            contents.take = lambda rows: [fill(self.stream, np.empty((rows, 3), points.dtype))]
+        return contents
+
     def header_lines(self, comments: tuple[bytes, ...]) -> Iterator[list[str]]:
         """The words of each line of a PLY or PCD header. Comments may be in any encoding."""
         # Classic Mac OS ended lines with a carriage return alone.
         classic = re.match(rb"[^\r\n]*\r[^\r\n]", self.stream.peek())
-        while line := self._read_to(b"\r") if classic else self.stream.readline(MAX_HEADER_BYTES):
+        while line := self.stream.readline(MAX_HEADER_BYTES):
+            if classic and (rest := line.partition(b"\r")[2]):
+                line = line.removesuffix(rest)
+                self.stream.seek(-len(rest), os.SEEK_CUR)
             if self.stream.tell() > MAX_HEADER_BYTES:
                 raise ValueError(f"the header does not end within {MAX_HEADER_BYTES:,} bytes")
             line = line.removeprefix(b"\xef\xbb\xbf").strip()
             if line and not line.startswith(comments):
                 yield [word.decode(errors="backslashreplace") for word in line.split()]
         raise ValueError("the file is cut off: it ends within its header")
-
-    def _read_to(self, ending: bytes) -> bytes:
-        line = bytearray()
-        while len(line) <= MAX_HEADER_BYTES and (byte := self.stream.read(1)):
-            line += byte
-            if byte == ending:
-                break
-        return bytes(line)
 
 
 @dataclass
@@ -69,6 +77,11 @@ class Contents:
     metadata: dict[str, Any] = field(default_factory=dict)
     # In place of blocks that would only be copied, this gives the next rows of each array.
     take: Callable[[int], list[np.ndarray]] | None = None
+
+
+def forked() -> bool:
+    """A forked child inherits lazrs's thread pool without its threads, and would wait for ever."""
+    return os.getpid() != _FIRST_PROCESS
 
 
 def cut_off(what: str, needed: int, size: int) -> ValueError:
@@ -110,6 +123,11 @@ def copy_columns(columns: Block, out: np.ndarray) -> None:
             out[:, position] = column
 
 
+def row_slices(rows: int, row_bytes: int, block_bytes: int = BLOCK_BYTES) -> Iterator[slice]:
+    step = max(block_bytes // row_bytes, 1)
+    return (slice(first, min(first + step, rows)) for first in range(0, rows, step))
+
+
 def read_records(stream: IO[bytes], start: int, dtype: np.dtype, count: int) -> Iterator[Any]:
     """`count` records of a fixed size, a block at a time, in one reused buffer."""
     step = math.ceil(BLOCK_BYTES / dtype.itemsize)
@@ -117,17 +135,3 @@ def read_records(stream: IO[bytes], start: int, dtype: np.dtype, count: int) -> 
     stream.seek(start)
     for first in range(0, count, step):
         yield fill(stream, buffer[: count - first])
-
-
-def fixed_records(
-    source: Source, start: int, dtype: np.dtype, count: int, targets: list[Target]
-) -> Contents:
-    """The contents of a file that is a plain run of records."""
-    contents = Contents(
-        count, targets, map(fields, read_records(source.stream, start, dtype, count))
-    )
-    points = targets[0]
-    if points.sources == (0, 1, 2) and dtype == record_dtype([points.dtype] * 3):
-        source.stream.seek(start)
-        contents.take = lambda rows: [fill(source.stream, np.empty((rows, 3), points.dtype))]
-    return contents

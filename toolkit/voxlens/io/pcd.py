@@ -1,21 +1,16 @@
-"""PCL's PCD: ASCII, binary and compressed."""
+"""PCL's PCD: ASCII, binary and compressed. Written as binary."""
 
+import math
+import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
+from voxlens.cloud import PointCloud
+from voxlens.io import _columns
 from voxlens.io._names import PADDING, normalise, plan
-from voxlens.io._source import (
-    BLOCK_BYTES,
-    Block,
-    Contents,
-    Source,
-    cut_off,
-    fixed_records,
-    record_dtype,
-    whole_number,
-)
+from voxlens.io._source import Block, Contents, Source, cut_off, row_slices, whole_number
 
 KEYWORDS = {"VERSION", "FIELDS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS"}
 TYPES = {"i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"}
@@ -23,6 +18,7 @@ IDENTITY_VIEWPOINT = [0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]
 MAX_VALUES_PER_POINT = 1 << 16
 # The longest match of LZF turns 3 bytes into 264.
 LZF_MAX_RATIO = 88
+SPELLINGS = _columns.SPELLINGS | {"normals": ("normal_x", "normal_y", "normal_z")}
 
 
 class Header(NamedTuple):
@@ -31,10 +27,6 @@ class Header(NamedTuple):
     points: int
     encoding: str
     viewpoint: list[float]
-
-
-def count(source: Source) -> int:
-    return _read_header(source).points
 
 
 def read(source: Source) -> Contents:
@@ -51,18 +43,18 @@ def read(source: Source) -> Contents:
     targets = plan(names, dtypes)
 
     if header.encoding == "binary":
-        record = record_dtype(dtypes)
-        _check_binary_size(source, start + header.points * record.itemsize, header.points)
-        contents = fixed_records(source, start, record, header.points, targets)
+        end = start + header.points * sum(dtype.itemsize for dtype in dtypes)
+        _check_binary_size(source, end, header.points)
+        contents = source.records(start, dtypes, header.points, targets)
     else:
         if header.encoding == "ascii":
-            from voxlens.io._table import declared_rows
+            from voxlens.io.text import declared_rows
 
             blocks = declared_rows(
                 source, start, source.size, header.names, header.dtypes, header.points
             )
         else:
-            blocks = _decompress(source, start, header)
+            blocks = _compressed(source, start, header) if header.points else iter(())
         contents = Contents(header.points, targets, (_unpack(block, packed) for block in blocks))
     if header.viewpoint != IDENTITY_VIEWPOINT:
         contents.metadata["viewpoint"] = header.viewpoint
@@ -136,14 +128,9 @@ def _check_binary_size(source: Source, end: int, points: int) -> None:
         raise ValueError(f"the header claims {points:,} points, but {surplus:,} more bytes follow")
 
 
-def _decompress(source: Source, start: int, header: Header) -> Iterator[Block]:
+def _compressed(source: Source, start: int, header: Header) -> Iterator[Block]:
     """One LZF block holds all of the first field, then all of the second, and so on."""
-    from imagecodecs import LzfError, lzf_decode
-
-    if header.points == 0:
-        return iter(())
-    sizes = np.frombuffer(source.read_at(start, 8, "the compressed sizes"), "<u4")
-    packed_size, size = sizes.tolist()
+    packed_size, size = struct.unpack("<II", source.read_at(start, 8, "the compressed sizes"))
     widths = [dtype.itemsize for dtype in header.dtypes]
     if size != header.points * sum(widths):  # PCL leaves padding out of compressed data
         widths = [0 if n == PADDING else w for n, w in zip(header.names, widths, strict=True)]
@@ -152,20 +139,69 @@ def _decompress(source: Source, start: int, header: Header) -> Iterator[Block]:
             f"the header claims {header.points:,} points of {sum(widths)} bytes, but the data is "
             f"{packed_size:,} bytes that unpack to {size:,}"
         )
-    packed = source.read_at(start + 8, packed_size, "the compressed points")
-    try:
-        data = lzf_decode(packed, out=np.empty(size, np.uint8).data)
-    except (LzfError, ValueError, OverflowError) as error:
-        raise ValueError(f"the compressed data is damaged: {error}") from error
-    if len(data) != size:
-        raise ValueError(f"the compressed data is damaged: it does not unpack to {size:,} bytes")
 
-    columns, offset = [], 0
-    for dtype, width in zip(header.dtypes, widths, strict=True):
+    def blocks() -> Iterator[Block]:
+        import lzf
+
+        data = lzf.decompress(source.read_at(start + 8, packed_size, "the compressed points"), size)
+        if data is None or len(data) != size:
+            raise ValueError(f"the compressed data is damaged: it is not {size:,} bytes unpacked")
+        starts = np.cumsum([0, *widths]) * header.points
         # Absent padding still needs a column of the right length; its values are never read.
-        columns.append(
-            np.frombuffer(data, dtype if width else "u1", header.points, offset * bool(width))
-        )
-        offset += width * header.points
-    step = max(BLOCK_BYTES // sum(widths), 1)
-    return ([column[i : i + step] for column in columns] for i in range(0, header.points, step))
+        columns = [
+            np.frombuffer(data, dtype if width else "u1", header.points, at if width else 0)
+            for dtype, width, at in zip(header.dtypes, widths, starts, strict=False)
+        ]
+        for rows in row_slices(header.points, sum(widths)):
+            yield [column[rows] for column in columns]
+
+    return blocks()
+
+
+def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
+    losses = _columns.context_losses(cloud, kept=frozenset({"viewpoint"}))
+    attributes = dict(cloud.attributes)
+    columns = _columns.coordinates(cloud) + _take_packed_colors(attributes)
+    columns += _columns.flat_columns(
+        attributes,
+        losses,
+        legal=_columns.one_word,
+        spellings=SPELLINGS,
+        reserved=frozenset({"rgb", "rgba"}),
+        keep_rows=True,
+    )
+    dtypes = [_columns.storage_dtype(column.values) for column in columns]
+    repeats = [math.prod(column.values.shape[1:]) for column in columns]
+    if sum(repeats) > MAX_VALUES_PER_POINT:
+        raise ValueError(f"a point has {sum(repeats):,} values; at most {MAX_VALUES_PER_POINT:,}")
+    viewpoint = np.ravel(cloud.metadata.get("viewpoint", IDENTITY_VIEWPOINT)).astype(float)
+    header: dict[str, list] = {
+        "VERSION": ["0.7"],
+        "FIELDS": [column.name for column in columns],
+        "SIZE": [dtype.itemsize for dtype in dtypes],
+        "TYPE": [dtype.kind.upper() for dtype in dtypes],
+        "COUNT": repeats,
+        "WIDTH": [len(cloud)],
+        "HEIGHT": [1],
+        "VIEWPOINT": [str(value).removesuffix(".0") for value in viewpoint],
+        "POINTS": [len(cloud)],
+        "DATA": ["binary"],
+    }
+    stream.write(b"# .PCD v0.7 - Point Cloud Data file format\n")
+    for keyword, words in header.items():
+        stream.write(f"{keyword} {' '.join(map(str, words))}\n".encode())
+    _columns.write_records(stream, columns, dtypes)
+    return losses
+
+
+def _take_packed_colors(attributes: dict[str, np.ndarray]) -> list[_columns.Column]:
+    """PCL and Open3D only show colours that are packed into one word, which holds 8-bit ones."""
+    colors, alpha = attributes.get("colors"), attributes.get("alpha")
+    if colors is None or colors.dtype != np.uint8 or colors.shape[1:] != (3,):
+        return []
+    packed = np.zeros((len(colors), 4), np.uint8)
+    packed[:, :3] = attributes.pop("colors")[:, ::-1]
+    if alpha is None or alpha.dtype != np.uint8 or alpha.ndim != 1:
+        return [_columns.Column("rgb", packed.view("<f4")[:, 0])]
+    packed[:, 3] = attributes.pop("alpha")
+    return [_columns.Column("rgba", packed.view("<u4")[:, 0])]

@@ -6,15 +6,11 @@ from typing import Any
 import laspy
 import numpy as np
 
-from voxlens.io._las_crs import crs_of
-from voxlens.io._las_header import Header, describe_extra, metadata_of, read_header
-from voxlens.io._laz import Decompressor
 from voxlens.io._names import plan
 from voxlens.io._source import Block, Contents, Source, cut_off, read_records
-
-
-def count(source: Source) -> int:
-    return read_header(source).parsed.point_count
+from voxlens.io.las._crs import crs_of
+from voxlens.io.las._header import Header, describe_extra, metadata_of, read_header
+from voxlens.io.las._laz import Decompressor
 
 
 def read(source: Source) -> Contents:

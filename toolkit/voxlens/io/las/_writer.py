@@ -10,11 +10,10 @@ from laspy.point.dims import VERSION_TO_POINT_FMT
 from laspy.vlrs.vlrlist import VLRList
 
 from voxlens.cloud import PointCloud
-from voxlens.io import _columns
-from voxlens.io._las_crs import crs_of, describes_crs, wkt_record
-from voxlens.io._las_fields import Field, assign, point_format_for
-from voxlens.io._las_header import INTERNAL_WAVEFORMS_BIT, Record
-from voxlens.io._threads import forked
+from voxlens.io._source import forked, row_slices
+from voxlens.io.las._crs import crs_of, describes_crs, wkt_record
+from voxlens.io.las._fields import Field, assign, point_format_for
+from voxlens.io.las._header import INTERNAL_WAVEFORMS_BIT, Record
 
 FINEST_EXPONENT = -6
 # Coarser than this, the choice of scale is worth a warning: a millimetre, for metres.
@@ -48,7 +47,7 @@ def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
             )
     backend = laspy.LazBackend.Lazrs if forked() else laspy.LazBackend.LazrsParallel
     with laspy.LasWriter(stream, header, suffix == ".laz", backend, closefd=False) as writer:
-        for rows in _columns.row_slices(len(cloud), header.point_format.size, BLOCK_BYTES):
+        for rows in row_slices(len(cloud), header.point_format.size, BLOCK_BYTES):
             writer.write_points(_pack(cloud.points[rows], fields, rows, header))
         if evlrs:
             writer.write_evlrs(VLRList(map(_as_vlr, evlrs)))

@@ -1,4 +1,4 @@
-"""NumPy's NPZ: one array for each attribute. It is the one format that holds any cloud whole.
+"""NPZ: one array for each attribute. It is the one format that holds any cloud whole.
 
 Our own files have an entry `voxlens` of UTF-8 JSON, as uint8, with the layout's version, the CRS,
 the metadata, and each attribute's name and entry. Every later release has to read version 1.
@@ -10,14 +10,15 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from voxlens.cloud import PointCloud
-from voxlens.io import _npy
 from voxlens.io._names import TRIPLES, Target, normalise, plan, unclashed
-from voxlens.io._source import BLOCK_BYTES, Block, Contents, Source, fill
+from voxlens.io._source import Block, Contents, Source, fill, row_slices
+from voxlens.io.numpy._npy import StoredArray
 
 VERSION = 1
 MANIFEST = "voxlens"
@@ -25,7 +26,7 @@ POINTS = ("points", "xyz", "positions", "coords", "coord", "vertices")
 DEFLATE_MAX_RATIO = 1032
 
 
-class _Entry:
+class _Entry(StoredArray):
     """One array of the archive, read a few rows at a time."""
 
     def __init__(self, archive: zipfile.ZipFile, info: zipfile.ZipInfo, file_size: int) -> None:
@@ -35,46 +36,53 @@ class _Entry:
             raise ValueError(
                 f"entry {info.filename!r} is damaged, or packed by a method other than deflate"
             )
-        self.stream = archive.open(info)
-        self.shape, self.column_major, self.dtype, _ = _npy.read_header(self.stream, info.file_size)
-        self.row = np.dtype((self.dtype, self.shape[1:]))
+        super().__init__(archive.open(info), info.file_size, f"entry {info.filename!r}")
         self.unread: np.ndarray | None = None
 
     def take(self, rows: int) -> np.ndarray:
         if not self.column_major:
             return self._read((rows, *self.shape[1:]))
         if self.unread is None:
-            self.unread = self._read(self.shape[::-1]).T
+            self.unread = self.whole()
         taken, self.unread = self.unread[:rows], self.unread[rows:]
         return taken
+
+    def whole(self) -> np.ndarray:
+        return self._read(self.shape[::-1]).T if self.column_major else self._read(self.shape)
 
     def _read(self, shape: tuple[int, ...]) -> np.ndarray:
         array = np.empty(shape, self.dtype)
         # zipfile makes a copy of whatever is asked for.
         raw = array.reshape(-1).view(np.uint8)
         with _unzipping():
-            for first in range(0, len(raw), BLOCK_BYTES):
-                fill(self.stream, raw[first : first + BLOCK_BYTES])
+            for part in row_slices(len(raw), 1):
+                fill(self.stream, raw[part])
         return array
 
 
-def count(source: Source) -> int:
-    return read(source).count
-
-
 def read(source: Source) -> Contents:
-    with _unzipping():
-        archive = zipfile.ZipFile(source.stream)
-        entries = {
-            info.filename.removesuffix(".npy"): _Entry(archive, info, source.size)
-            for info in archive.infolist()
-            if info.filename.endswith(".npy")
-        }
+    entries, others = _open(source.stream, source.size)
     if MANIFEST in entries:
         return _read_own(source, entries)
-    if others := [name for name in archive.namelist() if not name.endswith(".npy")]:
+    if others:
         source.warnings.append(f"entries that are not arrays are not read: {others}")
     return _read_foreign(source, entries)
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """As `np.load`, but no header sizes an allocation unchecked, and damage is a ValueError."""
+    with path.open("rb") as stream:
+        entries, _ = _open(stream, path.stat().st_size)
+        return {name: entry.whole() for name, entry in entries.items()}
+
+
+def _open(stream: IO[bytes], size: int) -> tuple[dict[str, _Entry], list[str]]:
+    """The arrays, and the names of what else the archive holds."""
+    with _unzipping():
+        archive = zipfile.ZipFile(stream)
+        arrays = [info for info in archive.infolist() if info.filename.endswith(".npy")]
+        entries = {i.filename.removesuffix(".npy"): _Entry(archive, i, size) for i in arrays}
+    return entries, [name for name in archive.namelist() if not name.endswith(".npy")]
 
 
 def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
@@ -106,7 +114,7 @@ def _read_own(source: Source, entries: dict[str, _Entry]) -> Contents:
     if source.columns is not None:
         raise ValueError("columns is given, but this file names its own")
     try:
-        text = entries[MANIFEST].take(entries[MANIFEST].shape[0]).tobytes()
+        text = entries[MANIFEST].whole().tobytes()
         manifest = json.loads(text, object_hook=_decode)
         if manifest["version"] > VERSION:
             raise ValueError(f"the layout's version is {manifest['version']}; upgrade voxlens")
@@ -132,8 +140,7 @@ def _read_foreign(source: Source, entries: dict[str, _Entry]) -> Contents:
     unnamed = [name for name in tables if normalise(name) not in TRIPLES]
     if named or (axis is None and len(unnamed) == 1):
         table = entries.pop((named or unnamed)[0])
-        rows, names = table.shape[0], list(_npy.column_names(source, table.shape))
-        dtypes = [table.dtype] * len(names)
+        rows, (names, dtypes) = table.shape[0], table.columns(source.columns)
     elif axis is not None and entries[axis].shape and source.columns is None:
         table, rows, names, dtypes = None, entries[axis].shape[0], [], []
     else:
@@ -145,12 +152,11 @@ def _read_foreign(source: Source, entries: dict[str, _Entry]) -> Contents:
     for name, entry in attributes.items():
         triple = {"rgb": "colors", "color": "colors", "normal": "normals"}.get(normalise(name))
         names.append(triple if triple and entry.shape[1:] == (3,) else name)
-        dtypes.append(entry.row)
+        dtypes.append(np.dtype((entry.dtype, entry.shape[1:])))
 
     def blocks() -> Iterator[Block]:
-        step = max(BLOCK_BYTES // sum(dtype.itemsize for dtype in dtypes), 1)
-        for first in range(0, rows, step):
-            n = min(step, rows - first)
+        for part in row_slices(rows, sum(dtype.itemsize for dtype in dtypes)):
+            n = part.stop - part.start
             leading = [] if table is None else list(table.take(n).T)
             yield leading + [entry.take(n) for entry in attributes.values()]
 

@@ -3,20 +3,14 @@
 import functools
 import struct
 
-from voxlens.io._las_header import Record, identity
+from voxlens.io.las._header import Record, identity
 
 WKT = ("LASF_Projection", 2112)
 GEO_KEYS = ("LASF_Projection", 34735)
 
 # GeoTIFF keys and values.
-MODEL, GEODETIC, PROJECTED, LINEAR_UNIT, VERTICAL, VERTICAL_UNIT = (
-    1024,
-    2048,
-    3072,
-    3076,
-    4096,
-    4099,
-)
+MODEL, GEODETIC, PROJECTED, LINEAR_UNIT = 1024, 2048, 3072, 3076
+VERTICAL, VERTICAL_UNIT = 4096, 4099
 MODEL_PROJECTED = 1
 EPSG_CODES = range(1024, 32767)
 

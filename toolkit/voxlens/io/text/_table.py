@@ -1,20 +1,23 @@
 """Delimited rows into columns. Arrow parses regular blocks; the rest go cell by cell."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from voxlens.io import _cells
-from voxlens.io._cells import BLANKS, COMMENTS, MISSING, TEXT, BadLine
-from voxlens.io._lines import check_ending, line_blocks, line_number, squeeze
 from voxlens.io._source import Block, Source
-from voxlens.io._threads import map_ahead
+from voxlens.io.text import _cells
+from voxlens.io.text._cells import BLANKS, MISSING, TEXT, BadLine
+from voxlens.io.text._lines import check_ending, line_blocks, line_number, squeeze
 
 FLOAT = np.dtype(np.float64)
 UNSIGNED = np.dtype(np.uint64)
+# One thread reads and stores what all these parse, and cannot keep up with more.
+MAX_WORKERS = 8
 
 
 @dataclass
@@ -44,11 +47,9 @@ class Table:
     progress: float = 0.0
 
     def blocks(self, source: Source, start: int, end: int) -> Iterator[Block]:
-        # Our own threads rather than Arrow's, so that parsing goes on while blocks are stored.
-        pieces = line_blocks(source, start, end)
-        for (offset, data), block in map_ahead(self._parse_regular, pieces, pa.cpu_count()):
+        for offset, data, parsed in self._ahead(line_blocks(source, start, end)):
             try:
-                block = block or self._parse_cells(data, offset)
+                block = parsed.result() or self._parse_cells(data, offset)
             except BadLine as error:
                 line = line_number(source, offset) + error.index
                 raise ValueError(f"line {line}: {error.cause}") from None
@@ -56,8 +57,18 @@ class Table:
             if block and len(block[0]):
                 yield block
 
-    def _parse_regular(self, piece: tuple[int, bytes]) -> Block | None:
-        data = piece[1]
+    def _ahead(self, pieces: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, bytes, Future]]:
+        """Our own threads rather than Arrow's, so that parsing goes on while blocks are stored."""
+        workers = min(pa.cpu_count(), MAX_WORKERS)
+        pending: deque[tuple[int, bytes, Future]] = deque()
+        with ThreadPoolExecutor(workers) as pool:
+            for offset, data in pieces:
+                pending.append((offset, data, pool.submit(self._parse_regular, data)))
+                if len(pending) > workers:
+                    yield pending.popleft()
+            yield from pending
+
+    def _parse_regular(self, data: bytes) -> Block | None:
         dtypes = list(self.dtypes)  # the consumer's thread may learn more meanwhile
         likely = [self.likely.get(i) if dtype is None else dtype for i, dtype in enumerate(dtypes)]
         block = self._parse_with_arrow(data, likely)
@@ -114,7 +125,7 @@ class Table:
         lines = [_cells.decode(line, i) for i, line in enumerate(data.splitlines(keepends=True))]
         if self.dtypes[0] != TEXT:
             # A comment may hold a lone quote, so it goes before the line is split.
-            lines = ["\n" if self._is_comment(line) else line for line in lines]
+            lines = ["\n" if _cells.is_comment(line) else line for line in lines]
         needed = max(i for i, name in enumerate(self.names) if name) + 1
         width = len(self.names)
         indices, rows = [], []
@@ -125,13 +136,10 @@ class Table:
             elif needed <= len(cells) and not any(cells[width:]):
                 indices.append(index)
                 rows.append(cells[:width] + [""] * (width - len(cells)))
-            elif not self._is_comment(lines[index]):
+            elif not _cells.is_comment(lines[index]):
                 raise BadLine(index, self._wrong_width(cells, lines[index], needed))
         columns = enumerate(zip(*rows, strict=True))
         return [self._convert(i, list(cells), indices, offset) for i, cells in columns]
-
-    def _is_comment(self, line: str) -> bool:
-        return line.lstrip().startswith(COMMENTS) and not line.startswith("#N/A")
 
     def _wrong_width(self, cells: list[str], line: str, needed: int) -> str:
         cut = len(cells) < needed and not line.endswith(("\n", "\r"))

@@ -13,9 +13,8 @@ from contextlib import contextmanager
 import lazrs
 import numpy as np
 
-from voxlens.io._las_header import LASZIP, Header, identity
-from voxlens.io._source import BLOCK_BYTES, Source
-from voxlens.io._threads import forked
+from voxlens.io._source import Source, forked, row_slices
+from voxlens.io.las._header import LASZIP, Header, identity
 
 POINTWISE_CHUNKED, LAYERED_CHUNKED = 2, 3
 # Layers in each kind of item of point formats 6 to 10. Extra bytes have one layer each.
@@ -41,14 +40,13 @@ class Decompressor:
     def records(self) -> Iterator[np.ndarray]:
         # Enough chunks at a time for every core, but not so many that memory follows the file.
         wanted = POINTS_PER_CORE * min(os.cpu_count() or 1, 16)
-        step = max(BLOCK_BYTES // self.dtype.itemsize, 1)
         at, batch, points = self.start, [], 0
         for number, chunk in enumerate(self.chunks, 1):
             batch.append(chunk)
             points += chunk[0]
             if points >= wanted or number == len(self.chunks):
                 records = self._decompress(at, batch)
-                yield from (records[i : i + step] for i in range(0, points, step))
+                yield from (records[rows] for rows in row_slices(points, self.dtype.itemsize))
                 at, batch, points = at + sum(size for _, size in batch), [], 0
 
     def _check_settings(self) -> int:

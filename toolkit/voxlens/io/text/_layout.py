@@ -1,19 +1,20 @@
 """Works out from its first lines how a text file is laid out."""
 
 import re
+from codecs import BOM_UTF8
 from itertools import accumulate
 from typing import NamedTuple
 
-from voxlens.io import _cells
-from voxlens.io._cells import BLANKS, COMMENTS, MISSING, NUMBER, BadLine, is_number
 from voxlens.io._source import MAX_HEADER_BYTES, Source
-from voxlens.io._text_names import NAME_THEM, find_coordinates, name_columns
+from voxlens.io.text import _cells
+from voxlens.io.text._cells import BLANKS, MISSING, NUMBER, BadLine, is_comment, is_number
+from voxlens.io.text._names import NAME_THEM, find_coordinates, name_columns
 
 # In order of precedence: a file with semicolons may have decimal commas, and any may have blanks.
 DELIMITERS = [";", "\t", "|", ",", BLANKS]
 MAX_TITLE_LINES = 200
 SAMPLE_ROWS = 40
-BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+COUNT = re.compile(r'[ "]*([0-9]{1,19})[\r\n\t ,;|"]*')
 UNIT = re.compile(
     r"[\[(]?(m|mm|cm|km|ft|us-?ft|feet|met(er|re)s?|deg|units?|-)[\])]?", re.IGNORECASE
 )
@@ -33,9 +34,8 @@ def find_layout(source: Source) -> Layout:
     head = source.read_at(0, min(source.size, MAX_HEADER_BYTES // 4), "the first lines")
     if b"\0" in head[:4096]:
         raise ValueError("this is binary data or UTF-16, not UTF-8 text; save the file as UTF-8")
-    skipped = len(BYTE_ORDER_MARK) if head.startswith(BYTE_ORDER_MARK) else 0
-    wanted = MAX_TITLE_LINES + SAMPLE_ROWS
-    raw = head[skipped : skipped + _length_of_lines(head, wanted)].splitlines(keepends=True)
+    skipped = len(BOM_UTF8) if head.startswith(BOM_UTF8) else 0
+    raw = head[skipped:].splitlines(keepends=True)[: MAX_TITLE_LINES + SAMPLE_ROWS]
     if len(head) < source.size and len(raw) > 1 and not raw[-1].endswith((b"\n", b"\r")):
         raw.pop()
     offsets = list(accumulate(map(len, raw), initial=skipped))
@@ -48,23 +48,17 @@ def find_layout(source: Source) -> Layout:
             _cells.decode(raw[top], top)
             first = _after_units(lines, top + 1, delimiter, header)
             # CloudCompare puts the count below the header.
-            first += first < len(lines) and _as_count(lines[first]) is not None
+            first += first < len(lines) and bool(COUNT.fullmatch(lines[first]))
         rows = _first_rows(lines, first, delimiter)
         names = name_columns(source, header, rows)
         decimal = _decimal_mark(rows, delimiter)
     except BadLine as error:
         raise ValueError(f"line {error.index + 1}: {error.cause}") from None
     sample = [cells for _, cells in rows if len(cells) <= len(names)]
-    return Layout(offsets[first], delimiter, decimal, names, sample, *_count_above(lines, first))
-
-
-def _length_of_lines(head: bytes, lines: int) -> int:
-    at = 0
-    for _ in range(lines):
-        at = head.find(b"\n", at) + 1
-        if at == 0:
-            return len(head)
-    return at
+    # A number alone on a line above the rows counts them, as in PTS.
+    counts = [(int(m[1]), i + 1) for i in range(first) if (m := COUNT.fullmatch(lines[i]))]
+    counted, count_line = counts[-1] if counts else (None, 0)
+    return Layout(offsets[first], delimiter, decimal, names, sample, counted, count_line)
 
 
 def _find_top(lines: list[str], columns: list[str] | None) -> tuple[int, str, list[str] | None]:
@@ -76,7 +70,7 @@ def _find_top(lines: list[str], columns: list[str] | None) -> tuple[int, str, li
             if data and _is_all_numbers(lines[data[0]], found[0], len(found[1])):
                 raise BadLine(index, f"this header comes after the row on line {data[0] + 1}")
             return index, *found
-        if data is None and not _is_comment(line) and (delimiter := _delimiter_of(line)):
+        if data is None and not is_comment(line) and (delimiter := _delimiter_of(line)):
             data = index, delimiter
         if data and index > data[0] + 10:
             break
@@ -91,11 +85,10 @@ def _find_top(lines: list[str], columns: list[str] | None) -> tuple[int, str, li
     width = len(_cells.split(lines[index], delimiter))
     for above in reversed(range(index)):
         cells = _cells.split(lines[above], delimiter)
-        if not cells or _is_comment(lines[above]) or not any(cells[1:]):
+        if not cells or is_comment(lines[above]) or not any(cells[1:]):
             continue
-        if sum(map(is_number, cells)) + sum(cell in MISSING for cell in cells) > len(
-            cells
-        ) / 2 and (is_number(cells[0]) or len(cells) == width):
+        values = sum(is_number(cell) or cell in MISSING for cell in cells)
+        if values > len(cells) / 2 and (is_number(cells[0]) or len(cells) == width):
             index = above  # a row with gaps or a fault, which must not pass for a title
         elif len(cells) == width and columns is None:
             raise BadLine(above, f"{cells[:12]} seems a header but lacks x, y or z; {NAME_THEM}")
@@ -113,7 +106,7 @@ def _as_header(line: str, following: list[str]) -> tuple[str, list[str]] | None:
         if not find_coordinates(cells):
             continue
         # A title may mention x, y and z too. A header has the shape of the rows below it.
-        row = next((row for row in following if row.strip() and not _is_comment(row)), "")
+        row = next((row for row in following if row.strip() and not is_comment(row)), "")
         below = _delimiter_of(row)
         if below is None:
             if not any(_as_header(other, []) for other in following):
@@ -136,10 +129,6 @@ def _delimiter_of(line: str) -> str | None:
     return None
 
 
-def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith(COMMENTS)
-
-
 def _is_all_numbers(line: str, delimiter: str, width: int) -> bool:
     cells = _cells.split(line, delimiter)
     return len(cells) == width and all(map(is_number, cells))
@@ -155,11 +144,11 @@ def _after_units(lines: list[str], first: int, delimiter: str, header: list[str]
 def _first_rows(lines: list[str], first: int, delimiter: str) -> list[tuple[int, list[str]]]:
     """Each with its line's index. Where points have names, one like "#1" is not a comment."""
     numbered = list(enumerate(lines[first : first + SAMPLE_ROWS], first))
-    plain = ["\n" if _is_comment(line) else line for _, line in numbered]
+    plain = ["\n" if is_comment(line) else line for _, line in numbered]
     parsed = _cells.rows(plain, delimiter, strict=False)
     rows = [(first + i, cells) for i, cells in parsed if len(cells) > 1]
     if not rows or not is_number(rows[0][1][0]):
-        named = [(i, line) for i, line in numbered if _is_comment(line)]
+        named = [(i, line) for i, line in numbered if is_comment(line)]
         rows += [
             (i, _cells.split(row, delimiter)) for i, row in named if _delimiter_of(row) == delimiter
         ]
@@ -182,16 +171,3 @@ def _decimal_mark(rows: list[tuple[int, list[str]]], delimiter: str) -> str | No
         index, cell = seen[","][0]
         raise BadLine(index, f"the comma in {cell!r} may mark decimals or thousands; use points")
     return ","
-
-
-def _count_above(lines: list[str], first: int) -> tuple[int | None, int]:
-    """A number alone on a line above the rows, as in PTS, and that line's number."""
-    for index in reversed(range(first)):
-        if (count := _as_count(lines[index])) is not None:
-            return count, index + 1
-    return None, 0
-
-
-def _as_count(line: str) -> int | None:
-    word = line.lstrip(' "').rstrip('\r\n\t ,;|"')
-    return int(word) if re.fullmatch(r"[0-9]{1,19}", word) else None

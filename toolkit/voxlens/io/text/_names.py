@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from voxlens.io._cells import INTEGER, BadLine, is_number
 from voxlens.io._names import normalise, numbered
 from voxlens.io._source import Source
-from voxlens.io._spreadsheet import unescape
+from voxlens.io.text._cells import INTEGER, BadLine, is_number, unescape
 
 COORDINATES = [
     ("x", "y", "z"),

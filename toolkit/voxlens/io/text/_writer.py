@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from voxlens.cloud import PointCloud
 from voxlens.io import _columns
-from voxlens.io._spreadsheet import FORMULA, escape
+from voxlens.io._source import row_slices
+from voxlens.io.text._cells import FORMULA, escape
 
 BLOCK_BYTES = 1 << 22
 
@@ -24,7 +25,7 @@ def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
     stream.write(header.encode("ascii" if header.isascii() else "utf-8-sig"))
 
     row_bytes = sum(max(column.values.itemsize, 20) for column in columns)
-    for rows in _columns.row_slices(len(cloud), row_bytes, BLOCK_BYTES):
+    for rows in row_slices(len(cloud), row_bytes, BLOCK_BYTES):
         cells = [_cells(column.values[rows]) for column in columns]
         lines = pc.binary_join_element_wise(*cells, ",")
         text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")

@@ -7,13 +7,20 @@ from collections.abc import Iterator
 import numpy as np
 
 BLANKS = " "  # as a delimiter: any run of spaces and tabs
-COMMENTS = ("#", "//")
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
 TEXT = np.dtype(np.dtypes.StringDType())
 
 INTEGER = re.compile(r"[+-]?[0-9]{1,20}")
 _NUMBER = r"[+-]?(?:(?:[0-9]+(?:{0}[0-9]*)?|{0}[0-9]+)(?:e[+-]?[0-9]+)?|nan|inf|infinity)"
 NUMBER = {mark: re.compile(_NUMBER.format(re.escape(mark)), re.IGNORECASE) for mark in ".,"}
+
+# A leading apostrophe keeps a spreadsheet from running text as a formula or making it a number.
+FORMULA = r"[=+\-@\t\r]"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = rf"{_MONTH}[ \-]?[0-9]+|[0-9]+[ \-]?{_MONTH}"
+_VALUE = rf"([$(.]?[0-9][0-9.,:/%()e +\-]*(am|pm)?|true|false|{_DATE})$"
+# Apostrophes that the text has of its own get one more, so that reading removes only ours.
+_RISKY_NAME = re.compile(rf"'*\s*({FORMULA}|{_VALUE})", re.IGNORECASE)
 
 
 class BadLine(ValueError):
@@ -26,6 +33,10 @@ class BadLine(ValueError):
 
 def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in NUMBER.values())
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip().startswith(("#", "//")) and not line.startswith("#N/A")
 
 
 def decode(line: bytes, index: int) -> str:
@@ -82,3 +93,11 @@ def to_numbers(cells: list[str], decimal: str) -> np.ndarray:
 
 def _ascii_minus(cell: str) -> str:
     return "-" + cell[1:] if cell[:1] == "\N{MINUS SIGN}" and is_number(cell[1:]) else cell
+
+
+def escape(name: str) -> str:
+    return f"'{name}" if _RISKY_NAME.match(name) else name
+
+
+def unescape(name: str) -> str:
+    return name[1:] if name.startswith("'") and _RISKY_NAME.match(name) else name

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from voxlens.io._names import plan
-from voxlens.io._source import Contents, Source, fixed_records, record_dtype
+from voxlens.io._source import Contents, Source
 
 FLOAT32 = np.dtype("<f4")
 COLUMNS = {
@@ -15,28 +15,18 @@ COLUMNS = {
 SAMPLE_BYTES = 4000  # whole rows of either kind
 
 
-def count(source: Source) -> int:
-    names = _names(source)
+def read(source: Source) -> Contents:
+    names = source.columns or COLUMNS[source.suffix]
+    dtypes = [FLOAT32] * len(names)
+    targets = plan(names, dtypes)
     rows, rest = divmod(source.size, FLOAT32.itemsize * len(names))
     if rest:
         raise ValueError(
             f"{source.size:,} bytes are not whole rows of {len(names)} float32 ({', '.join(names)})"
             ": the file is cut off, or has other columns, which columns= can name"
         )
-    return rows
-
-
-def read(source: Source) -> Contents:
-    names = _names(source)
-    dtypes = [FLOAT32] * len(names)
-    targets = plan(names, dtypes)
-    rows = count(source)
     _check_content(source)
-    return fixed_records(source, 0, record_dtype(dtypes), rows, targets)
-
-
-def _names(source: Source) -> list[str]:
-    return source.columns or COLUMNS[source.suffix]
+    return source.records(0, dtypes, rows, targets)
 
 
 def _check_content(source: Source) -> None:
