@@ -11,8 +11,6 @@ def layout_of(stats: HashStats) -> str:
 
 def ideal_hit_shares(layout: str, load: float, longest: int) -> np.ndarray:
     """Entry p - 1: the share of keys found at probe p, up to `longest`."""
-    if load == 0:
-        return np.eye(1, longest)[0]
     if layout == "slab":
         # A chain has a j-th entry, from 0, when it is longer than j; it lies in slab j // 24.
         longer = 1 - np.cumsum(_poisson(load * SLAB_ENTRIES, longest * SLAB_ENTRIES))

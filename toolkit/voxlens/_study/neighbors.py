@@ -31,6 +31,7 @@ class NeighborStudy:
 
     worst_means = "farthest from its neighbours"
     has_labels = False
+    truths: Any = None  # what each blend should have been, where that is known
 
     def __init__(
         self,
@@ -59,10 +60,6 @@ class NeighborStudy:
         weights[: len(rows)] = blended(np.eye(len(rows)))
         value = None if self.values is None else blended(self.values[rows])
         return Blend(indices, distances, weights, value)
-
-    def truth(self, query: int) -> np.ndarray | None:
-        """What the blend should have been, where that is known."""
-        return None
 
     def sampled_reaches(self, k: int) -> np.ndarray:
         """The distance to the farthest of k neighbours, for a sample of the queries."""

@@ -22,7 +22,7 @@ from voxlens._survey import root_mean_square
 from voxlens.cloud import PointCloud, length_unit
 from voxlens.io import read, sample_scan
 from voxlens.runtime import library_of
-from voxlens.voxels import VoxelGrid, voxelize
+from voxlens.voxels import VoxelGrid, voxel_downsample, voxelize
 
 COUNTS, PROBES, ERRORS = MEASURES = ("points per voxel", "probe length", "interpolation error")
 
@@ -82,14 +82,11 @@ class Restoration(NeighborStudy):
     worst_means = "restored with the greatest error"
 
     def __init__(self, grid: VoxelGrid, scan: Scan, attribute: str) -> None:
-        self._grid, self._known = grid, scan.fields[attribute]
-        self.has_labels = self._known.ndim == 1 and is_categorical(attribute, self._known)
-        pooled = grid.pool(self._known, "mode" if self.has_labels else "mean")
+        self._grid, self.truths = grid, scan.fields[attribute]
+        self.has_labels = self.truths.ndim == 1 and is_categorical(attribute, self.truths)
+        pooled = grid.pool(self.truths, "mode" if self.has_labels else "mean")
         super().__init__(grid.centroids, scan.cloud.points, pooled, device=grid.device)
         self._errors: dict[int, np.ndarray] = {}
-
-    def truth(self, query: int) -> np.ndarray:
-        return self._known[query]
 
     def scores(self, k: int) -> np.ndarray:
         """Each point's error: a distance between values, or 1 for a wrong label."""
@@ -97,10 +94,10 @@ class Restoration(NeighborStudy):
         if k not in self._errors:
             restored = self._grid.interpolate(self.values, k)
             if self.has_labels:
-                errors = np.where(self._grid.inverse < 0, np.nan, restored != self._known)
+                errors = np.where(self._grid.inverse < 0, np.nan, restored != self.truths)
             else:
                 with np.errstate(invalid="ignore"):
-                    restored -= self._known
+                    restored -= self.truths
                 errors = np.abs(restored) if restored.ndim == 1 else magnitudes(restored)
             self._errors = {k: errors}
         return self._errors[k]
@@ -142,6 +139,11 @@ class Voxelized:
             return f"restored {attribute}", verdicts(errors > 0)
         title = _titled(f"error in {attribute}", scan.unit_of(attribute))
         return title, color_points(name, errors, ERROR_COLORMAP)
+
+    def downsampled(self) -> tuple[str, PointCloud]:
+        """A file name without its suffix, and one point for each voxel."""
+        scan, size, device = self.settings.scan, self.settings.voxel_size, self.settings.device
+        return f"{Path(scan.name).stem}-{size:g}", voxel_downsample(scan.cloud, size, device=device)
 
     def voxel_of(self, point: int) -> tuple[tuple[int, ...], np.ndarray] | None:
         """The key of a point's voxel, and the voxel's lowest and highest corners."""

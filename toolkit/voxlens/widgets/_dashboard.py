@@ -1,5 +1,6 @@
 """The three inspectors, linked around one 3-D view."""
 
+from functools import partial
 from typing import Any
 
 import ipywidgets as w
@@ -9,16 +10,14 @@ import traitlets as t
 from voxlens._study.coloring import Coloring
 from voxlens._study.voxelized import ERRORS, Scan, Settings, Voxelized
 from voxlens._survey import choose_voxel_size, round_size
-from voxlens.hashing import HASHES, LAYOUTS
 from voxlens.runtime import choose_device, devices, one_of, real_number
 from voxlens.voxels import VoxelGrid
 from voxlens.widgets._file_bar import FileBar
 from voxlens.widgets._html import counted, number, plain, text, tiles
-from voxlens.widgets._load import LoadFactorInspector
-from voxlens.widgets._neighbor_text import Names
-from voxlens.widgets._neighbors import NeighborInspector
+from voxlens.widgets._load import LoadTab
+from voxlens.widgets._neighbors import NeighborTab
 from voxlens.widgets._panel import Panel, refusing, row, styled
-from voxlens.widgets._probes import ProbeInspector
+from voxlens.widgets._probes import ProbeTab
 from voxlens.widgets._scene import Scene
 
 _SETTINGS = Settings._fields[1:]
@@ -59,14 +58,13 @@ class Dashboard(Panel):
     device = t.Any()
     grid = t.Instance(VoxelGrid, read_only=True)
 
-    def __init__(self, source: Any, voxel_size: float | None, device: Any) -> None:
+    def __init__(self, source: Any, voxel_size: float | None, device: Any, error: str = "") -> None:
         state = _opened(source, voxel_size, "linear", "default", str(choose_device(device)))
         super().__init__()
         self._state = self._next = state
-        self._scene = Scene(self._pick)
-        self.neighbors = NeighborInspector._inside(Names("point", "voxel"))
-        self.probes = ProbeInspector._inside(state.table)
-        self.load = LoadFactorInspector._inside(state.table)
+        self.neighbors = NeighborTab()
+        self.probes, self.load = ProbeTab(state.table), LoadTab(state.table)
+        self._scene = Scene(self._message, partial(setattr, self.neighbors, "query"))
         self._tabs = w.Tab([self.neighbors, self.probes, self.load], titles=_QUESTIONS)
         self._title, self._tiles = styled(w.HTML(), "title"), styled(w.HTML(), "tiles")
         self._size = w.FloatText(description="Voxel size", step=None)
@@ -76,26 +74,28 @@ class Dashboard(Panel):
         names = [str(present) for present in devices()]
         controls = row(
             self._bind("voxel_size", self._size),
-            self._button("Finer", lambda: self._scale(0.45), "The next smaller round size"),
-            self._button("Coarser", lambda: self._scale(2.2), "The next larger round size"),
+            self._message.button("Finer", lambda: self._scale(0.45), "The next smaller round size"),
+            self._message.button("Coarser", lambda: self._scale(2.2), "The next larger round size"),
             self._bind("attribute", self._attributes),
             self._bind("color_by", self._colorings),
-            self._bind("layout_name", w.Dropdown(description="Layout", options=LAYOUTS)),
-            self._bind("hash_name", w.Dropdown(description="Hash", options=HASHES)),
+            *self._hash_controls(),
             self._bind("device", w.Dropdown(description="Device", options=names)),
         )
         left = styled(w.VBox([self._tiles, self._scene]), "stage")
         body = row(left, styled(self._tabs, "side"), kind="split")
-        self._lay_out(row(self._title, FileBar(self), kind="header"), controls, self._message, body)
-        styled(self, "dashboard")
+        files = FileBar(self._message, self.show, lambda: self._state.downsampled())
+        header = row(self._title, files, kind="header")
+        self._lay_out("dashboard", header, controls, self._message, body)
         self._tabs.observe(self._draw_tab, "selected_index")
-        self.neighbors.observe(self._follow_point, "query")
-        self.neighbors.observe(self._follow_k, "k")
-        self.probes.observe(self._follow_key, "key")
+        self.neighbors.observe(self._on_point_chosen, "query")
+        self.neighbors.observe(self._on_k_changed, "k")
+        self.probes.observe(self._on_key_chosen, "key")
+        if error:
+            self._message.report(error)
 
     def show(self, cloud_or_path: Any, voxel_size: float | None = None) -> None:
         """Show another cloud. If it cannot be read, the present one stays."""
-        with self._working("Opening"):
+        with self._message.working("Opening"):
             options = self.layout_name, self.hash_name, self.device
             self._start(_opened(cloud_or_path, voxel_size, *options))
 
@@ -151,7 +151,7 @@ class Dashboard(Panel):
         wanted = {name: getattr(self, name) for name in _SETTINGS} | changes
         settings = self._state.settings._replace(**wanted)
         if settings != self._next.settings:
-            with self._working("Voxelizing and interpolating"):
+            with self._message.working("Voxelizing and interpolating"):
                 self._next = _measured(settings, self.neighbors.k, self._state)
         return self._next
 
@@ -167,16 +167,12 @@ class Dashboard(Panel):
 
     def _apply(self, point: int, paint: bool) -> None:
         state, voxel = self._state, self._state.voxel_of(point)
-        for inspector in self._tabs.children:
-            inspector._set_in_sight(False)
+        for tab in self._tabs.children:
+            tab.set_in_sight(False)
         with self._muting():
-            self.neighbors._names = Names(
-                "point", "voxel", self.attribute, state.settings.scan.unit
-            )
-            self.neighbors._show(state.restoration, point)
-            self.probes._read(state.table, voxel[0] if voxel else None)
-            if self.load._snapshot is not state.table:
-                self.load._adopt(state.table)
+            self.neighbors.show(state.restoration, point, self.attribute, state.settings.scan.unit)
+            self.probes.show(state.table, voxel[0] if voxel else ())
+            self.load.show(state.table)
         self.set_trait("grid", state.grid)
         self._draw_tiles()
         self._draw_tab()
@@ -185,8 +181,8 @@ class Dashboard(Panel):
             self._paint()
 
     def _draw_tab(self, _: Any = None) -> None:
-        for position, inspector in enumerate(self._tabs.children):
-            inspector._set_in_sight(position == self._tabs.selected_index)
+        for position, tab in enumerate(self._tabs.children):
+            tab.set_in_sight(position == self._tabs.selected_index)
 
     def _draw_tiles(self) -> None:
         state, stats = self._state, self._state.table.stats
@@ -215,16 +211,12 @@ class Dashboard(Panel):
 
     def _mark(self) -> None:
         voxel = self._state.voxel_of(self.neighbors.query)
-        self._scene.mark(*self.neighbors._marks(), box=voxel[1] if voxel else None)
+        self.neighbors.mark_in(self._scene, voxel[1] if voxel else None)
 
     def _scale(self, factor: float) -> None:
         self.voxel_size = round_size(self.voxel_size * factor)
 
-    def _pick(self, point: int) -> None:
-        with self._reporting():
-            self.neighbors.query = point
-
-    def _follow_point(self, _: Any) -> None:
+    def _on_point_chosen(self, _: Any) -> None:
         if self._muted:
             return
         voxel = self._state.voxel_of(self.neighbors.query)
@@ -233,7 +225,7 @@ class Dashboard(Panel):
                 self.probes.key = voxel[0]
         self._mark()
 
-    def _follow_key(self, _: Any) -> None:
+    def _on_key_chosen(self, _: Any) -> None:
         if self._muted:
             return
         voxel = self.grid.table.find([self.probes.key])[0][0]
@@ -242,9 +234,9 @@ class Dashboard(Panel):
                 self.neighbors.query = int(np.argmax(self.grid.inverse == voxel))
             self._mark()
 
-    def _follow_k(self, _: Any) -> None:
+    def _on_k_changed(self, _: Any) -> None:
         self._mark()
-        with self._working("Interpolating"):
+        with self._message.working("Interpolating"):
             self._draw_tiles()
         if self.color_by == ERRORS:
             self._paint()

@@ -11,14 +11,14 @@ from voxlens._study.tables import Snapshot
 from voxlens.hashing import HASHES, LAYOUTS, HashStats
 from voxlens.runtime import one_of
 from voxlens.widgets._html import bold, counted, text
-from voxlens.widgets._panel import Chart, Panel, Refused, refusing, row, styled
+from voxlens.widgets._panel import Chart, Refused, Tab, TablePanel, refusing, row
 
 _SETTINGS = ("load_factor", "layout_name", "hash_name", "erased")
 _MOST_ERASED = 0.9
 _CHEAP_MISS = {"linear": 3, "slab": 1.5}  # probes
 
 
-class LoadFactorInspector(Panel):
+class LoadFactorInspector(TablePanel):
     """How full should my table be? Measures private tables of your keys over a range of loads.
 
     Bucket counts are powers of two, so a load is reached by inserting a prefix of the keys.
@@ -47,26 +47,7 @@ class LoadFactorInspector(Panel):
     erased = t.Float(0.0)
     stats = t.Instance(HashStats, read_only=True)
 
-    def __init__(self, table_grid_or_keys: Any, *, device: Any = None) -> None:
-        snapshot = Snapshot(table_grid_or_keys, device)
-        self._source, self._device = table_grid_or_keys, device
-        self._build(snapshot, alone=True)
-
-    @classmethod
-    def _inside(cls, snapshot: Snapshot) -> "LoadFactorInspector":
-        inspector = cls.__new__(cls)
-        inspector._build(snapshot, alone=False)
-        return inspector
-
-    def refresh(self) -> None:
-        """Read the table again, after it has changed."""
-        if self._alone:
-            self._read(Snapshot(self._source, self._device))
-
-    def _build(self, snapshot: Snapshot, alone: bool) -> None:
-        super().__init__()
-        self._alone = self._in_sight = alone
-        self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
+    def _build(self, snapshot: Snapshot) -> None:
         self._probes, self._memory, self._speed = Chart(7.2, 2.35), Chart(3.6, 1.8), Chart(3.6, 1.8)
         sliding = {"step": 0.01, "continuous_update": False}
         self._load = w.FloatSlider(description="Load factor", min=LEAST_LOAD, **sliding)
@@ -74,15 +55,9 @@ class LoadFactorInspector(Panel):
             description="Then erase", max=_MOST_ERASED, readout_format=".0%", **sliding
         )
         controls = [self._bind("load_factor", self._load), self._bind("erased", erased)]
-        if alone:
-            controls += [
-                self._bind("layout_name", w.Dropdown(description="Layout", options=LAYOUTS)),
-                self._bind("hash_name", w.Dropdown(description="Hash", options=HASHES)),
-            ]
+        controls += self._hash_controls() if self._alone else []
         charts = row(self._probes, self._memory, self._speed, kind="charts")
-        parts = row(*controls), self._message, self._answer, charts, self._note
-        self._lay_out(*parts, outermost=alone)
-        styled(self, "load")
+        self._lay_out("load", row(*controls), self._message, self._answer, charts, self._note)
         self._adopt(snapshot, snapshot.stats.load_factor)
 
     def _adopt(self, snapshot: Snapshot, load: float | None = None) -> None:
@@ -101,7 +76,7 @@ class LoadFactorInspector(Panel):
         try:
             self._update()
         except ValueError as error:  # the hash is too weak for the new keys at the old load
-            self._report(error)
+            self._message.report(error)
             self.load_factor = LEAST_LOAD
 
     def _trial(self, **changes: Any) -> Trial:
@@ -144,7 +119,7 @@ class LoadFactorInspector(Panel):
     def _draw(self) -> None:
         snapshot, chosen, kind = self._snapshot, self._trial(), (self.layout_name, self.hash_name)
         if kind not in self._sweeps:
-            with self._working("Measuring each load"):
+            with self._message.working("Measuring each load"):
                 self._sweeps[kind] = sweep(snapshot.keys, *kind, snapshot.device)
         trials = self._sweeps[kind]
         self._answer.value = _answer(chosen, trials, snapshot, self.layout_name)
@@ -162,6 +137,12 @@ class LoadFactorInspector(Panel):
         self._memory.draw(plot.memory_by_load, tables, mark=load)
         speeds = [tried.lookups_per_second for tried in trials]
         self._speed.draw(plot.speed_by_load, [s.load_factor for s in tables], speeds, mark=load)
+
+
+class LoadTab(Tab, LoadFactorInspector):
+    def show(self, snapshot: Snapshot) -> None:
+        if snapshot is not self._snapshot:
+            self._adopt(snapshot)
 
 
 def _answer(chosen: Trial, trials: list[Trial], snapshot: Snapshot, layout: str) -> str:

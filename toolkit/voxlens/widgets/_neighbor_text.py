@@ -36,8 +36,8 @@ def answer(study: NeighborStudy, query: int, blend: Blend, names: Names) -> str:
         else:
             said += f"its {found} nearest {names.point}s; {blend.weights[0]:.0%} of that comes "
             said += f"from {nearest}, {away}."
-    truth = study.truth(query)
-    if truth is not None and blend.value is not None:
+    if study.truths is not None and blend.value is not None:
+        truth = study.truths[query]
         said += f" Its own is {number(truth)}"
         if not study.has_labels:
             with np.errstate(invalid="ignore"):

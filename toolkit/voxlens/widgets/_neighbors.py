@@ -1,5 +1,6 @@
 """Where did this value come from?"""
 
+from functools import partial
 from typing import Any
 
 import ipywidgets as w
@@ -13,7 +14,7 @@ from voxlens.cloud import length_unit
 from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.runtime import whole_number
 from voxlens.widgets._neighbor_text import Names, answer, details
-from voxlens.widgets._panel import Chart, OutOfRange, Panel, row, styled
+from voxlens.widgets._panel import Chart, OutOfRange, Panel, Tab, refusing, row, styled
 from voxlens.widgets._scene import Scene
 
 _SLIDER_K = 16
@@ -66,18 +67,11 @@ class NeighborInspector(Panel):
         self._given, self._device = (points, queries, values, compare), device
         self._batches = batches(*self._given)
         study = NeighborStudy(*self._batches[0], device)
-        self._build(Names(unit=length_unit(points)), alone=True)
+        self._build(Names(unit=length_unit(points)))
         if study.compare is not None:
             with self._muting():
                 self.k = study.compare.shape[1]
         self._show(study, study.worst(self.k)[0] if study.mismatches else 0)
-
-    @classmethod
-    def _inside(cls, names: Names) -> "NeighborInspector":
-        inspector = cls.__new__(cls)
-        inspector._batches = []
-        inspector._build(names, alone=False)
-        return inspector
 
     def refresh(self) -> None:
         """Read the arrays again, after they have changed."""
@@ -85,10 +79,10 @@ class NeighborInspector(Panel):
             self._batches = batches(*self._given)
             self._change_batch()
 
-    def _build(self, names: Names, alone: bool) -> None:
+    def _build(self, names: Names) -> None:
         super().__init__()
-        self._names, self._in_sight = names, alone
-        self._scene = Scene(self._pick) if alone else None
+        self._names = names
+        self._scene = Scene(self._message, partial(setattr, self, "query")) if self._alone else None
         self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
         self._close_up, self._histogram, self._table = Chart(), Chart(), styled(w.HTML(), "table")
         self._k = w.IntSlider(
@@ -97,7 +91,9 @@ class NeighborInspector(Panel):
         controls = [
             self._bind("query", w.IntText(description=names.query.capitalize())),
             self._bind("k", self._k),
-            self._button("Next worst", self._jump, "Step through the worst, from the very worst"),
+            self._message.button(
+                "Next worst", self._jump, "Step through them, from the very worst"
+            ),
         ]
         if len(self._batches) > 1:
             controls.insert(0, self._bind("batch", w.IntText(description="Batch")))
@@ -105,8 +101,7 @@ class NeighborInspector(Panel):
         parts = [row(*controls), self._message, self._answer, charts, self._table, self._note]
         if self._scene:
             parts = [row(self._scene, styled(w.VBox(parts), "side"), kind="split")]
-        self._lay_out(*parts, outermost=alone)
-        styled(self, "neighbors")
+        self._lay_out("neighbors", *parts)
 
     def _show(self, study: NeighborStudy, query: int) -> None:
         self._study = study
@@ -124,13 +119,9 @@ class NeighborInspector(Panel):
         nearest = self._study.reaches(self._study.queries[rows], 1)
         return f"distance to the nearest point ({self._names.unit})", color_points("", nearest)
 
-    def _pick(self, query: int) -> None:
-        with self._reporting():
-            self.query = query
-
     def _jump(self) -> None:
         if self.k not in self._worst:
-            with self._working("Ranking every query"):
+            with self._message.working("Ranking every query"):
                 self._worst[self.k] = self._study.worst(self.k)
         worst = self._worst[self.k]
         if worst:
@@ -140,16 +131,10 @@ class NeighborInspector(Panel):
     @t.validate("query", "k", "batch")
     def _checked(self, proposal: Any) -> int:
         name = proposal.trait.name
-        least, most = 1, MOST_NEIGHBORS
-        if name != "k":
-            least, most = (
-                0,
-                max(len(self._study.queries if name == "query" else self._batches) - 1, 0),
-            )
-        try:
-            return whole_number(proposal.value, name, least, most)
-        except ValueError as error:
-            raise OutOfRange(str(error)) from None
+        count = len(self._study.queries if name == "query" else self._batches)
+        limits = (1, MOST_NEIGHBORS) if name == "k" else (0, max(count - 1, 0))
+        with refusing(OutOfRange):
+            return whole_number(proposal.value, name, *limits)
 
     @t.observe("k")
     def _widen_slider(self, _: Any) -> None:
@@ -207,3 +192,16 @@ class NeighborInspector(Panel):
             f"Weights go as 1 / distance. The worst {self._names.query} is the one {worst}."
             + sampled * (len(reaches) < len(study.queries))
         )
+
+
+class NeighborTab(Tab, NeighborInspector):
+    def __init__(self) -> None:
+        self._batches = []
+        self._build(Names("point", "voxel"))
+
+    def show(self, study: NeighborStudy, query: int, value: str, unit: str) -> None:
+        self._names = self._names._replace(value=value, unit=unit)
+        self._show(study, query)
+
+    def mark_in(self, scene: Scene, box: np.ndarray | None) -> None:
+        scene.mark(*self._marks(), box)

@@ -12,6 +12,4 @@ def page(folder: str, path: str | None, voxel_size: float | None, device: str | 
         return explore(path, voxel_size, device=device)
     except USER_ERRORS as error:
         # Voilà would show only that a cell failed. From here, another file can be opened.
-        dashboard = explore(device=device)
-        dashboard._report(ValueError(f"{error}. This is the sample scan instead."))
-        return dashboard
+        return Dashboard(None, None, device, f"{error}. This is the sample scan instead.")

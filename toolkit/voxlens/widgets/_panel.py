@@ -11,6 +11,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from traitlets import TraitError
 
+from voxlens._study.tables import Snapshot
+from voxlens.hashing import HASHES, LAYOUTS
 from voxlens.widgets._html import text
 
 Widget = TypeVar("Widget", bound=w.DOMWidget)
@@ -29,12 +31,12 @@ class OutOfRange(Refused, IndexError):
 
 
 @contextlib.contextmanager
-def refusing() -> Iterator[None]:
+def refusing(kind: type[Refused] = Refused) -> Iterator[None]:
     """For validators: traitlets undoes a group of changes only on a TraitError."""
     try:
         yield
     except ValueError as error:
-        raise Refused(str(error)) from None
+        raise kind(str(error)) from None
 
 
 def styled(widget: Widget, *classes: str) -> Widget:
@@ -67,14 +69,50 @@ class Chart(w.Image):
         self.value = picture.getvalue()
 
 
-class Panel(w.VBox):
-    """State is traits. Controls mirror them, and `_draw` shows them."""
+class Notices(w.HTML):
+    """A line for what went wrong. `status`, which floats over the page, says what is under way."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._message, self._status = styled(w.HTML(), "message"), styled(w.HTML(), "status")
-        self._in_sight, self._drawn = True, False
-        self._muted = False
+        self.status = styled(w.HTML(), "status")
+        styled(self, "message")
+
+    def report(self, error: Exception | str) -> None:
+        self.value = f'<p role="alert">{text(str(error) or type(error).__name__)}</p>'
+
+    @contextlib.contextmanager
+    def reporting(self) -> Iterator[None]:
+        self.value = ""
+        try:
+            yield
+        except USER_ERRORS as error:
+            self.report(error)
+
+    @contextlib.contextmanager
+    def working(self, doing: str) -> Iterator[None]:
+        before, self.status.value = self.status.value, f'<p role="status">{text(doing)}…</p>'
+        try:
+            yield
+        finally:
+            self.status.value = before
+
+    def button(self, label: str, action: Callable[[], Any], tooltip: str = "") -> w.Button:
+        button = w.Button(description=label, tooltip=tooltip)
+        button.on_click(self.reporting()(lambda _: action()))
+        return button
+
+
+class Panel(w.VBox):
+    """State is traits. Controls mirror them, and `_draw` shows them."""
+
+    _alone = True  # or else it is a tab of the dashboard
+    _summary: Callable[[], str]
+    _draw: Callable[[], None]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._message = Notices()
+        self._in_sight, self._drawn, self._muted = self._alone, False, False
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._summary()})"
@@ -84,60 +122,45 @@ class Panel(w.VBox):
         if self.comm is not None:
             close_all(self)
 
-    def _summary(self) -> str:
-        raise NotImplementedError
-
-    def _draw(self) -> None:
-        raise NotImplementedError
-
-    def _lay_out(self, *parts: w.Widget, outermost: bool = True) -> None:
-        if outermost:
-            sheet = styled(w.HTML(f"<style>{_STYLE}</style>"), "sheet")
-            parts = (sheet, *parts)
+    def _lay_out(self, kind: str, *parts: w.Widget) -> None:
+        if self._alone:
+            parts = (styled(w.HTML(f"<style>{_STYLE}</style>"), "sheet"), *parts)
             styled(self, "root")
-        self.children = (self._status, *parts)
-        styled(self, "panel")
+        self.children = (self._message.status, *parts)
+        styled(self, "panel", kind)
 
     def _changed(self) -> None:
         """Traits are always current, but a tab out of sight draws nothing until it is shown."""
         self._drawn = False
-        self._set_in_sight(self._in_sight)
-
-    def _set_in_sight(self, in_sight: bool) -> None:
-        self._in_sight = in_sight
-        if in_sight and not self._drawn:
+        if self._in_sight:
             self._draw()
             self._drawn = True
 
     def _bind(
-        self, name: str, control: Widget, shown: Callable[[Any], Any] | None = None
+        self, name: str, control: Widget, shown: Callable[[Any], Any] = lambda value: value
     ) -> Widget:
         """Tie a control to a trait. A refused value leaves a message, and both as they were."""
 
-        def follow(_: Any = None) -> None:
-            value = getattr(self, name)
+        def set_control(_: Any = None) -> None:
             with self._muting():
-                control.value = shown(value) if shown else value
+                control.value = shown(getattr(self, name))
 
-        def lead(change: Any) -> None:
+        def set_trait(change: Any) -> None:
             if not self._muted:
-                with self._reporting():
+                with self._message.reporting():
                     setattr(self, name, change.new)
-                follow()
+                set_control()
 
-        follow()
-        self.observe(follow, name)
-        control.observe(lead, "value")
+        set_control()
+        self.observe(set_control, name)
+        control.observe(set_trait, "value")
         return control
 
-    def _button(self, label: str, action: Callable[[], Any], tooltip: str = "") -> w.Button:
-        def clicked(_: Any) -> None:
-            with self._reporting():
-                action()
-
-        button = w.Button(description=label, tooltip=tooltip)
-        button.on_click(clicked)
-        return button
+    def _hash_controls(self) -> list[w.Dropdown]:
+        return [
+            self._bind("layout_name", w.Dropdown(description="Layout", options=LAYOUTS)),
+            self._bind("hash_name", w.Dropdown(description="Hash", options=HASHES)),
+        ]
 
     @contextlib.contextmanager
     def _muting(self) -> Iterator[None]:
@@ -148,25 +171,35 @@ class Panel(w.VBox):
         finally:
             self._muted = before
 
-    @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
-        self._message.value = ""
-        try:
-            yield
-        except USER_ERRORS as error:
-            self._report(error)
 
-    def _report(self, error: Exception) -> None:
-        self._message.value = f'<p role="alert">{text(str(error) or type(error).__name__)}</p>'
+class Tab(Panel):
+    """An inspector in the dashboard, which hands it its data through `show`."""
 
-    @contextlib.contextmanager
-    def _working(self, doing: str) -> Iterator[None]:
-        before = self._status.value
-        self._status.value = f'<p role="status">{text(doing)}…</p>'
-        try:
-            yield
-        finally:
-            self._status.value = before
+    _alone = False
+
+    def set_in_sight(self, in_sight: bool) -> None:
+        self._in_sight = in_sight
+        if not self._drawn:
+            self._changed()
+
+
+class TablePanel(Panel):
+    """A panel about one table. As a tab, it is given the dashboard's snapshot."""
+
+    _build: Callable[[Snapshot], None]
+    _read: Callable[[Snapshot], None]
+
+    def __init__(self, table_grid_or_keys: Any, *, device: Any = None) -> None:
+        snapshot = Snapshot(table_grid_or_keys, device) if self._alone else table_grid_or_keys
+        super().__init__()
+        self._source = (table_grid_or_keys, device) if self._alone else None
+        self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
+        self._build(snapshot)
+
+    def refresh(self) -> None:
+        """Read the table again, after it has changed."""
+        if self._source:
+            self._read(Snapshot(*self._source))
 
 
 def close_all(*widgets: w.Widget) -> None:

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import ipywidgets as w
-import numpy as np
 import traitlets as t
 
 from voxlens import plot
@@ -13,12 +12,12 @@ from voxlens._study.tables import Snapshot
 from voxlens.hashing import HashStats, ProbeStep
 from voxlens.runtime import to_numpy
 from voxlens.widgets._html import bold, counted, key_text, table, text
-from voxlens.widgets._panel import Chart, Panel, Refused, refusing, row, styled
+from voxlens.widgets._panel import Chart, Refused, Tab, TablePanel, refusing, row, styled
 
 _MOST_STEPS = 200
 
 
-class ProbeInspector(Panel):
+class ProbeInspector(TablePanel):
     """Why is this key slow? Shows a table's probe lengths, its slots, and one key's search.
 
     Args:
@@ -40,45 +39,26 @@ class ProbeInspector(Panel):
     trace: t.List[ProbeStep] = t.List(read_only=True)
     stats = t.Instance(HashStats, read_only=True)
 
-    def __init__(self, table_grid_or_keys: Any, *, device: Any = None) -> None:
-        snapshot = Snapshot(table_grid_or_keys, device)
-        self._source, self._device = table_grid_or_keys, device
-        self._build(snapshot, alone=True)
-
-    @classmethod
-    def _inside(cls, snapshot: Snapshot) -> "ProbeInspector":
-        inspector = cls.__new__(cls)
-        inspector._build(snapshot, alone=False)
-        return inspector
-
-    def refresh(self) -> None:
-        """Read the table again, after it has changed."""
-        if self._alone:
-            self._read(Snapshot(self._source, self._device), self.key)
-
-    def _build(self, snapshot: Snapshot, alone: bool) -> None:
-        super().__init__()
-        self._alone = self._in_sight = alone
-        self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
+    def _build(self, snapshot: Snapshot) -> None:
         self._histogram, self._map, self._steps = Chart(), Chart(), styled(w.HTML(), "table")
         typed = w.Text(description="Key", continuous_update=False)
         controls = row(
             self._bind("key", typed, lambda key: ", ".join(map(str, key))),
-            self._button("An absent key", self._choose_absent, "Search for a key that is missing"),
+            self._message.button("An absent key", self._choose_absent, "Search for a missing key"),
         )
-        self._slowest = [self._button("", partial(self._choose_slow, rank)) for rank in range(5)]
+        self._slowest = [self._message.button("", partial(self._choose_slow, n)) for n in range(5)]
         slowest = row(w.HTML("Slowest keys"), *self._slowest, kind="chips")
         charts = row(self._histogram, self._map, kind="charts")
         parts = controls, self._message, self._answer, charts, self._steps, slowest, self._note
-        self._lay_out(*parts, outermost=alone)
-        styled(self, "probes")
+        self._lay_out("probes", *parts)
         self._read(snapshot)
 
     def _read(self, snapshot: Snapshot, key: tuple[int, ...] | None = None) -> None:
+        """With no `key` the present one stays, and with an empty one the slowest is chosen."""
         self._snapshot = snapshot
         self.set_trait("stats", snapshot.stats)
         with self._muting():
-            self.key = key or (
+            self.key = (self.key if key is None else key) or (
                 snapshot.slowest[0][0] if self.stats.size else [0] * snapshot.columns
             )
         self._update()
@@ -138,6 +118,11 @@ class ProbeInspector(Panel):
         self._map.draw(plot.slot_map, snapshot.slot_states, layout=layout, trace=trace, most=1152)
 
 
+class ProbeTab(Tab, ProbeInspector):
+    def show(self, snapshot: Snapshot, key: tuple[int, ...]) -> None:
+        self._read(snapshot, key)
+
+
 def _answer(key: tuple[int, ...], trace: list[ProbeStep], snapshot: Snapshot) -> str:
     stats, found = snapshot.stats, trace[-1].key_matched
     probes = bold(counted(len(trace), "probe"))
@@ -154,7 +139,7 @@ def _answer(key: tuple[int, ...], trace: list[ProbeStep], snapshot: Snapshot) ->
         return said + f"So many keys share its bucket that the search first reads {full}."
     if len(trace) == 1:
         return said + ("It sits in its home slot." if found else "Its home slot is empty.")
-    erased = int(np.sum([step.state == "tombstone" for step in trace]))
+    erased = sum(step.state == "tombstone" for step in trace)
     passed = {"other key": len(trace) - 1 - erased, "tombstone": erased}
     return said + (
         f"Its home lies in a cluster of {counted(snapshot.cluster_length(trace), 'used slot')}, "

@@ -14,7 +14,7 @@ from voxlens._study.tables import greatest
 from voxlens._survey import sample_rows
 from voxlens.plot._style import BLUE, INK, VERMILION
 from voxlens.widgets import _html
-from voxlens.widgets._panel import row, styled
+from voxlens.widgets._panel import Notices, row, styled
 
 MOST_DRAWN = 150_000
 
@@ -26,8 +26,8 @@ _QUERY, _NEIGHBOR, _WRONG = (int(color[1:], 16) for color in (VERMILION, BLUE, I
 class Scene(w.VBox):
     """A cloud to click on, and one point joined to its neighbours. `rows` are the points drawn."""
 
-    def __init__(self, on_pick: Callable[[int], None]) -> None:
-        self._on_pick = on_pick
+    def __init__(self, notices: Notices, on_pick: Callable[[int], None]) -> None:
+        pick = notices.reporting()(on_pick)
         self._plot = k3d.plot(
             antialias=0,
             background_color=0xF1F4F7,
@@ -43,7 +43,7 @@ class Scene(w.VBox):
         )
         nowhere = np.zeros((1, 3), np.float32)
         self._cloud = k3d.points(nowhere, shader="dot", color=0xFFFFFF)
-        self._cloud.click_callback = lambda click: self._on_pick(int(self.rows[click["index"]]))
+        self._cloud.click_callback = lambda click: pick(int(self.rows[click["index"]]))
         self._balls = k3d.points(nowhere, shader="flat", color=0xFFFFFF)
         self._lines = k3d.lines(nowhere, [(0, 0)], "segment", shader="simple", color=_WRONG)
         self._label = k3d.label("", (0, 0, 0), mode="local", is_html=True, size=0.8, color=_WRONG)
@@ -51,9 +51,8 @@ class Scene(w.VBox):
         for part in (self._balls, self._lines, self._label, self._cloud):
             self._plot += part
         self._legend, self._note = styled(w.HTML(), "legend"), styled(w.HTML(), "note")
-        close, whole = w.Button(description="Zoom to point"), w.Button(description="Whole cloud")
-        close.on_click(lambda _: self.zoom_to_point())
-        whole.on_click(lambda _: self._look(self._frame.camera_on_all()))
+        close = notices.button("Zoom to point", self.zoom_to_point)
+        whole = notices.button("Whole cloud", self.zoom_out)
         self._marked = nowhere[:0]
         view = row(self._plot, row(close, whole, kind="views"), kind="view")
         super().__init__([view, self._legend, self._note])
@@ -77,7 +76,7 @@ class Scene(w.VBox):
             self._cloud.positions = self._frame.place(points[rows])
             self._cloud.point_size = float(np.clip(600 / (len(rows) + 1) ** 0.5, 1.5, 5))
             self.paint(*paint(rows))
-        self._look(self._frame.camera_on_all())
+        self.zoom_out()
         thinned = (
             f"Thinned for display only: {len(rows):,} of {count:,} points are drawn, "
             "and every number uses them all. "
@@ -133,10 +132,10 @@ class Scene(w.VBox):
 
     def zoom_to_point(self) -> None:
         if len(self._marked):
-            self._look(self._frame.camera_on(self._marked))
+            self._plot.camera = self._frame.camera_on(self._marked)
 
-    def _look(self, camera: list[float]) -> None:
-        self._plot.camera = camera
+    def zoom_out(self) -> None:
+        self._plot.camera = self._frame.camera_on_all()
 
 
 def _assign(part: w.Widget, **traits: Any) -> None:
