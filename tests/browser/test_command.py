@@ -13,7 +13,7 @@ import pytest
 
 from benchmarks.served import COMMAND, served
 from voxlens.cli import main
-from voxlens.widgets._page import page
+from voxlens.widgets import page
 
 
 def fetch(url):

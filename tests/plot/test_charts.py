@@ -7,8 +7,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import voxlens as vx
-from voxlens._study.ideal import ideal_hit_shares
 from voxlens.hashing._theory import expected_probes
+from voxlens.inspection import ideal_hit_shares
 
 
 @pytest.fixture

@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     # jsonschema would spend over a second on this optional grammar, which Voilà has no use for.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     require("voila", "notebook")
-    from voxlens._server import serve
+    from voxlens.cli._server import serve
 
     serve((file, args.voxel_size, device), args.port, open_browser=not args.no_browser)
     return 0

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 import voxlens as vx
-from voxlens._survey import choose_voxel_size, interpolation_errors, root_mean_square
 from voxlens.cli._messages import printable
 from voxlens.cli._options import add_device, add_scan
+from voxlens.inspection import choose_voxel_size, interpolation_errors, root_mean_square
 from voxlens.io import replacing
 from voxlens.runtime import choose_device
 

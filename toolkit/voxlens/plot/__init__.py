@@ -1,10 +1,15 @@
 """Charts. Each takes data and `ax=`, and returns the Matplotlib axes."""
 
+# ruff: noqa: F401
+# `__all__` is for users. The colours and the camera are for the widgets.
+from voxlens.plot._coloring import ERROR_COLORMAP, Coloring, color_points, ramp, verdicts
+from voxlens.plot._framing import FIELD_OF_VIEW, Frame
 from voxlens.plot._load import memory_by_load, probes_by_load, speed_by_load
 from voxlens.plot._neighbors import distance_histogram, neighborhood
 from voxlens.plot._overview import overview
 from voxlens.plot._probes import probe_histogram, slot_map
 from voxlens.plot._scan import scan
+from voxlens.plot._style import BLUE, INK, VERMILION
 
 __all__ = [
     "distance_histogram",

@@ -5,20 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from voxlens._study.ideal import layout_of
 from voxlens.hashing import HashStats, expected_probes
-from voxlens.plot._style import (
-    BLUE,
-    GREEN,
-    INK,
-    MUTED,
-    ORANGE,
-    PROBE_UNITS,
-    legend,
-    log_y,
-    prepared,
-    say_empty,
-)
+from voxlens.inspection import PROBE_UNITS, layout_of
+from voxlens.plot._style import BLUE, GREEN, INK, MUTED, ORANGE, legend, log_y, prepared, say_empty
 
 _MARKS = ({"marker": "o", "ms": 11}, {"marker": "D", "ms": 8}, {"marker": "s", "ms": 9})
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from voxlens._study.coloring import ERROR_COLORMAP
-from voxlens._survey import interpolation_errors, root_mean_square
 from voxlens.cloud import PointCloud, length_unit
+from voxlens.inspection import interpolation_errors, root_mean_square
+from voxlens.plot._coloring import ERROR_COLORMAP
 from voxlens.plot._probes import probe_histogram
 from voxlens.plot._scan import scan
 from voxlens.plot._style import INK

@@ -10,19 +10,9 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from voxlens._study.ideal import ideal_hit_shares, layout_of
 from voxlens.hashing import LAYOUTS, SLAB_ENTRIES, HashStats, ProbeStep
-from voxlens.plot._style import (
-    BLUE,
-    INK,
-    ORANGE,
-    PROBE_UNITS,
-    VERMILION,
-    legend,
-    log_y,
-    prepared,
-    say_empty,
-)
+from voxlens.inspection import PROBE_UNITS, ideal_hit_shares, layout_of
+from voxlens.plot._style import BLUE, INK, ORANGE, VERMILION, legend, log_y, prepared, say_empty
 from voxlens.runtime import one_of, to_numpy, whole_number
 
 _MOST_BARS = 120

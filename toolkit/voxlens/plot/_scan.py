@@ -9,10 +9,10 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
 
-from voxlens._study.coloring import Coloring, color_points, ramp
-from voxlens._study.framing import VIEWS, fullest_view
-from voxlens._survey import sample_rows
 from voxlens.cloud import PointCloud, length_unit
+from voxlens.inspection import sample_rows
+from voxlens.plot._coloring import Coloring, color_points, ramp
+from voxlens.plot._framing import VIEWS, fullest_view
 from voxlens.plot._style import MUTED, legend, prepared, say_empty
 from voxlens.runtime import one_of
 

@@ -9,8 +9,6 @@ from matplotlib.ticker import FuncFormatter
 BLUE, ORANGE, GREEN, VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 INK, MUTED, RULE = "#1c2530", "#5b6673", "#e3e7ec"
 
-PROBE_UNITS = {"linear": "slots", "slab": "slabs"}
-
 
 def prepared(ax: Axes | None, title: str, xlabel: str, ylabel: str, *, grid: bool = True) -> Axes:
     if ax is None:

@@ -8,6 +8,7 @@ require("k3d", "notebook")
 from voxlens.widgets._dashboard import explore  # noqa: E402
 from voxlens.widgets._load import LoadFactorInspector  # noqa: E402
 from voxlens.widgets._neighbors import NeighborInspector  # noqa: E402
+from voxlens.widgets._page import page  # noqa: E402, F401 - for `voxlens explore`
 from voxlens.widgets._probes import ProbeInspector  # noqa: E402
 
 __all__ = ["LoadFactorInspector", "NeighborInspector", "ProbeInspector", "explore"]

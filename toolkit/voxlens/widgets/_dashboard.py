@@ -7,9 +7,8 @@ import ipywidgets as w
 import numpy as np
 import traitlets as t
 
-from voxlens._study.coloring import Coloring
-from voxlens._study.voxelized import ERRORS, Scan, Settings, Voxelized
-from voxlens._survey import choose_voxel_size, round_size
+from voxlens.inspection import COUNTS, ERRORS, Settings, VoxelizedScan, round_size
+from voxlens.plot import ERROR_COLORMAP, Coloring, color_points, verdicts
 from voxlens.runtime import choose_device, devices, one_of, real_number
 from voxlens.voxels import VoxelGrid
 from voxlens.widgets._file_bar import FileBar
@@ -59,7 +58,9 @@ class Dashboard(Panel):
     grid = t.Instance(VoxelGrid, read_only=True)
 
     def __init__(self, source: Any, voxel_size: float | None, device: Any, error: str = "") -> None:
-        state = _opened(source, voxel_size, "linear", "default", str(choose_device(device)))
+        state = VoxelizedScan.of(
+            source, voxel_size, "linear", "default", str(choose_device(device))
+        )
         super().__init__()
         self._state = self._next = state
         self.neighbors = NeighborTab()
@@ -97,21 +98,16 @@ class Dashboard(Panel):
         """Show another cloud. If it cannot be read, the present one stays."""
         with self._message.working("Opening"):
             options = self.layout_name, self.hash_name, self.device
-            self._start(_opened(cloud_or_path, voxel_size, *options))
+            self._start(VoxelizedScan.of(cloud_or_path, voxel_size, *options))
 
     def refresh(self) -> None:
         """Read the cloud again, after it has changed."""
-        old = self._state.settings.scan
-        scan = Scan(old.cloud, old.name, old.unit)
-        settings = self._state.settings._replace(scan=scan)
-        if self.attribute not in scan.numeric_fields:
-            settings = settings._replace(attribute=scan.numeric_fields[0])
-        self._start(_measured(settings, self.neighbors.k))
+        self._start(self._state.refreshed(self.neighbors.k))
 
     def _summary(self) -> str:
         return f"{counted(len(self.grid.inverse), 'point')}, {counted(len(self.grid), 'voxel')}"
 
-    def _start(self, state: Voxelized) -> None:
+    def _start(self, state: VoxelizedScan) -> None:
         self._state = self._next = state
         scan = state.settings.scan
         photo = "colors" in scan.numeric_fields and scan.fields["colors"].any()
@@ -147,12 +143,12 @@ class Dashboard(Panel):
             self._prepare(**{name: value})
         return value
 
-    def _prepare(self, **changes: Any) -> Voxelized:
+    def _prepare(self, **changes: Any) -> VoxelizedScan:
         wanted = {name: getattr(self, name) for name in _SETTINGS} | changes
         settings = self._state.settings._replace(**wanted)
         if settings != self._next.settings:
             with self._message.working("Voxelizing and interpolating"):
-                self._next = _measured(settings, self.neighbors.k, self._state)
+                self._next = VoxelizedScan(settings, self.neighbors.k, self._state)
         return self._next
 
     @t.observe(*_SETTINGS)
@@ -197,12 +193,18 @@ class Dashboard(Panel):
         if state.restoration.has_labels:
             figures["labels restored wrongly"] = f"{error:.2%}"
         else:
-            unit = scan.unit_of(self.attribute)
-            figures[f"RMS error in {self.attribute}{f' ({unit})' * bool(unit)}"] = number(error, 3)
+            figures[f"RMS error in {scan.titled(self.attribute)}"] = number(error, 3)
         self._tiles.value = tiles(figures)
 
     def _coloring(self, rows: np.ndarray) -> tuple[str, Coloring]:
-        return self._state.coloring(self.color_by, rows, self.neighbors.k)
+        name, scan = self.color_by, self._state.settings.scan
+        values = self._state.values_of(name, rows, self.neighbors.k)
+        if name in scan.fields:
+            return scan.titled(name), color_points(name, values)
+        if name == ERRORS and self._state.restoration.has_labels:
+            return f"restored {self.attribute}", verdicts(values > 0)
+        title = f"error in {scan.titled(self.attribute)}" if name == ERRORS else name
+        return title, color_points(name, values, "viridis" if name == COUNTS else ERROR_COLORMAP)
 
     @t.observe("color_by")
     def _paint(self, _: Any = None) -> None:
@@ -240,18 +242,3 @@ class Dashboard(Panel):
             self._draw_tiles()
         if self.color_by == ERRORS:
             self._paint()
-
-
-def _opened(source: Any, voxel_size: Any, layout: str, hash: str, device: str) -> Voxelized:
-    scan = Scan.of(source)
-    if voxel_size is None:
-        voxel_size = choose_voxel_size(scan.cloud.points, device)
-    size = real_number(voxel_size, "voxel_size")
-    return _measured(Settings(scan, size, layout, hash, device, scan.numeric_fields[0]), 3)
-
-
-def _measured(settings: Settings, k: int, before: Voxelized | None = None) -> Voxelized:
-    """With the steps done that could run out of memory."""
-    state = Voxelized(settings, before)
-    state.restoration.scores(k)
-    return state

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlens._study.coloring import Coloring, ramp
+from voxlens.plot import Coloring, ramp
 
 
 def plain(value: Any) -> str:

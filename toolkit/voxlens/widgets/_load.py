@@ -6,15 +6,14 @@ import ipywidgets as w
 import traitlets as t
 
 from voxlens import plot
-from voxlens._study.load import LEAST_LOAD, LOADS, Trial, sweep, trial
-from voxlens._study.tables import Snapshot
 from voxlens.hashing import HASHES, LAYOUTS, HashStats
+from voxlens.inspection import LOADS, LoadTrial, TableSnapshot, measure_load, measure_loads
 from voxlens.runtime import one_of
 from voxlens.widgets._html import bold, counted, text
 from voxlens.widgets._panel import Chart, Refused, Tab, TablePanel, refusing, row
 
 _SETTINGS = ("load_factor", "layout_name", "hash_name", "erased")
-_MOST_ERASED = 0.9
+_LEAST_LOAD, _MOST_ERASED = 0.05, 0.9
 _CHEAP_MISS = {"linear": 3, "slab": 1.5}  # probes
 
 
@@ -47,10 +46,10 @@ class LoadFactorInspector(TablePanel):
     erased = t.Float(0.0)
     stats = t.Instance(HashStats, read_only=True)
 
-    def _build(self, snapshot: Snapshot) -> None:
+    def _build(self, snapshot: TableSnapshot) -> None:
         self._probes, self._memory, self._speed = Chart(7.2, 2.35), Chart(3.6, 1.8), Chart(3.6, 1.8)
         sliding = {"step": 0.01, "continuous_update": False}
-        self._load = w.FloatSlider(description="Load factor", min=LEAST_LOAD, **sliding)
+        self._load = w.FloatSlider(description="Load factor", min=_LEAST_LOAD, **sliding)
         erased = w.FloatSlider(
             description="Then erase", max=_MOST_ERASED, readout_format=".0%", **sliding
         )
@@ -60,30 +59,30 @@ class LoadFactorInspector(TablePanel):
         self._lay_out("load", row(*controls), self._message, self._answer, charts, self._note)
         self._adopt(snapshot, snapshot.stats.load_factor)
 
-    def _adopt(self, snapshot: Snapshot, load: float | None = None) -> None:
+    def _adopt(self, snapshot: TableSnapshot, load: float | None = None) -> None:
         """Take on a table's layout and hash too."""
         table = snapshot.table
         with self._muting():
             self.layout_name, self.hash_name = table.layout, table.hash
             load = self.load_factor if load is None else round(load, 2)
-            self.load_factor = min(max(load, LEAST_LOAD), LOADS[table.layout][-1])
+            self.load_factor = min(max(load, _LEAST_LOAD), LOADS[table.layout][-1])
         self._read(snapshot)
 
-    def _read(self, snapshot: Snapshot) -> None:
+    def _read(self, snapshot: TableSnapshot) -> None:
         self._snapshot, self._message.value = snapshot, ""
-        self._sweeps: dict[tuple[str, str], list[Trial]] = {}
-        self._trials: dict[tuple, Trial] = {}
+        self._sweeps: dict[tuple[str, str], list[LoadTrial]] = {}
+        self._trials: dict[tuple, LoadTrial] = {}
         try:
             self._update()
         except ValueError as error:  # the hash is too weak for the new keys at the old load
             self._message.report(error)
-            self.load_factor = LEAST_LOAD
+            self.load_factor = _LEAST_LOAD
 
-    def _trial(self, **changes: Any) -> Trial:
+    def _trial(self, **changes: Any) -> LoadTrial:
         load, layout, hash, erased = (changes.get(name, getattr(self, name)) for name in _SETTINGS)
         asked = min(load, LOADS[layout][-1]), layout, hash, self._snapshot.device, erased
         if asked not in self._trials:
-            self._trials = {asked: trial(self._snapshot.keys, *asked)}
+            self._trials = {asked: measure_load(self._snapshot.keys, *asked)}
         return self._trials[asked]
 
     @t.validate(*_SETTINGS)
@@ -94,7 +93,7 @@ class LoadFactorInspector(TablePanel):
         with refusing():
             layout = value if name == "layout_name" else self.layout_name
             most_load = LOADS[one_of(layout, "layout_name", LAYOUTS)][-1]
-            ranges = {"load_factor": (LEAST_LOAD, most_load), "erased": (0, _MOST_ERASED)}
+            ranges = {"load_factor": (_LEAST_LOAD, most_load), "erased": (0, _MOST_ERASED)}
             if name == "hash_name":
                 one_of(value, name, HASHES)
             elif name in ranges and not ranges[name][0] <= value <= ranges[name][1]:
@@ -120,7 +119,7 @@ class LoadFactorInspector(TablePanel):
         snapshot, chosen, kind = self._snapshot, self._trial(), (self.layout_name, self.hash_name)
         if kind not in self._sweeps:
             with self._message.working("Measuring each load"):
-                self._sweeps[kind] = sweep(snapshot.keys, *kind, snapshot.device)
+                self._sweeps[kind] = measure_loads(snapshot.keys, *kind, snapshot.device)
         trials = self._sweeps[kind]
         self._answer.value = _answer(chosen, trials, snapshot, self.layout_name)
         self._note.value = text(
@@ -140,12 +139,12 @@ class LoadFactorInspector(TablePanel):
 
 
 class LoadTab(Tab, LoadFactorInspector):
-    def show(self, snapshot: Snapshot) -> None:
+    def show(self, snapshot: TableSnapshot) -> None:
         if snapshot is not self._snapshot:
             self._adopt(snapshot)
 
 
-def _answer(chosen: Trial, trials: list[Trial], snapshot: Snapshot, layout: str) -> str:
+def _answer(chosen: LoadTrial, trials: list[LoadTrial], own: TableSnapshot, layout: str) -> str:
     stats = chosen.stats
     if not stats.size:
         return "There are no keys to measure."
@@ -171,5 +170,5 @@ def _answer(chosen: Trial, trials: list[Trial], snapshot: Snapshot, layout: str)
         said += f"No load keeps a miss within {limit} probes: try another hash"
     else:
         said += f"Fill to {bold(f'{cheap:.2f}')} at most to keep a miss within {limit} probes"
-    other = "" if snapshot.table.layout == layout else f" in the {snapshot.table.layout} layout"
-    return f"{said}; {text(snapshot.name)} is at {snapshot.stats.load_factor:.2f}{other}."
+    other = "" if own.table.layout == layout else f" in the {own.table.layout} layout"
+    return f"{said}; {text(own.name)} is at {own.stats.load_factor:.2f}{other}."

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxlens._study.neighbors import Blend, NeighborStudy
 from voxlens.cloud import UNKNOWN_UNIT
+from voxlens.inspection import Blend, NeighborSearch
 from voxlens.widgets._html import bold, counted, number, share_bar, table, text
 
 
@@ -16,12 +16,12 @@ class Names(NamedTuple):
     unit: str = UNKNOWN_UNIT
 
 
-def answer(study: NeighborStudy, query: int, blend: Blend, names: Names) -> str:
+def answer(search: NeighborSearch, query: int, blend: Blend, names: Names) -> str:
     subject, found = bold(f"{names.query.capitalize()} {query}"), int((blend.indices >= 0).sum())
     if not found:
-        finite = np.isfinite(study.queries[query]).all()
+        finite = np.isfinite(search.queries[query]).all()
         reason = f"there is no finite {names.point}" if finite else "it is not finite"
-        return f"{subject} has no neighbours, since {reason}. {_comparison(study, query)}"
+        return f"{subject} has no neighbours, since {reason}. {_comparison(search, query)}"
     nearest = f"{names.point} {blend.indices[0]}"
     away = f"{number(blend.distances[0], 3)} {text(names.unit)} away"
     if blend.value is None:
@@ -31,35 +31,35 @@ def answer(study: NeighborStudy, query: int, blend: Blend, names: Names) -> str:
         )
     else:
         said = f"{subject} gets {text(names.value)} = {bold(number(blend.value))} from "
-        if study.has_labels or found == 1:
-            said += f"{nearest}, {away}{', since labels are not blended' * study.has_labels}."
+        if search.has_labels or found == 1:
+            said += f"{nearest}, {away}{', since labels are not blended' * search.has_labels}."
         else:
             said += f"its {found} nearest {names.point}s; {blend.weights[0]:.0%} of that comes "
             said += f"from {nearest}, {away}."
-    if study.truths is not None and blend.value is not None:
-        truth = study.truths[query]
+    if search.truths is not None and blend.value is not None:
+        truth = search.truths[query]
         said += f" Its own is {number(truth)}"
-        if not study.has_labels:
+        if not search.has_labels:
             with np.errstate(invalid="ignore"):
                 error = np.linalg.norm(np.subtract(blend.value, truth, dtype=np.float64))
             said += f", so the error is {bold(number(error, 3))}"
         said += "."
-    return f"{said} {_comparison(study, query)}"
+    return f"{said} {_comparison(search, query)}"
 
 
-def _comparison(study: NeighborStudy, query: int) -> str:
-    if study.compare is None:
+def _comparison(search: NeighborSearch, query: int) -> str:
+    if search.compare is None:
         return ""
-    if not study.mismatches:
+    if not search.mismatches:
         return f"The compared neighbours are {bold('right')} for every query, ties aside."
-    here = "among them" if study.their_neighbors(query)[1].any() else "but not"
-    count = bold(f"wrong for {len(study.mismatches):,}")
+    here = "among them" if search.their_neighbors(query)[1].any() else "but not"
+    count = bold(f"wrong for {len(search.mismatches):,}")
     return (
-        f"The compared neighbours are {count} of {len(study.queries):,} queries, {here} this one."
+        f"The compared neighbours are {count} of {len(search.queries):,} queries, {here} this one."
     )
 
 
-def details(study: NeighborStudy, query: int, blend: Blend, names: Names) -> str:
+def details(search: NeighborSearch, query: int, blend: Blend, names: Names) -> str:
     rows = blend.indices[blend.indices >= 0]
     columns = [
         ("#", [str(rank + 1) for rank in range(len(rows))]),
@@ -67,10 +67,10 @@ def details(study: NeighborStudy, query: int, blend: Blend, names: Names) -> str
         (f"distance ({names.unit})", [number(d) for d in blend.distances[: len(rows)]]),
         ("weight", [share_bar(weight) for weight in blend.weights[: len(rows)]]),
     ]
-    if study.values is not None:
-        columns.append((names.value, [number(value) for value in study.values[rows]]))
-    if study.compare is not None:
-        theirs = zip(study.compare[query], *study.their_neighbors(query), strict=True)
+    if search.values is not None:
+        columns.append((names.value, [number(value) for value in search.values[rows]]))
+    if search.compare is not None:
+        theirs = zip(search.compare[query], *search.their_neighbors(query), strict=True)
         columns.append(("compared", [_verdict(*neighbor) for neighbor in theirs]))
     length = max(len(cells) for _, cells in columns)
     padded = [cells + [""] * (length - len(cells)) for _, cells in columns]

@@ -8,10 +8,10 @@ import numpy as np
 import traitlets as t
 
 from voxlens import plot
-from voxlens._study.coloring import Coloring, color_points, verdicts
-from voxlens._study.neighbors import NeighborStudy, batches
 from voxlens.cloud import length_unit
+from voxlens.inspection import NeighborSearch, batch_searches
 from voxlens.neighbors import MOST_NEIGHBORS
+from voxlens.plot import Coloring, color_points, verdicts
 from voxlens.runtime import whole_number
 from voxlens.widgets._neighbor_text import Names, answer, details
 from voxlens.widgets._panel import Chart, OutOfRange, Panel, Tab, refusing, row, styled
@@ -64,19 +64,19 @@ class NeighborInspector(Panel):
         compare: Any = None,
         device: Any = None,
     ) -> None:
-        self._given, self._device = (points, queries, values, compare), device
-        self._batches = batches(*self._given)
-        study = NeighborStudy(*self._batches[0], device)
+        self._given = points, queries, values, compare, device
+        self._batches = batch_searches(*self._given)
+        search = self._batches[0]()
         self._build(Names(unit=length_unit(points)))
-        if study.compare is not None:
+        if search.compare is not None:
             with self._muting():
-                self.k = study.compare.shape[1]
-        self._show(study, study.worst(self.k)[0] if study.mismatches else 0)
+                self.k = search.compare.shape[1]
+        self._show(search, search.worst(self.k)[0] if search.mismatches else 0)
 
     def refresh(self) -> None:
         """Read the arrays again, after they have changed."""
         if self._scene:
-            self._batches = batches(*self._given)
+            self._batches = batch_searches(*self._given)
             self._change_batch()
 
     def _build(self, names: Names) -> None:
@@ -91,9 +91,7 @@ class NeighborInspector(Panel):
         controls = [
             self._bind("query", w.IntText(description=names.query.capitalize())),
             self._bind("k", self._k),
-            self._message.button(
-                "Next worst", self._jump, "Step through them, from the very worst"
-            ),
+            self._message.button("Next worst", self._jump, "Step on from the very worst"),
         ]
         if len(self._batches) > 1:
             controls.insert(0, self._bind("batch", w.IntText(description="Batch")))
@@ -103,26 +101,26 @@ class NeighborInspector(Panel):
             parts = [row(self._scene, styled(w.VBox(parts), "side"), kind="split")]
         self._lay_out("neighbors", *parts)
 
-    def _show(self, study: NeighborStudy, query: int) -> None:
-        self._study = study
+    def _show(self, search: NeighborSearch, query: int) -> None:
+        self._search = search
         self._worst: dict[int, list[int]] = {}
-        self.set_trait("mismatches", list(study.mismatches))
+        self.set_trait("mismatches", list(search.mismatches))
         if self._scene:
-            self._scene.show(study.queries, self._coloring, study.mismatches)
+            self._scene.show(search.queries, self._coloring, search.mismatches)
         with self._muting():
-            self.query = min(query, len(study.queries) - 1)
+            self.query = min(query, len(search.queries) - 1)
         self._update()
 
     def _coloring(self, rows: np.ndarray) -> tuple[str, Coloring]:
-        if self._study.compare is not None:
+        if self._search.compare is not None:
             return "compared neighbours", verdicts(np.isin(rows, self.mismatches))
-        nearest = self._study.reaches(self._study.queries[rows], 1)
+        nearest = self._search.reaches(self._search.queries[rows], 1)
         return f"distance to the nearest point ({self._names.unit})", color_points("", nearest)
 
     def _jump(self) -> None:
         if self.k not in self._worst:
             with self._message.working("Ranking every query"):
-                self._worst[self.k] = self._study.worst(self.k)
+                self._worst[self.k] = self._search.worst(self.k)
         worst = self._worst[self.k]
         if worst:
             rank = worst.index(self.query) + 1 if self.query in worst else 0
@@ -131,7 +129,7 @@ class NeighborInspector(Panel):
     @t.validate("query", "k", "batch")
     def _checked(self, proposal: Any) -> int:
         name = proposal.trait.name
-        count = len(self._study.queries if name == "query" else self._batches)
+        count = len(self._search.queries if name == "query" else self._batches)
         limits = (1, MOST_NEIGHBORS) if name == "k" else (0, max(count - 1, 0))
         with refusing(OutOfRange):
             return whole_number(proposal.value, name, *limits)
@@ -143,42 +141,41 @@ class NeighborInspector(Panel):
 
     @t.observe("batch")
     def _change_batch(self, _: Any = None) -> None:
-        points, queries, values, compare = self._batches[self.batch]
-        self._show(NeighborStudy(points, queries, values, compare, self._device), self.query)
+        self._show(self._batches[self.batch](), self.query)
 
     @t.observe("query", "k")
     def _update(self, _: Any = None) -> None:
         if self._muted:
             return
-        self._blend = self._study.blend(self.query, self.k)
+        self._blend = self._search.blend(self.query, self.k)
         with self.hold_trait_notifications():
             for name, value in self._blend._asdict().items():
                 self.set_trait(name, value)
         self._changed()
 
     def _summary(self) -> str:
-        return f"{len(self._study.points):,} points, {len(self._study.queries):,} queries"
+        return f"{len(self._search.points):,} points, {len(self._search.queries):,} queries"
 
     def _marks(self) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
         """A name, the query, its neighbours, and the compared neighbours that are wrong."""
-        study, wrong = self._study, np.empty(0, int)
-        if study.compare is not None:
-            distances, mistaken = study.their_neighbors(self.query)
-            wrong = study.compare[self.query][mistaken & np.isfinite(distances)]
-        near = study.points[self.indices[self.indices >= 0]]
+        search, wrong = self._search, np.empty(0, int)
+        if search.compare is not None:
+            distances, mistaken = search.their_neighbors(self.query)
+            wrong = search.compare[self.query][mistaken & np.isfinite(distances)]
+        near = search.points[self.indices[self.indices >= 0]]
         name = f"{self._names.query} {self.query}"
-        return name, study.queries[self.query], near, study.points[wrong]
+        return name, search.queries[self.query], near, search.points[wrong]
 
     def _draw(self) -> None:
-        study, unit = self._study, self._names.unit
-        said = study, self.query, self._blend, self._names
+        search, unit = self._search, self._names.unit
+        said = search, self.query, self._blend, self._names
         self._answer.value, self._table.value = answer(*said), details(*said)
         name, query, near, wrong = self._marks()
         if self._scene:
             self._scene.mark(name, query, near, wrong)
         weights = self.weights[: len(near)]
         self._close_up.draw(plot.neighborhood, query, near, weights, wrong=wrong, unit=unit)
-        reaches = study.sampled_reaches(self.k)
+        reaches = search.sampled_reaches(self.k)
         self._histogram.draw(
             plot.distance_histogram,
             reaches,
@@ -186,11 +183,11 @@ class NeighborInspector(Panel):
             unit=unit,
             title=f"Distance to neighbour {self.k}",
         )
-        worst = "most wrongly matched" if study.mismatches else study.worst_means
+        worst = "most wrongly matched" if search.mismatches else search.worst_means
         sampled = f" The histogram is of a sample of {len(reaches):,}."
         self._note.value = (
             f"Weights go as 1 / distance. The worst {self._names.query} is the one {worst}."
-            + sampled * (len(reaches) < len(study.queries))
+            + sampled * (len(reaches) < len(search.queries))
         )
 
 
@@ -199,9 +196,9 @@ class NeighborTab(Tab, NeighborInspector):
         self._batches = []
         self._build(Names("point", "voxel"))
 
-    def show(self, study: NeighborStudy, query: int, value: str, unit: str) -> None:
+    def show(self, search: NeighborSearch, query: int, value: str, unit: str) -> None:
         self._names = self._names._replace(value=value, unit=unit)
-        self._show(study, query)
+        self._show(search, query)
 
     def mark_in(self, scene: Scene, box: np.ndarray | None) -> None:
         scene.mark(*self._marks(), box)

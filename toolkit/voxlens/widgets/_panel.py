@@ -11,8 +11,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from traitlets import TraitError
 
-from voxlens._study.tables import Snapshot
 from voxlens.hashing import HASHES, LAYOUTS
+from voxlens.inspection import TableSnapshot
 from voxlens.widgets._html import text
 
 Widget = TypeVar("Widget", bound=w.DOMWidget)
@@ -186,11 +186,11 @@ class Tab(Panel):
 class TablePanel(Panel):
     """A panel about one table. As a tab, it is given the dashboard's snapshot."""
 
-    _build: Callable[[Snapshot], None]
-    _read: Callable[[Snapshot], None]
+    _build: Callable[[TableSnapshot], None]
+    _read: Callable[[TableSnapshot], None]
 
     def __init__(self, table_grid_or_keys: Any, *, device: Any = None) -> None:
-        snapshot = Snapshot(table_grid_or_keys, device) if self._alone else table_grid_or_keys
+        snapshot = TableSnapshot(table_grid_or_keys, device) if self._alone else table_grid_or_keys
         super().__init__()
         self._source = (table_grid_or_keys, device) if self._alone else None
         self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
@@ -199,7 +199,7 @@ class TablePanel(Panel):
     def refresh(self) -> None:
         """Read the table again, after it has changed."""
         if self._source:
-            self._read(Snapshot(*self._source))
+            self._read(TableSnapshot(*self._source))
 
 
 def close_all(*widgets: w.Widget) -> None:

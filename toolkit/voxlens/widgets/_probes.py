@@ -8,8 +8,8 @@ import ipywidgets as w
 import traitlets as t
 
 from voxlens import plot
-from voxlens._study.tables import Snapshot
 from voxlens.hashing import HashStats, ProbeStep
+from voxlens.inspection import TableSnapshot
 from voxlens.runtime import to_numpy
 from voxlens.widgets._html import bold, counted, key_text, table, text
 from voxlens.widgets._panel import Chart, Refused, Tab, TablePanel, refusing, row, styled
@@ -39,7 +39,7 @@ class ProbeInspector(TablePanel):
     trace: t.List[ProbeStep] = t.List(read_only=True)
     stats = t.Instance(HashStats, read_only=True)
 
-    def _build(self, snapshot: Snapshot) -> None:
+    def _build(self, snapshot: TableSnapshot) -> None:
         self._histogram, self._map, self._steps = Chart(), Chart(), styled(w.HTML(), "table")
         typed = w.Text(description="Key", continuous_update=False)
         controls = row(
@@ -53,7 +53,7 @@ class ProbeInspector(TablePanel):
         self._lay_out("probes", *parts)
         self._read(snapshot)
 
-    def _read(self, snapshot: Snapshot, key: tuple[int, ...] | None = None) -> None:
+    def _read(self, snapshot: TableSnapshot, key: tuple[int, ...] | None = None) -> None:
         """With no `key` the present one stays, and with an empty one the slowest is chosen."""
         self._snapshot = snapshot
         self.set_trait("stats", snapshot.stats)
@@ -119,11 +119,11 @@ class ProbeInspector(TablePanel):
 
 
 class ProbeTab(Tab, ProbeInspector):
-    def show(self, snapshot: Snapshot, key: tuple[int, ...]) -> None:
+    def show(self, snapshot: TableSnapshot, key: tuple[int, ...]) -> None:
         self._read(snapshot, key)
 
 
-def _answer(key: tuple[int, ...], trace: list[ProbeStep], snapshot: Snapshot) -> str:
+def _answer(key: tuple[int, ...], trace: list[ProbeStep], snapshot: TableSnapshot) -> str:
     stats, found = snapshot.stats, trace[-1].key_matched
     probes = bold(counted(len(trace), "probe"))
     if found:

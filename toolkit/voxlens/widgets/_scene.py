@@ -8,11 +8,8 @@ import ipywidgets as w
 import k3d
 import numpy as np
 
-from voxlens._study.coloring import Coloring
-from voxlens._study.framing import FIELD_OF_VIEW, Frame
-from voxlens._study.tables import greatest
-from voxlens._survey import sample_rows
-from voxlens.plot._style import BLUE, INK, VERMILION
+from voxlens.inspection import sample_rows, top_rows
+from voxlens.plot import BLUE, FIELD_OF_VIEW, INK, VERMILION, Coloring, Frame
 from voxlens.widgets import _html
 from voxlens.widgets._panel import Notices, row, styled
 
@@ -127,8 +124,8 @@ class Scene(w.VBox):
         eye, target, _ = np.reshape(self._frame.camera_on_all(), (3, 3))
         rays = self._cloud.positions - eye
         distances = np.linalg.norm(rays, axis=1)
-        middle = greatest(rays @ (target - eye) / distances, 1 + len(rays) // 30)
-        return self.rows[middle[greatest(-distances[middle], 1 + len(middle) // 10)]]
+        middle = top_rows(rays @ (target - eye) / distances, 1 + len(rays) // 30)
+        return self.rows[middle[top_rows(-distances[middle], 1 + len(middle) // 10)]]
 
     def zoom_to_point(self) -> None:
         if len(self._marked):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from voxlens._survey import sample_rows
+from voxlens.inspection import sample_rows
 
 VIEWS = {"xy": (0, 1), "xz": (0, 2), "yz": (1, 2)}
 FIELD_OF_VIEW = 30.0  # degrees, from top to bottom

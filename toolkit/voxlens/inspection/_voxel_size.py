@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from voxlens.cloud import PointCloud
+from voxlens.inspection._summaries import sample_rows
 from voxlens.neighbors import knn
 from voxlens.voxels import VoxelGrid, voxelize
 
@@ -45,17 +46,6 @@ def round_size(length: float) -> float:
     return min(sizes, key=lambda size: abs(math.log(size / length)))
 
 
-def sample_rows(count: int, most: int) -> np.ndarray:
-    """At most `most` ascending rows: one at random from each of equal stretches, always the same.
-
-    Every n-th row would draw stripes on a scanner's lines.
-    """
-    if count <= most:
-        return np.arange(count)
-    edges = np.arange(most + 1) * count // most
-    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
-
-
 def interpolation_errors(grid: VoxelGrid, points: Any) -> np.ndarray:
     """For each point, its last coordinate as restored from the voxels, less the true one.
 
@@ -66,9 +56,3 @@ def interpolation_errors(grid: VoxelGrid, points: Any) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         errors -= z
     return errors
-
-
-def root_mean_square(errors: np.ndarray) -> float:
-    """Of the finite entries; NaN without any."""
-    finite = errors[np.isfinite(errors)]
-    return math.sqrt(np.square(finite, dtype=np.float64).mean()) if finite.size else math.nan

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 import matplotlib
 import numpy as np
 
+from voxlens.cloud import Meaning, meaning_of
+from voxlens.inspection import magnitudes
+
 # Paul Tol's muted scheme, which colour-blind readers can tell apart.
 CATEGORY_COLORS = (
     *("#332288", "#ddcc77", "#117733", "#cc6677", "#88ccee"),
@@ -30,21 +33,9 @@ def color_points(name: str, values: np.ndarray, colormap: str = "viridis") -> Co
         if name in ("colors", "normals") and values.shape[1:] in ((3,), (4,)):
             return Coloring(_photo(np.abs(values[:, :3]) if name == "normals" else values[:, :3]))
         values = magnitudes(values)
-    if is_categorical(name, values):
+    if meaning_of(name, values) is Meaning.LABEL:
         return _categories(values)
     return _scale(values.astype(np.float64), colormap)
-
-
-def is_categorical(name: str, values: np.ndarray) -> bool:
-    return values.dtype.kind not in "iuf" or "class" in name or "label" in name
-
-
-def magnitudes(values: np.ndarray) -> np.ndarray:
-    """One entry a row: the length of a vector, or the first of several texts."""
-    rows = values.reshape(len(values), int(np.prod(values.shape[1:])))
-    if rows.dtype.kind in "biufc":
-        return np.linalg.norm(np.abs(rows).astype(np.float64), axis=1)
-    return rows[:, 0]
 
 
 def _bytes(color: str) -> np.ndarray:

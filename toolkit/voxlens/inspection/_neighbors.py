@@ -1,14 +1,13 @@
 """One query's neighbours and blend, and how all queries fare."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens._study.tables import greatest
-from voxlens._survey import sample_rows
 from voxlens.cloud import PointCloud
+from voxlens.inspection._summaries import sample_rows, top_rows
 from voxlens.neighbors import MOST_NEIGHBORS, NeighborIndex, interpolate
 from voxlens.runtime import describe_points, to_numpy
 
@@ -26,7 +25,7 @@ class Blend(NamedTuple):
     value: np.ndarray | None
 
 
-class NeighborStudy:
+class NeighborSearch:
     """One batch of points, queries, the points' values and another library's indices."""
 
     worst_means = "farthest from its neighbours"
@@ -78,8 +77,8 @@ class NeighborStudy:
 
     def worst(self, k: int) -> list[int]:
         if self.mismatches:
-            return greatest(np.where(self._excess > 0, self._excess, np.nan), _MOST_WORST).tolist()
-        return greatest(self.scores(k), _MOST_WORST).tolist()
+            return top_rows(np.where(self._excess > 0, self._excess, np.nan), _MOST_WORST).tolist()
+        return top_rows(self.scores(k), _MOST_WORST).tolist()
 
     def scores(self, k: int) -> np.ndarray:
         return self.reaches(self.queries, k)
@@ -141,10 +140,10 @@ def _pieces(count: int, k: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def batches(
-    points: Any, queries: Any, values: Any, compare: Any
-) -> list[tuple[Any, Any, Any, Any]]:
-    """A user's arrays, checked and copied, as the arguments of a study for each batch."""
+def batch_searches(
+    points: Any, queries: Any, values: Any, compare: Any, device: Any
+) -> list[Callable[[], NeighborSearch]]:
+    """A user's arrays, checked and copied. Calling an entry makes that batch's search."""
     points, queries = to_numpy(points, "points"), to_numpy(queries, "queries")
     batched = points.ndim == 3
     dims = describe_points(points, "points", batched=batched).shape[-1]
@@ -156,18 +155,15 @@ def batches(
     values = None if values is None else _checked_values(values, points.shape[:-1])
     compare = None if compare is None else _checked_compare(compare, queries.shape[:-1])
 
-    def part(array: np.ndarray | None, batch: int) -> np.ndarray | None:
-        return None if array is None else np.array(array[batch] if batched else array, order="C")
+    def later(batch: int) -> Callable[[], NeighborSearch]:
+        own: list[Any] = [
+            None if array is None else np.array(array[batch] if batched else array, order="C")
+            for array in (points, queries, values, compare)
+        ]
+        coordinates = PointCloud(own[0]).points, PointCloud(own[1]).points
+        return partial(NeighborSearch, *coordinates, own[2], own[3], device)
 
-    return [
-        (
-            PointCloud(part(points, batch)).points,
-            PointCloud(part(queries, batch)).points,
-            part(values, batch),
-            part(compare, batch),
-        )
-        for batch in range(len(points) if batched else 1)
-    ]
+    return [later(batch) for batch in range(len(points) if batched else 1)]
 
 
 def _checked_values(values: Any, rows: tuple[int, ...]) -> np.ndarray:

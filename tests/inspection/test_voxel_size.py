@@ -3,8 +3,8 @@ import pyproj
 import pytest
 
 import voxlens as vx
-from voxlens._survey import choose_voxel_size, interpolation_errors, sample_rows
 from voxlens.cloud import length_unit
+from voxlens.inspection import choose_voxel_size, interpolation_errors, sample_rows
 
 SHEET = np.indices((60, 60, 1)).reshape(3, -1).T * 0.1
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from voxlens.hashing import SLAB_ENTRIES, HashSet, HashStats
 
-LEAST_LOAD = 0.05
 LOADS = {
     "linear": (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95),
     "slab": (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0),
@@ -18,7 +17,7 @@ _MOST_KEYS = 100_000
 _TIMED = 40_000
 
 
-class Trial(NamedTuple):
+class LoadTrial(NamedTuple):
     """One private table, measured. `rehashed` is that table with its tombstones dropped."""
 
     stats: HashStats
@@ -27,9 +26,9 @@ class Trial(NamedTuple):
     rehashed: HashStats | None
 
 
-def trial(
+def measure_load(
     keys: np.ndarray, load: float, layout: str, hash: str, device: Any, erased: float = 0
-) -> Trial:
+) -> LoadTrial:
     """Fill a table to `load` with a prefix of distinct keys, then erase a share of them."""
     keys = keys[: _prefix_length(min(len(keys), _MOST_KEYS), load, layout)]
     options: dict[str, Any] = {"layout": layout, "hash": hash, "max_load_factor": load}
@@ -43,17 +42,17 @@ def trial(
     asked = keys[random.choice(np.flatnonzero(kept), _TIMED if len(keys) else 0)]
     stats, speed = table.stats(), _lookups_per_second(table, asked)
     if not stats.tombstones:
-        return Trial(stats, len(keys), speed, None)
+        return LoadTrial(stats, len(keys), speed, None)
     table.rehash()
-    return Trial(stats, len(keys), speed, table.stats())
+    return LoadTrial(stats, len(keys), speed, table.stats())
 
 
-def sweep(keys: np.ndarray, layout: str, hash: str, device: Any) -> list[Trial]:
+def measure_loads(keys: np.ndarray, layout: str, hash: str, device: Any) -> list[LoadTrial]:
     """A trial at each load that the keys reach and that a weak hash does not make too slow."""
-    trials: dict[float, Trial] = {}
+    trials: dict[float, LoadTrial] = {}
     for load in LOADS[layout]:
         with contextlib.suppress(ValueError):
-            tried = trial(keys, load, layout, hash, device)
+            tried = measure_load(keys, load, layout, hash, device)
             if tried.filled:
                 trials[tried.stats.load_factor] = tried
     return [trials[load] for load in sorted(trials)]

@@ -4,6 +4,8 @@ import numpy as np
 
 from voxlens.hashing import SLAB_ENTRIES, HashStats
 
+PROBE_UNITS = {"linear": "slots", "slab": "slabs"}
+
 
 def layout_of(stats: HashStats) -> str:
     return "linear" if round(stats.load_factor * stats.bucket_count) == stats.size else "slab"

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from voxlens.hashing import HashMap, HashSet, HashStats, ProbeStep
-from voxlens.runtime import describe_integers, library_of, to_numpy
+from voxlens.inspection._summaries import top_rows
+from voxlens.runtime import choose_device, describe_integers, library_of, to_numpy
 from voxlens.voxels import VoxelGrid
 
 
-class Snapshot:
+class TableSnapshot:
     """Takes a table, an Open3D table, a grid or keys. `name` is what a page calls the result."""
 
     def __init__(self, source: Any, device: Any = None) -> None:
@@ -33,7 +34,7 @@ class Snapshot:
             self.table, self.name = _table_of(source, device), "a table of all the keys"
         if device is not None:
             self.table = self.table.to(device)
-        self.device = self.table._store.device  # `table.device` may be Open3D's
+        self.device = choose_device(device or self.table.device)  # which may be Open3D's
 
     @cached_property
     def stats(self) -> HashStats:
@@ -60,7 +61,7 @@ class Snapshot:
     @cached_property
     def slowest(self) -> list[tuple[tuple[int, ...], int]]:
         """Five keys with their probe lengths, longest first."""
-        rows = greatest(self.probe_lengths, 5)
+        rows = top_rows(self.probe_lengths, 5)
         return [(self.key(row), int(self.probe_lengths[row])) for row in rows]
 
     def key(self, row: int) -> tuple[int, ...]:
@@ -97,11 +98,3 @@ def _table_of(keys: Any, device: Any) -> HashSet:
     table = HashSet(len(distinct), dtype, shape, device)
     table.insert(distinct.items()[0])
     return table
-
-
-def greatest(scores: np.ndarray, count: int) -> np.ndarray:
-    """The rows of the greatest scores, greatest first. A NaN is never among them."""
-    rows = np.flatnonzero(~np.isnan(scores))
-    if len(rows) > count:
-        rows = np.sort(rows[np.argpartition(scores[rows], -count)[-count:]])
-    return rows[np.argsort(-scores[rows], kind="stable")]

@@ -93,7 +93,7 @@ def _install_template(folder: Path) -> None:
     template = folder / "voila" / "templates" / "voxlens"
     template.mkdir(parents=True)
     (template / "conf.json").write_text(json.dumps({"base_template": "lab"}))
-    page = files(__name__).joinpath("page.html.j2")
+    page = files("voxlens.cli").joinpath("page.html.j2")
     (template / "index.html.j2").write_bytes(page.read_bytes())
     searched = [str(folder), os.environ.get("JUPYTER_PATH")]
     os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, searched))
@@ -101,7 +101,7 @@ def _install_template(folder: Path) -> None:
 
 def _write_notebook(folder: Path, arguments: tuple) -> Path:
     arguments = str(Path.cwd()), *arguments
-    cell = nbformat.v4.new_code_cell(f"from voxlens.widgets._page import page\npage{arguments!a}")
+    cell = nbformat.v4.new_code_cell(f"from voxlens.widgets import page\npage{arguments!a}")
     kernel = {"name": "python3", "display_name": "Python", "language": "python"}
     notebook = nbformat.v4.new_notebook(cells=[cell], metadata={"kernelspec": kernel})
     nbformat.write(notebook, folder / "voxlens.ipynb")

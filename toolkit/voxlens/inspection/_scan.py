@@ -1,27 +1,20 @@
 """A cloud at one voxel size: all that the dashboard shows."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens._study.coloring import (
-    ERROR_COLORMAP,
-    Coloring,
-    color_points,
-    is_categorical,
-    magnitudes,
-    verdicts,
-)
-from voxlens._study.neighbors import NeighborStudy
-from voxlens._study.tables import Snapshot
-from voxlens._survey import root_mean_square
-from voxlens.cloud import PointCloud, length_unit
+from voxlens.cloud import Meaning, PointCloud, length_unit, meaning_of
+from voxlens.inspection._neighbors import NeighborSearch
+from voxlens.inspection._summaries import magnitudes, root_mean_square
+from voxlens.inspection._tables import TableSnapshot
+from voxlens.inspection._voxel_size import choose_voxel_size
 from voxlens.io import read, sample_scan
-from voxlens.runtime import library_of
+from voxlens.runtime import library_of, real_number
 from voxlens.voxels import VoxelGrid, voxel_downsample, voxelize
 
 COUNTS, PROBES, ERRORS = MEASURES = ("points per voxel", "probe length", "interpolation error")
@@ -63,8 +56,9 @@ class Scan:
     def colorings(self) -> list[str]:
         return list(dict.fromkeys([*(n for n, v in self.fields.items() if v.size), *MEASURES]))
 
-    def unit_of(self, field: str) -> str:
-        return "" if field in self.cloud else self.unit
+    def titled(self, field: str) -> str:
+        """A coordinate's name comes with its unit."""
+        return field if field in self.cloud else f"{field} ({self.unit})"
 
 
 class Settings(NamedTuple):
@@ -76,14 +70,15 @@ class Settings(NamedTuple):
     attribute: str
 
 
-class Restoration(NeighborStudy):
+class Restoration(NeighborSearch):
     """An attribute pooled into voxels and interpolated back, so that the truth is known."""
 
     worst_means = "restored with the greatest error"
 
     def __init__(self, grid: VoxelGrid, scan: Scan, attribute: str) -> None:
         self._grid, self.truths = grid, scan.fields[attribute]
-        self.has_labels = self.truths.ndim == 1 and is_categorical(attribute, self.truths)
+        is_label = meaning_of(attribute, self.truths) is Meaning.LABEL
+        self.has_labels = is_label and self.truths.ndim == 1
         pooled = grid.pool(self.truths, "mode" if self.has_labels else "mean")
         super().__init__(grid.centroids, scan.cloud.points, pooled, device=grid.device)
         self._errors: dict[int, np.ndarray] = {}
@@ -107,38 +102,44 @@ class Restoration(NeighborStudy):
         return root_mean_square(self.scores(k)) ** (2 if self.has_labels else 1)
 
 
-class Voxelized:
-    def __init__(self, settings: Settings, before: "Voxelized | None" = None) -> None:
-        self.settings, scan = settings, settings.scan
-        self.grid: VoxelGrid
-        self.table: Snapshot
-        if before and before.settings._replace(attribute=settings.attribute) == settings:
+class VoxelizedScan:
+    """Making one takes every step that could run out of memory, for a blend of k voxels."""
+
+    grid: VoxelGrid
+    table: TableSnapshot
+
+    def __init__(self, settings: Settings, k: int, before: "VoxelizedScan | None" = None) -> None:
+        self.settings = settings
+        scan, size, layout, hash, device, attribute = settings
+        if before and before.settings._replace(attribute=attribute) == settings:
             self.grid, self.table = before.grid, before.table
         else:
-            self.grid = voxelize(
-                scan.cloud,
-                settings.voxel_size,
-                layout=settings.layout_name,
-                hash=settings.hash_name,
-                device=settings.device,
-            )
-            self.table = Snapshot(self.grid)
-        self.restoration = Restoration(self.grid, scan, settings.attribute)
+            self.grid = voxelize(scan.cloud, size, layout=layout, hash=hash, device=device)
+            self.table = TableSnapshot(self.grid)
+        self.restoration = Restoration(self.grid, scan, attribute)
+        self.restoration.scores(k)
 
-    def coloring(self, name: str, rows: np.ndarray, k: int) -> tuple[str, Coloring]:
-        """A legend's title, and the colours of some finite points."""
-        scan = self.settings.scan
-        if name in scan.fields:
-            return _titled(name, scan.unit_of(name)), color_points(name, scan.fields[name][rows])
-        if name != ERRORS:
-            by_voxel = self.grid.counts if name == COUNTS else self.table.probe_lengths
-            colormap = "viridis" if name == COUNTS else ERROR_COLORMAP
-            return name, color_points(name, by_voxel[self.grid.inverse[rows]], colormap)
-        attribute, errors = self.settings.attribute, self.restoration.scores(k)[rows]
-        if self.restoration.has_labels:
-            return f"restored {attribute}", verdicts(errors > 0)
-        title = _titled(f"error in {attribute}", scan.unit_of(attribute))
-        return title, color_points(name, errors, ERROR_COLORMAP)
+    @classmethod
+    def of(cls, source: Any, size: Any, layout: str, hash: str, device: str) -> "VoxelizedScan":
+        scan = Scan.of(source)
+        size = choose_voxel_size(scan.cloud.points, device) if size is None else size
+        size = real_number(size, "voxel_size")
+        return cls(Settings(scan, size, layout, hash, device, scan.numeric_fields[0]), 3)
+
+    def refreshed(self, k: int) -> "VoxelizedScan":
+        """From the cloud as it is now."""
+        scan, attribute = replace(self.settings.scan), self.settings.attribute
+        attribute = attribute if attribute in scan.numeric_fields else scan.numeric_fields[0]
+        return VoxelizedScan(self.settings._replace(scan=scan, attribute=attribute), k)
+
+    def values_of(self, name: str, rows: np.ndarray, k: int) -> np.ndarray:
+        """A field or one of the `MEASURES`, at some finite points."""
+        if name in self.settings.scan.fields:
+            return self.settings.scan.fields[name][rows]
+        if name == ERRORS:
+            return self.restoration.scores(k)[rows]
+        by_voxel = self.grid.counts if name == COUNTS else self.table.probe_lengths
+        return by_voxel[self.grid.inverse[rows]]
 
     def downsampled(self) -> tuple[str, PointCloud]:
         """A file name without its suffix, and one point for each voxel."""
@@ -152,7 +153,3 @@ class Voxelized:
             return None
         key = self.table.key(voxel)
         return key, (np.array(key, np.float64) + np.array([[0], [1]])) * self.grid.voxel_size
-
-
-def _titled(name: str, unit: str) -> str:
-    return f"{name} ({unit})" if unit else name

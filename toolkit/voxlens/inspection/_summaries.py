@@ -1,0 +1,38 @@
+"""A few rows, or one number, to stand for many."""
+
+import math
+
+import numpy as np
+
+
+def sample_rows(count: int, most: int) -> np.ndarray:
+    """At most `most` ascending rows: one at random from each of equal stretches, always the same.
+
+    Every n-th row would draw stripes on a scanner's lines.
+    """
+    if count <= most:
+        return np.arange(count)
+    edges = np.arange(most + 1) * count // most
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
+
+
+def top_rows(scores: np.ndarray, count: int) -> np.ndarray:
+    """The rows of the greatest scores, greatest first. A NaN is never among them."""
+    rows = np.flatnonzero(~np.isnan(scores))
+    if len(rows) > count:
+        rows = np.sort(rows[np.argpartition(scores[rows], -count)[-count:]])
+    return rows[np.argsort(-scores[rows], kind="stable")]
+
+
+def magnitudes(values: np.ndarray) -> np.ndarray:
+    """One entry a row: the length of a vector, or the first of several texts."""
+    rows = values.reshape(len(values), int(np.prod(values.shape[1:])))
+    if rows.dtype.kind in "biufc":
+        return np.linalg.norm(np.abs(rows).astype(np.float64), axis=1)
+    return rows[:, 0]
+
+
+def root_mean_square(errors: np.ndarray) -> float:
+    """Of the finite entries; NaN without any."""
+    finite = errors[np.isfinite(errors)]
+    return math.sqrt(np.square(finite, dtype=np.float64).mean()) if finite.size else math.nan
