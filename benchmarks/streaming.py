@@ -148,9 +148,9 @@ def write_tiles(folder: Path) -> tuple[list[Path], int]:
 
 def sizes(device: str | None) -> None:
     """Bytes that are read, held, shuffled and written."""
-    from voxlens.dask import _plan
-    from voxlens.streaming._cluster import merge_to_part
-    from voxlens.streaming._recipe import Recipe
+    from voxlens.tiles._reading import open_tiles
+    from voxlens.tiles._shuffle import merge_to_part, plan
+    from voxlens.voxels.accumulator import Recipe
 
     for name, size in SCANS.items():
         before = vx.memory_stats(device).in_use
@@ -160,7 +160,8 @@ def sizes(device: str | None) -> None:
         held = vx.memory_stats(device).in_use - before
         voxels, points = len(accumulator), accumulator.counts.sum()
         del accumulator
-        job, parcels = _plan(DATA / name, Recipe.checked(size, 0, "centroid", None), device, 1)
+        recipe = Recipe.checked(size, 0, "centroid", None)
+        job, parcels = plan(*open_tiles([DATA / name]), recipe, device, 1)
         parcels = parcels.compute(scheduler="sync")
         with tempfile.TemporaryDirectory() as folder:
             merge_to_part(parcels, job, Path(folder), 0)

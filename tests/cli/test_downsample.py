@@ -38,8 +38,8 @@ def where(request):
 @pytest.fixture
 def tiles(tmp_path, rng, monkeypatch):
     """Relative paths, in the working directory. Here they are read in several chunks each."""
-    monkeypatch.setattr("voxlens.streaming._tiles.CHUNK_SIZE", 700)
-    monkeypatch.setattr("voxlens.cli._output.ROWS_PER_PART", 500)
+    monkeypatch.setattr("voxlens.tiles._reading.CHUNK_SIZE", 700)
+    monkeypatch.setattr("voxlens.tiles._output.ROWS_PER_PART", 500)
     monkeypatch.chdir(tmp_path)
     attributes = {
         "classification": rng.integers(1, 4, 5000, np.uint8),

@@ -19,8 +19,7 @@ from voxlens.runtime import (
     memory_stats,
     set_memory_limit,
 )
-from voxlens.streaming import VoxelAccumulator
-from voxlens.voxels import VoxelGrid, voxel_downsample, voxel_keys, voxelize
+from voxlens.voxels import VoxelAccumulator, VoxelGrid, voxel_downsample, voxel_keys, voxelize
 
 if TYPE_CHECKING:
     from voxlens import plot, widgets
@@ -66,7 +65,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Parts that need more than NumPy load on first use."""
-    if name in ("plot", "widgets", "torch", "dask"):
+    if name in ("plot", "widgets", "torch", "dask", "streaming"):
         return importlib.import_module(f"voxlens.{name}")
     if name == "explore":
         return importlib.import_module("voxlens.widgets").explore

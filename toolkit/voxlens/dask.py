@@ -1,16 +1,10 @@
 """Downsampling a survey's tiles on a Dask cluster."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from voxlens.runtime import choose_device, require, whole_number
-from voxlens.streaming._partial import reductions
-from voxlens.streaming._passes import Downsampled
-from voxlens.streaming._recipe import Recipe
-from voxlens.streaming._tiles import open_survey, tile_paths
+from voxlens.tiles import downsample_to_frame
+from voxlens.voxels.accumulator import Recipe
 
 __all__ = ["voxel_downsample"]
 
@@ -52,32 +46,5 @@ def voxel_downsample(
     array([[0.5, 2. ],
            [5. , 1. ]])
     """
-    job, parcels = _plan(
-        paths, Recipe.checked(voxel_size, origin, keep, reduce), device, npartitions
-    )
-    from voxlens.streaming._cluster import merge_to_frame
-    from voxlens.streaming._parquet import as_table
-
-    losses: list[str] = []
-    meta = as_table(Downsampled(job.survey.schema, np.empty(0, np.int64)), losses).to_pandas()
-    if losses:
-        warnings.warn(f"the DataFrame cannot hold {'; '.join(losses)}", stacklevel=2)
-    return parcels.map_partitions(merge_to_frame, job, meta=meta, clear_divisions=True)
-
-
-def _plan(paths: Any, recipe: Recipe, device: Any, npartitions: int | None) -> tuple[Any, Any]:
-    """The job, and its lazy parcels."""
-    for module in ("dask.dataframe", "distributed"):
-        require(module, "dask")
-    from voxlens.streaming._cluster import Job, default_partitions, shuffled_parcels
-
-    if npartitions is not None:
-        npartitions = whole_number(npartitions, "npartitions", 1, 1_000_000)
-    if not isinstance(device, str | None):
-        device = choose_device(device).name
-    # Workers have working directories of their own.
-    survey, tiles = open_survey([path.absolute() for path in tile_paths(paths)])
-    recipe.lattice(survey.schema.points)
-    reductions(survey.schema, recipe)
-    job = Job(survey, recipe, device, npartitions or default_partitions(tiles))
-    return job, shuffled_parcels(job, tiles)
+    recipe = Recipe.checked(voxel_size, origin, keep, reduce)
+    return downsample_to_frame(paths, recipe, device, npartitions)

@@ -3,14 +3,13 @@
 import argparse
 import json
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import voxlens as vx
 from voxlens.cli._messages import printable
-from voxlens.cli._options import add_device, add_scan
+from voxlens.cli._options import add_device, add_scan, path_ending_in
 from voxlens.inspection import choose_voxel_size, interpolation_errors, root_mean_square
 from voxlens.io import replacing
 from voxlens.runtime import choose_device
@@ -23,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument(
         "--figure",
-        type=_figure_path,
+        type=path_ending_in(_FIGURE_SUFFIXES),
         metavar="OUT.png",
         help="draw the scan, the probe histogram and the interpolation error",
     )
@@ -56,14 +55,6 @@ def run(args: argparse.Namespace) -> int:
             figure.savefig(stream, format=args.figure.suffix[1:].lower())
     print(json.dumps(report, allow_nan=False) if args.json else _as_text(title, report, stats))
     return 0
-
-
-def _figure_path(text: str) -> Path:
-    if Path(text).suffix.lower() not in _FIGURE_SUFFIXES:
-        raise argparse.ArgumentTypeError(
-            f"got {text!r}; expected a name that ends in {', '.join(_FIGURE_SUFFIXES)}"
-        )
-    return Path(text)
 
 
 def _rmse(grid: vx.VoxelGrid, points: np.ndarray) -> float | None:

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -13,6 +14,16 @@ def positive_number(text: str) -> float:
     if not 0 < number < math.inf:
         raise argparse.ArgumentTypeError(f"got {text!r}; expected a positive number, such as 0.1")
     return number
+
+
+def path_ending_in(suffixes: tuple[str, ...]) -> Callable[[str], Path]:
+    def checked(text: str) -> Path:
+        if not Path(text).name.lower().endswith(suffixes):
+            expected = f"expected a name that ends in {', '.join(suffixes)}"
+            raise argparse.ArgumentTypeError(f"got {text!r}; {expected}")
+        return Path(text)
+
+    return checked
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:

@@ -9,6 +9,8 @@ import numpy as np
 from voxlens.cloud._crs import crs_name
 from voxlens.runtime import require, to_numpy
 
+_PICKLE_VERSION = 1
+
 
 class PointCloud:
     """Coordinates, and named arrays that have one row for each point.
@@ -133,7 +135,11 @@ class PointCloud:
     def __reduce__(self) -> tuple:
         # Made of the public arguments alone, so that a pickle outlives changes to the inside.
         arguments = (self._points, self.attributes, self.crs)
-        return type(self), arguments, {"metadata": dict(self.metadata)}
+        return type(self), arguments, {"version": _PICKLE_VERSION, "metadata": dict(self.metadata)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_pickle_version(state.get("version", 1), _PICKLE_VERSION)
+        self.metadata = state["metadata"]
 
     def to_open3d(self) -> Any:
         """A copy as an `open3d.t.geometry.PointCloud`, with every dtype kept.
@@ -205,6 +211,13 @@ class _NoSuchAttribute(KeyError, ValueError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+def check_pickle_version(version: int, newest: int) -> None:
+    if version > newest:
+        raise ValueError(
+            f"the pickle has format version {version}; expected {newest} or less. Upgrade voxlens"
+        )
 
 
 def _as_dict(mapping: Any, argument: str) -> dict[str, Any]:

@@ -1,5 +1,5 @@
-"""Downsampling more points than fit in memory."""
+"""Another name for `voxlens.VoxelAccumulator`, which programs and pickles of release 0.1.0 use."""
 
-from voxlens.streaming._accumulator import VoxelAccumulator
+from voxlens.voxels import VoxelAccumulator
 
 __all__ = ["VoxelAccumulator"]

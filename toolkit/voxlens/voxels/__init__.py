@@ -1,24 +1,9 @@
-"""Voxel grids and downsampling."""
+"""Voxel grids, and downsampling: of a whole cloud, or of one that arrives in pieces."""
 
-from voxlens.voxels._attributes import finished, is_numeric, reductions_for
-from voxlens.voxels._digits import as_digits, as_float_digits, mean_of_digits, needs_digits
-from voxlens.voxels._downsample import KEEPS, check_keep, voxel_downsample
+from voxlens.voxels._downsample import voxel_downsample
 from voxlens.voxels._grid import VoxelGrid, voxelize
-from voxlens.voxels._lattice import Lattice, voxel_keys
+from voxlens.voxels._lattice import voxel_keys
+from voxlens.voxels._reduction import KEEPS
+from voxlens.voxels.accumulator import VoxelAccumulator
 
-__all__ = [
-    "KEEPS",
-    "Lattice",
-    "VoxelGrid",
-    "as_digits",
-    "as_float_digits",
-    "check_keep",
-    "finished",
-    "is_numeric",
-    "mean_of_digits",
-    "needs_digits",
-    "reductions_for",
-    "voxel_downsample",
-    "voxel_keys",
-    "voxelize",
-]
+__all__ = ["KEEPS", "VoxelAccumulator", "VoxelGrid", "voxel_downsample", "voxel_keys", "voxelize"]

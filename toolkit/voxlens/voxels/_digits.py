@@ -3,10 +3,6 @@
 import numpy as np
 
 
-def needs_digits(values: np.ndarray, reduction: str) -> bool:
-    return reduction == "mean" and values.dtype.kind in "iu" and values.dtype.itemsize == 8
-
-
 def as_digits(values: np.ndarray) -> np.ndarray:
     """With a last axis of two: the high and the low 32 bits, which can be summed apart."""
     return np.stack([values >> 32, values & 0xFFFFFFFF], axis=-1).astype(np.int64, copy=False)

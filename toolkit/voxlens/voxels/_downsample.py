@@ -6,12 +6,8 @@ from typing import Any
 import numpy as np
 
 from voxlens.cloud import PointCloud
-from voxlens.runtime import one_of
-from voxlens.voxels._attributes import finished, is_numeric, reductions_for
-from voxlens.voxels._digits import as_digits, mean_of_digits
-from voxlens.voxels._grid import SELECTIONS, VoxelGrid, voxelize
-
-KEEPS = ("centroid", *SELECTIONS)
+from voxlens.voxels._grid import VoxelGrid, voxelize
+from voxlens.voxels._reduction import Reduction, checked_reduce, pool_any, reductions_for
 
 
 def voxel_downsample(
@@ -42,36 +38,16 @@ def voxel_downsample(
     {'label': array([2]), 'intensity': array([251])}
     """
     cloud = cloud if isinstance(cloud, PointCloud) else PointCloud(cloud)
-    check_keep(keep, reduce)
-    reductions = reductions_for(cloud.attributes, reduce)
+    reductions = reductions_for(cloud, checked_reduce(keep, reduce))
     grid = voxelize(cloud, voxel_size, origin=origin, device=device)
     if keep != "centroid":
         return cloud[grid.select(keep)]
-    attributes = {
-        name: _pooled(grid, name, cloud[name], reduction) for name, reduction in reductions.items()
-    }
+    attributes = {name: _pooled(grid, cloud[name], each) for name, each in reductions.items()}
     return PointCloud(grid.centroids, attributes, cloud.crs, metadata=cloud.metadata)
 
 
-def check_keep(keep: Any, reduce: Any) -> None:
-    if one_of(keep, "keep", KEEPS) != "centroid" and reduce:
-        raise ValueError(f"reduce is given, but keep={keep!r} keeps whole points as they are")
-
-
-def _pooled(grid: VoxelGrid, name: str, values: np.ndarray, reduction: str) -> np.ndarray:
-    if reduction == "mean" and values.dtype.kind in "biu":
-        return _integer_means(grid, values)
-    if is_numeric(values):
-        return finished(name, reduction, grid.pool(values, reduction), values.dtype)
-    texts, codes = np.unique(values, return_inverse=True)
-    return texts[grid.pool(codes.reshape(values.shape), reduction)]
-
-
-def _integer_means(grid: VoxelGrid, values: np.ndarray) -> np.ndarray:
-    """From integer sums, which need no doubles on the device and lose no digits of a timestamp."""
-    counts = grid.counts.reshape(-1, *[1] * (values.ndim - 1))
-    if values.dtype.itemsize < 8:
-        return np.rint(grid.pool(values, "sum") / counts).astype(values.dtype)
-    return mean_of_digits(
-        grid.pool(as_digits(values), "sum"), counts.astype(np.int64), values.dtype
-    )
+def _pooled(grid: VoxelGrid, values: np.ndarray, reduction: Reduction) -> np.ndarray:
+    if reduction.is_integer_mean:
+        sums = grid.pool(reduction.terms(values), "sum")
+        return reduction.finished(reduction.mean(sums, grid.counts))
+    return reduction.finished(pool_any(grid.pool, values, reduction.how))

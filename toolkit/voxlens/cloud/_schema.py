@@ -1,12 +1,28 @@
-"""What clouds must have in common to be downsampled as one. A cloud of no rows describes that."""
+"""What clouds must have in common to be taken as one. A cloud of no rows describes that."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import PointCloud, crs_name, same_crs
+from voxlens.cloud._cloud import PointCloud
+from voxlens.cloud._crs import crs_name, same_crs
+from voxlens.runtime import describe
 
 _STANDARD_GPS_TIME_BIT = 1
+
+
+def checked_cloud(cloud: Any) -> PointCloud:
+    """Built anew, which checks attributes that were put straight into the dictionary."""
+    if not isinstance(cloud, PointCloud):
+        return PointCloud(cloud)
+    cloud = PointCloud(cloud.points, cloud.attributes, cloud.crs, metadata=cloud.metadata)
+    for name, values in cloud.attributes.items():
+        if values.dtype.kind == "T":  # its strings lie outside the array
+            cloud[name] = np.array(values.tolist(), str).reshape(values.shape)
+        elif values.dtype.kind in "fc":
+            describe(values, name)  # refuses what the kernels cannot take
+    return cloud
 
 
 def schema_of(cloud: PointCloud) -> PointCloud:
@@ -22,7 +38,7 @@ def concatenated(clouds: Sequence[PointCloud]) -> PointCloud:
     return PointCloud(points, attributes, first.crs, metadata=first.metadata)
 
 
-def joined(known: PointCloud, new: PointCloud, subject: str, earlier: str) -> PointCloud:
+def common_schema(known: PointCloud, new: PointCloud, subject: str, earlier: str) -> PointCloud:
     """The schema of both, or a `ValueError` that names every difference."""
     if differences := _differences(known, new):
         raise ValueError(f"{subject} differs from {earlier}: {'; '.join(differences)}")

@@ -7,7 +7,7 @@ import numpy as np
 from voxlens.cloud import PointCloud
 from voxlens.hashing import number_distinct
 from voxlens.runtime import NO_INDICES, Array, Call, point_array
-from voxlens.streaming._recipe import Recipe
+from voxlens.voxels.accumulator._recipe import Recipe
 
 
 class BatchKeys(NamedTuple):
@@ -33,29 +33,25 @@ def distinct_keys(call: Call, keys: np.ndarray) -> BatchKeys:
     return BatchKeys(call.gather(taken, firsts), numbers, firsts)
 
 
-def distinct_voxels(call: Call, cloud: PointCloud, recipe: Recipe) -> tuple[BatchKeys, PointCloud]:
+def voxels_of(
+    call: Call, cloud: PointCloud, recipe: Recipe, *, distinct: bool
+) -> tuple[BatchKeys, PointCloud]:
     """Of the cloud's finite points, which are returned too.
 
     Within a chunk's bounding box keys are short, so its points meet far faster among themselves
-    than in the survey's table, which then sees each voxel once.
+    than in the survey's table. Where few share a voxel, `distinct=False` skips that.
     """
     taken = call.take(Array.from_numpy(np.require(cloud.points, requirements="A")))
     points, lattice = point_array(taken), recipe.lattice(cloud.points)
+    if not distinct:
+        keys, valid = call.empty(taken.shape, np.int64), call.empty((len(cloud),), bool)
+        call.run("voxel_keys", points, NO_INDICES, len(cloud), lattice, keys.address, valid.address)
+        if not len(call.positions(valid, False)):  # else some are left out, or refused, below
+            return BatchKeys(keys), cloud
     numbers, firsts = call.empty((len(cloud),), np.int32), call.empty((len(cloud),), np.int32)
     voxels, finite = call.run("number_voxels", points, lattice, numbers.address, firsts.address)
     if finite < len(cloud):
-        return distinct_voxels(call, cloud[call.read(numbers) >= 0], recipe)
+        return voxels_of(call, cloud[call.read(numbers) >= 0], recipe, distinct=True)
     keys = call.empty((voxels, taken.shape[1]), np.int64)
     call.run("voxel_keys", points, firsts.indices, voxels, lattice, keys.address, 0)
     return BatchKeys(keys, numbers, firsts.rows(0, voxels)), cloud
-
-
-def each_voxel(call: Call, cloud: PointCloud, recipe: Recipe) -> tuple[BatchKeys, PointCloud]:
-    """Likewise, but with a key for each point: for chunks in which few points share a voxel."""
-    taken = call.take(Array.from_numpy(np.require(cloud.points, requirements="A")))
-    points, lattice = point_array(taken), recipe.lattice(cloud.points)
-    keys, valid = call.empty(taken.shape, np.int64), call.empty((len(cloud),), bool)
-    call.run("voxel_keys", points, NO_INDICES, len(cloud), lattice, keys.address, valid.address)
-    if len(call.positions(valid, False)):  # to be left out, or refused for a key beyond int64
-        return distinct_voxels(call, cloud, recipe)
-    return BatchKeys(keys), cloud

@@ -6,35 +6,35 @@ any more. The work for a batch follows its size, not the table's.
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from voxlens.hashing import Element, Options, Store, insert
 from voxlens.reduce import Grouping
 from voxlens.runtime import Array, Call
-from voxlens.streaming._batch_keys import BatchKeys
+from voxlens.voxels.accumulator._batch_keys import BatchKeys
 
 # Allocates nothing, and may be run twice.
 Commit = Callable[[], object]
 # By column; None stands for ones.
-Batch = Mapping[str, np.ndarray | None]
+Batch = Mapping[Any, np.ndarray | None]
 
 _OPTIONS = Options.checked("linear", "default", None, True)
 
 
-class Landing(NamedTuple):
+class Placement(NamedTuple):
     """Where a batch falls. Group j of its rows is row `touched[j]` of `store`, or else row j."""
 
     store: Store
     touched: Array | None
     grouping: Grouping
-    sources: Mapping[str, Array | None]
+    sources: Mapping[Any, Array | None]
 
     @classmethod
     def of(
-        cls, store: Store, keys: BatchKeys, rows: Array, sources: Mapping[str, Array | None]
-    ) -> "Landing":
+        cls, store: Store, keys: BatchKeys, rows: Array, sources: Mapping[Any, Array | None]
+    ) -> "Placement":
         if keys.numbers is None:
             return cls(store, None, Grouping(rows, store.size, in_order=True), sources)
         return cls(store, rows, Grouping(keys.numbers, len(rows), in_order=True), sources)
@@ -49,14 +49,14 @@ class Landing(NamedTuple):
         return groups if self.touched is None else call.gather(self.touched, groups)
 
 
-class Tally:
+class RunningTotals:
     """`columns` gives each its rule (`"sum"`, `"min"`, `"max"` or `"first"`) and an empty example.
 
     A `"first"` column only has its bytes copied, so it may be of any dtype.
     """
 
     def __init__(
-        self, call: Call, key_columns: int, columns: Mapping[str, tuple[str, np.ndarray]]
+        self, call: Call, key_columns: int, columns: Mapping[Any, tuple[str, np.ndarray]]
     ) -> None:
         self._rules = {name: rule for name, (rule, _) in columns.items()}
         self._places = {name: place for place, name in enumerate(columns)}
@@ -67,24 +67,28 @@ class Tally:
     def __len__(self) -> int:
         return self.store.size
 
-    def array(self, store: Store, name: str) -> Array:
+    def array(self, store: Store, name: Any) -> Array:
         return store.values[self._places[name]].rows(0, store.size)
 
     def keys(self, call: Call) -> np.ndarray:
         return to_numpy(call, self.store.keys.rows(0, len(self)))
 
-    def column(self, call: Call, name: str) -> np.ndarray:
+    def column(self, call: Call, name: Any) -> np.ndarray:
         return to_numpy(call, self.array(self.store, name))
 
     def absorb(
-        self, call: Call, keys: BatchKeys, batch: Batch, also: Callable[[Landing], list[Commit]]
+        self,
+        call: Call,
+        keys: BatchKeys,
+        batch: Batch,
+        stage_more: Callable[[Placement], list[Commit]],
     ) -> None:
-        """All of a batch, and what `also` stages for it; or, after an error, nothing."""
+        """All of a batch, and what `stage_more` stages for it; or, after an error, nothing."""
         rows, sources = call.empty((len(keys.keys),), np.int32), self._sources(call, batch)
 
         def stage(store: Store) -> Commit:
-            landing = Landing.of(store, keys, rows, sources)
-            commits = [*self._combined(call, landing), *also(landing)]
+            placement = Placement.of(store, keys, rows, sources)
+            commits = [*self._combined(call, placement), *stage_more(placement)]
             return partial(_commit, [partial(setattr, self, "store", store), *commits])
 
         if keys.numbers is None and self._finds_all(call, keys.keys, rows):
@@ -97,16 +101,16 @@ class Tally:
         """New keys are entered at once, with sums of zero."""
         rows, sources = call.empty((len(keys.keys),), np.int32), self._sources(call, batch)
         self.store = insert(call, self.store, keys.keys, self._initial(call, keys, sources), rows)
-        return self._combined(call, Landing.of(self.store, keys, rows, sources))
+        return self._combined(call, Placement.of(self.store, keys, rows, sources))
 
     def _finds_all(self, call: Call, keys: Array, rows: Array) -> bool:
         found = call.empty(rows.shape, bool)
         self.store.find(call, keys, rows, found)
         return not len(call.positions(found, False))
 
-    def _sources(self, call: Call, batch: Batch) -> dict[str, Array | None]:
+    def _sources(self, call: Call, batch: Batch) -> dict[Any, Array | None]:
         """On the device. Sums are widened later, one at a time."""
-        sources: dict[str, Array | None] = dict.fromkeys(self._rules)
+        sources: dict[Any, Array | None] = dict.fromkeys(self._rules)
         for name, rule in self._rules.items():
             if (values := batch[name]) is not None:
                 dtype = self._room_for(call, name, values) if rule != "sum" else None
@@ -114,7 +118,7 @@ class Tally:
                 sources[name] = call.take(Array.from_numpy(values))
         return sources
 
-    def _room_for(self, call: Call, name: str, values: np.ndarray) -> np.dtype:
+    def _room_for(self, call: Call, name: Any, values: np.ndarray) -> np.dtype:
         """The column's dtype, after widening it for longer text than any before."""
         place = self._places[name]
         old = self.store.values[place]
@@ -126,24 +130,24 @@ class Tally:
         return self.store.values[place].dtype
 
     def _initial(
-        self, call: Call, keys: BatchKeys, sources: Mapping[str, Array | None]
+        self, call: Call, keys: BatchKeys, sources: Mapping[Any, Array | None]
     ) -> list[Array | None]:
         """What a new key starts from: zeros for a sum, else its first row."""
         starts = (None if rule == "sum" else sources[name] for name, rule in self._rules.items())
         return [None if each is None else keys.for_keys(call, each) for each in starts]
 
-    def _combined(self, call: Call, landing: Landing) -> list[Commit]:
+    def _combined(self, call: Call, placement: Placement) -> list[Commit]:
         commits: list[Commit] = []
         for name, rule in self._rules.items():
-            target, source = self.array(landing.store, name), landing.sources[name]
+            target, source = self.array(placement.store, name), placement.sources[name]
             if rule == "first" or not target.size:
                 continue
-            totals = landing.staged(call, target)
+            totals = placement.staged(call, target)
             # To the kernels, values at address zero are ones.
-            ones = Array(0, landing.grouping.index.shape, totals.dtype, None)
+            ones = Array(0, placement.grouping.index.shape, totals.dtype, None)
             values = ones if source is None else call.take(source, totals.dtype)
-            landing.grouping.combine(call, totals, values, "add" if rule == "sum" else rule)
-            commits.append(partial(call.copy_rows, target, landing.touched, totals, None))
+            placement.grouping.combine(call, totals, values, "add" if rule == "sum" else rule)
+            commits.append(partial(call.copy_rows, target, placement.touched, totals, None))
         return commits
 
 

@@ -6,17 +6,19 @@ value's count is then the voxel's count less theirs, and agreement costs no memo
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from voxlens.reduce import index_reduce
 from voxlens.runtime import Call
-from voxlens.streaming._batch_keys import distinct_keys
-from voxlens.streaming._tally import Commit, Tally
-from voxlens.voxels import is_numeric
+from voxlens.voxels._reduction import is_numeric, pool_any
+from voxlens.voxels.accumulator._batch_keys import distinct_keys
+from voxlens.voxels.accumulator._totals import Commit, RunningTotals
 
 
-class Dissent(NamedTuple):
+class OtherValues(NamedTuple):
     """In voxel `rows[i]`, `counts[i]` points had `values[i]` at flat position `places[i]`."""
 
     rows: np.ndarray
@@ -24,15 +26,15 @@ class Dissent(NamedTuple):
     values: np.ndarray
     counts: np.ndarray
 
-    def subset(self, chosen: np.ndarray) -> "Dissent":
-        return Dissent(*(array[chosen] for array in self))
+    def subset(self, chosen: np.ndarray) -> "OtherValues":
+        return OtherValues(*(array[chosen] for array in self))
 
     def cells(self, width: int) -> np.ndarray:
         return self.rows if width == 1 else self.rows * np.int64(width) + self.places
 
 
-class Votes:
-    """The dissent in one attribute: a count for each distinct (cell, value)."""
+class ValueCounts:
+    """The other values of one attribute: a count for each distinct (cell, value)."""
 
     def __init__(self, call: Call, example: np.ndarray) -> None:
         self._width = _width(example)
@@ -40,7 +42,7 @@ class Votes:
         columns = {"count": ("sum", np.empty(0, np.int64)), "value": ("first", example.ravel())}
         # An ordinary label fits one word with its voxel's row.
         self._is_packed = self._width == 1 and is_numeric(example) and example.itemsize <= 4
-        self._tally = Tally(call, 1 if self._is_packed else 2, columns)
+        self._totals = RunningTotals(call, 1 if self._is_packed else 2, columns)
 
     def stage(
         self,
@@ -49,22 +51,22 @@ class Votes:
         firsts: np.ndarray,
         values: np.ndarray,
         counts: np.ndarray | None,
-        dissent: Dissent | None,
+        others: OtherValues | None,
     ) -> list[Commit]:
         """Row i of a batch lands on voxel `rows[i]`, whose first value is `firsts[i]`.
 
-        It stands for one point, or for `counts[i]` of which `dissent` had other values.
+        It stands for one point, or for `counts[i]` of which some had `others`.
         """
         firsts, values = firsts.ravel(), values.ravel()
         cells = np.flatnonzero(_differ(values, firsts))
         weights = None
         values = values[cells]
-        if counts is not None and dissent is not None:
-            weights = _agreeing(counts, dissent, self._width)[cells]
-            dissent = dissent.subset(_differ(dissent.values, firsts[dissent.cells(self._width)]))
-            cells = np.concatenate([cells, dissent.cells(self._width)])
-            values = np.concatenate([values, dissent.values])
-            weights = np.concatenate([weights, dissent.counts])
+        if counts is not None and others is not None:
+            weights = _agreeing(counts, others, self._width)[cells]
+            others = others.subset(_differ(others.values, firsts[others.cells(self._width)]))
+            cells = np.concatenate([cells, others.cells(self._width)])
+            values = np.concatenate([values, others.values])
+            weights = np.concatenate([weights, others.counts])
         if not len(cells):
             return []
         keys = np.empty((len(cells), 1 if self._is_packed else 2), np.int64)
@@ -74,19 +76,19 @@ class Votes:
             keys[:, 0] = rows[cells // self._width] * np.int64(self._width) + cells % self._width
             keys[:, 1] = self._code(values)
         batch = {"count": weights, "value": values}
-        return self._tally.stage(call, distinct_keys(call, keys), batch)
+        return self._totals.stage(call, distinct_keys(call, keys), batch)
 
-    def export(self, call: Call) -> Dissent:
+    def export(self, call: Call) -> OtherValues:
         if self._is_packed:
-            rows = self._tally.keys(call)[:, 0].astype(np.int32)  # the low half
+            rows = self._totals.keys(call)[:, 0].astype(np.int32)  # the low half
             places = np.zeros(len(rows), np.int32)
         else:
-            cells = np.divmod(self._tally.keys(call)[:, 0], max(self._width, 1))
+            cells = np.divmod(self._totals.keys(call)[:, 0], max(self._width, 1))
             rows, places = (each.astype(np.int32) for each in cells)
-        values, counts = self._tally.column(call, "value"), self._tally.column(call, "count")
-        dissent = Dissent(rows, places, values, counts)
+        values, counts = self._totals.column(call, "value"), self._totals.column(call, "count")
+        others = OtherValues(rows, places, values, counts)
         # A batch that failed after it was staged leaves its keys behind, uncounted.
-        return dissent if counts.all() else dissent.subset(counts > 0)
+        return others if counts.all() else others.subset(counts > 0)
 
     def _code(self, values: np.ndarray) -> np.ndarray:
         """Integers that are equal where the values are. Both zeros are one value, as are NaNs."""
@@ -100,33 +102,28 @@ class Votes:
         return np.array(codes)[inverse]
 
 
-def elected(firsts: np.ndarray, counts: np.ndarray, dissent: Dissent, reduction: str) -> np.ndarray:
-    """The commonest value in each cell and, of several, the least. Or its `"min"` or `"max"`."""
-    if not len(dissent.rows):
-        return firsts
-    cells, values = dissent.cells(_width(firsts)), dissent.values
-    result = firsts.astype(np.result_type(firsts, values)).ravel()
-    if reduction == "mode":
-        own = _agreeing(counts, dissent, _width(firsts))
-        most = own.copy()
-        np.maximum.at(most, cells, dissent.counts)
-        leading = dissent.counts == most[cells]
-        cells, values = cells[leading], values[leading]
-        beaten = own[cells] < most[cells]
-        result[cells[beaten]] = values[beaten]
-    # Ranks stand in for values that have no minimum.at, and put NaN last as index_reduce does.
-    distinct, ranks = np.unique(np.concatenate([result[cells], values]), return_inverse=True)
-    best = np.empty(len(result), np.intp)
-    best[cells] = ranks[: len(cells)]
-    (np.maximum if reduction == "max" else np.minimum).at(best, cells, ranks[len(cells) :])
-    result[cells] = distinct[best[cells]]
-    return result.reshape(firsts.shape)
+def chosen_values(
+    firsts: np.ndarray, counts: np.ndarray, others: OtherValues, how: str
+) -> np.ndarray:
+    """The `"mode"`, `"min"` or `"max"` of all that each cell has seen."""
+    chosen = firsts.astype(np.result_type(firsts, others.values)).ravel()
+    contested, groups = np.unique(others.cells(_width(firsts)), return_inverse=True)
+    groups = np.concatenate([np.arange(len(contested)), groups])
+    values = np.concatenate([chosen[contested], others.values])
+    if how == "mode" and len(contested):  # the kernel counts rows, so it gets the leaders alone
+        votes = np.concatenate(
+            [_agreeing(counts, others, _width(firsts))[contested], others.counts]
+        )
+        leading = votes == index_reduce(votes, groups, reduce="max", device="host")[groups]
+        groups, values = groups[leading], values[leading]
+    chosen[contested] = pool_any(partial(index_reduce, index=groups, device="host"), values, how)
+    return chosen.reshape(firsts.shape)
 
 
-def _agreeing(counts: np.ndarray, dissent: Dissent, width: int) -> np.ndarray:
+def _agreeing(counts: np.ndarray, others: OtherValues, width: int) -> np.ndarray:
     """For each cell, how many points had its first value."""
     agreeing = np.repeat(counts, width)
-    np.subtract.at(agreeing, dissent.cells(width), dissent.counts)
+    np.subtract.at(agreeing, others.cells(width), others.counts)
     return agreeing
 
 

@@ -2,15 +2,15 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from voxlens.cloud import PointCloud
+from voxlens.cloud import PointCloud, checked_cloud, common_schema
 from voxlens.io import as_path, declared_count, format_of, read_chunks, read_schema
-from voxlens.streaming._accumulator import checked_cloud
-from voxlens.streaming._schema import joined
+from voxlens.voxels.accumulator import Feed
 
 CHUNK_SIZE = 1_000_000
 
@@ -25,21 +25,39 @@ class Tile:
     modified: int
 
 
-class Survey(NamedTuple):
+class TileReader(NamedTuple):
     """`schema` is that of the `first` tile, with the finest scales of them all."""
 
     schema: PointCloud
     first: Path
 
-    def chunks(self, tile: Tile) -> Iterator[PointCloud]:
-        for cloud in read_chunks(tile.path, CHUNK_SIZE):
-            cloud = checked_cloud(cloud)
-            joined(self.schema, cloud, str(tile.path), str(self.first))
-            yield cloud
+    def feed(self, tile: Tile, consume: Callable[[PointCloud], object]) -> None:
+        """Hands over the tile's chunks, once checked. Every `ValueError` names the tile."""
+        for cloud in map(checked_cloud, read_chunks(tile.path, CHUNK_SIZE)):
+            common_schema(self.schema, cloud, str(tile.path), str(self.first))
+            try:
+                consume(cloud)
+            except ValueError as error:
+                raise ValueError(f"{tile.path}: {error}") from error
         # A tile that is read again, in a second pass or by another worker, must be the same tile.
         now = tile.path.stat()
         if (now.st_size, int(now.st_mtime)) != (tile.size, tile.modified):
             raise ValueError(f"{tile.path}: the file changed during the job")
+
+    @contextmanager
+    def showing_progress(self, tiles: list[Tile], passes: int) -> Iterator[Feed]:
+        """A feed of all the tiles. Its bar shows only on a terminal."""
+        from tqdm import tqdm
+
+        def feed(consume: Callable[[PointCloud], object]) -> None:
+            for tile in tiles:
+                bar.set_description(repr(tile.path.name), refresh=False)
+                self.feed(tile, lambda cloud: (consume(cloud), bar.update(len(cloud))))
+
+        counts = [tile.points for tile in tiles if tile.points is not None]
+        total = sum(counts) * passes if len(counts) == len(tiles) else None
+        with tqdm(total=total, unit=" points", unit_scale=True, leave=False, disable=None) as bar:
+            yield feed
 
 
 def tile_paths(paths: Any) -> list[Path]:
@@ -57,16 +75,12 @@ def tile_paths(paths: Any) -> list[Path]:
     return found
 
 
-def open_survey(paths: list[Path]) -> tuple[Survey, list[Tile]]:
+def open_tiles(paths: list[Path]) -> tuple[TileReader, list[Tile]]:
     """Reads the headers, so that most bad tiles fail before hours are spent on the good ones."""
-    schema, tiles = _declared_schema(paths[0]), []
+    schema, tiles = read_schema(paths[0]), []
     for path in paths:
         status = path.stat()
         tiles.append(Tile(path, declared_count(path), status.st_size, int(status.st_mtime)))
         if format_of(path).name == "LAS":  # other formats may have to be parsed for theirs
-            schema = joined(schema, _declared_schema(path), str(path), str(paths[0]))
-    return Survey(schema, paths[0]), tiles
-
-
-def _declared_schema(path: Path) -> PointCloud:
-    return checked_cloud(read_schema(path))
+            schema = common_schema(schema, read_schema(path), str(path), str(paths[0]))
+    return TileReader(schema, paths[0]), tiles

@@ -1,13 +1,16 @@
 """What a downsampling is asked to do, checked before any point is seen."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.reduce import REDUCTIONS
-from voxlens.runtime import describe, one_of
-from voxlens.voxels import Lattice, check_keep
+from voxlens.cloud import PointCloud
+from voxlens.runtime import Device, DeviceError, describe
+from voxlens.voxels._lattice import Lattice
+from voxlens.voxels._reduction import Reduction, checked_reduce, reductions_for
+
+# Columns go by their attribute's name, and no attribute has this one.
+POINTS = ""
 
 
 class Recipe(NamedTuple):
@@ -20,13 +23,7 @@ class Recipe(NamedTuple):
 
     @classmethod
     def checked(cls, voxel_size: Any, origin: Any, keep: Any, reduce: Any) -> "Recipe":
-        if reduce is not None and not isinstance(reduce, Mapping):
-            raise TypeError(f"reduce is {reduce!r}; expected a dict such as {{'intensity': 'max'}}")
-        check_keep(keep, reduce)
-        reduce = {
-            name: one_of(reduction, f"reduce[{name!r}]", REDUCTIONS)
-            for name, reduction in (reduce or {}).items()
-        }
+        reduce = checked_reduce(keep, reduce)
         lengths = describe(voxel_size, "voxel_size").size, describe(origin, "origin").size
         dims = 2 if 2 in lengths else 3
         lattice = Lattice.checked(voxel_size, origin, np.dtype(np.float64), dims)
@@ -36,12 +33,29 @@ class Recipe(NamedTuple):
         size, origin = (axes[0] if len(axes) == 1 else axes for axes in self[:2])
         return Lattice.checked(size, origin, points.dtype, points.shape[1])
 
+    def reductions(self, schema: PointCloud) -> dict[str, Reduction]:
+        """By column. A whole point is kept as the first is, until a better one replaces it."""
+        if self.keep == "centroid":
+            centroids = Reduction("mean", schema.points.dtype)
+            return {POINTS: centroids} | reductions_for(schema, self.reduce)
+        if schema.points.shape[1] == 2 and self.keep in ("lowest", "highest"):
+            raise ValueError(f"keep is {self.keep!r}, but two-dimensional points have no z")
+        return {name: Reduction("first", each.dtype) for name, each in columns_of(schema).items()}
+
+    def check_device(self, device: Device) -> None:
+        if self.keep in ("centroid", "nearest") and not device.has_float64:
+            raise DeviceError(f"{device} has no float64 to keep sums in; use device='cpu'")
+
     def __str__(self) -> str:
         return ", ".join(
             f"{name}={value[0] if isinstance(value, tuple) and len(value) == 1 else value!r}"
             for name, value in self._asdict().items()
             if value
         )
+
+
+def columns_of(cloud: PointCloud) -> dict[str, np.ndarray]:
+    return {POINTS: cloud.points} | cloud.attributes
 
 
 def _shortest(axes: tuple[float, ...]) -> tuple[float, ...]:

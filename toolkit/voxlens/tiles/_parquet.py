@@ -6,16 +6,18 @@ import os
 import re
 import secrets
 import shutil
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from voxlens.cloud import PointCloud
 from voxlens.io import flat_columns, replacing
-from voxlens.streaming._passes import Downsampled
-from voxlens.streaming._recipe import Recipe
+from voxlens.voxels.accumulator import Downsampled, Recipe
 
 FORMAT_VERSION = 1
 _PART = re.compile(r"part-\d{6,}\.parquet")
@@ -27,6 +29,15 @@ def as_table(voxels: Downsampled, losses: list[str]) -> pa.Table:
     columns = [*zip("xyz", cloud.points.T, strict=False), ("count", voxels.counts)]
     columns += flat_columns(cloud.attributes, losses, legal=str, reserved=reserved, kinds="biufU")
     return pa.table({name: v.astype(v.dtype.newbyteorder("="), copy=False) for name, v in columns})
+
+
+def empty_table(schema: PointCloud, holder: str) -> pa.Table:
+    """The columns that voxels will have, after a warning about those that they will not."""
+    losses: list[str] = []
+    table = as_table(Downsampled(schema[:0], np.empty(0, np.int64)), losses)
+    if losses:
+        warnings.warn(f"{holder} cannot hold {'; '.join(losses)}", stacklevel=5)
+    return table
 
 
 def write_part(folder: Path, number: int, voxels: Downsampled, recipe: Recipe) -> None:

@@ -1,0 +1,145 @@
+"""Downsampling on Dask: one task accumulates a tile, and another merges a partition.
+
+Between them Dask shuffles a DataFrame of parcels: a row holds all that one tile has for one
+partition. Voxels are assigned by blocks, so that a tile sends a few large parcels and not one to
+every partition of the survey.
+"""
+
+import math
+import pickle
+import uuid
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from dask import delayed
+
+from voxlens.cloud import PointCloud, concatenated
+from voxlens.hashing import hash_keys
+from voxlens.runtime import Call, choose_device, whole_number
+from voxlens.tiles._cluster import connect, gather, share_cores
+from voxlens.tiles._output import is_data_set, write_voxels
+from voxlens.tiles._parquet import as_table, empty_table, replacing_data_set, write_part
+from voxlens.tiles._reading import Tile, TileReader
+from voxlens.voxels import voxel_keys
+from voxlens.voxels.accumulator import Downsampled, Recipe, accumulated, group_positions, merged
+
+BLOCK_BITS = 6  # a block is 64 voxels along each axis
+POINTS_PER_PARTITION = 8_000_000
+_TEXT_BYTES_PER_POINT = 30
+_THIS_PROCESS = uuid.uuid4().hex
+
+
+@dataclass(frozen=True)
+class Job:
+    """`device` is a name, for each worker to look up on its own machine."""
+
+    reader: TileReader
+    recipe: Recipe
+    device: str | None
+    partitions: int
+    client_process: str = _THIS_PROCESS
+
+    def start(self) -> Call:
+        if self.client_process != _THIS_PROCESS:  # the user's own process keeps its settings
+            share_cores()
+        return Call(self.device)
+
+
+def plan(
+    reader: TileReader, tiles: list[Tile], recipe: Recipe, device: Any, partitions: int | None
+) -> tuple[Job, Any]:
+    """The job, and a lazy DataFrame, each of whose partitions is ready for `merge_partition`."""
+    if partitions is None:  # from the input alone, so that the result is that of any cluster
+        points = sum(tile.points or tile.size // _TEXT_BYTES_PER_POINT for tile in tiles)
+        partitions = max(math.ceil(points / POINTS_PER_PARTITION), min(len(tiles), 8))
+    if not isinstance(device, str | None):
+        device = choose_device(device).name
+    job = Job(reader, recipe, device, whole_number(partitions, "npartitions", 1, 1_000_000))
+    options = {"meta": _frame(0, {}), "label": "accumulate-tile", "enforce_metadata": False}
+    parcels = dd.from_map(accumulate_tile, range(len(tiles)), tiles, args=[job], **options)
+    # Given divisions, partition i gets exactly the rows that name it, and nothing is sampled.
+    return job, parcels.set_index("partition", divisions=list(range(job.partitions + 1)))
+
+
+def to_frame(job: Job, parcels: Any) -> Any:
+    meta = empty_table(job.reader.schema, "the DataFrame").to_pandas()
+    return parcels.map_partitions(merge_to_frame, job, meta=meta, clear_divisions=True)
+
+
+def to_file(job: Job, parcels: Any, path: Path, overwrite: bool, scheduler: str) -> list[int]:
+    """Returns the numbers of points and of voxels."""
+    # Dask picks its shuffle by the client that is current when it builds the tasks.
+    with connect(scheduler) as client:
+        partitions, shared_job = parcels.to_delayed(), delayed(job, traverse=False)
+        if not is_data_set(path):
+            parts = gather(client, [delayed(merge_partition)(p, shared_job) for p in partitions])
+            clouds, counts = zip(*parts, strict=True)
+            voxels = Downsampled(concatenated(clouds), np.concatenate(counts))
+            write_voxels(path, voxels, job.recipe, overwrite)
+            return voxels.totals()
+        empty_table(job.reader.schema, f"{path}: Parquet")
+        with replacing_data_set(path, len(partitions), overwrite=overwrite) as folder:
+            write = delayed(merge_to_part)
+            tasks = [write(p, shared_job, folder, number) for number, p in enumerate(partitions)]
+            return np.sum(gather(client, tasks), axis=0).tolist()
+
+
+def accumulate_tile(number: int, tile: Tile, job: Job) -> pd.DataFrame:
+    call, recipe = job.start(), job.recipe
+    if recipe.keep != "nearest":
+        voxels = accumulated(call, partial(job.reader.feed, tile), job.reader.schema, recipe)
+        return _frame(number, dict(voxels.split(_partition_of(call, voxels.keys, job))))
+    # Any point may be the nearest until every tile has been heard, so the points themselves go.
+    pieces = defaultdict(list)
+
+    def sort(cloud: PointCloud) -> None:
+        bare = PointCloud(cloud.points, cloud.attributes)
+        keys, finite = voxel_keys(bare, recipe.voxel_size, origin=recipe.origin, device=call.device)
+        for partition, rows in group_positions(_partition_of(call, keys, job)).items():
+            pieces[partition].append(bare[rows[finite[rows]]])
+
+    job.reader.feed(tile, sort)
+    return _frame(number, {partition: concatenated(each) for partition, each in pieces.items()})
+
+
+def merge_partition(parcels: pd.DataFrame, job: Job) -> Downsampled:
+    call, schema, recipe = job.start(), job.reader.schema, job.recipe
+    # In the tiles' order, whenever they arrived: sums, ties and first points depend on it.
+    contents = [pickle.loads(parcel) for parcel in parcels.sort_values("tile")["parcel"]]
+    if recipe.keep != "nearest":
+        return merged(call, contents, schema, recipe).finished(schema, recipe)
+    cloud = concatenated([schema, *contents])
+    return accumulated(call, lambda add: add(cloud), schema, recipe).finished(schema, recipe)
+
+
+def merge_to_frame(parcels: pd.DataFrame, job: Job) -> pd.DataFrame:
+    return as_table(merge_partition(parcels, job), []).to_pandas()
+
+
+def merge_to_part(parcels: pd.DataFrame, job: Job, folder: Path, number: int) -> list[int]:
+    voxels = merge_partition(parcels, job)
+    write_part(folder, number, voxels, job.recipe)
+    return voxels.totals()
+
+
+def _frame(tile: int, contents: dict[int, Any]) -> pd.DataFrame:
+    parcels = [pickle.dumps(content, pickle.HIGHEST_PROTOCOL) for content in contents.values()]
+    columns = {
+        "partition": np.array(list(contents), np.int64),
+        "tile": np.full(len(parcels), tile, np.int64),
+        # Dask would take a column of Python objects for text.
+        "parcel": pd.arrays.ArrowExtensionArray(pa.array(parcels, pa.large_binary())),
+    }
+    return pd.DataFrame(columns)
+
+
+def _partition_of(call: Call, keys: np.ndarray, job: Job) -> np.ndarray:
+    hashes = hash_keys(keys >> BLOCK_BITS, device=call.device)
+    return (hashes % np.uint64(job.partitions)).astype(np.min_scalar_type(job.partitions))

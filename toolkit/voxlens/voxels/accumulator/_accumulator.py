@@ -1,0 +1,171 @@
+"""VoxelAccumulator."""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from voxlens.cloud import PointCloud, check_pickle_version, checked_cloud, common_schema, schema_of
+from voxlens.runtime import Call, Device, choose_device
+from voxlens.voxels.accumulator._recipe import Recipe
+from voxlens.voxels.accumulator._unfinished import Unfinished
+from voxlens.voxels.accumulator._value_counts import OtherValues
+from voxlens.voxels.accumulator._voxel_table import VoxelTable
+
+_PICKLE_VERSION = 1
+
+
+class VoxelAccumulator:
+    """`voxel_downsample` for points that arrive in pieces. Memory follows the voxels alone.
+
+    However the points are cut, `result()` has the voxels, order and labels that `voxel_downsample`
+    gives for all of them at once, and its means within rounding. An accumulator pickles, and may
+    be shared between threads.
+
+    Args:
+        voxel_size: as in `voxel_downsample`. So are `origin`, `keep` and `reduce`, except that
+            `keep="nearest"` is refused: it needs the centroids before it sees the first point.
+        device: where the voxels are kept. Centroids need one that has float64.
+
+    >>> accumulator = vx.VoxelAccumulator(1.0)
+    >>> accumulator.add(vx.PointCloud([[0.25, 0, 0], [5, 0, 0]], {"label": [6, 1]}))
+    >>> accumulator.add(vx.PointCloud([[0.5, 0, 0], [0.75, 0, 0]], {"label": [2, 2]}))
+    >>> cloud = accumulator.result()
+    >>> cloud.points[:, 0], cloud["label"], accumulator.counts
+    (array([0.5, 5. ]), array([2, 1]), array([3, 1]))
+    """
+
+    __module__ = "voxlens"  # what pickles name, so that this file is free to move
+
+    def __init__(
+        self,
+        voxel_size: Any,
+        *,
+        origin: Any = 0,
+        keep: str = "centroid",
+        reduce: Mapping[str, str] | None = None,
+        device: Any = None,
+    ) -> None:
+        self._recipe = Recipe.checked(voxel_size, origin, keep, reduce)
+        if keep == "nearest":
+            raise ValueError(
+                "keep is 'nearest', which needs two passes over the points; expected 'centroid', "
+                "'first', 'lowest' or 'highest'. The command voxlens downsample makes both passes"
+            )
+        self._device, self._device_was_named = choose_device(device), device is not None
+        self._recipe.check_device(self._device)
+        self._lock = threading.Lock()
+        self._schema = PointCloud([])
+        self._table: VoxelTable | None = None
+
+    def __len__(self) -> int:
+        with self._lock:
+            return len(self._table or ())
+
+    def __repr__(self) -> str:
+        return f"VoxelAccumulator({len(self):,} voxels; {self._recipe})"
+
+    @property
+    def device(self) -> Device:
+        """Where the voxels are kept."""
+        return self._device
+
+    @property
+    def dropped(self) -> int:
+        """How many points were left out for not being finite."""
+        return 0 if self._table is None else self._table.dropped
+
+    @property
+    def keys(self) -> np.ndarray:
+        """(V, 3) int64: the voxel of each row of `result()`."""
+        with self._lock:
+            table = self._table
+            return np.empty((0, 3), np.int64) if table is None else table.keys(self._call())
+
+    @property
+    def counts(self) -> np.ndarray:
+        """(V,) int64: the points behind each row of `result()`."""
+        with self._lock:
+            table = self._table
+            return np.empty(0, np.int64) if table is None else table.counts(self._call())
+
+    def add(self, cloud: Any) -> None:
+        """Take in a `PointCloud`, or points.
+
+        Raises:
+            ValueError: its CRS, attributes or dtypes are not those of the clouds before it.
+        """
+        cloud = checked_cloud(cloud)
+        self._change(cloud, "the cloud", lambda table, call: table.add(call, cloud))
+
+    def merge(self, other: "VoxelAccumulator") -> None:
+        """Take in all that `other` was given, as if it came after this one's own points.
+
+        `other` stays as it is, and may be on another device.
+
+        >>> west, east = vx.VoxelAccumulator(10), vx.VoxelAccumulator(10)
+        >>> west.add([[1, 0, 0]])
+        >>> east.add([[4, 0, 0], [12, 0, 0]])
+        >>> west.merge(east)
+        >>> west.result().points[:, 0]
+        array([ 2.5, 12. ])
+        """
+        if not isinstance(other, VoxelAccumulator):
+            raise TypeError(f"other is a {type(other).__name__}; expected a VoxelAccumulator")
+        if other._recipe != self._recipe:
+            raise ValueError(f"other has {other._recipe}; expected {self._recipe}")
+        self._merge(*other._snapshot())
+
+    def result(self) -> PointCloud:
+        """One point for each voxel so far. More can be added afterwards."""
+        schema, voxels, _ = self._snapshot()
+        return PointCloud([]) if voxels is None else voxels.finished(schema, self._recipe).cloud
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain data, so that a pickle outlives changes to the inside."""
+        schema, voxels, dropped = self._snapshot()
+        others = voxels and {name: tuple(each) for name, each in voxels.others.items()}
+        return {
+            "version": _PICKLE_VERSION,
+            "arguments": self._recipe._asdict(),
+            "device": self._device.name if self._device_was_named else None,
+            "schema": schema,
+            "voxels": voxels and (*voxels[:3], others),
+            "dropped": dropped,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_pickle_version(state["version"], _PICKLE_VERSION)
+        VoxelAccumulator.__init__(self, **state["arguments"], device=state["device"])
+        if state["voxels"]:
+            keys, counts, columns, others = state["voxels"]
+            others = {name: OtherValues(*each) for name, each in others.items()}
+            self._merge(
+                state["schema"], Unfinished(keys, counts, columns, others), state["dropped"]
+            )
+
+    def _call(self) -> Call:
+        return Call.on(self._device)
+
+    def _snapshot(self) -> tuple[PointCloud, Unfinished | None, int]:
+        with self._lock:
+            voxels = None if self._table is None else self._table.export(self._call())
+            return self._schema, voxels, self.dropped
+
+    def _merge(self, schema: PointCloud, voxels: Unfinished | None, dropped: int) -> None:
+        if voxels is not None:
+            self._change(schema, "other", lambda table, call: table.merge(call, voxels, dropped))
+
+    def _change(
+        self, cloud: PointCloud, subject: str, change: Callable[[VoxelTable, Call], None]
+    ) -> None:
+        with self._lock:
+            call, table = self._call(), self._table
+            if table is None:
+                schema = schema_of(cloud)
+                table = VoxelTable(call, schema, self._recipe)
+            else:
+                schema = common_schema(self._schema, cloud, subject, "what was added before")
+            change(table, call)
+            self._schema, self._table = schema, table
