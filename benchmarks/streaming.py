@@ -150,7 +150,7 @@ def sizes(device: str | None) -> None:
     """Bytes that are read, held, shuffled and written."""
     from voxlens.tiles._reading import open_tiles
     from voxlens.tiles._shuffle import merge_to_part, plan
-    from voxlens.voxels.accumulator import Recipe
+    from voxlens.voxels.streamed import Recipe
 
     for name, size in SCANS.items():
         before = vx.memory_stats(device).in_use

@@ -193,7 +193,7 @@ def test_threads_share_one_accumulator(device, rng):
 
 def test_a_pickle_of_another_version_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("voxlens.voxels.accumulator._accumulator._PICKLE_VERSION", 2)
+        patch.setattr("voxlens.voxels._accumulator._PICKLE_VERSION", 2)
         future = pickle.dumps(vx.VoxelAccumulator(1))
     with pytest.raises(ValueError, match="version 2; expected 1"):
         pickle.loads(future)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from voxlens.tiles import downsample_to_frame
-from voxlens.voxels.accumulator import Recipe
+from voxlens.voxels.streamed import Recipe
 
 __all__ = ["voxel_downsample"]
 

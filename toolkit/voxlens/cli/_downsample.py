@@ -6,7 +6,7 @@ from voxlens.cli._messages import printable
 from voxlens.cli._options import add_device, path_ending_in, positive_number
 from voxlens.tiles import OUTPUT_SUFFIXES, downsample_to_file
 from voxlens.voxels import KEEPS
-from voxlens.voxels.accumulator import Recipe
+from voxlens.voxels.streamed import Recipe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from voxlens.runtime import Call, require
 from voxlens.tiles._output import check_output, write_voxels
 from voxlens.tiles._reading import open_tiles, tile_paths
-from voxlens.voxels.accumulator import Recipe, accumulated
+from voxlens.voxels.streamed import Recipe, VoxelTable
 
 
 def downsample_to_file(
@@ -19,8 +19,11 @@ def downsample_to_file(
         shuffle, planned = _on_dask(paths, recipe, device, None)
         return shuffle.to_file(*planned, output, overwrite, scheduler)
     call, (reader, tiles) = Call(device), open_tiles(paths)
+    table = VoxelTable(call, reader.schema, recipe)
     with reader.showing_progress(tiles, passes=2 if recipe.keep == "nearest" else 1) as feed:
-        voxels = accumulated(call, feed, reader.schema, recipe).finished(reader.schema, recipe)
+        table.add_all(call, feed)
+    voxels = table.finished(call)
+    del table  # writing needs the memory
     write_voxels(output, voxels, recipe, overwrite)
     return voxels.totals()
 

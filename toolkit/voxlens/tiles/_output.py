@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from voxlens.io import WRITTEN_SUFFIXES, write
-from voxlens.voxels.accumulator import Downsampled, Recipe
+from voxlens.voxels.streamed import Downsampled, Recipe
 
 OUTPUT_SUFFIXES = (*WRITTEN_SUFFIXES, ".parquet")
 ROWS_PER_PART = 2_000_000

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from voxlens.cloud import PointCloud
 from voxlens.io import flat_columns, replacing
-from voxlens.voxels.accumulator import Downsampled, Recipe
+from voxlens.voxels.streamed import Downsampled, Recipe
 
 FORMAT_VERSION = 1
 _PART = re.compile(r"part-\d{6,}\.parquet")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from voxlens.cloud import PointCloud, checked_cloud, common_schema
 from voxlens.io import as_path, declared_count, format_of, read_chunks, read_schema
-from voxlens.voxels.accumulator import Feed
+from voxlens.voxels.streamed import Feed
 
 CHUNK_SIZE = 1_000_000
 

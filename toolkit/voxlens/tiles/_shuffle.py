@@ -28,7 +28,7 @@ from voxlens.tiles._output import is_data_set, write_voxels
 from voxlens.tiles._parquet import as_table, empty_table, replacing_data_set, write_part
 from voxlens.tiles._reading import Tile, TileReader
 from voxlens.voxels import voxel_keys
-from voxlens.voxels.accumulator import Downsampled, Recipe, accumulated, group_positions, merged
+from voxlens.voxels.streamed import Downsampled, Recipe, Unfinished, VoxelTable, group_positions
 
 BLOCK_BITS = 6  # a block is 64 voxels along each axis
 POINTS_PER_PARTITION = 8_000_000
@@ -94,7 +94,10 @@ def to_file(job: Job, parcels: Any, path: Path, overwrite: bool, scheduler: str)
 def accumulate_tile(number: int, tile: Tile, job: Job) -> pd.DataFrame:
     call, recipe = job.start(), job.recipe
     if recipe.keep != "nearest":
-        voxels = accumulated(call, partial(job.reader.feed, tile), job.reader.schema, recipe)
+        table = VoxelTable(call, job.reader.schema, recipe)
+        job.reader.feed(tile, partial(table.add, call))
+        voxels = table.export(call)
+        del table  # the parcels need the memory
         return _frame(number, dict(voxels.split(_partition_of(call, voxels.keys, job))))
     # Any point may be the nearest until every tile has been heard, so the points themselves go.
     pieces = defaultdict(list)
@@ -113,10 +116,12 @@ def merge_partition(parcels: pd.DataFrame, job: Job) -> Downsampled:
     call, schema, recipe = job.start(), job.reader.schema, job.recipe
     # In the tiles' order, whenever they arrived: sums, ties and first points depend on it.
     contents = [pickle.loads(parcel) for parcel in parcels.sort_values("tile")["parcel"]]
-    if recipe.keep != "nearest":
-        return merged(call, contents, schema, recipe).finished(schema, recipe)
-    cloud = concatenated([schema, *contents])
-    return accumulated(call, lambda add: add(cloud), schema, recipe).finished(schema, recipe)
+    table = VoxelTable(call, schema, recipe)
+    if recipe.keep == "nearest":
+        table.add_all(call, lambda add: add(concatenated([schema, *contents])))
+    elif contents:
+        table.merge(call, Unfinished.concatenated(contents))
+    return table.finished(call)
 
 
 def merge_to_frame(parcels: pd.DataFrame, job: Job) -> pd.DataFrame:

@@ -13,7 +13,7 @@ import numpy as np
 from voxlens.hashing import Element, Options, Store, insert
 from voxlens.reduce import Grouping
 from voxlens.runtime import Array, Call
-from voxlens.voxels.accumulator._batch_keys import BatchKeys
+from voxlens.voxels.streamed._batch_keys import BatchKeys
 
 # Allocates nothing, and may be run twice.
 Commit = Callable[[], object]
@@ -30,14 +30,6 @@ class Placement(NamedTuple):
     touched: Array | None
     grouping: Grouping
     sources: Mapping[Any, Array | None]
-
-    @classmethod
-    def of(
-        cls, store: Store, keys: BatchKeys, rows: Array, sources: Mapping[Any, Array | None]
-    ) -> "Placement":
-        if keys.numbers is None:
-            return cls(store, None, Grouping(rows, store.size, in_order=True), sources)
-        return cls(store, rows, Grouping(keys.numbers, len(rows), in_order=True), sources)
 
     def staged(self, call: Call, column: Array) -> Array:
         """A copy of a column's value for each group."""
@@ -87,7 +79,7 @@ class RunningTotals:
         rows, sources = call.empty((len(keys.keys),), np.int32), self._sources(call, batch)
 
         def stage(store: Store) -> Commit:
-            placement = Placement.of(store, keys, rows, sources)
+            placement = _placement(store, keys, rows, sources)
             commits = [*self._combined(call, placement), *stage_more(placement)]
             return partial(_commit, [partial(setattr, self, "store", store), *commits])
 
@@ -101,7 +93,7 @@ class RunningTotals:
         """New keys are entered at once, with sums of zero."""
         rows, sources = call.empty((len(keys.keys),), np.int32), self._sources(call, batch)
         self.store = insert(call, self.store, keys.keys, self._initial(call, keys, sources), rows)
-        return self._combined(call, Placement.of(self.store, keys, rows, sources))
+        return self._combined(call, _placement(self.store, keys, rows, sources))
 
     def _finds_all(self, call: Call, keys: Array, rows: Array) -> bool:
         found = call.empty(rows.shape, bool)
@@ -149,6 +141,12 @@ class RunningTotals:
             placement.grouping.combine(call, totals, values, "add" if rule == "sum" else rule)
             commits.append(partial(call.copy_rows, target, placement.touched, totals, None))
         return commits
+
+
+def _placement(store: Store, keys: BatchKeys, rows: Array, sources: Any) -> Placement:
+    if keys.numbers is None:
+        return Placement(store, None, Grouping(rows, store.size, in_order=True), sources)
+    return Placement(store, rows, Grouping(keys.numbers, len(rows), in_order=True), sources)
 
 
 def to_numpy(call: Call, array: Array) -> np.ndarray:

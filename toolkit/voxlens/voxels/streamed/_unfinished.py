@@ -1,13 +1,12 @@
 """Voxels that may still receive points, as NumPy arrays: what is pickled, merged and shuffled."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from voxlens.cloud import PointCloud
-from voxlens.voxels.accumulator._recipe import POINTS, Recipe
-from voxlens.voxels.accumulator._value_counts import OtherValues, chosen_values
+from voxlens.voxels.streamed._value_counts import OtherValues
 
 
 class Downsampled(NamedTuple):
@@ -33,6 +32,13 @@ class Unfinished(NamedTuple):
     counts: np.ndarray
     columns: dict[str, np.ndarray]
     others: dict[str, OtherValues]
+
+    def as_plain_data(self) -> tuple:
+        return *self[:3], {name: tuple(each) for name, each in self.others.items()}
+
+    @classmethod
+    def from_plain_data(cls, keys: Any, counts: Any, columns: Any, others: Any) -> "Unfinished":
+        return cls(keys, counts, columns, {name: OtherValues(*v) for name, v in others.items()})
 
     @classmethod
     def concatenated(cls, parts: Sequence["Unfinished"]) -> "Unfinished":
@@ -69,19 +75,6 @@ class Unfinished(NamedTuple):
             columns = {name: values.take(rows, axis=0) for name, values in self.columns.items()}
             keys = self.keys.take(rows, axis=0)
             yield destination, Unfinished(keys, self.counts[rows], columns, others)
-
-    def finished(self, schema: PointCloud, recipe: Recipe) -> Downsampled:
-        """As `voxel_downsample` has it. Rows must be distinct voxels; the columns are used up."""
-        arrays = {}
-        for name, reduction in recipe.reductions(schema).items():
-            values = self.columns.pop(name)
-            if name in self.others:
-                values = chosen_values(values, self.counts, self.others[name], reduction.how)
-            elif reduction.how == "mean":
-                values = reduction.mean(values, self.counts)
-            arrays[name] = reduction.finished(values)
-        cloud = PointCloud(arrays.pop(POINTS), arrays, schema.crs, metadata=schema.metadata)
-        return Downsampled(cloud, self.counts)
 
 
 def group_positions(labels: np.ndarray) -> dict[int, np.ndarray]:

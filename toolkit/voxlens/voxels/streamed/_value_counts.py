@@ -14,8 +14,8 @@ import numpy as np
 from voxlens.reduce import index_reduce
 from voxlens.runtime import Call
 from voxlens.voxels._reduction import is_numeric, pool_any
-from voxlens.voxels.accumulator._batch_keys import distinct_keys
-from voxlens.voxels.accumulator._totals import Commit, RunningTotals
+from voxlens.voxels.streamed._batch_keys import distinct_keys
+from voxlens.voxels.streamed._totals import Commit, RunningTotals
 
 
 class OtherValues(NamedTuple):

@@ -8,10 +8,7 @@ import numpy as np
 
 from voxlens.cloud import PointCloud, check_pickle_version, checked_cloud, common_schema, schema_of
 from voxlens.runtime import Call, Device, choose_device
-from voxlens.voxels.accumulator._recipe import Recipe
-from voxlens.voxels.accumulator._unfinished import Unfinished
-from voxlens.voxels.accumulator._value_counts import OtherValues
-from voxlens.voxels.accumulator._voxel_table import VoxelTable
+from voxlens.voxels.streamed import Recipe, Unfinished, VoxelTable
 
 _PICKLE_VERSION = 1
 
@@ -56,12 +53,11 @@ class VoxelAccumulator:
         self._device, self._device_was_named = choose_device(device), device is not None
         self._recipe.check_device(self._device)
         self._lock = threading.Lock()
-        self._schema = PointCloud([])
         self._table: VoxelTable | None = None
 
     def __len__(self) -> int:
         with self._lock:
-            return len(self._table or ())
+            return len(self._table.totals) if self._table else 0
 
     def __repr__(self) -> str:
         return f"VoxelAccumulator({len(self):,} voxels; {self._recipe})"
@@ -80,15 +76,13 @@ class VoxelAccumulator:
     def keys(self) -> np.ndarray:
         """(V, 3) int64: the voxel of each row of `result()`."""
         with self._lock:
-            table = self._table
-            return np.empty((0, 3), np.int64) if table is None else table.keys(self._call())
+            return self._table.keys(self._call()) if self._table else np.empty((0, 3), np.int64)
 
     @property
     def counts(self) -> np.ndarray:
         """(V,) int64: the points behind each row of `result()`."""
         with self._lock:
-            table = self._table
-            return np.empty(0, np.int64) if table is None else table.counts(self._call())
+            return self._table.counts(self._call()) if self._table else np.empty(0, np.int64)
 
     def add(self, cloud: Any) -> None:
         """Take in a `PointCloud`, or points.
@@ -97,7 +91,7 @@ class VoxelAccumulator:
             ValueError: its CRS, attributes or dtypes are not those of the clouds before it.
         """
         cloud = checked_cloud(cloud)
-        self._change(cloud, "the cloud", lambda table, call: table.add(call, cloud))
+        self._change(cloud, "the cloud", VoxelTable.add, cloud)
 
     def merge(self, other: "VoxelAccumulator") -> None:
         """Take in all that `other` was given, as if it came after this one's own points.
@@ -115,57 +109,42 @@ class VoxelAccumulator:
             raise TypeError(f"other is a {type(other).__name__}; expected a VoxelAccumulator")
         if other._recipe != self._recipe:
             raise ValueError(f"other has {other._recipe}; expected {self._recipe}")
-        self._merge(*other._snapshot())
+        self._merge(other.__getstate__())
 
     def result(self) -> PointCloud:
         """One point for each voxel so far. More can be added afterwards."""
-        schema, voxels, _ = self._snapshot()
-        return PointCloud([]) if voxels is None else voxels.finished(schema, self._recipe).cloud
+        with self._lock:
+            return self._table.finished(self._call()).cloud if self._table else PointCloud([])
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain data, so that a pickle outlives changes to the inside."""
-        schema, voxels, dropped = self._snapshot()
-        others = voxels and {name: tuple(each) for name, each in voxels.others.items()}
-        return {
-            "version": _PICKLE_VERSION,
-            "arguments": self._recipe._asdict(),
-            "device": self._device.name if self._device_was_named else None,
-            "schema": schema,
-            "voxels": voxels and (*voxels[:3], others),
-            "dropped": dropped,
-        }
+        with self._lock:
+            return {
+                "version": _PICKLE_VERSION,
+                "arguments": self._recipe._asdict(),
+                "device": self._device.name if self._device_was_named else None,
+                "schema": self._table and self._table.schema,
+                "voxels": self._table and self._table.export(self._call()).as_plain_data(),
+                "dropped": self.dropped,
+            }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_pickle_version(state["version"], _PICKLE_VERSION)
         VoxelAccumulator.__init__(self, **state["arguments"], device=state["device"])
-        if state["voxels"]:
-            keys, counts, columns, others = state["voxels"]
-            others = {name: OtherValues(*each) for name, each in others.items()}
-            self._merge(
-                state["schema"], Unfinished(keys, counts, columns, others), state["dropped"]
-            )
+        self._merge(state)
 
     def _call(self) -> Call:
         return Call.on(self._device)
 
-    def _snapshot(self) -> tuple[PointCloud, Unfinished | None, int]:
-        with self._lock:
-            voxels = None if self._table is None else self._table.export(self._call())
-            return self._schema, voxels, self.dropped
+    def _merge(self, state: dict[str, Any]) -> None:
+        if state["voxels"]:
+            voxels, dropped = Unfinished.from_plain_data(*state["voxels"]), state["dropped"]
+            self._change(state["schema"], "other", VoxelTable.merge, voxels, dropped)
 
-    def _merge(self, schema: PointCloud, voxels: Unfinished | None, dropped: int) -> None:
-        if voxels is not None:
-            self._change(schema, "other", lambda table, call: table.merge(call, voxels, dropped))
-
-    def _change(
-        self, cloud: PointCloud, subject: str, change: Callable[[VoxelTable, Call], None]
-    ) -> None:
+    def _change(self, cloud: PointCloud, subject: str, change: Callable, *arguments: Any) -> None:
         with self._lock:
-            call, table = self._call(), self._table
-            if table is None:
-                schema = schema_of(cloud)
-                table = VoxelTable(call, schema, self._recipe)
-            else:
-                schema = common_schema(self._schema, cloud, subject, "what was added before")
-            change(table, call)
-            self._schema, self._table = schema, table
+            call = self._call()
+            table = self._table or VoxelTable(call, schema_of(cloud), self._recipe)
+            schema = common_schema(table.schema, cloud, subject, "what was added before")
+            change(table, call, *arguments)
+            self._table, table.schema = table, schema

@@ -7,7 +7,7 @@ import numpy as np
 from voxlens.cloud import PointCloud
 from voxlens.hashing import number_distinct
 from voxlens.runtime import NO_INDICES, Array, Call, point_array
-from voxlens.voxels.accumulator._recipe import Recipe
+from voxlens.voxels.streamed._recipe import Recipe
 
 
 class BatchKeys(NamedTuple):

@@ -1,0 +1,7 @@
+"""Downsampling points that come in pieces: what the accumulator and jobs over tiles share."""
+
+from voxlens.voxels.streamed._recipe import Recipe
+from voxlens.voxels.streamed._unfinished import Downsampled, Unfinished, group_positions
+from voxlens.voxels.streamed._voxel_table import Feed, VoxelTable
+
+__all__ = ["Downsampled", "Feed", "Recipe", "Unfinished", "VoxelTable", "group_positions"]
