@@ -9,6 +9,7 @@ set(VOXLENS_HOST ON CACHE BOOL "Build for plain CPU threads")
 set(VOXLENS_SYCL AUTO CACHE STRING "ON, OFF, or AUTO: where the compiler is icpx")
 set(VOXLENS_CUDA AUTO CACHE STRING "ON, OFF, or AUTO: where there is nvcc")
 set(VOXLENS_SANITIZE OFF CACHE BOOL "Address and undefined-behaviour sanitizers in the host build")
+set(VOXLENS_WERROR OFF CACHE BOOL "Fail on any warning of -Wall -Wextra")
 check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"avx2\"); }" BUILDER_HAS_AVX2)
 set(VOXLENS_AVX2 ${BUILDER_HAS_AVX2} CACHE BOOL "Use AVX2, which the module then needs")
 
@@ -51,10 +52,15 @@ function(add_backend backend)
   target_include_directories(${backend}_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(${backend}_kernels PUBLIC VX_${name} VX_MODULE=_${backend})
 
-  nanobind_add_module(_${backend} NB_DOMAIN voxlens_${backend} ${ARGN} ${BINDINGS}
+  nanobind_add_module(_${backend} NB_DOMAIN voxlens_${backend} NB_SUPPRESS_WARNINGS ${ARGN} ${BINDINGS}
                       backend/memory_pool.cpp)
   set_target_properties(_${backend} PROPERTIES UNITY_BUILD ON)
   target_link_libraries(_${backend} PRIVATE ${backend}_kernels Threads::Threads)
+  if(VOXLENS_WERROR)
+    target_compile_options(${backend}_kernels PUBLIC
+      "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror>"
+      "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Werror>")
+  endif()
   install(TARGETS _${backend} LIBRARY DESTINATION voxlens)
 endfunction()
 
