@@ -34,6 +34,10 @@ using Row = int32_t;
 inline constexpr Row kNoRow = -1;
 inline constexpr Row kLastRow = std::numeric_limits<Row>::max();
 
+// Marks a launcher's pointer that may be null, for the reader and for Python's type checker.
+template <class Pointer>
+using Optional = Pointer;
+
 template <class T>
 inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
 template <class T>

@@ -3,10 +3,6 @@
 
 namespace vx {
 
-// clang-format off
-template <> struct Wire<SpareSlabs> : AsTuple<SpareSlabs, Row*, Index> {};
-// clang-format on
-
 void bind_hash(nb::module_& module) {
   VX_BIND(module, find);
   VX_BIND(module, claim);

@@ -3,15 +3,8 @@
 
 namespace vx {
 
-// clang-format off
-template <> struct Wire<Forest> : AsTuple<Forest, void*, DType, Index, Index, bool> {};
-template <> struct Wire<Queries> : AsTuple<Queries, PointArray, Row*, double> {};
-template <> struct Wire<Neighbors> : AsTuple<Neighbors, void*, Row*, Index, Index*, Listing> {};
-// clang-format on
-
 void bind_neighbors(nb::module_& module) {
-  module.def("forest_bytes",
-             [](Wire<Forest>::Form forest) { return forest_bytes(Wire<Forest>::decode(forest)); });
+  VX_BIND(module, forest_bytes);
   VX_BIND(module, build_forest);
   VX_BIND(module, forest_points);
   VX_BIND(module, spatial_order);

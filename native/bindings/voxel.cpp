@@ -3,10 +3,6 @@
 
 namespace vx {
 
-// clang-format off
-template <> struct Wire<Lattice> : AsTuple<Lattice, std::array<double, 3>, std::array<double, 3>> {};
-// clang-format on
-
 void bind_voxel(nb::module_& module) {
   VX_BIND(module, number_voxels);
   VX_BIND(module, check_key_range);

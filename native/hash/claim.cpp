@@ -131,7 +131,7 @@ Index number_distinct(Executor& exec, KeyFormat format, const void* keys, Index 
   const Index buckets = std::bit_ceil(static_cast<uint64_t>(most_distinct + most_distinct / 2 + 2));
   const Scratch<uint64_t> slots(exec, buckets);
   fill_bytes(exec, slots.get(), 0xff, buckets * sizeof(uint64_t));
-  const TableView table{format, false, slots.get(), buckets, nullptr};
+  const TableView table{format, Layout::kLinear, slots.get(), buckets, nullptr};
   const Index distinct = claim(exec, table, 0, keys, count, numbers, nullptr, firsts);
   if (distinct == kTooManyProbes) {
     throw std::invalid_argument("these keys collide under hash 'default': over 1,000 probes each");

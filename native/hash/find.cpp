@@ -10,7 +10,7 @@ void find_each(Executor& exec, Table table, const void* keys, Index count, Row* 
       exec, table, keys, EveryRow{}, count, VX_KERNEL(Index i, const void* key, uint64_t hash) {
         const Row row = table.find(key, hash);
         rows[i] = row;
-        if (found) found[i] = row != kNoRow;
+        found[i] = row != kNoRow;
       });
 }
 
@@ -26,7 +26,7 @@ void find_in_slabs(Executor& exec, SlabTable<KeyType> table, const void* keys, I
         const Row row = table.find_together(team, key, key ? table.keys.hash(key) : 0);
         if (!key || team.lane() % kLanes != 0) return;
         rows[i] = row;
-        if (found) found[i] = row != kNoRow;
+        found[i] = row != kNoRow;
       });
 }
 
@@ -35,7 +35,7 @@ void find_in_slabs(Executor& exec, SlabTable<KeyType> table, const void* keys, I
 void find(Executor& exec, TableView table, Index size, const void* keys, Index count, Row* rows,
           uint8_t* found) {
   with_keys(table.format, [&]<class KeyType>(KeyType) {
-    if (table.slab_layout) {
+    if (table.layout == Layout::kSlab) {
       detail::find_in_slabs(exec, SlabTable<KeyType>(table), keys, count, rows, found);
     } else {
       LinearTable<KeyType> linear(table);

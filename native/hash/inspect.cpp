@@ -16,7 +16,7 @@ void probe_lengths(Executor& exec, TableView table, const void* keys, Index coun
       exec, count, VX_KERNEL(Index i) {
         Row probes = 0;
         find_row(table, AnyKeys{table.format}.at(keys, i),
-                 [&](Index, int, bool, bool) { ++probes; });
+                 [&](Index, SlotState, bool, bool) { ++probes; });
         lengths[i] = probes;
       });
 }
@@ -26,9 +26,9 @@ void trace(Executor& exec, TableView table, const void* key, Index* steps) {
       exec, 1, VX_KERNEL(Index) {
         Index* step = steps;
         find_row(table, key,
-                 [&](Index place, int state, bool fingerprint_matched, bool key_matched) {
+                 [&](Index place, SlotState state, bool fingerprint_matched, bool key_matched) {
                    *step++ = place;
-                   *step++ = state;
+                   *step++ = static_cast<Index>(state);
                    *step++ = fingerprint_matched;
                    *step++ = key_matched;
                  });
@@ -37,7 +37,7 @@ void trace(Executor& exec, TableView table, const void* key, Index* steps) {
 
 void miss_lengths(Executor& exec, TableView table, Row* lengths) {
   const Index buckets = table.bucket_count;
-  if (table.slab_layout) {
+  if (table.layout == Layout::kSlab) {
     const Slab* const slabs = static_cast<const Slab*>(table.buckets);
     return for_each_scalar(
         exec, buckets, VX_KERNEL(Index bucket) {
@@ -61,12 +61,13 @@ void miss_lengths(Executor& exec, TableView table, Row* lengths) {
       });
 }
 
-void slot_states(Executor& exec, TableView table, Index slots, uint8_t* states) {
+void slot_states(Executor& exec, TableView table, Index slots, SlotState* states) {
   for_each(
       exec, slots, VX_KERNEL(Index at) {
-        if (table.slab_layout) {
-          const Slab& slab = static_cast<const Slab*>(table.buckets)[at / Slab::kEntries];
-          states[at] = slab.fingerprints[at % Slab::kEntries] ? kOccupiedSlot : kEmptySlot;
+        if (table.layout == Layout::kSlab) {
+          const Slab& slab = static_cast<const Slab*>(table.buckets)[at / kSlabEntries];
+          states[at] =
+              slab.fingerprints[at % kSlabEntries] ? SlotState::kOccupied : SlotState::kEmpty;
         } else {
           states[at] = state_of(Slot{static_cast<const uint64_t*>(table.buckets)[at]});
         }

@@ -17,6 +17,6 @@ void trace(Executor& exec, TableView table, const void* key, Index* steps);
 // For each bucket, the probes after which a search for an absent key ends.
 void miss_lengths(Executor& exec, TableView table, Row* lengths);
 
-void slot_states(Executor& exec, TableView table, Index slots, uint8_t* states);
+void slot_states(Executor& exec, TableView table, Index slots, SlotState* states);
 
 }  // namespace vx

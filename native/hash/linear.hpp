@@ -32,13 +32,13 @@ VX_FN void prefetch_stored(KeyType keys, const void* key) {
 
 // What a search tells an inspector. Ordinary calls pass this one, which costs nothing.
 struct Unobserved {
-  VX_FN void operator()(Index /*place*/, int /*state*/, bool /*fingerprint*/, bool /*key*/) const {}
+  VX_FN void operator()(Index /*place*/, SlotState, bool /*fingerprint*/, bool /*key*/) const {}
 };
 
-enum SlotState { kEmptySlot, kOccupiedSlot, kErasedSlot };
-
 VX_FN SlotState state_of(Slot slot) {
-  return slot.occupied() ? kOccupiedSlot : slot.empty() ? kEmptySlot : kErasedSlot;
+  return slot.occupied() ? SlotState::kOccupied
+         : slot.empty()  ? SlotState::kEmpty
+                         : SlotState::kTombstone;
 }
 
 template <class KeyType>

@@ -10,8 +10,8 @@ namespace vx {
 template <class KeyType = AnyKeys, class Observer = Unobserved>
 VX_DEVICE Row find_row(const TableView& table, const void* key, Observer observe = {}) {
   const uint64_t hash = KeyType{table.format}.hash(key);
-  return table.slab_layout ? SlabTable<KeyType>(table).find(key, hash, observe)
-                           : LinearTable<KeyType>(table).find(key, hash, observe);
+  return table.layout == Layout::kSlab ? SlabTable<KeyType>(table).find(key, hash, observe)
+                                       : LinearTable<KeyType>(table).find(key, hash, observe);
 }
 
 // visit(i, key, hash) for the keys array[rows[i]]. A GPU hides memory latency behind other items.

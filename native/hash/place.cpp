@@ -62,12 +62,12 @@ void draw_places(Executor& exec, SlabTable<KeyType> table, Indices rows, Index c
         const uint32_t bucket = table.home(hash);
         const uint32_t position = atomic_add(&table.slabs[bucket].chain_size, 1);
         places[i] = {bucket, position, table.fingerprint(hash)};
-        if (position < Slab::kEntries) {  // now, while the slab is in the cache
+        if (position < kSlabEntries) {  // now, while the slab is in the cache
           table.slabs[bucket].fingerprints[position] = table.fingerprint(hash);
           table.slabs[bucket].rows[position] = static_cast<Row>(rows[i]);
           return;
         }
-        if (position % Slab::kEntries != 0) return;
+        if (position % kSlabEntries != 0) return;
         atomic_add(&tally->new_slabs, 1);
         // The slab's 24 entries will each walk position / 24 links.
         atomic_add(&tally->probes, position);
@@ -101,7 +101,7 @@ Index place_in_slabs(Executor& exec, TableView table, SpareSlabs spare, Indices 
         exec, count, VX_KERNEL(Index i) {
           const detail::ChainPlace place = places[i];
           atomic_add(&slabs[place.bucket].chain_size, UINT32_MAX);
-          if (place.position < Slab::kEntries) slabs[place.bucket].fingerprints[place.position] = 0;
+          if (place.position < kSlabEntries) slabs[place.bucket].fingerprints[place.position] = 0;
         });
     return too_slow ? kTooManyProbes : result.new_slabs;
   }
@@ -111,10 +111,10 @@ Index place_in_slabs(Executor& exec, TableView table, SpareSlabs spare, Indices 
   for_each_scalar(
       exec, result.new_slabs > 0 ? count : 0, VX_KERNEL(Index i) {
         const detail::ChainPlace place = places[i];
-        if (place.position < Slab::kEntries) return;
+        if (place.position < kSlabEntries) return;
         Slab* slab = slabs + place.bucket;
         if (place.position + 1 != slab->chain_size) return;
-        for (uint32_t links = place.position / Slab::kEntries; links > 0; --links) {
+        for (uint32_t links = place.position / kSlabEntries; links > 0; --links) {
           if (slab->next == 0) slab->next = fresh[atomic_add(&tally->new_slabs, -1) - 1];
           slab = slabs + slab->next;
         }
@@ -122,13 +122,13 @@ Index place_in_slabs(Executor& exec, TableView table, SpareSlabs spare, Indices 
   for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
         const detail::ChainPlace place = places[i];
-        if (place.position < Slab::kEntries) return;
+        if (place.position < kSlabEntries) return;
         Slab* slab = slabs + place.bucket;
-        for (uint32_t links = place.position / Slab::kEntries; links > 0; --links) {
+        for (uint32_t links = place.position / kSlabEntries; links > 0; --links) {
           slab = slabs + slab->next;
         }
-        slab->fingerprints[place.position % Slab::kEntries] = place.fingerprint;
-        slab->rows[place.position % Slab::kEntries] = static_cast<Row>(rows[i]);
+        slab->fingerprints[place.position % kSlabEntries] = place.fingerprint;
+        slab->rows[place.position % kSlabEntries] = static_cast<Row>(rows[i]);
       });
   return result.new_slabs;
 }

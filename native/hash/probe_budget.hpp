@@ -2,18 +2,18 @@
 #pragma once
 
 #include "backend/launch.hpp"
+#include "hash/table.hpp"
 
 namespace vx {
 
 struct ProbeBudget {
-  static constexpr Index kAverage = 1000;
   static constexpr uint32_t kStep = 64;  // shorter searches, nearly all, are never counted
 
   Index* spent;
   Index allowed;
 
   // A few keys can be unlucky in a good table, so small batches are allowed as much as 1,000 keys.
-  static Index for_keys(Index count) { return kAverage * greater(count, 1000); }
+  static Index for_keys(Index count) { return kMostMeanProbes * greater(count, 1000); }
 
   // Call with 1, 2, 3, ... as a search goes on. Long ones report at longer intervals.
   VX_DEVICE bool allows(uint32_t probes) const {

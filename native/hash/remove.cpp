@@ -23,13 +23,13 @@ VX_DEVICE void pack_chain(Slab* slabs, Index bucket, Release release) {
   Slab* to = slabs + bucket;
   uint32_t kept = 0;
   for (Slab* from = to;; from = slabs + from->next) {
-    for (int entry = 0; entry < Slab::kEntries; ++entry) {
+    for (int entry = 0; entry < kSlabEntries; ++entry) {
       const uint8_t fingerprint = from->fingerprints[entry];
       if (fingerprint == 0) continue;
       from->fingerprints[entry] = 0;
-      if (kept > 0 && kept % Slab::kEntries == 0) to = slabs + to->next;
-      to->fingerprints[kept % Slab::kEntries] = fingerprint;
-      to->rows[kept % Slab::kEntries] = from->rows[entry];
+      if (kept > 0 && kept % kSlabEntries == 0) to = slabs + to->next;
+      to->fingerprints[kept % kSlabEntries] = fingerprint;
+      to->rows[kept % kSlabEntries] = from->rows[entry];
       ++kept;
     }
     if (from->next == 0) break;
@@ -58,7 +58,7 @@ inline Index remove_from_slabs(Executor& exec, SlabTable<AnyKeys> table, SpareSl
         to_pack[i] = atomic_max(&slab->chain_size, UINT32_MAX) != UINT32_MAX ? bucket : -1;
         // The row's first mention is the live one: stale ones lie past the chain's end.
         for (;; slab = table.slabs + slab->next) {
-          for (int entry = 0; entry < Slab::kEntries; ++entry) {
+          for (int entry = 0; entry < kSlabEntries; ++entry) {
             if (slab->rows[entry] != rows[i]) continue;
             slab->fingerprints[entry] = 0;
             return;
@@ -77,7 +77,7 @@ inline Index remove_from_slabs(Executor& exec, SlabTable<AnyKeys> table, SpareSl
 }  // namespace detail
 
 Index remove_rows(Executor& exec, TableView table, SpareSlabs spare, const Row* rows, Index count) {
-  if (table.slab_layout) {
+  if (table.layout == Layout::kSlab) {
     return detail::remove_from_slabs(exec, SlabTable<AnyKeys>(table), spare, rows, count);
   }
   detail::bury_in_slots(exec, LinearTable<AnyKeys>(table), rows, count);

@@ -7,19 +7,17 @@
 namespace vx {
 
 // Zeroed memory is an empty slab.
-struct alignas(128) Slab {
-  static constexpr int kEntries = 24;
-
+struct alignas(kSlabBytes) Slab {
   union {
-    uint8_t fingerprints[kEntries];  // 0 where there is no entry
-    uint32_t fingerprints_by_4[kEntries / 4];
-    uint64_t fingerprints_by_8[kEntries / 8];
+    uint8_t fingerprints[kSlabEntries];  // 0 where there is no entry
+    uint32_t fingerprints_by_4[kSlabEntries / 4];
+    uint64_t fingerprints_by_8[kSlabEntries / 8];
   };
   Row next;             // 0 at the end: that slab starts a chain, so nothing links to it
   uint32_t chain_size;  // kept in a chain's first slab
-  Row rows[kEntries];
+  Row rows[kSlabEntries];
 };
-static_assert(sizeof(Slab) == 128);
+static_assert(sizeof(Slab) == kSlabBytes);
 
 // The top bit of each byte of `word` that equals `byte`: a vector comparison in a plain register.
 template <class Word>
@@ -53,7 +51,7 @@ struct SlabTable {
   // Bit e is set where entry e has the fingerprint.
   VX_FN static uint32_t candidates(const Slab& slab, uint8_t fingerprint) {
     uint32_t bits = 0;
-    VX_UNROLL for (int w = 0; w < Slab::kEntries / 8; ++w) {
+    VX_UNROLL for (int w = 0; w < kSlabEntries / 8; ++w) {
       const uint64_t tops = bytes_equal(slab.fingerprints_by_8[w], fingerprint);
       bits |= static_cast<uint32_t>(tops * 0x0002040810204081 >> 56) << 8 * w;
     }
@@ -68,7 +66,7 @@ struct SlabTable {
   VX_DEVICE void prefetch_key(uint64_t hash) const {
     const Slab& slab = slabs[home(hash)];
     const uint32_t bits = candidates(slab, fingerprint(hash));
-    const Row row = slab.rows[lowest_bit(bits | 1 << (Slab::kEntries - 1))];
+    const Row row = slab.rows[lowest_bit(bits | 1 << (kSlabEntries - 1))];
     prefetch_stored(keys, keys.at(stored, choose(bits != 0, row, 0)));
   }
 
@@ -82,7 +80,8 @@ struct SlabTable {
         const Row row = slab.rows[lowest_bit(bits)];
         if (keys.equal(keys.at(stored, row), key)) found = row;
       }
-      observe(at, slab.fingerprints[0] ? kOccupiedSlot : kEmptySlot, likely != 0, found != kNoRow);
+      observe(at, slab.fingerprints[0] ? SlotState::kOccupied : SlotState::kEmpty, likely != 0,
+              found != kNoRow);
       if (found != kNoRow || slab.next == 0) return found;
     }
   }
@@ -99,7 +98,7 @@ struct SlabTable {
         const Slab& slab = slabs[at];
         next = slab.next;
         uint32_t tops = 0;
-        if (part < Slab::kEntries / 4) {
+        if (part < kSlabEntries / 4) {
           tops = bytes_equal(slab.fingerprints_by_4[part], fingerprint(hash));
         }
         for (; tops; tops &= tops - 1) {

@@ -8,7 +8,14 @@
 
 namespace vx {
 
+// Saved tables hold these numbers, so entries may only be added at the end.
 enum class HashKind { kDefault, kOpen3D, kSpatial };
+enum class Layout { kLinear, kSlab };
+
+enum class SlotState : uint8_t { kEmpty, kOccupied, kTombstone };
+
+inline constexpr int kSlabBytes = 128;
+inline constexpr int kSlabEntries = 24;
 
 struct KeyFormat {
   int columns, width;  // width: 2, 4 or 8 bytes a column
@@ -18,7 +25,7 @@ struct KeyFormat {
 // All that a kernel needs to look keys up. See `find_row` in lookup.hpp.
 struct TableView {
   KeyFormat format;
-  bool slab_layout;
+  Layout layout;
   void* buckets;       // slots, or slabs with the buckets' first ones in front
   Index bucket_count;  // a power of two
   const void* keys;    // by row
@@ -26,33 +33,34 @@ struct TableView {
 
 // The numbers of the slabs that no chain uses.
 struct SpareSlabs {
-  Row* numbers;
+  Optional<Row*> numbers;
   Index count;
 };
 
 // What an operation returns instead of a count when it gave up, and left the table as it was.
 inline constexpr Index kTooManyProbes = -1;
+inline constexpr Index kMostMeanProbes = 1000;
 
-// `found` may be null. The table's `size` only tunes the search.
+// The table's `size` only tunes the search.
 void find(Executor& exec, TableView table, Index size, const void* keys, Index count, Row* rows,
           uint8_t* found);
 
 // Inserting takes three steps. `claim` settles which occurrence of each absent key is the first,
 // in slots without tombstones that have room for every key. It lists those positions in `firsts`
 // and returns how many there are. On entry rows[i] is kNoRow for each key to look at. A claimed
-// slot holds `next_row` + position, and `claimed` (may be null) says which slot that is.
+// slot holds `next_row` + position, and `claimed` says which slot that is.
 Index claim(Executor& exec, TableView table, Index next_row, const void* keys, Index count,
-            Row* rows, uint32_t* claimed, Row* firsts);
+            Row* rows, Optional<uint32_t*> claimed, Row* firsts);
 
 // Undoes `claim`.
 void withdraw_claims(Executor& exec, TableView table, Index next_row);
 
 // `commit` gives the first occurrences their rows, the free ones and then those from `next_row`,
 // and the other occurrences the same. With `claimed`, it puts the rows in the table's slots.
-// `firsts` is not read when every key is new. `inserted` may be null.
+// `firsts` is not read when every key is new.
 void commit(Executor& exec, TableView table, Index next_row, const Row* free_rows, Index free_count,
-            const Row* firsts, Index new_count, const uint32_t* claimed, Row* rows, Index count,
-            uint8_t* inserted);
+            const Row* firsts, Index new_count, Optional<const uint32_t*> claimed, Row* rows,
+            Index count, Optional<uint8_t*> inserted);
 
 // Numbers keys in order of first appearance, and returns how many differ. On entry numbers[i] is
 // kNoRow, or kLastRow for a key to leave out, whose number becomes kNoRow.

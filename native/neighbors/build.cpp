@@ -107,7 +107,7 @@ void unpack_sites(Executor& exec, Forest forest, T* points) {
 
 }  // namespace detail
 
-Index forest_bytes(Forest forest) {
+Index forest_bytes(Executor&, Forest forest) {
   const TreeShape shape(forest);
   return with_real(forest.type, [&]<class T>(T) -> Index {
     return forest.batches *

@@ -7,13 +7,13 @@ namespace vx {
 
 // One tree for each batch, all of one shape. See tree.hpp.
 struct Forest {
-  void* memory;  // forest_bytes() of it
+  Optional<void*> memory;  // forest_bytes() of it
   DType type;
   Index batches, count;
   bool flat;  // no tree, only the points: quickest when they are few, or asked once
 };
 
-Index forest_bytes(Forest forest);
+Index forest_bytes(Executor& exec, Forest forest);
 void build_forest(Executor& exec, Forest forest, PointArray points);
 
 // The points of a forest, as they were given but in three dimensions, the non-finite as NaN.
@@ -24,9 +24,9 @@ void forest_points(Executor& exec, Forest forest, void* points);
 void spatial_order(Executor& exec, PointArray points, int crowd, Row* order);
 
 struct Queries {
-  PointArray points;  // of the forest's type
-  const Row* order;   // from spatial_order, or null
-  double bound;       // the greatest squared distance that counts
+  PointArray points;           // of the forest's type
+  Optional<const Row*> order;  // from spatial_order
+  double bound;                // the greatest squared distance that counts
 };
 
 enum class Listing {
@@ -40,7 +40,7 @@ struct Neighbors {
   void* distances;
   Row* indices;
   Index k;
-  const Index* splits;
+  Optional<const Index*> splits;
   Listing listing;
 };
 

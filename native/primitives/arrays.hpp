@@ -21,8 +21,8 @@ void transfer(Executor& exec, void* to, const void* from, Index bytes);
 
 // to[to_rows[i]] = from[from_rows[i]]. A negative target is skipped; a negative source, and
 // every source where `from` is null, reads the row `fallback`, or zeros if that is null.
-void copy_rows(Executor& exec, void* to, Indices to_rows, const void* from, Indices from_rows,
-               Index count, Index row_bytes, const void* fallback);
+void copy_rows(Executor& exec, void* to, Indices to_rows, Optional<const void*> from,
+               Indices from_rows, Index count, Index row_bytes, Optional<const void*> fallback);
 
 // Strides are in bytes.
 void copy_strided(Executor& exec, void* to, std::vector<Index> to_strides, const void* from,
@@ -34,8 +34,7 @@ void convert(Executor& exec, Typed to, Typed from, Index count);
 // The least and greatest of some integers. A uint64 past int64 counts as negative.
 std::pair<int64_t, int64_t> integer_range(Executor& exec, Typed values, Index count);
 
-// The positions of the bytes that equal `wanted` (or, inverted, that do not); returns how many.
-Index positions_of(Executor& exec, const uint8_t* bytes, Index count, uint8_t wanted, bool invert,
-                   Row* positions);
+// The positions at which a mask is `wanted`; returns how many.
+Index positions_of(Executor& exec, const uint8_t* mask, Index count, bool wanted, Row* positions);
 
 }  // namespace vx

@@ -67,10 +67,9 @@ std::pair<int64_t, int64_t> integer_range(Executor& exec, Typed values, Index co
   return {~found.least ^ RangeCells::kSign, found.greatest ^ RangeCells::kSign};
 }
 
-Index positions_of(Executor& exec, const uint8_t* bytes, Index count, uint8_t wanted, bool invert,
-                   Row* positions) {
+Index positions_of(Executor& exec, const uint8_t* mask, Index count, bool wanted, Row* positions) {
   return compact(
-      exec, count, positions, VX_KERNEL(Index i)->bool { return (bytes[i] == wanted) != invert; });
+      exec, count, positions, VX_KERNEL(Index i)->bool { return (mask[i] != 0) == wanted; });
 }
 
 }  // namespace vx

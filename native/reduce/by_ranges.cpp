@@ -28,7 +28,6 @@ struct RangeSweep {
 
   VX_DEVICE Total* totals_of(Index part) const {
     return part == 0 ? first_totals : other_totals + (part - 1) * part_stride;
-    int range_bits;
   }
 
   VX_DEVICE void add_wide_row(Total* to, Index i) const {

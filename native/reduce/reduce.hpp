@@ -21,15 +21,15 @@ struct Source {
   Typed values;  // null stands for ones
   Index count, columns;
   // With weights (for kAdd), row i is weights[i] times row i / fan of the values.
-  const void* weights;
+  Optional<const void*> weights;
   int fan;
 };
 
 struct Destination {
   void* values;
   Index size;
-  bool replace;       // what is there, rather than combine with it; where no row lands it stays
-  const Row* counts;  // of the rows that land on each, which the CPU schedule needs to replace
+  bool replace;  // what is there, rather than combine with it; where no row lands it stays
+  Optional<const Row*> counts;  // of the rows that land on each: a CPU needs them to replace
 };
 
 // The source rows sorted by destination, in their own order within each.

@@ -21,9 +21,9 @@ std::pair<Index, Index> number_voxels(Executor& exec, PointArray points, Lattice
 // Refuses points whose keys do not fit int64.
 void check_key_range(Executor& exec, PointArray points, Lattice lattice);
 
-// The keys of points[rows]. A non-finite point's is zero, and not `valid` (may be null).
+// The keys of points[rows]. A non-finite point's is zero, and not `valid`.
 void voxel_keys(Executor& exec, PointArray points, Indices rows, Index count, Lattice lattice,
-                int64_t* keys, uint8_t* valid);
+                int64_t* keys, Optional<uint8_t*> valid);
 
 void voxel_centers(Executor& exec, const int64_t* keys, Lattice lattice, PointArray centers);
 

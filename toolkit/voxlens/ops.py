@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.neighbors import BY_INDEX, SQUARED, Forest, checked_radius, exclusive_bound
+from voxlens.neighbors import Forest, checked_radius, exclusive_bound
 from voxlens.reduce import Grouping
 from voxlens.runtime import (
     Array,
@@ -14,11 +14,13 @@ from voxlens.runtime import (
     describe,
     describe_integers,
     describe_points,
+    kernels,
     point_array,
     take_as,
     take_indices,
     whole_number,
 )
+from voxlens.runtime.kernels import Listing
 
 __all__ = [
     "ball_query",
@@ -41,7 +43,7 @@ def three_nn(queries: Any, points: Any, *, device: Any = None) -> tuple[Any, Any
     asked = describe_points(queries, "queries", batched=True)
     cloud = _same_batches(points, "points", asked)
     call = Call(device, asked, cloud)
-    distances, indices = _search(call, cloud, asked, 3, SQUARED)
+    distances, indices = _search(call, cloud, asked, 3, Listing.SQUARED)
     return call.give(distances), call.give(indices)
 
 
@@ -60,7 +62,7 @@ def ball_query(
     asked = _same_batches(centers, "centers", cloud)
     call = Call(device, cloud, asked)
     bound = exclusive_bound(radius, coordinate_dtype(cloud, asked))
-    return call.give(_search(call, cloud, asked, nsample, BY_INDEX, bound)[1])
+    return call.give(_search(call, cloud, asked, nsample, Listing.BY_INDEX, bound)[1])
 
 
 def furthest_point_sampling(points: Any, sample_size: int, *, device: Any = None) -> Any:
@@ -79,7 +81,7 @@ def furthest_point_sampling(points: Any, sample_size: int, *, device: Any = None
     out = call.result((len(cloud), sample_size), np.int32)
     if out.size:
         taken = call.take(cloud, coordinate_dtype(cloud))
-        call.run("furthest_points", point_array(taken), sample_size, out.address)
+        call.run(kernels.furthest_points, point_array(taken), sample_size, out)
     return call.give(out)
 
 
@@ -95,8 +97,7 @@ def three_interpolate(features: Any, indices: Any, weights: Any, *, device: Any 
     values = call.take(source, shares.dtype)
     count = rows.shape[1]
     out = call.result((batches, channels, count), shares.dtype)
-    neighbors = rows.indices, shares.address, count
-    call.run("blend_channels", values.typed, batches, channels, length, *neighbors, out.address)
+    call.run(kernels.blend_channels, values, batches, channels, length, rows, shares, count, out)
     return call.give(call.take(out, _blend_dtype(source)))
 
 
@@ -115,7 +116,7 @@ def three_interpolate_grad(
         raise ValueError(f"indices has shape {rows.shape}, but grad has {source.shape}")
     size = whole_number(batches * length, "B x M")
     flat = call.empty((whole_number(rows.size, "the size of indices"),), np.int32)
-    call.run("flatten_indices", rows.indices, batches, 3 * count, length, flat.address)
+    call.run(kernels.flatten_indices, rows, batches, 3 * count, length, flat)
     # With channels last, this is an index-add of whole rows.
     values = call.take(source.moved_axis(1, 2), shares.dtype).view((batches * count, channels))
     out = call.fill(call.empty((size, channels), shares.dtype), 0)
@@ -132,7 +133,7 @@ def _same_batches(value: Any, name: str, other: Array) -> Array:
 
 
 def _search(
-    call: Call, points: Array, queries: Array, k: int, listing: int, bound: float = np.inf
+    call: Call, points: Array, queries: Array, k: int, listing: Listing, bound: float = np.inf
 ) -> tuple[Array, Array]:
     dtype, shape = coordinate_dtype(points, queries), (*queries.shape[:2], k)
     forest = Forest(call, call.take(points, dtype), queries.shape[1])

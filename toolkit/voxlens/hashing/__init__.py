@@ -5,7 +5,7 @@ from voxlens.hashing._insertion import insert
 from voxlens.hashing._inspection import HashStats, ProbeStep, hash_keys
 from voxlens.hashing._map import HashMap
 from voxlens.hashing._options import HASHES, LAYOUTS, SLAB_ENTRIES, Element, Options
-from voxlens.hashing._set import HashSet
+from voxlens.hashing._set import HashSet, read_only_set
 from voxlens.hashing._store import Store
 from voxlens.hashing._theory import expected_probes
 
@@ -24,4 +24,5 @@ __all__ = [
     "hash_keys",
     "insert",
     "number_distinct",
+    "read_only_set",
 ]

@@ -4,22 +4,21 @@ import math
 
 import numpy as np
 
-from voxlens.hashing._options import HASHES, Options
+from voxlens.hashing._options import Options
 from voxlens.reduce import Grouping
-from voxlens.runtime import NO_INDICES, Array, Call
+from voxlens.runtime import Array, Call, kernels
+from voxlens.runtime.kernels import HashKind, KeyFormat, Layout, SpareSlabs, TableView
 
-TOO_MANY_PROBES = -1
-_SLAB_BYTES = 128
-_MOST_MEAN_PROBES = 1000  # as the kernels have it
 _LARGE_BATCH = 50_000
+_Batch = tuple[Array | None, int, bool]  # rows, their count, and whether their keys are new
 
 
-def key_format(keys: Array, hash: str) -> tuple[int, int, int]:
-    return keys.columns, keys.dtype.itemsize, HASHES.index(hash)
+def key_format(keys: Array, hash: str) -> KeyFormat:
+    return KeyFormat(keys.columns, keys.dtype.itemsize, HashKind[hash.upper()])
 
 
 def hashes_of(call: Call, keys: Array, hash: str, out: Array, mask: int = 2**64 - 1) -> Array:
-    call.run("hash_keys", key_format(keys, hash), keys.address, len(keys), mask, out.address)
+    call.run(kernels.hash_keys, key_format(keys, hash), keys, len(keys), mask, out)
     return out
 
 
@@ -31,6 +30,7 @@ def weak_hash_error(hash: str) -> ValueError:
 
 
 class Buckets:
+    layout: Layout
     memory: Array
     tombstones = 0
 
@@ -41,19 +41,17 @@ class Buckets:
     def nbytes(self) -> int:
         return self.memory.nbytes
 
-    def view(self, keys: Array) -> tuple:
+    def view(self, keys: Array) -> TableView:
         """What kernels look keys up through."""
-        slab_layout = isinstance(self, Slabs)
-        format = key_format(keys, self.hash)
-        return format, slab_layout, self.memory.address, self.count, keys.address
+        return TableView(key_format(keys, self.hash), self.layout, self.memory, self.count, keys)
 
     def place(self, call: Call, keys: Array, rows: Array | int, *, new_keys: bool) -> None:
         """Enter rows, or the first so many, whose keys are distinct and absent. All, or none."""
-        indices, count = (NO_INDICES, rows) if isinstance(rows, int) else (rows.indices, len(rows))
+        indices, count = (None, rows) if isinstance(rows, int) else (rows, len(rows))
         if count and not self._place(call, keys, (indices, count, new_keys)):
             raise weak_hash_error(self.hash)
 
-    def _place(self, call: Call, keys: Array, batch: tuple) -> bool:
+    def _place(self, call: Call, keys: Array, batch: _Batch) -> bool:
         raise NotImplementedError
 
     def remove(self, call: Call, keys: Array, rows: Array) -> None:
@@ -66,6 +64,8 @@ class Buckets:
 class Slots(Buckets):
     """The linear layout."""
 
+    layout = Layout.LINEAR
+
     def __init__(self, call: Call, count: int, hash: str) -> None:
         super().__init__(count, hash)
         self.memory = call.fill(call.empty((count,), np.int64), -1)
@@ -74,7 +74,10 @@ class Slots(Buckets):
         # The kernel gives up only once it has spent its probes, which takes a large batch seconds.
         if new_keys and self.hash == "spatial":
             batch = keys.rows(0, rows) if isinstance(rows, int) else call.gather(keys, rows)
-            if len(batch) > _LARGE_BATCH and self._least_probes(call, batch) > _MOST_MEAN_PROBES:
+            if (
+                len(batch) > _LARGE_BATCH
+                and self._least_probes(call, batch) > kernels.MOST_MEAN_PROBES
+            ):
                 raise weak_hash_error(self.hash)
         super().place(call, keys, rows, new_keys=new_keys)
 
@@ -85,19 +88,20 @@ class Slots(Buckets):
         sharing = call.read(Grouping(numbers, len(firsts)).counts(call)).astype(np.int64)
         return float(sharing @ sharing) / (2 * len(keys))
 
-    def _place(self, call: Call, keys: Array, batch: tuple) -> bool:
-        reused = call.run("place_in_slots", self.view(keys), *batch)
+    def _place(self, call: Call, keys: Array, batch: _Batch) -> bool:
+        reused = call.run(kernels.place_in_slots, self.view(keys), *batch)
         self.tombstones -= max(reused, 0)
-        return reused != TOO_MANY_PROBES
+        return reused != kernels.TOO_MANY_PROBES
 
     def remove(self, call: Call, keys: Array, rows: Array) -> None:
-        call.run("remove_rows", self.view(keys), (0, 0), rows.address, len(rows))
+        call.run(kernels.remove_rows, self.view(keys), SpareSlabs(None, 0), rows, len(rows))
         self.tombstones += len(rows)
 
 
 class Slabs(Buckets):
     """The slab layout: each bucket's first slab, then a pool for the rest of the chains."""
 
+    layout = Layout.SLAB
     _spare: Array  # its first `spare_count` entries number the slabs that no chain uses
     spare_count: int
 
@@ -107,7 +111,7 @@ class Slabs(Buckets):
         self._allocate(call, math.ceil(count * max(min(options.max_load_factor, 1) - 0.6, 0)))
 
     def _allocate(self, call: Call, pool_size: int, old: Array | None = None) -> None:
-        memory = call.fill(call.empty((self.count + pool_size, _SLAB_BYTES), np.uint8), 0)
+        memory = call.fill(call.empty((self.count + pool_size, kernels.SLAB_BYTES), np.uint8), 0)
         first_new = self.count if old is None else len(old)
         numbers = call.iota(len(memory)).rows(first_new, len(memory))
         spare = call.empty((pool_size,), np.int32)
@@ -123,19 +127,19 @@ class Slabs(Buckets):
     def nbytes(self) -> int:
         return self.memory.nbytes + self._spare.nbytes
 
-    def _place(self, call: Call, keys: Array, batch: tuple) -> bool:
+    def _place(self, call: Call, keys: Array, batch: _Batch) -> bool:
         while True:
-            spare = self._spare.address, self.spare_count
-            needed = call.run("place_in_slabs", self.view(keys), spare, *batch)
+            spare = SpareSlabs(self._spare, self.spare_count)
+            needed = call.run(kernels.place_in_slabs, self.view(keys), spare, *batch)
             if needed <= self.spare_count:
                 self.spare_count -= max(needed, 0)
-                return needed != TOO_MANY_PROBES
+                return needed != kernels.TOO_MANY_PROBES
             pool_size = len(self._spare)
             self._allocate(call, pool_size + max(needed, pool_size), self.memory)
 
     def remove(self, call: Call, keys: Array, rows: Array) -> None:
-        spare = self._spare.address, self.spare_count
-        self.spare_count += call.run("remove_rows", self.view(keys), spare, rows.address, len(rows))
+        spare = SpareSlabs(self._spare, self.spare_count)
+        self.spare_count += call.run(kernels.remove_rows, self.view(keys), spare, rows, len(rows))
 
     def copy_memory(self, call: Call) -> None:
         super().copy_memory(call)
@@ -153,6 +157,6 @@ def number_distinct(call: Call, keys: Array) -> tuple[Array, Array]:
     """Each key's number, in order of first appearance, and each number's first position."""
     count = len(keys)
     numbers, firsts = call.fill(call.empty((count,), np.int32), -1), call.empty((count,), np.int32)
-    batch = key_format(keys, "default"), keys.address, count, count
-    distinct = call.run("number_distinct", *batch, numbers.address, firsts.address)
+    batch = key_format(keys, "default"), keys, count, count
+    distinct = call.run(kernels.number_distinct, *batch, numbers, firsts)
     return numbers, firsts.rows(0, distinct)

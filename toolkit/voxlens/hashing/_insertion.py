@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from voxlens.hashing._buckets import TOO_MANY_PROBES, Slots, number_distinct, weak_hash_error
+from voxlens.hashing._buckets import Slots, number_distinct, weak_hash_error
 from voxlens.hashing._store import Store
 from voxlens.reduce import Grouping, working_dtype
-from voxlens.runtime import MOST_ROWS, Array, Call
+from voxlens.runtime import MOST_ROWS, Array, Call, kernels
 
 # Given the store once the batch has its rows, it does what may fail and returns what cannot.
 Update = Callable[[Store], Callable[[], object]]
@@ -38,18 +38,15 @@ def insert(
     view = meeting.view(store.keys)
     firsts, claimed = call.empty((count,), np.int32), call.empty((count * direct,), np.uint32)
     try:
-        outputs = rows.address, claimed.address if direct else 0, firsts.address
-        new = call.run("claim", view, store.next_row, keys.address, count, *outputs)
-        if new == TOO_MANY_PROBES:
+        outputs = rows, claimed if direct else None, firsts
+        new = call.run(kernels.claim, view, store.next_row, keys, count, *outputs)
+        if new == kernels.TOO_MANY_PROBES:
             raise weak_hash_error("default")
         after = _with_room_for(call, store, new)
         in_place = direct and after.buckets is store.buckets
-        call.run(
-            "commit",
-            *(view, store.next_row, store.free.address, len(store.free), firsts.address, new),
-            *(claimed.address if in_place else 0, rows.address, count),
-            0 if inserted is None else inserted.address,
-        )
+        unused = store.next_row, store.free, len(store.free)
+        slots = claimed if in_place else None
+        call.run(kernels.commit, view, *unused, firsts, new, slots, rows, count, inserted)
         sources = None if new == count else firsts.rows(0, new)
         _write_new_rows(call, store, after, [keys, *values], sources, new)
         finish = update(after) if update else None
@@ -58,7 +55,7 @@ def insert(
             after.buckets.place(call, after.keys, new_rows, new_keys=True)
     except BaseException:
         if direct:
-            call.run("withdraw_claims", view, store.next_row)
+            call.run(kernels.withdraw_claims, view, store.next_row)
         store.unused_rows_are_zero = False
         raise
     if finish:

@@ -10,9 +10,9 @@ from voxlens.hashing._options import HASHES, check_key_columns
 from voxlens.hashing._store import Store
 from voxlens.hashing._theory import expected_probes
 from voxlens.reduce import Grouping
-from voxlens.runtime import Array, Call, describe_integers, one_of, take_as
+from voxlens.runtime import Array, Call, describe_integers, kernels, one_of, take_as
 
-_STATES: tuple[Literal["empty", "occupied", "tombstone"], ...] = ("empty", "occupied", "tombstone")
+_STATES: list[Any] = [state.name.lower() for state in kernels.SlotState]
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,14 +100,14 @@ def _active_keys(call: Call, store: Store) -> Array:
 
 
 def probe_lengths(call: Call, store: Store, keys: Array, out: Array) -> Array:
-    call.run("probe_lengths", store.view(), keys.address, len(keys), out.address)
+    call.run(kernels.probe_lengths, store.view(), keys, len(keys), out)
     return out
 
 
 def trace(call: Call, store: Store, key: Array) -> list[ProbeStep]:
     length = call.read(probe_lengths(call, store, key, call.empty((1,), np.int32)))[0]
     steps = call.empty((int(length), 4), np.int64)
-    call.run("trace", store.view(), key.address, steps.address)
+    call.run(kernels.trace, store.view(), key, steps)
     return [
         ProbeStep(slot, _STATES[state], bool(fingerprint), bool(same))
         for slot, state, fingerprint, same in call.read(steps).tolist()
@@ -116,7 +116,7 @@ def trace(call: Call, store: Store, key: Array) -> list[ProbeStep]:
 
 def slot_states(call: Call, store: Store) -> Array:
     out = call.result((len(store.buckets.memory) * store.options.entries_per_bucket,), np.uint8)
-    call.run("slot_states", store.view(), len(out), out.address)
+    call.run(kernels.slot_states, store.view(), len(out), out)
     return out
 
 
@@ -128,7 +128,7 @@ def bucket_sizes(call: Call, store: Store) -> Array:
 
 
 def _histogram(call: Call, lengths: Array) -> np.ndarray:
-    longest = call.run("integer_range", lengths.typed, len(lengths))[1] if len(lengths) else 0
+    longest = call.run(kernels.integer_range, lengths, len(lengths))[1] if len(lengths) else 0
     counts = call.read(Grouping(lengths, longest + 1).counts(call)).astype(np.int64)
     counts.flags.writeable = False
     return counts
@@ -142,7 +142,7 @@ def stats(call: Call, store: Store) -> HashStats:
     keys, buckets = _active_keys(call, store), store.buckets
     hits = _histogram(call, probe_lengths(call, store, keys, call.empty((len(keys),), np.int32)))
     miss_lengths = call.empty((buckets.count,), np.int32)
-    call.run("miss_lengths", store.view(), miss_lengths.address)
+    call.run(kernels.miss_lengths, store.view(), miss_lengths)
     misses = _histogram(call, miss_lengths)
     hashes = hashes_of(call, keys, store.options.hash, call.empty((len(keys),), np.int64))
     load, occupancy = store.load_factor(), store.load_factor(buckets.tombstones)

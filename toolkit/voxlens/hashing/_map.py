@@ -17,11 +17,11 @@ from voxlens.hashing._arguments import (
 )
 from voxlens.hashing._insertion import accumulation, insert
 from voxlens.hashing._options import MOST_VALUE_ARRAYS, Element, Options
-from voxlens.hashing._portable import PortableTable
-from voxlens.runtime import Array, one_of, whole_number
+from voxlens.hashing._table import Table
+from voxlens.runtime import Array, kernels, one_of, whole_number
 
 
-class HashMap(PortableTable):
+class HashMap(Table):
     """A batched, parallel hash table, in place of `open3d.core.HashMap`.
 
     Entries live in rows of the key and value arrays. New keys take rows 0, 1, 2, ... in order of
@@ -131,8 +131,8 @@ class HashMap(PortableTable):
             call, store = self._call(*selection, *given), self._store
             chosen, positions = take_selection(call, store, *selection)
             last = call.fill(call.empty((len(chosen),), bool), True)
-            mentions = chosen.indices, len(chosen), store.next_row
-            call.run("keep_one_mention", *mentions, True, last.address)
+            mentions = chosen, len(chosen), store.next_row
+            call.run(kernels.keep_one_mention, *mentions, True, last)
             winners = call.positions(last)
             targets = call.gather(chosen, winners)
             origins = winners if positions is None else call.gather(positions, winners)

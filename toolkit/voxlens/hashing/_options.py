@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.runtime import numpy_dtype, one_of, real_number, whole_number
+from voxlens.runtime.kernels import SLAB_ENTRIES, HashKind, Layout
 
-# Saved files hold positions in these two, so entries may only be added at the end.
-LAYOUTS = ("linear", "slab")
-HASHES = ("default", "open3d", "spatial")
+LAYOUTS = tuple(layout.name.lower() for layout in Layout)
+HASHES = tuple(kind.name.lower() for kind in HashKind)
 
-SLAB_ENTRIES = 24
 MOST_KEY_COLUMNS = 8
 MOST_VALUE_ARRAYS = 16
 _MOST_BUCKETS = 2**32

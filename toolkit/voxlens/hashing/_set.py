@@ -1,14 +1,14 @@
 """HashSet."""
 
-from typing import Any, Self
+from typing import Any
 
 from voxlens.hashing._options import Options
-from voxlens.hashing._portable import PortableTable
 from voxlens.hashing._store import Store
-from voxlens.runtime import Array, Call
+from voxlens.hashing._table import Table
+from voxlens.runtime import ArrayLibrary
 
 
-class HashSet(PortableTable):
+class HashSet(Table):
     """A `HashMap` without values, in place of `open3d.core.HashSet`.
 
     >>> table = vx.HashSet(10, np.int32, 3)
@@ -37,16 +37,13 @@ class HashSet(PortableTable):
         options = Options.checked(layout, hash, max_load_factor, auto_rehash)
         self._create(init_capacity, key_dtype, key_element_shape, [], device, options, array_type)
 
-    @classmethod
-    def _of_distinct_keys(cls, call: Call, keys: Array, options: Options) -> Self:
-        """A read-only table that takes over `keys`, each in its own row."""
-        store = Store(call, options, keys, [])
-        store.buckets.place(call, keys, len(keys), new_keys=True)
-        store.next_row = len(keys)
-        table = object.__new__(cls)._adopt(store, call.library)
-        table._read_only = True
-        return table
-
     def insert(self, keys: Any) -> tuple[Any, Any]:
         """`(rows, inserted)`: each key's row, and a mask of the first occurrences of new keys."""
         return self.activate(keys)
+
+
+def read_only_set(store: Store, library: ArrayLibrary) -> HashSet:
+    """A window on a store that something else owns."""
+    table = object.__new__(HashSet)._adopt(store, library)
+    table._read_only = True
+    return table

@@ -6,7 +6,7 @@ import numpy as np
 
 from voxlens.hashing._buckets import Buckets, empty_buckets
 from voxlens.hashing._options import Element, Options
-from voxlens.runtime import Array, Call
+from voxlens.runtime import Array, Call, kernels
 
 _FEW = 32  # times fewer than the table has: such a batch should not pay for a pass over it
 
@@ -33,6 +33,14 @@ class Store:
         keys, *arrays = (call.empty((capacity, *e.shape), e.dtype) for e in (key, *values))
         return cls(call, options, keys, arrays)
 
+    @classmethod
+    def of_distinct_keys(cls, call: Call, options: Options, keys: Array) -> "Store":
+        """It takes over `keys`, each in its own row."""
+        store = cls(call, options, keys, [])
+        store.buckets.place(call, keys, len(keys), new_keys=True)
+        store.next_row = len(keys)
+        return store
+
     @property
     def size(self) -> int:
         return self.next_row - len(self.free)
@@ -48,13 +56,11 @@ class Store:
     def load_factor(self, tombstones: int = 0) -> float:
         return (self.size + tombstones) / (self.buckets.count * self.options.entries_per_bucket)
 
-    def view(self) -> tuple:
+    def view(self) -> kernels.TableView:
         return self.buckets.view(self.keys)
 
     def find(self, call: Call, keys: Array, rows: Array, found: Array) -> None:
-        call.run(
-            "find", self.view(), self.size, keys.address, len(keys), rows.address, found.address
-        )
+        call.run(kernels.find, self.view(), self.size, keys, len(keys), rows, found)
 
     def in_use(self, call: Call) -> Array:
         """A mask of the rows below `next_row`."""
@@ -62,7 +68,7 @@ class Store:
         return call.copy_rows(mask, self.free, None, None)
 
     def all_in_use(self, call: Call, rows: Array) -> bool:
-        low, high = call.run("integer_range", rows.typed, len(rows))
+        low, high = call.run(kernels.integer_range, rows, len(rows))
         if low < 0 or high >= self.next_row:
             return False
         if not len(self.free):
@@ -124,7 +130,7 @@ class Store:
     def erase(self, call: Call, keys: Array, erased: Array) -> None:
         rows = call.empty((len(keys),), np.int32)
         self.find(call, keys, rows, erased)
-        call.run("keep_one_mention", rows.indices, len(rows), self.next_row, False, erased.address)
+        call.run(kernels.keep_one_mention, rows, len(rows), self.next_row, False, erased)
         gone = call.gather(rows, call.positions(erased))
         if not len(gone):
             return
@@ -134,6 +140,6 @@ class Store:
         if free.on_host and len(gone) * _FEW < len(free):
             free.numpy().sort(kind="stable")  # Timsort, which only merges the few in
         else:
-            call.run("sort_rows", free.address, len(free), self.next_row)
+            call.run(kernels.sort_rows, free, len(free), self.next_row)
         self.buckets.remove(call, self.keys, gone)
         self.free = free

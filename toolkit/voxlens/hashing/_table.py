@@ -1,10 +1,12 @@
-"""What HashMap and HashSet share."""
+"""What HashMap and HashSet share. A method checks, locks, and hands the work to the store."""
 
 import threading
-from typing import Any, Self
+import warnings
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from voxlens.hashing import _files, _inspection, _open3d
 from voxlens.hashing._arguments import (
     ReservedResult,
     describe_key,
@@ -15,6 +17,7 @@ from voxlens.hashing._arguments import (
     take_selection,
 )
 from voxlens.hashing._insertion import insert
+from voxlens.hashing._inspection import HashStats, ProbeStep
 from voxlens.hashing._locks import new_lock
 from voxlens.hashing._options import Element, Options
 from voxlens.hashing._store import Store
@@ -23,6 +26,8 @@ from voxlens.runtime import (
     Array,
     ArrayLibrary,
     Call,
+    DeviceError,
+    choose_device,
     library_named,
     library_of,
     require,
@@ -30,8 +35,11 @@ from voxlens.runtime import (
     whole_number,
 )
 
+_NEEDED_BACKEND = {"dpnp": "sycl", "dpctl": "sycl", "cupy": "cuda"}
+
 
 class Table:
+    _has_values: ClassVar[bool]
     _store: Store
     _library: ArrayLibrary
     _several: bool  # whether values go in and out as a sequence
@@ -249,6 +257,145 @@ class Table:
             self._store = Store(self._call(), old.options, old.keys, old.values)
             self._store.device, self._store.rehashes = old.device, old.rehashes
 
+    def stats(self) -> HashStats:
+        """The table's state and its probe lengths, measured on the real slots."""
+        with self._lock:
+            return _inspection.stats(self._call(), self._store)
+
+    def probe_lengths(self, keys: Any) -> Any:
+        """The probes that finding each key takes, or finding it absent."""
+        given = describe_keys(keys, self._store)
+        with self._lock:
+            call, store = self._call(given), self._store
+            taken = take_elements(call, given, store.keys, "keys")
+            out = call.result((len(given),), np.int32)
+            return call.give(_inspection.probe_lengths(call, store, taken, out))
+
+    def trace(self, key: Any) -> list[ProbeStep]:
+        """The search for one key, a step for each probe."""
+        given = describe_key(key, self._store)
+        with self._lock:
+            call, store = self._call(given), self._store
+            return _inspection.trace(call, store, take_elements(call, given, store.keys, "keys"))
+
+    def slot_states(self) -> Any:
+        """uint8 for each slot: 0 empty, 1 occupied, 2 tombstone.
+
+        A slab has 24 slots. The buckets' first slabs come first, then the pool's.
+        """
+        with self._lock:
+            call = self._call()
+            return call.give(_inspection.slot_states(call, self._store))
+
+    def bucket_sizes(self) -> Any:
+        """For each bucket, the keys whose home it is."""
+        with self._lock:
+            call = self._call()
+            return call.give(_inspection.bucket_sizes(call, self._store))
+
+    def clone(self) -> Self:
+        """A copy that can be changed, slot for slot the same."""
+        return self.to(usable(self._store.device), copy=True)
+
+    def __copy__(self) -> Self:
+        return self.clone()
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self.clone()
+
+    def to(self, device: Any, copy: bool = False) -> Self:
+        """The table on `device`: itself if it is there already, unless `copy`."""
+        target, here = choose_device(device), self._store.device
+        if target == here and target.queue == here.queue and not copy:
+            return self
+        call = call_for(target, _array_type_on(target.backend, self._library.name))
+        with self._lock:
+            call.wait_for(self._library)
+            return object.__new__(type(self))._adopt(
+                self._store.cloned(call), call.library, self._several
+            )
+
+    def cpu(self) -> Self:
+        """The table on a CPU device."""
+        return self if self.is_cpu else self.to("cpu")
+
+    def cuda(self, device_id: int = 0) -> Self:
+        """The table on an NVIDIA GPU."""
+        return self.to(f"cuda:{device_id}")
+
+    def _entries(self) -> dict[str, np.ndarray]:
+        with self._lock:
+            return _files.entries_of(self._call(), self._store, self._several)
+
+    @classmethod
+    def _from_entries(cls, call: Call, entries: _files.Entries) -> Self:
+        store, several = _files.store_from(call, entries)
+        if bool(store.values) != cls._has_values:
+            held = "HashMap" if store.values else "HashSet"
+            raise ValueError(f"it holds a {held}; use {held}.load")
+        return object.__new__(cls)._adopt(store, call.library, several)
+
+    def save(self, path: Any = None, *, file_name: Any = None) -> None:
+        """Write Open3D's `.npz`, with our options and rows beside. It appears whole or not at all.
+
+        Open3D reads it, unless it is empty, or has float16 or complex values or over 6 key columns.
+        """
+        path = _files.checked_path(file_name if path is None else path)
+        _files.write_entries(path, self._entries())
+
+    @classmethod
+    def load(
+        cls,
+        path: Any = None,
+        device: Any = None,
+        *,
+        array_type: str | None = None,
+        file_name: Any = None,
+    ) -> Self:
+        """Read what `save` or Open3D wrote. Nothing in the file is ever unpickled."""
+        path = _files.checked_path(file_name if path is None else path)
+        call = call_for(device, array_type)
+        try:
+            return cls._from_entries(call, _files.read_entries(path))
+        except DeviceError:
+            raise
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{path} cannot be read as a {cls.__name__}: {error}") from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "entries": self._entries(),
+            "device": self._store.device.name,
+            "array_type": self._library.name,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        try:
+            device = choose_device(state["device"])
+        except DeviceError:
+            device = choose_device()
+            warnings.warn(
+                f"this table was pickled on {state['device']}, which is not here; "
+                f"it is now on {device}",
+                stacklevel=2,
+            )
+        call = call_for(device, _array_type_on(device.backend, state["array_type"]))
+        table = self._from_entries(call, state["entries"])
+        self._adopt(table._store, call.library, table._several)
+
+    @classmethod
+    def from_open3d(cls, table: Any, **options: Any) -> Self:
+        """A copy of an Open3D table's entries. `options` are the constructor's keywords."""
+        arguments, keys, values = _open3d.contents(table, cls._has_values)
+        copy = cls(*arguments, **options)
+        copy._insert(keys, values)
+        return copy
+
+    def to_open3d(self) -> Any:
+        """A copy of the entries, in Open3D's table of the same name, on the CPU."""
+        with self._lock:
+            return _open3d.table_of(self._call(), self._store)
+
 
 def call_for(device: Any, array_type: str | None) -> Call:
     """For a new table: on its device, and giving its kind of array."""
@@ -258,3 +405,9 @@ def call_for(device: Any, array_type: str | None) -> Call:
         device = {"dpnp": "sycl", "cupy": "cuda"}.get(array_type)
     chosen = Call(device).device
     return Call(chosen, library=library_named(array_type, chosen))
+
+
+def _array_type_on(backend: str, library: str) -> str:
+    if _NEEDED_BACKEND.get(library, backend) != backend:
+        return NUMPY.name
+    return "dpnp" if library == "dpctl" else library

@@ -1,6 +1,6 @@
 """Exact neighbour search and interpolation."""
 
-from voxlens.neighbors._forest import BY_INDEX, MOST_NEIGHBORS, SQUARED, Forest, exclusive_bound
+from voxlens.neighbors._forest import MOST_NEIGHBORS, Forest, exclusive_bound
 from voxlens.neighbors._index import NeighborIndex, checked_radius, describe_queries, knn
 from voxlens.neighbors._interpolate import (
     blend,
@@ -11,9 +11,7 @@ from voxlens.neighbors._interpolate import (
 )
 
 __all__ = [
-    "BY_INDEX",
     "MOST_NEIGHBORS",
-    "SQUARED",
     "Forest",
     "NeighborIndex",
     "blend",

@@ -1,14 +1,13 @@
 """Search trees on a device, one for each batch, and the searches over them."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from voxlens.runtime import MOST_ROWS, Array, Call, point_array, type_code
+from voxlens.runtime import MOST_ROWS, Array, Call, kernels, point_array
+from voxlens.runtime.kernels import Listing, Neighbors, Queries
 
 MOST_NEIGHBORS = 256
-DISTANCES, SQUARED, BY_INDEX = range(3)
 
 
 class Forest:
@@ -18,17 +17,17 @@ class Forest:
         _, self.batches, self.count, self.dims = point_array(points)
         self.dtype = points.dtype
         self._flat = self._is_quicker_flat(call, math.inf if queries is None else queries)
-        shape = type_code(self.dtype), self.batches, self.count, self._flat
-        self._memory = call.empty((call.device._native.forest_bytes((0, *shape)),), np.uint8)
-        self._native = (self._memory.address, *shape)
+        shape = kernels.Forest(None, self.dtype, self.batches, self.count, self._flat)
+        memory = call.empty((call.run(kernels.forest_bytes, shape),), np.uint8)
+        self._native = kernels.Forest(memory, *shape[1:])
         self._widened: Forest | None = None
-        call.run("build_forest", self._native, point_array(points))
+        call.run(kernels.build_forest, self._native, point_array(points))
 
     def _is_quicker_flat(self, call: Call, queries: float) -> bool:
         if self.count <= 32:
             return True
         pairs = self.batches * self.count * queries
-        if call.device._gpu_schedule:
+        if call.gpu_schedule:
             return self.count <= 2048 and pairs <= (1e5 if call.device.is_cpu else 3e8)
         return pairs <= 1e5 or queries <= 16
 
@@ -38,7 +37,7 @@ class Forest:
             return self
         if self._widened is None:
             points = call.empty((self.count, 3), self.dtype)
-            call.run("forest_points", self._native, points.address)
+            call.run(kernels.forest_points, self._native, points)
             self._widened = Forest(call, call.take(points, dtype))
         return self._widened
 
@@ -48,25 +47,25 @@ class Forest:
         queries: Array,
         distances: Array,
         indices: Array,
-        listing: int = DISTANCES,
+        listing: Listing = Listing.DISTANCES,
         bound: float = math.inf,
     ) -> None:
         """Fills the two arrays, whose last axis is k."""
         order = self._order(call, queries)
-        out = distances.address, indices.address, indices.shape[-1], 0, listing
-        call.run("search", self._native, _asking(queries, order, bound), out)
+        out = Neighbors(distances, indices, indices.shape[-1], None, listing)
+        call.run(kernels.search, self._native, Queries(point_array(queries), order, bound), out)
 
     def within(
         self, call: Call, queries: Array, bound: float, most: int
     ) -> tuple[Array, Array, Array]:
         """Counts first, so that exactly the result is allocated, or refused before it is made."""
         order = self._order(call, queries)
-        asking = _asking(queries, order, bound)
+        asking = Queries(point_array(queries), order, bound)
         splits = call.result((len(queries) + 1,), np.int64)
         entry_bytes = self.dtype.itemsize + 4
-        room = call.device._pool.obtainable_bytes() // entry_bytes
+        room = call.obtainable_bytes() // entry_bytes
         total, longest = call.run(
-            "count_neighbors", self._native, asking, most, min(room, MOST_ROWS), splits.address
+            kernels.count_neighbors, self._native, asking, most, min(room, MOST_ROWS), splits
         )
         if total > min(room, MOST_ROWS):
             raise MemoryError(
@@ -75,8 +74,8 @@ class Forest:
                 "or fewer queries at a time"
             )
         distances, indices = call.result((total,), self.dtype), call.result((total,), np.int32)
-        out = distances.address, indices.address, longest, splits.address, DISTANCES
-        call.run("search", self._native, asking, out)
+        out = Neighbors(distances, indices, longest, splits, Listing.DISTANCES)
+        call.run(kernels.search, self._native, asking, out)
         return distances, indices, splits
 
     def _order(self, call: Call, queries: Array) -> Array | None:
@@ -85,12 +84,8 @@ class Forest:
         if self._flat or queries.shape[-2] <= crowd:
             return None
         order = call.empty(queries.shape[:-1], np.int32)
-        call.run("spatial_order", point_array(queries), crowd, order.address)
+        call.run(kernels.spatial_order, point_array(queries), crowd, order)
         return order
-
-
-def _asking(queries: Array, order: Array | None, bound: float) -> tuple[Any, int, float]:
-    return point_array(queries), 0 if order is None else order.address, bound
 
 
 def inclusive_bound(radius: float, dtype: np.dtype) -> float:

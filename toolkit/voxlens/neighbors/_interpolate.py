@@ -14,6 +14,7 @@ from voxlens.runtime import (
     coordinate_dtype,
     describe_points,
     describe_rows,
+    kernels,
     real_number,
     whole_number,
 )
@@ -55,15 +56,13 @@ def weighted_neighbors(
     distances, indices = call.empty(shape, forest.dtype), call.empty(shape, np.int32)
     forest.search(call, queries, distances, indices)
     weights = distances if dtype == distances.dtype else call.empty(shape, dtype)
-    call.run(
-        "interpolation_weights", distances.typed, indices.address, *shape, power, weights.typed
-    )
+    call.run(kernels.interpolation_weights, distances, indices, len(queries), k, power, weights)
     return indices, weights
 
 
 def blend_rows(call: Call, values: Array, indices: Array, weights: Array, out: Array) -> Array:
-    neighbors = indices.address, weights.address, *indices.shape
-    call.run("blend_rows", values.typed, values.columns, *neighbors, out.address)
+    count, k = indices.shape
+    call.run(kernels.blend_rows, values, values.columns, indices, weights, count, k, out)
     return out
 
 

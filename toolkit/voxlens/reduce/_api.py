@@ -12,6 +12,7 @@ from voxlens.runtime import (
     describe_integers,
     describe_writable,
     fill_value,
+    kernels,
     note_changed,
     one_of,
     take_as,
@@ -108,7 +109,7 @@ def index_reduce(
     span = check_indices(call, indices, "index", most, limit)
     rows = span[1] if size is None else most
     values = source.moved_axis(axis, 0)
-    atomic = call.device._gpu_schedule and not deterministic
+    atomic = call.gpu_schedule and not deterministic
     if atomic and reduce == "sum" and fill == 0 and dtype.char in "fdl":
         out = call.fill(call.result((rows, *values.shape[1:]), dtype), 0)
         _add(call, out, indices, call.take(values, dtype), deterministic, limit)
@@ -120,9 +121,9 @@ def index_reduce(
 def _add(
     call: Call, out: Array, indices: Array, values: Array, deterministic: bool, limit: str
 ) -> None:
-    if call.device._gpu_schedule and not deterministic and out.row_bytes < _WIDE_ROW_BYTES:
-        destination = out.address, len(out), False, 0
-        if call.run("add_atomically", destination, indices.indices, source_of(values)):
+    if call.gpu_schedule and not deterministic and out.row_bytes < _WIDE_ROW_BYTES:
+        destination = kernels.Destination(out, len(out), False, None)
+        if call.run(kernels.add_atomically, destination, indices, source_of(values)):
             return
     span = check_indices(call, indices, "index", len(out), limit)
     Grouping(indices, len(out), span).combine(call, out, values, "add")

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.runtime import MOST_ROWS, Array, Call, type_code
+from voxlens.runtime import MOST_ROWS, Array, Call, kernels
+from voxlens.runtime.kernels import Destination, Groups, Pairs, Reduction, Source
 
 REDUCTIONS = ("sum", "mean", "min", "max", "first", "mode")
-_CODES = {"add": 0, "sum": 1, "mean": 2, "min": 3, "max": 4, "mean of integers": 5}
+_ONES = Array(0, (), np.dtype(np.int32), None)  # a source without an address
 
 
 def result_dtype(dtype: np.dtype, reduction: str) -> np.dtype:
@@ -31,11 +32,11 @@ def as_real(array: Array) -> Array:
     return array.view((*array.shape, 2), f"f{array.dtype.itemsize // 2}")
 
 
-def source_of(values: Array, weights: Array | None = None) -> tuple[Any, int, int, int, int]:
+def source_of(values: Array, weights: Array | None = None) -> Source:
     """With (n, k) weights, each of the n rows of values is a source k times."""
     if weights is None:
-        return values.typed, len(values), values.columns, 0, 1
-    return values.typed, weights.size, values.columns, weights.address, weights.shape[-1]
+        return Source(values, len(values), values.columns, None, 1)
+    return Source(values, weights.size, values.columns, weights, weights.shape[-1])
 
 
 class Grouping:
@@ -53,11 +54,11 @@ class Grouping:
     def counts(self, call: Call) -> Array:
         if "counts" not in self._cache:
             counts = call.empty((self.size,), np.int32)
-            if call.device._gpu_schedule:
-                call.run("group_sizes", self._groups(call), self.size, counts.address)
+            if call.gpu_schedule:
+                call.run(kernels.group_sizes, self._groups(call), self.size, counts)
             else:
-                ones = ((0, type_code(counts.dtype)), self.index.size, 1, 0, 1)
-                self._run(call, "add", call.fill(counts, 0), ones, replace=False)
+                ones = Source(_ONES, self.index.size, 1, None, 1)
+                self._run(call, Reduction.ADD, call.fill(counts, 0), ones, replace=False)
             self._cache.setdefault("counts", counts)
         return self._cache["counts"]
 
@@ -66,7 +67,7 @@ class Grouping:
     ) -> None:
         """Into what `out` holds. Both are of one working dtype."""
         source = source_of(as_real(values), weights)
-        self._run(call, reduction, as_real(out), source, replace=False)
+        self._run(call, Reduction[reduction.upper()], as_real(out), source, replace=False)
 
     def reduce(
         self, call: Call, values: Array, reduction: str, fill: Any = None, *, result: bool = False
@@ -79,46 +80,42 @@ class Grouping:
         shape = (self.size, *values.shape[1:])
         working = dtype if reduction == "mode" else working_dtype(dtype)
         if reduction == "mean" and values.dtype.kind in "biu" and values.dtype.itemsize < 8:
-            reduction = "mean of integers"
+            reduction = "mean_of_integers"
         values = call.take(values, working)
         out = (allocate if working == dtype else call.empty)(shape, working)
         if fill is not None:
             call.fill(out, fill)
         if reduction == "mode":
-            destination = out.address, self.size, True, 0
-            call.run("reduce_to_mode", destination, self.index.indices, source_of(values))
+            destination = Destination(out, self.size, True, None)
+            call.run(kernels.reduce_to_mode, destination, self.index, source_of(values))
         else:
-            self._run(call, reduction, as_real(out), source_of(as_real(values)), replace=True)
+            source = source_of(as_real(values))
+            self._run(call, Reduction[reduction.upper()], as_real(out), source, replace=True)
         return out if working == dtype else call.convert(allocate(shape, dtype), out)
 
     def _firsts(self, call: Call) -> Array:
         return self.reduce(call, call.iota(self.index.size), "min", -1)
 
-    def _run(self, call: Call, reduction: str, out: Array, source: Any, replace: bool) -> None:
-        code = _CODES[reduction]
-        if call.device._gpu_schedule:
-            destination = out.address, self.size, replace, 0
-            call.run("reduce_groups", code, destination, self._groups(call), source)
+    def _run(self, call: Call, how: Reduction, out: Array, source: Source, replace: bool) -> None:
+        if call.gpu_schedule:
+            to = Destination(out, self.size, replace, None)
+            call.run(kernels.reduce_groups, how, to, self._groups(call), source)
         else:
-            counts = self.counts(call).address if replace else 0
-            destination = out.address, self.size, replace, counts
-            index = self.index.indices
-            call.run(
-                "reduce_by_ranges", code, destination, index, *self._span, source, self._in_order
-            )
+            to = Destination(out, self.size, replace, self.counts(call) if replace else None)
+            index, (low, high) = self.index, self._span
+            call.run(kernels.reduce_by_ranges, how, to, index, low, high, source, self._in_order)
 
-    def _groups(self, call: Call) -> tuple[int, int, int, int]:
+    def _groups(self, call: Call) -> Groups:
         if "groups" not in self._cache:
             count = self.index.size
             if count > MOST_ROWS:
                 raise ValueError(f"there are {count} indices; at most {MOST_ROWS} are supported")
             arrays = [call.empty((count,), np.int32) for _ in range(4)]
+            pairs, spare = Pairs(*arrays[:2]), Pairs(*arrays[2:])
             starts = call.empty((min(count, self.size + 1) + 1,), np.int32)
-            pairs, spare = ((a.address, b.address) for a, b in (arrays[:2], arrays[2:]))
             found, moved = call.run(
-                "group_by_index", self.index.indices, count, self.size, pairs, spare, starts.address
+                kernels.group_by_index, self.index, count, self.size, pairs, spare, starts
             )
-            destinations, order = arrays[2:] if moved else arrays[:2]
-            self._cache.setdefault("groups", (order, destinations, starts, found))
-        order, destinations, starts, found = self._cache["groups"]
-        return order.address, destinations.address, starts.address, found
+            destinations, order = spare if moved else pairs
+            self._cache.setdefault("groups", Groups(order, destinations, starts, found))
+        return self._cache["groups"]

@@ -1,7 +1,8 @@
 """Devices, arrays in and out, and memory: the only code that loads the extension modules."""
 
-from voxlens.runtime._array import MOST_ROWS, NO_INDICES, Array, type_code
-from voxlens.runtime._backends import usable, why_missing
+from voxlens.runtime import kernels
+from voxlens.runtime._array import MOST_ROWS, NUMPY, Array, ArrayLibrary
+from voxlens.runtime._backends import Device, DeviceError, usable, why_missing
 from voxlens.runtime._call import Call
 from voxlens.runtime._checks import (
     check_indices,
@@ -18,11 +19,10 @@ from voxlens.runtime._checks import (
     take_indices,
     whole_number,
 )
-from voxlens.runtime._choice import choose_device, devices, library_of
-from voxlens.runtime._device import Device, DeviceError
+from voxlens.runtime._device import choose_device, devices, library_of
 from voxlens.runtime._extras import install_command, require
 from voxlens.runtime._intake import describe, describe_writable, note_changed, numpy_dtype, to_numpy
-from voxlens.runtime._libraries import NUMPY, ArrayLibrary, TorchOnHost, library_named
+from voxlens.runtime._libraries import TorchOnHost, library_named
 from voxlens.runtime._memory import (
     MemoryStats,
     asarray,
@@ -33,7 +33,6 @@ from voxlens.runtime._memory import (
 
 __all__ = [
     "MOST_ROWS",
-    "NO_INDICES",
     "NUMPY",
     "Array",
     "ArrayLibrary",
@@ -55,6 +54,7 @@ __all__ = [
     "empty_cache",
     "fill_value",
     "install_command",
+    "kernels",
     "library_named",
     "library_of",
     "memory_stats",
@@ -69,7 +69,6 @@ __all__ = [
     "take_as",
     "take_indices",
     "to_numpy",
-    "type_code",
     "usable",
     "whole_number",
     "why_missing",

@@ -1,19 +1,16 @@
-"""Memory as the kernels see it: an address, a shape and a dtype."""
+"""Memory as the kernels see it, and how it becomes an array of the user's library."""
 
 import functools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from voxlens.runtime._device import Device
-
-if TYPE_CHECKING:
-    from voxlens.runtime._libraries import ArrayLibrary
+from voxlens.runtime._backends import Device
+from voxlens.runtime.kernels import MemoryKind
 
 MOST_ROWS = 2**31 - 1
-NO_INDICES = (0, False)  # which kernels read as 0, 1, 2, ...
-_USM_TYPES = {"device": 0, "shared": 1, "host": 2}
+_USM_TYPES = {kind.name.lower(): kind for kind in MemoryKind}
 
 
 class Array:
@@ -96,14 +93,6 @@ class Array:
         return self.strides or contiguous_strides(self.shape, self.dtype.itemsize)
 
     @property
-    def typed(self) -> tuple[int, tuple[str, int]]:
-        return self.address, type_code(self.dtype)
-
-    @property
-    def indices(self) -> tuple[int, bool]:
-        return self.address, self.dtype.itemsize == 8
-
-    @property
     def __array_interface__(self) -> dict[str, Any]:
         return {
             "data": (self.address, False),
@@ -150,9 +139,34 @@ class Array:
         return second.address < first.address + first.nbytes
 
 
-@functools.cache
-def type_code(dtype: np.dtype) -> tuple[str, int]:
-    return "u" if dtype.kind == "b" else dtype.kind, dtype.itemsize
+class ArrayLibrary:
+    """NumPy, and the base for the others. `home` is None for host memory."""
+
+    name = "numpy"
+    home: Device | None = None
+
+    def allocate(self, shape: tuple[int, ...], dtype: Any, near: Device) -> Array:
+        if near.is_cpu:
+            return Array.allocate(near, shape, dtype)
+        return Array.from_numpy(np.empty(shape, dtype))
+
+    def can_view(self, array: Array) -> bool:
+        return array.on_host
+
+    def holds(self, array: Array) -> bool:
+        """Whether the array is already just as `allocate` would have made it."""
+        return self.can_view(array)
+
+    def wrap(self, array: Array) -> Any:
+        """The library's view of a contiguous array that it `can_view`."""
+        return array.numpy()
+
+    def stream(self) -> int:
+        """The CUDA stream on which the library is queueing its work."""
+        return 0
+
+
+NUMPY = ArrayLibrary()
 
 
 @functools.lru_cache(maxsize=256)

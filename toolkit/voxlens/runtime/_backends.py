@@ -1,4 +1,4 @@
-"""Finding the devices of each back end, once, and only when they are asked for."""
+"""The devices of each back end, which are found once, and only when they are asked for."""
 
 import dataclasses
 import importlib
@@ -6,10 +6,10 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
-from voxlens.runtime._device import Device, DeviceError
 from voxlens.runtime._extras import install_command
 
 _FORKED = (
@@ -17,6 +17,63 @@ _FORKED = (
     "Start it with multiprocessing's 'spawn' method to use the others"
 )
 _TEAM_SIZE = 16  # of the SYCL build's sub-group kernels
+
+
+class DeviceError(ValueError):
+    """A device was asked for that is absent, or that cannot do what was asked."""
+
+
+@dataclass(frozen=True, repr=False)
+class Device:
+    """One of `vx.devices()`. Its `str` is the name that `device=` takes.
+
+    Attributes:
+        name: such as `"sycl:cpu"`, `"cuda:0"` or `"host"`.
+        backend: `"sycl"`, `"cuda"` or `"host"`.
+        description: what the driver calls it.
+        is_cpu: whether it is the machine's processor.
+        has_float64: many Intel GPUs have not.
+        queue: its dpctl queue, or None.
+
+    >>> vx.devices()[-1].backend
+    'host'
+    """
+
+    __module__ = "voxlens"  # what pickles name, so that this file is free to move
+
+    name: str
+    backend: Literal["sycl", "cuda", "host"]
+    description: str = field(compare=False)
+    is_cpu: bool = field(compare=False)
+    has_float64: bool = field(compare=False)
+    queue: Any = field(compare=False)
+    _native: Any = field(compare=False)
+    _pool: Any = field(compare=False)
+    _reads_host_memory: bool = field(compare=False)
+    _gpu_schedule: bool
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"<Device {self.name}: {self.description}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": 1, "name": self.name}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        name, backend = state["name"], state["name"].partition(":")[0]
+        if not (here := [device for device in found(backend) if device.name == name]):
+            raise DeviceError(f"device {name!r} is not here. {why_missing(backend) or ''}")
+        vars(self).update(vars(here[0]))
+
+    def _with_gpu_schedule(self) -> "Device":
+        """The SYCL CPU device, running the code that a GPU runs. For tests."""
+        return dataclasses.replace(self, _gpu_schedule=True)
+
+    def _target(self, stream: int = 0) -> tuple[int, int, bool]:
+        queue = stream if self.queue is None else self.queue.addressof_ref()
+        return self._pool.address, queue, self._gpu_schedule
 
 
 class _Unavailable(Exception):

@@ -1,14 +1,18 @@
 """One public call: its device, its arrays going in, its kernels, and its results going out."""
 
-from typing import Any
+import copy
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from voxlens.runtime._array import NO_INDICES, Array
-from voxlens.runtime._backends import usable
-from voxlens.runtime._choice import choose_device
-from voxlens.runtime._device import Device, DeviceError
-from voxlens.runtime._libraries import NUMPY, ArrayLibrary
+from voxlens.runtime import kernels
+from voxlens.runtime._array import NUMPY, Array, ArrayLibrary
+from voxlens.runtime._backends import Device, DeviceError, usable
+from voxlens.runtime._device import choose_device
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class Call:
@@ -55,18 +59,28 @@ class Call:
     def _target_on(self, device: Device) -> tuple[int, int, bool]:
         return device._target(self._streams.get(device.name, 0))
 
-    def run(self, kernel: str, *arguments: Any) -> Any:
-        """On CUDA this may only queue the work."""
-        result = getattr(self.device._native, kernel)(self._target, *arguments)
+    @property
+    def gpu_schedule(self) -> bool:
+        return self.device._gpu_schedule
+
+    def obtainable_bytes(self) -> int:
+        return self.device._pool.obtainable_bytes()
+
+    def run(self, kernel: Callable[P, R], *arguments: P.args, **_: P.kwargs) -> R:
+        """Launch one of `kernels` on the call's device. On CUDA this may only queue the work."""
+        result = getattr(self.device._native, kernel.__name__)((self._target, *arguments))
         if self._blocking:
             self.device._pool.wait_for_all_queues()
         return result
 
-    def _run_on(self, device: Device, kernel: str, *arguments: Any) -> None:
-        device = usable(device)
-        getattr(device._native, kernel)(self._target_on(device), *arguments)
-        if self._blocking:
-            device._pool.wait_for_all_queues()
+    def _on(self, device: Device) -> "Call":
+        """For copies to and from the device that an array lives on."""
+        if device is self.device:
+            return self
+        call = copy.copy(self)
+        call.device = usable(device)
+        call._target = self._target_on(call.device)
+        return call
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         if not self.device.has_float64:
@@ -92,17 +106,17 @@ class Call:
     def fill(self, array: Array, value: Any) -> Array:
         raw = b"\0" if type(value) is int and value == 0 else np.array(value, array.dtype).tobytes()
         if raw.count(raw[0]) == len(raw):
-            self.run("fill_bytes", array.address, raw[0], array.nbytes)
+            self.run(kernels.fill_bytes, array, raw[0], array.nbytes)
         elif array.dtype.kind == "c":
             row = self.constant(value, array.dtype)
             self.copy_rows(array.view((array.size,)), None, None, None, fallback=row)
         else:
-            self.run("fill", array.typed, int.from_bytes(raw, "little"), array.size)
+            self.run(kernels.fill, array, int.from_bytes(raw, "little"), array.size)
         return array
 
     def iota(self, count: int) -> Array:
         rows = self.empty((count,), np.int32)
-        self.run("iota", rows.address, count)
+        self.run(kernels.iota, rows, count)
         return rows
 
     def constant(self, value: Any, dtype: Any = None) -> Array:
@@ -129,7 +143,7 @@ class Call:
     def convert(self, to: Array, source: Array) -> Array:
         if "c" in (to.dtype.kind, source.dtype.kind):
             return self.write(to, Array.from_numpy(self.read(source).astype(to.dtype)))
-        self.run("convert", to.typed, source.typed, source.size)
+        self.run(kernels.convert, to, source, source.size)
         return to
 
     def write(self, to: Array, source: Array) -> Array:
@@ -140,10 +154,10 @@ class Call:
         for device in (self.device, to.device, source.device):
             if device and to.is_within_reach(device) and source.is_within_reach(device):
                 if plain:
-                    self._run_on(device, "copy_bytes", to.address, source.address, to.nbytes)
+                    self._on(device).run(kernels.copy_bytes, to, source, to.nbytes)
                 else:
-                    sides = to.address, to.byte_strides, source.address, source.byte_strides
-                    self._run_on(device, "copy_strided", *sides, to.shape, to.dtype.itemsize)
+                    sides = to, to.byte_strides, source, source.byte_strides
+                    self._on(device).run(kernels.copy_strided, *sides, to.shape, to.dtype.itemsize)
                 return to
         if to.on_host and source.on_host:
             to.numpy()[...] = source.numpy()
@@ -151,7 +165,7 @@ class Call:
             strided = to if to.strides is not None else source
             self.write(to, self.write(_contiguous_beside(strided), source))
         elif device := to.device if source.on_host else source.device if to.on_host else None:
-            self._run_on(device, "transfer", to.address, source.address, to.nbytes)
+            self._on(device).run(kernels.transfer, to, source, to.nbytes)
         else:
             self.write(to, Array.from_numpy(self.read(source)))
         return to
@@ -169,16 +183,8 @@ class Call:
         fallback: Array | None = None,
     ) -> Array:
         """`to[to_rows] = source[source_rows]`. Without a source, rows get `fallback`, or zeros."""
-        self.run(
-            "copy_rows",
-            to.address,
-            NO_INDICES if to_rows is None else to_rows.indices,
-            0 if source is None else source.address,
-            NO_INDICES if source_rows is None else source_rows.indices,
-            len(to) if to_rows is None else to_rows.size,
-            to.row_bytes,
-            0 if fallback is None else fallback.address,
-        )
+        count = len(to) if to_rows is None else to_rows.size
+        self.run(kernels.copy_rows, to, to_rows, source, source_rows, count, to.row_bytes, fallback)
         return to
 
     def gather(self, source: Array, rows: Array, fill: Any = 0, *, result: bool = False) -> Array:
@@ -191,7 +197,7 @@ class Call:
     def positions(self, mask: Array, value: bool = True) -> Array:
         """Where a mask has `value`."""
         found = self.empty((len(mask),), np.int32)
-        count = self.run("positions_of", mask.address, len(mask), 0, value, found.address)
+        count = self.run(kernels.positions_of, mask, len(mask), value, found)
         return found.rows(0, count)
 
     def give(self, array: Array) -> Any:

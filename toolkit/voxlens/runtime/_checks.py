@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from voxlens.runtime import kernels
 from voxlens.runtime._array import MOST_ROWS, Array
 from voxlens.runtime._call import Call
 from voxlens.runtime._intake import describe
@@ -81,9 +82,9 @@ def coordinate_dtype(*points: Array) -> np.dtype:
     return np.dtype(np.float32 if narrow else np.float64)
 
 
-def point_array(points: Array) -> tuple[Any, int, int, int]:
+def point_array(points: Array) -> kernels.PointArray:
     batches = points.shape[0] if len(points.shape) == 3 else 1
-    return points.typed, batches, points.shape[-2], points.shape[-1]
+    return kernels.PointArray(points, batches, points.shape[-2], points.shape[-1])
 
 
 def describe_rows(value: Any, name: str, count: int, of: str) -> Array:
@@ -118,7 +119,7 @@ def check_indices(
     """The half-open range that the indices lie in, which must be within `rows`."""
     if indices.size == 0:
         return 0, 0
-    low, high = call.run("integer_range", indices.typed, indices.size)
+    low, high = call.run(kernels.integer_range, indices, indices.size)
     if low < (0 if indices.dtype.kind == "u" else least) or high >= rows:
         position, value = first_outside(call, indices, least, rows - 1)
         raise IndexError(f"{name}[{position}] is {value}, but {limit}")
@@ -145,7 +146,7 @@ def take_as(call: Call, array: Array, dtype: np.dtype, whose: str, name: str = "
     if dtype.kind in "biu" and not np.can_cast(array.dtype, dtype):
         taken = call.take(array)
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        low, high = call.run("integer_range", taken.typed, taken.size)
+        low, high = call.run(kernels.integer_range, taken, taken.size)
         if low < (0 if array.dtype.kind == "u" else least) or high > most:
             position, value = first_outside(call, taken, least, most)
             raise ValueError(f"{name}[{position}] is {value}, but {whose} {dtype}")

@@ -1,66 +1,132 @@
-"""A place where kernels run."""
+"""Which device a call runs on."""
 
-import dataclasses
-from dataclasses import dataclass, field
-from typing import Any, Literal
+import functools
+import os
+import re
+import warnings
+from typing import Any
+
+from voxlens.runtime._backends import (
+    Device,
+    DeviceError,
+    device_for_queue,
+    found,
+    is_forked,
+    why_missing,
+)
+
+_NAME = re.compile(r"(host|cpu|sycl:cpu|sycl:gpu|sycl|cuda|xpu)(?::(\d{1,9}))?")
 
 
-class DeviceError(ValueError):
-    """A device was asked for that is absent, or that cannot do what was asked."""
+def devices() -> list[Device]:
+    """The devices present, best first.
 
+    That is: discrete SYCL GPUs, CUDA GPUs, the SYCL CPU device, integrated GPUs, the host.
 
-@dataclass(frozen=True, repr=False)
-class Device:
-    """One of `vx.devices()`. Its `str` is the name that `device=` takes.
-
-    Attributes:
-        name: such as `"sycl:cpu"`, `"cuda:0"` or `"host"`.
-        backend: `"sycl"`, `"cuda"` or `"host"`.
-        description: what the driver calls it.
-        is_cpu: whether it is the machine's processor.
-        has_float64: many Intel GPUs have not.
-        queue: its dpctl queue, or None.
-
-    >>> vx.devices()[-1].backend
+    >>> str(vx.devices()[-1])
     'host'
     """
-
-    __module__ = "voxlens"  # what pickles name, so that this file is free to move
-
-    name: str
-    backend: Literal["sycl", "cuda", "host"]
-    description: str = field(compare=False)
-    is_cpu: bool = field(compare=False)
-    has_float64: bool = field(compare=False)
-    queue: Any = field(compare=False)
-    _native: Any = field(compare=False)
-    _pool: Any = field(compare=False)
-    _reads_host_memory: bool = field(compare=False)
-    _gpu_schedule: bool
-
-    def __str__(self) -> str:
-        return self.name
-
-    def __repr__(self) -> str:
-        return f"<Device {self.name}: {self.description}>"
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"version": 1, "name": self.name}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(vars(_named(state["name"])))
-
-    def _with_gpu_schedule(self) -> "Device":
-        """The SYCL CPU device, running the code that a GPU runs. For tests."""
-        return dataclasses.replace(self, _gpu_schedule=True)
-
-    def _target(self, stream: int = 0) -> tuple[int, int, bool]:
-        queue = stream if self.queue is None else self.queue.addressof_ref()
-        return self._pool.address, queue, self._gpu_schedule
+    sycl = found("sycl")
+    cpus = [device for device in sycl if device.is_cpu]
+    integrated = [d for d in sycl if not d.is_cpu and d._pool.shares_main_memory()]
+    discrete = [device for device in sycl if device not in cpus + integrated]
+    return [*discrete, *found("cuda"), *cpus, *integrated, *found("host")]
 
 
-def _named(name: str) -> Device:
-    """Pickles of voxlens 0.1.0 name this function, so it stays here."""
-    from voxlens.runtime._choice import choose_device
+def choose_device(device: Any = None) -> Device:
+    """The device that a `device=` argument means."""
+    if isinstance(device, Device):
+        if is_forked() and device.backend != "host":
+            raise _absent(device.name, device.backend)
+        return device
+    if device is None:
+        return _default()
+    if isinstance(device, str):
+        return _by_name(device)
+    library = library_of(device)
+    if library == "dpctl":
+        return _from_dpctl(device)
+    if library in ("torch", "open3d") and type(device).__name__.lower() == "device":
+        if library == "torch" and device.type == "cuda" and device.index is None:
+            import torch
 
-    return choose_device(name)
+            if torch.cuda.is_available():
+                return _by_name(f"cuda:{torch.cuda.current_device()}")
+        return _by_name(str(device))
+    if library == "cupy" and hasattr(device, "id"):
+        return _by_name(f"cuda:{device.id}")
+    raise TypeError(
+        f"device is {device!r}; expected a name such as 'sycl:cpu', a vx.Device, "
+        "a dpctl queue or device, or an Open3D or PyTorch device"
+    )
+
+
+_named = choose_device  # what devices that were pickled by 0.1.0 call
+
+
+def library_of(value: object) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+def _default() -> Device:
+    if is_forked():
+        return _by_name("host")
+    if name := os.environ.get("VOXLENS_DEVICE"):
+        try:
+            return _by_name(name)
+        except DeviceError as error:
+            raise DeviceError(f"VOXLENS_DEVICE: {error}") from None
+    return _best()
+
+
+@functools.cache
+def _best() -> Device:
+    best = next((device for device in devices() if device.has_float64), None) or _by_name("host")
+    if best.backend == "host" and (reason := why_missing("sycl")):
+        warnings.warn(
+            f"voxlens is running on 'host': {reason}. VOXLENS_DEVICE=host silences this.",
+            stacklevel=2,
+        )
+    return best
+
+
+def _by_name(text: str) -> Device:
+    match = _NAME.fullmatch(text.strip().lower())
+    if not match:
+        raise _absent(text, None)
+    family, number = match[1], int(match[2] or 0)
+    backend = family if family in ("host", "cuda") else "sycl"
+    members = found(backend)
+    if family in ("cpu", "sycl:cpu"):
+        members = [device for device in members if device.is_cpu]
+    elif family in ("sycl:gpu", "xpu"):
+        members = [device for device in members if not device.is_cpu]
+    if family == "cpu":
+        members = members or found("host")
+    if number >= len(members):
+        raise _absent(text, backend)
+    return members[number]
+
+
+def _from_dpctl(value: Any) -> Device:
+    import dpctl
+
+    if is_forked():
+        raise _absent("dpctl's", "sycl")
+    if isinstance(value, dpctl.SyclDevice):
+        value = dpctl.get_device_cached_queue(value)
+    queue = getattr(value, "sycl_queue", value)
+    if not isinstance(queue, dpctl.SyclQueue):
+        raise TypeError(f"device is {value!r}; expected a dpctl queue or device")
+    return device_for_queue(queue)
+
+
+def _absent(name: str, backend: str | None) -> DeviceError:
+    present = ", ".join(map(str, devices())) or "none"
+    if backend is None:
+        advice = "Names look like 'sycl:cpu', 'sycl:gpu:1', 'cuda:0' and 'host'"
+    elif backend == "sycl":
+        advice = why_missing(backend) or "An Intel GPU needs Intel's compute runtime installed"
+    else:
+        advice = why_missing(backend) or "Devices are numbered from 0"
+    return DeviceError(f"device {name!r} is not here; there are: {present}. {advice}")

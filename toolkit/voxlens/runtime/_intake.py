@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.runtime._array import MOST_ROWS, Array, unless_contiguous
+from voxlens.runtime._array import MOST_ROWS, NUMPY, Array, ArrayLibrary, unless_contiguous
 from voxlens.runtime._backends import device_for_queue
-from voxlens.runtime._choice import choose_device, library_of
+from voxlens.runtime._device import choose_device, library_of
 from voxlens.runtime._extras import require
 from voxlens.runtime._libraries import (
-    NUMPY,
-    ArrayLibrary,
     Cupy,
     Open3DOnHost,
     TorchOnCuda,
@@ -39,22 +37,19 @@ def _describe(value: Any, name: str) -> tuple[Array, ArrayLibrary]:
     libraries = _libraries_of(type(value))  # type: ignore[arg-type]
     if "torch" in libraries and hasattr(value, "data_ptr"):
         return _from_torch(value, name)
-    if isinstance(value, np.ndarray):
-        if hasattr(value, "mask") and value.mask.any():
-            raise ValueError(f"{name} has masked entries; select or fill them first")
-        return _from_host(value), NUMPY
     if "cupy" in libraries:
         return _from_cupy(value)
     if libraries & {"dpnp", "dpctl"} and hasattr(value, "__sycl_usm_array_interface__"):
         return _from_usm(value)
     if "open3d" in libraries and hasattr(value, "numpy"):
-        return _from_host(value.cpu().numpy()), Open3DOnHost(None if value.is_cpu else value.device)
-    if hasattr(value, "__dlpack__"):
+        return _from_host(to_numpy(value, name)), Open3DOnHost(
+            None if value.is_cpu else value.device
+        )
+    if hasattr(value, "__dlpack__") and "numpy" not in libraries:
         return _from_dlpack(value, name), NUMPY
-    try:
-        return _from_host(np.asarray(value)), NUMPY
-    except ValueError as error:
-        raise ValueError(f"{name} is not an array: {error}") from None
+    if hasattr(value, "mask") and "numpy" in libraries and value.mask.any():
+        raise ValueError(f"{name} has masked entries; select or fill them first")
+    return _from_host(to_numpy(value, name)), NUMPY
 
 
 @functools.lru_cache(maxsize=64)
@@ -188,17 +183,19 @@ def note_changed(value: Any, array: Array) -> None:
         sys.modules["torch"].autograd.graph.increment_version(value)
 
 
-def to_numpy(values: Any, argument: str) -> np.ndarray:
+def to_numpy(value: Any, name: str) -> np.ndarray:
+    """Of any dtype. What is in host memory is shared, and the rest is fetched by its library."""
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)
     try:
-        if hasattr(values, "cpu") and hasattr(values, "numpy"):  # PyTorch and Open3D
-            values = values.detach() if hasattr(values, "detach") else values
-            return values.cpu().numpy()
-        if hasattr(values, "__sycl_usm_array_interface__"):
-            return require("dpnp", "sycl").asnumpy(values)
-        if hasattr(values, "__cuda_array_interface__") and hasattr(values, "get"):  # CuPy
-            return values.get()
-        if hasattr(values, "__dlpack__") and not hasattr(values, "__array__"):
-            return np.from_dlpack(values)
-        return np.asarray(values)
+        if hasattr(value, "cpu") and hasattr(value, "numpy"):  # PyTorch and Open3D
+            return value.numpy(force=True) if hasattr(value, "detach") else value.cpu().numpy()
+        if hasattr(value, "__sycl_usm_array_interface__"):
+            return require("dpnp", "sycl").asnumpy(value)
+        if hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
+            return value.get()
+        if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+            return np.from_dlpack(value)
+        return np.asarray(value)
     except (ValueError, BufferError, RuntimeError) as error:
-        raise ValueError(f"{argument} is not an array in host memory: {error}") from error
+        raise ValueError(f"{name} is not an array in host memory: {error}") from None

@@ -5,39 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.runtime._array import Array
-from voxlens.runtime._backends import is_forked
-from voxlens.runtime._device import Device, DeviceError
+from voxlens.runtime._array import NUMPY, Array, ArrayLibrary
+from voxlens.runtime._backends import Device, DeviceError, is_forked
 from voxlens.runtime._extras import require
 
 ARRAY_TYPES = ("numpy", "dpnp", "torch", "cupy", "open3d")
-
-
-class ArrayLibrary:
-    """NumPy, and the base for the others. `home` is None for host memory."""
-
-    name = "numpy"
-    home: Device | None = None
-
-    def allocate(self, shape: tuple[int, ...], dtype: Any, near: Device) -> Array:
-        if near.is_cpu:
-            return Array.allocate(near, shape, dtype)
-        return Array.from_numpy(np.empty(shape, dtype))
-
-    def can_view(self, array: Array) -> bool:
-        return array.on_host
-
-    def holds(self, array: Array) -> bool:
-        """Whether the array is already just as `allocate` would have made it."""
-        return self.can_view(array)
-
-    def wrap(self, array: Array) -> Any:
-        """The library's view of a contiguous array that it `can_view`."""
-        return array.numpy()
-
-    def stream(self) -> int:
-        """The CUDA stream on which the library is queueing its work."""
-        return 0
 
 
 class TorchOnHost(ArrayLibrary):
@@ -206,7 +178,6 @@ class Cupy(_OnCuda):
         return int(self._cupy.cuda.get_current_stream(self._number).ptr)
 
 
-NUMPY = ArrayLibrary()
 _NAMES = {np.dtype(code): np.dtype(code).name for code in "?bBhHiIlLefdFD"}  # .name is slow
 
 

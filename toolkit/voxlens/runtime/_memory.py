@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from voxlens.runtime._backends import DeviceError
 from voxlens.runtime._call import Call
 from voxlens.runtime._checks import whole_number
-from voxlens.runtime._choice import choose_device, library_of
-from voxlens.runtime._device import DeviceError
+from voxlens.runtime._device import choose_device, library_of
 from voxlens.runtime._intake import describe
 from voxlens.runtime._libraries import library_named
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from voxlens.hashing import HashSet, Options
+from voxlens.hashing import HashSet, Options, Store, read_only_set
 from voxlens.neighbors import Forest, blend, checked_blend
 from voxlens.reduce import REDUCTIONS, Grouping
 from voxlens.runtime import (
@@ -18,6 +18,7 @@ from voxlens.runtime import (
     describe_points,
     describe_rows,
     fill_value,
+    kernels,
     one_of,
     point_array,
     usable,
@@ -77,8 +78,8 @@ class VoxelGrid:
         self._points, self._lattice, self._options = points, lattice, options
         self._inverse = call.empty((len(points),), np.int32)
         firsts = call.empty((len(points),), np.int32)
-        outputs = self._inverse.address, firsts.address
-        voxels, kept = call.run("number_voxels", point_array(points), lattice, *outputs)
+        outputs = self._inverse, firsts
+        voxels, kept = call.run(kernels.number_voxels, point_array(points), lattice, *outputs)
         self._firsts = firsts.rows(0, voxels)
         self._dropped = len(points) - kept
         self._grouping = Grouping(self._inverse, voxels, in_order=True)
@@ -142,12 +143,7 @@ class VoxelGrid:
     @property
     def table(self) -> HashSet:
         """The `HashSet` whose row i is voxel i. It refuses changes: `clone()` it."""
-
-        def build() -> HashSet:
-            call = self._call()
-            return HashSet._of_distinct_keys(call, self._keys(call), self._options)
-
-        return self._kept("table", build)
+        return self._kept("table", lambda: read_only_set(self._store(), self._call().library))
 
     def pool(self, values: Any, reduce: str = "mean") -> Any:
         """(N, ...) values of the points to (V, ...), by one of `index_reduce`'s reductions."""
@@ -182,8 +178,8 @@ class VoxelGrid:
         scores = self._scores(call, keep)
         best = self._grouping.reduce(call, scores, "max" if keep == "highest" else "min")
         positions = call.empty((count,), np.int32)
-        inverse = self._inverse.address
-        call.run("best_positions", scores.typed, inverse, count, best.address, positions.address)
+        inverse = self._inverse
+        call.run(kernels.best_positions, scores, inverse, count, best, positions)
         return call.give(self._grouping.reduce(call, positions, "min", result=True))
 
     def locate(self, points: Any) -> Any:
@@ -195,7 +191,7 @@ class VoxelGrid:
         asked = describe_points(points, "points", dims=self._points.shape[1])
         call = self._call(asked)
         taken, out = call.take(asked, self._points.dtype), call.result((len(asked),), np.int32)
-        call.run("locate", self.table._store.view(), point_array(taken), self._lattice, out.address)
+        call.run(kernels.locate, self._store().view(), point_array(taken), self._lattice, out)
         return call.give(out)
 
     def neighbors(self, connectivity: int | None = None) -> Any:
@@ -213,8 +209,8 @@ class VoxelGrid:
         call = self._call()
         offsets = call.constant([s for s in steps if 0 < dims - s.count(0) <= most], np.int8)
         out = call.result((len(self), len(offsets)), np.int32)
-        table = self.table._store.view()
-        call.run("adjacent_voxels", table, len(self), offsets.address, len(offsets), out.address)
+        table = self._store().view()
+        call.run(kernels.adjacent_voxels, table, len(self), offsets, len(offsets), out)
         return call.give(out)
 
     def _call(self, *arrays: Array) -> Call:
@@ -237,29 +233,31 @@ class VoxelGrid:
 
         return self._kept(f"shown {name}", export)
 
+    def _store(self) -> Store:
+        call, options = self._call(), self._options
+        return self._kept("store", lambda: Store.of_distinct_keys(call, options, self._keys(call)))
+
     def _centroids(self, call: Call) -> Array:
         return self._kept("centroids", lambda: self._grouping.reduce(call, self._points, "mean"))
 
     def _keys(self, call: Call) -> Array:
         keys = call.empty((len(self), self._points.shape[1]), np.int64)
         points = point_array(self._points)
-        call.run(
-            "voxel_keys", points, self._firsts.indices, len(self), self._lattice, keys.address, 0
-        )
+        call.run(kernels.voxel_keys, points, self._firsts, len(self), self._lattice, keys, None)
         return keys
 
     def _centers(self, call: Call) -> Array:
         keys = self._keys(call)
         centers = call.empty(keys.shape, self._points.dtype)
-        call.run("voxel_centers", keys.address, self._lattice, point_array(centers))
+        call.run(kernels.voxel_centers, keys, self._lattice, point_array(centers))
         return centers
 
     def _scores(self, call: Call, keep: str) -> Array:
         points = self._points
         if keep == "nearest":
             scores = call.empty((len(points),), points.dtype)
-            inputs = self._inverse.address, self._centroids(call).address
-            call.run("centroid_distances", point_array(points), *inputs, scores.address)
+            inputs = self._inverse, self._centroids(call)
+            call.run(kernels.centroid_distances, point_array(points), *inputs, scores)
             return scores
         if points.shape[1] == 2:
             raise ValueError(f"keep is {keep!r}, but two-dimensional points have no z")

@@ -1,25 +1,22 @@
 """Cell sizes and origins, and the keys that they give points."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from voxlens.runtime import (
-    NO_INDICES,
     Call,
     coordinate_dtype,
     describe,
     describe_points,
+    kernels,
     point_array,
 )
 
 
-class Lattice(NamedTuple):
+class Lattice(kernels.Lattice):
     """Always of three axes: in two dimensions the third cell is [0, 1)."""
-
-    size: tuple[float, ...]
-    origin: tuple[float, ...]
 
     @classmethod
     def checked(cls, voxel_size: Any, origin: Any, dtype: np.dtype, dims: int) -> "Lattice":
@@ -60,8 +57,8 @@ def voxel_keys(
     lattice = Lattice.checked(voxel_size, origin, dtype, cloud.shape[1])
     call = Call(device, cloud)
     taken = call.take(cloud, dtype)
-    call.run("check_key_range", point_array(taken), lattice)
+    call.run(kernels.check_key_range, point_array(taken), lattice)
     keys, valid = call.result(cloud.shape, np.int64), call.result((len(cloud),), bool)
-    outputs = keys.address, valid.address
-    call.run("voxel_keys", point_array(taken), NO_INDICES, len(cloud), lattice, *outputs)
+    outputs = keys, valid
+    call.run(kernels.voxel_keys, point_array(taken), None, len(cloud), lattice, *outputs)
     return call.give(keys), call.give(valid)

@@ -6,7 +6,7 @@ import numpy as np
 
 from voxlens.cloud import PointCloud
 from voxlens.hashing import number_distinct
-from voxlens.runtime import NO_INDICES, Array, Call, point_array
+from voxlens.runtime import Array, Call, kernels, point_array
 from voxlens.voxels.streamed._recipe import Recipe
 
 
@@ -45,13 +45,13 @@ def voxels_of(
     points, lattice = point_array(taken), recipe.lattice(cloud.points)
     if not distinct:
         keys, valid = call.empty(taken.shape, np.int64), call.empty((len(cloud),), bool)
-        call.run("voxel_keys", points, NO_INDICES, len(cloud), lattice, keys.address, valid.address)
+        call.run(kernels.voxel_keys, points, None, len(cloud), lattice, keys, valid)
         if not len(call.positions(valid, False)):  # else some are left out, or refused, below
             return BatchKeys(keys), cloud
     numbers, firsts = call.empty((len(cloud),), np.int32), call.empty((len(cloud),), np.int32)
-    voxels, finite = call.run("number_voxels", points, lattice, numbers.address, firsts.address)
+    voxels, finite = call.run(kernels.number_voxels, points, lattice, numbers, firsts)
     if finite < len(cloud):
         return voxels_of(call, cloud[call.read(numbers) >= 0], recipe, distinct=True)
     keys = call.empty((voxels, taken.shape[1]), np.int64)
-    call.run("voxel_keys", points, firsts.indices, voxels, lattice, keys.address, 0)
+    call.run(kernels.voxel_keys, points, firsts, voxels, lattice, keys, None)
     return BatchKeys(keys, numbers, firsts.rows(0, voxels)), cloud

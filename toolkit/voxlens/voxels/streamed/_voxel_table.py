@@ -9,7 +9,7 @@ import numpy as np
 from voxlens.cloud import PointCloud
 from voxlens.hashing import Store
 from voxlens.reduce import working_dtype
-from voxlens.runtime import Array, Call, point_array
+from voxlens.runtime import Array, Call, kernels, point_array
 from voxlens.voxels._digits import as_float_digits
 from voxlens.voxels._reduction import is_numeric
 from voxlens.voxels.streamed._batch_keys import BatchKeys, distinct_keys, voxels_of
@@ -136,8 +136,8 @@ class VoxelTable:
         store.find(call, keys.keys, rows, found)
         rows = keys.for_rows(call, rows)
         taken, scores = call.take(Array.from_numpy(points)), call.empty(rows.shape, points.dtype)
-        inputs = point_array(taken), rows.address, centroids.address
-        call.run("centroid_distances", *inputs, scores.address)
+        inputs = point_array(taken), rows, centroids
+        call.run(kernels.centroid_distances, *inputs, scores)
         return to_numpy(call, scores)
 
     def _replacements(self, call: Call, placement: Placement) -> list[Commit]:
@@ -150,10 +150,8 @@ class VoxelTable:
         improved = call.constant(np.flatnonzero(call.read(best) < call.read(old)))
         if not len(improved):
             return []
-        positions, index = call.empty(scores.shape, np.int32), grouping.index.address
-        call.run(
-            "best_positions", scores.typed, index, len(scores), best.address, positions.address
-        )
+        positions, index = call.empty(scores.shape, np.int32), grouping.index
+        call.run(kernels.best_positions, scores, index, len(scores), best, positions)
         winners = call.gather(grouping.reduce(call, positions, "min", -1), improved)
         rows = placement.rows_of(call, improved)
         targets = {name: self.totals.array(placement.store, name) for name in self._reductions}

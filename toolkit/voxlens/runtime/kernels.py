@@ -1,0 +1,193 @@
+# Made by scripts/kernel_signatures.py from the headers in native/, which document each entry.
+# ruff: noqa: E501
+# fmt: off
+# mypy: disable-error-code="empty-body, assignment"
+"""The kernels' signatures, for `Call.run`, and their structs, enums and constants."""
+
+from enum import IntEnum
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+
+class Memory(Protocol):
+    address: int
+    dtype: np.dtype
+
+
+NO_ROW = -1
+MOST_READ_BYTES = 256
+SLAB_BYTES = 128
+SLAB_ENTRIES = 24
+TOO_MANY_PROBES = -1
+MOST_MEAN_PROBES = 1000
+
+
+class MemoryKind(IntEnum):
+    DEVICE = 0
+    SHARED = 1
+    HOST = 2
+
+
+class HashKind(IntEnum):
+    DEFAULT = 0
+    OPEN3D = 1
+    SPATIAL = 2
+
+
+class Layout(IntEnum):
+    LINEAR = 0
+    SLAB = 1
+
+
+class SlotState(IntEnum):
+    EMPTY = 0
+    OCCUPIED = 1
+    TOMBSTONE = 2
+
+
+class Listing(IntEnum):
+    DISTANCES = 0
+    SQUARED = 1
+    BY_INDEX = 2
+
+
+class Reduction(IntEnum):
+    ADD = 0
+    SUM = 1
+    MEAN = 2
+    MIN = 3
+    MAX = 4
+    MEAN_OF_INTEGERS = 5
+
+
+class Pairs(NamedTuple):
+    keys: Memory
+    values: Memory
+
+
+class KeyFormat(NamedTuple):
+    columns: int
+    width: int
+    hash: HashKind
+
+
+class TableView(NamedTuple):
+    format: KeyFormat
+    layout: Layout
+    buckets: Memory
+    bucket_count: int
+    keys: Memory
+
+
+class SpareSlabs(NamedTuple):
+    numbers: Memory | None
+    count: int
+
+
+class PointArray(NamedTuple):
+    coordinates: Memory
+    batches: int
+    count: int
+    dims: int
+
+
+class Forest(NamedTuple):
+    memory: Memory | None
+    type: np.dtype
+    batches: int
+    count: int
+    flat: bool
+
+
+class Queries(NamedTuple):
+    points: PointArray
+    order: Memory | None
+    bound: float
+
+
+class Neighbors(NamedTuple):
+    distances: Memory
+    indices: Memory
+    k: int
+    splits: Memory | None
+    listing: Listing
+
+
+class Source(NamedTuple):
+    values: Memory
+    count: int
+    columns: int
+    weights: Memory | None
+    fan: int
+
+
+class Destination(NamedTuple):
+    values: Memory
+    size: int
+    replace: bool
+    counts: Memory | None
+
+
+class Groups(NamedTuple):
+    order: Memory
+    destinations: Memory
+    starts: Memory
+    count: int
+
+
+class Lattice(NamedTuple):
+    size: tuple[float, ...]
+    origin: tuple[float, ...]
+
+
+def fill_bytes(to: Memory, byte: int, bytes: int, /) -> None: ...
+def fill(to: Memory, bits: int, count: int, /) -> None: ...
+def iota(to: Memory, count: int, /) -> None: ...
+def copy_bytes(to: Memory, source: Memory, bytes: int, /) -> None: ...
+def transfer(to: Memory, source: Memory, bytes: int, /) -> None: ...
+def copy_rows(to: Memory, to_rows: Memory | None, source: Memory | None, from_rows: Memory | None, count: int, row_bytes: int, fallback: Memory | None, /) -> None: ...
+def copy_strided(to: Memory, to_strides: tuple[int, ...], source: Memory, from_strides: tuple[int, ...], shape: tuple[int, ...], item_bytes: int, /) -> None: ...
+def convert(to: Memory, source: Memory, count: int, /) -> None: ...
+def integer_range(values: Memory, count: int, /) -> tuple[int, int]: ...
+def positions_of(mask: Memory, count: int, wanted: bool, positions: Memory, /) -> int: ...
+def sort_rows(rows: Memory, count: int, bound: int, /) -> None: ...
+def find(table: TableView, size: int, keys: Memory, count: int, rows: Memory, found: Memory, /) -> None: ...
+def claim(table: TableView, next_row: int, keys: Memory, count: int, rows: Memory, claimed: Memory | None, firsts: Memory, /) -> int: ...
+def withdraw_claims(table: TableView, next_row: int, /) -> None: ...
+def commit(table: TableView, next_row: int, free_rows: Memory, free_count: int, firsts: Memory, new_count: int, claimed: Memory | None, rows: Memory, count: int, inserted: Memory | None, /) -> None: ...
+def number_distinct(format: KeyFormat, keys: Memory, count: int, most_distinct: int, numbers: Memory, firsts: Memory, /) -> int: ...
+def place_in_slots(table: TableView, rows: Memory | None, count: int, new_keys: bool, /) -> int: ...
+def place_in_slabs(table: TableView, spare: SpareSlabs, rows: Memory | None, count: int, new_keys: bool, /) -> int: ...
+def remove_rows(table: TableView, spare: SpareSlabs, rows: Memory, count: int, /) -> int: ...
+def keep_one_mention(rows: Memory | None, count: int, bound: int, last: bool, mask: Memory, /) -> None: ...
+def hash_keys(format: KeyFormat, keys: Memory, count: int, mask: int, hashes: Memory, /) -> None: ...
+def probe_lengths(table: TableView, keys: Memory, count: int, lengths: Memory, /) -> None: ...
+def trace(table: TableView, key: Memory, steps: Memory, /) -> None: ...
+def miss_lengths(table: TableView, lengths: Memory, /) -> None: ...
+def slot_states(table: TableView, slots: int, states: Memory, /) -> None: ...
+def forest_bytes(forest: Forest, /) -> int: ...
+def build_forest(forest: Forest, points: PointArray, /) -> None: ...
+def forest_points(forest: Forest, points: Memory, /) -> None: ...
+def spatial_order(points: PointArray, crowd: int, order: Memory, /) -> None: ...
+def search(forest: Forest, queries: Queries, out: Neighbors, /) -> None: ...
+def count_neighbors(forest: Forest, queries: Queries, most: int, most_in_all: int, splits: Memory, /) -> tuple[int, int]: ...
+def interpolation_weights(distances: Memory, indices: Memory, count: int, k: int, exponent: float, weights: Memory, /) -> None: ...
+def blend_rows(values: Memory, columns: int, indices: Memory, weights: Memory, count: int, k: int, out: Memory, /) -> None: ...
+def blend_channels(features: Memory, batches: int, channels: int, length: int, indices: Memory | None, weights: Memory, count: int, out: Memory, /) -> None: ...
+def flatten_indices(indices: Memory | None, batches: int, per_batch: int, length: int, out: Memory, /) -> None: ...
+def furthest_points(points: PointArray, samples: int, out: Memory, /) -> None: ...
+def reduce_by_ranges(reduction: Reduction, out: Destination, index: Memory | None, low: int, high: int, source: Source, in_order: bool, /) -> None: ...
+def group_by_index(index: Memory | None, count: int, size: int, pairs: Pairs, spare: Pairs, starts: Memory, /) -> tuple[int, bool]: ...
+def reduce_groups(reduction: Reduction, out: Destination, groups: Groups, source: Source, /) -> None: ...
+def group_sizes(groups: Groups, size: int, counts: Memory, /) -> None: ...
+def add_atomically(out: Destination, index: Memory | None, source: Source, /) -> bool: ...
+def reduce_to_mode(out: Destination, index: Memory | None, source: Source, /) -> None: ...
+def number_voxels(points: PointArray, lattice: Lattice, inverse: Memory, firsts: Memory, /) -> tuple[int, int]: ...
+def check_key_range(points: PointArray, lattice: Lattice, /) -> None: ...
+def voxel_keys(points: PointArray, rows: Memory | None, count: int, lattice: Lattice, keys: Memory, valid: Memory | None, /) -> None: ...
+def voxel_centers(keys: Memory, lattice: Lattice, centers: PointArray, /) -> None: ...
+def locate(table: TableView, points: PointArray, lattice: Lattice, voxels: Memory, /) -> None: ...
+def adjacent_voxels(table: TableView, count: int, offsets: Memory, directions: int, voxels: Memory, /) -> None: ...
+def centroid_distances(points: PointArray, inverse: Memory, centroids: Memory, distances: Memory, /) -> None: ...
+def best_positions(scores: Memory, inverse: Memory, count: int, best: Memory, positions: Memory, /) -> None: ...
