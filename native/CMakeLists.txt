@@ -53,7 +53,7 @@ function(add_backend backend)
   target_compile_definitions(${backend}_kernels PUBLIC VX_${name} VX_MODULE=_${backend})
 
   nanobind_add_module(_${backend} NB_DOMAIN voxlens_${backend} NB_SUPPRESS_WARNINGS ${ARGN} ${BINDINGS}
-                      backend/memory_pool.cpp)
+                      backend/heartbeat.cpp backend/memory_pool.cpp)
   set_target_properties(_${backend} PROPERTIES UNITY_BUILD ON)
   target_link_libraries(_${backend} PRIVATE ${backend}_kernels Threads::Threads)
   if(VOXLENS_WERROR)

@@ -57,7 +57,7 @@ def radius(points, queries, reach, max_neighbors=None):
 
 def blend_weights(distances, indices, power):
     distances = distances.astype(np.float64)
-    weights = np.where(indices >= 0, 1 / (distances**power + 1e-8), 0)
+    weights = np.where(indices >= 0, 1 / (distances + 1e-8) ** power, 0)
     weights = np.where(distances[:, :1] == 0, distances == 0, weights)
     with np.errstate(invalid="ignore"):
         return weights / weights.sum(axis=1, keepdims=True)

@@ -1,4 +1,5 @@
-"""Keeps Intel's CPU driver findable, whichever of voxlens, dpctl and Open3D is imported first.
+"""Keeps the environment's libraries usable, whichever of voxlens, dpctl, Open3D and PyTorch is
+imported first.
 
 Python runs `watch_imports` at start-up, through a .pth file, so this module imports nothing heavy
 and does nothing until one of those packages is asked for.
@@ -36,9 +37,19 @@ def load_tbb() -> None:
                 os.environ["TCM_ENABLE"] = thread_manager
 
 
+def load_libstdcxx() -> None:
+    """PyTorch would load the system's, which may be too old for conda's packages."""
+    if library := _library("libstdc++.so.6"):
+        import ctypes
+
+        ctypes.CDLL(library)
+
+
 class _ImportWatcher:
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name in ("dpctl", "dpnp", "open3d", "torch"):
+            load_libstdcxx()
         if name in ("dpctl", "dpnp"):
             name_cpu_driver()
         if name in ("dpctl", "dpnp", "open3d"):

@@ -21,6 +21,9 @@ inline constexpr bool kCachesMemory = true;
 // The names of the devices that `open` takes by number. SYCL's come from dpctl instead.
 std::vector<std::string> device_names();
 
+// Of those, the one that the calling thread has made current, through whichever library.
+int current_device();
+
 // `identity` is the address of a sycl::queue, or a device's number.
 const DeviceHandle* open(uintptr_t identity);
 bool is_cpu(const DeviceHandle& device);

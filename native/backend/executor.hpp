@@ -2,13 +2,15 @@
 #pragma once
 
 #include "backend/driver.hpp"
+#include "backend/heartbeat.hpp"
 
 namespace vx {
 
 struct Target {
   MemoryPool* pool;
   driver::Queue queue;
-  bool gpu_schedule;  // tests also set this on the SYCL CPU device
+  bool gpu_schedule;        // tests also set this on the SYCL CPU device
+  void (*check_signals)();  // throws what a signal's handler raises, as for Ctrl-C
 };
 
 class Executor {
@@ -32,6 +34,13 @@ class Executor {
   int threads() const { return driver::compute_units(device()); }
   driver::Queue queue() const { return target_.queue; }
 
+  // Lets Ctrl-C end a long call on a CPU. Returns the heartbeat, at whose change to ask again.
+  uint32_t pause_if_due() {
+    const uint32_t now = beat();
+    if (std::exchange(last_beat_, now) != now) target_.check_signals();
+    return now;
+  }
+
   Buffer allocate(size_t bytes) const {
     return {*target_.pool, bytes, on_cpu() ? MemoryKind::kShared : MemoryKind::kDevice};
   }
@@ -54,7 +63,10 @@ class Executor {
  private:
   const DeviceHandle& device() const { return target_.pool->device(); }
 
+  uint32_t beat() const { return on_cpu() ? __atomic_load_n(heartbeat(), __ATOMIC_RELAXED) : 0; }
+
   Target target_;
+  uint32_t last_beat_ = beat();
 };
 
 // Uninitialised working memory, for the length of a scope.

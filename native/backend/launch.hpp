@@ -1,7 +1,7 @@
 // Launching kernels. Each back end defines:
 //
 //   for_each(exec, n, f)       f(i), one work-item each: a CPU vectorises across them
-//   for_each_task(exec, n, f)  f(task), one CPU thread each; only in a CPU schedule
+//   on_threads(exec, n, f)     f(), on each of n CPU threads; see for_each_task below
 //   for_each_team(exec, n, f)  f(team, i), one sub-group each
 //   Team                       kSize, lane(), ballot(flag), shuffle(value, lane), least(int32)
 //   atomic_load, _store, _add, _min, _max, _replace: all relaxed
@@ -25,6 +25,9 @@ struct Solo {
   }
 };
 
+template <class F>
+void for_each_task(Executor& exec, Index count, F f);
+
 }  // namespace vx
 
 #if defined(VX_SYCL)
@@ -34,3 +37,26 @@ struct Solo {
 #else
 #include "backend/host/launch.hpp"
 #endif
+
+namespace vx {
+
+// f(task), one CPU thread each, begun in order; only in a CPU schedule. Between tasks the threads
+// stop now and then to hear of Ctrl-C, so a task should take well under a second.
+template <class F>
+void for_each_task(Executor& exec, Index count, F f) {
+  Index begun = 0;
+  Index* const next = &begun;
+  while (*next < count) {
+    const uint32_t beat = exec.pause_if_due();
+    uint32_t* const clock = heartbeat();
+    on_threads(
+        exec, lesser(count - begun, exec.threads()), VX_KERNEL() {
+          for (Index task; (task = atomic_add(next, 1)) < count;) {
+            f(task);
+            if (atomic_load(clock) != beat) break;
+          }
+        });
+  }
+}
+
+}  // namespace vx

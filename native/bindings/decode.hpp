@@ -75,9 +75,15 @@ T decode(nb::handle value) {
   }
 }
 
+inline void check_signals() {
+  const nb::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 inline Target decode_target(nb::handle value) {
   const auto [pool, queue, gpu_schedule] = nb::cast<std::tuple<uintptr_t, uintptr_t, bool>>(value);
-  return {reinterpret_cast<MemoryPool*>(pool), reinterpret_cast<void*>(queue), gpu_schedule};
+  return {reinterpret_cast<MemoryPool*>(pool), reinterpret_cast<void*>(queue), gpu_schedule,
+          &check_signals};
 }
 
 }  // namespace vx

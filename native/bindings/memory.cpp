@@ -5,6 +5,7 @@ namespace vx {
 void bind_memory(nb::module_& module) {
   const auto unlocked = nb::call_guard<nb::gil_scoped_release>();
   module.def("device_names", &driver::device_names, unlocked);
+  module.def("current_device", &driver::current_device);
 
   nb::class_<Buffer>(module, "Buffer").def_prop_ro("address", [](const Buffer& buffer) {
     return reinterpret_cast<uintptr_t>(buffer.data());

@@ -28,7 +28,7 @@ void for_each_key(Executor& exec, Table table, const void* array, Rows rows, Ind
         });
   }
   // In order, a key's first occurrence nearly always comes first, and no claim is displaced.
-  for_each_chunk_in_order(
+  for_each_chunk(
       exec, count, 8192, VX_KERNEL(Index begin, Index end) {
         constexpr uint64_t kAhead = 32, kRing = 2 * kAhead;
         uint64_t hashes[kRing];

@@ -44,6 +44,7 @@ struct Sampler {
   Bucket* all_buckets;
   Index count, bucket_size, bucket_count, samples;
   Row* out;
+  Index first_step = 0, last_step = 0;
 
   VX_DEVICE void fill_bucket(Index number) const {
     const Index batch = number / bucket_count, begin = number % bucket_count * bucket_size;
@@ -93,9 +94,10 @@ struct Sampler {
   template <class AnyTeam>
   VX_DEVICE void operator()(AnyTeam team, Index batch) const {
     Bucket* const buckets = all_buckets + batch * bucket_count;
-    Row chosen = 0;
-    for (Index step = 0; step < samples; ++step) {
+    Row chosen = first_step > 0 ? out[batch * samples + first_step] : 0;
+    for (Index step = first_step;; ++step) {
       if (team.lane() == 0) out[batch * samples + step] = chosen;
+      if (step == last_step) return;
       const Point<T> sample = points[batch * count + chosen];
       const bool usable = sample.finite();
       Furthest<T> furthest{-1, 0};
@@ -125,14 +127,21 @@ void sample_furthest(Executor& exec, PointArray points, Index samples, Row* out)
   spatial_order(exec, points, static_cast<int>(size), order.get());
   const Scratch<typename Sampler<T>::Member> members(exec, points.total());
   const Scratch<typename Sampler<T>::Bucket> boxes(exec, points.batches * buckets);
-  const Sampler<T> sampler{points.as<T>(), order.get(), members.get(), boxes.get(), points.count,
-                           size,           buckets,     samples,       out};
+  Sampler<T> sampler{points.as<T>(), order.get(), members.get(), boxes.get(), points.count,
+                     size,           buckets,     samples,       out};
   for_each(exec, points.batches * buckets, VX_KERNEL(Index i) { sampler.fill_bucket(i); });
-  if (exec.cpu_schedule()) {
-    for_each_task(exec, points.batches, VX_KERNEL(Index batch) { sampler(Solo{}, batch); });
-  } else {
-    for_each_team(exec, points.batches, sampler);
-  }
+  // In rounds, between which Ctrl-C is heard. The first samples touch the most points.
+  Index steps = exec.on_cpu() ? ceil_div(1 << 24, points.count) : samples;
+  do {
+    sampler.first_step = sampler.last_step;
+    sampler.last_step = lesser(sampler.first_step + steps, samples - 1);
+    steps = lesser(2 * steps, ceil_div(1 << 24, buckets));
+    if (exec.cpu_schedule()) {
+      for_each_task(exec, points.batches, VX_KERNEL(Index batch) { sampler(Solo{}, batch); });
+    } else {
+      for_each_team(exec, points.batches, sampler);
+    }
+  } while (sampler.last_step < samples - 1);
 }
 
 }  // namespace detail

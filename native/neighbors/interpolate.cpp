@@ -12,20 +12,19 @@ void weigh(Executor& exec, const T* all_distances, const Row* all_indices, Index
         const T* const distances = all_distances + query * k;
         const Row* const indices = all_indices + query * k;
         V* const weights = all_weights + query * k;
-        constexpr T kSoftening = static_cast<T>(1e-8), kHuge = 0x1p60f;
+        constexpr T kSoftening = static_cast<T>(1e-8);
         const auto raised = [&](T d) {
           return exponent == 1 ? d : exponent == 2 ? d * d : power(d, exponent);
         };
-        // Where even the nearest's weight could underflow, distances are taken relative to its own.
+        // Relative to the nearest's weight, so that no power of a distance overflows.
         const T nearest = distances[0];
-        const bool remote = raised(nearest) > kHuge;
         T total = 0;
         for (int j = 0; j < k; ++j) {
           const T d = distances[j];
           const T weight = indices[j] < 0 ? 0
-                           : nearest == 0 ? d == 0
-                           : remote       ? d == nearest ? 1 : raised(nearest / d)
-                                          : 1 / (raised(d) + kSoftening);
+                           : d == nearest ? 1
+                           : nearest == 0 ? 0
+                                          : raised((nearest + kSoftening) / (d + kSoftening));
           weights[j] = static_cast<V>(weight);
           total += weight;
         }

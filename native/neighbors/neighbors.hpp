@@ -26,7 +26,6 @@ void spatial_order(Executor& exec, PointArray points, int crowd, Row* order);
 struct Queries {
   PointArray points;           // of the forest's type
   Optional<const Row*> order;  // from spatial_order
-  double bound;                // the greatest squared distance that counts
 };
 
 enum class Listing {
@@ -44,12 +43,13 @@ struct Neighbors {
   Listing listing;
 };
 
-void search(Executor& exec, Forest forest, Queries queries, Neighbors out);
+// `bound` is the greatest squared distance that counts.
+void search(Executor& exec, Forest forest, Queries queries, double bound, Neighbors out);
 
 // Fills `splits` for lists of at most `most` neighbours each, and returns their total length and
 // the longest. Gives up early once the total passes `most_in_all`.
-std::pair<Index, Index> count_neighbors(Executor& exec, Forest forest, Queries queries, Index most,
-                                        Index most_in_all, Index* splits);
+std::pair<Index, Index> count_neighbors(Executor& exec, Forest forest, Queries queries,
+                                        double bound, Index most, Index most_in_all, Index* splits);
 
 // Inverse-distance weights for `count` lists of k neighbours. May work in place.
 void interpolation_weights(Executor& exec, Typed distances, const Row* indices, Index count, int k,

@@ -210,7 +210,7 @@ void for_each_packet(Executor& exec, Forest forest, Queries queries, Job job, In
           }
         });
   }
-  const Index length = greater(packets / (64 * exec.threads()), 32);
+  const Index length = greater(lesser(4096 / (k + 1), 64), 1);
   for_each_chunk(
       exec, packets, length, VX_KERNEL(Index begin, Index end) {
         int32_t home = -1;

@@ -5,31 +5,18 @@
 
 namespace vx {
 
-// Enough chunks to balance the threads, each long enough to pay for starting it.
+// Enough chunks to balance the threads, each long enough to pay for starting it, and short enough
+// for Ctrl-C.
 inline Index chunk_length(const Executor& exec, Index count, Index least = 4096) {
-  return greater(ceil_div(count, 8 * exec.threads()), least);
+  return greater(lesser(ceil_div(count, 8 * exec.threads()), 256 * least), least);
 }
 
-// f(begin, end), one CPU thread each.
+// f(begin, end), one CPU thread each, begun in order.
 template <class F>
 void for_each_chunk(Executor& exec, Index count, Index length, F f) {
   for_each_task(
       exec, ceil_div(count, length),
       VX_KERNEL(Index chunk) { f(chunk * length, lesser(count, (chunk + 1) * length)); });
-}
-
-// The same, but the chunks are begun in order, however the driver shares out its work-groups.
-template <class F>
-void for_each_chunk_in_order(Executor& exec, Index count, Index length, F f) {
-  const Scratch<Index> memory(exec, 1);
-  Index* const next = memory.get();
-  *next = 0;
-  for_each_task(
-      exec, lesser(ceil_div(count, length), exec.threads()), VX_KERNEL(Index) {
-        for (Index begin; (begin = atomic_add(next, length)) < count;) {
-          f(begin, lesser(count, begin + length));
-        }
-      });
 }
 
 // f(i), for work that branches or gathers: vectorising that across items slows a CPU down.

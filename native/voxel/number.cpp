@@ -13,9 +13,34 @@ struct KeyBox {
   Index finite_points;
   int64_t low[3];
   uint64_t extent[3];  // 0 stands for 2^64
-  double cells;
   bool fits_int32;
+
+  // Not a member: a kernel that captures a double needs a device with float64.
+  double cells() const {
+    const auto side = [&](int axis) { return extent[axis] ? double(extent[axis]) : 0x1p64; };
+    return side(0) * side(1) * side(2);
+  }
 };
+
+// Names the first point that has `x` on this axis.
+template <class T>
+[[noreturn]] void refuse_coordinate(Executor& exec, PointArray array, int axis, T x, T size) {
+  const Scratch<Row> memory(exec, 1);
+  Row* const first = memory.get();
+  const Points<T> points = array.as<T>();
+  fill(exec, {first, {'i', sizeof(Row)}}, kLastRow, 1);
+  for_each_scalar(
+      exec, array.count, VX_KERNEL(Index i) {
+        const Point<T> p = points[i];
+        if (p.finite() && (axis == 0 ? p.x : axis == 1 ? p.y : p.z) == x) atomic_min(first, i);
+      });
+  std::ostringstream message;
+  message << "points[" << exec.read(first) << "] has " << "xyz"[axis] << " = " << x
+          << ", whose key at voxel_size " << size << " is beyond int64. If that is no real "
+          << "coordinate, drop the point or make it NaN; otherwise use larger voxels, or an origin "
+          << "nearer to the points";
+  throw std::invalid_argument(message.str());
+}
 
 // Keys rise with coordinates, so the bounding box's corners have the least and the greatest.
 template <class T>
@@ -23,19 +48,15 @@ KeyBox key_box(Executor& exec, PointArray points, Cells<T> cells) {
   const Scratch<SharedBox<T>> memory(exec, 1);
   bounding_boxes(exec, points.as<T>(), {}, points.count, {1, points.count, nullptr}, memory.get());
   const SharedBox<T> box = exec.read(memory.get());
-  KeyBox keys{static_cast<Index>(box.finite_points), {}, {1, 1, 1}, 1, true};
+  KeyBox keys{static_cast<Index>(box.finite_points), {}, {1, 1, 1}, true};
   for (int axis = 0; axis < 3 && keys.finite_points > 0; ++axis) {
     const T low = cells.along(axis, box.low(axis)), high = cells.along(axis, box.high(axis));
     if (!cells.fits_key(low) || !cells.fits_key(high)) {
-      std::ostringstream message;
-      message << "voxel_size " << cells.size[axis] << " gives the coordinate "
-              << (cells.fits_key(low) ? box.high(axis) : box.low(axis))
-              << " a key beyond int64: use larger voxels, or an origin nearer to the points";
-      throw std::invalid_argument(message.str());
+      const T x = cells.fits_key(low) ? box.high(axis) : box.low(axis);
+      refuse_coordinate(exec, points, axis, x, cells.size[axis]);
     }
     keys.low[axis] = static_cast<int64_t>(low);
     keys.extent[axis] = uint64_t(static_cast<int64_t>(high)) - uint64_t(keys.low[axis]) + 1;
-    keys.cells *= keys.extent[axis] ? static_cast<double>(keys.extent[axis]) : 0x1p64;
     keys.fits_int32 &= low >= -0x1p31 && high < 0x1p31;
   }
   return keys;
@@ -60,7 +81,7 @@ Index number_by_codes(Executor& exec, PointArray array, Cells<T> cells, KeyBox b
             offset(cell.z, 2);
         inverse[i] = finite ? kNoRow : kLastRow;
       });
-  const Index most = static_cast<Index>(lesser(box.cells, box.finite_points));
+  const Index most = static_cast<Index>(lesser(box.cells(), box.finite_points));
   return number_distinct(exec, {1, sizeof(Code), HashKind::kDefault}, codes, array.count, most,
                          inverse, firsts);
 }
@@ -85,9 +106,9 @@ std::pair<Index, Index> number_voxels(Executor& exec, PointArray points, Lattice
     const Cells<T> cells(lattice);
     const detail::KeyBox box = detail::key_box(exec, points, cells);
     const Index voxels =
-        box.fits_int32 && box.cells <= 0x1p32
+        box.fits_int32 && box.cells() <= 0x1p32
             ? detail::number_by_codes<T, uint32_t>(exec, points, cells, box, inverse, firsts)
-        : box.cells < 0x1p63
+        : box.cells() < 0x1p63
             ? detail::number_by_codes<T, uint64_t>(exec, points, cells, box, inverse, firsts)
             : detail::number_by_keys<T>(exec, points, lattice, inverse, firsts);
     return std::pair(voxels, box.finite_points);

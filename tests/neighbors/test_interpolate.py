@@ -108,3 +108,12 @@ def test_bad_arguments(device, change, error, message):
     arguments = {"points": np.eye(3), "values": [1, 2, 3], "queries": np.eye(3), **change}
     with pytest.raises(error, match=message):
         vx.interpolate(**arguments, device=device)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("power", [2, 4, 12])
+def test_the_unit_of_length_does_not_matter(device, dtype, power):
+    for unit in 1, 1000:
+        points, query = np.array([[0, 0], [0.01, 0]], dtype) * unit, np.array([[0.001, 0]], dtype)
+        found = vx.interpolate(points, [0.0, 10], query * unit, power=power, device=device)
+        np.testing.assert_allclose(found, 10 / (9**power + 1), rtol=1e-3)

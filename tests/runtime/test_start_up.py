@@ -80,3 +80,8 @@ def test_a_missing_pytorch_is_reported_with_its_cure(python):
         except ImportError as error:
             print(error)
     """)
+
+
+def test_pytorch_may_be_imported_before_the_environments_own_libraries(python):
+    skip_without("torch")
+    assert python("import torch, sqlite3; print(sqlite3.connect(':memory:').total_changes)") == "0"

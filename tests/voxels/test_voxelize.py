@@ -153,3 +153,11 @@ def test_bad_arguments(function, change, error, message):
 def test_points_that_are_transposed_are_refused(device):
     with pytest.raises(ValueError, match=r"points has shape \(3, 50\)"):
         vx.voxelize(np.zeros((3, 50)), 1, device=device)
+
+
+@pytest.mark.parametrize("function", [vx.voxelize, vx.voxel_keys, vx.voxel_downsample])
+def test_a_no_data_coordinate_is_named(device, rng, function):
+    points = rng.random((1000, 3), np.float32)
+    points[[417, 800], 2] = -3.4e38
+    with pytest.raises(ValueError, match=r"points\[417\] has z = -3.4e\+38"):
+        function(points, 0.1, device=device)

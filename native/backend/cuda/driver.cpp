@@ -55,6 +55,12 @@ std::vector<std::string> device_names() {
   return names;
 }
 
+int current_device() {
+  int ordinal = 0;
+  check(cudaGetDevice(&ordinal));
+  return ordinal;
+}
+
 const DeviceHandle* open(uintptr_t identity) {
   const int ordinal = static_cast<int>(identity);
   const cudaDeviceProp properties = properties_of(ordinal);

@@ -60,7 +60,7 @@ void for_each_team(Executor& exec, Index count, F f) {
 }
 
 template <class F>
-void for_each_task(Executor&, Index, F) {
+void on_threads(Executor&, Index, F) {
   throw std::logic_error("the CUDA build has no CPU schedule");
 }
 

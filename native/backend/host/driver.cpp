@@ -13,6 +13,7 @@ struct DeviceHandle {};
 namespace driver {
 
 std::vector<std::string> device_names() { return {std::to_string(thread_count()) + " threads"}; }
+int current_device() { return 0; }
 
 const DeviceHandle* open(uintptr_t) { return new DeviceHandle; }
 bool is_cpu(const DeviceHandle&) { return true; }

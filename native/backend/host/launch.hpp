@@ -12,12 +12,12 @@ inline constexpr bool kHasVendorPrimitives = false;
 using Team = Solo;
 
 template <class F>
-void for_each_task(Executor&, Index count, F f) {
+void on_threads(Executor&, Index count, F f) {
   struct Task {
     // Works on a copy, which the compiler knows that the kernel's stores cannot alias.
-    [[gnu::flatten]] static void run(const void* kernel, Index task) {
+    [[gnu::flatten]] static void run(const void* kernel) {
       const F own = *static_cast<const F*>(kernel);
-      own(task);
+      own();
     }
   };
   run_tasks(count, &Task::run, &f);

@@ -18,13 +18,13 @@ namespace {
 constexpr auto kSpin = std::chrono::microseconds(200);
 
 struct Job {
-  void (*run)(const void*, Index);
+  void (*run)(const void*);
   const void* kernel;
   Index count;
   std::atomic<Index> next{0};
 
   void work() {
-    for (Index task; (task = next.fetch_add(1)) < count;) run(kernel, task);
+    while (next.fetch_add(1) < count) run(kernel);
   }
 };
 
@@ -101,7 +101,7 @@ int thread_count() {
   return count;
 }
 
-void run_tasks(Index count, void (*run)(const void*, Index), const void* kernel) {
+void run_tasks(Index count, void (*run)(const void*), const void* kernel) {
   Job job{run, kernel, count};
   if (count <= 1) return job.work();
   if (!workers_started.exchange(true)) current_workers = new Workers;

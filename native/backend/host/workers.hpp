@@ -8,7 +8,7 @@ namespace vx {
 // The cores that this process may use, or VOXLENS_NUM_THREADS.
 int thread_count();
 
-// Calls run(kernel, task) for each task in [0, count), and returns when all are done.
-void run_tasks(Index count, void (*run)(const void* kernel, Index task), const void* kernel);
+// Calls run(kernel) `count` times, on as many threads as are free, and returns when all are done.
+void run_tasks(Index count, void (*run)(const void* kernel), const void* kernel);
 
 }  // namespace vx

@@ -16,6 +16,7 @@ struct DeviceHandle {
 namespace driver {
 
 std::vector<std::string> device_names() { return {}; }
+int current_device() { return 0; }
 
 const DeviceHandle* open(uintptr_t identity) {
   const auto& queue = *reinterpret_cast<const sycl::queue*>(identity);

@@ -29,6 +29,7 @@ template <class Submit>
 void launch_in_slices(Executor& exec, Index items, Index group, Submit submit) {
   constexpr Index kSlice = Index{1} << 30;
   for (Index first = 0; first < items; first += kSlice) {
+    exec.pause_if_due();
     const size_t padded = ceil_div(lesser(items - first, kSlice), group) * group;
     submit(*static_cast<sycl::queue*>(exec.queue()), sycl::nd_range<1>(padded, group), first)
         .wait_and_throw();
@@ -47,11 +48,10 @@ void for_each(Executor& exec, Index count, F f) {
 }
 
 template <class F>
-void for_each_task(Executor& exec, Index count, F f) {
-  launch_in_slices(exec, count, 1, [&](sycl::queue& queue, auto range, Index first) {
-    return queue.parallel_for(range, [=](sycl::nd_item<1> item) [[sycl::reqd_work_group_size(1)]] {
-      f(first + static_cast<Index>(item.get_global_id(0)));
-    });
+void on_threads(Executor& exec, Index count, F f) {
+  launch_in_slices(exec, count, 1, [&](sycl::queue& queue, auto range, Index) {
+    return queue.parallel_for(range,
+                              [=](sycl::nd_item<1>) [[sycl::reqd_work_group_size(1)]] { f(); });
   });
 }
 

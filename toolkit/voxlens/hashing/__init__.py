@@ -1,6 +1,5 @@
 """Hash tables that can be looked inside."""
 
-from voxlens.hashing._buckets import number_distinct
 from voxlens.hashing._insertion import insert
 from voxlens.hashing._inspection import HashStats, ProbeStep, hash_keys
 from voxlens.hashing._map import HashMap
@@ -8,6 +7,7 @@ from voxlens.hashing._options import HASHES, LAYOUTS, SLAB_ENTRIES, Element, Opt
 from voxlens.hashing._set import HashSet, read_only_set
 from voxlens.hashing._store import Store
 from voxlens.hashing._theory import expected_probes
+from voxlens.reduce import number_distinct
 
 __all__ = [
     "HASHES",

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from voxlens.hashing._options import Options
-from voxlens.reduce import Grouping
+from voxlens.reduce import Grouping, number_distinct
 from voxlens.runtime import Array, Call, kernels
 from voxlens.runtime.kernels import HashKind, KeyFormat, Layout, SpareSlabs, TableView
 
@@ -151,12 +151,3 @@ def empty_buckets(call: Call, capacity: int, options: Options) -> Buckets:
     if options.layout == "slab":
         return Slabs(call, count, options)
     return Slots(call, count, options.hash)
-
-
-def number_distinct(call: Call, keys: Array) -> tuple[Array, Array]:
-    """Each key's number, in order of first appearance, and each number's first position."""
-    count = len(keys)
-    numbers, firsts = call.fill(call.empty((count,), np.int32), -1), call.empty((count,), np.int32)
-    batch = key_format(keys, "default"), keys, count, count
-    distinct = call.run(kernels.number_distinct, *batch, numbers, firsts)
-    return numbers, firsts.rows(0, distinct)

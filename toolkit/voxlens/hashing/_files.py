@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.hashing._buckets import number_distinct
 from voxlens.hashing._options import HASHES, LAYOUTS, MOST_VALUE_ARRAYS, Element, Options
 from voxlens.hashing._store import Store
 from voxlens.io import read_arrays, replacing
+from voxlens.reduce import number_distinct
 from voxlens.runtime import Call, whole_number
 
 VERSION = 1

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from voxlens.hashing._buckets import Slots, number_distinct, weak_hash_error
+from voxlens.hashing._buckets import Buckets, Slots, weak_hash_error
 from voxlens.hashing._store import Store
-from voxlens.reduce import Grouping, working_dtype
-from voxlens.runtime import MOST_ROWS, Array, Call, kernels
+from voxlens.reduce import Grouping, number_distinct, working_dtype
+from voxlens.runtime import MOST_ROWS, Array, Call, interruptible, kernels, whole_change
 
 # Given the store once the batch has its rows, it does what may fail and returns what cannot.
 Update = Callable[[Store], Callable[[], object]]
@@ -24,35 +24,34 @@ def insert(
 ) -> Store:
     """The store with the keys in it. A value array of None stands for zeros.
 
+    For use within a `whole_change`, which also assigns the result.
+
     Where the table's own slots have room for the whole batch, keys meet there and are in place at
     once. Otherwise the absent ones meet in scratch slots, and the distinct ones are placed after.
     """
-    count = len(keys)
-    direct = _has_room_to_claim(store, count)
-    if direct:
-        call.fill(rows, -1)
-        meeting = store.buckets
-    else:
-        absent = _find_present(call, store, keys, rows)
-        meeting = Slots(call, 1 << (3 * absent // 2 + 1).bit_length(), "default")
+    count, direct = len(keys), _has_room_to_claim(store, len(keys))
+    with interruptible():
+        meeting = _meeting_place(call, store, keys, rows, direct)
     view = meeting.view(store.keys)
     firsts, claimed = call.empty((count,), np.int32), call.empty((count * direct,), np.uint32)
     try:
-        outputs = rows, claimed if direct else None, firsts
-        new = call.run(kernels.claim, view, store.next_row, keys, count, *outputs)
-        if new == kernels.TOO_MANY_PROBES:
-            raise weak_hash_error("default")
-        after = _with_room_for(call, store, new)
-        in_place = direct and after.buckets is store.buckets
-        unused = store.next_row, store.free, len(store.free)
-        slots = claimed if in_place else None
-        call.run(kernels.commit, view, *unused, firsts, new, slots, rows, count, inserted)
-        sources = None if new == count else firsts.rows(0, new)
-        _write_new_rows(call, store, after, [keys, *values], sources, new)
-        finish = update(after) if update else None
+        with interruptible():
+            outputs = rows, claimed if direct else None, firsts
+            new = call.run(kernels.claim, view, store.next_row, keys, count, *outputs)
+            if new == kernels.TOO_MANY_PROBES:
+                raise weak_hash_error("default")
+            after = _with_room_for(call, store, new)
+            in_place = direct and after.buckets is store.buckets
+            unused = store.next_row, store.free, len(store.free)
+            slots = claimed if in_place else None
+            call.run(kernels.commit, view, *unused, firsts, new, slots, rows, count, inserted)
+            sources = None if new == count else firsts.rows(0, new)
+            _write_new_rows(call, store, after, [keys, *values], sources, new)
+            finish = update(after) if update else None
         if not in_place:
             new_rows = rows if sources is None else call.gather(rows, sources)
-            after.buckets.place(call, after.keys, new_rows, new_keys=True)
+            with whole_change() if after.buckets is store.buckets else interruptible():
+                after.buckets.place(call, after.keys, new_rows, new_keys=True)
     except BaseException:
         if direct:
             call.run(kernels.withdraw_claims, view, store.next_row)
@@ -72,14 +71,18 @@ def _has_room_to_claim(store: Store, count: int) -> bool:
     return not buckets.tombstones and not len(store.free) and store.size + count <= room
 
 
-def _find_present(call: Call, store: Store, keys: Array, rows: Array) -> int:
-    """Fills `rows`, and returns how many keys are absent."""
-    if store.size == 0:
+def _meeting_place(call: Call, store: Store, keys: Array, rows: Array, direct: bool) -> Buckets:
+    """Slots for the absent keys. `rows` gets those of the keys known to be present, else -1."""
+    absent = len(keys)
+    if direct or store.size == 0:
         call.fill(rows, -1)
-        return len(keys)
-    found = call.empty((len(keys),), bool)
-    store.find(call, keys, rows, found)
-    return len(call.positions(found, False))
+    else:
+        found = call.empty((len(keys),), bool)
+        store.find(call, keys, rows, found)
+        absent = len(call.positions(found, False))
+    return (
+        store.buckets if direct else Slots(call, 1 << (3 * absent // 2 + 1).bit_length(), "default")
+    )
 
 
 def _with_room_for(call: Call, store: Store, new: int) -> Store:

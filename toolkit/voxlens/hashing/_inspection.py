@@ -5,11 +5,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from voxlens.hashing._buckets import hashes_of, number_distinct
+from voxlens.hashing._buckets import hashes_of
 from voxlens.hashing._options import HASHES, check_key_columns
 from voxlens.hashing._store import Store
 from voxlens.hashing._theory import expected_probes
-from voxlens.reduce import Grouping
+from voxlens.reduce import Grouping, number_distinct
 from voxlens.runtime import Array, Call, describe_integers, kernels, one_of, take_as
 
 _STATES: list[Any] = [state.name.lower() for state in kernels.SlotState]

@@ -6,7 +6,7 @@ import numpy as np
 
 from voxlens.hashing._buckets import Buckets, empty_buckets
 from voxlens.hashing._options import Element, Options
-from voxlens.runtime import Array, Call, kernels
+from voxlens.runtime import Array, Call, interruptible, kernels
 
 _FEW = 32  # times fewer than the table has: such a batch should not pay for a pass over it
 
@@ -128,12 +128,18 @@ class Store:
             self.unused_rows_are_zero = True
 
     def erase(self, call: Call, keys: Array, erased: Array) -> None:
-        rows = call.empty((len(keys),), np.int32)
-        self.find(call, keys, rows, erased)
-        call.run(kernels.keep_one_mention, rows, len(rows), self.next_row, False, erased)
-        gone = call.gather(rows, call.positions(erased))
-        if not len(gone):
-            return
+        with interruptible():
+            rows = call.empty((len(keys),), np.int32)
+            self.find(call, keys, rows, erased)
+            call.run(kernels.keep_one_mention, rows, len(rows), self.next_row, False, erased)
+            gone = call.gather(rows, call.positions(erased))
+            if not len(gone):
+                return
+            free = self._free_with(call, gone)
+        self.buckets.remove(call, self.keys, gone)
+        self.free = free
+
+    def _free_with(self, call: Call, gone: Array) -> Array:
         free = call.empty((len(self.free) + len(gone),), np.int32)
         call.write(free.rows(0, len(self.free)), self.free)
         call.write(free.rows(len(self.free), len(free)), gone)
@@ -141,5 +147,4 @@ class Store:
             free.numpy().sort(kind="stable")  # Timsort, which only merges the few in
         else:
             call.run(kernels.sort_rows, free, len(free), self.next_row)
-        self.buckets.remove(call, self.keys, gone)
-        self.free = free
+        return free

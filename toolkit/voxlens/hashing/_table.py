@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,7 +19,6 @@ from voxlens.hashing._arguments import (
 )
 from voxlens.hashing._insertion import insert
 from voxlens.hashing._inspection import HashStats, ProbeStep
-from voxlens.hashing._locks import new_lock
 from voxlens.hashing._options import Element, Options
 from voxlens.hashing._store import Store
 from voxlens.runtime import (
@@ -28,10 +28,13 @@ from voxlens.runtime import (
     Call,
     DeviceError,
     choose_device,
+    interruptible,
     library_named,
     library_of,
+    new_lock,
     require,
     usable,
+    whole_change,
     whole_number,
 )
 
@@ -76,10 +79,10 @@ class Table:
         call.wait_for(self._library)  # which may have been writing through a view
         return call
 
-    def _changing(self) -> threading.RLock:
+    def _changing(self) -> AbstractContextManager:
         if self._read_only:
             raise ValueError("a grid's table cannot be changed: change its clone() instead")
-        return self._lock
+        return whole_change(self._lock)
 
     def __len__(self) -> int:
         return self.size()
@@ -238,13 +241,13 @@ class Table:
     def reserve(self, n: int | None = None, *, capacity: int | None = None) -> None:
         """Make room for `n` keys (Open3D calls it `capacity`). A table never shrinks."""
         wanted = whole_number(capacity if n is None else n, "n")
-        with self._changing():
+        with self._changing(), interruptible():
             if wanted > self._store.capacity:
                 self._store = self._store.rehashed(self._call(), wanted, self._store.options)
 
     def rehash(self, *, max_load_factor: float | None = None) -> None:
         """Rebuild the buckets, which drops tombstones. Rows stay as they are."""
-        with self._changing():
+        with self._changing(), interruptible():
             options = self._store.options
             if max_load_factor is not None:
                 options = Options.checked(*options._replace(max_load_factor=max_load_factor))

@@ -53,19 +53,19 @@ class Forest:
         """Fills the two arrays, whose last axis is k."""
         order = self._order(call, queries)
         out = Neighbors(distances, indices, indices.shape[-1], None, listing)
-        call.run(kernels.search, self._native, Queries(point_array(queries), order, bound), out)
+        call.run(kernels.search, self._native, Queries(point_array(queries), order), bound, out)
 
     def within(
         self, call: Call, queries: Array, bound: float, most: int
     ) -> tuple[Array, Array, Array]:
         """Counts first, so that exactly the result is allocated, or refused before it is made."""
         order = self._order(call, queries)
-        asking = Queries(point_array(queries), order, bound)
+        asking = Queries(point_array(queries), order)
         splits = call.result((len(queries) + 1,), np.int64)
         entry_bytes = self.dtype.itemsize + 4
-        room = call.obtainable_bytes() // entry_bytes
+        room = call.obtainable_bytes(len(queries) * most * entry_bytes) // entry_bytes
         total, longest = call.run(
-            kernels.count_neighbors, self._native, asking, most, min(room, MOST_ROWS), splits
+            kernels.count_neighbors, self._native, asking, bound, most, min(room, MOST_ROWS), splits
         )
         if total > min(room, MOST_ROWS):
             raise MemoryError(
@@ -75,7 +75,7 @@ class Forest:
             )
         distances, indices = call.result((total,), self.dtype), call.result((total,), np.int32)
         out = Neighbors(distances, indices, longest, splits, Listing.DISTANCES)
-        call.run(kernels.search, self._native, asking, out)
+        call.run(kernels.search, self._native, asking, bound, out)
         return distances, indices, splits
 
     def _order(self, call: Call, queries: Array) -> Array | None:

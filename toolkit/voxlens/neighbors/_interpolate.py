@@ -25,7 +25,7 @@ def interpolate(
 ) -> Any:
     """Each query's blend of the values at its k nearest points.
 
-    Weights are `1 / (distance**power + 1e-8)`, normalised over the neighbours that exist; the
+    Weights are `1 / (distance + 1e-8)**power`, normalised over the neighbours that exist; the
     result is NaN where none does. Neighbours at distance 0 share all the weight. Integer values
     give float64, except that `k=1` keeps any dtype, for labels (0 where there is no neighbour).
 

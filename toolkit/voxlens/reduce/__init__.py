@@ -1,7 +1,14 @@
 """Reductions by index."""
 
 from voxlens.reduce._api import index_add, index_reduce
-from voxlens.reduce._grouping import REDUCTIONS, Grouping, as_real, result_dtype, working_dtype
+from voxlens.reduce._grouping import (
+    REDUCTIONS,
+    Grouping,
+    as_real,
+    number_distinct,
+    result_dtype,
+    working_dtype,
+)
 
 __all__ = [
     "REDUCTIONS",
@@ -9,6 +16,7 @@ __all__ = [
     "as_real",
     "index_add",
     "index_reduce",
+    "number_distinct",
     "result_dtype",
     "working_dtype",
 ]

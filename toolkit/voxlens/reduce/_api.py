@@ -1,8 +1,9 @@
 """index_add and index_reduce."""
 
+from contextlib import nullcontext
 from typing import Any
 
-from voxlens.reduce._grouping import REDUCTIONS, Grouping, result_dtype, source_of
+from voxlens.reduce._grouping import REDUCTIONS, Grouping, number_distinct, result_dtype, source_of
 from voxlens.runtime import (
     MOST_ROWS,
     Array,
@@ -17,11 +18,13 @@ from voxlens.runtime import (
     one_of,
     take_as,
     take_indices,
+    whole_change,
     whole_number,
 )
 
 # Rows this wide are added faster by groups than by one atomic for each cell.
 _WIDE_ROW_BYTES = 64
+_ONE_TASK = 2048
 
 
 def index_add(
@@ -60,10 +63,16 @@ def index_add(
         values = call.take(values, copy=True)
     if indices.overlaps(out):
         indices = call.take(indices, copy=True)
-    _add(call, out, indices, values, deterministic, f"dst has {len(out)} rows")
-    if out is not rows:
-        call.write(rows, out)
-    note_changed(dst, target)
+    # Kernels hear of Ctrl-C only between their tasks, and a small sum is a single one.
+    with (
+        whole_change()
+        if values.size + out.size > _ONE_TASK and call.device.is_cpu
+        else nullcontext()
+    ):
+        _add(call, out, indices, values, deterministic, f"dst has {len(out)} rows")
+        if out is not rows:
+            call.write(rows, out)
+        note_changed(dst, target)
     return dst
 
 
@@ -113,6 +122,12 @@ def index_reduce(
     if atomic and reduce == "sum" and fill == 0 and dtype.char in "fdl":
         out = call.fill(call.result((rows, *values.shape[1:]), dtype), 0)
         _add(call, out, indices, call.take(values, dtype), deterministic, limit)
+    elif rows > 4 * len(indices) + 65536:
+        # A grouping keeps totals for every destination, so it is given only those that are used.
+        numbers, firsts = number_distinct(call, indices)
+        used = Grouping(numbers, len(firsts)).reduce(call, values, reduce)
+        out = call.fill(call.result((rows, *values.shape[1:]), dtype), fill)
+        call.copy_rows(out, call.gather(indices, firsts), used, None)
     else:
         out = Grouping(indices, rows, span).reduce(call, values, reduce, fill, result=True)
     return call.give(out.moved_axis(0, axis))

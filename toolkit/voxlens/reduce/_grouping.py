@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 
 from voxlens.runtime import MOST_ROWS, Array, Call, kernels
-from voxlens.runtime.kernels import Destination, Groups, Pairs, Reduction, Source
+from voxlens.runtime.kernels import (
+    Destination,
+    Groups,
+    HashKind,
+    KeyFormat,
+    Pairs,
+    Reduction,
+    Source,
+)
 
 REDUCTIONS = ("sum", "mean", "min", "max", "first", "mode")
 _ONES = Array(0, (), np.dtype(np.int32), None)  # a source without an address
@@ -37,6 +45,15 @@ def source_of(values: Array, weights: Array | None = None) -> Source:
     if weights is None:
         return Source(values, len(values), values.columns, None, 1)
     return Source(values, weights.size, values.columns, weights, weights.shape[-1])
+
+
+def number_distinct(call: Call, keys: Array) -> tuple[Array, Array]:
+    """Each key's number, in order of first appearance, and each number's first position."""
+    count = len(keys)
+    numbers, firsts = call.fill(call.empty((count,), np.int32), -1), call.empty((count,), np.int32)
+    batch = KeyFormat(keys.columns, keys.dtype.itemsize, HashKind.DEFAULT), keys, count, count
+    distinct = call.run(kernels.number_distinct, *batch, numbers, firsts)
+    return numbers, firsts.rows(0, distinct)
 
 
 class Grouping:

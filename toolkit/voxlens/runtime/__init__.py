@@ -4,6 +4,7 @@ from voxlens.runtime import kernels
 from voxlens.runtime._array import MOST_ROWS, NUMPY, Array, ArrayLibrary
 from voxlens.runtime._backends import Device, DeviceError, usable, why_missing
 from voxlens.runtime._call import Call
+from voxlens.runtime._changes import interruptible, new_lock, whole_change
 from voxlens.runtime._checks import (
     check_indices,
     coordinate_dtype,
@@ -54,10 +55,12 @@ __all__ = [
     "empty_cache",
     "fill_value",
     "install_command",
+    "interruptible",
     "kernels",
     "library_named",
     "library_of",
     "memory_stats",
+    "new_lock",
     "note_changed",
     "numpy_dtype",
     "one_of",
@@ -70,6 +73,7 @@ __all__ = [
     "take_indices",
     "to_numpy",
     "usable",
+    "whole_change",
     "whole_number",
     "why_missing",
 ]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from voxlens.runtime._backends import Device
+from voxlens.runtime._main_memory import WORTH_ASKING, available_bytes
 from voxlens.runtime.kernels import MemoryKind
 
 MOST_ROWS = 2**31 - 1
@@ -65,6 +66,8 @@ class Array:
         nbytes = math.prod(shape) * dtype.itemsize
         if nbytes >= 2**63:
             raise MemoryError(f"cannot allocate {nbytes} bytes for an array of shape {shape}")
+        if device.is_cpu and nbytes >= WORTH_ASKING:
+            _make_room(device, nbytes)
         usm_type = usm_type or ("shared" if device.is_cpu else "device")
         buffer = device._pool.allocate(nbytes, _USM_TYPES[usm_type])
         return cls(buffer.address, shape, dtype, buffer, device, usm_type != "device")
@@ -129,7 +132,7 @@ class Array:
         return self.view(shape, strides=unless_contiguous(shape, strides, self.dtype.itemsize))
 
     def is_within_reach(self, device: Device) -> bool:
-        if self.on_host and device._reads_host_memory:
+        if self.on_host and device.is_cpu:
             return True
         return self.device is not None and self.device._pool is device._pool
 
@@ -167,6 +170,16 @@ class ArrayLibrary:
 
 
 NUMPY = ArrayLibrary()
+
+
+def _make_room(device: Device, nbytes: int) -> None:
+    in_use, cached, _ = device._pool.stats()
+    if nbytes > (free := available_bytes(in_use + cached)) + cached:
+        raise MemoryError(
+            f"cannot allocate {nbytes} bytes with {in_use} in use: {free + cached} are available"
+        )
+    if nbytes > free:
+        device._pool.empty_cache()
 
 
 @functools.lru_cache(maxsize=256)

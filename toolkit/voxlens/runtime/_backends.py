@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any, Literal
 
 from voxlens.runtime._extras import install_command
+from voxlens.runtime._main_memory import WORTH_ASKING, available_bytes
 
 _FORKED = (
     "This process was forked after SYCL or CUDA had started, so it has only 'host'. "
@@ -49,7 +50,6 @@ class Device:
     queue: Any = field(compare=False)
     _native: Any = field(compare=False)
     _pool: Any = field(compare=False)
-    _reads_host_memory: bool = field(compare=False)
     _gpu_schedule: bool
 
     def __str__(self) -> str:
@@ -70,6 +70,13 @@ class Device:
     def _with_gpu_schedule(self) -> "Device":
         """The SYCL CPU device, running the code that a GPU runs. For tests."""
         return dataclasses.replace(self, _gpu_schedule=True)
+
+    def _obtainable_bytes(self, wanted: int) -> int:
+        most = self._pool.obtainable_bytes()
+        if self.is_cpu and wanted >= WORTH_ASKING:
+            in_use, cached, _ = self._pool.stats()
+            most = min(most, available_bytes(in_use + cached) + cached)
+        return most
 
     def _target(self, stream: int = 0) -> tuple[int, int, bool]:
         queue = stream if self.queue is None else self.queue.addressof_ref()
@@ -147,7 +154,7 @@ def _extension(name: str, how_to_build: str) -> ModuleType:
 def _find_host() -> list[Device]:
     native = _extension("host", "Install it again with the default options")
     name, pool = native.device_names()[0], native.MemoryPool.open(0)
-    return [Device("host", "host", name, True, True, None, native, pool, True, False)]
+    return [Device("host", "host", name, True, True, None, native, pool, False)]
 
 
 def _find_cuda() -> list[Device]:
@@ -157,7 +164,7 @@ def _find_cuda() -> list[Device]:
     except OSError as error:
         raise _Unavailable(f"{error}. It needs an NVIDIA GPU and its driver") from None
     return [
-        Device(f"cuda:{i}", "cuda", name, False, True, None, native, pool, False, True)
+        Device(f"cuda:{i}", "cuda", name, False, True, None, native, pool, True)
         for i, name in enumerate(names)
         for pool in [native.MemoryPool.open(i)]
     ]
@@ -194,7 +201,7 @@ def _find_sycl() -> list[Device]:
 
 def _runs_kernels(device: Any) -> bool:
     return (
-        (device.is_cpu or device.is_gpu)
+        (device.is_gpu or (device.is_cpu and device.has_aspect_usm_system_allocations))
         and device.has_aspect_atomic64
         and device.has_aspect_usm_shared_allocations
         and _TEAM_SIZE in device.sub_group_sizes
@@ -220,7 +227,6 @@ def _sycl_device(name: str, queue: Any) -> Device:
         queue,
         _sycl_extension(),
         _sycl_pool(queue),
-        _reads_host_memory=device.is_cpu and device.has_aspect_usm_system_allocations,
         _gpu_schedule=not device.is_cpu,
     )
 

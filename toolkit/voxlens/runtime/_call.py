@@ -63,8 +63,9 @@ class Call:
     def gpu_schedule(self) -> bool:
         return self.device._gpu_schedule
 
-    def obtainable_bytes(self) -> int:
-        return self.device._pool.obtainable_bytes()
+    def obtainable_bytes(self, wanted: int) -> int:
+        """For a result that may need up to `wanted`."""
+        return self.device._obtainable_bytes(wanted)
 
     def run(self, kernel: Callable[P, R], *arguments: P.args, **_: P.kwargs) -> R:
         """Launch one of `kernels` on the call's device. On CUDA this may only queue the work."""

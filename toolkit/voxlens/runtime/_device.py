@@ -47,11 +47,6 @@ def choose_device(device: Any = None) -> Device:
     if library == "dpctl":
         return _from_dpctl(device)
     if library in ("torch", "open3d") and type(device).__name__.lower() == "device":
-        if library == "torch" and device.type == "cuda" and device.index is None:
-            import torch
-
-            if torch.cuda.is_available():
-                return _by_name(f"cuda:{torch.cuda.current_device()}")
         return _by_name(str(device))
     if library == "cupy" and hasattr(device, "id"):
         return _by_name(f"cuda:{device.id}")
@@ -76,7 +71,8 @@ def _default() -> Device:
             return _by_name(name)
         except DeviceError as error:
             raise DeviceError(f"VOXLENS_DEVICE: {error}") from None
-    return _best()
+    best = _best()
+    return _by_name("cuda") if best.backend == "cuda" else best
 
 
 @functools.cache
@@ -103,6 +99,8 @@ def _by_name(text: str) -> Device:
         members = [device for device in members if not device.is_cpu]
     if family == "cpu":
         members = members or found("host")
+    if family == "cuda" and match[2] is None and len(members) > 1:
+        number = members[0]._native.current_device()
     if number >= len(members):
         raise _absent(text, backend)
     return members[number]

@@ -3,16 +3,18 @@
 import functools
 import importlib.util
 import sys
+import warnings
 from typing import Any
 
 import numpy as np
 
 from voxlens.runtime._array import MOST_ROWS, NUMPY, Array, ArrayLibrary, unless_contiguous
-from voxlens.runtime._backends import device_for_queue
+from voxlens.runtime._backends import device_for_queue, found, is_forked, why_missing
 from voxlens.runtime._device import choose_device, library_of
 from voxlens.runtime._extras import require
 from voxlens.runtime._libraries import (
     Cupy,
+    CupyThroughHost,
     Open3DOnHost,
     TorchOnCuda,
     TorchOnHost,
@@ -38,18 +40,34 @@ def _describe(value: Any, name: str) -> tuple[Array, ArrayLibrary]:
     if "torch" in libraries and hasattr(value, "data_ptr"):
         return _from_torch(value, name)
     if "cupy" in libraries:
-        return _from_cupy(value)
-    if libraries & {"dpnp", "dpctl"} and hasattr(value, "__sycl_usm_array_interface__"):
+        if _reaches("cuda", "CuPy"):
+            return _from_cupy(value)
+        library: ArrayLibrary = CupyThroughHost(value.device)
+    elif libraries & {"dpnp", "dpctl"} and hasattr(value, "__sycl_usm_array_interface__"):
         return _from_usm(value)
-    if "open3d" in libraries and hasattr(value, "numpy"):
-        return _from_host(to_numpy(value, name)), Open3DOnHost(
-            None if value.is_cpu else value.device
-        )
-    if hasattr(value, "__dlpack__") and "numpy" not in libraries:
+    elif "open3d" in libraries and hasattr(value, "numpy"):
+        library = Open3DOnHost(None if value.is_cpu else value.device)
+    elif hasattr(value, "__dlpack__") and "numpy" not in libraries:
         return _from_dlpack(value, name), NUMPY
-    if hasattr(value, "mask") and "numpy" in libraries and value.mask.any():
-        raise ValueError(f"{name} has masked entries; select or fill them first")
-    return _from_host(to_numpy(value, name)), NUMPY
+    else:
+        library = NUMPY
+    return _from_host(to_numpy(value, name)), library
+
+
+def _reaches(backend: str, whose: str) -> bool:
+    """Whether kernels run where a library keeps its arrays. A fork has its own error."""
+    if backend == "cuda" and (found("cuda") or is_forked()):
+        return True
+    _warn_once(whose, why_missing("cuda") if backend == "cuda" else f"It has no {backend} build")
+    return False
+
+
+@functools.cache
+def _warn_once(whose: str, reason: str) -> None:
+    warnings.warn(
+        f"voxlens cannot reach {whose}'s GPU, so its arrays pass through host memory. {reason}",
+        stacklevel=2,
+    )
 
 
 @functools.lru_cache(maxsize=64)
@@ -76,10 +94,14 @@ def _torch_on_cuda(number: int) -> TorchOnCuda:
     return TorchOnCuda(choose_device(f"cuda:{number}"))
 
 
+def _torch_gpu_backend() -> str:
+    return "ROCm" if sys.modules["torch"].version.hip else "cuda"  # whose tensors say is_cuda too
+
+
 def _from_torch(tensor: Any, name: str) -> tuple[Array, ArrayLibrary]:
     try:
         dtype = numpy_dtype(tensor.dtype)
-        if not tensor.is_cuda:
+        if not (tensor.is_cuda and _reaches(_torch_gpu_backend(), "PyTorch")):
             return _from_host(tensor.numpy(force=True)), TorchOnHost(tensor.device)
         if dtype.kind == "c" or tensor.is_neg():
             tensor = tensor.resolve_conj().resolve_neg()
@@ -137,7 +159,8 @@ def _from_dlpack(value: Any, name: str) -> Array:
             if importlib.util.find_spec(importer):
                 module = importlib.import_module(importer)
                 array, library = _describe(module.from_dlpack(value), name)
-                library.home._pool.wait_for_all_queues()  # type: ignore[union-attr]
+                if library.home:
+                    library.home._pool.wait_for_all_queues()
                 return array
         return _from_host(np.from_dlpack(value, device="cpu"))
     except (BufferError, RuntimeError) as error:
@@ -177,7 +200,7 @@ def note_changed(value: Any, array: Array) -> None:
     if isinstance(value, np.ndarray):
         if array.owner is not value:
             value[...] = array.owner
-    elif array.device is None and library in ("torch", "open3d") and not value.is_cpu:
+    elif array.device is None and library != "numpy" and not getattr(value, "is_cpu", False):
         value[...] = array.library.wrap(array)
     elif library == "torch":
         sys.modules["torch"].autograd.graph.increment_version(value)
@@ -186,6 +209,8 @@ def note_changed(value: Any, array: Array) -> None:
 def to_numpy(value: Any, name: str) -> np.ndarray:
     """Of any dtype. What is in host memory is shared, and the rest is fetched by its library."""
     if isinstance(value, np.ndarray):
+        if hasattr(value, "mask") and value.mask.any():
+            raise ValueError(f"{name} has masked entries; select or fill them first")
         return np.asarray(value)
     try:
         if hasattr(value, "cpu") and hasattr(value, "numpy"):  # PyTorch and Open3D
@@ -196,6 +221,19 @@ def to_numpy(value: Any, name: str) -> np.ndarray:
             return value.get()
         if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
             return np.from_dlpack(value)
-        return np.asarray(value)
+        return _from_pandas(value) if hasattr(value, "isna") else np.asarray(value)
     except (ValueError, BufferError, RuntimeError) as error:
         raise ValueError(f"{name} is not an array in host memory: {error}") from None
+
+
+def _from_pandas(table: Any) -> np.ndarray:
+    """NumPy would make objects of nullable and Arrow columns. A missing number becomes NaN."""
+    given = table.dtypes if table.ndim == 2 else [table.dtype]
+    plain = [getattr(dtype, "numpy_dtype", dtype) for dtype in given]
+    numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in plain)
+    if not numeric or all(isinstance(dtype, np.dtype) for dtype in given):
+        return np.asarray(table)
+    common = np.result_type(*plain)
+    if np.asarray(table.isna()).any():
+        return table.to_numpy(common if common.kind == "f" else np.float64, na_value=np.nan)
+    return table.to_numpy(common)

@@ -1,6 +1,7 @@
 """The libraries whose arrays come out, each in the place where it keeps them."""
 
 import contextlib
+import sys
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,17 @@ class Open3DOnHost(ArrayLibrary):
             raise TypeError(f"Open3D has no {array.dtype}; use another array_type")
         tensor = require("open3d", "open3d").core.Tensor.from_numpy(array.numpy())
         return tensor if self._place is None else tensor.to(self._place)
+
+
+class CupyThroughHost(ArrayLibrary):
+    name = "cupy"
+
+    def __init__(self, place: Any) -> None:
+        self._place = place
+
+    def wrap(self, array: Array) -> Any:
+        with self._place:
+            return sys.modules["cupy"].asarray(array.numpy())
 
 
 class _Exported:
