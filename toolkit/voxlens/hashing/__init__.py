@@ -7,7 +7,6 @@ from voxlens.hashing._options import HASHES, LAYOUTS, SLAB_ENTRIES, Element, Opt
 from voxlens.hashing._set import HashSet, read_only_set
 from voxlens.hashing._store import Store
 from voxlens.hashing._theory import expected_probes
-from voxlens.reduce import number_distinct
 
 __all__ = [
     "HASHES",
@@ -23,6 +22,5 @@ __all__ = [
     "expected_probes",
     "hash_keys",
     "insert",
-    "number_distinct",
     "read_only_set",
 ]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlens.cloud import PointCloud
-from voxlens.hashing import number_distinct
+from voxlens.reduce import number_distinct
 from voxlens.runtime import Array, Call, kernels, point_array
 from voxlens.voxels.streamed._recipe import Recipe
 
