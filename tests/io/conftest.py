@@ -11,6 +11,8 @@ def unexpected_warnings_fail():
     with warnings.catch_warnings():
         warnings.filterwarnings("error", category=UserWarning)
         warnings.filterwarnings("error", category=RuntimeWarning)
+        # Most clouds here are float64. Where this advice stands alone, test_portable.py checks it.
+        warnings.filterwarnings("ignore", r".*\.(ply|pcd): Open3D or PCL may misread")
         yield
 
 

@@ -117,3 +117,34 @@ def test_arguments_are_checked_at_the_call(saved, survey, tmp_path):
     write(tmp_path / "a.ply", survey)
     with pytest.raises(ValueError, match="PLY names its own"):
         read(tmp_path / "a.ply", columns=["x", "y", "z"])
+
+
+@pytest.mark.parametrize("entry", ["points", "arr_0"])
+def test_npz_with_named_fields(tmp_path, entry):
+    records = np.rec.fromarrays(TABLE.T[:4], names="X,Y,Z,intensity")
+    np.savez(tmp_path / "a.npz", **{entry: records}, label=np.arange(40))
+    cloud = read(tmp_path / "a.npz")
+    np.testing.assert_array_equal(cloud.points, TABLE[:, :3], strict=True)
+    assert list(cloud.attributes) == ["intensity", "label"]
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "a.bin"])
+def test_two_columns_are_read_when_named(tmp_path, name):
+    save = {"a.npy": np.save, "a.npz": np.savez, "a.bin": lambda path, table: table.tofile(path)}
+    save[name](tmp_path / name, TABLE[:, :2])
+    np.testing.assert_array_equal(read(tmp_path / name, columns=["x", "y"]).points, TABLE[:, :2])
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("width", [3, 4, 5, 6, 7])
+def test_a_bin_of_another_width_warns(scan_path, saved, width, shuffled):
+    sweep, random = read(scan_path("sweep_source.ply")), np.random.default_rng(5)
+    table = np.c_[sweep.points, sweep["intensity"] / 255, random.random((len(sweep), 3))]
+    table = (random.permutation(table) if shuffled else table)[:4200, :width].astype(np.float32)
+    path = saved("a.bin", table.tobytes())
+    if width == 4:
+        np.testing.assert_array_equal(read(path).points, table[:, :3])
+    else:
+        with pytest.warns(UserWarning, match=f"may have .*{width}.* columns=$"):
+            read(path)
+    assert len(read(path, columns=[*"xyz", *"_" * (width - 3)])) == 4200

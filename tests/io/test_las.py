@@ -87,17 +87,20 @@ def test_non_finite_points_are_refused(tmp_path, bad):
 
 
 def test_values_that_do_not_fit_their_field_become_extra_dimensions(tmp_path):
-    attributes = {"intensity": [0.25], "classification": [200], "colors": np.uint8([[0, 1, 255]])}
+    attributes = {"intensity": [0.25], "classification": [300], "colors": np.uint8([[0, 1, 255]])}
     cloud = PointCloud([[0, 0, 0]], attributes, metadata={"version": "1.2", "point_format": 1})
     with pytest.warns(UserWarning, match="extra_intensity.*extra_classification"):
         write(tmp_path / "a.las", cloud)
     back = read(tmp_path / "a.las")
-    assert (back["extra_intensity"][0], back["extra_classification"][0]) == (0.25, 200)
+    assert (back["extra_intensity"][0], back["extra_classification"][0]) == (0.25, 300)
     assert (back.metadata["point_format"], back["colors"].tolist()) == (3, [[0, 257, 65535]])
 
 
-def geo_keys_file(path, keys):
-    las = random_las(1, "1.2")
+def geo_keys_file(path, keys, wkt=None, wkt_bit=False):
+    las = random_las(1, "1.4" if wkt else "1.2")
+    if wkt:
+        las.vlrs.append(laspy.VLR("LASF_Projection", 2112, "", wkt.encode()))
+    las.header.global_encoding.wkt = wkt_bit
     entries = [1, 1, 0, len(keys), *(n for key, value in keys.items() for n in (key, 0, 1, value))]
     las.vlrs.append(
         laspy.VLR("LASF_Projection", 34735, "", struct.pack(f"<{len(entries)}H", *entries))
@@ -143,3 +146,181 @@ write("b.laz", read("a.laz"))
 os._exit(not np.allclose(read("b.laz").points, points))
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+def wkt_of(path):
+    [record] = laspy.read(path).vlrs.get("WktCoordinateSystemVlr")
+    return record.string
+
+
+@pytest.mark.parametrize(
+    "change", [{"classification": 64}, {"return_number": 9}, {"number_of_returns": 15}, {}]
+)
+def test_a_newer_point_format_keeps_classes_crs_and_angles(scan_path, tmp_path, change):
+    cloud = read(scan_path("topography.laz"))[::20]
+    for name, value in change.items():
+        cloud[name][0] = value
+    if not change:
+        cloud.metadata.update(version="1.4", point_format=6)
+    write(tmp_path / "a.laz", cloud)
+    las = laspy.read(tmp_path / "a.laz")
+    assert (str(las.header.version), las.point_format.id) == ("1.4", 6)
+    assert las.header.global_encoding.wkt and not las.vlrs.get("GeoKeyDirectoryVlr")
+    assert wkt_of(tmp_path / "a.laz").startswith("PROJCS[")
+    assert las.header.parse_crs().to_epsg() == 2949
+    assert cloud["scan_angle_rank"].any() and not list(las.point_format.extra_dimensions)
+    np.testing.assert_allclose(las.scan_angle * 0.006, cloud["scan_angle_rank"], atol=0.003)
+    for name in cloud.attributes.keys() - {"scan_angle_rank"}:
+        np.testing.assert_array_equal(np.asarray(las[name]), cloud[name])
+
+
+@pytest.mark.parametrize(("old", "new"), [(0, 6), (2, 7), (3, 7), (4, 9), (5, 10)])
+def test_each_old_format_grows_into_one_with_its_fields(tmp_path, old, new):
+    random_las(old).write(tmp_path / "a.las")
+    cloud = read(tmp_path / "a.las")
+    cloud["classification"][0] = 255
+    write(tmp_path / "b.las", cloud)
+    back = read(tmp_path / "b.las")
+    assert (back.metadata["point_format"], back.metadata["extra_dimensions"]) == (new, {})
+    for name in cloud.attributes.keys() - {"scan_angle_rank"}:
+        np.testing.assert_array_equal(back[name], cloud[name])
+
+
+def test_an_older_point_format_gets_whole_degrees(tmp_path):
+    metadata = {"version": "1.2", "point_format": 1}
+    angles = np.int16([-2550, 5000])
+    write(tmp_path / "a.las", PointCloud(np.eye(2, 3), {"scan_angle": angles}, metadata=metadata))
+    back = read(tmp_path / "a.las")
+    assert (back["scan_angle_rank"].tolist(), back["scan_angle"].tolist()) == ([-15, 30], [*angles])
+
+
+def test_keys_that_a_newer_format_cannot_declare_warn(tmp_path):
+    with pytest.warns(UserWarning, match="match no EPSG"):
+        cloud = read(geo_keys_file(tmp_path / "a.las", {3072: 32767}))
+    cloud["classification"][0] = 64
+    with pytest.warns(UserWarning, match="GeoTIFF keys.*set cloud.crs"):
+        write(tmp_path / "b.las", cloud)
+
+
+@pytest.mark.parametrize(
+    ("crs", "start"),
+    [("EPSG:2056", "PROJCS["), ("EPSG:4326", "GEOGCS["), ("EPSG:32633+5703", "COMPD_CS[")],
+)
+def test_a_crs_is_written_as_wkt1(tmp_path, crs, start):
+    write(tmp_path / "a.las", PointCloud([[1, 2, 3]], crs=pyproj.CRS(crs)))
+    assert wkt_of(tmp_path / "a.las").startswith(start)
+    assert pyproj.CRS(read(tmp_path / "a.las").crs).equals(crs, ignore_axis_order=True)
+
+
+def test_a_crs_without_a_wkt1_form_warns_and_survives(tmp_path):
+    with pytest.warns(UserWarning, match="written as WKT2"):
+        write(tmp_path / "a.las", PointCloud([[1, 2, 3]], crs="EPSG:4979"))
+    assert pyproj.CRS(read(tmp_path / "a.las").crs).to_epsg() == 4979
+
+
+@pytest.mark.parametrize(
+    ("key", "wkt_bit", "code"), [(32633, False, 32633), (32633, True, 2056), (32767, False, 2056)]
+)
+def test_the_wkt_bit_decides_between_two_records(tmp_path, key, wkt_bit, code):
+    wkt = pyproj.CRS(2056).to_wkt("WKT1_GDAL")
+    cloud = read(geo_keys_file(tmp_path / "a.las", {3072: key}, wkt, wkt_bit))
+    assert pyproj.CRS(cloud.crs).to_epsg() == code
+    for point_format in (1, 6):
+        cloud.metadata["point_format"] = point_format
+        write(tmp_path / "b.las", cloud)
+        assert pyproj.CRS(read(tmp_path / "b.las").crs).to_epsg() == code
+
+
+def test_degrees_get_finer_scales(tmp_path):
+    points = np.array([[8.123456789, 47.987654321, 400.5], [8.13, 47.99, 410]])
+    cloud = PointCloud(points, crs=pyproj.CRS(4326))
+    write(tmp_path / "a.las", cloud)
+    assert laspy.read(tmp_path / "a.las").header.scales.tolist() == [1e-9, 1e-9, 1e-6]
+    np.testing.assert_allclose(read(tmp_path / "a.las").points, points, rtol=0, atol=1e-9)
+    cloud.metadata["scales"] = [0.01] * 3
+    with pytest.warns(UserWarning, match=r"x within 0.01°.*metadata\['scales'\]"):
+        write(tmp_path / "a.las", cloud)
+
+
+def test_a_copc_name_warns(tmp_path):
+    with pytest.warns(UserWarning, match=r"plain LAZ.*use \.laz"):
+        write(tmp_path / "a.COPC.laz", [[1, 2, 3]])
+    assert len(read(tmp_path / "a.COPC.laz")) == 1
+
+
+def test_names_are_stored_as_spelled(tmp_path):
+    attributes = {"HeightAboveGround": [1.5], "Classification": [2], "Pair": [[1, 2]]}
+    write(tmp_path / "a.las", PointCloud([[0, 0, 0]], attributes))
+    cloud = read(tmp_path / "a.las")
+    assert (cloud["heightaboveground"][0], cloud["classification"][0]) == (1.5, 2)
+    write(tmp_path / "b.las", cloud)
+    for name in ("a.las", "b.las"):
+        names = laspy.read(tmp_path / name).point_format.extra_dimension_names
+        assert list(names) == ["HeightAboveGround", "Pair[0]", "Pair[1]"]
+
+
+@pytest.mark.parametrize("colors", ["102,211,248", "102.0,211.0,248.0"])
+def test_colors_up_to_255_span_16_bits(saved, tmp_path, colors):
+    pytest.importorskip("pyarrow")
+    cloud = read(saved("a.csv", f"x,y,z,r,g,b\n1,2,3,{colors}\n"))
+    write(tmp_path / "a.las", cloud)
+    assert read(tmp_path / "a.las")["colors"].tolist() == [[102 * 257, 211 * 257, 248 * 257]]
+    cloud["colors"] = cloud["colors"] + 0.25
+    with pytest.warns(UserWarning, match="'colors' from 0 to 255"):
+        write(tmp_path / "a.las", cloud)
+    assert read(tmp_path / "a.las")["colors"][0, 0] == round(102.25 * 257)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale", "no_data"),
+    [("i2", None, -9999), ("i2", 0.1, -9999), ("f4", 0.5, -1), ("f8", None, sys.float_info.max)],
+)
+@pytest.mark.parametrize("value", [10, 10.03125, 1e7])
+def test_no_data_stays_declared_whatever_the_values_become(tmp_path, dtype, scale, no_data, value):
+    scaling = {"scales": [scale], "offsets": [0.0]} if scale else {}
+    las = random_las(6, extra=[laspy.ExtraBytesParams("Echo", dtype, no_data=[no_data], **scaling)])
+    las.points.array["Echo"][0] = no_data
+    las.write(tmp_path / "a.las")
+    cloud = read(tmp_path / "a.las")
+    assert cloud.metadata["extra_dimensions"]["echo"][0]["no_data"] == [no_data]
+    cloud["echo"] = np.r_[cloud["echo"][0], np.full(39, float(value))]
+    write(tmp_path / "b.las", cloud)
+    copy = laspy.read(tmp_path / "b.las")
+    [declared] = copy.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs
+    assert (copy.points.array["Echo"] == declared.no_data).tolist() == [True] + [False] * 39
+    assert np.asarray(copy["Echo"])[1] == pytest.approx(value, abs=(scale or 0) / 2)
+
+
+def test_nan_in_an_integer_dimension_becomes_its_no_data(tmp_path):
+    extra = laspy.ExtraBytesParams("Echo", "i2", no_data=[-9999])
+    random_las(6, extra=[extra], count=2).write(tmp_path / "a.las")
+    cloud = read(tmp_path / "a.las")
+    cloud["echo"] = [np.nan, 7]
+    write(tmp_path / "b.las", cloud)
+    echo = read(tmp_path / "b.las")["echo"]
+    np.testing.assert_array_equal(echo, np.int16([-9999, 7]), strict=True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits and timers")
+def test_a_full_disk_and_ctrl_c_keep_their_errors_in_laz(tmp_path):
+    code = """
+import errno, os, resource, signal, time, numpy as np, pytest
+from voxlens.io import write
+points = np.random.default_rng(0).random((120_000, 3))
+write("a.laz", points)
+start = time.perf_counter()
+write("a.laz", points)
+duration, whole = time.perf_counter() - start, os.path.getsize("a.laz")
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for share in np.linspace(0.05, 1, 20):
+    with pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_REAL, share * duration)
+        write("a.laz", points)
+        time.sleep(10)
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+with pytest.raises(OSError, match="a.laz") as caught:
+    write("a.laz", points)
+assert caught.value.errno == errno.EFBIG and os.path.getsize("a.laz") == whole
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()

@@ -156,3 +156,56 @@ def test_damaged_lzf_is_refused_or_has_every_point(scan_path, saved):
         else:
             assert len(cloud) == 112_586
     assert refused > 5
+
+
+@pytest.mark.parametrize("encoding", PCD_ENCODINGS)
+def test_a_pcd_field_with_count_0_takes_no_room(saved, encoding):
+    data = pcd(encoding, [*XYZ, ("_", np.empty((3, 0), np.uint8)), ("range", [7, 8, 9])])
+    assert b"COUNT 1 1 1 0 1" in data
+    cloud = read(saved("a.pcd", data))
+    assert cloud.points.tolist() == POINTS and cloud["range"].tolist() == [7, 8, 9]
+
+
+def ply_of(encoding, count, last=""):
+    axes = "".join(f"property float {axis}\n" for axis in "xyz")
+    return f"ply\nformat {encoding} 1.0\nelement vertex {count}\n{axes}{last}end_header\n".encode()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "row"),
+    [("ascii", b"1 2 3 1\n"), ("binary_big_endian", struct.pack(">3f?", 1, 2, 3, True))],
+)
+def test_a_ply_bool_is_a_byte(saved, encoding, row):
+    assert read(saved("a.ply", ply_of(encoding, 1, "property bool seen\n") + row))["seen"] == [1]
+
+
+@pytest.fixture(params=["ply", "pcd"])
+def declared_float32(request, saved):
+    def save(rows):
+        count = rows.count("\n")
+        header = f"FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nPOINTS {count}\nDATA ascii\n".encode()
+        header = ply_of("ascii", count) if request.param == "ply" else header
+        return saved(f"a.{request.param}", header + rows.encode())
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "0 4900000.01 0\n0 4900000.21 0\n",
+        "0 0 0\n" * 5000 + "0 4900000.21 0\n" * 5000,
+        "-122.1234567 45.1234567 0\n-122.1234667 45.1234667 0\n",
+    ],
+    ids=["metres", "late", "degrees"],
+)
+def test_digits_that_float32_loses_warn(declared_float32, rows):
+    with pytest.warns(UserWarning, match="declared as float32, which moves .* double"):
+        read(declared_float32(rows))
+
+
+@pytest.mark.parametrize("digits", ["%.2f", "%.8g", "%.17g"])
+def test_float32_that_loses_nothing_of_note_is_quiet(declared_float32, survey, digits):
+    for points in (survey.points.astype(np.float32), survey.points - survey.points[0]):
+        rows = "".join(" ".join(digits % v for v in row) + "\n" for row in points.tolist())
+        np.testing.assert_allclose(read(declared_float32(rows)).points, points, atol=0.006)

@@ -148,6 +148,9 @@ def test_quoted_line_breaks_across_blocks(saved, monkeypatch):
         ("2\n" + ROWS, "line 1 counts 2 points, but 3 follow"),
         ("x;y;z\n1,5;2,5;3,5\n1.5;2;3\n", "line 3: 'x' is '1.5'.*decimal mark"),
         ("1,234\t2,345\t3\n", "line 1: .*'1,234' may mark decimals or thousands"),
+        ('x,y,z\n"500,000.01",2,3\n', "line 2: '500,000.01' has thousands separators"),
+        ("500.000,01;4.900.000,25;3\n", "line 1: '500.000,01' has thousands"),
+        ("500 000,01;4 900 000,25;3;4;5\n", "line 1: '500 000,01' has thousands"),
         ("x,y,z\n1,5,2,5,3,5\n", "line 2: .* has 6 values; expected 3"),
         ("1 0.5 0.5 0.5\n2 0.5 0.5 0.5\n", "line 1: '1' may be x or a point's number"),
         ('x,y,z,n\n1,2,3,"open\n4,5,6,b\n', "line 2: a quote is never closed"),
@@ -168,3 +171,51 @@ def test_ambiguity_is_named_with_its_line(saved, monkeypatch, text, message, blo
 def test_a_cut_within_the_last_value_warns(saved):
     with pytest.warns(UserWarning, match=r"may be cut off.*'3\.1'"):
         read(saved("a.xyz", ("1.125 2.125 3.125\n" * 30)[:-3]))
+
+
+@pytest.mark.parametrize("numbers", [(1001, 105), (105, 1001), (7,), (3, 9, 3)])
+@pytest.mark.parametrize("end", ["12.5", "12", "12.5,oak"])
+def test_point_numbers_in_any_order_warn(saved, numbers, end):
+    path = saved("a.csv", "".join(f"{n},4900000.12,500000.34,{end}\n" for n in numbers))
+    with pytest.warns(UserWarning, match="line 1: .* a point's number.*columns="):
+        read(path)
+    cloud = read(path, columns=["id", "y", "x", "z", "code"][: 4 + end.count(",")])
+    assert cloud.points[0, :2].tolist() == [500000.34, 4900000.12]
+
+
+@pytest.mark.parametrize("rows", ["1 2 3 0.5\n4 5 6 0.5\n", "0 0.5 1.5 7\n" * 3])
+def test_a_grid_has_no_point_numbers(saved, rows):
+    assert read(saved("a.xyz", rows))["column_4"][0] == float(rows.split()[3])
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#NAME?", "#WERT!", "#NV", "########"])
+@pytest.mark.parametrize("delimiter", ",;\t ")
+@pytest.mark.parametrize("above", ["", "x,y,z\n", "x,y,z\n1,2,3\n", "1,2,3\n" * 50])
+def test_a_spreadsheets_error_is_no_comment(saved, error, delimiter, above):
+    path = saved("a.csv", f"{above}{error},5,6\n7,8,9\n".replace(",", delimiter))
+    with pytest.raises(ValueError, match=f"line {len(above.split()) + 1}: 'x' is '#"):
+        read(path)
+
+
+@pytest.mark.parametrize("comment", ["########", "### 2 scans", "#NOTE! 3 lost", "#1,2,3"])
+def test_comments_that_resemble_errors_are_skipped(saved, comment):
+    assert len(read(saved("a.csv", f"x,y,z\n1,2,3\n{comment}\n4,5,6\n"))) == 2
+
+
+@pytest.mark.parametrize("last", ["0.6 -0.8 0", "0 0 -1", "0.6 0.8 0"])
+@pytest.mark.parametrize("intensity", ["", " 9"])
+def test_normals_in_pts_are_not_colors(saved, last, intensity):
+    path = saved("a.pts", f"1.5 2 3{intensity} 0 0 1\n" * 60 + f"1.5 2 3{intensity} {last}\n")
+    for cloud in (read(path), *read_chunks(path, 50)):
+        assert list(cloud.attributes) == [f"column_{i}" for i in range(4, 7 + bool(intensity))]
+    assert read(saved("a.pts", "1.5 2 3 0.5 0.25 1\n"))["colors"].tolist() == [[0.5, 0.25, 1]]
+
+
+@pytest.mark.parametrize("above", ["", "x,y\n", "Plan\n\nEast,North\n"])
+@pytest.mark.parametrize("delimiter", ",; ")
+def test_two_columns_are_read_when_named(saved, above, delimiter):
+    path = saved("a.txt", f"{above}1.5,2\n3,4.5\n".replace(",", delimiter))
+    with pytest.raises(ValueError, match=r"columns=\['x', 'y'\]"):
+        read(path)
+    for cloud in (read(path, columns=["x", "y"]), *read_chunks(path, columns=["x", "y"])):
+        assert cloud.points.tolist() == [[1.5, 2], [3, 4.5]]

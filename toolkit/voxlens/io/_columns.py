@@ -31,6 +31,7 @@ def flat_columns(
     reserved: frozenset[str] = frozenset(),
     kinds: str = "biuf",
     keep_rows: bool = False,
+    keep_case: bool = False,
 ) -> list[Column]:
     """Columns with names that the format allows. What is left out or renamed goes in `losses`.
 
@@ -51,20 +52,23 @@ def flat_columns(
 
     triples = {name for name in spellings if name in storable and storable[name].shape[1:] == (3,)}
     taken = {"x", "y", "z", PADDING, *reserved, *(c for name in triples for c in spellings[name])}
+
+    def claim(name: str) -> str:
+        free = unclashed(name.lower(), taken)
+        return name if free == name.lower() else free
+
     columns: list[Column] = []
     for name, values in storable.items():
         if name in triples:
             columns += map(Column, spellings[name], values.T)
             continue
-        stored = unclashed(legal(normalise(name)) or PADDING, taken)
-        if stored != name.lower():
+        stored = claim(legal(name.strip() if keep_case else normalise(name)) or PADDING)
+        if stored.lower() != name.lower():
             losses.append(f"the name {name!r} (it becomes {stored!r})")
         if values.ndim == 1 or keep_rows:
             columns.append(Column(stored, values[:, 0] if values.shape[1:] == (1,) else values))
         else:
-            columns += (
-                Column(unclashed(f"{stored}[{i}]", taken), v) for i, v in enumerate(values.T)
-            )
+            columns += (Column(claim(f"{stored}[{i}]"), v) for i, v in enumerate(values.T))
     return columns
 
 
@@ -90,6 +94,19 @@ def fits(values: np.ndarray, low: float, high: float) -> bool:
         return True
     within = low <= values.min().item() and values.max().item() <= high
     return within and (values.dtype.kind != "f" or bool((values == np.rint(values)).all()))
+
+
+def color_range(colors: np.ndarray) -> int | None:
+    """The value that stands for full brightness, as far as the values tell."""
+    ranges = (1, 255, 65535) if colors.dtype.kind == "f" else (255, 65535)
+    low, high = colors.min(initial=0).item(), colors.max(initial=0).item()
+    return next((full for full in ranges if low >= 0 and high <= full), None)
+
+
+def harmless_shift(points: np.ndarray) -> float:
+    """How far rounding may move finite points unremarked. The unit may be a degree or a metre."""
+    extent = np.ptp(points, axis=0).max() if points.size else 0
+    return float(np.clip(1e-5 * extent, 1e-6, 1e-3))
 
 
 def storage_dtype(values: np.ndarray) -> np.dtype:

@@ -48,18 +48,18 @@ def unclashed(name: str, taken: set[str]) -> str:
     return name
 
 
-def plan(names: Sequence[str], dtypes: Sequence[np.dtype]) -> list[Target]:
+def plan(names: Sequence[str], dtypes: Sequence[np.dtype], needs_z: bool = True) -> list[Target]:
     """The points first, then the attributes in the file's order."""
     names = [normalise(name) or f"column_{i + 1}" for i, name in enumerate(names)]
-    if not {"x", "y", "z"} <= set(names):
+    if not set("xyz" if needs_z else "xy") <= set(names):
         shown = f"{[name[:40] for name in names[:20]]}{' and more' * (len(names) > 20)}"
         raise ValueError(f"the columns are {shown}; expected x, y and z among them")
-    axes = tuple(names.index(axis) for axis in "xyz")
+    axes = tuple(names.index(axis) for axis in "xyz" if axis in names)
     for i in axes:
         if dtypes[i].kind not in "iuf":
             raise ValueError(f"coordinate {names[i]!r} is {dtypes[i]}; expected one number")
     single = all(dtypes[i].char == "f" for i in axes)
-    points = Target("points", axes, np.dtype(np.float32 if single else np.float64), (3,))
+    points = Target("points", axes, np.dtype(np.float32 if single else np.float64), (len(axes),))
 
     free = {i: name for i, name in enumerate(names) if i not in axes and name != PADDING}
     groups = _take_groups(free, dtypes)

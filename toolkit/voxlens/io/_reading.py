@@ -26,7 +26,7 @@ def read(path: str | os.PathLike, *, columns: Sequence[str] | None = None) -> Po
     Args:
         path: the file.
         columns: names for the columns of a text, NumPy or `.bin` file that has no header, or in
-            place of a text file's own. They include x, y and z; `"_"` skips a column.
+            place of a text file's own. `"_"` skips a column. Without a z, the points are (n, 2).
 
     Raises:
         ValueError: the file is cut off, mislabelled or ambiguous. The message says where and how.

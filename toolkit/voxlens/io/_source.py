@@ -32,6 +32,11 @@ class Source:
     streaming: bool = False
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def needs_z(self) -> bool:
+        """Points are 2-D only where the caller has named the columns so."""
+        return self.columns is None
+
     def read_at(self, offset: int, length: int, what: str) -> bytes:
         """Checks before it allocates, since both numbers come from the file."""
         if not 0 <= offset <= self.size - length:

@@ -12,21 +12,27 @@ from typing import IO
 
 from voxlens.cloud import PointCloud
 from voxlens.io._formats import FORMATS, as_path, load, suffix_of
+from voxlens.io._portable import made_portable, portability_advice
 
 
-def write(path: str | os.PathLike, cloud: PointCloud, *, overwrite: bool = True) -> None:
+def write(
+    path: str | os.PathLike, cloud: PointCloud, *, overwrite: bool = True, portable: bool = False
+) -> None:
     """Write a point cloud as LAS, LAZ, PLY, PCD, CSV or NPZ, by the extension.
 
     The file appears whole or not at all: after a failure, an older one is as it was. Whatever the
     format cannot hold is named in one warning. NPZ holds everything.
 
     LAS keeps the version, point format, scales and records in `cloud.metadata`. Without those it
-    takes the finest power-of-ten scale that fits, down to 1e-6. It refuses non-finite points.
+    takes the finest power-of-ten scale that fits, down to 1e-6, or 1e-9 for degrees. It refuses
+    non-finite points.
 
     Args:
         path: the file.
         cloud: a `PointCloud`, or an (n, 3) array of points.
         overwrite: whether to replace a file that exists, or raise `FileExistsError`.
+        portable: write PLY and PCD in the types that Open3D and PCL expect: 8-bit colours, and
+            in PCD float32 points and normals. Other formats are written as usual.
 
     >>> cloud = vx.PointCloud([[500000.01, 4900000.06, 0]], {"classification": [2]})
     >>> vx.write("ground.laz", cloud)
@@ -44,16 +50,21 @@ def write(path: str | os.PathLike, cloud: PointCloud, *, overwrite: bool = True)
     if cloud.points.shape[1] != 3 and suffix != ".npz":
         raise ValueError(f"{path}: points has shape {cloud.points.shape}; expected (n, 3)")
 
+    losses: list[str] = []
     with replacing(path, overwrite=overwrite) as stream:
         try:
-            losses = load(str(format.writer)).write(stream, cloud, suffix)
+            if portable:
+                cloud = made_portable(cloud, suffix, losses)
+            losses += load(str(format.writer)).write(stream, cloud, suffix)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
+        notes = [f"{suffix[1:].upper()} cannot hold {'; '.join(losses)}"] if losses else []
+        notes += portability_advice(cloud, suffix)
+        if path.name.lower().endswith(".copc.laz"):
+            notes.append("This is plain LAZ, which PDAL refuses under a COPC name; use .laz alone")
         # Before the file appears, so that a filter which makes warnings errors keeps the old one.
-        if losses:
-            warnings.warn(
-                f"{path}: {suffix[1:].upper()} cannot hold {'; '.join(losses)}", stacklevel=2
-            )
+        if notes:
+            warnings.warn(f"{path}: {'. '.join(notes)}", stacklevel=2)
 
 
 @contextmanager

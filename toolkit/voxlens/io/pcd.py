@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Iterator
+from itertools import compress
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -80,10 +81,13 @@ def _read_header(source: Source) -> Header:
         if len(entries.setdefault(keyword, [])) != len(names):
             raise ValueError(f"{keyword} has {len(entries[keyword])} entries, FIELDS {len(names)}")
     repeats = [whole_number(word, "an entry of COUNT") for word in entries["COUNT"]]
-    if 0 in repeats or sum(repeats) > MAX_VALUES_PER_POINT:
-        raise ValueError(f"COUNT is {repeats}; expected 1 to {MAX_VALUES_PER_POINT:,} values")
+    if sum(repeats) > MAX_VALUES_PER_POINT:
+        raise ValueError(f"COUNT is {repeats}; expected at most {MAX_VALUES_PER_POINT:,} values")
+    names = list(compress(names, repeats))  # a field with COUNT 0 takes no room
     dtypes = []
-    for kind, size, repeat in zip(entries["TYPE"], entries["SIZE"], repeats, strict=True):
+    for kind, size, repeat in compress(
+        zip(entries["TYPE"], entries["SIZE"], repeats, strict=True), repeats
+    ):
         if kind.lower() + size not in TYPES:
             raise ValueError(f"there is no PCD type with TYPE {kind[:9]!r} and SIZE {size[:9]!r}")
         dtypes.append(np.dtype((f"<{kind.lower()}{size}", () if repeat == 1 else (repeat,))))

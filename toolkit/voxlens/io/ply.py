@@ -14,7 +14,7 @@ from voxlens.io._source import BLOCK_BYTES, Block, Contents, Source, cut_off, wh
 CODES = ["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"]
 NAMES = ["char", "uchar", "short", "ushort", "int", "uint", "float", "double"]
 TYPES = dict(zip(NAMES, CODES, strict=True))
-TYPES |= {np.dtype(code).name: code for code in (*CODES, "i8", "u8", "f2")}
+TYPES |= {np.dtype(code).name: code for code in (*CODES, "i8", "u8", "f2")} | {"bool": "u1"}
 BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 
 

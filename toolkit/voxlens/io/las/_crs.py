@@ -1,12 +1,14 @@
 """The coordinate reference system in a LAS file's records."""
 
 import functools
+import re
 import struct
 
 from voxlens.io.las._header import Record, identity
 
 WKT = ("LASF_Projection", 2112)
 GEO_KEYS = ("LASF_Projection", 34735)
+WKT_BIT = 16  # of the global encoding
 
 # GeoTIFF keys and values.
 MODEL, GEODETIC, PROJECTED, LINEAR_UNIT = 1024, 2048, 3072, 3076
@@ -15,28 +17,61 @@ MODEL_PROJECTED = 1
 EPSG_CODES = range(1024, 32767)
 
 
-def describes_crs(record: Record) -> bool:
+def _describes_crs(record: Record) -> bool:
     return record["user_id"] == "LASF_Projection" or identity(record) == ("liblas", 2112)
 
 
-def crs_of(records: list[Record]) -> tuple[str | None, str | None]:
-    """The WKT, and a warning if the records say more than it does."""
-    data = {identity(record): record["data"] for record in records}
-    wkt = data.get(WKT, b"").split(b"\0")[0].decode(errors="backslashreplace")
-    if "[" in wkt:
+def crs_of(records: list[Record], encoding: int) -> tuple[str | None, str | None]:
+    """The WKT, and a warning if the records say more than it does.
+
+    The WKT bit decides between the two kinds of record, unless the chosen one gives no system.
+    """
+    wkt = _wkt_in(records)
+    keys = next((r["data"] for r in reversed(records) if identity(r) == GEO_KEYS), None)
+    if keys is None or (wkt and encoding & WKT_BIT):
         return wkt, None
-    return _from_geo_keys(data[GEO_KEYS]) if GEO_KEYS in data else (None, None)
+    crs, warning = _from_geo_keys(keys)
+    return (wkt, None) if wkt and crs is None else (crs, warning)
 
 
-def wkt_record(crs: str) -> Record:
-    if "[" not in crs:  # a name such as "EPSG:32633"
+def with_crs(
+    records: list[Record], crs: str | None, encoding: int, losses: list[str]
+) -> list[Record] | None:
+    """The records with `crs` as WKT, or None if under this encoding they declare it already."""
+    declared, warning = crs_of(records, encoding)
+    keys_ignored = bool(encoding & WKT_BIT) and _wkt_in(records) is None
+    if crs == declared and keys_ignored and warning:
+        losses.append(
+            "GeoTIFF keys in this point format (they stay, but other programs will ignore them; "
+            "set cloud.crs to the whole system)"
+        )
+        return [*records, _wkt_record(crs, losses)] if crs else None
+    if crs == declared and not (crs and keys_ignored):
+        return None
+    others = [record for record in records if not _describes_crs(record)]
+    return [*others, _wkt_record(crs, losses)] if crs else others
+
+
+def _wkt_in(records: list[Record]) -> str | None:
+    data = next((r["data"] for r in reversed(records) if identity(r) == WKT), b"")
+    wkt = data.split(b"\0")[0].decode(errors="backslashreplace")
+    return wkt if "[" in wkt else None
+
+
+def _wkt_record(crs: str, losses: list[str]) -> Record:
+    """LAS specifies WKT1. A name such as "EPSG:32633" is converted, and so is WKT2."""
+    if "[" not in crs or re.match(r"\s*\w+CRS\s*\[", crs, re.IGNORECASE):
         import pyproj
 
         try:
             parsed = pyproj.CRS(crs)
         except pyproj.exceptions.CRSError as error:
-            raise ValueError(f"crs is {crs!r}; expected WKT") from error
-        crs = parsed.to_wkt("WKT1_GDAL")
+            raise ValueError(f"crs is {crs[:80]!r}; expected WKT") from error
+        try:
+            crs = parsed.to_wkt("WKT1_GDAL")
+        except pyproj.exceptions.CRSError:
+            crs = parsed.to_wkt()
+            losses.append(f"{parsed.name!r} as WKT1 (it is written as WKT2, which not all read)")
     data = crs.encode() + b"\0"
     return {"user_id": WKT[0], "record_id": WKT[1], "description": "OGC WKT", "data": data}
 

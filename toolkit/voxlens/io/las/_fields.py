@@ -18,6 +18,13 @@ WITH_FIELD = {
     "colors": {0: 2, 1: 3, 4: 5, 6: 7, 9: 10},
     "nir": {6: 8, 7: 8, 9: 10},
 }
+# From format 6 on, these fields have more bits: the greatest value before and after.
+WIDER_FIELDS = {"classification": (31, 255), "return_number": (7, 15), "number_of_returns": (7, 15)}
+WITH_WIDER_FIELDS = {0: 6, 1: 6, 2: 7, 3: 7, 4: 9, 5: 10}
+DEGREES_PER_STEP = 0.006  # of scan_angle; scan_angle_rank, before format 6, has whole degrees
+STANDARD_NAMES = {"colors", "normals"}.union(
+    *(list(laspy.PointFormat(number).dimension_names)[3:] for number in (5, 10))
+)
 
 
 class Field(NamedTuple):
@@ -27,13 +34,31 @@ class Field(NamedTuple):
 
     def stored(self, rows: slice) -> np.ndarray:
         values = self.values[rows]
-        if self.extra is not None and self.extra.scales is not None:
-            return np.rint((values - self.extra.offsets) / self.extra.scales)
+        if self.extra is None:
+            return values
+        if self.extra.scales is not None:
+            values = np.rint((values - self.extra.offsets) / self.extra.scales)
+        loses_nan = values.dtype.kind == "f" and self.extra.type.base.kind != "f"
+        if loses_nan and self.extra.no_data is not None:
+            return np.where(np.isnan(values), self.extra.no_data, values)
         return values
+
+
+def standard_names(attributes: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """`Classification` means the standard field too, unless `classification` is there as well."""
+    renamed: dict[str, np.ndarray] = {}
+    for name, values in attributes.items():
+        free = name.lower() not in attributes and name.lower() not in renamed
+        renamed[name.lower() if free and name.lower() in STANDARD_NAMES else name] = values
+    return renamed
 
 
 def point_format_for(attributes: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> int:
     number = metadata.get("point_format", 6)
+    for name, (before, after) in WIDER_FIELDS.items():
+        values = attributes.get(name, np.zeros(0))
+        if _is_number_each(values) and _columns.fits(values, 0, after) and (values > before).any():
+            number = WITH_WIDER_FIELDS.get(number, number)
     for name, upgrades in WITH_FIELD.items():
         if name in attributes and name not in metadata.get("extra_dimensions", {}):
             number = upgrades.get(number, number)
@@ -50,14 +75,15 @@ def assign(
     standard = {dimension.name: dimension for dimension in point_format.dimensions[3:]}
     fields: list[Field] = []
     others = {}
-    for name, values in attributes.items():
+    for name, values in _with_scan_angle(attributes, point_format).items():
+        as_read = name if name.lower() in attributes else name.lower()
         if values.dtype.kind not in "biuf":
             others[name] = values
         elif name == "colors" and "red" in standard and (rgb := _rgb(values, losses)) is not None:
             fields += map(Field, RGB, rgb.T)
         elif name in standard and name not in RGB and _fits_field(values, standard[name]):
             fields.append(Field(name, values))
-        elif restored := _as_described(values, described.get(name, [])):
+        elif restored := _as_described(values, described.get(as_read, [])):
             fields += restored
         else:
             others[name] = values
@@ -69,6 +95,7 @@ def assign(
         others,
         losses,
         legal=_short,
+        keep_case=True,
         spellings={"normals": ("normalx", "normaly", "normalz")},  # as PDAL has them
         reserved=frozenset({*standard, *packed, "colors", *(f.name.lower() for f in fields)}),
     )
@@ -82,20 +109,43 @@ def assign(
     return fields
 
 
+def _with_scan_angle(
+    attributes: Mapping[str, np.ndarray], point_format: laspy.PointFormat
+) -> dict[str, np.ndarray]:
+    """The scan angle under this format's name and unit, if the cloud has the other."""
+    attributes = dict(attributes)
+    given, wanted, factor = "scan_angle_rank", "scan_angle", 1 / DEGREES_PER_STEP
+    if point_format.id < 6:
+        given, wanted, factor = wanted, given, DEGREES_PER_STEP
+    if given in attributes and wanted not in attributes and _is_number_each(attributes[given]):
+        angles = np.rint(attributes[given] * factor)
+        if _fits_field(angles, point_format.dimension_by_name(wanted)):
+            attributes[wanted] = angles
+            if point_format.id >= 6:  # the other way loses digits, so the original stays too
+                del attributes[given]
+    return attributes
+
+
+def _is_number_each(values: np.ndarray) -> bool:
+    return values.ndim == 1 and values.dtype.kind in "biuf"
+
+
 def _short(name: str) -> str:
     return name.replace("\0", "_").encode()[:NAME_BYTES].decode(errors="ignore")
 
 
 def _rgb(colors: np.ndarray, losses: list[str]) -> np.ndarray | None:
     """The specification wants colours to span 16 bits, or viewers show them as black."""
-    if colors.shape[1:] != (3,):
+    full = _columns.color_range(colors) if colors.shape[1:] == (3,) else None
+    if full is None:
         return None
-    if colors.dtype == np.uint8:
-        return colors * np.uint16(257)
-    if colors.dtype.kind == "f" and colors.size and colors.min() >= 0 and colors.max() <= 1:
-        losses.append("'colors' from 0 to 1 (they are rounded to 0 to 65535)")
-        return np.rint(colors.astype(np.float64) * 65535).astype(np.uint16)
-    return colors if _columns.fits(colors, 0, 65535) else None
+    if colors.dtype == np.uint16:  # as LAS files have them, however dark
+        return colors
+    if full > 1 and _columns.fits(colors, 0, full):
+        return colors.astype(np.uint16) * np.uint16(65535 // full)
+    if colors.size:
+        losses.append(f"'colors' from 0 to {full} (they are rounded to 0 to 65535)")
+    return np.rint(colors.astype(np.float64) * (65535 // full)).astype(np.uint16)
 
 
 def _fits_field(values: np.ndarray, dimension: Any) -> bool:
@@ -114,30 +164,34 @@ def _fits_dtype(values: np.ndarray, dtype: np.dtype) -> bool:
 
 
 def _as_described(values: np.ndarray, dimensions: list[dict[str, Any]]) -> list[Field]:
-    """The attribute as the extra dimensions it came from, or nothing if it no longer fits them."""
+    """The attribute as the extra dimensions it came from, or nothing if its shape has changed."""
     if not dimensions or (len(dimensions) > 1 and values.shape[1:] != (len(dimensions),)):
         return []
-    fields = []
-    for dimension, part in zip(
-        dimensions, values.T if len(dimensions) > 1 else [values], strict=True
-    ):
-        dtype = np.dtype(dimension["dtype"])
-        if part.shape[1:] != tuple(dimension["shape"]):
-            return []
-        numbers = {
-            key: None if dimension[key] is None else np.array(dimension[key])
-            for key in ("scales", "offsets", "no_data")
-        }
-        extra = laspy.ExtraBytesParams(
-            dimension["name"],
-            np.dtype((dtype, part.shape[1:])),
-            dimension["description"],
-            **numbers,
-        )
-        field = Field(dimension["name"], part, extra)
-        if extra.scales is not None and dtype.kind == "f":  # scaled floats are not rounded
-            return []
-        if not _fits_dtype(field.stored(slice(None)), dtype):
-            return []
-        fields.append(field)
-    return fields
+    parts = values.T if len(dimensions) > 1 else [values]
+    fields = [_as_dimension(*pair) for pair in zip(parts, dimensions, strict=True)]
+    return [field for field in fields if field] if all(fields) else []
+
+
+def _as_dimension(values: np.ndarray, dimension: dict[str, Any]) -> Field | None:
+    """In the stored type if the values still fit it, else in their own, with the same no-data."""
+    name, about, shape = dimension["name"], dimension["description"], tuple(dimension["shape"])
+    if values.shape[1:] != shape:
+        return None
+    dtype = np.dtype(dimension["dtype"])
+    extra = laspy.ExtraBytesParams(
+        name,
+        np.dtype((dtype, shape)),
+        about,
+        **{key: dimension[key] for key in ("scales", "offsets", "no_data")},
+    )
+    field, is_scaled = Field(name, values, extra), extra.scales is not None
+    # Scaled floats are not rounded.
+    if not (is_scaled and dtype.kind == "f") and _fits_dtype(field.stored(slice(None)), dtype):
+        return field
+    if extra.no_data is None:
+        return None
+    no_data = extra.no_data * extra.scales + extra.offsets if is_scaled else extra.no_data
+    dtype = _columns.storage_dtype(values)
+    dtype = dtype if _fits_dtype(no_data, dtype) else np.dtype(np.float64)
+    extra = laspy.ExtraBytesParams(name, np.dtype((dtype, shape)), about, no_data=no_data)
+    return Field(name, values, extra)

@@ -88,9 +88,9 @@ def describe_extra(parsed: laspy.LasHeader, dimension: Any) -> dict[str, Any]:
     """What it takes to write an extra dimension again as it was stored."""
     entries = [e for vlr in parsed.vlrs.get("ExtraBytesVlr") for e in vlr.extra_bytes_structs]
     # laspy leaves no_data out of the dimension. Untyped bytes use its flag for their length.
-    no_data = next(
-        (e.no_data for e in entries if e.format_name() == dimension.name and e.data_type), None
-    )
+    declared = (e.no_data for e in entries if e.format_name() == dimension.name and e.data_type)
+    with np.errstate(over="ignore"):  # a double, which need not fit a float32 dimension
+        no_data = next(declared, None)
     numbers = {"scales": dimension.scales, "offsets": dimension.offsets, "no_data": no_data}
     return {
         "name": dimension.name,

@@ -32,7 +32,7 @@ def read(source: Source) -> Contents:
         for target in targets
         if not dimensions[target.sources[0]].is_standard
     }
-    crs, warning = crs_of(header.vlrs + header.evlrs)
+    crs, warning = crs_of(header.vlrs + header.evlrs, parsed.global_encoding.value)
     source.warnings += [warning] if warning else []
     blocks = (_columns(block, parsed, dimensions) for block in records)
     return Contents(parsed.point_count, targets, _bounded(blocks, source, parsed), crs, metadata)

@@ -1,7 +1,7 @@
 """Writes LAS and LAZ, as the cloud's metadata describes where it has any."""
 
+import io
 import uuid
-from collections.abc import Mapping
 from typing import IO, Any
 
 import laspy
@@ -9,18 +9,16 @@ import numpy as np
 from laspy.point.dims import VERSION_TO_POINT_FMT
 from laspy.vlrs.vlrlist import VLRList
 
-from voxlens.cloud import PointCloud
+from voxlens.cloud import PointCloud, length_unit
 from voxlens.io._source import forked, row_slices
-from voxlens.io.las._crs import crs_of, describes_crs, wkt_record
-from voxlens.io.las._fields import Field, assign, point_format_for
+from voxlens.io.las._crs import WKT_BIT, with_crs
+from voxlens.io.las._fields import Field, assign, point_format_for, standard_names
 from voxlens.io.las._header import INTERNAL_WAVEFORMS_BIT, Record
 
-FINEST_EXPONENT = -6
-# Coarser than this, the choice of scale is worth a warning: a millimetre, for metres.
-QUIET_SCALE = 1e-3
+# The exponent of the finest scale, and the coarsest scale that needs no warning.
+LENGTH_SCALES, DEGREE_SCALES = (-6, 1e-3), (-9, 1e-7)
 INT32_MAX = 2**31 - 1
 MAX_VLR_BYTES = 65535
-WKT_BIT = 16
 BLOCK_BYTES = 1 << 24  # several LAZ chunks, so that they are compressed in parallel
 METADATA_KEYS = {
     *("version", "point_format", "scales", "offsets", "global_encoding", "gps_time_offset"),
@@ -46,28 +44,31 @@ def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
                 "write .las instead"
             )
     backend = laspy.LazBackend.Lazrs if forked() else laspy.LazBackend.LazrsParallel
-    with laspy.LasWriter(stream, header, suffix == ".laz", backend, closefd=False) as writer:
+    # lazrs turns a full disk or a Ctrl-C within a file's `write` into an error with no cause.
+    target = io.BytesIO() if suffix == ".laz" else stream
+    with laspy.LasWriter(target, header, suffix == ".laz", backend, closefd=False) as writer:
         for rows in row_slices(len(cloud), header.point_format.size, BLOCK_BYTES):
             writer.write_points(_pack(cloud.points[rows], fields, rows, header))
         if evlrs:
             writer.write_evlrs(VLRList(map(_as_vlr, evlrs)))
+    if target is not stream:
+        stream.write(target.getbuffer())  # type: ignore[attr-defined]
     return losses
 
 
 def _describe(
     cloud: PointCloud, losses: list[str]
 ) -> tuple[laspy.LasHeader, list[Field], list[Record]]:
-    metadata = cloud.metadata
-    point_format = laspy.PointFormat(point_format_for(cloud.attributes, metadata))
-    fields = assign(cloud.attributes, point_format, metadata.get("extra_dimensions", {}), losses)
+    metadata, attributes = cloud.metadata, standard_names(cloud.attributes)
+    point_format = laspy.PointFormat(point_format_for(attributes, metadata))
+    fields = assign(attributes, point_format, metadata.get("extra_dimensions", {}), losses)
 
     version = metadata.get("version", "1.4")
     encoding = metadata.get("global_encoding", 0) | (WKT_BIT if point_format.id > 5 else 0)
     vlrs, evlrs = list(metadata.get("vlrs", [])), list(metadata.get("evlrs", []))
-    if (cloud.crs or None) != crs_of(vlrs + evlrs)[0]:
-        vlrs, evlrs = ([r for r in records if not describes_crs(r)] for records in (vlrs, evlrs))
+    if (records := with_crs(vlrs + evlrs, cloud.crs or None, encoding, losses)) is not None:
+        vlrs, evlrs = [r for r in records if r not in evlrs], [r for r in records if r in evlrs]
         if cloud.crs:
-            vlrs.append(wkt_record(cloud.crs))
             version, encoding = max(version, "1.4"), encoding | WKT_BIT
     evlrs += [record for record in vlrs if len(record["data"]) > MAX_VLR_BYTES]
     vlrs = [record for record in vlrs if len(record["data"]) <= MAX_VLR_BYTES]
@@ -78,7 +79,7 @@ def _describe(
     able = [v for v, ids in VERSION_TO_POINT_FMT.items() if v >= version and point_format.id in ids]
 
     header = laspy.LasHeader(version=min(able, default=version), point_format=point_format)
-    header.scales, header.offsets = _lattice(cloud.points, metadata, losses)
+    header.scales, header.offsets = _lattice(cloud, losses)
     header.global_encoding.value = encoding & ~INTERNAL_WAVEFORMS_BIT
     header.generating_software = "voxlens"
     header.system_identifier = metadata.get("system_identifier", "OTHER")
@@ -95,10 +96,9 @@ def _describe(
     return header, fields, evlrs
 
 
-def _lattice(
-    points: np.ndarray, metadata: Mapping[str, Any], losses: list[str]
-) -> tuple[np.ndarray, np.ndarray]:
+def _lattice(cloud: PointCloud, losses: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """Scales and offsets under which every coordinate is an int32."""
+    points, metadata = cloud.points, cloud.metadata
     scales, offsets = np.empty(3), np.empty(3)
     for axis, name in enumerate("xyz"):
         column = points[:, axis] if len(points) else np.zeros(1)
@@ -110,8 +110,10 @@ def _lattice(
                 "write cloud[np.isfinite(cloud.points).all(axis=1)]"
             )
         middle = low / 2 + high / 2
-        choices = [(float(f"1e{e}"), float(round(middle))) for e in range(FINEST_EXPONENT, 300)]
-        wanted = QUIET_SCALE
+        # The range comes first, since a CRS is slow to parse.
+        is_angle = name != "z" and max(-low, high) <= 360 and length_unit(cloud) == "°"
+        finest, wanted = DEGREE_SCALES if is_angle else LENGTH_SCALES
+        choices = [(float(f"1e{e}"), float(round(middle))) for e in range(finest, 300)]
         if "scales" in metadata:
             scale = float(np.broadcast_to(metadata["scales"], 3)[axis])
             offset = float(np.broadcast_to(metadata.get("offsets", 0), 3)[axis])
@@ -121,6 +123,8 @@ def _lattice(
             moved = offset + scale * float(np.rint((middle - offset) / scale))
             choices[:0] = [(scale, offset), (scale, moved)]
             wanted = abs(scale)
+            if is_angle and wanted >= 1e-4:  # left over from before reprojecting
+                losses.append(f"{name} within {scale:g}°, unless metadata['scales'] is deleted")
         scales[axis], offsets[axis] = next(
             (s, o) for s, o in choices if max(high - o, o - low) <= abs(s) * INT32_MAX
         )

@@ -73,7 +73,7 @@ def read(source: Source) -> Contents:
     if array.column_major and len(axes) > 1:
         raise ValueError(f"the array of shape {array.shape} is column-major; save it in C order")
     names, dtypes = array.columns(source.columns)
-    rows, targets = math.prod(axes), plan(names, dtypes)
+    rows, targets = math.prod(axes), plan(names, dtypes, source.needs_z)
     if array.dtype.names:
         records = read_records(source.stream, array.start, array.dtype, rows)
         return Contents(rows, targets, map(fields, records))

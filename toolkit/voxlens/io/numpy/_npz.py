@@ -17,7 +17,7 @@ import numpy as np
 
 from voxlens.cloud import PointCloud
 from voxlens.io._names import TRIPLES, Target, normalise, plan, unclashed
-from voxlens.io._source import Block, Contents, Source, fill, row_slices
+from voxlens.io._source import Block, Contents, Source, fields, fill, row_slices
 from voxlens.io.numpy._npy import StoredArray
 
 VERSION = 1
@@ -46,6 +46,14 @@ class _Entry(StoredArray):
             self.unread = self.whole()
         taken, self.unread = self.unread[:rows], self.unread[rows:]
         return taken
+
+    def is_table(self, columns: list[str] | None) -> bool:
+        if self.dtype.names:
+            return len(self.shape) == 1 and {"x", "y"} <= set(map(normalise, self.dtype.names))
+        return len(self.shape) == 2 and self.shape[1] >= min(len(columns or "xyz"), 3)
+
+    def take_columns(self, rows: int) -> Block:
+        return fields(self.take(rows)) if self.dtype.names else list(self.take(rows).T)
 
     def whole(self) -> np.ndarray:
         return self._read(self.shape[::-1]).T if self.column_major else self._read(self.shape)
@@ -134,7 +142,7 @@ def _read_own(source: Source, entries: dict[str, _Entry]) -> Contents:
 
 
 def _read_foreign(source: Source, entries: dict[str, _Entry]) -> Contents:
-    tables = [name for name, e in entries.items() if len(e.shape) == 2 and e.shape[1] >= 3]
+    tables = [name for name, entry in entries.items() if entry.is_table(source.columns)]
     named = [name for wanted in POINTS for name in tables if normalise(name) == wanted]
     axis = next((name for name in entries if normalise(name) == "x"), None)
     unnamed = [name for name in tables if normalise(name) not in TRIPLES]
@@ -157,10 +165,10 @@ def _read_foreign(source: Source, entries: dict[str, _Entry]) -> Contents:
     def blocks() -> Iterator[Block]:
         for part in row_slices(rows, sum(dtype.itemsize for dtype in dtypes)):
             n = part.stop - part.start
-            leading = [] if table is None else list(table.take(n).T)
+            leading = [] if table is None else table.take_columns(n)
             yield leading + [entry.take(n) for entry in attributes.values()]
 
-    return Contents(rows, plan(names, dtypes), blocks())
+    return Contents(rows, plan(names, dtypes, source.needs_z), blocks())
 
 
 @contextmanager

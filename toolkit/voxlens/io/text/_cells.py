@@ -10,9 +10,12 @@ BLANKS = " "  # as a delimiter: any run of spaces and tabs
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
 TEXT = np.dtype(np.dtypes.StringDType())
 
+# As in #DIV/0!, #NAME?, #WERT!, the translations of #N/A, and a column that was too narrow.
+SHEET_ERROR = re.compile(r"#([^a-z]+[!?]|NV|N/[A-Z]|##+)")
 INTEGER = re.compile(r"[+-]?[0-9]{1,20}")
 _NUMBER = r"[+-]?(?:(?:[0-9]+(?:{0}[0-9]*)?|{0}[0-9]+)(?:e[+-]?[0-9]+)?|nan|inf|infinity)"
 NUMBER = {mark: re.compile(_NUMBER.format(re.escape(mark)), re.IGNORECASE) for mark in ".,"}
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([,.'\s])\d{3}(\1\d{3})*(?!\1)[.,]\d+")
 
 # A leading apostrophe keeps a spreadsheet from running text as a formula or making it a number.
 FORMULA = r"[=+\-@\t\r]"
@@ -36,7 +39,22 @@ def is_number(cell: str) -> bool:
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip().startswith(("#", "//")) and not line.startswith("#N/A")
+    """A row whose first cell is a spreadsheet's error starts like a comment, but is none."""
+    if not line.lstrip().startswith(("#", "//")) or line.startswith("#N/A"):
+        return False
+    first, *rest = re.split(r"([,;|]|\s+)", line.strip())
+    is_row = rest[:1] in ([","], [";"], ["|"]) or sum(map(is_value, filter(None, rest))) >= 2
+    return not (is_row and SHEET_ERROR.fullmatch(first))
+
+
+def is_value(cell: str) -> bool:
+    """Whether a column of numbers might hold it, in contrast to a title or a header."""
+    return is_number(cell) or cell in MISSING or bool(SHEET_ERROR.fullmatch(cell))
+
+
+def refuse_thousands(cell: str, index: int) -> None:
+    if _THOUSANDS.fullmatch(cell) and not is_number(cell):
+        raise BadLine(index, f"{cell[:40]!r} has thousands separators; save numbers without them")
 
 
 def decode(line: bytes, index: int) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from voxlens.io._source import MAX_HEADER_BYTES, Source
 from voxlens.io.text import _cells
-from voxlens.io.text._cells import BLANKS, MISSING, NUMBER, BadLine, is_comment, is_number
+from voxlens.io.text._cells import BLANKS, NUMBER, BadLine, is_comment, is_number, is_value
 from voxlens.io.text._names import NAME_THEM, find_coordinates, name_columns
 
 # In order of precedence: a file with semicolons may have decimal commas, and any may have blanks.
@@ -28,6 +28,7 @@ class Layout(NamedTuple):
     sample: list[list[str]]
     counted: int | None  # the number of points, if a line above the rows gives it
     count_line: int
+    is_named: bool  # by a header or the caller, not by position
 
 
 def find_layout(source: Source) -> Layout:
@@ -58,27 +59,34 @@ def find_layout(source: Source) -> Layout:
     # A number alone on a line above the rows counts them, as in PTS.
     counts = [(int(m[1]), i + 1) for i in range(first) if (m := COUNT.fullmatch(lines[i]))]
     counted, count_line = counts[-1] if counts else (None, 0)
-    return Layout(offsets[first], delimiter, decimal, names, sample, counted, count_line)
+    is_named = header is not None or source.columns is not None
+    return Layout(offsets[first], delimiter, decimal, names, sample, counted, count_line, is_named)
 
 
 def _find_top(lines: list[str], columns: list[str] | None) -> tuple[int, str, list[str] | None]:
     """The line where the table starts, its delimiter, and its cells if it is a header."""
     data = None
+    flat = columns is not None and not find_coordinates(columns)
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
         if found := _as_header(line, lines[index + 1 : index + 5]):
             # Numbers above a header are a title, such as "Origin 10 20 0", unless they fit it.
             if data and _is_all_numbers(lines[data[0]], found[0], len(found[1])):
                 raise BadLine(index, f"this header comes after the row on line {data[0] + 1}")
             return index, *found
-        if data is None and not is_comment(line) and (delimiter := _delimiter_of(line)):
+        if data is None and not is_comment(line) and (delimiter := _delimiter_of(line, 3 - flat)):
             data = index, delimiter
         if data and index > data[0] + 10:
             break
     if data is None:
+        for index, line in enumerate(lines[:MAX_TITLE_LINES]):
+            for delimiter in DELIMITERS:
+                for cell in _cells.split(line, delimiter):
+                    _cells.refuse_thousands(cell, index)
         shown = next((line.strip()[:80] for line in lines if line.strip()), "")
         raise ValueError(
             f"no header with x, y and z and no row of three numbers is among the first "
-            f"{MAX_TITLE_LINES} lines; the file begins {shown!r}"
+            f"{MAX_TITLE_LINES} lines; the file begins {shown!r}. "
+            "For 2-D points, pass columns=['x', 'y']"
         )
 
     index, delimiter = data
@@ -87,7 +95,7 @@ def _find_top(lines: list[str], columns: list[str] | None) -> tuple[int, str, li
         cells = _cells.split(lines[above], delimiter)
         if not cells or is_comment(lines[above]) or not any(cells[1:]):
             continue
-        values = sum(is_number(cell) or cell in MISSING for cell in cells)
+        values = sum(map(is_value, cells))
         if values > len(cells) / 2 and (is_number(cells[0]) or len(cells) == width):
             index = above  # a row with gaps or a fault, which must not pass for a title
         elif len(cells) == width and columns is None:
@@ -118,13 +126,13 @@ def _as_header(line: str, following: list[str]) -> tuple[str, list[str]] | None:
     return None
 
 
-def _delimiter_of(line: str) -> str | None:
+def _delimiter_of(line: str, axes: int = 3) -> str | None:
     for delimiter in DELIMITERS:
         if delimiter == BLANKS or delimiter in line:
             cells = _cells.split(line, delimiter)
             # Tabs between groups of numbers and spaces within them are all just blanks.
             grouped = any(" " in cell and all(map(is_number, cell.split())) for cell in cells)
-            if sum(map(is_number, cells)) >= 3 and not grouped:
+            if sum(map(is_number, cells)) >= axes and not grouped:
                 return delimiter
     return None
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from voxlens.io._names import normalise, numbered
 from voxlens.io._source import Source
-from voxlens.io.text._cells import INTEGER, BadLine, is_number, unescape
+from voxlens.io.text._cells import INTEGER, BadLine, is_number, refuse_thousands, unescape
 
 COORDINATES = [
     ("x", "y", "z"),
@@ -49,24 +49,36 @@ def name_columns(
     else:
         if len(first) < 3:
             raise BadLine(index, f"there are only {len(first)} values; expected x, y and z")
-        names = _default_names(source.suffix, rows, min(used, len(first)))
+        names = _default_names(source, rows, min(used, len(first)))
     for i, axis in zip(find_coordinates(names) or (), "xyz", strict=False):
         names[i] = axis
     # A delimiter that ends each row adds an empty cell. Any other surplus is an error, later.
     return names + ([] if any(first[len(names) :]) else [""] * (len(first) - len(names)))
 
 
-def _default_names(suffix: str, rows: list[tuple[int, list[str]]], width: int) -> list[str]:
-    if suffix == ".pts" and width in PTS_COLUMNS:
+def _default_names(source: Source, rows: list[tuple[int, list[str]]], width: int) -> list[str]:
+    if source.suffix == ".pts" and width in PTS_COLUMNS:
         return list(PTS_COLUMNS[width])
     columns = [[cells[i] for _, cells in rows if i < len(cells)] for i in range(width)]
     numbers = [i for i, column in enumerate(columns) if any(map(is_number, column))]
-    leading = columns[numbers[0]] if numbers else []
-    if len(numbers) > 3 and len(leading) > 1 and all(map(INTEGER.fullmatch, leading)):
-        rising = all(int(a) < int(b) for a, b in pairwise(leading))
-        if rising and not any(all(map(INTEGER.fullmatch, columns[i])) for i in numbers[1:4]):
-            raise BadLine(rows[0][0], f"{leading[0]!r} may be x or a point's number; {NAME_THEM}")
+    # Otherwise such coordinates would pass for text, and later columns for x, y and z.
+    for cell in rows[0][1][: numbers[2] if len(numbers) > 2 else width]:
+        refuse_thousands(cell, rows[0][0])
+    if len(numbers) > 3:
+        _check_point_numbers(source, rows[0][0], [columns[i] for i in numbers[:4]])
     names = numbered([], width)
     for i, axis in zip(numbers if len(numbers) >= 3 else range(width), "xyz", strict=False):
         names[i] = axis
     return names
+
+
+def _check_point_numbers(source: Source, index: int, columns: list[list[str]]) -> None:
+    """Surveyors put a point's number before its coordinates, where it would pass for x."""
+    first = columns[0]
+    whole = [all(map(INTEGER.fullmatch, column)) for column in columns]
+    if not whole[0] or whole[1] or whole[2] or 2 * len(set(first)) <= len(first):
+        return
+    doubt = f"{first[0]!r} may be x or a point's number"
+    if not whole[3] and {int(b) - int(a) for a, b in pairwise(first)} == {1}:
+        raise BadLine(index, f"{doubt}; {NAME_THEM}")
+    source.warnings.append(f"line {index + 1}: {doubt}, and is read as x; {NAME_THEM}")

@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from voxlens.io._names import PADDING, Target, normalise, plan
+from voxlens.io._names import PADDING, Target, normalise, numbered, plan
 from voxlens.io._source import Block, Contents, Source, copy_columns
 from voxlens.io.text._cells import FORMULA, INTEGER, MISSING, TEXT, is_number
 from voxlens.io.text._layout import Layout, find_layout
@@ -20,7 +21,7 @@ MAX_FIXED_WIDTH = 64
 def read(source: Source) -> Contents:
     """A column's type is only known after its last row, so streaming parses the file twice."""
     layout = find_layout(source)
-    table, colors = _table_for(layout)
+    table, colors = _table_for(layout, source.needs_z)
 
     def parse() -> Iterator[Block]:
         table.counted, table.stale = layout.counted, False
@@ -32,6 +33,8 @@ def read(source: Source) -> Contents:
     while True:
         rows = Rows(table, keep=not source.streaming)
         for block in parse():
+            if colors and not layout.is_named and not _may_be_colors([block[i] for i in colors]):
+                return read(replace(source, columns=numbered("xyz", max(colors) + 1)))
             if not table.stale:
                 rows.add(block)
         if not table.stale:
@@ -54,14 +57,14 @@ def read(source: Source) -> Contents:
     return Contents(rows.count, rows.targets(), (), take=lambda _: rows.arrays())
 
 
-def _table_for(layout: Layout) -> tuple[Table, tuple[int, ...]]:
+def _table_for(layout: Layout, needs_z: bool) -> tuple[Table, tuple[int, ...]]:
     """The table as far as the first rows tell, and which columns are colours."""
     width = len(layout.names)
     columns = [
         [row[i] for row in layout.sample if i < len(row) and row[i] not in MISSING]
         for i in range(width)
     ]
-    points, *others = plan(layout.names, [FLOAT] * width)
+    points, *others = plan(layout.names, [FLOAT] * width, needs_z)
     numeric = set(points.sources)
     for target in others:
         if target.name in ("colors", "normals", "intensity"):
@@ -90,6 +93,16 @@ def _refuse_total(source: Source, layout: Layout, rows: "Rows") -> None:
             raise ValueError(f"line {line}: this is the sum of the rows, not a point; delete it")
 
 
+def _may_be_colors(channels: Block) -> bool:
+    """In PTS the last three columns are colours by custom, but some programs put normals there."""
+    if all(channel.dtype.kind == "u" for channel in channels):
+        return True
+    values = np.stack(channels, axis=1).astype(FLOAT)
+    with np.errstate(all="ignore"):
+        is_unit = np.abs(np.linalg.norm(values, axis=1) - 1) < 0.01
+        return not ((values < 0).any() or (is_unit.all() and (values % 1).any()))
+
+
 def _narrow(channel: np.ndarray) -> np.ndarray:
     """Whole colours get the dtype that says their range: uint8 or uint16."""
     if channel.dtype == np.int64:
@@ -114,7 +127,8 @@ class Rows:
         self.sum_of_x = self.last_x = 0.0
         self._table = table
         self._keep = keep
-        self._targets = plan(table.names, [TEXT if d == TEXT else FLOAT for d in table.dtypes])
+        dtypes = [TEXT if dtype == TEXT else FLOAT for dtype in table.dtypes]
+        self._targets = plan(table.names, dtypes, needs_z=False)
         self._arrays = [np.empty((0, *t.shape), t.dtype) for t in self._targets]
         self._widths = [1] * len(self._targets)
         # A column with neither a name nor a value is only a delimiter too many.

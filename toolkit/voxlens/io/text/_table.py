@@ -12,7 +12,7 @@ import pyarrow.csv
 from voxlens.io._source import Block, Source
 from voxlens.io.text import _cells
 from voxlens.io.text._cells import BLANKS, MISSING, TEXT, BadLine
-from voxlens.io.text._lines import check_ending, line_blocks, line_number, squeeze
+from voxlens.io.text._lines import line_blocks, line_number, squeeze
 
 FLOAT = np.dtype(np.float64)
 UNSIGNED = np.dtype(np.uint64)
@@ -161,6 +161,7 @@ class Table:
                 mark = self.decimal or "."
                 raise BadLine(indices[bad], f"{cause} with {mark!r} as the decimal mark")
             if i in self.numeric:
+                _cells.refuse_thousands(cells[bad], indices[bad])
                 raise BadLine(indices[bad], cause)
             self.mixed[i] = (offset, indices[bad], cells[bad])
             self.dtypes[i], self.stale = TEXT, True
@@ -180,42 +181,6 @@ class Table:
             raise BadLine(indices[bad], f"{name!r} is {cells[bad][:40]!r}; expected {dtype}")
         self.dtypes[i], self.stale = FLOAT, True
         return values
-
-
-def declared_rows(
-    source: Source,
-    start: int,
-    end: int,
-    names: list[str],
-    dtypes: list[np.dtype],
-    count: int,
-    lists: Sequence[int] = (),
-) -> Iterator[Block]:
-    """The ASCII body of a PLY or PCD file."""
-    widths = [dtype.shape[0] if dtype.shape else 1 for dtype in dtypes]
-    if count * 2 * sum(widths) - 1 > end - start:
-        raise ValueError(
-            f"the file is cut off or its header is wrong: {count:,} points of {sum(widths)} "
-            f"values cannot fit in {end - start:,} bytes"
-        )
-    if end == source.size:
-        check_ending(source, start, BLANKS)
-    owners = [i for i, width in enumerate(widths) for _ in range(width)]
-    table = Table(
-        [names[i] for i in owners],
-        [dtypes[i].base for i in owners],
-        numeric=set(range(len(owners))),
-        declared=True,
-        lists=lists,
-    )
-    firsts = np.cumsum([0, *widths[:-1]])
-    return (
-        [
-            np.stack(block[first : first + width], axis=1) if width > 1 else block[first]
-            for first, width in zip(firsts, widths, strict=True)
-        ]
-        for block in table.blocks(source, start, end)
-    )
 
 
 def _is_exact_number(column: pa.ChunkedArray) -> bool:
