@@ -142,3 +142,16 @@ def test_uploads_bad_and_larger_than_one_message(page, session, cloud, rng, tmp_
     expect(page.locator(".vx-tiles")).to_contain_text(f"{len(cloud):,}")
     type_in(page.get_by_label("Voxel size"), 0.05)
     expect(page.locator(".vx-tiles")).to_contain_text(f"{len(vx.voxelize(cloud, 0.05)):,}")
+
+
+@pytest.mark.parametrize("width", [390, 1020])
+def test_every_control_fits_a_narrow_window(page, width):
+    page.get_by_text("Where is this value from?").click()
+    page.set_viewport_size({"width": width, "height": 800})
+    expect(page.get_by_role("button", name="Download")).to_be_in_viewport(ratio=1)
+    page.wait_for_function(f"document.querySelector('.vx-root').scrollWidth <= {width}")
+    for part in page.locator(".vx-root :is(button, select, .lm-TabBar-tabLabel):visible").all():
+        box = part.bounding_box()
+        assert box["x"] + box["width"] <= width
+        assert part.evaluate("e => e.tagName == 'SELECT' || e.scrollWidth <= e.clientWidth")
+    page.set_viewport_size({"width": 1280, "height": 800})

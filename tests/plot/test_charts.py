@@ -109,3 +109,12 @@ def test_overview_needs_neither_pyplot_nor_widgets():
         "assert not {'matplotlib.pyplot', 'ipywidgets'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_class_has_one_colour_in_every_cloud(ax):
+    for classes in ([2, 6], [6, 1]):
+        cloud = vx.PointCloud([[0, 0], [1, 1]], {"classification": classes})
+        vx.plot.scan(cloud, "classification", ax=ax)
+    first, second = (points.get_facecolor().tolist() for points in ax.collections)
+    assert first[0] != first[1] == second[0]
+    assert [text.get_text() for text in ax.get_legend().texts] == ["1 unclassified", "6 building"]

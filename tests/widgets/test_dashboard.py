@@ -1,4 +1,6 @@
 import gc
+import re
+import warnings
 
 import ipywidgets
 import numpy as np
@@ -159,3 +161,111 @@ def test_a_fault_in_a_callback_is_not_passed_off_as_a_message(cloud, callback_er
     monkeypatch.setattr(dashboard, "_scale", lambda factor: 1 / 0)
     control(dashboard, "Finer").click()
     assert isinstance(callback_errors.pop(), ZeroDivisionError)
+
+
+@pytest.mark.parametrize(
+    ("size", "finer", "coarser"), [(4, 2, 5), (6, 5, 10), (8, 5, 10), (1, 0.5, 2), (0.2, 0.1, 0.5)]
+)
+def test_finer_and_coarser_skip_no_round_size(cloud, size, finer, coarser):
+    dashboard = vx.explore(cloud[:50], size)
+    for label, expected in (("Finer", finer), ("Coarser", coarser)):
+        dashboard.voxel_size = size
+        control(dashboard, label).click()
+        assert dashboard.voxel_size == expected
+
+
+def test_an_absent_key_outlasts_a_change_of_hash(cloud):
+    dashboard = vx.explore(cloud, 1)
+    dashboard.probes.key = (1, 2, 3)
+    dashboard.hash_name = "spatial"
+    assert dashboard.probes.key == (1, 2, 3)
+    assert dashboard.probes.trace == dashboard.grid.table.trace((1, 2, 3))
+
+
+def test_the_librarys_warnings_show_in_the_page_and_in_python(cloud, tmp_path):
+    (cut := tmp_path / "cut.csv").write_text("x,y,z\n" + "1.25,2.25,3.25\n" * 30 + "7.25,8.25,9.")
+    with pytest.warns(UserWarning, match="cut.csv") as caught:
+        dashboard = vx.explore(cut)
+    assert words(dashboard, "warnings") == str(caught[0].message)
+    dashboard.show(cloud)
+    assert not words(dashboard, "warnings")
+    with warnings.catch_warnings(record=True, action="default"):
+        for _ in range(2):
+            control(dashboard, "Download").click()
+            assert words(dashboard, "warnings").startswith("downsampled.ply: PLY cannot hold")
+            part_of(dashboard, "FileBar")._format.value = "npz"
+            control(dashboard, "Download").click()
+            assert not words(dashboard, "warnings")
+            part_of(dashboard, "FileBar")._format.value = "ply"
+
+
+def test_a_download_is_of_the_scans_own_format_if_that_can_be_written(tmp_path, rng):
+    points = rng.random((30, 3))
+    vx.write(tmp_path / "a.LAZ", points)
+    np.save(tmp_path / "b.npy", points)
+    dashboard = vx.explore(points)
+    for source, suffix in (
+        (tmp_path / "a.LAZ", "laz"),
+        (tmp_path / "b.npy", "ply"),
+        (points[:, :2], "npz"),
+    ):
+        dashboard.show(source)
+        assert part_of(dashboard, "FileBar")._format.value == suffix
+
+
+def test_errors_keep_what_was_typed_and_clear_at_the_next_action_anywhere(cloud):
+    dashboard = vx.explore(cloud, 1)
+    box = part_of(dashboard, "FileBar")._path
+    box.value = "~nobody-here/x.las"
+    assert words(dashboard, "message") == "~nobody-here/x.las: No such file or directory"
+    enter(dashboard, "Key", "1, 2, x")
+    assert words(dashboard, "message") == "key is '1, 2, x'; expected 3 integers"
+    assert control(dashboard, "Key").value == "1, 2, x"
+    click_point(dashboard, 5)
+    assert not words(dashboard, "message")
+    box._handle_custom_msg({"event": "submit"}, [])  # a second Enter
+    assert words(dashboard, "message").startswith(box.value)
+
+
+def test_the_page_follows_a_new_scan_though_an_observer_raises(cloud):
+    dashboard = vx.explore(cloud, 1)
+    dashboard.observe(lambda change: 1 / 0, "grid")
+    with pytest.raises(ZeroDivisionError):
+        dashboard.show(cloud[:500], 1)
+    assert "500points" in words(dashboard, "tiles")
+    assert "ZeroDivisionError" in words(dashboard, "message")
+    point = click_point(dashboard, 20)
+    assert f"Point {point} gets" in words(dashboard.neighbors)
+    with pytest.raises(ZeroDivisionError):
+        dashboard.voxel_size = 2
+    assert control(dashboard, "Voxel size").value == dashboard.grid.voxel_size[0] == 2
+
+
+def test_legends_name_every_class_and_invent_no_range(cloud, monkeypatch):
+    monkeypatch.setattr(_scene, "MOST_DRAWN", 100)
+    cloud["classification"][1000] = 18
+    cloud["gps_time"] = 310_245_400 + np.linspace(0, 20, len(cloud))
+    cloud["constant"] = np.full(len(cloud), 7.5)
+    dashboard = vx.explore(cloud, 1)
+    assert 1000 not in dashboard._scene.rows
+    dashboard.color_by = "classification"
+    assert words(dashboard, "legend") == "classification 2 ground 6 building 18 high noise"
+    dashboard.color_by = "constant"
+    assert words(dashboard, "legend") == "constant 7.5"
+    dashboard.color_by = "gps_time"
+    assert re.fullmatch(
+        r"gps_time 310245400(\.\d)?3102454(19|20)(\.\d)?", words(dashboard, "legend")
+    )
+
+
+@pytest.mark.parametrize("name", ["autzen_trim.laz", "office1.pcd"])
+def test_a_scan_opens_whole_and_a_depth_cameras_from_the_front(scan_path, name):
+    scene = vx.explore(scan_path(name))._scene
+    eye, target, up = np.reshape(scene._plot.camera, (3, 3))
+    ahead = (target - eye) / np.linalg.norm(target - eye)
+    right = np.cross(ahead, up) / np.linalg.norm(np.cross(ahead, up))
+    across, above, depth = (
+        (scene._cloud.positions - eye) @ np.c_[right, np.cross(right, ahead), ahead]
+    ).T
+    assert (np.maximum(np.abs(across) / 1.15, np.abs(above)) < depth * np.tan(np.pi / 12)).all()
+    assert (ahead[2] > 0.9 and up[1] == -1) == (name == "office1.pcd")

@@ -1,3 +1,6 @@
+import re
+import timeit
+
 import numpy as np
 import pytest
 
@@ -102,3 +105,39 @@ def test_hardly_any_keys(keys, count):
     inspector = vx.widgets.LoadFactorInspector(keys[:count])
     inspector.layout_name = "slab"
     assert inspector.stats.size == count
+
+
+def test_words_curves_and_marks_are_of_the_same_erased_tables(keys):
+    inspector = vx.widgets.LoadFactorInspector(keys)
+    inspector.load_factor = 0.9
+    enter(inspector, "Then erase", 90)
+    stats = inspector.stats
+    assert inspector.erased == 0.9
+    ideal_hit = (1 + 1 / (1 - stats.occupancy)) / 2
+    assert f"an ideal hash: {ideal_hit:.2f}" in words(inspector)
+    assert f"{stats.nbytes / stats.size:.0f} bytes a key" in words(inspector)
+    curve, mark = inspector._memory._figure.axes[0].lines
+    assert [mark.get_xdata()[0], stats.nbytes / stats.size] in curve.get_xydata().tolist()
+    assert curve.get_ydata().min() > 100  # all were erased from, not the chosen one alone
+    lines = {line.get_label(): line for line in inspector._probes._figure.axes[0].lines}
+    assert lines["chosen load"].get_xydata()[0].tolist() in lines["hit"].get_xydata().tolist()
+
+
+@pytest.mark.parametrize(("layout", "limit"), [("linear", 3), ("slab", 1.5)])
+def test_the_advice_is_right_to_the_sliders_step(keys, layout, limit):
+    inspector = vx.widgets.LoadFactorInspector(keys)
+    inspector.layout_name = layout
+    inspector.load_factor = float(re.search(r"Fill to (\S+)", words(inspector))[1])
+    assert inspector.stats.mean_miss_probes <= limit
+    inspector.load_factor = round(inspector.load_factor + 0.01, 2)
+    assert inspector.stats.mean_miss_probes > limit
+
+
+def test_speed_has_a_spread_and_can_be_measured_again(keys, monkeypatch):
+    monkeypatch.setattr(timeit, "repeat", lambda *_, **__: [0.04, 0.01, 0.02])
+    inspector = vx.widgets.LoadFactorInspector(keys)
+    monkeypatch.setattr(timeit, "repeat", lambda *_, **__: [0.004, 0.001, 0.002])
+    control(inspector, "Measure again").click()
+    ax = inspector._speed._figure.axes[0]
+    assert set(ax.lines[0].get_ydata()) == {20}
+    assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == {10, 40}

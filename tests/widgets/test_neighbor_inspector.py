@@ -101,3 +101,22 @@ def test_arguments_are_checked(argument, value):
     arguments = {"points": np.zeros((6, 3)), "queries": np.zeros((4, 3)), argument: value}
     with pytest.raises((ValueError, TypeError), match=f"^{argument} has"):
         vx.widgets.NeighborInspector(**arguments)
+
+
+def test_the_worst_start_over_after_a_change_and_back_retraces_them(rng):
+    points, queries = rng.random((300, 2)), rng.random((500, 2))
+    inspector = vx.widgets.NeighborInspector(points, queries)
+    for _ in range(3):
+        control(inspector, "Next worst").click()
+    inspector.k, began, camera = 4, inspector.query, inspector._scene._plot.camera
+    assert control(inspector, "Back").disabled
+    worst = np.argsort(-KDTree(points).query(queries, 4)[0][:, -1])
+    for label, rank in (("Next worst", 1), ("Next worst", 2), ("Back", 1)):
+        control(inspector, label).click()
+        assert inspector.query == worst[rank - 1]
+        assert f"number {rank} among the worst" in words(inspector)
+    assert inspector._scene._plot.camera != camera
+    assert inspector._scene._plot.camera[3:6] == inspector._scene._balls.positions[0].tolist()
+    control(inspector, "Back").click()
+    assert inspector.query == began
+    assert "among the worst" not in words(inspector)

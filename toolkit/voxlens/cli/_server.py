@@ -4,13 +4,16 @@ import html
 import json
 import logging
 import os
+import re
 import secrets
 import signal
 import tempfile
 import threading
 import webbrowser
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import nbformat
 from jupyter_client.kernelspec import KernelSpecManager
@@ -75,6 +78,7 @@ def serve(arguments: tuple, port: int, open_browser: bool) -> None:
         config.VoilaConfiguration.kernel_spec_manager_class = _ThisPython
         config.VoilaConfiguration.extension_allowlist = _EXTENSIONS
         config.VoilaConfiguration.file_allowlist = []
+        config.VoilaConfiguration.prelaunch_hook = partial(_prepare_page, folder, arguments)
         config.KernelManager.transport_encryption = "auto"
         server = _Server(
             config=config,
@@ -85,7 +89,7 @@ def serve(arguments: tuple, port: int, open_browser: bool) -> None:
             log_level=logging.ERROR,
         )
         logging.getLogger("tornado").setLevel(logging.ERROR)
-        server.initialize([str(_write_notebook(folder, arguments))])
+        server.initialize([str(_write_notebook(folder))])
         server.start()
 
 
@@ -99,13 +103,20 @@ def _install_template(folder: Path) -> None:
     os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, searched))
 
 
-def _write_notebook(folder: Path, arguments: tuple) -> Path:
-    arguments = str(Path.cwd()), *arguments
-    cell = nbformat.v4.new_code_cell(f"from voxlens.widgets import page\npage{arguments!a}")
+def _write_notebook(folder: Path) -> Path:
     kernel = {"name": "python3", "display_name": "Python", "language": "python"}
-    notebook = nbformat.v4.new_notebook(cells=[cell], metadata={"kernelspec": kernel})
+    notebook = nbformat.v4.new_notebook(metadata={"kernelspec": kernel})
     nbformat.write(notebook, folder / "voxlens.ipynb")
     return folder / "voxlens.ipynb"
+
+
+def _prepare_page(folder: Path, arguments: tuple, request: Any, notebook: Any, cwd: str) -> None:
+    """Each browser tab has a name in its URL, and a folder in which to keep what it shows."""
+    request.xsrf_token  # noqa: B018 - sets the cookie that a closing page needs to end its kernel
+    tab = request.get_argument("tab", "")
+    notebook.metadata.tab = tab if re.fullmatch("[0-9a-f]{16}", tab) else secrets.token_hex(8)
+    given = str(Path.cwd()), *arguments, str(folder / notebook.metadata.tab)
+    notebook.cells = [nbformat.v4.new_code_cell(f"from voxlens.widgets import page\npage{given!a}")]
 
 
 def _open_in_browser(url: str, folder: Path) -> None:

@@ -2,7 +2,9 @@
 
 import contextlib
 import math
-import time
+import timeit
+from bisect import bisect_left
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +24,7 @@ class LoadTrial(NamedTuple):
 
     stats: HashStats
     filled: int
-    lookups_per_second: float
+    lookups_per_second: list[float]
     rehashed: HashStats | None
 
 
@@ -30,10 +32,7 @@ def measure_load(
     keys: np.ndarray, load: float, layout: str, hash: str, device: Any, erased: float = 0
 ) -> LoadTrial:
     """Fill a table to `load` with a prefix of distinct keys, then erase a share of them."""
-    keys = keys[: _prefix_length(min(len(keys), _MOST_KEYS), load, layout)]
-    options: dict[str, Any] = {"layout": layout, "hash": hash, "max_load_factor": load}
-    table = HashSet(len(keys), keys.dtype, keys.shape[1:], device, auto_rehash=False, **options)
-    table.insert(keys)
+    keys, table = _filled(keys, load, layout, hash, device)
     random, gone = np.random.default_rng(0), int(erased * len(keys))
     kept = np.ones(len(keys), bool)
     kept[random.choice(len(keys), gone, replace=False)] = False
@@ -47,15 +46,46 @@ def measure_load(
     return LoadTrial(stats, len(keys), speed, table.stats())
 
 
-def measure_loads(keys: np.ndarray, layout: str, hash: str, device: Any) -> list[LoadTrial]:
+def measure_loads(
+    keys: np.ndarray, layout: str, hash: str, device: Any, erased: float = 0
+) -> list[LoadTrial]:
     """A trial at each load that the keys reach and that a weak hash does not make too slow."""
     trials: dict[float, LoadTrial] = {}
     for load in LOADS[layout]:
         with contextlib.suppress(ValueError):
-            tried = measure_load(keys, load, layout, hash, device)
+            tried = measure_load(keys, load, layout, hash, device, erased)
             if tried.filled:
-                trials[tried.stats.load_factor] = tried
+                trials[tried.stats.occupancy] = tried
     return [trials[load] for load in sorted(trials)]
+
+
+def fullest_load(
+    keys: np.ndarray, layout: str, hash: str, device: Any, trials: list[LoadTrial], miss: float
+) -> float | None:
+    """To the hundredth, the load beyond which a miss takes over `miss` probes."""
+
+    def is_dear(hundredths: int) -> bool:
+        with contextlib.suppress(ValueError):
+            table = _filled(keys, hundredths / 100, layout, hash, device)[1]
+            return table.stats().mean_miss_probes > miss
+        return True
+
+    loads = [round(100 * tried.stats.load_factor) for tried in trials]
+    cheap = len(list(takewhile(lambda tried: tried.stats.mean_miss_probes <= miss, trials)))
+    if not cheap:
+        return None
+    between = range(loads[cheap - 1] + 1, loads[cheap] if cheap < len(loads) else 0)
+    return (loads[cheap - 1] + bisect_left(between, True, key=is_dear)) / 100
+
+
+def _filled(
+    keys: np.ndarray, load: float, layout: str, hash: str, device: Any
+) -> tuple[np.ndarray, HashSet]:
+    keys = keys[: _prefix_length(min(len(keys), _MOST_KEYS), load, layout)]
+    options: dict[str, Any] = {"layout": layout, "hash": hash, "max_load_factor": load}
+    table = HashSet(len(keys), keys.dtype, keys.shape[1:], device, auto_rehash=False, **options)
+    table.insert(keys)
+    return keys, table
 
 
 def _prefix_length(available: int, load: float, layout: str) -> int:
@@ -67,10 +97,8 @@ def _prefix_length(available: int, load: float, layout: str) -> int:
     return min(math.floor(buckets * per_bucket), available)
 
 
-def _lookups_per_second(table: HashSet, keys: np.ndarray) -> float:
-    seconds = []
-    for _ in range(3):
-        start = time.perf_counter()
-        table.find(keys)
-        seconds.append(time.perf_counter() - start)
-    return len(keys) / min(seconds)
+def _lookups_per_second(table: HashSet, keys: np.ndarray) -> list[float]:
+    table.find(keys)  # the first call also pays for cold caches
+    return [
+        len(keys) / spent for spent in timeit.repeat(lambda: table.find(keys), repeat=3, number=1)
+    ]

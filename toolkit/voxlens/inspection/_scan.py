@@ -25,12 +25,13 @@ class Scan:
     cloud: PointCloud
     name: str
     unit: str
+    path: Path | None = None
 
     @classmethod
     def of(cls, source: Any) -> "Scan":
         if source is None:
             return cls(sample_scan(), "sample scan", "m")
-        name = "point cloud"
+        name, path = "point cloud", None
         if isinstance(source, str | bytes | os.PathLike):
             path = Path(os.fsdecode(source))
             cloud, name = read(path), path.name
@@ -40,7 +41,7 @@ class Scan:
             cloud = source if isinstance(source, PointCloud) else PointCloud(source)
         if not np.isfinite(cloud.points).all(axis=1).any():
             raise ValueError(f"{name} has no finite points, so there is nothing to explore")
-        return cls(cloud, name, length_unit(cloud))
+        return cls(cloud, name, length_unit(cloud), path)
 
     @cached_property
     def fields(self) -> dict[str, np.ndarray]:
@@ -55,6 +56,11 @@ class Scan:
     @property
     def colorings(self) -> list[str]:
         return list(dict.fromkeys([*(n for n, v in self.fields.items() if v.size), *MEASURES]))
+
+    @property
+    def from_camera(self) -> bool:
+        """PCL gives a depth camera's cloud a viewpoint that is half a turn about x."""
+        return np.array_equal(np.abs(self.cloud.metadata.get("viewpoint", ()))[3:], (0, 1, 0, 0))
 
     def titled(self, field: str) -> str:
         """A coordinate's name comes with its unit."""
@@ -132,10 +138,8 @@ class VoxelizedScan:
         attribute = attribute if attribute in scan.numeric_fields else scan.numeric_fields[0]
         return VoxelizedScan(self.settings._replace(scan=scan, attribute=attribute), k)
 
-    def values_of(self, name: str, rows: np.ndarray, k: int) -> np.ndarray:
-        """A field or one of the `MEASURES`, at some finite points."""
-        if name in self.settings.scan.fields:
-            return self.settings.scan.fields[name][rows]
+    def measure(self, name: str, rows: np.ndarray, k: int) -> np.ndarray:
+        """One of the `MEASURES`, at some points that have a voxel."""
         if name == ERRORS:
             return self.restoration.scores(k)[rows]
         by_voxel = self.grid.counts if name == COUNTS else self.table.probe_lengths

@@ -12,7 +12,6 @@ from voxlens.voxels import VoxelGrid, voxelize
 
 _SAMPLED = 2000
 _NEIGHBORS = 16
-_ROUND = (1, 2, 5, 10)
 
 
 def choose_voxel_size(points: Any, device: Any = None) -> float:
@@ -27,7 +26,7 @@ def choose_voxel_size(points: Any, device: Any = None) -> float:
             return 1.0
         fine = voxelize(points, extent / 1e9, origin=points[0], device=device)
         reach = _reach(points[fine.select("first")], device)
-    return round_size(reach) if 0 < reach < math.inf else 1.0
+    return _round_size(reach) if 0 < reach < math.inf else 1.0
 
 
 def _reach(points: np.ndarray, device: Any) -> float:
@@ -39,11 +38,20 @@ def _reach(points: np.ndarray, device: Any) -> float:
     return float(np.median(knn(points, sample, k, device=device)[0][:, -1]))
 
 
-def round_size(length: float) -> float:
-    """The nearest of 1, 2 or 5 times a power of ten, by ratio."""
+def _round_sizes_near(length: float) -> list[float]:
     exponent = math.floor(math.log10(length))
-    sizes = (float(f"{digit}e{exponent}") for digit in _ROUND)
-    return min(sizes, key=lambda size: abs(math.log(size / length)))
+    return [float(f"{digit}e{exponent + step}") for step in (-1, 0, 1) for digit in (1, 2, 5)]
+
+
+def _round_size(length: float) -> float:
+    """The nearest of 1, 2 or 5 times a power of ten, by ratio."""
+    return min(_round_sizes_near(length), key=lambda size: abs(math.log(size / length)))
+
+
+def next_round_size(size: float, direction: int) -> float:
+    """The first round size above `size`, or below it for a direction of -1."""
+    beyond = (other for other in _round_sizes_near(size) if direction * (other - size) > 0)
+    return min(beyond) if direction > 0 else max(beyond)
 
 
 def interpolation_errors(grid: VoxelGrid, points: Any) -> np.ndarray:

@@ -1,6 +1,7 @@
 """From a value at each point to a colour, with what a legend needs."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -14,6 +15,26 @@ CATEGORY_COLORS = (
     *("#882255", "#44aa99", "#999933", "#aa4499"),
 )
 NO_VALUE = "#b8bec6"
+# The classes that the LAS 1.4 specification names, each with a colour that is the same in any file.
+LAS_CLASSES = {
+    0: ("never classified", "#6b7785"),
+    1: ("unclassified", "#9aa5b1"),
+    2: ("ground", "#a6761d"),
+    3: ("low vegetation", "#b2df8a"),
+    4: ("medium vegetation", "#5aae61"),
+    5: ("high vegetation", "#116633"),
+    6: ("building", "#cc3311"),
+    7: ("low noise", "#ee3377"),
+    9: ("water", "#0077bb"),
+    10: ("rail", "#663311"),
+    11: ("road surface", "#444444"),
+    13: ("wire guard", "#eecc66"),
+    14: ("wire conductor", "#ee9900"),
+    15: ("transmission tower", "#332288"),
+    16: ("wire connector", "#44aa99"),
+    17: ("bridge deck", "#88ccee"),
+    18: ("high noise", "#882255"),
+}
 ERROR_COLORMAP = "magma_r"
 
 
@@ -28,7 +49,15 @@ class Coloring:
     swatches: dict[str, str] = field(default_factory=dict)
 
 
-def color_points(name: str, values: np.ndarray, colormap: str = "viridis") -> Coloring:
+def color_points(
+    name: str, values: np.ndarray, colormap: str = "viridis", rows: Any = slice(None)
+) -> Coloring:
+    """The colours of some `rows`. A legend of classes also has those that the rows lack."""
+    if name.lower() == "classification" and values.ndim == 1 and values.dtype.kind in "iu":
+        classes = np.unique(values)
+        if 0 < len(classes) <= 256:
+            return _classes(classes, values[rows])
+    values = values[rows]
     if values.ndim > 1:
         if name in ("colors", "normals") and values.shape[1:] in ((3,), (4,)):
             return Coloring(_photo(np.abs(values[:, :3]) if name == "normals" else values[:, :3]))
@@ -51,6 +80,15 @@ def _photo(values: np.ndarray) -> np.ndarray:
     return (values * (255 / full)).clip(0, 255).round().astype(np.uint8)
 
 
+def _classes(classes: np.ndarray, values: np.ndarray) -> Coloring:
+    swatches = {}
+    for code in classes.tolist():
+        name, color = LAS_CLASSES.get(code, ("", CATEGORY_COLORS[code % len(CATEGORY_COLORS)]))
+        swatches[f"{code} {name}".strip()] = color
+    table = np.array([_bytes(color) for color in swatches.values()])
+    return Coloring(table[np.searchsorted(classes, values)], swatches=swatches)
+
+
 def _categories(values: np.ndarray) -> Coloring:
     kinds, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     commonest = np.sort(np.argsort(-counts, kind="stable")[: len(CATEGORY_COLORS)])
@@ -65,15 +103,21 @@ def _categories(values: np.ndarray) -> Coloring:
 
 def _scale(values: np.ndarray, colormap: str) -> Coloring:
     known = np.isfinite(values)
-    finite = values[known] if known.any() else np.zeros(1)
+    finite = values[known]
+    if not finite.size or finite.min() == finite.max():
+        color = f"#{ramp(colormap)[128].tobytes().hex()}"
+        swatches = {f"{finite[0]:.12g}": color} if finite.size else {}
+        swatches |= {} if known.all() else {"no value": NO_VALUE}
+        return Coloring(
+            np.where(known[:, None], _bytes(color), _bytes(NO_VALUE)), swatches=swatches
+        )
     least, most = finite.min(), finite.max()
     # A few strays would otherwise squeeze everything else into one colour.
     low, high = np.percentile(finite, (0.5, 99.5), method="nearest")
     if low == high:
         low, high = least, most
-    if low == high:
-        high = low + max(abs(low) / 1e6, 1)
-    shades = ((np.where(known, values, low) - low) / (high - low)).clip(0, 1)
+    # Halved, since the span of two doubles may be beyond a double.
+    shades = (np.where(known, values, low).clip(low, high) / 2 - low / 2) / (high / 2 - low / 2)
     rgb = ramp(colormap)[(shades * 255).astype(np.uint8)]
     rgb[~known] = _bytes(NO_VALUE)
     return Coloring(rgb, colormap, (float(low), float(high)), (least < low, most > high))

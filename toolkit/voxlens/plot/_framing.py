@@ -24,13 +24,16 @@ def fullest_view(points: np.ndarray) -> str:
 class Frame:
     """Coordinates for drawing: centred and about 1 across, since float32 blurs those of a map."""
 
-    def __init__(self, points: np.ndarray) -> None:
-        """`points` are finite. The few farthest are left out of the picture's bounds."""
+    def __init__(self, points: np.ndarray, from_camera: bool = False) -> None:
+        """`points` are finite. Those `from_camera` have z ahead of a sensor, and y down."""
         sample = points[sample_rows(len(points), 20_000)] if len(points) else np.zeros((1, 3))
         low, high = np.percentile(_spatial(sample), (0.5, 99.5), axis=0)
         self._middle, self._size = (low + high) / 2, float((high - low).max()) or 1.0
         flat = points.shape[1] == 2
         eye = np.array((0, -0.01, 1) if flat else _TOWARDS_EYE[fullest_view(sample)])
+        self._up = (0, 0, 1)
+        if from_camera and not flat:
+            eye, self._up = np.array((0.05, -0.1, -1)), (0, -1, 0)
         self._eye = eye / np.linalg.norm(eye)
         self._sample = self.place(sample)
 
@@ -39,15 +42,19 @@ class Frame:
         return placed.clip(-1e6, 1e6).astype(np.float32)
 
     def camera_on_all(self) -> list[float]:
-        right = np.cross((0, 0, 1), self._eye)
+        right = np.cross(self._up, self._eye)
         right /= np.linalg.norm(right)
         axes = np.array([right, np.cross(self._eye, right), self._eye])
         seen = self._sample @ axes.T
-        middle = np.percentile(seen, (1, 99), axis=0).mean(axis=0)
+        middle = np.percentile(seen, (0.5, 99.5), axis=0).mean(axis=0)
         across, up, nearer = (seen - middle).T
         slope = math.tan(math.radians(FIELD_OF_VIEW / 2))
         needed = np.maximum(np.abs(across) / 1.15, np.abs(up)) / slope + nearer
-        return self._camera(middle @ axes, 1.05 * float(np.percentile(needed, 98)) or 1)
+        # All of the cloud, unless a few strays would shrink the rest.
+        most = np.percentile(needed, 98)
+        return self._camera(
+            middle @ axes, 1.05 * float(needed[needed <= 1.4 * abs(most)].max()) or 1
+        )
 
     def camera_on(self, placed: np.ndarray) -> list[float]:
         """Close to the first point, with the rest in sight."""
@@ -55,7 +62,7 @@ class Frame:
         return self._camera(placed[0], 14 * reach or 0.2)
 
     def _camera(self, target: np.ndarray, distance: float) -> list[float]:
-        return np.concatenate([target + distance * self._eye, target, (0, 0, 1)]).tolist()
+        return np.concatenate([target + distance * self._eye, target, self._up]).tolist()
 
 
 def _spatial(points: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ def probes_by_load(
     """Mean probes of hits and misses over load, beside an ideal hash's.
 
     Args:
-        tables: the `stats()` of tables of one layout.
+        tables: the `stats()` of tables of one layout. Tombstones count towards the load.
         marks: further tables to point out, by name.
         ax: where to draw. By default a new figure.
 
@@ -32,10 +32,10 @@ def probes_by_load(
     tables = _by_load(tables)
     layout = layout_of(tables[0]) if tables else "linear"
     ylabel = f"mean probes ({PROBE_UNITS[layout]} read)"
-    ax = prepared(ax, "Probes grow with load", "load factor", ylabel)
+    ax = prepared(ax, "Probes grow with load", _load_label(tables), ylabel)
     if not tables:
         return say_empty(ax, "no keys to measure")
-    loads = [stats.load_factor for stats in tables]
+    loads = [stats.occupancy for stats in tables]
     ax.plot(loads, [s.mean_miss_probes for s in tables], "s-", color=ORANGE, ms=4, label="miss")
     ax.plot(loads, [s.mean_hit_probes for s in tables], "o-", color=BLUE, ms=4, label="hit")
     smooth = np.linspace(0, loads[-1], 60)
@@ -44,7 +44,7 @@ def probes_by_load(
     for i, (name, stats) in enumerate((marks or {}).items()):
         probes = stats.mean_hit_probes or np.nan, stats.mean_miss_probes
         style = {"mfc": "none", "mec": INK, "mew": 1.4, "ls": "none"} | _MARKS[i % len(_MARKS)]
-        ax.plot([stats.load_factor] * 2, probes, label=name, **style)  # type: ignore[arg-type]
+        ax.plot([stats.occupancy] * 2, probes, label=name, **style)  # type: ignore[arg-type]
     if ax.dataLim.y1 > 12:
         log_y(ax)
     ax.set_xlim(left=0)
@@ -62,18 +62,20 @@ def memory_by_load(
     'bytes a key'
     """
     tables = _by_load(tables)
-    ax = prepared(ax, "Memory", "load factor", "bytes a key")
-    return _curve(ax, [s.load_factor for s in tables], [s.nbytes / s.size for s in tables], mark)
+    ax = prepared(ax, "Memory", _load_label(tables), "bytes a key")
+    return _curve(ax, [s.occupancy for s in tables], [s.nbytes / s.size for s in tables], mark)
 
 
 def speed_by_load(
     loads: Sequence[float],
-    lookups_per_second: Sequence[float],
+    lookups_per_second: Sequence[float] | Sequence[Sequence[float]],
     *,
     mark: float | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Measured lookups a second over load. `mark` is a load to point out.
+
+    Of several timings for each load, the median is drawn, in a band from the least to the greatest.
 
     >>> vx.plot.speed_by_load([0.5, 0.9], [2e8, 6e7]).get_ylabel()
     'million hits a second'
@@ -84,14 +86,24 @@ def speed_by_load(
             f"expected {len(loads)}, one for each load"
         )
     ax = prepared(ax, "Speed", "load factor", "million hits a second")
-    return _curve(ax, loads, [speed / 1e6 for speed in lookups_per_second], mark)
+    tries = [np.ravel(speeds) / 1e6 for speeds in lookups_per_second]
+    _curve(ax, loads, [float(np.median(speeds)) for speeds in tries], mark)
+    if any(len(speeds) > 1 for speeds in tries):
+        least, most = [min(speeds) for speeds in tries], [max(speeds) for speeds in tries]
+        ax.fill_between(loads, least, most, color=GREEN, alpha=0.2, lw=0)
+        ax.set_ylim(0, 1.1 * max(most))
+    return ax
+
+
+def _load_label(tables: Sequence[HashStats]) -> str:
+    return "load factor" + ", with tombstones" * any(stats.tombstones for stats in tables)
 
 
 def _by_load(tables: Sequence[HashStats]) -> list[HashStats]:
     for stats in tables:
         if not isinstance(stats, HashStats):
             raise TypeError(f"tables holds a {type(stats).__name__}; expected tables' stats()")
-    return sorted((stats for stats in tables if stats.size), key=lambda stats: stats.load_factor)
+    return sorted((stats for stats in tables if stats.size), key=lambda stats: stats.occupancy)
 
 
 def _curve(ax: Axes, loads: Sequence[float], heights: list[float], mark: float | None) -> Axes:

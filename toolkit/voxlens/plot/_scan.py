@@ -59,7 +59,7 @@ def scan(
     if not len(points):
         return say_empty(ax, "no finite points")
 
-    coloring = color_points(name, values[rows], cmap)
+    coloring = color_points(name, values, cmap, rows)
     order = _far_to_near(points, view)
     flat, rgb = points[:, VIEWS[view]][order], coloring.rgb[order]
     if len(flat) <= _MOST_DOTS or not np.ptp(flat, axis=0).all():
@@ -116,6 +116,8 @@ def _explain(ax: Axes, coloring: Coloring, label: str) -> None:
             cax=ax.inset_axes((1.03, 0, 0.03, 1)),
             extend=("neither", "min", "max", "both")[int(below) + 2 * int(above)],
         )
+        bar.formatter.set_useOffset(False)  # type: ignore[attr-defined]
+        bar.formatter.set_powerlimits((-4, 12))  # type: ignore[attr-defined]
         bar.set_label(label, size=9, color=MUTED, parse_math=False)
         bar.ax.tick_params(labelsize=8.5, colors=MUTED, length=2.5)
         bar.ax.spines[:].set_visible(False)

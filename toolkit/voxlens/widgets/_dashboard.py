@@ -1,21 +1,23 @@
 """The three inspectors, linked around one 3-D view."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import ipywidgets as w
 import numpy as np
 import traitlets as t
 
-from voxlens.inspection import COUNTS, ERRORS, Settings, VoxelizedScan, round_size
+from voxlens.inspection import COUNTS, ERRORS, Settings, VoxelizedScan, next_round_size
 from voxlens.plot import ERROR_COLORMAP, Coloring, color_points, verdicts
 from voxlens.runtime import choose_device, devices, one_of, real_number
 from voxlens.voxels import VoxelGrid
 from voxlens.widgets._file_bar import FileBar
-from voxlens.widgets._html import counted, number, plain, text, tiles
+from voxlens.widgets._html import counted, number, plain, row, styled, text, tiles
 from voxlens.widgets._load import LoadTab
 from voxlens.widgets._neighbors import NeighborTab
-from voxlens.widgets._panel import Panel, refusing, row, styled
+from voxlens.widgets._notices import heard, refusing
+from voxlens.widgets._panel import Panel
 from voxlens.widgets._probes import ProbeTab
 from voxlens.widgets._scene import Scene
 
@@ -58,12 +60,15 @@ class Dashboard(Panel):
     grid = t.Instance(VoxelGrid, read_only=True)
 
     def __init__(self, source: Any, voxel_size: float | None, device: Any, error: str = "") -> None:
-        state = VoxelizedScan.of(
-            source, voxel_size, "linear", "default", str(choose_device(device))
-        )
+        with heard() as said:
+            state = VoxelizedScan.of(
+                source, voxel_size, "linear", "default", str(choose_device(device))
+            )
         super().__init__()
         self._state = self._next = state
-        self.neighbors = NeighborTab()
+        # First: anywidget gives its uploader 2 s to start, and the 3-D view can block for longer.
+        self._files = FileBar(self._message, self.show, lambda: self._state.downsampled())
+        self.neighbors = NeighborTab(lambda: self._scene.zoom_to_point())
         self.probes, self.load = ProbeTab(state.table), LoadTab(state.table)
         self._scene = Scene(self._message, partial(setattr, self.neighbors, "query"))
         self._tabs = w.Tab([self.neighbors, self.probes, self.load], titles=_QUESTIONS)
@@ -71,12 +76,14 @@ class Dashboard(Panel):
         self._size = w.FloatText(description="Voxel size", step=None)
         self._attributes = w.Dropdown(description="Interpolate")
         self._colorings = w.Dropdown(description="Colour by")
+        for tab in self._tabs.children:
+            tab.join(self._message)
         self._start(state)
         names = [str(present) for present in devices()]
         controls = row(
             self._bind("voxel_size", self._size),
-            self._message.button("Finer", lambda: self._scale(0.45), "The next smaller round size"),
-            self._message.button("Coarser", lambda: self._scale(2.2), "The next larger round size"),
+            self._message.button("Finer", lambda: self._scale(-1), "The next smaller round size"),
+            self._message.button("Coarser", lambda: self._scale(1), "The next larger round size"),
             self._bind("attribute", self._attributes),
             self._bind("color_by", self._colorings),
             *self._hash_controls(),
@@ -84,21 +91,29 @@ class Dashboard(Panel):
         )
         left = styled(w.VBox([self._tiles, self._scene]), "stage")
         body = row(left, styled(self._tabs, "side"), kind="split")
-        files = FileBar(self._message, self.show, lambda: self._state.downsampled())
-        header = row(self._title, files, kind="header")
-        self._lay_out("dashboard", header, controls, self._message, body)
+        header = row(self._title, self._files, kind="header")
+        self._lay_out("dashboard", header, controls, self._message.lines, body)
         self._tabs.observe(self._draw_tab, "selected_index")
         self.neighbors.observe(self._on_point_chosen, "query")
         self.neighbors.observe(self._on_k_changed, "k")
         self.probes.observe(self._on_key_chosen, "key")
+        self.observe(self._announce, _SETTINGS)  # after the controls have followed
+        self._message.warn("Opening", said)
         if error:
             self._message.report(error)
 
+    @property
+    def path(self) -> Path | None:
+        """The file that is shown, if the cloud came from one."""
+        return self._state.settings.scan.path
+
     def show(self, cloud_or_path: Any, voxel_size: float | None = None) -> None:
         """Show another cloud. If it cannot be read, the present one stays."""
-        with self._message.working("Opening"):
+        with self._message.working("Opening", afresh=True):
             options = self.layout_name, self.hash_name, self.device
-            self._start(VoxelizedScan.of(cloud_or_path, voxel_size, *options))
+            state = VoxelizedScan.of(cloud_or_path, voxel_size, *options)
+        with self._message.working("Drawing"):
+            self._start(state)
 
     def refresh(self) -> None:
         """Read the cloud again, after it has changed."""
@@ -120,10 +135,21 @@ class Dashboard(Panel):
             self._attributes.value, self._colorings.value = self.attribute, self.color_by
         self._title.value = f"<b>voxlens</b><span>{text(scan.name)}</span>"
         self._size.description = f"Voxel size ({scan.unit})"
-        self._scene.show(scan.cloud.points, self._coloring)
+        self._scene.show(scan.cloud.points, self._coloring, from_camera=scan.from_camera)
         central = self._scene.central_rows()
         crowded = state.grid.counts[state.grid.inverse[central]].argmax()  # so there is a blend
+        self._files.suggest_format(scan.path, flat=scan.cloud.points.shape[1] == 2)
         self._apply(int(central[crowded]), paint=False)
+        self._announce()
+
+    def _announce(self, _: Any = None) -> None:
+        """Last of all, so that a user's observer that raises finds the page complete."""
+        if not self._muted:
+            try:
+                self.set_trait("grid", self._state.grid)
+            except Exception as error:
+                self._message.report(f"An observer of grid raised {error!r}")
+                raise
 
     @t.validate(*_SETTINGS, "color_by")
     def _checked(self, proposal: Any) -> Any:
@@ -157,19 +183,19 @@ class Dashboard(Panel):
             return
         self._state = self._prepare()
         measured = self.color_by not in self._state.settings.scan.fields
-        self._apply(self.neighbors.query, paint=measured)
+        key = () if change.name == "voxel_size" else self.probes.key  # which may be an absent one
+        self._apply(self.neighbors.query, paint=measured, key=key)
         if change.name == "attribute" and not measured:
             self.color_by = self.attribute
 
-    def _apply(self, point: int, paint: bool) -> None:
+    def _apply(self, point: int, paint: bool, key: tuple[int, ...] = ()) -> None:
         state, voxel = self._state, self._state.voxel_of(point)
         for tab in self._tabs.children:
             tab.set_in_sight(False)
         with self._muting():
             self.neighbors.show(state.restoration, point, self.attribute, state.settings.scan.unit)
-            self.probes.show(state.table, voxel[0] if voxel else ())
+            self.probes.show(state.table, key or (voxel[0] if voxel else ()))
             self.load.show(state.table)
-        self.set_trait("grid", state.grid)
         self._draw_tiles()
         self._draw_tab()
         self._mark()
@@ -183,10 +209,10 @@ class Dashboard(Panel):
     def _draw_tiles(self) -> None:
         state, stats = self._state, self._state.table.stats
         scan, error = state.settings.scan, state.restoration.overall_error(self.neighbors.k)
-        dropped = f", {self.grid.dropped:,} not finite" * (self.grid.dropped > 0)
+        dropped = f", {state.grid.dropped:,} not finite" * (state.grid.dropped > 0)
         figures = {
             f"points{dropped}": f"{len(scan.cloud):,}",
-            "voxels": f"{len(self.grid):,}",
+            "voxels": f"{len(state.grid):,}",
             "load factor": f"{stats.load_factor:.2f}",
             "probes a hit": f"{stats.mean_hit_probes:.2f}",
         }
@@ -198,9 +224,9 @@ class Dashboard(Panel):
 
     def _coloring(self, rows: np.ndarray) -> tuple[str, Coloring]:
         name, scan = self.color_by, self._state.settings.scan
-        values = self._state.values_of(name, rows, self.neighbors.k)
         if name in scan.fields:
-            return scan.titled(name), color_points(name, values)
+            return scan.titled(name), color_points(name, scan.fields[name], rows=rows)
+        values = self._state.measure(name, rows, self.neighbors.k)
         if name == ERRORS and self._state.restoration.has_labels:
             return f"restored {self.attribute}", verdicts(values > 0)
         title = f"error in {scan.titled(self.attribute)}" if name == ERRORS else name
@@ -215,8 +241,8 @@ class Dashboard(Panel):
         voxel = self._state.voxel_of(self.neighbors.query)
         self.neighbors.mark_in(self._scene, voxel[1] if voxel else None)
 
-    def _scale(self, factor: float) -> None:
-        self.voxel_size = round_size(self.voxel_size * factor)
+    def _scale(self, direction: int) -> None:
+        self.voxel_size = next_round_size(self.voxel_size, direction)
 
     def _on_point_chosen(self, _: Any) -> None:
         if self._muted:
@@ -230,10 +256,10 @@ class Dashboard(Panel):
     def _on_key_chosen(self, _: Any) -> None:
         if self._muted:
             return
-        voxel = self.grid.table.find([self.probes.key])[0][0]
+        voxel = self._state.grid.table.find([self.probes.key])[0][0]
         if voxel >= 0:
             with self._muting():
-                self.neighbors.query = int(np.argmax(self.grid.inverse == voxel))
+                self.neighbors.query = int(np.argmax(self._state.grid.inverse == voxel))
             self._mark()
 
     def _on_k_changed(self, _: Any) -> None:

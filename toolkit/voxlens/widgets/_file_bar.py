@@ -1,5 +1,6 @@
 """The dashboard's controls for opening a cloud and downloading its downsampled one."""
 
+import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -9,8 +10,8 @@ import ipywidgets as w
 
 from voxlens.cloud import PointCloud
 from voxlens.io import write
-from voxlens.widgets._html import plain
-from voxlens.widgets._panel import USER_ERRORS, Notices, styled
+from voxlens.widgets._html import plain, styled
+from voxlens.widgets._notices import TRANSFERS, Notices
 from voxlens.widgets._transfer import Transfer
 
 _FORMATS = ("ply", "laz", "las", "pcd", "csv", "npz")
@@ -28,26 +29,30 @@ class FileBar(w.Box):
         self._notices, self._show, self._result = notices, show, result
         self._path = w.Text(placeholder="or type a path, and Enter", continuous_update=False)
         self._path.observe(self._open_typed, "value")
-        self._transfer = Transfer(notices.reporting()(self._open_uploaded), notices.report)
+        self._path.on_msg(self._open_typed)  # Enter, also when the text is as it was
+        self._transfer = Transfer(notices.reporting()(show), notices.report)
         self._format = w.Dropdown(options=_FORMATS, tooltip="The format of the download")
         download = notices.button("Download", self._download, "Save one point for each voxel")
         super().__init__([self._transfer, self._path, download, self._format])
         styled(self, "files")
 
-    def _open_typed(self, change: Any) -> None:
-        if change.new.strip():
+    def suggest_format(self, path: Path | None, flat: bool) -> None:
+        """The scan's own, which loses least, where it can be written. Only NPZ holds 2-D."""
+        own = path.suffix[1:].lower() if path else ""
+        self._format.value = "npz" if flat else own if own in _FORMATS else _FORMATS[0]
+
+    def _open_typed(self, *_: Any) -> None:
+        typed = self._path.value.strip().strip("\"'")
+        if typed:
             with self._notices.reporting():
-                self._show(Path(change.new.strip()).expanduser())
+                self._show(Path(os.path.expanduser(typed)))  # noqa: PTH111 - takes an unknown ~name
                 self._path.value = ""
 
-    def _open_uploaded(self, path: Path) -> None:
-        try:
-            self._show(path)
-        except USER_ERRORS as error:  # which would name a folder that the user never saw
-            raise ValueError(str(error).replace(str(path), path.name)) from None
-
     def _download(self) -> None:
-        with self._notices.working("Downsampling"), tempfile.TemporaryDirectory() as folder:
+        with (
+            self._notices.working("Downsampling"),
+            tempfile.TemporaryDirectory(prefix=TRANSFERS) as folder,
+        ):
             name, cloud = self._result()
             path = Path(folder, f"downsampled.{self._format.value}")
             write(path, cloud)

@@ -1,12 +1,26 @@
 """Markup. Text goes through `text` on its way in, so that no name can become a tag."""
 
 import html
+import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
+import ipywidgets as w
 import numpy as np
 
 from voxlens.plot import Coloring, ramp
+
+Widget = TypeVar("Widget", bound=w.DOMWidget)
+
+
+def styled(widget: Widget, *classes: str) -> Widget:
+    for name in classes:
+        widget.add_class(f"vx-{name}")
+    return widget
+
+
+def row(*children: w.Widget, kind: str = "controls") -> w.Box:
+    return styled(w.Box(children), kind)
 
 
 def plain(value: Any) -> str:
@@ -67,14 +81,19 @@ def legend(title: str, coloring: Coloring) -> str:
     parts = [bold(title), *(swatch(color, name) for name, color in coloring.swatches.items())]
     if coloring.limits:
         stops = ",".join(f"#{rgb.tobytes().hex()}" for rgb in ramp(coloring.colormap)[::17])
-        low, high = (
-            f"{sign * bool(clipped)}{limit:.{3 if abs(limit) < 10 else 7}g}"
-            for sign, clipped, limit in zip(
-                ("≤ ", "≥ "), coloring.clipped, coloring.limits, strict=True
-            )
-        )
+        low, high = _ends(*coloring.limits)
+        low, high = "≤ " * bool(coloring.clipped[0]) + low, "≥ " * bool(coloring.clipped[1]) + high
         scale = f'<i class="vx-ramp" style="background:linear-gradient(90deg,{stops})"></i>'
         parts.append(f"<span>{low}{scale}{high}</span>")
     elif not coloring.swatches:
         parts.append("<span>as red, green and blue</span>")
     return " ".join(parts)
+
+
+def _ends(low: float, high: float) -> tuple[str, str]:
+    """With the digits that tell them apart, and two more."""
+    greatest = max(abs(low), abs(high))
+    digits = 3 + max(math.floor(math.log10(greatest / (high / 2 - low / 2))), 0)
+    if greatest < 1e12:  # whole numbers are written out
+        digits = max(digits, math.floor(math.log10(greatest)) + 1)
+    return f"{low:.{digits}g}", f"{high:.{digits}g}"

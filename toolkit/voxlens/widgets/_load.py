@@ -6,11 +6,19 @@ import ipywidgets as w
 import traitlets as t
 
 from voxlens import plot
-from voxlens.hashing import HASHES, LAYOUTS, HashStats
-from voxlens.inspection import LOADS, LoadTrial, TableSnapshot, measure_load, measure_loads
+from voxlens.hashing import HASHES, LAYOUTS, HashStats, expected_probes
+from voxlens.inspection import (
+    LOADS,
+    LoadTrial,
+    TableSnapshot,
+    fullest_load,
+    measure_load,
+    measure_loads,
+)
 from voxlens.runtime import one_of
-from voxlens.widgets._html import bold, counted, text
-from voxlens.widgets._panel import Chart, Refused, Tab, TablePanel, refusing, row
+from voxlens.widgets._html import bold, counted, row, text
+from voxlens.widgets._notices import Refused, refusing
+from voxlens.widgets._panel import Chart, Tab, TablePanel
 
 _SETTINGS = ("load_factor", "layout_name", "hash_name", "erased")
 _LEAST_LOAD, _MOST_ERASED = 0.05, 0.9
@@ -48,15 +56,20 @@ class LoadFactorInspector(TablePanel):
 
     def _build(self, snapshot: TableSnapshot) -> None:
         self._probes, self._memory, self._speed = Chart(7.2, 2.35), Chart(3.6, 1.8), Chart(3.6, 1.8)
-        sliding = {"step": 0.01, "continuous_update": False}
-        self._load = w.FloatSlider(description="Load factor", min=_LEAST_LOAD, **sliding)
-        erased = w.FloatSlider(
-            description="Then erase", max=_MOST_ERASED, readout_format=".0%", **sliding
+        self._load = w.FloatSlider(
+            description="Load factor", min=_LEAST_LOAD, step=0.01, continuous_update=False
         )
-        controls = [self._bind("load_factor", self._load), self._bind("erased", erased)]
+        erased = w.IntSlider(
+            description="Then erase (%)", max=round(100 * _MOST_ERASED), continuous_update=False
+        )
+        controls = [
+            self._bind("load_factor", self._load),
+            self._bind("erased", erased, lambda share: round(100 * share), lambda n: n / 100),
+        ]
         controls += self._hash_controls() if self._alone else []
+        controls.append(self._message.button("Measure again", self._measure_again))
         charts = row(self._probes, self._memory, self._speed, kind="charts")
-        self._lay_out("load", row(*controls), self._message, self._answer, charts, self._note)
+        self._lay_out("load", row(*controls), self._message.lines, self._answer, charts, self._note)
         self._adopt(snapshot, snapshot.stats.load_factor)
 
     def _adopt(self, snapshot: TableSnapshot, load: float | None = None) -> None:
@@ -70,13 +83,16 @@ class LoadFactorInspector(TablePanel):
 
     def _read(self, snapshot: TableSnapshot) -> None:
         self._snapshot, self._message.value = snapshot, ""
-        self._sweeps: dict[tuple[str, str], list[LoadTrial]] = {}
+        self._sweeps: dict[tuple, tuple[list[LoadTrial], float | None]] = {}
         self._trials: dict[tuple, LoadTrial] = {}
         try:
             self._update()
         except ValueError as error:  # the hash is too weak for the new keys at the old load
             self._message.report(error)
             self.load_factor = _LEAST_LOAD
+
+    def _measure_again(self) -> None:
+        self._read(self._snapshot)
 
     def _trial(self, **changes: Any) -> LoadTrial:
         load, layout, hash, erased = (changes.get(name, getattr(self, name)) for name in _SETTINGS)
@@ -116,26 +132,34 @@ class LoadFactorInspector(TablePanel):
         return f"load {self.load_factor:g}, {self.layout_name}, {self.hash_name} hash"
 
     def _draw(self) -> None:
-        snapshot, chosen, kind = self._snapshot, self._trial(), (self.layout_name, self.hash_name)
-        if kind not in self._sweeps:
+        snapshot, chosen, layout = self._snapshot, self._trial(), self.layout_name
+        kind = layout, self.hash_name, snapshot.device
+        if (*kind, self.erased) not in self._sweeps:
             with self._message.working("Measuring each load"):
-                self._sweeps[kind] = measure_loads(snapshot.keys, *kind, snapshot.device)
-        trials = self._sweeps[kind]
-        self._answer.value = _answer(chosen, trials, snapshot, self.layout_name)
+                trials = measure_loads(snapshot.keys, *kind, self.erased)
+                advice = [] if self.erased else trials
+                fullest = fullest_load(snapshot.keys, *kind, advice, _CHEAP_MISS[layout])
+            self._sweeps[*kind, self.erased] = trials, fullest
+        trials, fullest = self._sweeps[*kind, self.erased]
+        self._answer.value = _answer(chosen, fullest, snapshot, layout)
         self._note.value = text(
             f"{snapshot.note} Bucket counts are powers of two, so this load is reached by filling "
             f"a private table of {counted(chosen.stats.bucket_count, 'bucket')} with a prefix of "
             f"the keys: the first {chosen.filled:,} of {len(snapshot.keys):,}. Speed is that of "
-            f"finding keys in random order on {snapshot.device}."
+            f"finding keys in random order on {snapshot.device}; its band runs from the slowest "
+            "to the fastest of three tries."
         )
-        tables, load = [tried.stats for tried in trials], chosen.stats.load_factor
+        # The chosen table lies on the curves too.
+        by_load = {tried.stats.occupancy: tried for tried in (*trials, chosen) if tried.stats.size}
+        trials = [by_load[load] for load in sorted(by_load)]
+        tables, load = [tried.stats for tried in trials], chosen.stats.occupancy
         marks = {"chosen load": chosen.stats}
         if snapshot.table.layout == self.layout_name:
             marks[snapshot.name] = snapshot.stats
         self._probes.draw(plot.probes_by_load, tables, marks=marks)
         self._memory.draw(plot.memory_by_load, tables, mark=load)
         speeds = [tried.lookups_per_second for tried in trials]
-        self._speed.draw(plot.speed_by_load, [s.load_factor for s in tables], speeds, mark=load)
+        self._speed.draw(plot.speed_by_load, sorted(by_load), speeds, mark=load)
 
 
 class LoadTab(Tab, LoadFactorInspector):
@@ -144,15 +168,18 @@ class LoadTab(Tab, LoadFactorInspector):
             self._adopt(snapshot)
 
 
-def _answer(chosen: LoadTrial, trials: list[LoadTrial], own: TableSnapshot, layout: str) -> str:
+def _answer(chosen: LoadTrial, fullest: float | None, own: TableSnapshot, layout: str) -> str:
     stats = chosen.stats
     if not stats.size:
         return "There are no keys to measure."
     hit, miss = bold(f"{stats.mean_hit_probes:.2f}"), bold(f"{stats.mean_miss_probes:.2f}")
-    said = (
-        f"At load {bold(f'{stats.load_factor:.2f}')} a hit takes {hit} probes and a miss {miss} "
-        f"(an ideal hash: {stats.expected_hit_probes:.2f} and {stats.expected_miss_probes:.2f}), "
-        f"for {stats.nbytes / stats.size:.0f} bytes a key. "
+    # Erasing moves no key, so hits too stay as long as they were at the load that was filled.
+    ideal_hit, ideal_miss = expected_probes(layout, stats.occupancy)
+    load = bold(f"{stats.load_factor:.2f}")
+    said = f"At load {load}" + f", erased from {stats.occupancy:.2f}," * (stats.tombstones > 0)
+    said += (
+        f" a hit takes {hit} probes and a miss {miss} (an ideal hash: {ideal_hit:.2f} and "
+        f"{ideal_miss:.2f}), for {stats.nbytes / stats.size:.0f} bytes a key. "
     )
     if chosen.rehashed:
         return said + (
@@ -161,14 +188,10 @@ def _answer(chosen: LoadTrial, trials: list[LoadTrial], own: TableSnapshot, layo
         )
     if stats.size < chosen.filled:
         return said + "Erasing left no tombstones, since slabs keep their chains packed."
-    limit, cheap = _CHEAP_MISS[layout], None
-    for tried in trials:
-        if tried.stats.mean_miss_probes > limit:
-            break
-        cheap = tried.stats.load_factor
-    if cheap is None:
+    limit = _CHEAP_MISS[layout]
+    if fullest is None:
         said += f"No load keeps a miss within {limit} probes: try another hash"
     else:
-        said += f"Fill to {bold(f'{cheap:.2f}')} at most to keep a miss within {limit} probes"
+        said += f"Fill to {bold(f'{fullest:.2f}')} at most to keep a miss within {limit} probes"
     other = "" if own.table.layout == layout else f" in the {own.table.layout} layout"
     return f"{said}; {text(own.name)} is at {own.stats.load_factor:.2f}{other}."

@@ -1,5 +1,6 @@
 """Where did this value come from?"""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,8 +14,10 @@ from voxlens.inspection import NeighborSearch, batch_searches
 from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.plot import Coloring, color_points, verdicts
 from voxlens.runtime import whole_number
+from voxlens.widgets._html import row, styled
 from voxlens.widgets._neighbor_text import Names, answer, details
-from voxlens.widgets._panel import Chart, OutOfRange, Panel, Tab, refusing, row, styled
+from voxlens.widgets._notices import OutOfRange, refusing
+from voxlens.widgets._panel import Chart, Panel, Tab
 from voxlens.widgets._scene import Scene
 
 _SLIDER_K = 16
@@ -88,16 +91,20 @@ class NeighborInspector(Panel):
         self._k = w.IntSlider(
             description="Neighbours, k", min=1, max=_SLIDER_K, continuous_update=False
         )
+        self._back = self._message.button("Back", partial(self._step, -1), "To the one before")
+        self._rank = self._stepping_to = self._stepped_from = 0  # the very worst has rank 1
         controls = [
             self._bind("query", w.IntText(description=names.query.capitalize())),
             self._bind("k", self._k),
-            self._message.button("Next worst", self._jump, "Step on from the very worst"),
+            self._message.button("Next worst", partial(self._step, 1), "From the very worst on"),
+            self._back,
         ]
         if len(self._batches) > 1:
             controls.insert(0, self._bind("batch", w.IntText(description="Batch")))
         charts = row(self._close_up, self._histogram, kind="charts")
-        parts = [row(*controls), self._message, self._answer, charts, self._table, self._note]
+        parts = [row(*controls), self._message.lines, self._answer, charts, self._table, self._note]
         if self._scene:
+            self._zoom: Callable[[], None] = self._scene.zoom_to_point
             parts = [row(self._scene, styled(w.VBox(parts), "side"), kind="split")]
         self._lay_out("neighbors", *parts)
 
@@ -117,14 +124,23 @@ class NeighborInspector(Panel):
         nearest = self._search.reaches(self._search.queries[rows], 1)
         return f"distance to the nearest point ({self._names.unit})", color_points("", nearest)
 
-    def _jump(self) -> None:
+    def _step(self, step: int) -> None:
+        """Along the worst queries. A step back from the very worst returns to where it began."""
         if self.k not in self._worst:
             with self._message.working("Ranking every query"):
                 self._worst[self.k] = self._search.worst(self.k)
         worst = self._worst[self.k]
-        if worst:
-            rank = worst.index(self.query) + 1 if self.query in worst else 0
-            self.query = worst[rank % len(worst)]
+        if not worst or self._rank + step < 0:
+            return
+        if not self._rank:
+            self._stepped_from = self.query
+        rank = self._rank % len(worst) + 1 if step > 0 else self._rank - 1
+        query = worst[rank - 1] if rank else self._stepped_from
+        self._stepping_to = rank
+        if query == self.query:
+            self._update()
+        self.query = query
+        self._zoom()
 
     @t.validate("query", "k", "batch")
     def _checked(self, proposal: Any) -> int:
@@ -147,6 +163,7 @@ class NeighborInspector(Panel):
     def _update(self, _: Any = None) -> None:
         if self._muted:
             return
+        self._rank, self._stepping_to = self._stepping_to, 0  # any other change leaves the list
         self._blend = self._search.blend(self.query, self.k)
         with self.hold_trait_notifications():
             for name, value in self._blend._asdict().items():
@@ -169,7 +186,9 @@ class NeighborInspector(Panel):
     def _draw(self) -> None:
         search, unit = self._search, self._names.unit
         said = search, self.query, self._blend, self._names
-        self._answer.value, self._table.value = answer(*said), details(*said)
+        ranked = f" It is number {self._rank} among the worst." * (self._rank > 0)
+        self._answer.value, self._table.value = answer(*said) + ranked, details(*said)
+        self._back.disabled = not self._rank
         name, query, near, wrong = self._marks()
         if self._scene:
             self._scene.mark(name, query, near, wrong)
@@ -192,8 +211,8 @@ class NeighborInspector(Panel):
 
 
 class NeighborTab(Tab, NeighborInspector):
-    def __init__(self) -> None:
-        self._batches = []
+    def __init__(self, zoom: Callable[[], None]) -> None:
+        self._batches, self._zoom = [], zoom
         self._build(Names("point", "voxel"))
 
     def show(self, search: NeighborSearch, query: int, value: str, unit: str) -> None:

@@ -1,52 +1,21 @@
-"""What the widgets share: controls tied to traits, a line for errors, and charts."""
+"""What the widgets share: controls tied to traits, and charts."""
 
 import contextlib
 import io
 from collections.abc import Callable, Iterator
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any
 
 import ipywidgets as w
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from traitlets import TraitError
 
 from voxlens.hashing import HASHES, LAYOUTS
 from voxlens.inspection import TableSnapshot
-from voxlens.widgets._html import text
+from voxlens.widgets._html import Widget, styled
+from voxlens.widgets._notices import Notices
 
-Widget = TypeVar("Widget", bound=w.DOMWidget)
-
-# What voxlens raises for bad input. Anything else is a fault, and is not passed off as a message.
-USER_ERRORS = (ValueError, TypeError, IndexError, MemoryError, OSError, TraitError)
 _STYLE = files("voxlens.widgets").joinpath("style.css").read_text()
-
-
-class Refused(TraitError, ValueError):
-    """A TraitError as from any widget, and a ValueError as from the rest of voxlens."""
-
-
-class OutOfRange(Refused, IndexError):
-    pass
-
-
-@contextlib.contextmanager
-def refusing(kind: type[Refused] = Refused) -> Iterator[None]:
-    """For validators: traitlets undoes a group of changes only on a TraitError."""
-    try:
-        yield
-    except ValueError as error:
-        raise kind(str(error)) from None
-
-
-def styled(widget: Widget, *classes: str) -> Widget:
-    for name in classes:
-        widget.add_class(f"vx-{name}")
-    return widget
-
-
-def row(*children: w.Widget, kind: str = "controls") -> w.Box:
-    return styled(w.Box(children), kind)
 
 
 class Chart(w.Image):
@@ -67,39 +36,6 @@ class Chart(w.Image):
         picture = io.BytesIO()
         self._canvas.print_png(picture, pil_kwargs={"compress_level": 1})
         self.value = picture.getvalue()
-
-
-class Notices(w.HTML):
-    """A line for what went wrong. `status`, which floats over the page, says what is under way."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.status = styled(w.HTML(), "status")
-        styled(self, "message")
-
-    def report(self, error: Exception | str) -> None:
-        self.value = f'<p role="alert">{text(str(error) or type(error).__name__)}</p>'
-
-    @contextlib.contextmanager
-    def reporting(self) -> Iterator[None]:
-        self.value = ""
-        try:
-            yield
-        except USER_ERRORS as error:
-            self.report(error)
-
-    @contextlib.contextmanager
-    def working(self, doing: str) -> Iterator[None]:
-        before, self.status.value = self.status.value, f'<p role="status">{text(doing)}…</p>'
-        try:
-            yield
-        finally:
-            self.status.value = before
-
-    def button(self, label: str, action: Callable[[], Any], tooltip: str = "") -> w.Button:
-        button = w.Button(description=label, tooltip=tooltip)
-        button.on_click(self.reporting()(lambda _: action()))
-        return button
 
 
 class Panel(w.VBox):
@@ -137,9 +73,13 @@ class Panel(w.VBox):
             self._drawn = True
 
     def _bind(
-        self, name: str, control: Widget, shown: Callable[[Any], Any] = lambda value: value
+        self,
+        name: str,
+        control: Widget,
+        shown: Callable[[Any], Any] = lambda value: value,
+        meant: Callable[[Any], Any] = lambda value: value,
     ) -> Widget:
-        """Tie a control to a trait. A refused value leaves a message, and both as they were."""
+        """Tie a control to a trait. A refused value leaves a message, and the trait as it was."""
 
         def set_control(_: Any = None) -> None:
             with self._muting():
@@ -148,8 +88,9 @@ class Panel(w.VBox):
         def set_trait(change: Any) -> None:
             if not self._muted:
                 with self._message.reporting():
-                    setattr(self, name, change.new)
-                set_control()
+                    setattr(self, name, meant(change.new))
+                if not (isinstance(control, w.Text) and self._message.value):  # text can be mended
+                    set_control()
 
         set_control()
         self.observe(set_control, name)
@@ -176,6 +117,9 @@ class Tab(Panel):
     """An inspector in the dashboard, which hands it its data through `show`."""
 
     _alone = False
+
+    def join(self, page: Notices) -> None:
+        self._message.join(page)
 
     def set_in_sight(self, in_sight: bool) -> None:
         self._in_sight = in_sight

@@ -11,8 +11,9 @@ from voxlens import plot
 from voxlens.hashing import HashStats, ProbeStep
 from voxlens.inspection import TableSnapshot
 from voxlens.runtime import to_numpy
-from voxlens.widgets._html import bold, counted, key_text, table, text
-from voxlens.widgets._panel import Chart, Refused, Tab, TablePanel, refusing, row, styled
+from voxlens.widgets._html import bold, counted, key_text, row, styled, table, text
+from voxlens.widgets._notices import Refused, refusing
+from voxlens.widgets._panel import Chart, Tab, TablePanel
 
 _MOST_STEPS = 200
 
@@ -49,7 +50,15 @@ class ProbeInspector(TablePanel):
         self._slowest = [self._message.button("", partial(self._choose_slow, n)) for n in range(5)]
         slowest = row(w.HTML("Slowest keys"), *self._slowest, kind="chips")
         charts = row(self._histogram, self._map, kind="charts")
-        parts = controls, self._message, self._answer, charts, self._steps, slowest, self._note
+        parts = (
+            controls,
+            self._message.lines,
+            self._answer,
+            charts,
+            self._steps,
+            slowest,
+            self._note,
+        )
         self._lay_out("probes", *parts)
         self._read(snapshot)
 

@@ -11,7 +11,8 @@ import numpy as np
 from voxlens.inspection import sample_rows, top_rows
 from voxlens.plot import BLUE, FIELD_OF_VIEW, INK, VERMILION, Coloring, Frame
 from voxlens.widgets import _html
-from voxlens.widgets._panel import Notices, row, styled
+from voxlens.widgets._html import row, styled
+from voxlens.widgets._notices import Notices
 
 MOST_DRAWN = 150_000
 
@@ -34,7 +35,6 @@ class Scene(w.VBox):
             camera_auto_fit=False,
             camera_fov=FIELD_OF_VIEW,
             camera_mode="orbit",
-            camera_up_axis="z",
             logarithmic_depth_buffer=False,
             mode="callback",
         )
@@ -60,6 +60,7 @@ class Scene(w.VBox):
         points: np.ndarray,
         paint: Callable[[np.ndarray], tuple[str, Coloring]],
         always: list[int] | None = None,
+        from_camera: bool = False,
     ) -> None:
         """Draw the finite points, thinned if they are many, but with the rows in `always`."""
         finite = np.isfinite(points).all(axis=1)
@@ -68,7 +69,7 @@ class Scene(w.VBox):
         if always:
             rows = np.union1d(rows, always[:MOST_DRAWN])
             rows = rows[finite[rows]]
-        self.rows, self._frame = rows, Frame(points[rows])
+        self.rows, self._frame = rows, Frame(points[rows], from_camera)
         with self._cloud.hold_sync():
             self._cloud.positions = self._frame.place(points[rows])
             self._cloud.point_size = float(np.clip(600 / (len(rows) + 1) ** 0.5, 1.5, 5))
@@ -129,10 +130,15 @@ class Scene(w.VBox):
 
     def zoom_to_point(self) -> None:
         if len(self._marked):
-            self._plot.camera = self._frame.camera_on(self._marked)
+            self._look(self._frame.camera_on(self._marked))
 
     def zoom_out(self) -> None:
-        self._plot.camera = self._frame.camera_on_all()
+        self._look(self._frame.camera_on_all())
+
+    def _look(self, camera: list[float]) -> None:
+        # Twice, since k3d judges what is in sight by the camera before: it would hide the label.
+        self._plot.camera = [camera[0] + 1e-7, *camera[1:]]
+        self._plot.camera = camera
 
 
 def _assign(part: w.Widget, **traits: Any) -> None:

@@ -8,6 +8,8 @@ from typing import Any
 
 import anywidget
 
+from voxlens.widgets._notices import TRANSFERS
+
 
 class Transfer(anywidget.AnyWidget):
     """A button that uploads a file, and a way to offer one for download.
@@ -36,7 +38,7 @@ class Transfer(anywidget.AnyWidget):
         try:
             if piece["first"] or self._folder is None:
                 self._discard()
-                self._folder = tempfile.TemporaryDirectory(prefix="voxlens-")
+                self._folder = tempfile.TemporaryDirectory(prefix=TRANSFERS)
             path = Path(self._folder.name, Path(piece["name"]).name)
             with path.open("ab") as file:
                 file.writelines(buffers)

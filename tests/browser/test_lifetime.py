@@ -1,0 +1,52 @@
+"""The served dashboard through a reload, a closed tab and a stopped server."""
+
+import re
+
+import numpy as np
+import psutil
+from playwright.sync_api import expect
+
+from benchmarks.served import served
+
+expect.set_options(timeout=30_000)
+
+
+def test_a_reload_keeps_the_scan_and_kernels_end_with_their_pages(browser, tmp_path, rng):
+    for name, count in (("first", 100), ("uploaded", 234)):
+        np.save(tmp_path / f"{name}.npy", rng.random((count, 3)) * (count / 100))
+
+    def opened(url):
+        page = browser.new_context().new_page()
+        page.goto(url, timeout=90_000)
+        expect(page.locator(".vx-title")).to_contain_text("first.npy", timeout=90_000)
+        return page
+
+    with served(tmp_path / "first.npy") as (url, process):
+        server, page = psutil.Process(process.pid), opened(url)
+        page.locator("input[type=file]").set_input_files(tmp_path / "uploaded.npy")
+        expect(page.locator(".vx-tiles")).to_contain_text("234")
+        label = f"point {page.get_by_label('Point').input_value()}"
+        expect(page.locator(".vx-view").get_by_text(label)).to_be_visible()
+        page.get_by_label("Hash").select_option("spatial")
+        page.get_by_label("Voxel size").fill("0.37")
+        page.get_by_label("Voxel size").press("Enter")
+        page.get_by_label("Colour by").select_option("x")
+        expect(page.locator(".vx-legend")).to_contain_text(re.compile("^x "))
+
+        kernels = server.children()
+        page.reload(timeout=90_000)
+        expect(page.locator(".vx-title")).to_contain_text("uploaded.npy", timeout=90_000)
+        for label, value in {"Voxel size": "0.37", "Hash": "spatial", "Colour by": "x"}.items():
+            expect(page.get_by_label(label)).to_have_value(value)
+        assert kernels
+        assert not psutil.wait_procs(kernels, 30)[1]
+
+        kernels, other = server.children(), opened(url)
+        page.close(run_before_unload=True)
+        assert kernels
+        expect(other.get_by_role("alert")).to_have_count(0)
+        assert not psutil.wait_procs(kernels, 30)[1]
+
+        process.terminate()
+        expect(other.get_by_role("alert")).to_contain_text("The server does not answer")
+        other.close()

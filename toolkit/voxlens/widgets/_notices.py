@@ -1,0 +1,109 @@
+"""How a page tells of errors, of the library's warnings, and of work under way."""
+
+import contextlib
+import re
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import ipywidgets as w
+from traitlets import TraitError
+
+from voxlens.widgets._html import styled, text
+
+# What voxlens raises for bad input. Anything else is a fault, and is not passed off as a message.
+USER_ERRORS = (ValueError, TypeError, IndexError, MemoryError, OSError, TraitError)
+TRANSFERS = "voxlens-transfer-"  # begins the folders that uploads and downloads pass through
+
+
+class Refused(TraitError, ValueError):
+    """A TraitError as from any widget, and a ValueError as from the rest of voxlens."""
+
+
+class OutOfRange(Refused, IndexError):
+    pass
+
+
+@contextlib.contextmanager
+def refusing(kind: type[Refused] = Refused) -> Iterator[None]:
+    """For validators: traitlets undoes a group of changes only on a TraitError."""
+    try:
+        yield
+    except ValueError as error:
+        raise kind(str(error)) from None
+
+
+def worded(error: Exception | str) -> str:
+    """Without an error's number, or a folder that the user never saw."""
+    if isinstance(error, OSError) and error.strerror:
+        error = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    passing = re.escape(str(Path(tempfile.gettempdir(), TRANSFERS))) + r"\w+[/\\]"
+    return re.sub(passing, "", str(error)) or type(error).__name__
+
+
+class Notices(w.HTML):
+    """The last error. `lines` shows it with the warnings, and `status` floats over the page."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.status, self._warnings = styled(w.HTML(), "status"), styled(w.HTML(), "warnings")
+        self.lines = styled(w.VBox([self, self._warnings]), "notices")
+        self._warned: dict[str, list[str]] = {}
+        self._on_page = [self]
+        styled(self, "message")
+
+    def join(self, other: "Notices") -> None:
+        """Any action on a page clears the errors of all its parts."""
+        self._on_page = other._on_page
+        self._on_page.append(self)
+
+    def report(self, error: Exception | str) -> None:
+        self.value = f'<p role="alert">{text(worded(error))}</p>'
+
+    @contextlib.contextmanager
+    def reporting(self) -> Iterator[None]:
+        for notices in self._on_page:
+            notices.value = ""
+        try:
+            yield
+        except USER_ERRORS as error:
+            self.report(error)
+
+    @contextlib.contextmanager
+    def working(self, doing: str, *, afresh: bool = False) -> Iterator[None]:
+        """The work's warnings show until it is done again, or until other work starts `afresh`."""
+        before, self.status.value = self.status.value, f'<p role="status">{text(doing)}…</p>'
+        try:
+            with heard() as said:
+                yield
+            self.warn(doing, said, afresh=afresh)
+        finally:
+            self.status.value = before
+
+    def warn(self, doing: str, said: list[str], *, afresh: bool = False) -> None:
+        self._warned = ({} if afresh else self._warned) | {doing: said}
+        lines = dict.fromkeys(line for lines in self._warned.values() for line in lines)
+        self._warnings.value = "".join(f'<p role="note">{text(line)}</p>' for line in lines)
+
+    def button(self, label: str, action: Callable[[], Any], tooltip: str = "") -> w.Button:
+        button = w.Button(description=label, tooltip=tooltip)
+        button.on_click(self.reporting()(lambda _: action()))
+        return button
+
+
+@contextlib.contextmanager
+def heard() -> Iterator[list[str]]:
+    """Collects the warnings that are meant for users. Python still shows or raises them too."""
+    said: list[str] = []
+    with warnings.catch_warnings():  # which also forgets what has been shown once already
+        show = warnings.showwarning
+
+        def note(message: Any, category: type[Warning], *where: Any) -> None:
+            if issubclass(category, UserWarning):
+                said.append(worded(message))
+            show(message, category, *where)
+
+        warnings.showwarning = note  # type: ignore[assignment]
+        yield said
