@@ -36,6 +36,42 @@ def mixed_cloud(rng, count=3000, dtype=np.float64, dims=3):
     return vx.PointCloud(points, attributes, 'LOCAL_CS["yard"]', metadata={"by": "test"})
 
 
+def declaring(cloud, **no_data):
+    """As if read from a LAS file whose extra dimensions had these no-data values."""
+    described = {}
+    for name, value in no_data.items():
+        values = cloud[name]
+        about = {"name": name, "dtype": values.dtype.name, "shape": list(values.shape[1:])}
+        about |= {"description": "", "scales": None, "offsets": None}
+        described[name] = [about | {"no_data": np.ravel(value).tolist()}]
+    cloud.metadata["extra_dimensions"] = described
+    return cloud
+
+
+def gappy_cloud(rng, count=600):
+    """About three points a voxel of size 1, so that some voxels have no value at all."""
+
+    def gaps(values, value):
+        return np.where(rng.random(values.shape) < 0.4, np.array(value, values.dtype), values)
+
+    normals = rng.normal(size=(count, 3))
+    normals = (normals / np.linalg.norm(normals, axis=1, keepdims=True)).astype(np.float32)
+    normals[rng.random(count) < 0.4, 1] = np.nan
+    attributes = {
+        "withheld": (rng.random(count) < 0.1).astype(np.uint8),
+        "gps_time": gaps(rng.random(count), np.nan),
+        "height": gaps(gaps(rng.random(count), np.nan), -9999),
+        "amplitude": gaps(rng.integers(0, 99, (count, 2), np.int16), [-1, -2]),
+        "range": gaps(rng.integers(0, 2**60, count, np.uint64), 2**64 - 1),
+        "treeid": gaps(rng.integers(0, 3, count).astype(float), np.finfo(float).max),
+        "normals": normals,
+    }
+    points = rng.uniform(-3, 3, (count, 3))
+    points[::50] = np.nan
+    no_data = {"height": -9999, "amplitude": [-1, -2], "range": 2**64 - 1}
+    return declaring(vx.PointCloud(points, attributes), **no_data, treeid=np.finfo(float).max)
+
+
 def pieces(cloud, cuts):
     return [cloud[a:b] for a, b in itertools.pairwise([0, *cuts, len(cloud)])]
 

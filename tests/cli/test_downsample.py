@@ -143,6 +143,68 @@ def test_overwrite_spares_inputs_and_other_peoples_files(voxlens, tiles, tmp_pat
     assert voxlens(*line, "absent/out.laz").failed_with("there is no folder")
 
 
+def test_a_tile_counts_once_however_often_it_is_named(voxlens, tiles, tmp_path):
+    (tmp_path / "link.laz").symlink_to(tiles[0])
+    (tmp_path / "twin.laz").hardlink_to(tiles[1])
+    inputs = "tile*.laz", "tile 2*", tmp_path / tiles[3], "link.laz", "twin.laz"
+    outcome = voxlens("downsample", *inputs, "-o", "out.npz", "--voxel-size", 1)
+    assert f"from {len(read_all(tiles)):,} finite points" in outcome.out
+    assert_same_cloud(vx.read("out.npz"), vx.voxel_downsample(read_all(tiles), 1))
+
+
+@pytest.mark.parametrize("suffix", [".laz", ".npz"])
+def test_tiles_that_differ_go_on_with_the_attributes_that_the_error_names(
+    voxlens, tmp_path, where, suffix
+):
+    for name, height in [("a", 1.0), ("b", 3.0)]:
+        attributes = {"height": [height, 50], name: [1, 1], "withheld": np.uint8([0, 1])}
+        vx.write(tmp_path / f"{name}{suffix}", vx.PointCloud(np.zeros((2, 3)), attributes))
+    out = tmp_path / "out" / "out.laz"
+    out.parent.mkdir()
+    line = (
+        "downsample",
+        tmp_path / f"?{suffix}",
+        "-o",
+        out,
+        "--voxel-size",
+        1,
+        "--overwrite",
+        *where,
+    )
+    refused = voxlens(*line)
+    assert refused.failed_with("lacks the attribute 'a'", "--attributes ")
+    assert voxlens(*line, "--attributes", "a").failed_with(f"b{suffix} has no attribute 'a'")
+    for names in (refused.err.split("--attributes ")[1].split()[0], "Height"):
+        status, _, err = voxlens(*line, "--attributes", names)
+        assert status == 0 and err.count("warning: 2 withheld points are left out") == 1
+        assert vx.read(out)["height"].tolist() == [2] and "a" not in vx.read(out)
+    assert voxlens(*line, "--attributes", "").status == 0 and "height" not in vx.read(out)
+
+
+@pytest.mark.parametrize("name", ["scan.xyz", "scan.bin", "scan.npy"])
+def test_columns_can_be_named(voxlens, tmp_path, where, name):
+    rows = np.float32([[7, 0.25, 0.5, 0.5, 1], [9, 0.75, 0.5, 0.5, 2]])
+    save = {"scan.xyz": np.savetxt, "scan.npy": np.save, "scan.bin": lambda p, a: a.tofile(p)}
+    save[name](tmp_path / name, rows)
+    line = "downsample", tmp_path / name, "-o", tmp_path / "out.npz", "--voxel-size", 1, *where
+    if name == "scan.bin":
+        assert voxlens(*line).failed_with("--columns")
+    assert voxlens(*line, "--columns", "height, x, y, z, _").status == 0
+    cloud = vx.read(tmp_path / "out.npz")
+    assert cloud.points.tolist() == [[0.5] * 3] and cloud["height"].tolist() == [8]
+    report = voxlens("inspect", tmp_path / name, "--columns=_,x,y,z,_", "--voxel-size=1", "--json")
+    assert json.loads(report.out)["voxels"] == 1
+    assert voxlens(*line, "--columns", "x,,z").status == 2
+
+
+def test_degrees_are_one_warning(voxlens, tmp_path, where):
+    for name in "ab":
+        vx.write(tmp_path / f"{name}.npz", vx.PointCloud([[8.5, 47, 400]], crs=pyproj.CRS(4326)))
+    line = "downsample", tmp_path / "?.npz", "-o", tmp_path / "out.npz", "--voxel-size", 0.5
+    status, _, err = voxlens(*line, *where)
+    assert status == 0 and len(err.splitlines()) == 1 and "is geographic" in err
+
+
 def spoil_the_points(path):
     """Past the header, so that it is found only in mid-job."""
     data = bytearray(path.read_bytes())

@@ -10,6 +10,7 @@ import voxlens as vx
 from survey_cases import (
     KEEPS,
     assert_frame_is_the_answer,
+    gappy_cloud,
     joined,
     loopback_cluster,
     mixed_cloud,
@@ -65,6 +66,26 @@ def test_every_keep_and_kind_of_attribute(client, mixed, keep):
     tiles, cloud = mixed
     frame = vx.dask.voxel_downsample(tiles, 1, origin=0.25, keep=keep, npartitions=11).compute()
     assert_frame_is_the_answer(frame, cloud, 1, keep, origin=0.25)
+
+
+@pytest.mark.parametrize("keep", ["centroid", "nearest"])
+def test_missing_values_and_withheld_points_are_as_in_memory(client, rng, tmp_path, keep):
+    cloud = gappy_cloud(rng)
+    for number, piece in enumerate(pieces(cloud, [100, 350])):
+        vx.write(tmp_path / f"{number}.npz", piece)
+    with pytest.warns(UserWarning, match=f"^{cloud['withheld'].sum()} withheld") as caught:
+        frame = vx.dask.voxel_downsample(tmp_path / "*.npz", 1, keep=keep).compute()
+    assert sum("withheld" in str(warning.message) for warning in caught) == 1
+    assert_frame_is_the_answer(frame, cloud[cloud["withheld"] == 0], 1, keep)
+
+
+def test_columns_attributes_and_a_file_named_twice(client, tmp_path):
+    (tmp_path / "a.xyz").write_text("6.5 0.5 0.5 0.5 1\n9.5 0.5 0.5 0.5 2\n")
+    paths, columns = [tmp_path / "*.xyz", tmp_path / "a.xyz"], ["height", "x", "y", "z", "other"]
+    frame = vx.dask.voxel_downsample(paths, 1, columns=columns, attributes=["height"]).compute()
+    assert frame.to_dict("records") == [{"x": 0.5, "y": 0.5, "z": 0.5, "count": 2, "height": 8}]
+    with pytest.raises(TypeError, match="attributes is 'height'; expected a list"):
+        vx.dask.voxel_downsample(paths, 1, attributes="height")
 
 
 @pytest.mark.parametrize("npartitions", [1, 3])

@@ -72,7 +72,7 @@ def test_another_spelling_or_order_is_no_difference():
     other.attributes = {"gps_time": np.array([4.0]), "intensity": np.array([3], ">u2")}
     accumulator.add(one_point())
     accumulator.add(other)
-    assert_same_cloud(accumulator.result(), one_point(intensity=np.uint16([2]), gps_time=[2.0]))
+    assert_same_cloud(accumulator.result(), one_point(intensity=np.uint16([2]), gps_time=[0.0]))
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_threads_share_one_accumulator(device, rng):
 
 def test_a_pickle_of_another_version_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("voxlens.voxels._accumulator._PICKLE_VERSION", 2)
+        patch.setattr("voxlens.voxels._accumulator._PICKLE_VERSION", 3)
         future = pickle.dumps(vx.VoxelAccumulator(1))
-    with pytest.raises(ValueError, match="version 2; expected 1"):
+    with pytest.raises(ValueError, match="version 3; expected 2"):
         pickle.loads(future)

@@ -42,7 +42,7 @@ def test_centroids_with_every_attribute(device, cloud):
     assert_allclose(thinned.points, expected(cloud.points), atol=1e-7, strict=True)
     assert_same(thinned["colors"], np.rint(expected(cloud["colors"])).astype(np.uint8))
     assert_same(thinned["classification"], expected(cloud["classification"], "mode"))
-    assert_allclose(thinned["gps_time"], expected(cloud["gps_time"]), rtol=1e-15)
+    assert_same(thinned["gps_time"], expected(cloud["gps_time"], "first"))
     assert (thinned.crs, thinned.metadata) == (cloud.crs, cloud.metadata)
 
 
@@ -79,7 +79,7 @@ def test_mean_or_mode_by_meaning(merged, name, dtype, expected):
 
 
 def test_booleans_and_text_go_by_mode(merged):
-    assert_same(merged("withheld", np.array([False, True, True])), np.array([True]))
+    assert_same(merged("flag", np.array([False, True, True])), np.array([True]))
     assert_same(merged("species", np.array(["oak", "ash", "oak"])), np.array(["oak"]))
 
 
@@ -113,9 +113,9 @@ def test_normals_are_renormalised(merged, dtype):
     normals = np.array([[1, 0, 0], [0, 1, 0]], dtype)
     expected = np.array([[0.5**0.5, 0.5**0.5, 0]], dtype)
     assert_allclose(merged("normals", normals), expected, rtol=np.finfo(dtype).eps, strict=True)
-    assert not merged("normals", np.array([[0, 0, 1], [0, 0, -1]], dtype)).any()
+    assert merged("normals", np.array([[0, 0, 1], [0, 0, -1]], dtype)).tolist() == [[0, 0, 1]]
     nearly_opposed = np.array([[0, 1e-4, 1], [0, 1e-4, -1]], dtype)
-    assert_allclose(merged("normals", nearly_opposed), [[0, 1, 0]], rtol=1e-3)
+    assert_same(merged("normals", nearly_opposed), nearly_opposed[:1])
 
 
 def test_overrides(merged):

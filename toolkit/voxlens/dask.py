@@ -1,6 +1,6 @@
 """Downsampling a survey's tiles on a Dask cluster."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from voxlens.tiles import downsample_to_frame
@@ -18,6 +18,8 @@ def voxel_downsample(
     reduce: Mapping[str, str] | None = None,
     device: Any = None,
     npartitions: int | None = None,
+    columns: Sequence[str] | None = None,
+    attributes: Sequence[str] | None = None,
 ) -> Any:
     """`vx.voxel_downsample` of all the files together, as a lazy Dask DataFrame.
 
@@ -27,13 +29,15 @@ def voxel_downsample(
 
     Args:
         paths: files, or patterns such as `"tiles/*.laz"`, that every worker can open by the same
-            path. Their order decides first points and ties.
+            path. Their order decides first points and ties. A file that is named twice counts once.
         voxel_size: as in `vx.voxel_downsample`. So are `origin`, `keep` and `reduce`.
             `keep="nearest"` shuffles every point, where the others shuffle voxels.
         device: where each worker computes, looked up by name on that worker. By default its own
             `VOXLENS_DEVICE`, else its best device.
         npartitions: of the result. By default one for every 8 million points, and at least as
             many as there are files, up to 8.
+        columns: as in `vx.read`, for every file.
+        attributes: those to keep, for tiles whose others differ. By default all.
 
     Raises:
         ValueError: here or when it is computed, naming a tile that is damaged, or whose CRS or
@@ -47,4 +51,6 @@ def voxel_downsample(
            [5. , 1. ]])
     """
     recipe = Recipe.checked(voxel_size, origin, keep, reduce)
-    return downsample_to_frame(paths, recipe, device, npartitions)
+    return downsample_to_frame(
+        paths, recipe, device, npartitions, columns=columns, attributes=attributes
+    )

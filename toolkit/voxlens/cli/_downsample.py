@@ -3,7 +3,7 @@
 import argparse
 
 from voxlens.cli._messages import printable
-from voxlens.cli._options import add_device, path_ending_in, positive_number
+from voxlens.cli._options import add_columns, add_device, names, path_ending_in, positive_number
 from voxlens.tiles import OUTPUT_SUFFIXES, downsample_to_file
 from voxlens.voxels import KEEPS
 from voxlens.voxels.streamed import Recipe
@@ -34,6 +34,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="centroid",
         help="each voxel's centroid (the default), or one of its real points",
     )
+    add_columns(parser)
+    parser.add_argument(
+        "--attributes",
+        type=names,
+        metavar="a,b",
+        help="keep only these attributes, as for tiles whose others differ; '' keeps none",
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
     parser.add_argument(
         "--scheduler",
@@ -46,7 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     recipe = Recipe.checked(args.voxel_size, 0, args.keep, None)
-    options = {"device": args.device, "overwrite": args.overwrite, "scheduler": args.scheduler}
+    passed = ("device", "overwrite", "scheduler", "columns", "attributes")
+    options = {name: getattr(args, name) for name in passed}
     points, voxels = downsample_to_file(args.inputs, args.output, recipe, **options)
     print(f"{printable(str(args.output))}: {voxels:,} voxels from {points:,} finite points")
     return 0

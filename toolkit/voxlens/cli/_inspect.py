@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     device = choose_device(args.device)
     if args.figure and args.figure.exists() and not args.overwrite:
         raise FileExistsError(f"{args.figure} exists; pass --overwrite to replace it")
-    cloud = vx.read(args.file) if args.file else vx.sample_scan()
+    cloud = vx.read(args.file, columns=args.columns) if args.file else vx.sample_scan()
     voxel_size = args.voxel_size or choose_voxel_size(cloud.points, device)
     grid = vx.voxelize(cloud, voxel_size, device=device)
     stats = grid.table.stats()

@@ -12,6 +12,8 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
+    if "columns=" in message:  # the readers advise in Python's terms
+        message += " (on the command line, --columns x,y,z,...)"
     print(f"voxlens: {printable(message)}", file=sys.stderr)
 
 

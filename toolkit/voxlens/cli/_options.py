@@ -35,10 +35,27 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def names(text: str) -> list[str]:
+    listed = [name.strip() for name in text.split(",")] if text.strip() else []
+    if not all(listed):
+        raise argparse.ArgumentTypeError(f"got {text!r}; expected names with commas between them")
+    return listed
+
+
+def add_columns(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--columns",
+        type=names,
+        metavar="x,y,z,...",
+        help="names for the columns of a text, NumPy or .bin file; _ skips one",
+    )
+
+
 def add_scan(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file", nargs="?", type=Path, metavar="FILE", help="a scan (default: the sample scan)"
     )
+    add_columns(parser)
     parser.add_argument(
         "--voxel-size",
         type=positive_number,

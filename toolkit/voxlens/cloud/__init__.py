@@ -1,19 +1,33 @@
 """Points with their attributes, what each attribute means, and coordinate systems."""
 
 from voxlens.cloud._cloud import PointCloud, check_pickle_version
-from voxlens.cloud._crs import UNKNOWN_UNIT, length_unit
+from voxlens.cloud._crs import UNKNOWN_UNIT, axis_units, length_unit, warn_of_units
 from voxlens.cloud._meanings import Meaning, meaning_of
-from voxlens.cloud._schema import checked_cloud, common_schema, concatenated, schema_of
+from voxlens.cloud._missing import is_missing, no_data_of, warn_of_withheld, without_withheld
+from voxlens.cloud._schema import (
+    attribute_differences,
+    checked_cloud,
+    common_schema,
+    concatenated,
+    schema_of,
+)
 
 __all__ = [
     "UNKNOWN_UNIT",
     "Meaning",
     "PointCloud",
+    "attribute_differences",
+    "axis_units",
     "check_pickle_version",
     "checked_cloud",
     "common_schema",
     "concatenated",
+    "is_missing",
     "length_unit",
     "meaning_of",
+    "no_data_of",
     "schema_of",
+    "warn_of_units",
+    "warn_of_withheld",
+    "without_withheld",
 ]

@@ -22,7 +22,8 @@ class PointCloud:
         metadata: what the file's header said. It lets a LAS file be written as it was read.
 
     Everything is held as NumPy arrays. An array in host memory is shared, not copied, except
-    for points that are not C-contiguous.
+    for points that are not C-contiguous. `cloud[name]`, `name in cloud` and `del cloud[name]` find
+    a name in either case; assignment stores it as spelled.
 
     >>> cloud = vx.PointCloud([[0, 0, 0], [1, 0, 2]], {"intensity": [7, 9]})
     >>> cloud["height"] = cloud.points[:, 2]
@@ -76,7 +77,7 @@ class PointCloud:
         return len(self._points)
 
     def __contains__(self, name: object) -> bool:
-        return name in self.attributes
+        return isinstance(name, str) and self._spelled(name) is not None
 
     # Python would otherwise iterate through __getitem__, making a cloud of every point.
     __iter__ = None
@@ -115,7 +116,7 @@ class PointCloud:
         self.attributes[name] = array
 
     def __delitem__(self, name: str) -> None:
-        del self.attributes[self._known(name)]
+        del self.attributes[self._known(str(name))]
 
     def __repr__(self) -> str:
         plural = "" if len(self) == 1 else "s"
@@ -186,10 +187,16 @@ class PointCloud:
         points = arrays.pop("positions", np.empty((0, 3), np.float32))
         return cls(points, {n: a[:, 0] if a.shape[1:] == (1,) else a for n, a in arrays.items()})
 
+    def _spelled(self, name: str) -> str | None:
+        if name in self.attributes:
+            return name
+        alike = [known for known in self.attributes if known.lower() == name.lower()]
+        return alike[0] if len(alike) == 1 else None
+
     def _known(self, name: str) -> str:
-        if name not in self.attributes:
+        if (spelled := self._spelled(name)) is None:
             raise _NoSuchAttribute(f"no attribute {name!r}; the cloud has {list(self.attributes)}")
-        return name
+        return spelled
 
     def _as_rows(self, key: Any) -> np.ndarray:
         if isinstance(key, tuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from voxlens.cloud._cloud import PointCloud
 from voxlens.cloud._crs import crs_name, same_crs
+from voxlens.cloud._missing import no_data_of
 from voxlens.runtime import describe
 
 _STANDARD_GPS_TIME_BIT = 1
@@ -58,15 +59,28 @@ def _differences(known: PointCloud, new: PointCloud) -> list[str]:
         found.append(f"its CRS is {other}")
     if _type_name(new.points) != _type_name(known.points):
         found.append(f"its points are {_type_name(new.points)}, not {_type_name(known.points)}")
-    found += [f"it lacks the attribute {name!r}" for name in known.attributes if name not in new]
-    for name, values in new.attributes.items():
-        if name not in known:
-            found.append(f"it has the extra attribute {name!r}")
-        elif _type_name(values) != _type_name(known[name]):
-            found.append(f"its {name!r} is {_type_name(values)}, not {_type_name(known[name])}")
+    found += attribute_differences(known, new).values()
     if (our_clock := _clock(known)) and (their_clock := _clock(new)) and our_clock != their_clock:
         found.append(f"its 'gps_time' is {their_clock}, not {our_clock}")
     return found
+
+
+def attribute_differences(known: PointCloud, new: PointCloud) -> dict[str, str]:
+    lacking = [name for name in known.attributes if name not in new.attributes]
+    found = {name: f"it lacks the attribute {name!r}" for name in lacking}
+    for name, values in new.attributes.items():
+        if name not in known.attributes:
+            found[name] = f"it has the extra attribute {name!r}"
+        elif (theirs := _type_name(values)) != (ours := _type_name(known[name])):
+            found[name] = f"its {name!r} is {theirs}, not {ours}"
+        elif (theirs := _no_data_name(new, name)) != (ours := _no_data_name(known, name)):
+            found[name] = f"the no-data of its {name!r} is {theirs}, not {ours}"
+    return found
+
+
+def _no_data_name(cloud: PointCloud, name: str) -> str:
+    no_data = no_data_of(cloud, name)
+    return "undeclared" if no_data is None else str(no_data.tolist())
 
 
 def _type_name(values: np.ndarray) -> str:

@@ -68,17 +68,17 @@ def read_chunks(
     return _stream(path, operator.index(chunk_size), _column_names(columns))
 
 
-def declared_count(path: str | os.PathLike) -> int | None:
+def declared_count(path: str | os.PathLike, columns: Sequence[str] | None = None) -> int | None:
     """The number of points that the header gives, or None if it would take reading the rows."""
     if format_of(as_path(path)).name == "text":  # even PTS counts only its first scan there
         return None
-    with _opened(as_path(path), None) as (_, contents):
+    with _opened(as_path(path), _column_names(columns)) as (_, contents):
         return contents.count
 
 
-def read_schema(path: str | os.PathLike) -> PointCloud:
+def read_schema(path: str | os.PathLike, columns: Sequence[str] | None = None) -> PointCloud:
     """The file's cloud without its rows. Text has to be parsed for it; other formats do not."""
-    with _opened(as_path(path), None) as (_, contents):
+    with _opened(as_path(path), _column_names(columns)) as (_, contents):
         return _cloud(contents, [np.empty((0, *t.shape), t.dtype) for t in contents.targets])
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from voxlens.cloud import warn_of_units
 from voxlens.neighbors._forest import MOST_NEIGHBORS, Forest, inclusive_bound
 from voxlens.runtime import (
     Array,
@@ -33,6 +34,7 @@ class NeighborIndex:
 
     def __init__(self, points: Any, *, device: Any = None) -> None:
         cloud = describe_points(points, "points")
+        warn_of_units(points)
         call = Call(device, cloud)
         self._device = call.device
         self._forest = Forest(call, call.take(cloud, coordinate_dtype(cloud)))
@@ -89,6 +91,7 @@ def knn(points: Any, queries: Any, k: int, *, device: Any = None) -> tuple[Any, 
     """
     k = whole_number(k, "k", 1, MOST_NEIGHBORS)
     cloud = describe_points(points, "points")
+    warn_of_units(points)
     asked = describe_queries(queries, cloud)
     call, dtype = Call(device, cloud, asked), coordinate_dtype(cloud, asked)
     forest = Forest(call, call.take(cloud, dtype), len(asked))

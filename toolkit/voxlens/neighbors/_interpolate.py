@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from voxlens.cloud import warn_of_units
 from voxlens.neighbors._forest import MOST_NEIGHBORS, Forest
 from voxlens.neighbors._index import describe_queries
 from voxlens.reduce import as_real, working_dtype
@@ -34,6 +35,7 @@ def interpolate(
     """
     k, power = checked_blend(k, power)
     cloud = describe_points(points, "points")
+    warn_of_units(points)
     known = describe_rows(values, "values", len(cloud), "point")
     asked = describe_queries(queries, cloud)
     call, dtype = Call(device, cloud, known, asked), coordinate_dtype(cloud, asked)

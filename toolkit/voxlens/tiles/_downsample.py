@@ -1,45 +1,67 @@
 """Downsampling tiles. Dask and PyArrow load only for the jobs that need them."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from voxlens.cloud import warn_of_units, warn_of_withheld
 from voxlens.runtime import Call, require
 from voxlens.tiles._output import check_output, write_voxels
-from voxlens.tiles._reading import open_tiles, tile_paths
+from voxlens.tiles._reading import Tile, TileReader, open_tiles, tile_paths
 from voxlens.voxels.streamed import Recipe, VoxelTable
 
 
 def downsample_to_file(
-    inputs: Any, output: Path, recipe: Recipe, *, device: Any, overwrite: bool, scheduler: Any
+    inputs: Any,
+    output: Path,
+    recipe: Recipe,
+    *,
+    device: Any,
+    overwrite: bool,
+    scheduler: str | None,
+    **reading: Any,
 ) -> list[int]:
-    """On this machine, unless there is a `scheduler`. Returns the numbers of points and voxels."""
+    """On this machine, unless there is a `scheduler`. Returns the numbers of points and voxels.
+
+    `reading` goes to `open_tiles`.
+    """
     paths = tile_paths(inputs)
     check_output(output, paths, overwrite)
     if scheduler:
-        shuffle, planned = _on_dask(paths, recipe, device, None)
+        shuffle = _shuffle_module()
+        planned = shuffle.plan(*_opened(map(Path.absolute, paths), recipe, reading), recipe, device)
         return shuffle.to_file(*planned, output, overwrite, scheduler)
-    call, (reader, tiles) = Call(device), open_tiles(paths)
+    call, (reader, tiles) = Call(device), _opened(paths, recipe, reading)
     table = VoxelTable(call, reader.schema, recipe)
     with reader.showing_progress(tiles, passes=2 if recipe.keep == "nearest" else 1) as feed:
-        table.add_all(call, feed)
+        withheld = table.add_all(call, feed)
+    warn_of_withheld(withheld)
     voxels = table.finished(call)
     del table  # writing needs the memory
     write_voxels(output, voxels, recipe, overwrite)
     return voxels.totals()
 
 
-def downsample_to_frame(inputs: Any, recipe: Recipe, device: Any, partitions: int | None) -> Any:
-    shuffle, planned = _on_dask(tile_paths(inputs), recipe, device, partitions)
-    return shuffle.to_frame(*planned)
+def downsample_to_frame(
+    inputs: Any, recipe: Recipe, device: Any, partitions: int | None, **reading: Any
+) -> Any:
+    shuffle = _shuffle_module()
+    # Workers have working directories of their own.
+    opened = _opened(map(Path.absolute, tile_paths(inputs)), recipe, reading)
+    return shuffle.to_frame(*shuffle.plan(*opened, recipe, device, partitions))
 
 
-def _on_dask(paths: list[Path], recipe: Recipe, device: Any, partitions: int | None) -> Any:
+def _opened(paths: Iterable[Path], recipe: Recipe, reading: Any) -> tuple[TileReader, list[Tile]]:
+    reader, tiles = open_tiles(list(paths), **reading)
+    recipe.lattice(reader.schema.points)
+    recipe.reductions(reader.schema)
+    warn_of_units(reader.schema, recipe.voxel_size)
+    return reader, tiles
+
+
+def _shuffle_module() -> Any:
     for module in ("dask.dataframe", "distributed"):
         require(module, "dask")
     from voxlens.tiles import _shuffle
 
-    # Workers have working directories of their own.
-    reader, tiles = open_tiles([path.absolute() for path in paths])
-    recipe.lattice(reader.schema.points)
-    recipe.reductions(reader.schema)
-    return _shuffle, _shuffle.plan(reader, tiles, recipe, device, partitions)
+    return _shuffle

@@ -2,13 +2,20 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterable, Iterator
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from voxlens.cloud import PointCloud, checked_cloud, common_schema
+from voxlens.cloud import (
+    PointCloud,
+    attribute_differences,
+    checked_cloud,
+    common_schema,
+    without_withheld,
+)
 from voxlens.io import as_path, declared_count, format_of, read_chunks, read_schema
 from voxlens.voxels.streamed import Feed
 
@@ -26,15 +33,26 @@ class Tile:
 
 
 class TileReader(NamedTuple):
-    """`schema` is that of the `first` tile, with the finest scales of them all."""
+    """`schema` is that of the `first` tile, with the finest scales of them all.
+
+    `columns` is as in `read`. `attributes` names those to keep, or is None for all.
+    """
 
     schema: PointCloud
     first: Path
+    columns: Sequence[str] | None
+    attributes: Sequence[str] | None
 
-    def feed(self, tile: Tile, consume: Callable[[PointCloud], object]) -> None:
-        """Hands over the tile's chunks, once checked. Every `ValueError` names the tile."""
-        for cloud in map(checked_cloud, read_chunks(tile.path, CHUNK_SIZE)):
-            common_schema(self.schema, cloud, str(tile.path), str(self.first))
+    def feed(self, tile: Tile, consume: Callable[[PointCloud], object]) -> int:
+        """Hands over the tile's chunks, once checked. Every `ValueError` names the tile.
+
+        Withheld points are left out, and their number is returned.
+        """
+        withheld = 0
+        for chunk in read_chunks(tile.path, CHUNK_SIZE, columns=self.columns):
+            cloud = _chosen(without_withheld(chunk), self.attributes, tile.path)
+            withheld += len(chunk) - len(cloud)
+            self.joined(cloud, tile.path)
             try:
                 consume(cloud)
             except ValueError as error:
@@ -43,16 +61,32 @@ class TileReader(NamedTuple):
         now = tile.path.stat()
         if (now.st_size, int(now.st_mtime)) != (tile.size, tile.modified):
             raise ValueError(f"{tile.path}: the file changed during the job")
+        return withheld
+
+    def joined(self, cloud: PointCloud, path: Path) -> "TileReader":
+        """With the schema that also holds for a cloud from `path`."""
+        try:
+            return self._replace(
+                schema=common_schema(self.schema, cloud, str(path), str(self.first))
+            )
+        except ValueError as error:
+            if not (differing := attribute_differences(self.schema, cloud)):
+                raise
+            shared = shlex.quote(",".join(n for n in self.schema.attributes if n not in differing))
+            advice = f"--attributes {shared} (in Python, attributes=) keeps only those that agree"
+            raise ValueError(f"{error}. {advice}") from None
 
     @contextmanager
     def showing_progress(self, tiles: list[Tile], passes: int) -> Iterator[Feed]:
         """A feed of all the tiles. Its bar shows only on a terminal."""
         from tqdm import tqdm
 
-        def feed(consume: Callable[[PointCloud], object]) -> None:
+        def feed(consume: Callable[[PointCloud], object]) -> int:
+            withheld = 0
             for tile in tiles:
                 bar.set_description(repr(tile.path.name), refresh=False)
-                self.feed(tile, lambda cloud: (consume(cloud), bar.update(len(cloud))))
+                withheld += self.feed(tile, lambda cloud: (consume(cloud), bar.update(len(cloud))))
+            return withheld
 
         counts = [tile.points for tile in tiles if tile.points is not None]
         total = sum(counts) * passes if len(counts) == len(tiles) else None
@@ -61,7 +95,10 @@ class TileReader(NamedTuple):
 
 
 def tile_paths(paths: Any) -> list[Path]:
-    """A name that no file has may be a pattern, which stands for its matches in sorted order."""
+    """A name that no file has may be a pattern, which stands for its matches in sorted order.
+
+    A file that is named twice, by whatever path or link, is one tile.
+    """
     if isinstance(paths, str | bytes | os.PathLike):
         paths = [paths]
     if not isinstance(paths, Iterable):
@@ -72,15 +109,41 @@ def tile_paths(paths: Any) -> list[Path]:
         found += sorted(map(Path, matches)) or [path]
     if not found:
         raise ValueError("paths is empty; expected at least one file")
-    return found
+    distinct: dict[tuple[int, int], Path] = {}
+    for path in found:
+        status = path.stat()
+        distinct.setdefault((status.st_dev, status.st_ino), path)
+    return list(distinct.values())
 
 
-def open_tiles(paths: list[Path]) -> tuple[TileReader, list[Tile]]:
+def open_tiles(
+    paths: list[Path], columns: Sequence[str] | None = None, attributes: Sequence[str] | None = None
+) -> tuple[TileReader, list[Tile]]:
     """Reads the headers, so that most bad tiles fail before hours are spent on the good ones."""
-    schema, tiles = read_schema(paths[0]), []
+    if attributes is not None and not (
+        isinstance(attributes, list | tuple) and all(isinstance(name, str) for name in attributes)
+    ):
+        raise TypeError(f"attributes is {attributes!r}; expected a list of names")
+
+    def schema(path: Path) -> PointCloud:
+        return _chosen(read_schema(path, columns), attributes, path)
+
+    reader, tiles = TileReader(schema(paths[0]), paths[0], columns, attributes), []
     for path in paths:
         status = path.stat()
-        tiles.append(Tile(path, declared_count(path), status.st_size, int(status.st_mtime)))
+        tiles.append(
+            Tile(path, declared_count(path, columns), status.st_size, int(status.st_mtime))
+        )
         if format_of(path).name == "LAS":  # other formats may have to be parsed for theirs
-            schema = common_schema(schema, read_schema(path), str(path), str(paths[0]))
-    return TileReader(schema, paths[0]), tiles
+            reader = reader.joined(schema(path), path)
+    return reader, tiles
+
+
+def _chosen(cloud: PointCloud, names: Sequence[str] | None, path: Path) -> PointCloud:
+    if names is None:
+        return checked_cloud(cloud)
+    if absent := [name for name in names if name not in cloud]:
+        raise ValueError(f"{path} has no attribute {absent[0]!r}; it has {list(cloud.attributes)}")
+    wanted = {name.lower() for name in names}
+    kept = {name: values for name, values in cloud.attributes.items() if name.lower() in wanted}
+    return checked_cloud(PointCloud(cloud.points, kept, cloud.crs, metadata=cloud.metadata))

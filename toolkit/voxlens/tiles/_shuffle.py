@@ -15,12 +15,13 @@ from pathlib import Path
 from typing import Any
 
 import dask.dataframe as dd
+import distributed
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from dask import delayed
 
-from voxlens.cloud import PointCloud, concatenated
+from voxlens.cloud import PointCloud, concatenated, warn_of_withheld
 from voxlens.hashing import hash_keys
 from voxlens.runtime import Call, choose_device, whole_number
 from voxlens.tiles._cluster import connect, gather, share_cores
@@ -53,7 +54,11 @@ class Job:
 
 
 def plan(
-    reader: TileReader, tiles: list[Tile], recipe: Recipe, device: Any, partitions: int | None
+    reader: TileReader,
+    tiles: list[Tile],
+    recipe: Recipe,
+    device: Any,
+    partitions: int | None = None,
 ) -> tuple[Job, Any]:
     """The job, and a lazy DataFrame, each of whose partitions is ready for `merge_partition`."""
     if partitions is None:  # from the input alone, so that the result is that of any cluster
@@ -62,7 +67,7 @@ def plan(
     if not isinstance(device, str | None):
         device = choose_device(device).name
     job = Job(reader, recipe, device, whole_number(partitions, "npartitions", 1, 1_000_000))
-    options = {"meta": _frame(0, {}), "label": "accumulate-tile", "enforce_metadata": False}
+    options = {"meta": _frame(0, {}, 0), "label": "accumulate-tile", "enforce_metadata": False}
     parcels = dd.from_map(accumulate_tile, range(len(tiles)), tiles, args=[job], **options)
     # Given divisions, partition i gets exactly the rows that name it, and nothing is sampled.
     return job, parcels.set_index("partition", divisions=list(range(job.partitions + 1)))
@@ -95,10 +100,10 @@ def accumulate_tile(number: int, tile: Tile, job: Job) -> pd.DataFrame:
     call, recipe = job.start(), job.recipe
     if recipe.keep != "nearest":
         table = VoxelTable(call, job.reader.schema, recipe)
-        job.reader.feed(tile, partial(table.add, call))
+        withheld = job.reader.feed(tile, partial(table.add, call))
         voxels = table.export(call)
         del table  # the parcels need the memory
-        return _frame(number, dict(voxels.split(_partition_of(call, voxels.keys, job))))
+        return _frame(number, dict(voxels.split(_partition_of(call, voxels.keys, job))), withheld)
     # Any point may be the nearest until every tile has been heard, so the points themselves go.
     pieces = defaultdict(list)
 
@@ -108,14 +113,15 @@ def accumulate_tile(number: int, tile: Tile, job: Job) -> pd.DataFrame:
         for partition, rows in group_positions(_partition_of(call, keys, job)).items():
             pieces[partition].append(bare[rows[finite[rows]]])
 
-    job.reader.feed(tile, sort)
-    return _frame(number, {partition: concatenated(each) for partition, each in pieces.items()})
+    withheld = job.reader.feed(tile, sort)
+    return _frame(number, {at: concatenated(each) for at, each in pieces.items()}, withheld)
 
 
 def merge_partition(parcels: pd.DataFrame, job: Job) -> Downsampled:
     call, schema, recipe = job.start(), job.reader.schema, job.recipe
     # In the tiles' order, whenever they arrived: sums, ties and first points depend on it.
-    contents = [pickle.loads(parcel) for parcel in parcels.sort_values("tile")["parcel"]]
+    contents = [pickle.loads(parcel) for parcel in parcels.sort_values("tile")["parcel"] if parcel]
+    warn_of_withheld(int(parcels["withheld"].sum()), distributed.warn)  # which tells the client
     table = VoxelTable(call, schema, recipe)
     if recipe.keep == "nearest":
         table.add_all(call, lambda add: add(concatenated([schema, *contents])))
@@ -134,15 +140,17 @@ def merge_to_part(parcels: pd.DataFrame, job: Job, folder: Path, number: int) ->
     return voxels.totals()
 
 
-def _frame(tile: int, contents: dict[int, Any]) -> pd.DataFrame:
+def _frame(tile: int, contents: dict[int, Any], withheld: int) -> pd.DataFrame:
+    """A count of withheld points goes to partition 0, so that the whole job has one warning."""
     parcels = [pickle.dumps(content, pickle.HIGHEST_PROTOCOL) for content in contents.values()]
     columns = {
-        "partition": np.array(list(contents), np.int64),
-        "tile": np.full(len(parcels), tile, np.int64),
+        "partition": np.array([0, *contents], np.int64),
+        "tile": np.full(len(parcels) + 1, tile, np.int64),
+        "withheld": np.array([withheld] + [0] * len(parcels), np.int64),
         # Dask would take a column of Python objects for text.
-        "parcel": pd.arrays.ArrowExtensionArray(pa.array(parcels, pa.large_binary())),
+        "parcel": pd.arrays.ArrowExtensionArray(pa.array([b"", *parcels], pa.large_binary())),
     }
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns).iloc[0 if withheld else 1 :]
 
 
 def _partition_of(call: Call, keys: np.ndarray, job: Job) -> np.ndarray:

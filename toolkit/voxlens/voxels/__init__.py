@@ -1,9 +1,17 @@
 """Voxel grids, and downsampling: of a whole cloud, or of one that arrives in pieces."""
 
 from voxlens.voxels._accumulator import VoxelAccumulator
-from voxlens.voxels._downsample import voxel_downsample
+from voxlens.voxels._downsample import pool_attribute, voxel_downsample
 from voxlens.voxels._grid import VoxelGrid, voxelize
 from voxlens.voxels._lattice import voxel_keys
 from voxlens.voxels._reduction import KEEPS
 
-__all__ = ["KEEPS", "VoxelAccumulator", "VoxelGrid", "voxel_downsample", "voxel_keys", "voxelize"]
+__all__ = [
+    "KEEPS",
+    "VoxelAccumulator",
+    "VoxelGrid",
+    "pool_attribute",
+    "voxel_downsample",
+    "voxel_keys",
+    "voxelize",
+]

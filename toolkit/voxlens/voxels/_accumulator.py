@@ -1,16 +1,27 @@
 """VoxelAccumulator."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import PointCloud, check_pickle_version, checked_cloud, common_schema, schema_of
+from voxlens.cloud import (
+    PointCloud,
+    check_pickle_version,
+    checked_cloud,
+    common_schema,
+    schema_of,
+    warn_of_units,
+    warn_of_withheld,
+    without_withheld,
+)
 from voxlens.runtime import Call, Device, choose_device
-from voxlens.voxels.streamed import Recipe, Unfinished, VoxelTable
+from voxlens.voxels._reduction import reductions_for, unit_vectors
+from voxlens.voxels.streamed import FIRST, Recipe, Unfinished, VoxelTable
 
-_PICKLE_VERSION = 1
+_PICKLE_VERSION = 2
 
 
 class VoxelAccumulator:
@@ -54,6 +65,7 @@ class VoxelAccumulator:
         self._recipe.check_device(self._device)
         self._lock = threading.Lock()
         self._table: VoxelTable | None = None
+        self._withheld, self._keeps_withheld = 0, False
 
     def __len__(self) -> int:
         with self._lock:
@@ -71,6 +83,11 @@ class VoxelAccumulator:
     def dropped(self) -> int:
         """How many points were left out for not being finite."""
         return 0 if self._table is None else self._table.dropped
+
+    @property
+    def withheld(self) -> int:
+        """How many points were left out for being withheld. `result()` warns of them."""
+        return self._withheld
 
     @property
     def keys(self) -> np.ndarray:
@@ -91,7 +108,12 @@ class VoxelAccumulator:
             ValueError: its CRS, attributes or dtypes are not those of the clouds before it.
         """
         cloud = checked_cloud(cloud)
-        self._change(cloud, "the cloud", VoxelTable.add, cloud)
+        if self._table is None:
+            warn_of_units(cloud, self._recipe.voxel_size)
+        kept = cloud if self._keeps_withheld else without_withheld(cloud)
+        with self._changing(cloud, "the cloud", self._recipe.reduce) as (table, call):
+            table.add(call, kept)
+            self._withheld += len(cloud) - len(kept)
 
     def merge(self, other: "VoxelAccumulator") -> None:
         """Take in all that `other` was given, as if it came after this one's own points.
@@ -107,12 +129,15 @@ class VoxelAccumulator:
         """
         if not isinstance(other, VoxelAccumulator):
             raise TypeError(f"other is a {type(other).__name__}; expected a VoxelAccumulator")
-        if other._recipe != self._recipe:
+        # Once both have met their attributes, what counts is how those are in fact reduced.
+        reduce = (self if self._table and other._table else other)._recipe.reduce
+        if other._recipe._replace(reduce=reduce) != self._recipe:
             raise ValueError(f"other has {other._recipe}; expected {self._recipe}")
         self._merge(other.__getstate__())
 
     def result(self) -> PointCloud:
         """One point for each voxel so far. More can be added afterwards."""
+        warn_of_withheld(self._withheld)
         with self._lock:
             return self._table.finished(self._call()).cloud if self._table else PointCloud([])
 
@@ -125,26 +150,58 @@ class VoxelAccumulator:
                 "device": self._device.name if self._device_was_named else None,
                 "schema": self._table and self._table.schema,
                 "voxels": self._table and self._table.export(self._call()).as_plain_data(),
+                "reductions": self._table and self._table.attribute_reductions(),
                 "dropped": self.dropped,
+                "withheld": self._withheld,
+                "keeps_withheld": self._keeps_withheld,
             }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_pickle_version(state["version"], _PICKLE_VERSION)
         VoxelAccumulator.__init__(self, **state["arguments"], device=state["device"])
+        state = state if state["version"] > 1 else _from_version_1(state)
+        self._keeps_withheld = state["keeps_withheld"]
         self._merge(state)
 
     def _call(self) -> Call:
         return Call.on(self._device)
 
     def _merge(self, state: dict[str, Any]) -> None:
-        if state["voxels"]:
-            voxels, dropped = Unfinished.from_plain_data(*state["voxels"]), state["dropped"]
-            self._change(state["schema"], "other", VoxelTable.merge, voxels, dropped)
+        if not state["voxels"]:
+            return
+        theirs = state["reductions"]
+        with self._changing(state["schema"], "other", theirs) as (table, call):
+            ours = table.attribute_reductions()
+            if differing := {name: how for name, how in ours.items() if theirs[name] != how}:
+                others = {name: theirs[name] for name in differing}
+                raise ValueError(
+                    f"other reduces by {others}, not {differing}. A pickled accumulator keeps the "
+                    "reductions that it had: give them to the newer one as reduce="
+                )
+            table.merge(call, Unfinished.from_plain_data(*state["voxels"]), state["dropped"])
+            self._withheld += state["withheld"]
 
-    def _change(self, cloud: PointCloud, subject: str, change: Callable, *arguments: Any) -> None:
+    @contextmanager
+    def _changing(
+        self, cloud: PointCloud, subject: str, reduce: dict[str, str]
+    ) -> Iterator[tuple[VoxelTable, Call]]:
+        """The first change that succeeds decides the schema, and each attribute's reduction."""
         with self._lock:
-            call = self._call()
-            table = self._table or VoxelTable(call, schema_of(cloud), self._recipe)
+            call, recipe = self._call(), self._recipe._replace(reduce=reduce)
+            table = self._table or VoxelTable(call, schema_of(cloud), recipe)
             schema = common_schema(table.schema, cloud, subject, "what was added before")
-            change(table, call, *arguments)
+            yield table, call
             self._table, table.schema = table, schema
+
+
+def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """It kept withheld points, and did not record its defaults: the mode, or else the mean."""
+    reduce = {}
+    if state["voxels"] and state["arguments"]["keep"] == "centroid":
+        schema, (_, _, columns, others) = state["schema"], state["voxels"]
+        reduce = {name: "mode" if name in others else "mean" for name in schema.attributes}
+        reduce |= state["arguments"]["reduce"]
+        for name, reduction in reductions_for(schema, reduce).items():
+            if reduction.is_direction:  # it kept no first direction, so the mean stands in
+                columns[name, FIRST] = unit_vectors(columns[name])[0]
+    return state | {"reductions": reduce, "withheld": 0, "keeps_withheld": bool(state["voxels"])}

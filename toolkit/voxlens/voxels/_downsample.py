@@ -1,13 +1,20 @@
 """voxel_downsample."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import PointCloud
+from voxlens.cloud import PointCloud, warn_of_units, warn_of_withheld, without_withheld
+from voxlens.reduce import index_reduce
 from voxlens.voxels._grid import VoxelGrid, voxelize
-from voxlens.voxels._reduction import Reduction, checked_reduce, pool_any, reductions_for
+from voxlens.voxels._reduction import (
+    Reduction,
+    checked_reduce,
+    pool_any,
+    reduction_for,
+    reductions_for,
+)
 
 
 def voxel_downsample(
@@ -21,9 +28,11 @@ def voxel_downsample(
 ) -> PointCloud:
     """One point for each voxel, with every attribute in its own dtype.
 
-    Floats, `colors`, `intensity`, `nir` and scan angles go by mean (integers rounded half to even),
-    and normals are averaged and renormalised. Booleans, text, other integers and names that contain
-    `class` or `label` go by mode.
+    An attribute's meaning decides what becomes of it. Measurements go by mean (integers rounded
+    half to even), and normals are renormalised too. Labels and identifiers go by mode. A pulse's
+    fields, and other values that belong together, come from the voxel's first point. NaN and a LAS
+    file's no-data take no part, and withheld points are left out, with a warning.
+    docs/attributes.md has the table of names.
 
     Args:
         cloud: a `PointCloud`, or points.
@@ -39,15 +48,50 @@ def voxel_downsample(
     """
     cloud = cloud if isinstance(cloud, PointCloud) else PointCloud(cloud)
     reductions = reductions_for(cloud, checked_reduce(keep, reduce))
-    grid = voxelize(cloud, voxel_size, origin=origin, device=device)
+    kept = without_withheld(cloud)
+    grid = voxelize(kept.points, voxel_size, origin=origin, device=device)
+    warn_of_units(cloud, grid.voxel_size)
+    warn_of_withheld(len(cloud) - len(kept))
     if keep != "centroid":
-        return cloud[grid.select(keep)]
-    attributes = {name: _pooled(grid, cloud[name], each) for name, each in reductions.items()}
+        return kept[grid.select(keep)]
+    attributes = {name: _pooled(grid, kept[name], each) for name, each in reductions.items()}
     return PointCloud(grid.centroids, attributes, cloud.crs, metadata=cloud.metadata)
 
 
+def pool_attribute(grid: VoxelGrid, cloud: PointCloud, name: str) -> np.ndarray:
+    """One attribute as `voxel_downsample` has it, for a grid that was made of the cloud."""
+    return _pooled(grid, cloud[name], reduction_for(cloud, name))
+
+
 def _pooled(grid: VoxelGrid, values: np.ndarray, reduction: Reduction) -> np.ndarray:
+    pool: Callable[..., np.ndarray] = grid.pool
+    counts = None
+    if (missing := reduction.missing(values)) is not None:
+        pool = _pool_without(grid, missing)
+        counts = pool(~missing, reduce="sum")
     if reduction.is_integer_mean:
-        sums = grid.pool(reduction.terms(values), "sum")
-        return reduction.finished(reduction.mean(sums, grid.counts))
-    return reduction.finished(pool_any(grid.pool, values, reduction.how))
+        sums = pool(reduction.terms(values), reduce="sum")
+        pooled = reduction.mean(sums, grid.counts if counts is None else counts)
+    else:
+        pooled = pool_any(pool, values, reduction.how)
+    empty = None if counts is None else counts == 0
+    return reduction.finished(pooled, empty, lambda: pool(values, reduce="first"))
+
+
+def _pool_without(grid: VoxelGrid, missing: np.ndarray) -> Callable[..., np.ndarray]:
+    """Like `grid.pool`, but a column at a time, since each may miss other rows."""
+    columns = missing.reshape(len(missing), -1).T
+    rows = [np.flatnonzero(~column & (grid.inverse >= 0)) for column in columns]
+
+    def pool(values: np.ndarray, reduce: str) -> np.ndarray:
+        rest = values.shape[missing.ndim :]
+        values = values.reshape(len(values), len(rows), *rest)
+        pooled = [
+            index_reduce(
+                values[at, j], grid.inverse[at], len(grid), reduce=reduce, device=grid.device
+            )
+            for j, at in enumerate(rows)
+        ]
+        return np.stack(pooled, axis=1).reshape(len(grid), *missing.shape[1:], *rest)
+
+    return pool

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from voxlens.cloud import warn_of_units
 from voxlens.hashing import HashSet, Options, Store, read_only_set
 from voxlens.neighbors import Forest, blend, checked_blend
 from voxlens.reduce import REDUCTIONS, Grouping
@@ -61,6 +62,7 @@ def voxelize(
     dtype = coordinate_dtype(cloud)
     lattice = Lattice.checked(voxel_size, origin, dtype, cloud.shape[1])
     options = Options.checked(layout, hash, max_load_factor, True)
+    warn_of_units(points, lattice.size[: cloud.shape[1]])
     call = Call(device, cloud)
     return VoxelGrid(call, call.take(cloud, dtype, copy=True), lattice, options)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from voxlens.cloud import warn_of_units
 from voxlens.runtime import (
     Call,
     coordinate_dtype,
@@ -55,6 +56,7 @@ def voxel_keys(
     cloud = describe_points(points, "points")
     dtype = coordinate_dtype(cloud)
     lattice = Lattice.checked(voxel_size, origin, dtype, cloud.shape[1])
+    warn_of_units(points, lattice.size[: cloud.shape[1]])
     call = Call(device, cloud)
     taken = call.take(cloud, dtype)
     call.run(kernels.check_key_range, point_array(taken), lattice)

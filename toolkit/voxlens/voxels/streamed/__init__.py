@@ -2,6 +2,6 @@
 
 from voxlens.voxels.streamed._recipe import Recipe
 from voxlens.voxels.streamed._unfinished import Downsampled, Unfinished, group_positions
-from voxlens.voxels.streamed._voxel_table import Feed, VoxelTable
+from voxlens.voxels.streamed._voxel_table import FIRST, Feed, VoxelTable
 
-__all__ = ["Downsampled", "Feed", "Recipe", "Unfinished", "VoxelTable", "group_positions"]
+__all__ = ["FIRST", "Downsampled", "Feed", "Recipe", "Unfinished", "VoxelTable", "group_positions"]

@@ -26,11 +26,12 @@ class Unfinished(NamedTuple):
         counts: int64, the points behind each row.
         columns: sums for means and sums, the extreme so far for min and max, else a point's value.
         others: for each column that goes by mode, the values that differ from that one.
+            For any other that may miss values, how many are missing.
     """
 
     keys: np.ndarray
     counts: np.ndarray
-    columns: dict[str, np.ndarray]
+    columns: dict[Any, np.ndarray]
     others: dict[str, OtherValues]
 
     def as_plain_data(self) -> tuple:

@@ -3,6 +3,8 @@
 Most voxels hold one label, and a LAS point has ten of them. So a voxel's row keeps the first value
 that it saw, and only values that differ from it are counted, in a table of their own. The first
 value's count is then the voxel's count less theirs, and agreement costs no memory.
+
+Missing values are counted in the same way, as the exceptions to a mask that is False.
 """
 
 import math
@@ -11,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from voxlens.cloud import is_missing
 from voxlens.reduce import index_reduce
 from voxlens.runtime import Call
-from voxlens.voxels._reduction import is_numeric, pool_any
+from voxlens.voxels._reduction import Reduction, is_numeric, pool_any
 from voxlens.voxels.streamed._batch_keys import distinct_keys
 from voxlens.voxels.streamed._totals import Commit, RunningTotals
 
@@ -62,7 +65,7 @@ class ValueCounts:
         weights = None
         values = values[cells]
         if counts is not None and others is not None:
-            weights = _agreeing(counts, others, self._width)[cells]
+            weights = agreeing(counts, others, self._width)[cells]
             others = others.subset(_differ(others.values, firsts[others.cells(self._width)]))
             cells = np.concatenate([cells, others.cells(self._width)])
             values = np.concatenate([values, others.values])
@@ -103,28 +106,31 @@ class ValueCounts:
 
 
 def chosen_values(
-    firsts: np.ndarray, counts: np.ndarray, others: OtherValues, how: str
+    firsts: np.ndarray, counts: np.ndarray, others: OtherValues, reduction: Reduction
 ) -> np.ndarray:
     """The `"mode"`, `"min"` or `"max"` of all that each cell has seen."""
+    how, width = reduction.how, _width(firsts)
     chosen = firsts.astype(np.result_type(firsts, others.values)).ravel()
-    contested, groups = np.unique(others.cells(_width(firsts)), return_inverse=True)
+    contested, groups = np.unique(others.cells(width), return_inverse=True)
     groups = np.concatenate([np.arange(len(contested)), groups])
     values = np.concatenate([chosen[contested], others.values])
     if how == "mode" and len(contested):  # the kernel counts rows, so it gets the leaders alone
-        votes = np.concatenate(
-            [_agreeing(counts, others, _width(firsts))[contested], others.counts]
-        )
+        votes = np.concatenate([agreeing(counts, others, width)[contested], others.counts])
+        if reduction.may_be_missing:
+            no_data = reduction.no_data
+            no_data = None if no_data is None else no_data.ravel()[contested[groups] % width]
+            votes[is_missing(values, no_data)] = 0
         leading = votes == index_reduce(votes, groups, reduce="max", device="host")[groups]
         groups, values = groups[leading], values[leading]
     chosen[contested] = pool_any(partial(index_reduce, index=groups, device="host"), values, how)
     return chosen.reshape(firsts.shape)
 
 
-def _agreeing(counts: np.ndarray, others: OtherValues, width: int) -> np.ndarray:
+def agreeing(counts: np.ndarray, others: OtherValues, width: int) -> np.ndarray:
     """For each cell, how many points had its first value."""
-    agreeing = np.repeat(counts, width)
-    np.subtract.at(agreeing, others.cells(width), others.counts)
-    return agreeing
+    left = np.repeat(counts, width)
+    np.subtract.at(left, others.cells(width), others.counts)
+    return left
 
 
 def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:

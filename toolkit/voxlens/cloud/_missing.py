@@ -1,0 +1,53 @@
+"""What a cloud holds but does not mean: values that stand for no data, and withheld points."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from voxlens.cloud._cloud import PointCloud
+
+
+def no_data_of(cloud: PointCloud, name: str) -> np.ndarray | None:
+    """The row that the cloud's LAS file declared to mean no data, in the attribute's dtype."""
+    described, values = cloud.metadata.get("extra_dimensions", {}), cloud[name]
+    dimensions = described.get(name) or described.get(name.lower(), [])
+    if values.dtype.kind not in "iuf" or not dimensions:
+        return None
+    if any(dimension.get("no_data") is None for dimension in dimensions):
+        return None
+    with np.errstate(all="ignore"):
+        declared = np.concatenate([_as_read(dimension) for dimension in dimensions])
+        row = declared.astype(values.dtype)
+    if row.size != np.prod(values.shape[1:]) or (row.dtype.kind != "f" and (row != declared).any()):
+        return None  # the attribute has been replaced by one that cannot hold it
+    return row.reshape(values.shape[1:])
+
+
+def _as_read(dimension: dict) -> np.ndarray:
+    """It is declared as stored, before the scale and offset."""
+    stored = np.ravel(dimension["no_data"]).astype(dimension["dtype"])
+    if dimension.get("scales") is None:
+        return stored
+    return stored * np.array(dimension["scales"]) + np.array(dimension["offsets"])
+
+
+def is_missing(values: np.ndarray, no_data: np.ndarray | None = None) -> np.ndarray:
+    """A mask of the values' shape: NaN, and what `no_data_of` gave."""
+    missing = np.isnan(values) if values.dtype.kind in "fc" else np.zeros(values.shape, bool)
+    return missing if no_data is None else missing | (values == no_data)
+
+
+def without_withheld(cloud: PointCloud) -> PointCloud:
+    """LAS defines a withheld point as deleted. A cloud that has none is returned itself."""
+    flags = cloud["withheld"] if "withheld" in cloud else np.empty(0)
+    if flags.ndim != 1 or flags.dtype.kind not in "biuf":
+        return cloud
+    withheld = flags > 0
+    return cloud[~withheld] if withheld.any() else cloud
+
+
+def warn_of_withheld(count: int, warn: Callable[..., None] = warnings.warn) -> None:
+    if count:
+        points = "1 withheld point is" if count == 1 else f"{count:,} withheld points are"
+        warn(f'{points} left out; del cloud["withheld"] keeps them', stacklevel=3)
