@@ -1,12 +1,16 @@
 import gc
+import multiprocessing
 import pickle
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import voxlens as vx
-from survey_cases import assert_same_cloud, joined, mixed_cloud, pieces
+from interrupts import sweep
+from survey_cases import assert_same_cloud, gappy_cloud, joined, mixed_cloud, pieces
 from voxlens.runtime._array import Array
 from voxlens.runtime._call import Call
 
@@ -153,7 +157,15 @@ def test_the_memory_limit_is_a_memory_error(device, rng):
     assert len(accumulator) == 0
 
 
-def test_an_interrupt_never_leaves_half_a_cloud(rng, monkeypatch):
+@pytest.fixture
+def ctrl_c():
+    """A test run in the background inherits an ignored SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupt_never_leaves_half_a_cloud(rng, monkeypatch, ctrl_c):
     first, second = small_clouds(rng)
     answers = {
         len(r): r for c in (first, joined([first, second])) for r in [vx.voxel_downsample(c, 1)]
@@ -163,7 +175,7 @@ def test_an_interrupt_never_leaves_half_a_cloud(rng, monkeypatch):
     def interrupted(*arguments):
         result = copy_rows(*arguments)
         if next(steps) == len(outcomes):
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
         return result
 
     while True:
@@ -179,6 +191,70 @@ def test_an_interrupt_never_leaves_half_a_cloud(rng, monkeypatch):
             assert_same_cloud(accumulator.result(), answers[len(accumulator)])
             assert accumulator.counts.sum() + accumulator.dropped in (100, 400)
     assert set(outcomes) == set(answers)
+
+
+@pytest.mark.filterwarnings("ignore:.*withheld")
+@pytest.mark.parametrize("keep", ["centroid", "lowest"])
+@pytest.mark.parametrize("change", ["first add", "add", "add to known voxels", "merge"])
+def test_a_timed_interrupt_leaves_all_or_nothing_and_the_job_goes_on(device, rng, keep, change):
+    first, second = gappy_cloud(rng, 2000), gappy_cloud(rng, 2000)
+    first.points[::50], second.points[::50] = 0, 0
+    first.points *= 2
+    second.points = first.points[::-1] if change == "add to known voxels" else second.points * 2.2
+    other = vx.VoxelAccumulator(1, keep=keep, device="host")
+    other.add(second)
+
+    def make():
+        accumulator = vx.VoxelAccumulator(1, keep=keep, device=device)
+        if change != "first add":
+            accumulator.add(first)
+        return accumulator
+
+    def apply(accumulator):
+        accumulator.merge(other) if change == "merge" else accumulator.add(second)
+
+    def tallies(accumulator):
+        return len(accumulator), accumulator.counts.sum(), accumulator.withheld
+
+    untouched, whole = make(), make()
+    apply(whole)
+    for accumulator in sweep(make, apply, 13):
+        if tallies(accumulator) == tallies(untouched):
+            assert_same_cloud(accumulator.result(), untouched.result())
+            apply(accumulator)
+        assert tallies(accumulator) == tallies(whole)
+        assert_same_cloud(accumulator.result(), whole.result())
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_while_another_thread_adds_gets_whole_clouds(device, rng):
+    if not device.name.endswith(("host", "cpu")):
+        pytest.skip("a forked child cannot read a GPU's memory")
+    points = rng.integers(0, 72, (5000, 3)) / 8  # whose sums are exact, however many adds there are
+    cloud = vx.PointCloud(points, {"label": rng.integers(0, 3, 5000)})
+    accumulator, stop = vx.VoxelAccumulator(1, device=device), threading.Event()
+
+    def keep_adding():
+        while not stop.is_set():
+            accumulator.add(cloud)
+
+    def go_on():
+        accumulator.add(cloud)
+        assert accumulator.counts.sum() % len(cloud) == 0
+        assert_same_cloud(accumulator.result(), vx.voxel_downsample(cloud, 1, device="host"))
+
+    with ThreadPoolExecutor(1) as pool:
+        adding = pool.submit(keep_adding)
+        try:
+            for _ in range(5):
+                child = multiprocessing.get_context("fork").Process(target=go_on)
+                child.start()
+                child.join(30)
+                child.kill()
+                assert child.exitcode == 0
+        finally:
+            stop.set()
+        adding.result()
 
 
 def test_threads_share_one_accumulator(device, rng):

@@ -1,6 +1,5 @@
 """VoxelAccumulator."""
 
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -17,7 +16,7 @@ from voxlens.cloud import (
     warn_of_withheld,
     without_withheld,
 )
-from voxlens.runtime import Call, Device, choose_device
+from voxlens.runtime import Call, Device, choose_device, new_lock, whole_change
 from voxlens.voxels._reduction import reductions_for, unit_vectors
 from voxlens.voxels.streamed import FIRST, Recipe, Unfinished, VoxelTable
 
@@ -63,7 +62,7 @@ class VoxelAccumulator:
             )
         self._device, self._device_was_named = choose_device(device), device is not None
         self._recipe.check_device(self._device)
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._table: VoxelTable | None = None
         self._withheld, self._keeps_withheld = 0, False
 
@@ -186,7 +185,7 @@ class VoxelAccumulator:
         self, cloud: PointCloud, subject: str, reduce: dict[str, str]
     ) -> Iterator[tuple[VoxelTable, Call]]:
         """The first change that succeeds decides the schema, and each attribute's reduction."""
-        with self._lock:
+        with whole_change(self._lock):
             call, recipe = self._call(), self._recipe._replace(reduce=reduce)
             table = self._table or VoxelTable(call, schema_of(cloud), recipe)
             schema = common_schema(table.schema, cloud, subject, "what was added before")

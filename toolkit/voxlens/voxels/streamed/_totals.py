@@ -12,10 +12,10 @@ import numpy as np
 
 from voxlens.hashing import Element, Options, Store, insert
 from voxlens.reduce import Grouping
-from voxlens.runtime import Array, Call
+from voxlens.runtime import Array, Call, interruptible, whole_change
 from voxlens.voxels.streamed._batch_keys import BatchKeys
 
-# Allocates nothing, and may be run twice.
+# Allocates nothing, and runs while signals are held back.
 Commit = Callable[[], object]
 # By column; None stands for ones.
 Batch = Mapping[Any, np.ndarray | None]
@@ -81,10 +81,18 @@ class RunningTotals:
         def stage(store: Store) -> Commit:
             placement = _placement(store, keys, rows, sources)
             commits = [*self._combined(call, placement), *stage_more(placement)]
-            return partial(_commit, [partial(setattr, self, "store", store), *commits])
+
+            def commit() -> None:
+                self.store = store
+                for each in commits:
+                    each()
+
+            return commit
 
         if keys.numbers is None and self._finds_all(call, keys.keys, rows):
-            stage(self.store)()
+            with interruptible():
+                commit = stage(self.store)
+            commit()
         else:
             initial = self._initial(call, keys, sources)
             insert(call, self.store, keys.keys, initial, rows, update=stage)
@@ -92,7 +100,9 @@ class RunningTotals:
     def stage(self, call: Call, keys: BatchKeys, batch: Batch) -> list[Commit]:
         """New keys are entered at once, with sums of zero."""
         rows, sources = call.empty((len(keys.keys),), np.int32), self._sources(call, batch)
-        self.store = insert(call, self.store, keys.keys, self._initial(call, keys, sources), rows)
+        initial = self._initial(call, keys, sources)
+        with whole_change():
+            self.store = insert(call, self.store, keys.keys, initial, rows)
         return self._combined(call, _placement(self.store, keys, rows, sources))
 
     def _finds_all(self, call: Call, keys: Array, rows: Array) -> bool:
@@ -154,12 +164,3 @@ def to_numpy(call: Call, array: Array) -> np.ndarray:
     copy = np.empty(array.shape, array.dtype)
     call.write(Array.from_numpy(copy), array)
     return copy
-
-
-def _commit(commits: list[Commit]) -> None:
-    try:
-        for commit in commits:
-            commit()
-    except KeyboardInterrupt:
-        _commit(commits)  # half a batch would spoil every voxel that it touches
-        raise

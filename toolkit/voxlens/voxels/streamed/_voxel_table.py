@@ -10,7 +10,7 @@ import numpy as np
 from voxlens.cloud import PointCloud, is_missing
 from voxlens.hashing import Store
 from voxlens.reduce import working_dtype
-from voxlens.runtime import Array, Call, kernels, point_array
+from voxlens.runtime import Array, Call, interruptible, kernels, point_array
 from voxlens.voxels._digits import as_float_digits
 from voxlens.voxels._reduction import Reduction, is_numeric
 from voxlens.voxels.streamed._batch_keys import BatchKeys, distinct_keys, voxels_of
@@ -28,7 +28,10 @@ FIRST = "first"
 
 
 class VoxelTable:
-    """For clouds that were checked against `schema`. Not for several threads at once."""
+    """For clouds that were checked against `schema`. Not for several threads at once.
+
+    One that is to outlive an interrupt is changed within a `whole_change`.
+    """
 
     def __init__(self, call: Call, schema: PointCloud, recipe: Recipe) -> None:
         recipe.check_device(call.device)
@@ -59,16 +62,11 @@ class VoxelTable:
     def add(self, call: Call, cloud: PointCloud) -> None:
         # A key for each point means staging the whole table, so that must be small beside them.
         direct = self._is_scattered and len(self.totals) <= 2 * len(cloud)
-        keys, finite = voxels_of(call, cloud, self._recipe, distinct=not direct)
-        self._is_scattered = 3 * len(keys.keys) > len(finite)
-        columns: dict[Any, np.ndarray] = {(name, FIRST): finite[name] for name in self._directions}
-        missing = {}
-        for name, values in columns_of(finite).items():
-            reduction = self._reductions[name]
-            if name in self._missing_counts and (mask := reduction.missing(values)) is not None:
-                values, missing[name] = np.where(mask, _neutral(reduction), values), mask
-            columns[name] = reduction.terms(values)
+        with interruptible():
+            keys, finite = voxels_of(call, cloud, self._recipe, distinct=not direct)
+            columns, missing = self._columns(finite)
         self._absorb(call, keys, None, columns, {}, missing)
+        self._is_scattered = 3 * len(keys.keys) > len(finite)
         self.dropped += len(cloud) - len(finite)
 
     def add_all(self, call: Call, feed: Feed) -> Any:
@@ -83,7 +81,8 @@ class VoxelTable:
         return feed(partial(self.add, call))
 
     def merge(self, call: Call, other: Unfinished, dropped: int = 0) -> None:
-        keys = distinct_keys(call, other.keys)
+        with interruptible():
+            keys = distinct_keys(call, other.keys)
         self._absorb(call, keys, other.counts, other.columns, other.others, {})
         self.dropped += dropped
 
@@ -125,6 +124,17 @@ class VoxelTable:
         if reduction.how == "mean":
             values = reduction.mean(values, counts)
         return reduction.finished(values, empty, partial(self.totals.column, call, (name, FIRST)))
+
+    def _columns(self, cloud: PointCloud) -> tuple[dict[Any, np.ndarray], dict[str, np.ndarray]]:
+        """What is pooled, and the masks of the attributes that miss values."""
+        columns: dict[Any, np.ndarray] = {(name, FIRST): cloud[name] for name in self._directions}
+        missing = {}
+        for name, values in columns_of(cloud).items():
+            reduction = self._reductions[name]
+            if name in self._missing_counts and (mask := reduction.missing(values)) is not None:
+                values, missing[name] = np.where(mask, _neutral(reduction), values), mask
+            columns[name] = reduction.terms(values)
+        return columns, missing
 
     def _absorb(
         self,
