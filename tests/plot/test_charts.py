@@ -3,10 +3,13 @@ import subprocess
 import sys
 
 import numpy as np
+import pyproj
 import pytest
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 import voxlens as vx
+from survey_cases import declaring
 from voxlens.hashing._theory import expected_probes
 from voxlens.inspection import ideal_hit_shares
 
@@ -118,3 +121,25 @@ def test_a_class_has_one_colour_in_every_cloud(ax):
     first, second = (points.get_facecolor().tolist() for points in ax.collections)
     assert first[0] != first[1] == second[0]
     assert [text.get_text() for text in ax.get_legend().texts] == ["1 unclassified", "6 building"]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("no_data", [-9999, np.finfo(float).max, np.finfo(float).min])
+def test_no_data_is_grey_and_outside_the_colour_scale(ax, no_data):
+    cloud = vx.PointCloud([[0, 0], [1, 0], [2, 1]], {"depth": [10.0, 12, no_data]})
+    vx.plot.scan(declaring(cloud, depth=no_data), "depth", ax=ax)
+    assert ax.child_axes[0].get_ylim() == (10, 12)
+    assert to_hex(ax.collections[0].get_facecolor()[2]) == "#b8bec6"
+
+
+def test_each_axis_is_labelled_with_its_own_unit(ax, rng):
+    cloud = vx.PointCloud(rng.random((50, 3)), crs=pyproj.CRS("EPSG:32612+8228"))
+    vx.plot.scan(cloud, view="xz", ax=ax)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x (m)", "z (ft)")
+    assert ax.child_axes[0].get_ylabel() == "z (ft)"
+    errors = vx.plot.overview(cloud, vx.voxelize(cloud.points, 0.5)).axes[2]
+    assert errors.child_axes[0].get_ylabel() == "error in z (ft)"
+    vx.plot.neighborhood([0, 0, 0], [[1, 0, 2]], [1], unit=("m", "m", "ft"), ax=ax)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x from the query (m)", "z from the query (ft)")
+    with pytest.raises(ValueError, match="unit is"):
+        vx.plot.scan(cloud, unit=("m", "m"), ax=ax)

@@ -12,6 +12,7 @@ import pytest
 import voxlens as vx
 from release.stored import contents, opened, write_parquet
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*withheld points are left out")
 RECORDED = {
     listing.parent / "files" / name: held
     for listing in sorted(Path(__file__).parent.glob("*/contents.json"))

@@ -3,7 +3,13 @@
 from voxlens.cloud._cloud import PointCloud, check_pickle_version
 from voxlens.cloud._crs import UNKNOWN_UNIT, axis_units, length_unit, warn_of_units
 from voxlens.cloud._meanings import Meaning, meaning_of
-from voxlens.cloud._missing import is_missing, no_data_of, warn_of_withheld, without_withheld
+from voxlens.cloud._missing import (
+    is_missing,
+    is_withheld,
+    no_data_of,
+    warn_of_withheld,
+    without_withheld,
+)
 from voxlens.cloud._schema import (
     attribute_differences,
     checked_cloud,
@@ -23,6 +29,7 @@ __all__ = [
     "common_schema",
     "concatenated",
     "is_missing",
+    "is_withheld",
     "length_unit",
     "meaning_of",
     "no_data_of",

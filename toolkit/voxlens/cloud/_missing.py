@@ -38,12 +38,17 @@ def is_missing(values: np.ndarray, no_data: np.ndarray | None = None) -> np.ndar
     return missing if no_data is None else missing | (values == no_data)
 
 
-def without_withheld(cloud: PointCloud) -> PointCloud:
-    """LAS defines a withheld point as deleted. A cloud that has none is returned itself."""
-    flags = cloud["withheld"] if "withheld" in cloud else np.empty(0)
+def is_withheld(cloud: PointCloud) -> np.ndarray:
+    """A mask of the points that LAS defines as deleted."""
+    flags = cloud["withheld"] if "withheld" in cloud else np.empty((0, 0))
     if flags.ndim != 1 or flags.dtype.kind not in "biuf":
-        return cloud
-    withheld = flags > 0
+        return np.zeros(len(cloud), bool)
+    return flags > 0
+
+
+def without_withheld(cloud: PointCloud) -> PointCloud:
+    """A cloud that has none is returned itself."""
+    withheld = is_withheld(cloud)
     return cloud[~withheld] if withheld.any() else cloud
 
 

@@ -29,8 +29,7 @@ class NeighborSearch:
     """One batch of points, queries, the points' values and another library's indices."""
 
     worst_means = "farthest from its neighbours"
-    has_labels = False
-    truths: Any = None  # what each blend should have been, where that is known
+    is_blended, has_labels = True, False
 
     def __init__(
         self,
@@ -51,14 +50,26 @@ class NeighborSearch:
         if not len(rows):
             return Blend(indices, distances, weights, None)
 
+        if self.values is not None and not self.is_blended:
+            weights[0] = 1
+            return Blend(indices, distances, weights, self.values[rows[0]])
+
         def blended(values: np.ndarray) -> np.ndarray:
-            used = 1 if self.has_labels else k
-            return interpolate(self.points[rows], values, asked, used, device=self.index.device)[0]
+            return interpolate(self.points[rows], values, asked, k, device=self.index.device)[0]
 
         # Blending the identity gives the very weights that the kernel uses.
         weights[: len(rows)] = blended(np.eye(len(rows)))
         value = None if self.values is None else blended(self.values[rows])
         return Blend(indices, distances, weights, value)
+
+    def truth(self, query: int) -> np.ndarray | None:
+        """What the blend should have been, where that is known."""
+        return None
+
+    def why_alone(self, query: int) -> str:
+        """Why a query has no neighbours."""
+        finite = np.isfinite(self.queries[query]).all()
+        return "there is no finite point to find" if finite else "it is not finite"
 
     def sampled_reaches(self, k: int) -> np.ndarray:
         """The distance to the farthest of k neighbours, for a sample of the queries."""

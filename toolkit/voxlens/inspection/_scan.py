@@ -8,14 +8,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import Meaning, PointCloud, length_unit, meaning_of
+from voxlens.cloud import (
+    Meaning,
+    PointCloud,
+    axis_units,
+    is_withheld,
+    meaning_of,
+    no_data_of,
+    warn_of_withheld,
+)
 from voxlens.inspection._neighbors import NeighborSearch
-from voxlens.inspection._summaries import magnitudes, root_mean_square
+from voxlens.inspection._summaries import magnitudes, missing_rows, root_mean_square
 from voxlens.inspection._tables import TableSnapshot
 from voxlens.inspection._voxel_size import choose_voxel_size
 from voxlens.io import read, sample_scan
+from voxlens.neighbors import interpolate
 from voxlens.runtime import library_of, real_number
-from voxlens.voxels import VoxelGrid, voxel_downsample, voxelize
+from voxlens.voxels import VoxelGrid, pool_attribute, voxel_downsample, voxelize
 
 COUNTS, PROBES, ERRORS = MEASURES = ("points per voxel", "probe length", "interpolation error")
 
@@ -24,13 +33,13 @@ COUNTS, PROBES, ERRORS = MEASURES = ("points per voxel", "probe length", "interp
 class Scan:
     cloud: PointCloud
     name: str
-    unit: str
+    units: tuple[str, ...]
     path: Path | None = None
 
     @classmethod
     def of(cls, source: Any) -> "Scan":
         if source is None:
-            return cls(sample_scan(), "sample scan", "m")
+            return cls(sample_scan(), "sample scan", ("m",) * 3)
         name, path = "point cloud", None
         if isinstance(source, str | bytes | os.PathLike):
             path = Path(os.fsdecode(source))
@@ -39,9 +48,24 @@ class Scan:
             cloud = PointCloud.from_open3d(source)
         else:
             cloud = source if isinstance(source, PointCloud) else PointCloud(source)
+        return cls(cloud, name, axis_units(cloud)[: cloud.points.shape[1]], path)
+
+    @cached_property
+    def withheld(self) -> np.ndarray:
+        return is_withheld(self.cloud)
+
+    @cached_property
+    def kept(self) -> PointCloud:
+        """Withheld points are NaN here, so that they take no part and the rest keep their rows."""
+        cloud, count = self.cloud, int(self.withheld.sum())
+        if count:
+            points = np.where(self.withheld[:, None], np.nan, cloud.points)
+            cloud = PointCloud(points, cloud.attributes, cloud.crs, metadata=cloud.metadata)
         if not np.isfinite(cloud.points).all(axis=1).any():
-            raise ValueError(f"{name} has no finite points, so there is nothing to explore")
-        return cls(cloud, name, length_unit(cloud), path)
+            lacking = "finite points" + " that are not withheld" * (count > 0)
+            raise ValueError(f"{self.name} has no {lacking}, so there is nothing to explore")
+        warn_of_withheld(count)
+        return cloud
 
     @cached_property
     def fields(self) -> dict[str, np.ndarray]:
@@ -64,7 +88,10 @@ class Scan:
 
     def titled(self, field: str) -> str:
         """A coordinate's name comes with its unit."""
-        return field if field in self.cloud else f"{field} ({self.unit})"
+        return field if field in self.cloud else f"{field} ({self.units['xyz'.index(field)]})"
+
+    def no_data(self, field: str) -> np.ndarray | None:
+        return no_data_of(self.cloud, field) if field in self.cloud else None
 
 
 class Settings(NamedTuple):
@@ -82,26 +109,54 @@ class Restoration(NeighborSearch):
     worst_means = "restored with the greatest error"
 
     def __init__(self, grid: VoxelGrid, scan: Scan, attribute: str) -> None:
-        self._grid, self.truths = grid, scan.fields[attribute]
-        is_label = meaning_of(attribute, self.truths) is Meaning.LABEL
-        self.has_labels = is_label and self.truths.ndim == 1
-        pooled = grid.pool(self.truths, "mode" if self.has_labels else "mean")
-        super().__init__(grid.centroids, scan.cloud.points, pooled, device=grid.device)
+        self._grid, self._withheld, self.truths = grid, scan.withheld, scan.fields[attribute]
+        if attribute in scan.cloud:
+            meaning = meaning_of(attribute, self.truths)
+            pooled = pool_attribute(grid, scan.kept, attribute)
+        else:
+            meaning, pooled = Meaning.MEASUREMENT, grid.pool(self.truths)
+        self.is_blended = meaning.reduction == "mean"
+        # A pulse's time is not blended either, but it can be more or less wrong.
+        by_degree = self.truths.ndim > 1 or (meaning is Meaning.PART and pooled.dtype.kind == "f")
+        self.has_labels = not (self.is_blended or by_degree)
+        self._unknown = missing_rows(self.truths, scan.no_data(attribute))
+        empty = missing_rows(pooled, scan.no_data(attribute))
+        self._all_known = not empty.any()
+        sources = np.where(empty[:, None], np.nan, grid.centroids)  # which no search finds
+        super().__init__(sources, scan.kept.points, pooled, device=grid.device)
         self._errors: dict[int, np.ndarray] = {}
 
+    def truth(self, query: int) -> np.ndarray | None:
+        return None if self._unknown[query] else self.truths[query]
+
+    def why_alone(self, query: int) -> str:
+        return "it is withheld" if self._withheld[query] else super().why_alone(query)
+
     def scores(self, k: int) -> np.ndarray:
-        """Each point's error: a distance between values, or 1 for a wrong label."""
-        k = 1 if self.has_labels else k
+        """Each point's error: a distance between values, 1 for a wrong label, NaN if unknown."""
+        k = k if self.is_blended else 1
         if k not in self._errors:
-            restored = self._grid.interpolate(self.values, k)
-            if self.has_labels:
-                errors = np.where(self._grid.inverse < 0, np.nan, restored != self.truths)
-            else:
-                with np.errstate(invalid="ignore"):
-                    restored -= self.truths
-                errors = np.abs(restored) if restored.ndim == 1 else magnitudes(restored)
+            with np.errstate(invalid="ignore", over="ignore"):
+                errors = self._differences(k)
+            errors[self._unknown | (self._grid.inverse < 0)] = np.nan
             self._errors = {k: errors}
         return self._errors[k]
+
+    def _differences(self, k: int) -> np.ndarray:
+        assert self.values is not None
+        if not self.is_blended:
+            restored = self.values[self.index.knn(self.queries, 1)[1][:, 0]]
+            if self.has_labels:
+                return (restored != self.truths).astype(np.float32)
+            restored = restored.astype(np.float64)
+        elif self._all_known:
+            restored = self._grid.interpolate(self.values, k)
+        else:
+            restored = interpolate(
+                self.points, self.values, self.queries, k, device=self.index.device
+            )
+        restored -= self.truths
+        return np.abs(restored) if restored.ndim == 1 else magnitudes(restored)
 
     def overall_error(self, k: int) -> float:
         """The root mean square, or the share of wrong labels."""
@@ -120,7 +175,7 @@ class VoxelizedScan:
         if before and before.settings._replace(attribute=attribute) == settings:
             self.grid, self.table = before.grid, before.table
         else:
-            self.grid = voxelize(scan.cloud, size, layout=layout, hash=hash, device=device)
+            self.grid = voxelize(scan.kept, size, layout=layout, hash=hash, device=device)
             self.table = TableSnapshot(self.grid)
         self.restoration = Restoration(self.grid, scan, attribute)
         self.restoration.scores(k)
@@ -128,7 +183,7 @@ class VoxelizedScan:
     @classmethod
     def of(cls, source: Any, size: Any, layout: str, hash: str, device: str) -> "VoxelizedScan":
         scan = Scan.of(source)
-        size = choose_voxel_size(scan.cloud.points, device) if size is None else size
+        size = choose_voxel_size(scan.kept.points, device) if size is None else size
         size = real_number(size, "voxel_size")
         return cls(Settings(scan, size, layout, hash, device, scan.numeric_fields[0]), 3)
 

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from voxlens.cloud import is_missing
+
 
 def sample_rows(count: int, most: int) -> np.ndarray:
     """At most `most` ascending rows: one at random from each of equal stretches, always the same.
@@ -30,6 +32,11 @@ def magnitudes(values: np.ndarray) -> np.ndarray:
     if rows.dtype.kind in "biufc":
         return np.linalg.norm(np.abs(rows).astype(np.float64), axis=1)
     return rows[:, 0]
+
+
+def missing_rows(values: np.ndarray, no_data: np.ndarray | None = None) -> np.ndarray:
+    """A mask of the rows in which any column is NaN or no-data."""
+    return np.asarray(is_missing(values, no_data).any(axis=tuple(range(1, values.ndim))))
 
 
 def root_mean_square(errors: np.ndarray) -> float:

@@ -1,13 +1,13 @@
 """From a value at each point to a colour, with what a legend needs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import matplotlib
 import numpy as np
 
 from voxlens.cloud import Meaning, meaning_of
-from voxlens.inspection import magnitudes
+from voxlens.inspection import magnitudes, missing_rows
 
 # Paul Tol's muted scheme, which colour-blind readers can tell apart.
 CATEGORY_COLORS = (
@@ -50,21 +50,40 @@ class Coloring:
 
 
 def color_points(
-    name: str, values: np.ndarray, colormap: str = "viridis", rows: Any = slice(None)
+    name: str,
+    values: np.ndarray,
+    colormap: str = "viridis",
+    rows: Any = slice(None),
+    no_data: np.ndarray | None = None,
 ) -> Coloring:
     """The colours of some `rows`. A legend of classes also has those that the rows lack."""
+    shown = values[rows]
+    known = ~missing_rows(shown, no_data)
     if name.lower() == "classification" and values.ndim == 1 and values.dtype.kind in "iu":
         classes = np.unique(values)
         if 0 < len(classes) <= 256:
-            return _classes(classes, values[rows])
-    values = values[rows]
+            return _with_gaps(_classes(classes, shown[known]), known)
+    return _with_gaps(_by_meaning(name, shown[known], colormap), known)
+
+
+def _with_gaps(coloring: Coloring, known: np.ndarray) -> Coloring:
+    """From the colours of the `known` rows to those of all."""
+    if known.all():
+        return coloring
+    rgb = np.tile(_bytes(NO_VALUE), (len(known), 1))
+    rgb[known] = coloring.rgb
+    return replace(coloring, rgb=rgb, swatches=coloring.swatches | {"no value": NO_VALUE})
+
+
+def _by_meaning(name: str, values: np.ndarray, colormap: str) -> Coloring:
     if values.ndim > 1:
         if name in ("colors", "normals") and values.shape[1:] in ((3,), (4,)):
             return Coloring(_photo(np.abs(values[:, :3]) if name == "normals" else values[:, :3]))
         values = magnitudes(values)
-    if meaning_of(name, values) is Meaning.LABEL:
+    if values.dtype.kind not in "iuf" or meaning_of(name, values) is Meaning.LABEL:
         return _categories(values)
-    return _scale(values.astype(np.float64), colormap)
+    finite = np.isfinite(values)
+    return _with_gaps(_scale(values[finite].astype(np.float64), colormap), finite)
 
 
 def _bytes(color: str) -> np.ndarray:
@@ -102,24 +121,18 @@ def _categories(values: np.ndarray) -> Coloring:
 
 
 def _scale(values: np.ndarray, colormap: str) -> Coloring:
-    known = np.isfinite(values)
-    finite = values[known]
-    if not finite.size or finite.min() == finite.max():
-        color = f"#{ramp(colormap)[128].tobytes().hex()}"
-        swatches = {f"{finite[0]:.12g}": color} if finite.size else {}
-        swatches |= {} if known.all() else {"no value": NO_VALUE}
-        return Coloring(
-            np.where(known[:, None], _bytes(color), _bytes(NO_VALUE)), swatches=swatches
-        )
-    least, most = finite.min(), finite.max()
+    if not values.size or values.min() == values.max():
+        rgb = ramp(colormap)[128]
+        swatches = {f"{value:.12g}": f"#{rgb.tobytes().hex()}" for value in values[:1]}
+        return Coloring(np.tile(rgb, (len(values), 1)), swatches=swatches)
+    least, most = values.min(), values.max()
     # A few strays would otherwise squeeze everything else into one colour.
-    low, high = np.percentile(finite, (0.5, 99.5), method="nearest")
+    low, high = np.percentile(values, (0.5, 99.5), method="nearest")
     if low == high:
         low, high = least, most
     # Halved, since the span of two doubles may be beyond a double.
-    shades = (np.where(known, values, low).clip(low, high) / 2 - low / 2) / (high / 2 - low / 2)
+    shades = (values.clip(low, high) / 2 - low / 2) / (high / 2 - low / 2)
     rgb = ramp(colormap)[(shades * 255).astype(np.uint8)]
-    rgb[~known] = _bytes(NO_VALUE)
     return Coloring(rgb, colormap, (float(low), float(high)), (least < low, most > high))
 
 
@@ -132,4 +145,5 @@ def ramp(colormap: str) -> np.ndarray:
 def verdicts(wrong: np.ndarray) -> Coloring:
     swatches = {"right": "#9db7cc", "wrong": "#d55e00"}
     table = np.array([_bytes(color) for color in swatches.values()])
-    return Coloring(table[wrong.astype(np.intp)], swatches=swatches)
+    known = ~missing_rows(wrong)
+    return _with_gaps(Coloring(table[wrong[known].astype(np.intp)], swatches=swatches), known)

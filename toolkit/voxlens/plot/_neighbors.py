@@ -1,5 +1,6 @@
 """Charts of neighbours."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,17 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from voxlens.cloud import UNKNOWN_UNIT, PointCloud
-from voxlens.plot._style import BLUE, INK, VERMILION, legend, log_y, prepared, say_empty, short
+from voxlens.plot._style import (
+    BLUE,
+    INK,
+    VERMILION,
+    by_axis,
+    legend,
+    log_y,
+    prepared,
+    say_empty,
+    short,
+)
 from voxlens.runtime import to_numpy
 
 _MOST_NUMBERED = 12
@@ -48,7 +59,7 @@ def neighborhood(
     weights: Any,
     *,
     wrong: Any = None,
-    unit: str = UNKNOWN_UNIT,
+    unit: str | Sequence[str] = UNKNOWN_UNIT,
     ax: Axes | None = None,
 ) -> Axes:
     """A query joined to its neighbours, numbered from 1, with each one's area as its weight.
@@ -60,7 +71,7 @@ def neighborhood(
         neighbors: (k, 3) or (k, 2).
         weights: (k,).
         wrong: points to cross out, such as another library's wrong neighbours.
-        unit: of the coordinates.
+        unit: of the coordinates, or one for each axis.
         ax: where to draw. By default a new figure.
 
     >>> vx.plot.neighborhood([0, 0, 0], [[1, 0, 0], [0, 0, 3]], [0.75, 0.25], unit="m").get_ylabel()
@@ -77,8 +88,8 @@ def neighborhood(
         raise ValueError(f"weights has shape {weights.shape}; expected ({len(near)},)")
     spread = np.abs(np.vstack([near, crossed])).max(axis=0, initial=0)
     plane = np.sort(np.argsort(-spread, kind="stable")[:2])
-    labels = [f"{'xyz'[axis]} from the query ({unit})" for axis in plane]
-    ax = prepared(ax, "Neighbours, sized by weight", labels[0], labels[1], grid=False)
+    titles = [f"{axis} from the query ({name})" for axis, name in by_axis(unit, len(query)).items()]
+    ax = prepared(ax, "Neighbours, sized by weight", titles[plane[0]], titles[plane[1]], grid=False)
     if not len(near):
         return say_empty(ax, "no neighbours")
     near, crossed = near[:, plane], crossed[:, plane]

@@ -1,6 +1,7 @@
 """A cloud seen along one axis."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
 
-from voxlens.cloud import PointCloud, length_unit
+from voxlens.cloud import PointCloud, axis_units, no_data_of
 from voxlens.inspection import sample_rows
 from voxlens.plot._coloring import Coloring, color_points, ramp
 from voxlens.plot._framing import VIEWS, fullest_view
-from voxlens.plot._style import MUTED, legend, prepared, say_empty
+from voxlens.plot._style import MUTED, by_axis, legend, prepared, say_empty
 from voxlens.runtime import one_of
 
 _MOST_DRAWN = 2_000_000
@@ -27,7 +28,7 @@ def scan(
     label: str | None = None,
     view: str | None = None,
     cmap: str = "viridis",
-    unit: str | None = None,
+    unit: str | Sequence[str] | None = None,
     title: str = "",
     ax: Axes | None = None,
 ) -> Axes:
@@ -36,11 +37,11 @@ def scan(
     Args:
         cloud: a `PointCloud`, or points. Of over two million, that many are drawn.
         color: an attribute's name, or a value for each point. By default the cloud's `colors`,
-            or else its height.
+            or else its height. NaN and an attribute's no-data are grey, and outside the scale.
         label: names the colour scale.
         view: `"xy"`, `"xz"` or `"yz"`. By default the one in which most of the cloud shows.
         cmap: the name of a Matplotlib colour map.
-        unit: of the coordinates. By default that of the cloud's CRS.
+        unit: of the coordinates, or one for each axis. By default those of the cloud's CRS.
         title: above the axes.
         ax: where to draw. By default a new figure.
 
@@ -48,18 +49,19 @@ def scan(
     'z (m)'
     """
     cloud = cloud if isinstance(cloud, PointCloud) else PointCloud(cloud)
-    unit = length_unit(cloud) if unit is None else unit
-    name, values = _values(cloud, color, unit)
+    units = by_axis(axis_units(cloud) if unit is None else unit, cloud.points.shape[1])
+    titles = {axis: f"{axis} ({name})" for axis, name in units.items()}
+    name, values, no_data = _values(cloud, color, titles[max(titles)])
     rows = sample_rows(len(cloud), _MOST_DRAWN)
     rows = rows[np.isfinite(cloud.points[rows]).all(axis=1)]
     points = cloud.points[rows].astype(np.float64)
     views = tuple(VIEWS)[: 1 if points.shape[1] == 2 else 3]
     view = fullest_view(points) if view is None else one_of(view, "view", views)
-    ax = prepared(ax, title, f"{view[0]} ({unit})", f"{view[1]} ({unit})", grid=False)
+    ax = prepared(ax, title, titles[view[0]], titles[view[1]], grid=False)
     if not len(points):
         return say_empty(ax, "no finite points")
 
-    coloring = color_points(name, values, cmap, rows)
+    coloring = color_points(name, values, cmap, rows, no_data)
     order = _far_to_near(points, view)
     flat, rgb = points[:, VIEWS[view]][order], coloring.rgb[order]
     if len(flat) <= _MOST_DOTS or not np.ptp(flat, axis=0).all():
@@ -74,14 +76,15 @@ def scan(
     return ax
 
 
-def _values(cloud: PointCloud, color: Any, unit: str) -> tuple[str, np.ndarray]:
+def _values(cloud: PointCloud, color: Any, height: str) -> tuple[str, np.ndarray, Any]:
+    """A name, the values, and the one that stands for no data."""
     if color is None and "colors" in cloud and cloud["colors"].any():
         color = "colors"
     if color is None:
-        return f"{'xyz'[cloud.points.shape[1] - 1]} ({unit})", cloud.points[:, -1]
+        return height, cloud.points[:, -1], None
     if isinstance(color, str):
-        return color, cloud[color]
-    return "", PointCloud(cloud.points, {"color": color})["color"]
+        return color, cloud[color], no_data_of(cloud, color)
+    return "", PointCloud(cloud.points, {"color": color})["color"], None
 
 
 def _far_to_near(points: np.ndarray, view: str) -> np.ndarray:
@@ -104,7 +107,7 @@ def _paint(ax: Axes, flat: np.ndarray, rgb: np.ndarray) -> None:
 
 
 def _explain(ax: Axes, coloring: Coloring, label: str) -> None:
-    if coloring.swatches:
+    if coloring.swatches and not coloring.limits:
         handles = [Patch(color=color) for color in coloring.swatches.values()]
         place = {"bbox_to_anchor": (1, 1), "title": label.replace("$", r"\$")}
         legend(ax, "upper left", handles=handles, labels=list(coloring.swatches), **place)

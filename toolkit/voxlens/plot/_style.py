@@ -1,5 +1,6 @@
 """One look for every chart, set on the axes so that the user's Matplotlib settings stay theirs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -53,3 +54,10 @@ def short(value: float) -> str:
 def say_empty(ax: Axes, text: str) -> Axes:
     ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", color=MUTED)
     return ax
+
+
+def by_axis(unit: str | Sequence[str], axes: int) -> dict[str, str]:
+    units = [unit] * axes if isinstance(unit, str) else list(unit)
+    if len(units) < axes:
+        raise ValueError(f"unit is {unit!r}; expected one name, or one for each of {axes} axes")
+    return dict(zip("xyz"[:axes], units, strict=False))

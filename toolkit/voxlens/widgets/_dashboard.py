@@ -117,7 +117,9 @@ class Dashboard(Panel):
 
     def refresh(self) -> None:
         """Read the cloud again, after it has changed."""
-        self._start(self._state.refreshed(self.neighbors.k))
+        with self._message.working("Reading again", afresh=True):
+            state = self._state.refreshed(self.neighbors.k)
+        self._start(state)
 
     def _summary(self) -> str:
         return f"{counted(len(self.grid.inverse), 'point')}, {counted(len(self.grid), 'voxel')}"
@@ -134,8 +136,9 @@ class Dashboard(Panel):
             self.color_by = "colors" if photo else self.attribute
             self._attributes.value, self._colorings.value = self.attribute, self.color_by
         self._title.value = f"<b>voxlens</b><span>{text(scan.name)}</span>"
-        self._size.description = f"Voxel size ({scan.unit})"
-        self._scene.show(scan.cloud.points, self._coloring, from_camera=scan.from_camera)
+        flat, up = scan.units[0], scan.units[-1]
+        self._size.description = f"Voxel size ({flat}{f'; z in {up}' * (up != flat)})"
+        self._scene.show(scan.kept.points, self._coloring, from_camera=scan.from_camera)
         central = self._scene.central_rows()
         crowded = state.grid.counts[state.grid.inverse[central]].argmax()  # so there is a blend
         self._files.suggest_format(scan.path, flat=scan.cloud.points.shape[1] == 2)
@@ -193,7 +196,7 @@ class Dashboard(Panel):
         for tab in self._tabs.children:
             tab.set_in_sight(False)
         with self._muting():
-            self.neighbors.show(state.restoration, point, self.attribute, state.settings.scan.unit)
+            self.neighbors.show(state.restoration, point, self.attribute, state.settings.scan.units)
             self.probes.show(state.table, key or (voxel[0] if voxel else ()))
             self.load.show(state.table)
         self._draw_tiles()
@@ -209,7 +212,9 @@ class Dashboard(Panel):
     def _draw_tiles(self) -> None:
         state, stats = self._state, self._state.table.stats
         scan, error = state.settings.scan, state.restoration.overall_error(self.neighbors.k)
-        dropped = f", {state.grid.dropped:,} not finite" * (state.grid.dropped > 0)
+        withheld = int(scan.withheld.sum())
+        left_out = {"not finite": state.grid.dropped - withheld, "withheld": withheld}
+        dropped = "".join(f", {count:,} {why}" for why, count in left_out.items() if count)
         figures = {
             f"points{dropped}": f"{len(scan.cloud):,}",
             "voxels": f"{len(state.grid):,}",
@@ -217,7 +222,7 @@ class Dashboard(Panel):
             "probes a hit": f"{stats.mean_hit_probes:.2f}",
         }
         if state.restoration.has_labels:
-            figures["labels restored wrongly"] = f"{error:.2%}"
+            figures[f"labels restored wrongly in {self.attribute}"] = f"{error:.2%}"
         else:
             figures[f"RMS error in {scan.titled(self.attribute)}"] = number(error, 3)
         self._tiles.value = tiles(figures)
@@ -225,10 +230,11 @@ class Dashboard(Panel):
     def _coloring(self, rows: np.ndarray) -> tuple[str, Coloring]:
         name, scan = self.color_by, self._state.settings.scan
         if name in scan.fields:
-            return scan.titled(name), color_points(name, scan.fields[name], rows=rows)
+            values, no_data = scan.fields[name], scan.no_data(name)
+            return scan.titled(name), color_points(name, values, rows=rows, no_data=no_data)
         values = self._state.measure(name, rows, self.neighbors.k)
         if name == ERRORS and self._state.restoration.has_labels:
-            return f"restored {self.attribute}", verdicts(values > 0)
+            return f"restored {self.attribute}", verdicts(values)
         title = f"error in {scan.titled(self.attribute)}" if name == ERRORS else name
         return title, color_points(name, values, "viridis" if name == COUNTS else ERROR_COLORMAP)
 

@@ -78,7 +78,7 @@ def swatch(color: str, name: str) -> str:
 
 
 def legend(title: str, coloring: Coloring) -> str:
-    parts = [bold(title), *(swatch(color, name) for name, color in coloring.swatches.items())]
+    parts = [bold(title)]
     if coloring.limits:
         stops = ",".join(f"#{rgb.tobytes().hex()}" for rgb in ramp(coloring.colormap)[::17])
         low, high = _ends(*coloring.limits)
@@ -87,7 +87,7 @@ def legend(title: str, coloring: Coloring) -> str:
         parts.append(f"<span>{low}{scale}{high}</span>")
     elif not coloring.swatches:
         parts.append("<span>as red, green and blue</span>")
-    return " ".join(parts)
+    return " ".join(parts + [swatch(color, name) for name, color in coloring.swatches.items()])
 
 
 def _ends(low: float, high: float) -> tuple[str, str]:

@@ -13,14 +13,19 @@ class Names(NamedTuple):
     query: str = "query"
     point: str = "point"
     value: str = "value"
-    unit: str = UNKNOWN_UNIT
+    units: tuple[str, ...] = (UNKNOWN_UNIT,) * 3
+
+    @property
+    def unit(self) -> str:
+        """Of a distance. The two kinds of foot are all but equal."""
+        alike = len({unit.removeprefix("US ") for unit in self.units}) == 1
+        return self.units[0] if alike else "mixed units"
 
 
 def answer(search: NeighborSearch, query: int, blend: Blend, names: Names) -> str:
     subject, found = bold(f"{names.query.capitalize()} {query}"), int((blend.indices >= 0).sum())
     if not found:
-        finite = np.isfinite(search.queries[query]).all()
-        reason = f"there is no finite {names.point}" if finite else "it is not finite"
+        reason = search.why_alone(query)
         return f"{subject} has no neighbours, since {reason}. {_comparison(search, query)}"
     nearest = f"{names.point} {blend.indices[0]}"
     away = f"{number(blend.distances[0], 3)} {text(names.unit)} away"
@@ -31,13 +36,16 @@ def answer(search: NeighborSearch, query: int, blend: Blend, names: Names) -> st
         )
     else:
         said = f"{subject} gets {text(names.value)} = {bold(number(blend.value))} from "
-        if search.has_labels or found == 1:
-            said += f"{nearest}, {away}{', since labels are not blended' * search.has_labels}."
+        if not search.is_blended:
+            said += f"{nearest}, {away}, since {'labels' if search.has_labels else 'such values'} "
+            said += "are not blended."
+        elif found == 1:
+            said += f"{nearest}, {away}."
         else:
             said += f"its {found} nearest {names.point}s; {blend.weights[0]:.0%} of that comes "
             said += f"from {nearest}, {away}."
-    if search.truths is not None and blend.value is not None:
-        truth = search.truths[query]
+    truth = search.truth(query)
+    if truth is not None and blend.value is not None:
         said += f" Its own is {number(truth)}"
         if not search.has_labels:
             with np.errstate(invalid="ignore"):

@@ -9,7 +9,7 @@ import numpy as np
 import traitlets as t
 
 from voxlens import plot
-from voxlens.cloud import length_unit
+from voxlens.cloud import axis_units, warn_of_units
 from voxlens.inspection import NeighborSearch, batch_searches
 from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.plot import Coloring, color_points, verdicts
@@ -70,7 +70,9 @@ class NeighborInspector(Panel):
         self._given = points, queries, values, compare, device
         self._batches = batch_searches(*self._given)
         search = self._batches[0]()
-        self._build(Names(unit=length_unit(points)))
+        self._build(Names(units=axis_units(points)[: search.points.shape[1]]))
+        with self._message.working("Opening"):
+            warn_of_units(points)
         if search.compare is not None:
             with self._muting():
                 self.k = search.compare.shape[1]
@@ -184,7 +186,7 @@ class NeighborInspector(Panel):
         return name, search.queries[self.query], near, search.points[wrong]
 
     def _draw(self) -> None:
-        search, unit = self._search, self._names.unit
+        search, units = self._search, self._names.units
         said = search, self.query, self._blend, self._names
         ranked = f" It is number {self._rank} among the worst." * (self._rank > 0)
         self._answer.value, self._table.value = answer(*said) + ranked, details(*said)
@@ -193,13 +195,13 @@ class NeighborInspector(Panel):
         if self._scene:
             self._scene.mark(name, query, near, wrong)
         weights = self.weights[: len(near)]
-        self._close_up.draw(plot.neighborhood, query, near, weights, wrong=wrong, unit=unit)
+        self._close_up.draw(plot.neighborhood, query, near, weights, wrong=wrong, unit=units)
         reaches = search.sampled_reaches(self.k)
         self._histogram.draw(
             plot.distance_histogram,
             reaches,
             mark=self.distances[max(len(near) - 1, 0)],
-            unit=unit,
+            unit=self._names.unit,
             title=f"Distance to neighbour {self.k}",
         )
         worst = "most wrongly matched" if search.mismatches else search.worst_means
@@ -215,8 +217,8 @@ class NeighborTab(Tab, NeighborInspector):
         self._batches, self._zoom = [], zoom
         self._build(Names("point", "voxel"))
 
-    def show(self, search: NeighborSearch, query: int, value: str, unit: str) -> None:
-        self._names = self._names._replace(value=value, unit=unit)
+    def show(self, search: NeighborSearch, query: int, value: str, units: tuple[str, ...]) -> None:
+        self._names = self._names._replace(value=value, units=units)
         self._show(search, query)
 
     def mark_in(self, scene: Scene, box: np.ndarray | None) -> None:
