@@ -25,6 +25,7 @@ def run(device: str | None) -> None:
         rate(device, order)
     if not all((DATA / name).exists() for name in SCANS):
         return report("Dask workers on LAZ tiles", f"skipped: {', '.join(SCANS)} are needed")
+    attributes(device)
     workers(device)
     sizes(device)
 
@@ -50,8 +51,8 @@ def with_attributes(cloud: vx.PointCloud, number: int) -> vx.PointCloud:
     return cloud
 
 
-def streamed(chunks: Any, device: str | None) -> vx.PointCloud:
-    accumulator = vx.VoxelAccumulator(1, device=device)
+def streamed(chunks: Any, device: str | None, voxel_size: float = 1) -> vx.PointCloud:
+    accumulator = vx.VoxelAccumulator(voxel_size, device=device)
     for cloud in chunks:
         accumulator.add(cloud)
     return accumulator.result()
@@ -94,6 +95,26 @@ def peak_of_streaming(count: int, device: str | None) -> tuple[int, int]:
     # Unlike getrusage, this does not start from the peak of the parent process.
     status = Path("/proc/self/status").read_text()
     return voxels, int(status.split("VmHWM:")[1].split()[0]) * 1024
+
+
+def attributes(device: str | None) -> None:
+    """Real scans with all their attributes, whose labels cost more than their coordinates."""
+    for name, size in SCANS.items():
+        cloud = vx.read(DATA / name)
+        chunks = list(vx.read_chunks(DATA / name, 100_000))
+        calls = {
+            "whole": partial(vx.voxel_downsample, cloud, size, device=device),
+            "streamed": partial(streamed, chunks, device, size),
+        }
+        whole, in_chunks = (call() for call in calls.values())
+        for attribute, values in whole.attributes.items():
+            np.testing.assert_array_equal(in_chunks[attribute], values)
+        seconds = median_seconds(calls, rounds=7)
+        report(
+            f"downsample {name} at {size}, with {len(cloud.attributes)} attributes",
+            f"{seconds['whole'] * 1e3:.0f} ms | streamed {seconds['streamed'] * 1e3:.0f} ms",
+        )
+    vx.empty_cache(device)
 
 
 def workers(device: str | None) -> None:
