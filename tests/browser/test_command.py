@@ -76,3 +76,19 @@ def test_a_file_that_fails_only_in_the_kernel_still_gives_a_page(tmp_path, monke
     dashboard = page(str(tmp_path), "void.npy", None, None)
     assert "void.npy has no finite points" in dashboard._message.value
     dashboard.close()
+
+
+def test_columns_name_the_given_file_also_after_a_reload(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tempfile.tempdir", None)  # which a page sets
+    rows = np.random.default_rng(0).random((50, 5), np.float32)
+    rows.tofile("scan.bin")
+    served = {}
+    monkeypatch.setattr("voxlens.cli._server.serve", lambda given, *_, **__: served.update(given))
+    assert main(["explore", "scan.bin", "--columns", "height,x,y,z,_"]) == 0
+    for voxel_size in (10, 20):
+        dashboard = page(str(tmp_path), memory=str(tmp_path / "tab"), **served)
+        dashboard.voxel_size, dashboard.attribute = voxel_size, "height"
+        assert dashboard.path.name == "scan.bin"
+        np.testing.assert_allclose(dashboard.grid.centroids, [rows[:, 1:4].mean(axis=0)], 1e-5)
+        dashboard.close()

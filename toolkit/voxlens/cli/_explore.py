@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> int:
     from voxlens.runtime import choose_device, require
 
     # A wrong name or format should fail here, and not in a browser.
-    if args.file is not None and not len(next(iter(read_chunks(args.file, 1000)), ())):
+    if args.file and not len(next(read_chunks(args.file, 1000, columns=args.columns))):
         raise ValueError(f"{args.file} has no points, so there is nothing to explore")
     device = args.device and str(choose_device(args.device))
     file = args.file and str(args.file)
@@ -30,7 +30,8 @@ def run(args: argparse.Namespace) -> int:
     require("voila", "notebook")
     from voxlens.cli._server import serve
 
-    serve((file, args.voxel_size, device), args.port, open_browser=not args.no_browser)
+    given = {"path": file, "voxel_size": args.voxel_size, "device": device, "columns": args.columns}
+    serve(given, args.port, open_browser=not args.no_browser)
     return 0
 
 

@@ -68,8 +68,8 @@ class _Server(Voila):
             self.stop()
 
 
-def serve(arguments: tuple, port: int, open_browser: bool) -> None:
-    """`explore(*arguments)`, until Ctrl-C or SIGTERM ends the kernels too. Port 0 is any."""
+def serve(arguments: dict, port: int, open_browser: bool) -> None:
+    """`page(**arguments)`, until Ctrl-C or SIGTERM ends the kernels too. Port 0 is any."""
     with tempfile.TemporaryDirectory(prefix="voxlens-") as name:
         folder = Path(name)
         _install_template(folder)
@@ -110,13 +110,14 @@ def _write_notebook(folder: Path) -> Path:
     return folder / "voxlens.ipynb"
 
 
-def _prepare_page(folder: Path, arguments: tuple, request: Any, notebook: Any, cwd: str) -> None:
+def _prepare_page(folder: Path, arguments: dict, request: Any, notebook: Any, cwd: str) -> None:
     """Each browser tab has a name in its URL, and a folder in which to keep what it shows."""
     request.xsrf_token  # noqa: B018 - sets the cookie that a closing page needs to end its kernel
     tab = request.get_argument("tab", "")
     notebook.metadata.tab = tab if re.fullmatch("[0-9a-f]{16}", tab) else secrets.token_hex(8)
-    given = str(Path.cwd()), *arguments, str(folder / notebook.metadata.tab)
-    notebook.cells = [nbformat.v4.new_code_cell(f"from voxlens.widgets import page\npage{given!a}")]
+    given = arguments | {"folder": str(Path.cwd()), "memory": str(folder / notebook.metadata.tab)}
+    code = f"from voxlens.widgets import page\npage(**{given!a})"
+    notebook.cells = [nbformat.v4.new_code_cell(code)]
 
 
 def _open_in_browser(url: str, folder: Path) -> None:

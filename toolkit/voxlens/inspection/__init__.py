@@ -3,7 +3,7 @@
 from voxlens.inspection._ideal import PROBE_UNITS, ideal_hit_shares, layout_of
 from voxlens.inspection._loads import LOADS, LoadTrial, fullest_load, measure_load, measure_loads
 from voxlens.inspection._neighbors import Blend, NeighborSearch, batch_searches
-from voxlens.inspection._scan import COUNTS, ERRORS, Settings, VoxelizedScan
+from voxlens.inspection._scan import COUNTS, ERRORS, Scan, Settings, VoxelizedScan
 from voxlens.inspection._summaries import (
     magnitudes,
     missing_rows,
@@ -22,6 +22,7 @@ __all__ = [
     "Blend",
     "LoadTrial",
     "NeighborSearch",
+    "Scan",
     "Settings",
     "TableSnapshot",
     "VoxelizedScan",

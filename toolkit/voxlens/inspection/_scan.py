@@ -37,13 +37,15 @@ class Scan:
     path: Path | None = None
 
     @classmethod
-    def of(cls, source: Any) -> "Scan":
+    def of(cls, source: Any, columns: list[str] | None = None) -> "Scan":
+        if isinstance(source, Scan):
+            return source
         if source is None:
             return cls(sample_scan(), "sample scan", ("m",) * 3)
         name, path = "point cloud", None
         if isinstance(source, str | bytes | os.PathLike):
             path = Path(os.fsdecode(source))
-            cloud, name = read(path), path.name
+            cloud, name = read(path, columns=columns), path.name
         elif library_of(source) == "open3d" and type(source).__name__ == "PointCloud":
             cloud = PointCloud.from_open3d(source)
         else:

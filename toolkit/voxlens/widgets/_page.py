@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from voxlens.inspection import Scan
 from voxlens.widgets._dashboard import Dashboard
 from voxlens.widgets._notices import USER_ERRORS, worded
 
@@ -20,7 +21,12 @@ _KEPT = {
 
 
 def page(
-    folder: str, path: str | None, voxel_size: float | None, device: str | None, memory: str = ""
+    folder: str,
+    path: str | None,
+    voxel_size: float | None,
+    device: str | None,
+    memory: str = "",
+    columns: list[str] | None = None,
 ) -> Dashboard:
     """`memory` is the browser tab's own folder, which outlasts a reload and so this kernel."""
     os.chdir(folder)  # where the command ran, so that typed paths mean what they do there
@@ -29,7 +35,10 @@ def page(
     if memory and saved.exists():
         last = json.loads(saved.read_text())
     try:
-        dashboard = Dashboard(last["path"], last["voxel_size"], device)
+        is_given = path and last["path"] and Path(last["path"]) == Path(path)
+        dashboard = Dashboard(
+            Scan.of(last["path"], columns if is_given else None), last["voxel_size"], device
+        )
     except USER_ERRORS as error:
         # Voilà would show only that a cell failed. From here, another file can be opened.
         said = f"{worded(error)}. This is the sample scan instead."
