@@ -18,7 +18,7 @@ the rules that hold for every function.
 """
 SECTIONS = {
     "Voxels": "voxelize VoxelGrid voxel_downsample voxel_keys VoxelAccumulator",
-    "Neighbours": "NeighborIndex knn interpolate",
+    "Neighbours": "NeighborIndex knn interpolate furthest_points",
     "Reductions": "index_add index_reduce",
     "Hash tables": "HashMap HashSet HashStats ProbeStep hash_keys",
     "Files": "PointCloud read read_chunks write sample_scan",

@@ -31,6 +31,19 @@ def _index_methods(points, queries, device):
     return *index.knn(queries, 40), *index.radius(queries, 0.5)
 
 
+def _batched(points, values, device):
+    splits, options = [0, 1500, 1500, 2200], {"device": device}
+    grid = vx.voxelize(points, 1, splits=splits, **options)
+    index = vx.NeighborIndex(points, splits=splits, **options)
+    return (
+        *vx.knn(points, points, 16, splits=splits, **options),
+        index.count(points, 0.5, splits=splits),
+        vx.furthest_points(points, [9, 0, 5], splits=splits, **options),
+        *(grid.splits, *grid.members, grid.select("random"), grid.locate(points, splits=splits)),
+        *(grid.pool(values, reduce) for reduce in ("count", "std", "p75", "argmin")),
+    )
+
+
 def _call(function, *arguments, **options):
     return lambda *arrays, device: function(*arrays, *arguments, **options, device=device)
 
@@ -47,6 +60,7 @@ OPERATIONS = {
     "voxel_keys": (_call(vx.voxel_keys, 1), _points),
     "grid arrays": (_grid_arrays, _points),
     "grid methods": (_grid_methods, _points, _values, _queries),
+    "batches": (_batched, _points, _values),
     "three_nn": (vx.ops.three_nn, *_batches[::-1]),
     "ball_query": (_call(vx.ops.ball_query, 1, 5), *_batches),
     "furthest_point_sampling": (_call(vx.ops.furthest_point_sampling, 9), _batches[0]),

@@ -97,6 +97,14 @@ def furthest_point_sampling(points, sample_size):
     return chosen
 
 
+def furthest_points(cloud, count, start=0):
+    gaps, chosen = np.where(np.isfinite(cloud).all(axis=1), np.inf, -1), []
+    for step in range(count):
+        chosen.append(start if step == 0 and gaps[start] > 0 else gaps.argmax())
+        gaps = np.fmin(gaps, squared_distances(cloud, cloud[chosen[-1], None])[0])
+    return np.array(chosen if count == 0 or gaps.max() >= 0 else [-1] * count, np.int32)
+
+
 def ball_query(points, centers, reach, nsample):
     out = np.zeros((*centers.shape[:2], nsample), np.int32)
     for batch in range(len(points)):
@@ -164,6 +172,10 @@ def adjacent_voxels(keys, connectivity):
     most_steps = {4: 1, 8: 2, 6: 1, 18: 2, 26: 3}[connectivity]
     offsets = itertools.product((-1, 0, 1), repeat=keys.shape[1])
     offsets = np.array([step for step in offsets if 0 < np.count_nonzero(step) <= most_steps])
+    return voxels_at(keys, offsets)
+
+
+def voxels_at(keys, offsets):
     numbers = {tuple(key): number for number, key in enumerate(keys.tolist())}
     around = (keys[:, None] + offsets).tolist()
     return np.array([[numbers.get(tuple(key), -1) for key in row] for row in around], np.int32)

@@ -37,9 +37,10 @@ void deallocate(const DeviceHandle& device, void* data) noexcept;
 
 // Bracket each call. SYCL and host work is complete when it returns, but CUDA's is only queued.
 // There these put all calls in one order, whatever their streams, so that a block which one call
-// has released is safe for the next.
-void enter(const DeviceHandle& device, Queue queue);
-void leave(const DeviceHandle& device, Queue queue) noexcept;
+// has released is safe for the next. A captured call takes no such block, and no place in that
+// order.
+void enter(const DeviceHandle& device, Queue queue, bool captured);
+void leave(const DeviceHandle& device, Queue queue, bool captured) noexcept;
 
 // Fetches up to kMostReadBytes of the results of the work queued so far. `finish_read` waits for
 // that work alone, not for what was queued in between.

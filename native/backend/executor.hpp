@@ -1,6 +1,9 @@
 // Where and how one call runs: its queue, its schedule and its working memory.
 #pragma once
 
+#include <functional>
+#include <stdexcept>
+
 #include "backend/driver.hpp"
 #include "backend/heartbeat.hpp"
 
@@ -10,14 +13,27 @@ struct Target {
   MemoryPool* pool;
   driver::Queue queue;
   bool gpu_schedule;        // tests also set this on the SYCL CPU device
+  int most_threads;         // of a CPU, or 0 for all
   void (*check_signals)();  // throws what a signal's handler raises, as for Ctrl-C
+  // Set while a CUDA graph is captured, whose working memory has to last as long as the graph.
+  std::function<void*(size_t bytes)> allocate_in_graph;
 };
 
 class Executor {
  public:
-  explicit Executor(const Target& target) : target_(target) { driver::enter(device(), queue()); }
+  explicit Executor(const Target& target) : target_(target) {
+    driver::enter(device(), queue(), capturing());
+  }
   Executor(const Executor&) = delete;
-  ~Executor() { driver::leave(device(), queue()); }
+  ~Executor() { driver::leave(device(), queue(), capturing()); }
+
+  // Whether launches are only being recorded, so that nothing can be read back.
+  bool capturing() const { return static_cast<bool>(target_.allocate_in_graph); }
+  void require_results() const {
+    if (!capturing()) return;
+    throw std::invalid_argument(
+        "this call passes data between the GPU and the host, so a CUDA graph cannot capture it");
+  }
 
   // A constant where the build has one schedule, so that the other is not emitted.
   bool cpu_schedule() const {
@@ -31,7 +47,10 @@ class Executor {
   }
 
   bool on_cpu() const { return driver::is_cpu(device()); }
-  int threads() const { return driver::compute_units(device()); }
+  int threads() const {
+    const int units = driver::compute_units(device());
+    return target_.most_threads > 0 ? lesser(units, target_.most_threads) : units;
+  }
   driver::Queue queue() const { return target_.queue; }
 
   // Lets Ctrl-C end a long call on a CPU. Returns the heartbeat, at whose change to ask again.
@@ -42,6 +61,7 @@ class Executor {
   }
 
   Buffer allocate(size_t bytes) const {
+    if (capturing()) return Buffer::borrowed(target_.allocate_in_graph(bytes));
     return {*target_.pool, bytes, on_cpu() ? MemoryKind::kShared : MemoryKind::kDevice};
   }
 
@@ -49,6 +69,7 @@ class Executor {
   template <class T, class Launch = void (*)()>
   T read(const T* on_device, Launch meanwhile = [] {}) const {
     static_assert(sizeof(T) <= driver::kMostReadBytes);
+    require_results();
     T value;
     if (on_cpu()) {
       value = *on_device;
@@ -65,7 +86,7 @@ class Executor {
 
   uint32_t beat() const { return on_cpu() ? __atomic_load_n(heartbeat(), __ATOMIC_RELAXED) : 0; }
 
-  Target target_;
+  const Target& target_;
   uint32_t last_beat_ = beat();
 };
 

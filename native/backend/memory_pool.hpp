@@ -72,8 +72,13 @@ class Buffer {
     if (pool_) pool_->release(block_);
   }
 
+  static Buffer borrowed(void* data) {
+    Buffer buffer;
+    buffer.block_.data = data;
+    return buffer;
+  }
+
   void* data() const { return block_.data; }
-  size_t bytes() const { return block_.bytes; }
 
  private:
   MemoryPool* pool_ = nullptr;

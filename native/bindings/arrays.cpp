@@ -1,6 +1,7 @@
 #include "primitives/arrays.hpp"
 #include "bindings/bind.hpp"
 #include "primitives/sort.hpp"
+#include "primitives/splits.hpp"
 
 namespace vx {
 
@@ -14,8 +15,13 @@ void bind_arrays(nb::module_& module) {
   VX_BIND(module, copy_strided);
   VX_BIND(module, convert);
   VX_BIND(module, integer_range);
+  VX_BIND(module, indices_within);
   VX_BIND(module, positions_of);
   VX_BIND(module, sort_rows);
+  VX_BIND(module, number_clouds);
+  VX_BIND(module, mend_splits);
+  VX_BIND(module, select_splits);
+  VX_BIND(module, random_ranks);
 }
 
 }  // namespace vx

@@ -81,9 +81,21 @@ inline void check_signals() {
 }
 
 inline Target decode_target(nb::handle value) {
-  const auto [pool, queue, gpu_schedule] = nb::cast<std::tuple<uintptr_t, uintptr_t, bool>>(value);
-  return {reinterpret_cast<MemoryPool*>(pool), reinterpret_cast<void*>(queue), gpu_schedule,
-          &check_signals};
+  const auto [pool, queue, gpu_schedule, most_threads, allocator] =
+      nb::cast<std::tuple<uintptr_t, uintptr_t, bool, int, nb::handle>>(value);
+  Target target{reinterpret_cast<MemoryPool*>(pool),
+                reinterpret_cast<void*>(queue),
+                gpu_schedule,
+                most_threads,
+                &check_signals,
+                {}};
+  if (!allocator.is_none()) {
+    target.allocate_in_graph = [allocate = allocator](size_t bytes) {
+      const nb::gil_scoped_acquire locked;
+      return decode<void*>(allocate(bytes));
+    };
+  }
+  return target;
 }
 
 }  // namespace vx

@@ -10,6 +10,11 @@ void bind_reduce(nb::module_& module) {
   VX_BIND(module, group_sizes);
   VX_BIND(module, add_atomically);
   VX_BIND(module, reduce_to_mode);
+  VX_BIND(module, add_few);
+  VX_BIND(module, reduce_to_quantile);
+  VX_BIND(module, best_positions);
+  VX_BIND(module, deviations);
+  VX_BIND(module, spreads);
 }
 
 }  // namespace vx

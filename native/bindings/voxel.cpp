@@ -11,7 +11,6 @@ void bind_voxel(nb::module_& module) {
   VX_BIND(module, locate);
   VX_BIND(module, adjacent_voxels);
   VX_BIND(module, centroid_distances);
-  VX_BIND(module, best_positions);
 }
 
 }  // namespace vx

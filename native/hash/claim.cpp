@@ -83,8 +83,9 @@ Index claim(Executor& exec, TableView table, Index next_row, const void* keys, I
     detail::claim_slots(exec, claiming, count, rows, claimed, budget);
   });
   const Compaction unmarked(exec, count, VX_KERNEL(Index i)->bool { return rows[i] == kNoRow; });
-  if (unmarked.total() < count) unmarked.list(firsts);
-  if (exec.read(spent.get()) <= budget.allowed) return unmarked.total();
+  const Index distinct = unmarked.total();
+  if (distinct < count) unmarked.list(firsts);
+  if (exec.read(spent.get()) <= budget.allowed) return distinct;
   withdraw_claims(exec, table, next_row);
   return kTooManyProbes;
 }

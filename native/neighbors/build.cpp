@@ -17,14 +17,16 @@ struct Summary {
     high[axis] = greater(high[axis], to);
   }
 
-  VX_FN void add_leaf(const Site<T>* sites) {
+  VX_FN void add_leaf(const Site<T>* sites, const Row* ranks) {
     for (int i = 0; i < kFanOut; ++i) {
       const Site<T> site = sites[i];
+      const Row rank = !site.finite() ? kLastRow : ranks ? ranks[site.index] : Row(site.index);
+      if (rank == kLastRow) continue;
       cover(0, site.x, site.x);
       cover(1, site.y, site.y);
       cover(2, site.z, site.z);
-      least_index = lesser(least_index, static_cast<Row>(site.index));
-      size += site.index != kLastRow;
+      least_index = lesser(least_index, rank);
+      ++size;
     }
   }
 
@@ -46,59 +48,52 @@ struct Summary {
   }
 };
 
-// f(batch, i). Unlike for_each_cell, it spreads one long batch over a CPU's threads.
-template <class F>
-void for_each_in_batches(Executor& exec, Index batches, Index length, F f) {
-  for_each_scalar(
-      exec, batches * length, VX_KERNEL(Index i) {
-        const Index batch = batches == 1 ? 0 : i / length;
-        f(batch, i - batch * length);
+template <class T>
+void place_sites(Executor& exec, Forest forest, PointArray array) {
+  const Trees<T> trees(forest);
+  const Points<T> points = array.as<T>();
+  const Splits batch = forest.batch;
+  const Scratch<Row> sorted(exec, forest.flat ? 0 : batch.rows);
+  if (!forest.flat) spatial_order(exec, array, kLeafCrowd, sorted.get());
+  const Indices order{sorted.get(), false};
+  for_each_cell(
+      exec, batch.pieces(kFanOutBits), kFanOut, VX_KERNEL(Index leaf, Index i) {
+        const Index cloud = batch.cloud_of_piece(leaf, kFanOutBits);
+        const Index at =
+            batch.begin(cloud) + (leaf - batch.first_piece(cloud, kFanOutBits)) * kFanOut + i;
+        trees.sites[leaf * kFanOut + i] = at < batch.begin(cloud + 1)
+                                              ? Site<T>::of(points[order[at]], Row(order[at]))
+                                              : Site<T>{kNaN<T>, kNaN<T>, kNaN<T>, kNoRow};
       });
 }
 
 template <class T>
-void build_trees(Executor& exec, Forest forest, PointArray array) {
+void summarise_levels(Executor& exec, Forest forest, const Row* ranks) {
   const Trees<T> trees(forest);
-  const Points<T> points = array.as<T>();
-  const Index count = forest.count;
-  const Scratch<Row> sorted(exec, forest.flat ? 0 : array.total());
-  if (!forest.flat) spatial_order(exec, array, kLeafCrowd, sorted.get());
-  const Indices order{sorted.get(), false};
-
-  Index children = trees.shape.leaves;
-  for_each_in_batches(
-      exec, forest.batches, children * kFanOut, VX_KERNEL(Index batch, Index i) {
-        Site<T> site{kNaN<T>, kNaN<T>, kNaN<T>, kLastRow};
-        if (i < count) {
-          const Index source = order[batch * count + i];
-          const Point<T> p = points[source];
-          if (p.finite()) site = {p.x, p.y, p.z, static_cast<Row>(source - batch * count)};
-        }
-        trees.leaf(batch, 0)[i] = site;
-      });
-  for (int level = 0; level < trees.shape.levels; ++level) {
-    const Index nodes = trees.shape.level_start[level + 1] - trees.shape.level_start[level];
-    for_each_in_batches(
-        exec, forest.batches, nodes * kFanOut, VX_KERNEL(Index batch, Index child) {
+  for (int level = 0; level < trees.levels; ++level) {
+    const int bits = bits_of_level(level);
+    for_each_scalar(
+        exec, forest.batch.pieces(bits) * kFanOut, VX_KERNEL(Index i) {
+          const Index node = i / kFanOut;
+          const Tree<T> tree(trees, trees.batch.cloud_of_piece(node, bits));
+          const Index child = i - trees.batch.first_piece(tree.cloud, bits) * kFanOut;
+          const bool exists = child << (bits - kFanOutBits) < tree.size;
           Summary<T> summary;
-          if (child < children && level == 0) summary.add_leaf(trees.leaf(batch, child));
-          if (child < children && level > 0) summary.add_node(trees.node(batch, level - 1, child));
-          summary.store(trees.node(batch, level, child / kFanOut), child % kFanOut);
+          if (exists && level == 0) summary.add_leaf(tree.leaf(child), ranks);
+          if (exists && level > 0) summary.add_node(tree.node(level - 1, child));
+          summary.store(trees.nodes[trees.level_start[level] + node], i % kFanOut);
         });
-    children = nodes;
   }
 }
 
 template <class T>
 void unpack_sites(Executor& exec, Forest forest, T* points) {
   const Trees<T> trees(forest);
-  const Index count = forest.count;
-  for_each(exec, 3 * forest.batches * count, VX_KERNEL(Index i) { points[i] = kNaN<T>; });
-  for_each_in_batches(
-      exec, forest.batches, count, VX_KERNEL(Index batch, Index i) {
-        const Site<T> site = trees.leaf(batch, 0)[i];
-        if (site.index == kLastRow) return;
-        T* const to = points + 3 * (batch * count + site.index);
+  for_each_scalar(
+      exec, trees.site_count(), VX_KERNEL(Index i) {
+        const Site<T> site = trees.sites[i];
+        if (site.index == kNoRow) return;
+        T* const to = points + 3 * Index{site.index};
         to[0] = site.x;
         to[1] = site.y;
         to[2] = site.z;
@@ -108,15 +103,19 @@ void unpack_sites(Executor& exec, Forest forest, T* points) {
 }  // namespace detail
 
 Index forest_bytes(Executor&, Forest forest) {
-  const TreeShape shape(forest);
   return with_real(forest.type, [&]<class T>(T) -> Index {
-    return forest.batches *
-           (shape.leaves * kFanOut * sizeof(Site<T>) + shape.nodes * sizeof(Node<T>));
+    const Trees<T> trees(forest);
+    return trees.site_count() * sizeof(Site<T>) + trees.node_count() * sizeof(Node<T>);
   });
 }
 
 void build_forest(Executor& exec, Forest forest, PointArray points) {
-  with_real(forest.type, [&]<class T>(T) { detail::build_trees<T>(exec, forest, points); });
+  with_real(forest.type, [&]<class T>(T) { detail::place_sites<T>(exec, forest, points); });
+  rank_forest(exec, forest, nullptr);
+}
+
+void rank_forest(Executor& exec, Forest forest, const Row* ranks) {
+  with_real(forest.type, [&]<class T>(T) { detail::summarise_levels<T>(exec, forest, ranks); });
 }
 
 void forest_points(Executor& exec, Forest forest, void* points) {

@@ -1,32 +1,9 @@
-// The result set for the nearest three, and how every list is written.
+// The visitor for the nearest three.
 #pragma once
 
 #include "neighbors/traverse.hpp"
 
 namespace vx {
-
-template <class T>
-struct ListJob {
-  T bound;
-  Neighbors out;
-
-  VX_FN Index begin(Index query) const { return out.splits ? out.splits[query] : query * out.k; }
-  VX_FN Index length(Index query) const {
-    return out.splits ? out.splits[query + 1] - out.splits[query] : out.k;
-  }
-  VX_FN T* distances() const { return static_cast<T*>(out.distances); }
-
-  VX_FN void write(Index at, T squared, Row index) const {
-    const bool plain = out.listing == Listing::kDistances, found = index != kLastRow;
-    distances()[at] = !found ? kInfinity<T> : plain ? square_root(squared) : squared;
-    out.indices[at] = found ? index : plain ? kNoRow : 0;
-  }
-};
-
-template <class T>
-VX_FN bool is_before(T distance, Row index, T other_distance, Row other_index) {
-  return (distance < other_distance) | ((distance == other_distance) & (index < other_index));
-}
 
 // Up to three results a query, in registers. All lanes insert a point at once, without a branch.
 template <class T, int N>
@@ -37,9 +14,9 @@ struct FewResults {
   // The last k are used, so that the worst is always in the same place.
   Entry best[kMost];
 
-  VX_DEVICE void start(const ListJob<T>& job, const Index*, const T* bounds) {
+  VX_DEVICE FewResults(int k, const T* bounds) {
     const Entry none{Entry::Real::load(bounds), kLastRow}, unbeatable{T{-1}, 0};
-    VX_UNROLL for (int i = 0; i < kMost; ++i) best[i] = i < kMost - job.out.k ? unbeatable : none;
+    VX_UNROLL for (int i = 0; i < kMost; ++i) best[i] = i < kMost - k ? unbeatable : none;
   }
 
   VX_DEVICE T reach() const { return best[kMost - 1].distance.max(); }
@@ -82,18 +59,17 @@ struct FewResults {
     }
   }
 
-  VX_DEVICE void finish(const ListJob<T>& job, const Index* queries) const {
+  // f(lane, rank, squared distance, index), with the index kLastRow where there is none.
+  template <class F>
+  VX_DEVICE void for_each_result(int k, F f) const {
     VX_UNROLL for (int i = 0; i < kMost; ++i) {
-      const Index rank = i - (kMost - job.out.k);
+      const int rank = i - (kMost - k);
       T distances[N];
       SignedLike<T> indices[N];
       best[i].distance.store(distances);
       best[i].index.store(indices);
-      for (int lane = 0; lane < N && rank >= 0; ++lane) {
-        const Index query = queries[lane];
-        if (query < 0 || rank >= job.length(query)) continue;
-        job.write(job.begin(query) + rank, distances[lane], static_cast<Row>(indices[lane]));
-      }
+      for (int lane = 0; lane < N && rank >= 0; ++lane)
+        f(lane, rank, distances[lane], Row(indices[lane]));
     }
   }
 };

@@ -59,11 +59,15 @@ void blend_by_channels(Executor& exec, const V* features, Index batches, Index c
         const Index at = 3 * (batch * count + query);
         const Index a = indices[at], b = indices[at + 1], c = indices[at + 2];
         const V weight_a = weights[at], weight_b = weights[at + 1], weight_c = weights[at + 2];
+        const bool skips = (a | b | c) < 0;
         VX_UNROLL for (Index step = 0; step < kChannels; ++step) {
           if (first + step >= channels) break;
           const Index row = batch * channels + first + step;
           const V* const from = features + row * length;
-          out[row * count + query] = (from[a] * weight_a + from[b] * weight_b) + from[c] * weight_c;
+          const auto share = [&](Index i, V weight) {
+            return skips && i < 0 ? 0 : from[i] * weight;
+          };
+          out[row * count + query] = (share(a, weight_a) + share(b, weight_b)) + share(c, weight_c);
         }
       });
 }
@@ -99,8 +103,8 @@ void flatten_indices(Executor& exec, Indices indices, Index batches, Index per_b
                      Row* out) {
   for_each_cell(
       exec, batches, per_batch, VX_KERNEL(Index batch, Index i) {
-        out[batch * per_batch + i] =
-            static_cast<Row>(batch * length + indices[batch * per_batch + i]);
+        const Index index = indices[batch * per_batch + i];
+        out[batch * per_batch + i] = index < 0 ? kNoRow : static_cast<Row>(batch * length + index);
       });
 }
 

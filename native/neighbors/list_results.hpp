@@ -1,20 +1,25 @@
-// Result sets that keep a list for each query. Distances are still computed for all at once.
+// The visitor that keeps a list for each query. Distances are still computed for all at once.
 #pragma once
 
-#include "neighbors/few_results.hpp"
+#include "neighbors/shortlist.hpp"
 
 namespace vx {
+
+template <class T>
+VX_FN bool is_before(T distance, Row index, T other_distance, Row other_index) {
+  return (distance < other_distance) | ((distance == other_distance) & (index < other_index));
+}
 
 // A short list, kept sorted.
 template <class T>
 struct SortedList {
-  static constexpr int kMost = 32;
+  static constexpr int kMost = kShortlistLength;
 
   T distances[kMost];
   Row indices[kMost];
   int size, capacity;
 
-  VX_FN void start(T*, Row*, Index length) {
+  VX_FN void start(Index length, T* = nullptr, Row* = nullptr) {
     size = 0;
     capacity = static_cast<int>(length);
   }
@@ -36,14 +41,14 @@ struct SortedList {
   VX_FN void sort() const {}
 };
 
-// A long list, in the output arrays: unordered until it is full, then a heap, worst on top.
+// A long list, in memory that it is given: unordered until it is full, then a heap, worst on top.
 template <class T>
 struct Heap {
   T* distances;
   Row* indices;
   Index size, capacity;
 
-  VX_FN void start(T* out_distances, Row* out_indices, Index length) {
+  VX_FN void start(Index length, T* out_distances, Row* out_indices) {
     *this = {out_distances, out_indices, 0, length};
   }
   VX_FN Index worst() const { return 0; }
@@ -85,7 +90,7 @@ struct Heap {
   }
 };
 
-// For Listing::kByIndex every distance within the bound counts as 0.
+// `by_index`, every distance within the bound counts as 0.
 template <class T, int N, class List>
 struct ListResults {
   using Entry = Candidate<T, N>;
@@ -97,15 +102,30 @@ struct ListResults {
   SignedLike<T> worst_index[N];
   bool by_index;
 
-  VX_DEVICE void start(const ListJob<T>& job, const Index* queries, const T* bounds) {
-    by_index = job.out.listing == Listing::kByIndex;
+  // Fills the lists, which have been started, and sorts them. None is longer than k.
+  template <class AnyWalk>
+  VX_DEVICE bool collect(const AnyWalk& walk, Index k) {
     for (int lane = 0; lane < N; ++lane) {
-      const Index query = queries[lane], begin = query < 0 ? 0 : job.begin(query);
-      const Index length = query < 0 ? 0 : job.length(query);
-      lists[lane].start(job.distances() + begin, job.out.indices + begin, length);
-      bound[lane] = length > 0 ? bounds[lane] : -1;
+      bound[lane] = lists[lane].capacity > 0 ? walk.bounds[lane] : -1;
       worst_index[lane] = kLastRow;
     }
+    if constexpr (std::is_same_v<List, SortedList<T>>) {
+      if (!by_index && !start_from_shortlist(walk, static_cast<int>(k))) return false;
+    }
+    if (walk.crew.ballot(reach() >= 0) && !walk.visit(*this)) return false;
+    for (int lane = 0; lane < N; ++lane) lists[lane].sort();
+    return true;
+  }
+
+  // Nearly always that settles a lane. Otherwise it at least narrows the lane's bound.
+  template <class AnyWalk>
+  VX_DEVICE bool start_from_shortlist(const AnyWalk& walk, int k) {
+    Row leaves[Shortlist<T, N>::kMostLeaves];
+    Shortlist<T, N> shortlist(walk.tree.sites, k, bound, leaves);
+    if (!walk.visit(shortlist)) return false;
+    shortlist.settle(walk.packet, bound,
+                     [&](int lane, T distance, Row index) { lists[lane].add(distance, index); });
+    return true;
   }
 
   VX_DEVICE T reach() const { return Real::load(bound).max(); }
@@ -149,27 +169,6 @@ struct ListResults {
       }
     }
   }
-
-  VX_DEVICE void finish(const ListJob<T>& job, const Index* queries) {
-    for (int lane = 0; lane < N; ++lane) {
-      List& list = lists[lane];
-      list.sort();
-      for (Index i = 0; i < list.capacity; ++i) {
-        const Index at = job.begin(queries[lane]) + i;
-        const bool found = i < list.size;
-        if (by_index) {
-          job.out.indices[at] = list.size > 0 ? list.indices[found ? i : 0] : 0;
-        } else {
-          job.write(at, found ? list.distances[i] : 0, found ? list.indices[i] : kLastRow);
-        }
-      }
-    }
-  }
 };
-
-template <class T, int N>
-using SeveralResults = ListResults<T, N, SortedList<T>>;
-template <class T, int N>
-using ManyResults = ListResults<T, N, Heap<T>>;
 
 }  // namespace vx

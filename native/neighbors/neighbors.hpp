@@ -5,33 +5,43 @@
 
 namespace vx {
 
-// One tree for each batch, all of one shape. See tree.hpp.
+inline constexpr int kMostNeighbors = 256;
+
+// One tree for each cloud. See tree.hpp.
 struct Forest {
   Optional<void*> memory;  // forest_bytes() of it
   DType type;
-  Index batches, count;
+  Splits batch;
   bool flat;  // no tree, only the points: quickest when they are few, or asked once
 };
 
 Index forest_bytes(Executor& exec, Forest forest);
 void build_forest(Executor& exec, Forest forest, PointArray points);
 
+// Makes the nodes know the least of their points' `ranks` in place of the least index, and leave
+// out the points whose rank is kLastRow. For visitors that read those ranks too.
+void rank_forest(Executor& exec, Forest forest, const Row* ranks);
+
 // The points of a forest, as they were given but in three dimensions, the non-finite as NaN.
 void forest_points(Executor& exec, Forest forest, void* points);
 
-// Each batch's points along a space-filling curve, as numbers into all the points. Up to `crowd`
-// points that are close together may be left in any order.
+// Each cloud's rows along a space-filling curve. Up to `crowd` points that are close together may
+// be left in any order.
 void spatial_order(Executor& exec, PointArray points, int crowd, Row* order);
 
+// Each cloud of queries searches the forest's cloud of the same number.
 struct Queries {
   PointArray points;           // of the forest's type
   Optional<const Row*> order;  // from spatial_order
+  bool own;                    // they are the forest's points, and need no order but its own
 };
 
 enum class Listing {
   kDistances,  // padded with infinity and -1
-  kSquared,    // padded with infinity and 0, as PointNet++ has it
-  kByIndex,    // the least indices within the bound, padded with the first, or with 0
+  kFirsts,     // the least indices within the bound, padded with -1
+  // As PointNet++ has them, with indices that count within each cloud:
+  kSquared,  // padded with infinity and 0
+  kBall,     // the least indices within the bound, padded with the first, or with 0
 };
 
 // Query i gets `k` entries or, with `splits`, splits[i + 1] - splits[i] <= k of them.
@@ -46,10 +56,14 @@ struct Neighbors {
 // `bound` is the greatest squared distance that counts.
 void search(Executor& exec, Forest forest, Queries queries, double bound, Neighbors out);
 
+// Stops counting a query's neighbours at `most`.
+void count_neighbors(Executor& exec, Forest forest, Queries queries, double bound, Index most,
+                     Row* counts);
+
 // Fills `splits` for lists of at most `most` neighbours each, and returns their total length and
 // the longest. Gives up early once the total passes `most_in_all`.
-std::pair<Index, Index> count_neighbors(Executor& exec, Forest forest, Queries queries,
-                                        double bound, Index most, Index most_in_all, Index* splits);
+std::pair<Index, Index> measure_lists(Executor& exec, Forest forest, Queries queries, double bound,
+                                      Index most, Index most_in_all, Index* splits);
 
 // Inverse-distance weights for `count` lists of k neighbours. May work in place.
 void interpolation_weights(Executor& exec, Typed distances, const Row* indices, Index count, int k,
@@ -67,6 +81,14 @@ void blend_channels(Executor& exec, Typed features, Index batches, Index channel
 void flatten_indices(Executor& exec, Indices indices, Index batches, Index per_batch, Index length,
                      Row* out);
 
-void furthest_points(Executor& exec, PointArray points, Index samples, Row* out);
+struct Sampling {
+  Splits samples;                 // where each cloud's go in `indices`
+  Optional<const Index*> firsts;  // within each cloud; null where it is `first` for all
+  Index first;
+  bool pointnet;  // indices count within the cloud, and the first is taken even if not finite
+  Row* indices;
+};
+
+void furthest_points(Executor& exec, PointArray points, Sampling job);
 
 }  // namespace vx

@@ -1,36 +1,103 @@
-#include "neighbors/count_results.hpp"
+// Searches that write their neighbours out.
+#include "neighbors/few_results.hpp"
 #include "neighbors/list_results.hpp"
-#include "primitives/arrays.hpp"
-#include "primitives/scan.hpp"
+#include "neighbors/packets.hpp"
 
 namespace vx {
+namespace detail {
+
+template <class T>
+struct ListWriter {
+  Neighbors out;
+
+  VX_FN Index begin(Index query) const { return out.splits ? out.splits[query] : query * out.k; }
+  VX_FN Index length(Index query) const {
+    return out.splits ? out.splits[query + 1] - out.splits[query] : out.k;
+  }
+  VX_FN T* distances() const { return static_cast<T*>(out.distances); }
+  VX_FN bool by_index() const {
+    return out.listing == Listing::kFirsts || out.listing == Listing::kBall;
+  }
+
+  VX_FN void write(const Tree<T>& tree, Index at, T squared, Row index) const {
+    const bool pointnet = out.listing >= Listing::kSquared, found = index != kLastRow;
+    distances()[at] = !found ? kInfinity<T> : pointnet ? squared : square_root(squared);
+    out.indices[at] = pointnet ? found ? index - tree.first_row : 0 : found ? index : kNoRow;
+  }
+};
+
+template <class T>
+struct ListFew {
+  static constexpr bool kNarrows = true;
+  ListWriter<T> writer;
+  T bound;
+
+  VX_FN bool asks(Row) const { return true; }
+
+  template <int N, class Crew>
+  VX_DEVICE bool answer(const Walk<T, N, Crew>& walk) const {
+    const int k = static_cast<int>(writer.out.k);
+    FewResults<T, N> results(k, walk.bounds);
+    if (!walk.visit(results)) return false;
+    results.for_each_result(k, [&](int lane, int rank, T distance, Row index) {
+      const Row query = walk.queries[lane];
+      if (query < 0 || rank >= writer.length(query)) return;
+      writer.write(walk.tree, writer.begin(query) + rank, distance, index);
+    });
+    return true;
+  }
+};
+
+template <class T, class List>
+struct ListMany {
+  static constexpr bool kNarrows = true;
+  ListWriter<T> writer;
+  T bound;
+
+  VX_FN bool asks(Row) const { return true; }
+
+  template <int N, class Crew>
+  VX_DEVICE bool answer(const Walk<T, N, Crew>& walk) const {
+    ListResults<T, N, List> results;
+    results.by_index = writer.by_index();
+    for (int lane = 0; lane < N; ++lane) {
+      const Row query = walk.queries[lane];
+      const Index begin = query < 0 ? 0 : writer.begin(query);
+      results.lists[lane].start(query < 0 ? 0 : writer.length(query), writer.distances() + begin,
+                                writer.out.indices + begin);
+    }
+    if (!results.collect(walk, writer.out.k)) return false;
+    for (int lane = 0; lane < N; ++lane) {
+      const List& list = results.lists[lane];
+      if (list.capacity == 0) continue;
+      const Index begin = writer.begin(walk.queries[lane]);
+      const bool repeats = writer.out.listing == Listing::kBall && list.size > 0;
+      const Row padding = repeats ? list.indices[0] : kLastRow;
+      for (Index i = list.size; i < list.capacity; ++i)
+        writer.write(walk.tree, begin + i, 0, padding);
+      for (Index i = 0; i < list.size; ++i) {
+        writer.write(walk.tree, begin + i, list.distances[i], list.indices[i]);
+      }
+    }
+    return true;
+  }
+};
+
+}  // namespace detail
 
 void search(Executor& exec, Forest forest, Queries queries, double bound, Neighbors out) {
   if (out.k == 0) return;
   with_real(forest.type, [&]<class T>(T) {
-    const ListJob<T> job{static_cast<T>(bound), out};
+    const detail::ListWriter<T> writer{out};
+    const auto run = [&](auto job) { for_each_packet<T>(exec, forest, queries, job, out.k); };
     if (out.k > SortedList<T>::kMost) {
-      for_each_packet<ManyResults, T>(exec, forest, queries, job, out.k);
-    } else if (out.k > 3 || out.listing == Listing::kByIndex) {
-      for_each_packet<SeveralResults, T>(exec, forest, queries, job, out.k);
+      run(detail::ListMany<T, Heap<T>>{writer, T(bound)});
+    } else if (out.k > FewResults<T, 1>::kMost || writer.by_index()) {
+      run(detail::ListMany<T, SortedList<T>>{writer, T(bound)});
     } else {
-      for_each_packet<FewResults, T>(exec, forest, queries, job, out.k);
+      run(detail::ListFew<T>{writer, T(bound)});
     }
   });
-}
-
-std::pair<Index, Index> count_neighbors(Executor& exec, Forest forest, Queries queries,
-                                        double bound, Index most, Index most_in_all,
-                                        Index* splits) {
-  const Index count = queries.points.total();
-  const Scratch<CountTally> tally(exec, 1);
-  fill_bytes(exec, tally.get(), 0, sizeof(CountTally));
-  with_real(forest.type, [&]<class T>(T) {
-    const CountJob<T> job{static_cast<T>(bound), most, most_in_all, splits, tally.get()};
-    for_each_packet<CountResults, T>(exec, forest, queries, job, most);
-  });
-  exclusive_scan(exec, splits, count + 1);
-  return {exec.read(splits + count), exec.read(tally.get()).longest};
 }
 
 }  // namespace vx

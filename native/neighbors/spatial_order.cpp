@@ -14,6 +14,7 @@ namespace vx {
 namespace detail {
 
 constexpr int kCurveBits = 10;
+constexpr Index kSmallCloud = 8192;
 
 VX_FN uint32_t spread_bits(uint32_t x) {
   x = (x | x << 16) & 0x030000ff;
@@ -45,16 +46,13 @@ struct Cube {
   T half_low[3], half_side;
 };
 
-// Returns whether any segment has points apart.
+// Sets `*apart` to 1 if any segment has points apart.
 template <class T>
-bool enclosing_cubes(Executor& exec, Points<T> points, Indices members, Index count,
-                     Segments segments, Cube<T>* cubes) {
+void enclosing_cubes(Executor& exec, Points<T> points, Indices members, Index count,
+                     Segments segments, Cube<T>* cubes, int32_t* apart) {
   const Scratch<SharedBox<T>> box_memory(exec, segments.count);
-  const Scratch<int32_t> flag(exec, 1);
   const SharedBox<T>* const boxes = box_memory.get();
-  int32_t* const apart = flag.get();
   bounding_boxes(exec, points, members, count, segments, box_memory.get());
-  fill_bytes(exec, apart, 0, sizeof *apart);
   for_each(
       exec, segments.count, VX_KERNEL(Index segment) {
         Cube<T> cube{};
@@ -66,7 +64,6 @@ bool enclosing_cubes(Executor& exec, Points<T> points, Indices members, Index co
         cubes[segment] = cube;
         if (cube.half_side > 0) atomic_store(apart, 1);
       });
-  return exec.read(apart);
 }
 
 // Sorts the members that are in `sorter`, by segment and then along the curve.
@@ -74,8 +71,10 @@ template <class T>
 void sort_segments(Executor& exec, Points<T> points, Index count, Segments segments,
                    const Cube<T>* cubes, PairSorter& sorter) {
   const int segment_bits = std::bit_width(static_cast<uint64_t>(segments.count - 1));
-  // Scans are surfaces: 2^b cells a side give about 4^b that are used.
-  const int wanted = greater(std::bit_width(uint64_t(count / segments.count)) / 2 + 1, 4);
+  // Scans are surfaces: 2^b cells a side give about 4^b that are used. On a GPU, more bits cost
+  // less than another round.
+  const int spare = exec.on_cpu() ? 1 : 3;
+  const int wanted = greater(int(std::bit_width(uint64_t(count / segments.count))) / 2 + spare, 4);
   const int bits = 3 * lesser(lesser(wanted, kCurveBits), (32 - segment_bits) / 3);
   uint32_t* const keys = sorter.keys();
   const Row* const members = sorter.values();
@@ -96,13 +95,10 @@ void sort_segments(Executor& exec, Points<T> points, Index count, Segments segme
       exec, count, VX_KERNEL(Index i) {
         constexpr uint32_t kMask = (1 << kCurveBits) - 1;
         const uint32_t cell = keys[i];
-        keys[i] =
-            hilbert_position(cell >> 2 * kCurveBits, cell >> kCurveBits & kMask, cell & kMask) >>
-            (3 * kCurveBits - bits);
+        const uint32_t position =
+            hilbert_position(cell >> 2 * kCurveBits, cell >> kCurveBits & kMask, cell & kMask);
+        keys[i] = uint32_t(segments.of(i)) << bits | position >> (3 * kCurveBits - bits);
       });
-  if (segments.count > 1) {
-    for_each(exec, count, VX_KERNEL(Index i) { keys[i] |= uint32_t(segments.of(i)) << bits; });
-  }
   sorter.sort(segment_bits + bits);
 }
 
@@ -147,7 +143,7 @@ inline Unsorted crowded_cells(Executor& exec, const Unsorted& sorted, int crowd)
   Row* const places = next.places.get();
   const Row* const sorted_members = sorted.sorter.values();
   const Indices sorted_places{sorted.places.get(), false};
-  next.segments = {cells, 0, numbers};
+  next.segments = {cells, numbers};
   for_each_scalar(
       exec, total, VX_KERNEL(Index i) {
         const Index cell = partition_point(0, cells, [&](Index c) { return offsets[c + 1] <= i; });
@@ -160,22 +156,26 @@ inline Unsorted crowded_cells(Executor& exec, const Unsorted& sorted, int crowd)
 }
 
 template <class T>
-void order_points(Executor& exec, Points<T> points, Index batches, Index length, int crowd,
-                  Row* order) {
-  const Index total = batches * length;
-  Unsorted work{total, {batches, length, nullptr}, {exec, total}, {exec, 0}, {exec, 0}};
+void order_points(Executor& exec, Points<T> points, Splits batch, int crowd, Row* order) {
+  if (batch.longest <= crowd) return iota(exec, order, batch.rows);
+  const Index total = batch.rows;
+  Unsorted work{total, {}, {exec, total}, {exec, batch.clouds > 1 ? total : 0}, {exec, 0}};
+  work.segments = {batch.clouds, work.segment_numbers.get()};
+  if (batch.clouds > 1) number_clouds(exec, batch, work.segment_numbers.get());
   iota(exec, work.sorter.values(), total);
+  // Looking for crowds makes a GPU wait for the host, which costs more than a small cloud's crowds.
+  const bool one_round = exec.capturing() || (!exec.on_cpu() && batch.longest <= kSmallCloud);
+  const Scratch<int32_t> apart(exec, 1);
   for (bool first = true; work.count > 0; first = false) {
     const Scratch<Cube<T>> cubes(exec, work.segments.count);
     const Indices members{first ? nullptr : work.sorter.values(), false};
-    const bool apart = length > crowd && enclosing_cubes(exec, points, members, work.count,
-                                                         work.segments, cubes.get());
-    if (apart) sort_segments(exec, points, work.count, work.segments, cubes.get(), work.sorter);
-    if (apart || first) {
-      copy_rows(exec, order, {work.places.get(), false}, work.sorter.values(), {}, work.count,
-                sizeof(Row), nullptr);
-    }
-    if (!apart) return;
+    if (!first) fill_bytes(exec, apart.get(), 0, sizeof(int32_t));
+    enclosing_cubes(exec, points, members, work.count, work.segments, cubes.get(), apart.get());
+    if (!first && !exec.read(apart.get())) return;
+    sort_segments(exec, points, work.count, work.segments, cubes.get(), work.sorter);
+    copy_rows(exec, order, {work.places.get(), false}, work.sorter.values(), {}, work.count,
+              sizeof(Row), nullptr);
+    if (one_round) return;
     work = crowded_cells(exec, work, crowd);
   }
 }
@@ -184,7 +184,7 @@ void order_points(Executor& exec, Points<T> points, Index batches, Index length,
 
 void spatial_order(Executor& exec, PointArray points, int crowd, Row* order) {
   with_real(points.coordinates.type, [&]<class T>(T) {
-    detail::order_points(exec, points.as<T>(), points.batches, points.count, crowd, order);
+    detail::order_points(exec, points.as<T>(), points.batch, crowd, order);
   });
 }
 

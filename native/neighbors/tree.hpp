@@ -6,14 +6,19 @@
 
 namespace vx {
 
-inline constexpr int kFanOut = 8;
+inline constexpr int kFanOutBits = 3, kFanOut = 1 << kFanOutBits;
 inline constexpr int kMostLevels = 10;
 
-// Padding and non-finite points are NaN, which no comparison accepts.
+// Padding and non-finite points are NaN, which no comparison accepts. Padding has no index.
 template <class T>
 struct alignas(4 * sizeof(T)) Site {
   T x, y, z;
   SignedLike<T> index;
+
+  VX_FN static Site of(Point<T> p, Row index) {
+    return p.finite() ? Site{p.x, p.y, p.z, index} : Site{kNaN<T>, kNaN<T>, kNaN<T>, index};
+  }
+  VX_FN bool finite() const { return x == x; }
 };
 
 // The children's boxes, laid out so that one vector operation tests them all. An empty child's
@@ -25,39 +30,58 @@ struct alignas(64) Node {
   Row size[kFanOut];
 };
 
-struct TreeShape {
-  Index leaves;
-  int levels = 0;  // level 0's children are leaves
-  Row level_start[kMostLevels + 1] = {};
+// Level 0's children are leaves. A node of this level covers 2^bits points.
+VX_FN constexpr int bits_of_level(int level) { return kFanOutBits * (level + 2); }
 
-  explicit TreeShape(const Forest& forest) : leaves(ceil_div(forest.count, kFanOut)) {
-    for (Index below = leaves; !forest.flat && (levels == 0 || below > 1); ++levels) {
-      below = greater(ceil_div(below, kFanOut), 1);
-      level_start[levels + 1] = static_cast<Row>(level_start[levels] + below);
-    }
-    nodes = level_start[levels];
-  }
+VX_FN int top_level(Index points) {
+  int level = 0;
+  while (points > Index{1} << bits_of_level(level)) ++level;
+  return level;
+}
 
-  Index nodes;
-};
-
+// All the leaves, and then each level's nodes. Within each, the clouds' pieces follow one another.
 template <class T>
 struct Trees {
-  TreeShape shape;
-  Site<T>* all_sites;
-  Node<T>* all_nodes;
+  Splits batch;
+  Site<T>* sites;
+  Node<T>* nodes;
+  Index level_start[kMostLevels + 1] = {};
+  int levels;
 
   explicit Trees(const Forest& forest)
-      : shape(forest),
-        all_sites(static_cast<Site<T>*>(forest.memory)),
-        all_nodes(reinterpret_cast<Node<T>*>(all_sites + forest.batches * shape.leaves * kFanOut)) {
+      : batch(forest.batch),
+        sites(static_cast<Site<T>*>(forest.memory)),
+        nodes(sites ? reinterpret_cast<Node<T>*>(sites + site_count()) : nullptr),
+        levels(forest.flat ? 0 : top_level(batch.longest) + 1) {
+    for (int level = 0; level < levels; ++level) {
+      level_start[level + 1] = level_start[level] + batch.pieces(bits_of_level(level));
+    }
   }
 
-  VX_FN Site<T>* leaf(Index batch, Index number) const {
-    return all_sites + (batch * shape.leaves + number) * kFanOut;
-  }
-  VX_FN Node<T>& node(Index batch, int level, Index number) const {
-    return all_nodes[batch * shape.nodes + shape.level_start[level] + number];
+  VX_FN Index site_count() const { return batch.pieces(kFanOutBits) * kFanOut; }
+  VX_FN Index node_count() const { return level_start[levels]; }
+};
+
+// One cloud's tree.
+template <class T>
+struct Tree {
+  const Trees<T>& all;
+  Site<T>* sites;
+  Row cloud, first_row, size;
+  int top;  // negative without nodes
+
+  VX_FN Tree(const Trees<T>& trees, Index number)
+      : all(trees),
+        sites(trees.sites + trees.batch.first_piece(number, kFanOutBits) * kFanOut),
+        cloud(static_cast<Row>(number)),
+        first_row(static_cast<Row>(trees.batch.begin(number))),
+        size(static_cast<Row>(trees.batch.size(number))),
+        top(trees.levels > 0 ? top_level(size) : -1) {}
+
+  VX_FN Site<T>* leaf(Index number) const { return sites + number * kFanOut; }
+  VX_FN Node<T>& node(int level, Index number) const {
+    const Index first = (Index{first_row} >> bits_of_level(level)) + cloud;
+    return all.nodes[all.level_start[level] + first + number];
   }
 };
 

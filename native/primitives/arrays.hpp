@@ -34,6 +34,9 @@ void convert(Executor& exec, Typed to, Typed from, Index count);
 // The least and greatest of some integers. A uint64 past int64 counts as negative.
 std::pair<int64_t, int64_t> integer_range(Executor& exec, Typed values, Index count);
 
+// A copy of the indices, with -1 for those outside [0, size).
+void indices_within(Executor& exec, Indices indices, Index count, Index size, Row* out);
+
 // The positions at which a mask is `wanted`; returns how many.
 Index positions_of(Executor& exec, const uint8_t* mask, Index count, bool wanted, Row* positions);
 

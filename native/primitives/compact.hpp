@@ -56,13 +56,12 @@ class Compaction {
       : exec_(exec), tiling_(exec, count), flag_(flag), offsets_(exec, tiling_.tiles + 1) {
     for_each_tile(exec, tiling_, detail::CountFlags<Flag>{flag, offsets_.get()});
     exclusive_scan(exec, offsets_.get(), tiling_.tiles + 1);
-    total_ = exec.read(offsets_.get() + tiling_.tiles);
   }
 
-  Index total() const { return total_; }
+  const Index* total_on_device() const { return offsets_.get() + tiling_.tiles; }
+  Index total() const { return exec_.read(total_on_device()); }
 
   void list(Row* positions) const {
-    if (total_ == 0) return;
     for_each_tile(exec_, tiling_, detail::ListFlags<Flag>{flag_, offsets_.get(), positions});
   }
 
@@ -71,7 +70,6 @@ class Compaction {
   Tiling tiling_;
   Flag flag_;
   Scratch<Index> offsets_;
-  Index total_;
 };
 
 template <class Flag>

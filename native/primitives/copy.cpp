@@ -83,6 +83,7 @@ void iota(Executor& exec, Row* to, Index count) {
 }
 
 void transfer(Executor& exec, void* to, const void* from, Index bytes) {
+  exec.require_results();
   if (bytes > 0) driver::copy(exec.queue(), to, from, bytes);
   driver::wait(exec.queue());
 }

@@ -117,18 +117,4 @@ VX_DEVICE T team_sum(AnyTeam team, T value) {
   return value;
 }
 
-// The first position in [begin, end) that is not `before`, which must be true and then false.
-template <class Before>
-VX_DEVICE Index partition_point(Index begin, Index end, Before before) {
-  while (begin < end) {
-    const Index middle = begin + (end - begin) / 2;
-    if (before(middle)) {
-      begin = middle + 1;
-    } else {
-      end = middle;
-    }
-  }
-  return begin;
-}
-
 }  // namespace vx

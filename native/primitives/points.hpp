@@ -1,8 +1,8 @@
 // Points in two or three dimensions, and their bounding boxes.
 #pragma once
 
-#include "backend/executor.hpp"
 #include "primitives/dtype.hpp"
+#include "primitives/splits.hpp"
 
 namespace vx {
 
@@ -31,13 +31,12 @@ struct Points {
   }
 };
 
-// As Python passes them: `batches` clouds of `count` points each.
+// As Python passes them.
 struct PointArray {
   Typed coordinates;
-  Index batches, count;
+  Splits batch;
   int dims;
 
-  Index total() const { return batches * count; }
   template <class T>
   Points<T> as() const {
     return {coordinates.as<T>(), dims};
@@ -63,14 +62,12 @@ struct SharedBox {
   VX_FN T high(int axis) const { return decode(faces[3 + axis]); }
 };
 
-// Consecutive stretches of a list: equally long, or, with `numbers`, as that says for each item.
+// Consecutive stretches of a list. Where there are several, `numbers` has each item's.
 struct Segments {
-  Index count, length;
+  Index count;
   const Row* numbers;
 
-  VX_FN Index of(Index i) const {
-    return numbers ? numbers[i] : count == 1 ? 0 : uint32_t(i) / uint32_t(length);
-  }
+  VX_FN Index of(Index i) const { return numbers ? numbers[i] : 0; }
 };
 
 // The box of the finite points in each segment of points[members[0 .. count)].

@@ -67,6 +67,13 @@ std::pair<int64_t, int64_t> integer_range(Executor& exec, Typed values, Index co
   return {~found.least ^ RangeCells::kSign, found.greatest ^ RangeCells::kSign};
 }
 
+void indices_within(Executor& exec, Indices indices, Index count, Index size, Row* out) {
+  for_each(
+      exec, count, VX_KERNEL(Index i) {
+        out[i] = uint64_t(indices[i]) < uint64_t(size) ? Row(indices[i]) : kNoRow;
+      });
+}
+
 Index positions_of(Executor& exec, const uint8_t* mask, Index count, bool wanted, Row* positions) {
   return compact(
       exec, count, positions, VX_KERNEL(Index i)->bool { return (mask[i] != 0) == wanted; });

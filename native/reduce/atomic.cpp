@@ -40,10 +40,7 @@ bool add_atomically(Executor& exec, Destination out, Indices index, Source sourc
     detail::add_cells(exec, static_cast<T*>(out.values), index, count, Rows<T>(source), verdict,
                       refusal);
   };
-  return refusal != exec.read(verdict, [&] {
-    if (source.values.type.is_float()) return with_real(source.values.type, add);
-    source.values.type.bytes == 8 ? add(uint64_t{}) : add(uint32_t{});
-  });
+  return refusal != exec.read(verdict, [&] { with_addend(source.values.type, add); });
 }
 
 }  // namespace vx

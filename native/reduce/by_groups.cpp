@@ -97,7 +97,7 @@ std::pair<Index, bool> group_by_index(Executor& exec, Indices index, Index count
       });
   const bool moved = sort_pairs(exec, count, std::bit_width(uint64_t(size)), pairs, spare);
   const uint32_t* const destinations = moved ? spare.keys : pairs.keys;
-  if (size <= count) {
+  if (size <= count || exec.capturing()) {
     // A group for each destination, empty or not: their number is known without asking the device.
     for_each(
         exec, size + 1, VX_KERNEL(Index row) {

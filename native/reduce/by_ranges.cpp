@@ -40,6 +40,14 @@ struct RangeSweep {
         (Vector::load(to + column) + weight * Vector::load(from + column)).store(to + column);
       }
     }
+    if constexpr (std::is_same_v<Op, Extremum<Value>> && std::is_floating_point_v<Value>) {
+      using Vector = Lanes<Value, kCpuLanes>;
+      for (; column + kCpuLanes <= source.columns; column += kCpuLanes) {
+        const Vector old = Vector::load(to + column), next = Vector::load(source.row(i) + column);
+        const Vector better = op.greatest ? lane_max(next, old) : lane_min(next, old);
+        select(equal(next, next), better, next).store(to + column);
+      }
+    }
     for (; column < source.columns; ++column) {
       to[column] = op.join(to[column], op.of(source(i, column)));
     }

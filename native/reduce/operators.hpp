@@ -146,7 +146,14 @@ struct Rows {
   }
 };
 
-// f(op). Integers are added as unsigned, which wraps as NumPy does.
+// f(T{}). Integers are added as unsigned, which wraps as NumPy does.
+template <class F>
+void with_addend(DType type, F f) {
+  if (type.is_float()) return with_real(type, f);
+  type.bytes == 8 ? f(uint64_t{}) : f(uint32_t{});
+}
+
+// f(op).
 template <class PreciseFloatSum, class F>
 void with_operator(Reduction reduction, DType type, F f) {
   const bool wide = type.bytes == 8;

@@ -58,7 +58,24 @@ void group_sizes(Executor& exec, Groups groups, Index size, Row* counts);
 // [0, out.size), nothing is added and the result is false.
 bool add_atomically(Executor& exec, Destination out, Indices index, Source source);
 
+// The GPU schedule for a small sum, in one launch. Refuses as add_atomically does, and also a sum
+// that is too large for it.
+bool add_few(Executor& exec, Destination out, Indices index, Source source);
+
 // The commonest value in each group and column; of several, the least. Any numeric type.
 void reduce_to_mode(Executor& exec, Destination out, Indices index, Source source);
+
+// The quantile `share / whole` of float32 or float64 values, between the two nearest as in NumPy.
+void reduce_to_quantile(Executor& exec, Destination out, Indices index, Source source, Index share,
+                        Index whole);
+
+// For each cell of the source, its row where it equals its destination's `best`, else kLastRow.
+void best_positions(Executor& exec, Indices index, Source source, const void* best, Row* positions);
+
+// For each cell of the source, its difference from its destination's mean, and the square of that.
+void deviations(Executor& exec, Indices index, Source source, const void* means, void* pairs);
+
+// Standard deviations from the means of such pairs. The first makes up for a mean's rounding.
+void spreads(Executor& exec, Typed pairs, Index count, const Row* counts, Index columns, void* out);
 
 }  // namespace vx

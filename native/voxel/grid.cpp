@@ -4,27 +4,37 @@
 namespace vx {
 namespace detail {
 
-// False for a point that no voxel can hold, whose key is then zero.
+// Points as keys.
 template <class T>
-VX_FN bool key_of(const Cells<T>& cells, Point<T> p, int64_t* key) {
-  const Point<T> cell = cells.of(p);
-  const bool valid = cells.fits_key(cell.x) && cells.fits_key(cell.y) && cells.fits_key(cell.z);
-  key[0] = valid ? static_cast<int64_t>(cell.x) : 0;
-  key[1] = valid ? static_cast<int64_t>(cell.y) : 0;
-  key[2] = valid ? static_cast<int64_t>(cell.z) : 0;
-  return valid;
-}
+struct Keyed {
+  static constexpr int kMostColumns = 4;
+  Points<T> points;
+  Splits batch;
+  Cells<T> cells;
+
+  Keyed(PointArray array, Lattice lattice)
+      : points(array.as<T>()), batch(array.batch), cells(lattice) {}
+
+  VX_FN int columns() const { return points.dims + (batch.starts != nullptr); }
+
+  // Writes columns() of them. False for a point that no voxel can hold, whose key is then zero.
+  VX_DEVICE bool write(Index row, int64_t* key) const {
+    const Point<T> cell = cells.of(points[row]);
+    const bool valid = cells.fits_key(cell.x) && cells.fits_key(cell.y) && cells.fits_key(cell.z);
+    if (batch.starts) *key++ = batch.cloud_of(row);
+    key[0] = valid ? static_cast<int64_t>(cell.x) : 0;
+    key[1] = valid ? static_cast<int64_t>(cell.y) : 0;
+    if (points.dims == 3) key[2] = valid ? static_cast<int64_t>(cell.z) : 0;
+    return valid;
+  }
+};
 
 template <class T>
-void write_keys(Executor& exec, Points<T> points, Indices rows, Index count, Cells<T> cells,
-                int64_t* keys, uint8_t* valid) {
+void write_keys(Executor& exec, Keyed<T> keyed, Indices rows, Index count, int64_t* keys,
+                uint8_t* valid) {
   for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
-        int64_t key[3];
-        const bool has_key = key_of(cells, points[rows[i]], key);
-        VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
-          if (axis < points.dims) keys[i * points.dims + axis] = key[axis];
-        }
+        const bool has_key = keyed.write(rows[i], keys + i * keyed.columns());
         if (valid) valid[i] = has_key;
       });
 }
@@ -40,12 +50,11 @@ void write_centers(Executor& exec, const int64_t* keys, Index count, int dims, C
 }
 
 template <class T>
-void locate_points(Executor& exec, TableView table, Points<T> points, Index count, Cells<T> cells,
-                   Row* voxels) {
+void locate_points(Executor& exec, TableView table, Keyed<T> keyed, Row* voxels) {
   for_each_scalar(
-      exec, count, VX_KERNEL(Index i) {
-        int64_t key[3];
-        voxels[i] = key_of(cells, points[i], key) ? find_row(table, key) : kNoRow;
+      exec, keyed.batch.rows, VX_KERNEL(Index i) {
+        int64_t key[Keyed<T>::kMostColumns];
+        voxels[i] = keyed.write(i, key) ? find_row(table, key) : kNoRow;
       });
 }
 
@@ -59,70 +68,34 @@ void measure_offsets(Executor& exec, Points<T> points, Index count, const Row* i
       });
 }
 
-template <class T>
-void mark_best(Executor& exec, const T* scores, const Row* inverse, Index count, const T* best,
-               Row* positions) {
-  for_each_scalar(
-      exec, count, VX_KERNEL(Index i) {
-        // Not an equality, so that a voxel whose best is NaN still has a choice.
-        const bool beaten =
-            inverse[i] < 0 || scores[i] < best[inverse[i]] || scores[i] > best[inverse[i]];
-        positions[i] = beaten ? kLastRow : static_cast<Row>(i);
-      });
-}
-
 }  // namespace detail
 
 void voxel_keys(Executor& exec, PointArray points, Indices rows, Index count, Lattice lattice,
                 int64_t* keys, uint8_t* valid) {
   with_real(points.coordinates.type, [&]<class T>(T) {
-    detail::write_keys(exec, points.as<T>(), rows, count, Cells<T>(lattice), keys, valid);
+    detail::write_keys(exec, detail::Keyed<T>(points, lattice), rows, count, keys, valid);
   });
 }
 
 void voxel_centers(Executor& exec, const int64_t* keys, Lattice lattice, PointArray centers) {
   with_real(centers.coordinates.type, [&]<class T>(T) {
-    detail::write_centers(exec, keys, centers.count, centers.dims, Cells<T>(lattice),
+    detail::write_centers(exec, keys, centers.batch.rows, centers.dims, Cells<T>(lattice),
                           centers.coordinates.as<T>());
   });
 }
 
 void locate(Executor& exec, TableView table, PointArray points, Lattice lattice, Row* voxels) {
   with_real(points.coordinates.type, [&]<class T>(T) {
-    detail::locate_points(exec, table, points.as<T>(), points.count, Cells<T>(lattice), voxels);
+    detail::locate_points(exec, table, detail::Keyed<T>(points, lattice), voxels);
   });
-}
-
-void adjacent_voxels(Executor& exec, TableView table, Index count, const int8_t* offsets,
-                     int directions, Row* voxels) {
-  const int dims = table.format.columns;
-  const auto* const keys = static_cast<const int64_t*>(table.keys);
-  for_each_cell(
-      exec, count, directions, VX_KERNEL(Index voxel, Index direction) {
-        int64_t key[3] = {};
-        bool exists = true;
-        for (int axis = 0; axis < dims; ++axis) {
-          const int64_t own = keys[voxel * dims + axis], step = offsets[direction * dims + axis];
-          exists &= step >= 0 || own != INT64_MIN;  // no float floors to INT64_MAX
-          key[axis] = exists ? own + step : 0;
-        }
-        voxels[voxel * directions + direction] = exists ? find_row(table, key) : kNoRow;
-      });
 }
 
 void centroid_distances(Executor& exec, PointArray points, const Row* inverse,
                         const void* centroids, void* distances) {
   with_real(points.coordinates.type, [&]<class T>(T) {
     const Points<T> middles{static_cast<const T*>(centroids), points.dims};
-    detail::measure_offsets(exec, points.as<T>(), points.count, inverse, middles,
+    detail::measure_offsets(exec, points.as<T>(), points.batch.rows, inverse, middles,
                             static_cast<T*>(distances));
-  });
-}
-
-void best_positions(Executor& exec, Typed scores, const Row* inverse, Index count, const void* best,
-                    Row* positions) {
-  with_real(scores.type, [&]<class T>(T) {
-    detail::mark_best(exec, scores.as<T>(), inverse, count, static_cast<const T*>(best), positions);
   });
 }
 

@@ -10,7 +10,7 @@ namespace vx {
 namespace detail {
 
 struct KeyBox {
-  Index finite_points;
+  Index finite_points, clouds;
   int64_t low[3];
   uint64_t extent[3];  // 0 stands for 2^64
   bool fits_int32;
@@ -18,7 +18,7 @@ struct KeyBox {
   // Not a member: a kernel that captures a double needs a device with float64.
   double cells() const {
     const auto side = [&](int axis) { return extent[axis] ? double(extent[axis]) : 0x1p64; };
-    return side(0) * side(1) * side(2);
+    return double(clouds) * side(0) * side(1) * side(2);
   }
 };
 
@@ -30,7 +30,7 @@ template <class T>
   const Points<T> points = array.as<T>();
   fill(exec, {first, {'i', sizeof(Row)}}, kLastRow, 1);
   for_each_scalar(
-      exec, array.count, VX_KERNEL(Index i) {
+      exec, array.batch.rows, VX_KERNEL(Index i) {
         const Point<T> p = points[i];
         if (p.finite() && (axis == 0 ? p.x : axis == 1 ? p.y : p.z) == x) atomic_min(first, i);
       });
@@ -46,9 +46,9 @@ template <class T>
 template <class T>
 KeyBox key_box(Executor& exec, PointArray points, Cells<T> cells) {
   const Scratch<SharedBox<T>> memory(exec, 1);
-  bounding_boxes(exec, points.as<T>(), {}, points.count, {1, points.count, nullptr}, memory.get());
+  bounding_boxes(exec, points.as<T>(), {}, points.batch.rows, {1, nullptr}, memory.get());
   const SharedBox<T> box = exec.read(memory.get());
-  KeyBox keys{static_cast<Index>(box.finite_points), {}, {1, 1, 1}, true};
+  KeyBox keys{static_cast<Index>(box.finite_points), points.batch.clouds, {}, {1, 1, 1}, true};
   for (int axis = 0; axis < 3 && keys.finite_points > 0; ++axis) {
     const T low = cells.along(axis, box.low(axis)), high = cells.along(axis, box.high(axis));
     if (!cells.fits_key(low) || !cells.fits_key(high)) {
@@ -65,37 +65,40 @@ KeyBox key_box(Executor& exec, PointArray points, Cells<T> cells) {
 template <class T, class Code>
 Index number_by_codes(Executor& exec, PointArray array, Cells<T> cells, KeyBox box, Row* inverse,
                       Row* firsts) {
-  const Scratch<Code> memory(exec, array.count);
+  const Scratch<Code> memory(exec, array.batch.rows);
   Code* const codes = memory.get();
   const Points<T> points = array.as<T>();
+  if (box.clouds > 1) number_clouds(exec, array.batch, inverse);
   for_each(
-      exec, array.count, VX_KERNEL(Index i) {
+      exec, array.batch.rows, VX_KERNEL(Index i) {
         const Point<T> p = points[i], cell = cells.of(p);
         const bool finite = p.finite();
         const auto offset = [&](T key, int axis) {
           return Code(static_cast<std::make_signed_t<Code>>(finite ? key : 0)) -
                  Code(box.low[axis]);
         };
-        codes[i] =
-            (offset(cell.x, 0) * Code(box.extent[1]) + offset(cell.y, 1)) * Code(box.extent[2]) +
-            offset(cell.z, 2);
+        const Code cloud = box.clouds > 1 ? inverse[i] : 0;
+        const Code slice = cloud * Code(box.extent[0]) + offset(cell.x, 0);
+        codes[i] = (slice * Code(box.extent[1]) + offset(cell.y, 1)) * Code(box.extent[2]) +
+                   offset(cell.z, 2);
         inverse[i] = finite ? kNoRow : kLastRow;
       });
   const Index most = static_cast<Index>(lesser(box.cells(), box.finite_points));
-  return number_distinct(exec, {1, sizeof(Code), HashKind::kDefault}, codes, array.count, most,
+  return number_distinct(exec, {1, sizeof(Code), HashKind::kDefault}, codes, array.batch.rows, most,
                          inverse, firsts);
 }
 
 template <class T>
 Index number_by_keys(Executor& exec, PointArray array, Lattice lattice, Row* inverse, Row* firsts) {
-  const Scratch<int64_t> keys(exec, array.count * array.dims);
-  voxel_keys(exec, array, {}, array.count, lattice, keys.get(), nullptr);
+  const int columns = array.dims + (array.batch.starts != nullptr);
+  const Scratch<int64_t> keys(exec, array.batch.rows * columns);
+  voxel_keys(exec, array, {}, array.batch.rows, lattice, keys.get(), nullptr);
   const Points<T> points = array.as<T>();
   for_each(
-      exec, array.count,
+      exec, array.batch.rows,
       VX_KERNEL(Index i) { inverse[i] = points[i].finite() ? kNoRow : kLastRow; });
-  return number_distinct(exec, {array.dims, 8, HashKind::kDefault}, keys.get(), array.count,
-                         array.count, inverse, firsts);
+  return number_distinct(exec, {columns, 8, HashKind::kDefault}, keys.get(), array.batch.rows,
+                         array.batch.rows, inverse, firsts);
 }
 
 }  // namespace detail

@@ -1,4 +1,5 @@
-// Points to voxels, and questions about a grid of them.
+// Points to voxels, and questions about a grid of them. Where the points' batch has starts, a key's
+// first column is the number of its cloud.
 #pragma once
 
 #include <array>
@@ -29,16 +30,13 @@ void voxel_centers(Executor& exec, const int64_t* keys, Lattice lattice, PointAr
 
 void locate(Executor& exec, TableView table, PointArray points, Lattice lattice, Row* voxels);
 
-// For each of the table's first `count` rows, the rows at each of `directions` offsets.
-void adjacent_voxels(Executor& exec, TableView table, Index count, const int8_t* offsets,
-                     int directions, Row* voxels);
+// For each of the table's first `count` rows, the rows at each of `directions` offsets, which have
+// the keys' columns. `mirrored`: the offsets, negated, are the same backwards.
+void adjacent_voxels(Executor& exec, TableView table, Index count, const int64_t* offsets,
+                     Index directions, bool mirrored, Row* voxels);
 
 // Each point's squared distance to its voxel's centroid.
 void centroid_distances(Executor& exec, PointArray points, const Row* inverse,
                         const void* centroids, void* distances);
-
-// i where scores[i] is its voxel's best, and kLastRow elsewhere.
-void best_positions(Executor& exec, Typed scores, const Row* inverse, Index count, const void* best,
-                    Row* positions);
 
 }  // namespace vx

@@ -131,7 +131,7 @@ def test_any_layout(device, rng, layout):
         ({"index": [0]}, ValueError, "index has 1 entries"),
         ({"size": -1}, ValueError, "size is -1"),
         ({"size": 2**31}, ValueError, "size is 2147483648"),
-        ({"reduce": "median"}, ValueError, "reduce is 'median'.*'mode'"),
+        ({"reduce": "variance"}, ValueError, "reduce is 'variance'.*'mode'"),
         ({"fill": np.nan}, ValueError, "fill is nan"),
         ({"fill": 0.5}, ValueError, "fill is 0.5"),
         ({"fill": "0"}, TypeError, "fill"),

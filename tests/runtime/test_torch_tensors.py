@@ -1,3 +1,5 @@
+import textwrap
+
 import numpy as np
 import pytest
 
@@ -55,7 +57,7 @@ def test_an_expanded_dst_is_refused(device):
 
 
 def test_tensors_that_cannot_be_read():
-    for points in (torch.eye(3).to_sparse(), torch.eye(3, device="meta"), torch.eye(3).bfloat16()):
+    for points in (torch.eye(3).to_sparse(), torch.eye(3, device="meta"), torch.eye(3).to(torch.float8_e5m2)):
         with pytest.raises(TypeError, match="points is a torch"):
             vx.voxelize(points, 1)
 
@@ -74,3 +76,29 @@ def test_in_a_data_loader(python):
         print(*torch.utils.data.DataLoader(clouds, None, collate_fn=count_voxels, **options))
     """)
     assert output == "(1, 'host') (5000, 'host')"
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_a_data_loaders_worker_uses_as_many_threads_as_pytorch(python, tmp_path, start):
+    (tmp_path / "loading.py").write_text(
+        textwrap.dedent("""
+        import os
+        import numpy as np
+        import voxlens as vx
+
+        def threads_started(_):
+            points = np.random.default_rng(0).random((50_000, 3))
+            device = vx.voxelize(points[:1], 1).device
+            before = len(os.listdir("/proc/self/task"))
+            vx.knn(points, points, 3)
+            return str(device), len(os.listdir("/proc/self/task")) - before
+    """)
+    )
+    program = f"""
+        import sys
+        sys.path.insert(0, {str(tmp_path)!r})
+        import loading, torch
+        options = dict(num_workers=1, multiprocessing_context={start!r})
+        print(*torch.utils.data.DataLoader([0], collate_fn=loading.threads_started, **options))
+    """
+    assert python(program, VOXLENS_NUM_THREADS="4", CUDA_VISIBLE_DEVICES="") == "('host', 0)"

@@ -166,7 +166,7 @@ def test_a_grid_without_voxels(device, n):
     ("method", "arguments", "message"),
     [
         ("pool", ([1, 2],), r"values.*\(2,\).*3 rows"),
-        ("pool", ([1, 2, 3], "median"), "reduce is 'median'"),
+        ("pool", ([1, 2, 3], "variance"), "reduce is 'variance'"),
         ("unpool", ([1, 2, 3],), "values.*2 rows"),
         ("unpool", ([1, 2], np.nan), "fill is nan"),
         ("interpolate", ([1, 2], 0), "k is 0"),

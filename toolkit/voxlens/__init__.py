@@ -7,7 +7,7 @@ from voxlens import ops
 from voxlens.cloud import PointCloud
 from voxlens.hashing import HashMap, HashSet, HashStats, ProbeStep, hash_keys
 from voxlens.io import read, read_chunks, sample_scan, write
-from voxlens.neighbors import NeighborIndex, interpolate, knn
+from voxlens.neighbors import NeighborIndex, furthest_points, interpolate, knn
 from voxlens.reduce import index_add, index_reduce
 from voxlens.runtime import (
     Device,
@@ -43,6 +43,7 @@ __all__ = [
     "devices",
     "empty_cache",
     "explore",
+    "furthest_points",
     "hash_keys",
     "index_add",
     "index_reduce",

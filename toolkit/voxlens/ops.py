@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.neighbors import Forest, checked_radius, exclusive_bound
+from voxlens.neighbors import Forest, Queries, checked_radius, exclusive_bound
 from voxlens.reduce import Grouping
 from voxlens.runtime import (
     Array,
+    Batch,
     Call,
-    check_indices,
+    checked_indices,
     coordinate_dtype,
     describe,
     describe_integers,
@@ -17,7 +18,6 @@ from voxlens.runtime import (
     kernels,
     point_array,
     take_as,
-    take_indices,
     whole_number,
 )
 from voxlens.runtime.kernels import Listing
@@ -62,7 +62,7 @@ def ball_query(
     asked = _same_batches(centers, "centers", cloud)
     call = Call(device, cloud, asked)
     bound = exclusive_bound(radius, coordinate_dtype(cloud, asked))
-    return call.give(_search(call, cloud, asked, nsample, Listing.BY_INDEX, bound)[1])
+    return call.give(_search(call, cloud, asked, nsample, Listing.BALL, bound)[1])
 
 
 def furthest_point_sampling(points: Any, sample_size: int, *, device: Any = None) -> Any:
@@ -81,7 +81,8 @@ def furthest_point_sampling(points: Any, sample_size: int, *, device: Any = None
     out = call.result((len(cloud), sample_size), np.int32)
     if out.size:
         taken = call.take(cloud, coordinate_dtype(cloud))
-        call.run(kernels.furthest_points, point_array(taken), sample_size, out)
+        job = kernels.Sampling(Batch(None, len(cloud), out.size, sample_size), None, 0, True, out)
+        call.run(kernels.furthest_points, point_array(taken), job)
     return call.give(out)
 
 
@@ -98,7 +99,7 @@ def three_interpolate(features: Any, indices: Any, weights: Any, *, device: Any 
     count = rows.shape[1]
     out = call.result((batches, channels, count), shares.dtype)
     call.run(kernels.blend_channels, values, batches, channels, length, rows, shares, count, out)
-    return call.give(call.take(out, _blend_dtype(source)))
+    return call.give(call.take(out, _blend_dtype(source)), source)
 
 
 def three_interpolate_grad(
@@ -122,7 +123,7 @@ def three_interpolate_grad(
     out = call.fill(call.empty((size, channels), shares.dtype), 0)
     Grouping(flat, size).combine(call, out, values, "add", shares)
     out = call.take(out, _blend_dtype(source))
-    return call.give(out.view((batches, length, channels)).moved_axis(2, 1))
+    return call.give(out.view((batches, length, channels)).moved_axis(2, 1), source)
 
 
 def _same_batches(value: Any, name: str, other: Array) -> Array:
@@ -136,10 +137,10 @@ def _search(
     call: Call, points: Array, queries: Array, k: int, listing: Listing, bound: float = np.inf
 ) -> tuple[Array, Array]:
     dtype, shape = coordinate_dtype(points, queries), (*queries.shape[:2], k)
-    forest = Forest(call, call.take(points, dtype), queries.shape[1])
-    distances, indices = call.result(shape, dtype), call.result(shape, np.int32)
-    forest.search(call, call.take(queries, dtype), distances, indices, listing, bound)
-    return distances, indices
+    asking = Queries(call.take(queries, dtype), Batch.of(queries))
+    forest = Forest(call, call.take(points, dtype), None, asking.batch.rows)
+    distances, indices = forest.search(call, asking, k, bound, listing, result=True)
+    return distances.view(shape), indices.view(shape)
 
 
 def _describe_features(value: Any, name: str) -> Array:
@@ -164,6 +165,5 @@ def _blending(
     if shares.shape != rows.shape:
         raise ValueError(f"weights has shape {shares.shape}, but indices has {rows.shape}")
     call = Call(device, features, rows, shares)
-    rows = take_indices(call, rows)
-    check_indices(call, rows, "indices", length, f"there are {length} points")
+    rows = checked_indices(call, rows, "indices", length, f"there are {length} points")[0]
     return call, rows, take_as(call, shares, coordinate_dtype(features), f"{features.name} is")

@@ -82,22 +82,25 @@ void* allocate(const DeviceHandle& device, size_t bytes, MemoryKind) {
 
 void deallocate(const DeviceHandle&, void* data) noexcept { cudaFree(data); }
 
-void enter(const DeviceHandle& device, Queue queue) {
+void enter(const DeviceHandle& device, Queue queue, bool captured) {
   std::unique_lock lock(device.mutex);
   Entered entered(device);
-  if (!device.pinned) check(cudaMallocHost(&device.pinned, kMostReadBytes));
-  if (!device.last_call) check(cudaEventCreateWithFlags(&device.last_call, cudaEventDisableTiming));
-  // Only the legacy default stream's handle is sure to mean the same stream as it last did.
-  if (queue || device.last_queue) {
-    check(cudaStreamWaitEvent(static_cast<cudaStream_t>(queue), device.last_call));
+  if (!captured) {
+    if (!device.pinned) check(cudaMallocHost(&device.pinned, kMostReadBytes));
+    if (!device.last_call)
+      check(cudaEventCreateWithFlags(&device.last_call, cudaEventDisableTiming));
+    // Only the legacy default stream's handle is sure to mean the same stream as it last did.
+    if (queue || device.last_queue) {
+      check(cudaStreamWaitEvent(static_cast<cudaStream_t>(queue), device.last_call));
+    }
+    device.last_queue = queue;
   }
-  device.last_queue = queue;
   device.callers_device = std::exchange(entered.previous, device.ordinal);
   lock.release();
 }
 
-void leave(const DeviceHandle& device, Queue queue) noexcept {
-  cudaEventRecord(device.last_call, static_cast<cudaStream_t>(queue));
+void leave(const DeviceHandle& device, Queue queue, bool captured) noexcept {
+  if (!captured) cudaEventRecord(device.last_call, static_cast<cudaStream_t>(queue));
   make_current(device.callers_device);
   device.mutex.unlock();
 }

@@ -59,6 +59,27 @@ void for_each_team(Executor& exec, Index count, F f) {
   check(cudaGetLastError());
 }
 
+struct Group {
+  static constexpr int kItems = Team::kSize * Team::kSize;
+  Team team;
+
+  VX_DEVICE int number() const { return threadIdx.x / Team::kSize; }
+  VX_DEVICE void barrier() const { __syncthreads(); }
+};
+
+template <class Shared, class F>
+__global__ __launch_bounds__(Group::kItems) void group_kernel(const __grid_constant__ F f) {
+  __shared__ Shared shared;
+  f(Group{}, shared, Index{blockIdx.x});
+}
+
+template <class Shared, class F>
+void for_each_group(Executor& exec, Index count, F f) {
+  if (count <= 0) return;
+  group_kernel<Shared><<<count, Group::kItems, 0, static_cast<cudaStream_t>(exec.queue())>>>(f);
+  check(cudaGetLastError());
+}
+
 template <class F>
 void on_threads(Executor&, Index, F) {
   throw std::logic_error("the CUDA build has no CPU schedule");

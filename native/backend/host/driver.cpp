@@ -29,8 +29,8 @@ void* allocate(const DeviceHandle&, size_t bytes, MemoryKind) {
 
 void deallocate(const DeviceHandle&, void* data) noexcept { std::free(data); }
 
-void enter(const DeviceHandle&, Queue) {}
-void leave(const DeviceHandle&, Queue) noexcept {}
+void enter(const DeviceHandle&, Queue, bool) {}
+void leave(const DeviceHandle&, Queue, bool) noexcept {}
 
 void start_read(const DeviceHandle&, Queue queue, void* to, const void* from, size_t bytes) {
   copy(queue, to, from, bytes);

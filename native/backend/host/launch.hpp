@@ -37,6 +37,20 @@ void for_each_team(Executor& exec, Index count, F f) {
   for_each_task(exec, count, [=](Index i) { f(Team{}, i); });
 }
 
+struct Group {
+  Team team;
+  int number() const { return 0; }
+  void barrier() const {}
+};
+
+template <class Shared, class F>
+void for_each_group(Executor& exec, Index count, F f) {
+  for_each_task(exec, count, [=](Index i) {
+    Shared shared;
+    f(Group{}, shared, i);
+  });
+}
+
 template <class T>
 VX_FN T atomic_load(T* at) {
   T value;

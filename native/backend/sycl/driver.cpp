@@ -52,8 +52,8 @@ void deallocate(const DeviceHandle& handle, void* data) noexcept {
   sycl::free(data, handle.context);
 }
 
-void enter(const DeviceHandle&, Queue) {}
-void leave(const DeviceHandle&, Queue) noexcept {}
+void enter(const DeviceHandle&, Queue, bool) {}
+void leave(const DeviceHandle&, Queue, bool) noexcept {}
 
 void start_read(const DeviceHandle&, Queue queue, void* to, const void* from, size_t bytes) {
   copy(queue, to, from, bytes);

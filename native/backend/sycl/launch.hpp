@@ -67,6 +67,28 @@ void for_each_team(Executor& exec, Index count, F f) {
   });
 }
 
+struct Group {
+  Team team;
+  sycl::group<1> group;
+
+  int number() const { return static_cast<int>(team.group.get_group_linear_id()); }
+  void barrier() const { sycl::group_barrier(group); }
+};
+
+template <class Shared, class F>
+void for_each_group(Executor& exec, Index count, F f) {
+  constexpr int kItems = Team::kSize * Team::kSize;
+  launch_in_slices(exec, count * kItems, kItems, [&](sycl::queue& queue, auto range, Index first) {
+    return queue.parallel_for(
+        range, [=](sycl::nd_item<1> item) [[sycl::reqd_sub_group_size(Team::kSize)]] {
+          const Group group{{item.get_sub_group()}, item.get_group()};
+          Shared& shared =
+              *sycl::ext::oneapi::group_local_memory_for_overwrite<Shared>(group.group);
+          f(group, shared, first / kItems + static_cast<Index>(item.get_group(0)));
+        });
+  });
+}
+
 template <class T>
 VX_FN auto relaxed(T* at) {
   return sycl::atomic_ref<T, sycl::memory_order::relaxed, sycl::memory_scope::device,

@@ -3,7 +3,14 @@
 from voxlens.hashing._insertion import insert
 from voxlens.hashing._inspection import HashStats, ProbeStep, hash_keys
 from voxlens.hashing._map import HashMap
-from voxlens.hashing._options import HASHES, LAYOUTS, SLAB_ENTRIES, Element, Options
+from voxlens.hashing._options import (
+    HASHES,
+    LAYOUTS,
+    SLAB_ENTRIES,
+    Element,
+    Options,
+    check_key_columns,
+)
 from voxlens.hashing._set import HashSet, read_only_set
 from voxlens.hashing._store import Store
 from voxlens.hashing._theory import expected_probes
@@ -19,6 +26,7 @@ __all__ = [
     "Options",
     "ProbeStep",
     "Store",
+    "check_key_columns",
     "expected_probes",
     "hash_keys",
     "insert",

@@ -1,7 +1,6 @@
 """What HashMap and HashSet share. A method checks, locks, and hands the work to the store."""
 
 import threading
-import warnings
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Self
 
@@ -27,9 +26,11 @@ from voxlens.runtime import (
     ArrayLibrary,
     Call,
     DeviceError,
+    call_for,
+    call_for_pickle,
+    call_moved_to,
     choose_device,
     interruptible,
-    library_named,
     library_of,
     new_lock,
     require,
@@ -37,8 +38,6 @@ from voxlens.runtime import (
     whole_change,
     whole_number,
 )
-
-_NEEDED_BACKEND = {"dpnp": "sycl", "dpctl": "sycl", "cupy": "cuda"}
 
 
 class Table:
@@ -311,7 +310,7 @@ class Table:
         target, here = choose_device(device), self._store.device
         if target == here and target.queue == here.queue and not copy:
             return self
-        call = call_for(target, _array_type_on(target.backend, self._library.name))
+        call = call_moved_to(target, self._library.name)
         with self._lock:
             call.wait_for(self._library)
             return object.__new__(type(self))._adopt(
@@ -373,16 +372,7 @@ class Table:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        try:
-            device = choose_device(state["device"])
-        except DeviceError:
-            device = choose_device()
-            warnings.warn(
-                f"this table was pickled on {state['device']}, which is not here; "
-                f"it is now on {device}",
-                stacklevel=2,
-            )
-        call = call_for(device, _array_type_on(device.backend, state["array_type"]))
+        call = call_for_pickle(state, "table")
         table = self._from_entries(call, state["entries"])
         self._adopt(table._store, call.library, table._several)
 
@@ -398,19 +388,3 @@ class Table:
         """A copy of the entries, in Open3D's table of the same name, on the CPU."""
         with self._lock:
             return _open3d.table_of(self._call(), self._store)
-
-
-def call_for(device: Any, array_type: str | None) -> Call:
-    """For a new table: on its device, and giving its kind of array."""
-    if array_type is None:
-        array_type = "dpnp" if library_of(device) == "dpctl" else "numpy"
-    if device is None:
-        device = {"dpnp": "sycl", "cupy": "cuda"}.get(array_type)
-    chosen = Call(device).device
-    return Call(chosen, library=library_named(array_type, chosen))
-
-
-def _array_type_on(backend: str, library: str) -> str:
-    if _NEEDED_BACKEND.get(library, backend) != backend:
-        return NUMPY.name
-    return "dpnp" if library == "dpctl" else library

@@ -1,26 +1,33 @@
-"""Exact neighbour search and interpolation."""
+"""Exact neighbour search, interpolation and furthest-point sampling."""
 
-from voxlens.neighbors._forest import MOST_NEIGHBORS, Forest, exclusive_bound
-from voxlens.neighbors._index import NeighborIndex, checked_radius, describe_queries, knn
+from voxlens.neighbors._forest import Forest, Queries, exclusive_bound, inclusive_bound
+from voxlens.neighbors._furthest import furthest_points
+from voxlens.neighbors._index import NeighborIndex
 from voxlens.neighbors._interpolate import (
     blend,
     blend_rows,
     checked_blend,
     interpolate,
-    weighted_neighbors,
+    neighbor_weights,
 )
+from voxlens.neighbors._search import checked_k, checked_radius, first_within, knn
+from voxlens.runtime.kernels import MOST_NEIGHBORS
 
 __all__ = [
     "MOST_NEIGHBORS",
     "Forest",
     "NeighborIndex",
+    "Queries",
     "blend",
     "blend_rows",
     "checked_blend",
+    "checked_k",
     "checked_radius",
-    "describe_queries",
     "exclusive_bound",
+    "first_within",
+    "furthest_points",
+    "inclusive_bound",
     "interpolate",
     "knn",
-    "weighted_neighbors",
+    "neighbor_weights",
 ]

@@ -1,95 +1,131 @@
-"""Search trees on a device, one for each batch, and the searches over them."""
+"""Search trees on a device, one for each cloud, and the searches over them."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from voxlens.runtime import MOST_ROWS, Array, Call, kernels, point_array
-from voxlens.runtime.kernels import Listing, Neighbors, Queries
+from voxlens.runtime import MOST_ROWS, Array, Batch, Call, kernels, point_array
+from voxlens.runtime.kernels import Listing, Neighbors
 
-MOST_NEIGHBORS = 256
+
+class Queries(NamedTuple):
+    points: Array  # of the forest's dtype
+    batch: Batch
+    own: bool = False  # they are the forest's own points, which it has in order already
+
+    def rows(self, call: Call, start: int, stop: int) -> "Queries":
+        if stop - start == self.batch.rows:
+            return self
+        return Queries(self.points.rows(start, stop), self.batch.cut(call, start, stop))
 
 
 class Forest:
-    """`queries` is how many a batch will ever be asked, where that is known."""
+    """`queries` is how many it will ever be asked, where that is known, and `k` for how many."""
 
-    def __init__(self, call: Call, points: Array, queries: int | None = None) -> None:
-        _, self.batches, self.count, self.dims = point_array(points)
-        self.dtype = points.dtype
-        self._flat = self._is_quicker_flat(call, math.inf if queries is None else queries)
-        shape = kernels.Forest(None, self.dtype, self.batches, self.count, self._flat)
+    def __init__(
+        self,
+        call: Call,
+        points: Array,
+        batch: Batch | None = None,
+        queries: float = math.inf,
+        k: int = 1,
+    ) -> None:
+        self.batch, self.dims, self.dtype = (
+            batch or Batch.of(points),
+            points.shape[-1],
+            points.dtype,
+        )
+        shape = kernels.Forest(
+            None, self.dtype, self.batch, self._is_quicker_flat(call, queries, k)
+        )
         memory = call.empty((call.run(kernels.forest_bytes, shape),), np.uint8)
-        self._native = kernels.Forest(memory, *shape[1:])
+        self.native = kernels.Forest(memory, *shape[1:])
         self._widened: Forest | None = None
-        call.run(kernels.build_forest, self._native, point_array(points))
+        call.run(kernels.build_forest, self.native, point_array(points, self.batch))
 
-    def _is_quicker_flat(self, call: Call, queries: float) -> bool:
-        if self.count <= 32:
+    def _is_quicker_flat(self, call: Call, queries: float, k: int) -> bool:
+        size = self.batch.longest
+        if size <= 32:
             return True
-        pairs = self.batches * self.count * queries
         if call.gpu_schedule:
-            return self.count <= 2048 and pairs <= (1e5 if call.device.is_cpu else 3e8)
-        return pairs <= 1e5 or queries <= 16
+            small = size <= (2048 if k <= 3 else 256)
+            return small and size * queries <= (1e5 if call.device.is_cpu else 3e8)
+        return size * queries <= 1e5 or queries <= 16 * self.batch.clouds
+
+    def points(self, call: Call) -> Array:
+        """In three dimensions, and NaN where they were not finite."""
+        points = call.empty((self.batch.rows, 3), self.dtype)
+        call.run(kernels.forest_points, self.native, points)
+        return points
 
     def in_dtype(self, call: Call, dtype: np.dtype) -> "Forest":
         """Itself, or for wider queries a float64 copy of itself."""
         if dtype.itemsize <= self.dtype.itemsize:
             return self
-        if self._widened is None:
-            points = call.empty((self.count, 3), self.dtype)
-            call.run(kernels.forest_points, self._native, points)
-            self._widened = Forest(call, call.take(points, dtype))
-        return self._widened
+        widened = self._widened or Forest(call, call.take(self.points(call), dtype), self.batch)
+        self._widened = self._widened if call.capturing else widened
+        return widened
+
+    def ordered(self, call: Call, queries: Queries) -> kernels.Queries:
+        """Queries near each other walk the tree alike, so they are taken together."""
+        points = point_array(queries.points, queries.batch)
+        if queries.own or self.native.flat or queries.batch.longest <= 32:
+            return kernels.Queries(points, None, queries.own)
+        order = call.empty((queries.batch.rows,), np.int32)
+        call.run(kernels.spatial_order, points, 32 if call.device.is_cpu else 1024, order)
+        return kernels.Queries(points, order, False)
 
     def search(
         self,
         call: Call,
-        queries: Array,
-        distances: Array,
-        indices: Array,
-        listing: Listing = Listing.DISTANCES,
+        queries: Queries,
+        k: int,
         bound: float = math.inf,
-    ) -> None:
-        """Fills the two arrays, whose last axis is k."""
-        order = self._order(call, queries)
-        out = Neighbors(distances, indices, indices.shape[-1], None, listing)
-        call.run(kernels.search, self._native, Queries(point_array(queries), order), bound, out)
+        listing: Listing = Listing.DISTANCES,
+        *,
+        result: bool = False,
+    ) -> tuple[Array, Array]:
+        """(m, k) distances and indices."""
+        asking = self.ordered(call, queries)
+        allocate, shape = call.result if result else call.empty, (queries.batch.rows, k)
+        distances, indices = allocate(shape, self.dtype), allocate(shape, np.int32)
+        out = Neighbors(distances, indices, k, None, listing)
+        call.run(kernels.search, self.native, asking, bound, out)
+        return distances, indices
+
+    def count(self, call: Call, queries: Queries, bound: float, most: int) -> Array:
+        counts = call.result((queries.batch.rows,), np.int32)
+        call.run(
+            kernels.count_neighbors, self.native, self.ordered(call, queries), bound, most, counts
+        )
+        return counts
 
     def within(
-        self, call: Call, queries: Array, bound: float, most: int
+        self, call: Call, queries: Queries, bound: float, most: int
     ) -> tuple[Array, Array, Array]:
         """Counts first, so that exactly the result is allocated, or refused before it is made."""
-        order = self._order(call, queries)
-        asking = Queries(point_array(queries), order)
-        splits = call.result((len(queries) + 1,), np.int64)
-        entry_bytes = self.dtype.itemsize + 4
-        room = call.obtainable_bytes(len(queries) * most * entry_bytes) // entry_bytes
+        rows, entry_bytes = queries.batch.rows, self.dtype.itemsize + 4
+        asking, splits = self.ordered(call, queries), call.result((rows + 1,), np.int64)
+        room = min(call.obtainable_bytes(rows * most * entry_bytes) // entry_bytes, MOST_ROWS)
         total, longest = call.run(
-            kernels.count_neighbors, self._native, asking, bound, most, min(room, MOST_ROWS), splits
+            kernels.measure_lists, self.native, asking, bound, most, room, splits
         )
-        if total > min(room, MOST_ROWS):
+        if total > room:
             raise MemoryError(
                 f"this radius finds at least {total} neighbours ({total * entry_bytes} bytes), "
-                f"and {min(room, MOST_ROWS)} fit: use a smaller radius, max_neighbors, "
-                "or fewer queries at a time"
+                f"and {room} fit: use a smaller radius, max_neighbors, or fewer queries at a time"
             )
         distances, indices = call.result((total,), self.dtype), call.result((total,), np.int32)
         out = Neighbors(distances, indices, longest, splits, Listing.DISTANCES)
-        call.run(kernels.search, self._native, asking, bound, out)
+        call.run(kernels.search, self.native, asking, bound, out)
         return distances, indices, splits
-
-    def _order(self, call: Call, queries: Array) -> Array | None:
-        """Queries near each other walk the tree alike, so they are taken together."""
-        crowd = 32 if call.device.is_cpu else 1024
-        if self._flat or queries.shape[-2] <= crowd:
-            return None
-        order = call.empty(queries.shape[:-1], np.int32)
-        call.run(kernels.spatial_order, point_array(queries), crowd, order)
-        return order
 
 
 def inclusive_bound(radius: float, dtype: np.dtype) -> float:
     """The greatest squared distance whose rounded root is at most `radius`, all in `dtype`."""
+    if radius == math.inf:
+        return radius
     with np.errstate(over="ignore", under="ignore"):
         reach, up = dtype.type(radius), dtype.type(np.inf)
         bound = reach * reach

@@ -1,18 +1,21 @@
-"""NeighborIndex and knn."""
+"""NeighborIndex."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from voxlens.cloud import warn_of_units
-from voxlens.neighbors._forest import MOST_NEIGHBORS, Forest, inclusive_bound
+from voxlens.neighbors._forest import Forest, Queries, inclusive_bound
+from voxlens.neighbors._search import checked_k, checked_radius
 from voxlens.runtime import (
-    Array,
+    Batch,
     Call,
     Device,
+    call_for_pickle,
     coordinate_dtype,
     describe_points,
-    real_number,
+    describe_splits,
     whole_number,
 )
 
@@ -21,10 +24,12 @@ class NeighborIndex:
     """A search tree over points, built once on the device.
 
     Results are exact, ordered by squared distance and then by index, and the same on every device.
-    A non-finite point is never a neighbour, and a non-finite query has none.
+    A non-finite point is never a neighbour, and a non-finite query has none. An index pickles.
 
     Args:
         points: (n, 3) or (n, 2), or a `PointCloud`. The index keeps its own copy.
+        splits: makes the points a batch, in which cloud b has rows `splits[b]:splits[b + 1]`.
+            Each method then needs the `splits` of its queries, and searches cloud by cloud.
         device: where to build and search.
 
     >>> index = vx.NeighborIndex([[0.0, 0, 0], [3, 4, 0]])
@@ -32,12 +37,15 @@ class NeighborIndex:
     (array([[ 0.,  5., inf]]), array([[ 1,  0, -1]], dtype=int32))
     """
 
-    def __init__(self, points: Any, *, device: Any = None) -> None:
-        cloud = describe_points(points, "points")
+    __module__ = "voxlens"  # what pickles name, so that this file is free to move
+
+    def __init__(self, points: Any, *, splits: Any = None, device: Any = None) -> None:
+        cloud, given = describe_points(points, "points"), describe_splits(splits)
         warn_of_units(points)
-        call = Call(device, cloud)
+        call = Call(device, cloud, given)
+        batch = Batch.checked(call, given, cloud, keep=True)
         self._device = call.device
-        self._forest = Forest(call, call.take(cloud, coordinate_dtype(cloud)))
+        self._forest = Forest(call, call.take(cloud, coordinate_dtype(cloud)), batch)
 
     @property
     def device(self) -> Device:
@@ -45,21 +53,43 @@ class NeighborIndex:
         return self._device
 
     def __len__(self) -> int:
-        return self._forest.count
+        return self._forest.batch.rows
 
     def __repr__(self) -> str:
-        return f"NeighborIndex({len(self):,} points, {self._forest.dtype}, on {self._device})"
+        batch = self._forest.batch
+        clouds = "" if batch.starts is None else f" in {batch.clouds:,} clouds"
+        return (
+            f"NeighborIndex({len(self):,} points{clouds}, {self._forest.dtype}, on {self._device})"
+        )
 
-    def __reduce__(self) -> tuple:
-        raise TypeError("a NeighborIndex cannot be pickled: pickle its points, and build it again")
+    def __getstate__(self) -> dict[str, Any]:
+        call, forest = Call.on(self._device), self._forest
+        points = np.array(call.read(forest.points(call))[:, : forest.dims])
+        return {
+            "version": 1,
+            "points": points,
+            "splits": forest.batch.stored(),
+            "device": self._device.name,
+        }
 
-    def knn(self, queries: Any, k: int) -> tuple[Any, Any]:
-        """`(distances, indices)`, each (m, k), padded with inf and -1. k is at most 256."""
-        k = whole_number(k, "k", 1, MOST_NEIGHBORS)
-        return _nearest(*self._prepare(queries), k)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        device = call_for_pickle(state, "index").device
+        NeighborIndex.__init__(self, state["points"], splits=state["splits"], device=device)
+
+    def knn(
+        self, queries: Any, k: int, *, splits: Any = None, radius: float = math.inf
+    ) -> tuple[Any, Any]:
+        """`(distances, indices)`, each (m, k), padded with inf and -1.
+
+        k is at most 256. What lies beyond `radius` is padding too.
+        """
+        k, radius = checked_k(k), checked_radius(radius)
+        call, forest, asking = self._prepare(queries, splits)
+        found = forest.search(call, asking, k, inclusive_bound(radius, forest.dtype), result=True)
+        return call.give(found[0]), call.give(found[1])
 
     def radius(
-        self, queries: Any, radius: float, max_neighbors: int | None = None
+        self, queries: Any, radius: float, max_neighbors: int | None = None, *, splits: Any = None
     ) -> tuple[Any, Any, Any]:
         """`(distances, indices, splits)`: query i owns `splits[i]:splits[i + 1]`, nearest first.
 
@@ -68,49 +98,33 @@ class NeighborIndex:
         >>> vx.NeighborIndex([[0.0, 0], [1, 0], [5, 0]]).radius([[1.0, 0], [9, 0]], 1)
         (array([0., 1.]), array([1, 0], dtype=int32), array([0, 2, 2]))
         """
-        radius = checked_radius(radius)
-        most = len(self)
-        if max_neighbors is not None:
-            most = min(most, whole_number(max_neighbors, "max_neighbors", 1, 2**63))
-        call, forest, asked = self._prepare(queries)
-        found = forest.within(call, asked, inclusive_bound(radius, forest.dtype), most)
+        radius, most = checked_radius(radius), self._most(max_neighbors, "max_neighbors")
+        call, forest, asking = self._prepare(queries, splits)
+        found = forest.within(call, asking, inclusive_bound(radius, forest.dtype), most)
         return call.give(found[0]), call.give(found[1]), call.give(found[2])
 
-    def _prepare(self, queries: Any) -> tuple[Call, Forest, Array]:
+    def count(
+        self, queries: Any, radius: float, *, splits: Any = None, limit: int | None = None
+    ) -> Any:
+        """(m,) int32: how many points `radius` would list for each query, or `limit` if more.
+
+        It lists nothing, and is quick however many they are.
+
+        >>> vx.NeighborIndex([[0.0, 0], [1, 0], [5, 0]]).count([[1.0, 0], [9, 0]], 1)
+        array([2, 0], dtype=int32)
+        """
+        radius, most = checked_radius(radius), self._most(limit, "limit")
+        call, forest, asking = self._prepare(queries, splits)
+        return call.give(forest.count(call, asking, inclusive_bound(radius, forest.dtype), most))
+
+    def _most(self, limit: Any, name: str) -> int:
+        longest = self._forest.batch.longest
+        return longest if limit is None else min(longest, whole_number(limit, name, 1, 2**63))
+
+    def _prepare(self, queries: Any, splits: Any) -> tuple[Call, Forest, Queries]:
         asked = describe_points(queries, "queries", dims=self._forest.dims)
-        call = Call.on(self._device, asked)
+        given = describe_splits(splits)
+        call = Call.on(self._device, asked, given)
+        batch = self._forest.batch.for_queries(call, given, asked, "splits")
         forest = self._forest.in_dtype(call, coordinate_dtype(asked))
-        return call, forest, call.take(asked, forest.dtype)
-
-
-def knn(points: Any, queries: Any, k: int, *, device: Any = None) -> tuple[Any, Any]:
-    """`NeighborIndex(points).knn(queries, k)`, for points that are searched once.
-
-    >>> vx.knn([[0.0, 0], [1, 0], [5, 0]], [[4.0, 0]], k=2)
-    (array([[1., 3.]]), array([[2, 1]], dtype=int32))
-    """
-    k = whole_number(k, "k", 1, MOST_NEIGHBORS)
-    cloud = describe_points(points, "points")
-    warn_of_units(points)
-    asked = describe_queries(queries, cloud)
-    call, dtype = Call(device, cloud, asked), coordinate_dtype(cloud, asked)
-    forest = Forest(call, call.take(cloud, dtype), len(asked))
-    return _nearest(call, forest, call.take(asked, dtype), k)
-
-
-def describe_queries(queries: Any, points: Array) -> Array:
-    return describe_points(queries, "queries", dims=points.shape[-1] if len(points) else 0)
-
-
-def checked_radius(radius: Any) -> float:
-    radius = real_number(radius, "radius")
-    if not radius >= 0:
-        raise ValueError(f"radius is {radius}; expected 0 or more")
-    return radius
-
-
-def _nearest(call: Call, forest: Forest, queries: Array, k: int) -> tuple[Any, Any]:
-    shape = (len(queries), k)
-    distances, indices = call.result(shape, forest.dtype), call.result(shape, np.int32)
-    forest.search(call, queries, distances, indices)
-    return call.give(distances), call.give(indices)
+        return call, forest, Queries(call.take(asked, forest.dtype), batch)

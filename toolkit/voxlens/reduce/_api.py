@@ -1,21 +1,25 @@
-"""index_add and index_reduce."""
+"""index_add, and reductions by index or by splits."""
 
 from contextlib import nullcontext
 from typing import Any
 
-from voxlens.reduce._grouping import REDUCTIONS, Grouping, number_distinct, result_dtype, source_of
+import numpy as np
+
+from voxlens.reduce._grouping import Grouping, number_distinct, source_of
+from voxlens.reduce._reductions import checked_reduction, result_dtype, working_dtype
 from voxlens.runtime import (
     MOST_ROWS,
     Array,
+    Batch,
     Call,
-    check_indices,
+    checked_indices,
     describe,
     describe_integers,
+    describe_splits,
     describe_writable,
     fill_value,
     kernels,
     note_changed,
-    one_of,
     take_as,
     take_indices,
     whole_change,
@@ -33,7 +37,8 @@ def index_add(
     """Add `src[i]` to `dst[index[i]]` along `axis`, in place, and return `dst`.
 
     Args:
-        dst: float32, float64, int32 or int64, of any rank. It may be strided.
+        dst: floats, int32 or int64, of any rank. It may be strided. 16-bit floats are added in
+            float32.
         index: one integer for each row of `src`. One outside `[0, n)` is an `IndexError`, and
             `dst` is then unchanged.
         src: shaped like `dst` but for `axis`. It may overlap `dst`.
@@ -46,8 +51,8 @@ def index_add(
     """
     target = describe_writable(dst, "dst")
     indices, source = _describe_index(index), describe(src, "src")
-    if target.dtype.char not in "fdilq":
-        raise TypeError(f"dst is {target.dtype}; expected float32, float64, int32 or int64")
+    if target.dtype.char not in "efdilq":
+        raise TypeError(f"dst is {target.dtype}; expected floats, int32 or int64")
     axis = _axis(axis, target)
     expected = (*target.shape[:axis], len(indices), *target.shape[axis + 1 :])
     if source.shape != expected:
@@ -57,8 +62,9 @@ def index_add(
     if axis:
         whole_number(len(rows), f"the length of dst along axis {axis}")
     indices = take_indices(call, indices)
-    values = take_as(call, source.moved_axis(axis, 0), target.dtype, "dst is", "src")
-    out = call.take(rows)
+    working = working_dtype(target.dtype)
+    values = take_as(call, source.moved_axis(axis, 0), working, "dst is", "src")
+    out = call.take(rows, working)
     if values.overlaps(out):
         values = call.take(values, copy=True)
     if indices.overlaps(out):
@@ -71,7 +77,7 @@ def index_add(
     ):
         _add(call, out, indices, values, deterministic, f"dst has {len(out)} rows")
         if out is not rows:
-            call.write(rows, out)
+            call.write(rows, call.take(out, target.dtype))
         note_changed(dst, target)
     return dst
 
@@ -93,8 +99,11 @@ def index_reduce(
         src: numbers of any dtype and rank.
         index: one integer for each row of `src`, along `axis`.
         size: the rows of the result; by default the greatest index + 1.
-        reduce: `"sum"`, `"mean"`, `"min"`, `"max"`, `"first"` or `"mode"` (ties to the smallest).
-            Integer sums are int64 and integer means float64. A NaN wins `"min"` and `"max"`.
+        reduce: `"sum"`, `"mean"`, `"min"`, `"max"`, `"first"`, `"mode"` (ties to the smallest),
+            `"count"`, `"std"` (of the population), `"median"`, a percentile such as `"p95"` (as
+            `np.percentile`), or `"argmin"` or `"argmax"` (the first such row of `src`; -1 for
+            none, whatever `fill`). Counts and integer sums are int64, and the other statistics of
+            integers float64. A NaN wins `"min"` and `"max"`, and makes a percentile NaN.
         axis: the axis that is indexed.
         fill: the value of rows on which nothing lands.
         deterministic: False lets a GPU sum with atomics, whose results vary from run to run.
@@ -104,25 +113,26 @@ def index_reduce(
     array([ 2, -1,  5])
     """
     source, indices = describe(src, "src"), _describe_index(index)
-    reduce, axis = one_of(reduce, "reduce", REDUCTIONS), _axis(axis, source)
+    reduce, axis = checked_reduction(reduce), _axis(axis, source)
     if source.shape[axis] != len(indices):
         raise ValueError(
             f"index has {len(indices)} entries, but src has shape {source.shape} and axis is {axis}"
         )
     dtype = result_dtype(source.dtype, reduce)
-    fill = fill_value(fill, dtype)
+    fill = _fill_for(reduce, fill, dtype)
     most = MOST_ROWS if size is None else whole_number(size, "size")
     call = Call(device, source, indices)
-    indices = take_indices(call, indices)
+    if size is None and call.capturing:
+        raise ValueError("size is needed while a CUDA graph is captured")
     limit = f"indices run from 0 to {most - 1}" if size is None else f"size is {most}"
-    span = check_indices(call, indices, "index", most, limit)
+    indices, span = checked_indices(call, indices, "index", most, limit)
     rows = span[1] if size is None else most
     values = source.moved_axis(axis, 0)
     atomic = call.gpu_schedule and not deterministic
     if atomic and reduce == "sum" and fill == 0 and dtype.char in "fdl":
         out = call.fill(call.result((rows, *values.shape[1:]), dtype), 0)
         _add(call, out, indices, call.take(values, dtype), deterministic, limit)
-    elif rows > 4 * len(indices) + 65536:
+    elif rows > 4 * len(indices) + 65536 and not call.capturing:
         # A grouping keeps totals for every destination, so it is given only those that are used.
         numbers, firsts = number_distinct(call, indices)
         used = Grouping(numbers, len(firsts)).reduce(call, values, reduce)
@@ -130,17 +140,36 @@ def index_reduce(
         call.copy_rows(out, call.gather(indices, firsts), used, None)
     else:
         out = Grouping(indices, rows, span).reduce(call, values, reduce, fill, result=True)
-    return call.give(out.moved_axis(0, axis))
+    return call.give(out.moved_axis(0, axis), source)
+
+
+def segment_reduce(
+    src: Any, splits: Any, reduce: str = "sum", *, fill: Any = 0, device: Any = None
+) -> Any:
+    """`index_reduce` of the runs of rows that `splits` cuts apart."""
+    source, given, reduce = describe(src, "src"), describe_splits(splits), checked_reduction(reduce)
+    _axis(0, source)
+    fill = _fill_for(reduce, fill, result_dtype(source.dtype, reduce))
+    call = Call(device, source, given)
+    grouping = Grouping.of_batch(call, Batch.checked(call, given, source))
+    return call.give(grouping.reduce(call, source, reduce, fill, result=True), source)
+
+
+def _fill_for(reduction: str, fill: Any, dtype: np.dtype) -> Any:
+    return -1 if reduction in ("argmin", "argmax") else fill_value(fill, dtype)
 
 
 def _add(
     call: Call, out: Array, indices: Array, values: Array, deterministic: bool, limit: str
 ) -> None:
-    if call.gpu_schedule and not deterministic and out.row_bytes < _WIDE_ROW_BYTES:
-        destination = kernels.Destination(out, len(out), False, None)
-        if call.run(kernels.add_atomically, destination, indices, source_of(values)):
+    if call.gpu_schedule and not call.capturing:
+        atomic = not deterministic and out.row_bytes < _WIDE_ROW_BYTES
+        add = kernels.add_atomically if atomic else kernels.add_few
+        if call.run(
+            add, kernels.Destination(out, len(out), False, None), indices, source_of(values)
+        ):
             return
-    span = check_indices(call, indices, "index", len(out), limit)
+    indices, span = checked_indices(call, indices, "index", len(out), limit)
     Grouping(indices, len(out), span).combine(call, out, values, "add")
 
 

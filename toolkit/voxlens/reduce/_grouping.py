@@ -1,10 +1,11 @@
 """Rows grouped by destination. One grouping serves every deterministic reduction."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from voxlens.runtime import MOST_ROWS, Array, Call, kernels
+from voxlens.reduce._reductions import quantile_of, result_dtype, working_dtype
+from voxlens.runtime import MOST_ROWS, Array, Batch, Call, kernels
 from voxlens.runtime.kernels import (
     Destination,
     Groups,
@@ -15,23 +16,7 @@ from voxlens.runtime.kernels import (
     Source,
 )
 
-REDUCTIONS = ("sum", "mean", "min", "max", "first", "mode")
 _ONES = Array(0, (), np.dtype(np.int32), None)  # a source without an address
-
-
-def result_dtype(dtype: np.dtype, reduction: str) -> np.dtype:
-    if dtype.kind == "c" and reduction in ("min", "max", "mode"):
-        raise TypeError(f"reduce={reduction!r} needs ordered values, but they are {dtype}")
-    if dtype.kind in "biu" and reduction in ("sum", "mean"):
-        return np.dtype(np.int64 if reduction == "sum" else np.float64)
-    return dtype
-
-
-def working_dtype(dtype: np.dtype) -> np.dtype:
-    """The narrowest dtype that holds `dtype` and has kernels."""
-    if dtype.itemsize < 4:
-        return np.dtype(np.float32 if dtype.kind == "f" else np.int32)
-    return np.dtype(np.int64) if dtype == np.uint32 else dtype
 
 
 def as_real(array: Array) -> Array:
@@ -68,6 +53,17 @@ class Grouping:
         # Filled with setdefault, so that no thread frees what another has begun to use.
         self._cache: dict[str, Any] = {}
 
+    @classmethod
+    def of_batch(cls, call: Call, batch: Batch) -> "Grouping":
+        """A group for each cloud. Its rows are together already, so a GPU has nothing to sort."""
+        grouping = cls(call.empty((batch.rows,), np.int32), batch.clouds)
+        call.run(kernels.number_clouds, batch, grouping.index)
+        if call.gpu_schedule and isinstance(batch.starts, Array):
+            starts = call.take(batch.starts, np.int32)
+            groups = Groups(call.iota(batch.rows), grouping.index, starts, batch.clouds)
+            grouping._cache["groups"] = groups
+        return grouping
+
     def counts(self, call: Call) -> Array:
         if "counts" not in self._cache:
             counts = call.empty((self.size,), np.int32)
@@ -76,6 +72,8 @@ class Grouping:
             else:
                 ones = Source(_ONES, self.index.size, 1, None, 1)
                 self._run(call, Reduction.ADD, call.fill(counts, 0), ones, replace=False)
+            if call.capturing:
+                return counts
             self._cache.setdefault("counts", counts)
         return self._cache["counts"]
 
@@ -92,26 +90,57 @@ class Grouping:
         """A new array. `fill` may be None where no group is empty."""
         dtype = result_dtype(values.dtype, reduction)
         if reduction == "first":
-            return call.gather(call.take(values), self._firsts(call), fill or 0, result=result)
+            firsts = self.reduce(call, call.iota(self.index.size), "min", -1)
+            return call.gather(call.take(values), firsts, fill or 0, result=result)
+        if reduction in ("argmin", "argmax"):
+            values = call.take(values)
+            best = self.reduce(call, values, reduction.removeprefix("arg"))
+            return self.positions_of(call, values, best, result=result)
         allocate = call.result if result else call.empty
         shape = (self.size, *values.shape[1:])
+        if reduction == "count":
+            counts = self.reduce(
+                call, call.fill(call.empty(self.index.shape, dtype), 1), "sum", fill
+            )
+            alike = (counts.dtype.itemsize, *[0] * (len(shape) - 1))
+            return call.write(allocate(shape, dtype), counts.view(shape, strides=alike))
         working = dtype if reduction == "mode" else working_dtype(dtype)
         if reduction == "mean" and values.dtype.kind in "biu" and values.dtype.itemsize < 8:
             reduction = "mean_of_integers"
-        values = call.take(values, working)
         out = (allocate if working == dtype else call.empty)(shape, working)
         if fill is not None:
             call.fill(out, fill)
-        if reduction == "mode":
-            destination = Destination(out, self.size, True, None)
-            call.run(kernels.reduce_to_mode, destination, self.index, source_of(values))
-        else:
-            source = source_of(as_real(values))
-            self._run(call, Reduction[reduction.upper()], as_real(out), source, replace=True)
+        self._reduce_into(call, out, call.take(values, working), reduction)
         return out if working == dtype else call.convert(allocate(shape, dtype), out)
 
-    def _firsts(self, call: Call) -> Array:
-        return self.reduce(call, call.iota(self.index.size), "min", -1)
+    def positions_of(
+        self, call: Call, values: Array, best: Array, *, result: bool = False
+    ) -> Array:
+        """For each cell of `best`, the first row of its group that has that value."""
+        positions = call.empty(values.shape, np.int32)
+        call.run(kernels.best_positions, self.index, source_of(values), best, positions)
+        return self.reduce(call, positions, "min", -1, result=result)
+
+    def members(self, call: Call) -> tuple[Array, Array]:
+        """The rows by group, with the skipped last, and where each group starts. None is empty."""
+        groups = self._groups(call) if call.gpu_schedule else self._sorted(call)
+        return cast(Array, groups.order), cast(Array, groups.starts).rows(0, self.size + 1)
+
+    def _reduce_into(self, call: Call, out: Array, values: Array, reduction: str) -> None:
+        source, to = source_of(as_real(values)), Destination(out, self.size, True, None)
+        if reduction == "mode":
+            call.run(kernels.reduce_to_mode, to, self.index, source)
+        elif reduction == "std":
+            pairs = call.empty((*values.shape, 2), values.dtype)
+            call.run(
+                kernels.deviations, self.index, source, self.reduce(call, values, "mean"), pairs
+            )
+            means = self.reduce(call, pairs, "mean")
+            call.run(kernels.spreads, means, self.size, self.counts(call), out.columns, out)
+        elif (share := quantile_of(reduction)) is not None:
+            call.run(kernels.reduce_to_quantile, to, self.index, source, *share.as_integer_ratio())
+        else:
+            self._run(call, Reduction[reduction.upper()], as_real(out), source, replace=True)
 
     def _run(self, call: Call, how: Reduction, out: Array, source: Source, replace: bool) -> None:
         if call.gpu_schedule:
@@ -124,15 +153,21 @@ class Grouping:
 
     def _groups(self, call: Call) -> Groups:
         if "groups" not in self._cache:
-            count = self.index.size
-            if count > MOST_ROWS:
-                raise ValueError(f"there are {count} indices; at most {MOST_ROWS} are supported")
-            arrays = [call.empty((count,), np.int32) for _ in range(4)]
-            pairs, spare = Pairs(*arrays[:2]), Pairs(*arrays[2:])
-            starts = call.empty((min(count, self.size + 1) + 1,), np.int32)
-            found, moved = call.run(
-                kernels.group_by_index, self.index, count, self.size, pairs, spare, starts
-            )
-            destinations, order = spare if moved else pairs
-            self._cache.setdefault("groups", Groups(order, destinations, starts, found))
+            if call.capturing:  # they would not be computed until the graph is replayed
+                return self._sorted(call)
+            self._cache.setdefault("groups", self._sorted(call))
         return self._cache["groups"]
+
+    def _sorted(self, call: Call) -> Groups:
+        count = self.index.size
+        if count > MOST_ROWS:
+            raise ValueError(f"there are {count} indices; at most {MOST_ROWS} are supported")
+        arrays = [call.empty((count,), np.int32) for _ in range(4)]
+        pairs, spare = Pairs(*arrays[:2]), Pairs(*arrays[2:])
+        most = self.size if call.capturing else min(count, self.size)
+        starts = call.empty((most + 2,), np.int32)
+        found, moved = call.run(
+            kernels.group_by_index, self.index, count, self.size, pairs, spare, starts
+        )
+        destinations, order = spare if moved else pairs
+        return Groups(order, destinations, starts, found)

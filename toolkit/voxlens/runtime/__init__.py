@@ -3,17 +3,17 @@
 from voxlens.runtime import kernels
 from voxlens.runtime._array import MOST_ROWS, NUMPY, Array, ArrayLibrary
 from voxlens.runtime._backends import Device, DeviceError, usable, why_missing
+from voxlens.runtime._batches import Batch, describe_splits, point_array
 from voxlens.runtime._call import Call
 from voxlens.runtime._changes import interruptible, new_lock, whole_change
 from voxlens.runtime._checks import (
-    check_indices,
+    checked_indices,
     coordinate_dtype,
     describe_integers,
     describe_points,
     describe_rows,
     fill_value,
     one_of,
-    point_array,
     real_number,
     reshaped,
     take_as,
@@ -31,25 +31,31 @@ from voxlens.runtime._memory import (
     memory_stats,
     set_memory_limit,
 )
+from voxlens.runtime._stored import call_for, call_for_pickle, call_moved_to
 
 __all__ = [
     "MOST_ROWS",
     "NUMPY",
     "Array",
     "ArrayLibrary",
+    "Batch",
     "Call",
     "Device",
     "DeviceError",
     "MemoryStats",
     "TorchOnHost",
     "asarray",
-    "check_indices",
+    "call_for",
+    "call_for_pickle",
+    "call_moved_to",
+    "checked_indices",
     "choose_device",
     "coordinate_dtype",
     "describe",
     "describe_integers",
     "describe_points",
     "describe_rows",
+    "describe_splits",
     "describe_writable",
     "devices",
     "empty_cache",

@@ -30,6 +30,7 @@ class Array:
         "owner",
         "shape",
         "strides",
+        "was_bfloat16",
     )
     library: "ArrayLibrary"
     name: str
@@ -51,6 +52,7 @@ class Array:
         self.device = device
         self.on_host = on_host
         self.strides = strides
+        self.was_bfloat16 = False
 
     @classmethod
     def from_numpy(cls, array: np.ndarray) -> "Array":
@@ -167,6 +169,10 @@ class ArrayLibrary:
     def stream(self) -> int:
         """The CUDA stream on which the library is queueing its work."""
         return 0
+
+    def is_capturing(self) -> bool:
+        """Whether that stream is being recorded as a CUDA graph."""
+        return False
 
 
 NUMPY = ArrayLibrary()

@@ -78,10 +78,6 @@ class Device:
             most = min(most, available_bytes(in_use + cached) + cached)
         return most
 
-    def _target(self, stream: int = 0) -> tuple[int, int, bool]:
-        queue = stream if self.queue is None else self.queue.addressof_ref()
-        return self._pool.address, queue, self._gpu_schedule
-
 
 class _Unavailable(Exception):
     """Says why a back end has no device, and how to get one."""

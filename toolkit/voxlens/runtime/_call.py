@@ -9,23 +9,39 @@ import numpy as np
 from voxlens.runtime import kernels
 from voxlens.runtime._array import NUMPY, Array, ArrayLibrary
 from voxlens.runtime._backends import Device, DeviceError, usable
-from voxlens.runtime._device import choose_device
+from voxlens.runtime._device import choose_device, loader_threads
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class _GraphMemory:
+    """A graph's working memory comes from the library that captures it, which keeps it reserved."""
+
+    def __init__(self, library: ArrayLibrary, device: Device) -> None:
+        self.library, self._device = library, device
+        self._blocks: list[Array] = []
+
+    def __call__(self, nbytes: int) -> Array:
+        self._blocks.append(self.library.allocate((nbytes,), np.uint8, self._device))
+        return self._blocks[-1]
+
+
 class Call:
     """Results are of `library`, by default that of the first of the user's `arrays`."""
 
-    __slots__ = ("_blocking", "_streams", "_target", "device", "library")
+    __slots__ = ("_blocking", "_graph_memory", "_streams", "_target", "device", "library")
 
-    def __init__(self, device: Any, *arrays: Array, library: ArrayLibrary | None = None) -> None:
-        self.library = library = library or (arrays[0].library if arrays else NUMPY)
+    def __init__(
+        self, device: Any, *arrays: Array | None, library: ArrayLibrary | None = None
+    ) -> None:
+        given = [array for array in arrays if array is not None]
+        self.library = library = library or (given[0].library if given else NUMPY)
         self._streams: dict[str, int] = {}
         self._blocking = False
+        self._graph_memory: _GraphMemory | None = None
         self._join_stream(library)
-        for array in arrays:
+        for array in given:
             if device is None:
                 device = array.device
             if array.library is not library:
@@ -38,6 +54,8 @@ class Call:
     def _join_stream(self, library: ArrayLibrary) -> None:
         if library.home is not None and library.home.backend == "cuda":
             stream = library.stream()
+            if stream and library.is_capturing():
+                self._graph_memory = _GraphMemory(library, library.home)
             if self._streams.setdefault(library.home.name, stream) != stream:
                 # Two libraries, on two streams: neither may get ahead of the other.
                 library.home._pool.wait_for_all_queues()
@@ -52,12 +70,22 @@ class Call:
             self._target = self._target_on(self.device)
 
     @classmethod
-    def on(cls, device: Device, *arrays: Array, library: ArrayLibrary | None = None) -> "Call":
+    def on(
+        cls, device: Device, *arrays: Array | None, library: ArrayLibrary | None = None
+    ) -> "Call":
         """For a method of an object that lives on `device`."""
         return cls(usable(device), *arrays, library=library)
 
-    def _target_on(self, device: Device) -> tuple[int, int, bool]:
-        return device._target(self._streams.get(device.name, 0))
+    def _target_on(self, device: Device) -> tuple:
+        """As `decode_target` reads it."""
+        queue = device.queue.addressof_ref() if device.queue else self._streams.get(device.name, 0)
+        threads = loader_threads() if device.is_cpu else 0
+        return device._pool.address, queue, device._gpu_schedule, threads, self._graph_memory
+
+    @property
+    def capturing(self) -> bool:
+        """Whether launches go into a CUDA graph, so that nothing can be read back."""
+        return self._graph_memory is not None
 
     @property
     def gpu_schedule(self) -> bool:
@@ -86,6 +114,8 @@ class Call:
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         if not self.device.has_float64:
             self._refuse_doubles(dtype)
+        if self._graph_memory:
+            return self._graph_memory.library.allocate(shape, dtype, self.device)
         return Array.allocate(self.device, shape, dtype)
 
     def _refuse_doubles(self, dtype: Any) -> None:
@@ -192,7 +222,7 @@ class Call:
         """`source[rows]`, with `fill` for a negative row."""
         allocate = self.result if result else self.empty
         out = allocate((len(rows), *source.shape[1:]), source.dtype)
-        fallback = self.constant(np.full(source.shape[1:], fill, source.dtype)) if fill else None
+        fallback = self.fill(self.empty(source.shape[1:], source.dtype), fill) if fill else None
         return self.copy_rows(out, None, source, rows, fallback)
 
     def positions(self, mask: Array, value: bool = True) -> Array:
@@ -201,11 +231,15 @@ class Call:
         count = self.run(kernels.positions_of, mask, len(mask), value, found)
         return found.rows(0, count)
 
-    def give(self, array: Array) -> Any:
-        """A result that nothing else refers to, as the user's kind of array."""
-        if array.strides is None and self.library.holds(array):
-            return self.library.wrap(array)
-        return self.export(array)
+    def give(self, array: Array, like: Array | None = None) -> Any:
+        """A result that nothing else refers to, as the user's kind of array.
+
+        Where `like` was bfloat16, which kernels get as float32, a float32 result is that again.
+        """
+        held = array.strides is None and self.library.holds(array)
+        out = self.library.wrap(array) if held else self.export(array)
+        narrows = like is not None and like.was_bfloat16 and array.dtype == np.float32
+        return out.bfloat16() if narrows and self.library.name == "torch" else out
 
     def export(self, array: Array, library: ArrayLibrary | None = None) -> Any:
         """A copy, as the user's kind of array."""

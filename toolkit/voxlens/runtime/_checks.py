@@ -82,11 +82,6 @@ def coordinate_dtype(*points: Array) -> np.dtype:
     return np.dtype(np.float32 if narrow else np.float64)
 
 
-def point_array(points: Array) -> kernels.PointArray:
-    batches = points.shape[0] if len(points.shape) == 3 else 1
-    return kernels.PointArray(points, batches, points.shape[-2], points.shape[-1])
-
-
 def describe_rows(value: Any, name: str, count: int, of: str) -> Array:
     """An array that has one row for each `of`."""
     array = describe(value, name)
@@ -113,17 +108,25 @@ def take_indices(call: Call, indices: Array) -> Array:
     return call.take(indices, np.int64 if indices.dtype == np.uint32 else np.int32)
 
 
-def check_indices(
+def checked_indices(
     call: Call, indices: Array, name: str, rows: int, limit: str, least: int = 0
-) -> tuple[int, int]:
-    """The half-open range that the indices lie in, which must be within `rows`."""
+) -> tuple[Array, tuple[int, int]]:
+    """The indices on the device, and the half-open range that they lie in, which is within `rows`.
+
+    A CUDA graph cannot raise an error, so there those out of range become -1.
+    """
+    indices = take_indices(call, indices)
     if indices.size == 0:
-        return 0, 0
+        return indices, (0, 0)
+    if call.capturing:
+        within = call.empty(indices.shape, np.int32)
+        call.run(kernels.indices_within, indices, indices.size, rows, within)
+        return within, (0, rows)
     low, high = call.run(kernels.integer_range, indices, indices.size)
     if low < (0 if indices.dtype.kind == "u" else least) or high >= rows:
         position, value = first_outside(call, indices, least, rows - 1)
         raise IndexError(f"{name}[{position}] is {value}, but {limit}")
-    return max(low, 0), high + 1
+    return indices, (max(low, 0), high + 1)
 
 
 def first_outside(call: Call, integers: Array, least: int, most: int) -> tuple[str, int]:

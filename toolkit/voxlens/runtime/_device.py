@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import sys
 import warnings
 from typing import Any
 
@@ -63,6 +64,12 @@ def library_of(value: object) -> str:
     return type(value).__module__.partition(".")[0]
 
 
+def loader_threads() -> int:
+    """In a PyTorch data loader's worker, the threads that PyTorch uses there. Otherwise 0."""
+    worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    return sys.modules["torch"].get_num_threads() if worker_info and worker_info() else 0
+
+
 def _default() -> Device:
     if is_forked():
         return _by_name("host")
@@ -72,6 +79,8 @@ def _default() -> Device:
         except DeviceError as error:
             raise DeviceError(f"VOXLENS_DEVICE: {error}") from None
     best = _best()
+    if best.is_cpu and loader_threads():
+        return _by_name("host")  # the SYCL driver cannot be held to fewer threads
     return _by_name("cuda") if best.backend == "cuda" else best
 
 

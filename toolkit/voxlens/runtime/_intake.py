@@ -99,6 +99,10 @@ def _torch_gpu_backend() -> str:
 
 
 def _from_torch(tensor: Any, name: str) -> tuple[Array, ArrayLibrary]:
+    if tensor.dtype is sys.modules["torch"].bfloat16:
+        array, library = _from_torch(tensor.detach().float(), name)
+        array.was_bfloat16 = True
+        return array, library
     try:
         dtype = numpy_dtype(tensor.dtype)
         if not (tensor.is_cuda and _reaches(_torch_gpu_backend(), "PyTorch")):
@@ -200,6 +204,8 @@ def note_changed(value: Any, array: Array) -> None:
     if isinstance(value, np.ndarray):
         if array.owner is not value:
             value[...] = array.owner
+    elif array.was_bfloat16:
+        value.detach().copy_(array.library.wrap(array))
     elif array.device is None and library != "numpy" and not getattr(value, "is_cpu", False):
         value[...] = array.library.wrap(array)
     elif library == "torch":
@@ -214,7 +220,9 @@ def to_numpy(value: Any, name: str) -> np.ndarray:
         return np.asarray(value)
     try:
         if hasattr(value, "cpu") and hasattr(value, "numpy"):  # PyTorch and Open3D
-            return value.numpy(force=True) if hasattr(value, "detach") else value.cpu().numpy()
+            if not hasattr(value, "detach"):
+                return value.cpu().numpy()
+            return (value.float() if "bfloat16" in str(value.dtype) else value).numpy(force=True)
         if hasattr(value, "__sycl_usm_array_interface__"):
             return require("dpnp", "sycl").asnumpy(value)
         if hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy

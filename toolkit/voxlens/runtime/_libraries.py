@@ -155,6 +155,9 @@ class TorchOnCuda(_OnCuda):
         # What PyTorch's own compiled kernels use. cuda.current_stream() takes longer than a launch.
         return self._torch._C._cuda_getCurrentRawStream(self._number)
 
+    def is_capturing(self) -> bool:
+        return self._torch.cuda.is_current_stream_capturing()
+
 
 class Cupy(_OnCuda):
     name = "cupy"

@@ -11,21 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from voxlens import neighbors, ops
-from voxlens.neighbors import (
-    Forest,
-    blend_rows,
-    checked_blend,
-    describe_queries,
-    weighted_neighbors,
-)
+from voxlens.neighbors import blend_rows
 from voxlens.reduce import Grouping, as_real
 from voxlens.runtime import (
     Call,
     TorchOnHost,
-    coordinate_dtype,
     describe,
     describe_integers,
-    describe_points,
     describe_rows,
     require,
 )
@@ -199,16 +191,8 @@ def _narrowed(result: torch.Tensor, given: Any) -> torch.Tensor:
 def _weighted_neighbors(
     points: Any, values: Any, queries: Any, k: int, power: float, device: Any
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    k, power = checked_blend(k, power)
-    cloud = describe_points(points, "points")
-    known = describe_rows(values, "values", len(cloud), "point")
-    asked = describe_queries(queries, cloud)
-    call, dtype = Call(device, cloud, asked), coordinate_dtype(cloud, asked)
-    forest = Forest(call, call.take(cloud, dtype), len(asked))
-    real = np.finfo(known.dtype).dtype
-    found = weighted_neighbors(call, forest, call.take(asked, dtype), k, power, real)
-    # Copies that PyTorch owns: freeing a view of our GPU memory has to wait for the device.
-    indices, weights = map(call.export, found)
+    real = np.finfo(describe_rows(values, "values", len(points), "point").dtype).dtype
+    indices, weights = neighbors.neighbor_weights(points, queries, k, power, real, device=device)
     # A neighbour without weight gets no gradient, even where that is not finite.
     return indices.masked_fill_(weights == 0, -1), weights
 

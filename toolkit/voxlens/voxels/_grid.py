@@ -1,23 +1,25 @@
 """voxelize and its result."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from voxlens.cloud import warn_of_units
-from voxlens.hashing import HashSet, Options, Store, read_only_set
-from voxlens.neighbors import Forest, blend, checked_blend
-from voxlens.reduce import REDUCTIONS, Grouping
+from voxlens.hashing import HashSet, Options, Store, check_key_columns, read_only_set
+from voxlens.neighbors import Forest, Queries, blend, checked_blend
+from voxlens.reduce import Grouping, checked_reduction
 from voxlens.runtime import (
     NUMPY,
     Array,
+    Batch,
     Call,
     Device,
+    call_for_pickle,
     coordinate_dtype,
     describe_points,
     describe_rows,
+    describe_splits,
     fill_value,
     kernels,
     one_of,
@@ -26,10 +28,9 @@ from voxlens.runtime import (
     whole_number,
 )
 from voxlens.voxels._lattice import Lattice
+from voxlens.voxels._offsets import checked_offsets
 
 SELECTIONS = ("first", "nearest", "lowest", "highest")
-# By dimensions and connectivity: along how many axes an adjacent voxel may be offset.
-_MOST_STEPS = {2: {4: 1, 8: 2}, 3: {6: 1, 18: 2, 26: 3}}
 
 T = TypeVar("T")
 
@@ -38,6 +39,7 @@ def voxelize(
     points: Any,
     voxel_size: Any,
     *,
+    splits: Any = None,
     origin: Any = 0,
     layout: str = "linear",
     hash: str = "default",
@@ -50,6 +52,8 @@ def voxelize(
         points: (n, 3) or (n, 2), or a `PointCloud`. Non-finite points are left out.
         voxel_size: a number, or one for each axis. A point's key is
             `floor((p - origin) / voxel_size)` in the points' dtype, bit for bit as in NumPy.
+        splits: makes the points a batch, in which cloud b has rows `splits[b]:splits[b + 1]`. No
+            voxel joins two clouds.
         origin: the corner of voxel (0, 0, 0).
         layout: for `grid.table`, as in `HashSet`. So are `hash` and `max_load_factor`.
         device: where the grid lives.
@@ -63,8 +67,10 @@ def voxelize(
     lattice = Lattice.checked(voxel_size, origin, dtype, cloud.shape[1])
     options = Options.checked(layout, hash, max_load_factor, True)
     warn_of_units(points, lattice.size[: cloud.shape[1]])
-    call = Call(device, cloud)
-    return VoxelGrid(call, call.take(cloud, dtype, copy=True), lattice, options)
+    given = describe_splits(splits)
+    call = Call(device, cloud, given)
+    batch = Batch.checked(call, given, cloud, keep=True)
+    return VoxelGrid(call, call.take(cloud, dtype, copy=True), batch, lattice, options)
 
 
 class VoxelGrid:
@@ -72,16 +78,25 @@ class VoxelGrid:
 
     Its arrays are of the points' kind. Each is computed when first asked for and then kept, and
     changing one does not affect what the methods compute. A method's result is of its
-    argument's kind.
+    argument's kind. A grid pickles.
     """
 
-    def __init__(self, call: Call, points: Array, lattice: Lattice, options: Options) -> None:
+    __module__ = "voxlens"  # what pickles name, so that this file is free to move
+
+    def __init__(
+        self, call: Call, points: Array, batch: Batch, lattice: Lattice, options: Options
+    ) -> None:
+        if batch.starts is not None:
+            check_key_columns(points.shape[1] + 1, options.hash, "splits adds a column to the keys")
+        self._batch = batch
         self._device, self._library = call.device, call.library
         self._points, self._lattice, self._options = points, lattice, options
         self._inverse = call.empty((len(points),), np.int32)
         firsts = call.empty((len(points),), np.int32)
         outputs = self._inverse, firsts
-        voxels, kept = call.run(kernels.number_voxels, point_array(points), lattice, *outputs)
+        voxels, kept = call.run(
+            kernels.number_voxels, point_array(points, batch), lattice, *outputs
+        )
         self._firsts = firsts.rows(0, voxels)
         self._dropped = len(points) - kept
         self._grouping = Grouping(self._inverse, voxels, in_order=True)
@@ -94,8 +109,23 @@ class VoxelGrid:
         dropped = f", {self._dropped:,} dropped" if self._dropped else ""
         return f"VoxelGrid({len(self):,} voxels of {len(self._points):,} points{dropped})"
 
-    def __reduce__(self) -> tuple:
-        raise TypeError("a VoxelGrid cannot be pickled: pickle its points, or its table")
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            "points": Call.on(self._device).read(self._points),
+            "splits": self._batch.stored(),
+            "lattice": tuple(self._lattice),
+            "options": tuple(self._options),
+            "device": self._device.name,
+            "array_type": self._library.name,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        call = call_for_pickle(state, "grid")
+        points = call.take(describe_points(state["points"], "points"), copy=True)
+        batch = Batch.checked(call, describe_splits(state["splits"]), points, keep=True)
+        lattice, options = Lattice(*state["lattice"]), Options.checked(*state["options"])
+        VoxelGrid.__init__(self, call, points, batch, lattice, options)
 
     @property
     def device(self) -> Device:
@@ -133,6 +163,27 @@ class VoxelGrid:
         return self._shown("counts", self._grouping.counts)
 
     @property
+    def splits(self) -> Any:
+        """(B + 1,) int64: cloud b has voxels `splits[b]:splits[b + 1]`."""
+        return self._shown("splits", self._voxel_splits)
+
+    @property
+    def members(self) -> tuple[Any, Any]:
+        """`(order, splits)`: voxel v has the points `order[splits[v]:splits[v + 1]]`, ascending.
+
+        >>> vx.voxelize([[0.2, 0, 0], [-0.4, 0, 0], [0.4, 0, 0]], 1).members
+        (array([0, 2, 1], dtype=int32), array([0, 2, 3]))
+        """
+
+        def export() -> tuple[Any, Any]:
+            call = self._call()
+            order, starts = self._grouping.members(call)
+            kept = order.rows(0, len(order) - self._dropped)
+            return call.export(kept), call.export(call.take(starts, np.int64))
+
+        return self._kept("members", export)
+
+    @property
     def centroids(self) -> Any:
         """(V, 3): the mean of each voxel's points."""
         return self._shown("centroids", self._centroids)
@@ -144,75 +195,86 @@ class VoxelGrid:
 
     @property
     def table(self) -> HashSet:
-        """The `HashSet` whose row i is voxel i. It refuses changes: `clone()` it."""
+        """The `HashSet` whose row i is voxel i. It refuses changes: `clone()` it.
+
+        In a batch, a key's first column is the number of its cloud.
+        """
         return self._kept("table", lambda: read_only_set(self._store(), self._call().library))
 
     def pool(self, values: Any, reduce: str = "mean") -> Any:
         """(N, ...) values of the points to (V, ...), by one of `index_reduce`'s reductions."""
         source = describe_rows(values, "values", len(self._points), "point")
         call = self._call(source)
-        if one_of(reduce, "reduce", REDUCTIONS) == "first":
-            return call.give(call.gather(call.take(source), self._firsts, result=True))
-        return call.give(self._grouping.reduce(call, source, reduce, result=True))
+        if checked_reduction(reduce) == "first":
+            return call.give(call.gather(call.take(source), self._firsts, result=True), source)
+        return call.give(self._grouping.reduce(call, source, reduce, result=True), source)
 
     def unpool(self, values: Any, fill: Any = 0) -> Any:
         """Each point gets its voxel's value, and a dropped one gets `fill`."""
         source = describe_rows(values, "values", len(self), "voxel")
         call, fill = self._call(source), fill_value(fill, source.dtype)
-        return call.give(call.gather(call.take(source), self._inverse, fill, result=True))
+        return call.give(call.gather(call.take(source), self._inverse, fill, result=True), source)
 
     def interpolate(self, values: Any, k: int = 3, power: float = 1.0) -> Any:
         """Each point gets the blend of its nearest centroids' values, as in `vx.interpolate`."""
         k, power = checked_blend(k, power)
         source = describe_rows(values, "values", len(self), "voxel")
         call = self._call(source)
-        forest = self._kept("forest", lambda: Forest(call, self._centroids(call)))
-        return call.give(blend(call, forest, source, self._points, k, power))
+        forest = self._kept("forest", self._forest)
+        queries = Queries(self._points, self._batch)
+        return call.give(blend(call, forest, source, queries, k, power), source)
 
-    def select(self, keep: str = "nearest") -> Any:
+    def select(self, keep: str = "nearest", seed: int = 0) -> Any:
         """One point's index for each voxel; ties go to the first.
 
-        `keep` is `"first"`, `"nearest"` to the centroid, or `"lowest"` or `"highest"` in z.
+        `keep` is `"first"`, `"nearest"` to the centroid, `"lowest"` or `"highest"` in z, or
+        `"random"`: uniformly, and for one `seed` the same on every device.
         """
-        call, count = self._call(), len(self._points)
-        if one_of(keep, "keep", SELECTIONS) == "first":
+        call, seed = self._call(), whole_number(seed, "seed", 0, 2**64 - 1)
+        if one_of(keep, "keep", (*SELECTIONS, "random")) == "first":
             return call.export(self._firsts)
-        scores = self._scores(call, keep)
-        best = self._grouping.reduce(call, scores, "max" if keep == "highest" else "min")
-        positions = call.empty((count,), np.int32)
-        inverse = self._inverse
-        call.run(kernels.best_positions, scores, inverse, count, best, positions)
-        return call.give(self._grouping.reduce(call, positions, "min", result=True))
+        best = "argmax" if keep == "highest" else "argmin"
+        return call.give(
+            self._grouping.reduce(call, self._scores(call, keep, seed), best, result=True)
+        )
 
-    def locate(self, points: Any) -> Any:
-        """The voxel that holds each of some other points, or -1.
+    def locate(self, points: Any, *, splits: Any = None) -> Any:
+        """The voxel that holds each of some other points, or -1. A batch needs their `splits`.
 
         They are first rounded to the dtype of the grid's points, so that a point is found in the
         voxel that `voxelize` would have put it in.
         """
-        asked = describe_points(points, "points", dims=self._points.shape[1])
-        call = self._call(asked)
+        asked, given = (
+            describe_points(points, "points", dims=self._points.shape[1]),
+            describe_splits(splits),
+        )
+        call = Call.on(self._device, asked, given)
+        batch = self._batch.for_queries(call, given, asked, "splits")
         taken, out = call.take(asked, self._points.dtype), call.result((len(asked),), np.int32)
-        call.run(kernels.locate, self._store().view(), point_array(taken), self._lattice, out)
+        keyed = point_array(taken, None if self._batch.starts is None else batch)
+        call.run(kernels.locate, self._store().view(), keyed, self._lattice, out)
         return call.give(out)
 
-    def neighbors(self, connectivity: int | None = None) -> Any:
-        """(V, connectivity) adjacent voxels, or -1, with offsets in lexicographic order.
+    def neighbors(self, connectivity: int | None = None, *, offsets: Any = None) -> Any:
+        """(V, K): the voxels at K offsets from each voxel, or -1.
 
-        `connectivity` is 6, 18 or by default 26; in two dimensions 4 or by default 8.
+        Args:
+            connectivity: the adjacent voxels, with offsets in lexicographic order: 6, 18 or by
+                default 26; in two dimensions 4 or by default 8.
+            offsets: instead, any (K, 3) integers, as for a sparse convolution's kernel map.
+
+        >>> vx.voxelize([[0, 0, 0], [2, 0, 0]], 1).neighbors(offsets=[[0, 0, 0], [2, 0, 0]])
+        array([[ 0,  1],
+               [ 1, -1]], dtype=int32)
         """
-        dims = self._points.shape[1]
-        known = list(_MOST_STEPS[dims])
-        count = known[-1] if connectivity is None else whole_number(connectivity, "connectivity")
-        if count not in known:
-            raise ValueError(f"connectivity is {count}; expected one of {known}")
-        most = _MOST_STEPS[dims][count]
-        steps = itertools.product((-1, 0, 1), repeat=dims)
+        steps = checked_offsets(connectivity, offsets, self._points.shape[1])
+        if self._batch.starts is not None:
+            steps = np.pad(steps, [(0, 0), (1, 0)])
+        mirrored = np.array_equal(steps[::-1], -steps) and steps.min(initial=0) > -(2**63)
         call = self._call()
-        offsets = call.constant([s for s in steps if 0 < dims - s.count(0) <= most], np.int8)
-        out = call.result((len(self), len(offsets)), np.int32)
-        table = self._store().view()
-        call.run(kernels.adjacent_voxels, table, len(self), offsets, len(offsets), out)
+        out = call.result((len(self), len(steps)), np.int32)
+        table, taken = self._store().view(), call.constant(steps)
+        call.run(kernels.adjacent_voxels, table, len(self), taken, len(steps), bool(mirrored), out)
         return call.give(out)
 
     def _call(self, *arrays: Array) -> Call:
@@ -236,15 +298,30 @@ class VoxelGrid:
         return self._kept(f"shown {name}", export)
 
     def _store(self) -> Store:
-        call, options = self._call(), self._options
-        return self._kept("store", lambda: Store.of_distinct_keys(call, options, self._keys(call)))
+        def build() -> Store:
+            call = self._call()
+            return Store.of_distinct_keys(call, self._options, self._keys(call, self._batch))
+
+        return self._kept("store", build)
+
+    def _voxel_splits(self, call: Call) -> Array:
+        starts = call.empty((self._batch.clouds + 1,), np.int64)
+        call.run(kernels.select_splits, self._batch, self._firsts, len(self), starts)
+        return starts
+
+    def _forest(self) -> Forest:
+        call, batch = self._call(), None
+        if self._batch.starts is not None:
+            longest = min(self._batch.longest, len(self))
+            batch = Batch(self._voxel_splits(call), self._batch.clouds, len(self), longest)
+        return Forest(call, self._centroids(call), batch)
 
     def _centroids(self, call: Call) -> Array:
         return self._kept("centroids", lambda: self._grouping.reduce(call, self._points, "mean"))
 
-    def _keys(self, call: Call) -> Array:
-        keys = call.empty((len(self), self._points.shape[1]), np.int64)
-        points = point_array(self._points)
+    def _keys(self, call: Call, batch: Batch | None = None) -> Array:
+        points = point_array(self._points, batch)
+        keys = call.empty((len(self), points.dims + (points.batch.starts is not None)), np.int64)
         call.run(kernels.voxel_keys, points, self._firsts, len(self), self._lattice, keys, None)
         return keys
 
@@ -254,8 +331,12 @@ class VoxelGrid:
         call.run(kernels.voxel_centers, keys, self._lattice, point_array(centers))
         return centers
 
-    def _scores(self, call: Call, keep: str) -> Array:
+    def _scores(self, call: Call, keep: str, seed: int) -> Array:
         points = self._points
+        if keep == "random":
+            scores = call.empty((len(points),), np.int32)
+            call.run(kernels.random_ranks, self._batch, seed, scores)
+            return scores
         if keep == "nearest":
             scores = call.empty((len(points),), points.dtype)
             inputs = self._inverse, self._centroids(call)

@@ -205,9 +205,7 @@ class VoxelTable:
         improved = call.constant(np.flatnonzero(call.read(best) < call.read(old)))
         if not len(improved):
             return []
-        positions, index = call.empty(scores.shape, np.int32), grouping.index
-        call.run(kernels.best_positions, scores, index, len(scores), best, positions)
-        winners = call.gather(grouping.reduce(call, positions, "min", -1), improved)
+        winners = call.gather(grouping.positions_of(call, scores, best), improved)
         rows = placement.rows_of(call, improved)
         targets = {name: self.totals.array(placement.store, name) for name in names}
         return [

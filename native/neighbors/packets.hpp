@@ -1,0 +1,108 @@
+// Cuts queries into packets, and gives each to a job. A Job has:
+//
+//   bound         the greatest squared distance that counts
+//   asks(query)   whether a query takes part
+//   answer(walk)  runs its visitors and writes the results; false if one of them did not finish
+//   kNarrows      whether its reach shrinks as it goes, as in a search for the k nearest
+//
+// Such a job suffers from queries that are far apart: each drags the others through its part of the
+// tree while their reach is still wide. So when its walk takes long, they start again, one by one.
+#pragma once
+
+#include <bit>
+
+#include "neighbors/traverse.hpp"
+
+namespace vx {
+
+template <class T, class Job>
+struct Packets {
+  Trees<T> trees;
+  Queries queries;
+  Job job;
+  int32_t budget;
+
+  // A cloud's queries from `first` on: all that the crew has lanes for, or the one numbered `lone`.
+  template <int N, class Crew>
+  VX_DEVICE bool answer(Crew crew, const Tree<T>& tree, Index first, int lone,
+                        int32_t& home) const {
+    const Indices order{queries.order, false};
+    const Points<T> points{queries.points.coordinates.template as<T>(), queries.points.dims};
+    const Splits& batch = queries.points.batch;
+    const Index begin = batch.begin(tree.cloud), count = batch.size(tree.cloud);
+    Walk<T, N, Crew> walk{crew, tree, home};
+    walk.first = first;
+    if (Job::kNarrows && lone < 0) walk.budget = budget;
+    T at[3][N];
+    VX_UNROLL for (int lane = 0; lane < N; ++lane) {
+      const int own = crew.lane() * N + lane;
+      const bool present = first + own < count && (lone < 0 || own == lone);
+      const Index place = first + (present ? own : greater(lone, 0));
+      const Row query =
+          static_cast<Row>(queries.own ? tree.sites[place].index : order[begin + place]);
+      const bool asked = present && job.asks(query);
+      const Point<T> p = points[query];
+      const bool finite = p.finite();
+      walk.queries[lane] = asked ? query : kNoRow;
+      walk.bounds[lane] = asked && finite ? job.bound : -1;
+      at[0][lane] = finite ? p.x : 0;
+      at[1][lane] = finite ? p.y : 0;
+      at[2][lane] = finite ? p.z : 0;
+    }
+    VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
+      walk.packet.at[axis] = Lanes<T, N>::load(at[axis]);
+      walk.packet.low[axis] = team_min(crew, walk.packet.at[axis].min());
+      walk.packet.high[axis] = team_max(crew, walk.packet.at[axis].max());
+    }
+    return job.answer(walk);
+  }
+
+  // Packets in a row share their home.
+  template <int N, class Crew>
+  VX_DEVICE void answer_run(Crew crew, Index begin, Index end) const {
+    constexpr int kWidth = N * Crew::kSize, kBits = std::countr_zero(unsigned{kWidth});
+    const Splits& batch = queries.points.batch;
+    int32_t home = -1;
+    for (Index i = begin; i < end; ++i) {
+      const Tree<T> tree(trees, batch.cloud_of_piece(i, kBits));
+      const Index first = (i - batch.first_piece(tree.cloud, kBits)) * kWidth;
+      const Index count = lesser(batch.size(tree.cloud) - first, kWidth);
+      if (count <= 0) continue;
+      if (queries.own) home = static_cast<int32_t>((first + count / 2) / kFanOut);
+      if constexpr (Crew::kSize == 1) {
+        for (int lone = -1; lone < count; ++lone) {
+          if (answer<N>(crew, tree, first, lone, home) && lone < 0) break;
+        }
+      } else if (!answer<N>(crew, tree, first, -1, home)) {
+        if constexpr (Job::kNarrows) {
+          int32_t own_home = home;
+          if (crew.lane() < count) answer<N>(Solo{}, tree, first + crew.lane(), -1, own_home);
+        }
+      }
+    }
+  }
+};
+
+// `k` is about how many points each query will take.
+template <class T, class Job>
+void for_each_packet(Executor& exec, Forest forest, Queries queries, Job job, Index k) {
+  const bool cpu = exec.cpu_schedule();
+  const int32_t budget = lesser((cpu ? 160 : 512) + 8 * k, INT32_MAX);
+  const Packets<T, Job> packets{Trees<T>(forest), queries, job, budget};
+  const Index count =
+      queries.points.batch.pieces(std::countr_zero(unsigned(cpu ? kCpuLanes : Team::kSize)));
+  if (cpu) {
+    return for_each_chunk(
+        exec, count, greater(lesser(4096 / (k + 1), 64), 1), VX_KERNEL(Index begin, Index end) {
+          packets.template answer_run<kCpuLanes>(Solo{}, begin, end);
+        });
+  }
+  // Long runs, but the device must still be kept full.
+  const Index run = queries.own ? 1 : greater(lesser(count / (128 * exec.threads()), 8), 1);
+  for_each_team(
+      exec, ceil_div(count, run), VX_KERNEL(Team team, Index number) {
+        packets.template answer_run<1>(team, number * run, lesser(count, (number + 1) * run));
+      });
+}
+
+}  // namespace vx

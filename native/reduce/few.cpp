@@ -1,0 +1,66 @@
+// A small sum on a GPU, where launches cost more than work. A team takes a destination and reads
+// the whole index, so it needs no sort, and knows by itself whether every index is good.
+#include "primitives/loops.hpp"
+#include "reduce/operators.hpp"
+
+namespace vx {
+namespace detail {
+
+constexpr int kTeamColumns = 4;
+
+template <class T>
+void add_by_scanning(Executor& exec, Destination out, Indices index, Source source,
+                     int32_t* refused) {
+  const Index columns = source.columns, bands = ceil_div(columns, kTeamColumns);
+  const T* const values = source.values.as<T>();
+  for_each_team(
+      exec, out.size * bands, VX_KERNEL(Team team, Index number) {
+        constexpr int kInFlight = 8;
+        const Index row = uint32_t(number) / uint32_t(bands),
+                    first = (number - row * bands) * kTeamColumns;
+        T totals[kTeamColumns];
+        VX_UNROLL for (int c = 0; c < kTeamColumns; ++c) totals[c] = Sum<T>{}.empty();
+        bool bad = false;
+        for (int begin = team.lane(); begin < source.count; begin += kInFlight * Team::kSize) {
+          uint32_t own = 0;
+          VX_UNROLL for (int j = 0; j < kInFlight; ++j) {
+            const int i = begin + j * Team::kSize;
+            const Index target = index[lesser(i, source.count - 1)];
+            bad |= uint64_t(target) >= uint64_t(out.size);
+            own |= uint32_t{target == row && i < source.count} << j;
+          }
+          for (; own; own &= own - 1) {
+            const T* const from =
+                values + (begin + lowest_bit(own) * Team::kSize) * columns + first;
+            VX_UNROLL for (int c = 0; c < kTeamColumns; ++c) {
+              if (first + c < columns) totals[c] += from[c];
+            }
+          }
+        }
+        bad = team.ballot(bad);
+        if (number == 0 && team.lane() == 0) *refused = bad;
+        VX_UNROLL for (int c = 0; c < kTeamColumns; ++c) {
+          const T total = team_sum(team, totals[c]);
+          if (!bad && team.lane() == 0 && first + c < columns) {
+            static_cast<T*>(out.values)[row * columns + first + c] += total;
+          }
+        }
+      });
+}
+
+}  // namespace detail
+
+bool add_few(Executor& exec, Destination out, Indices index, Source source) {
+  const Index teams = out.size * ceil_div(source.columns, detail::kTeamColumns);
+  const Index most_reads = Index{exec.threads()} << 18;
+  if (teams == 0 || source.count > 1 << 14 || teams > most_reads / (source.count + 256))
+    return false;
+  const Scratch<int32_t> refused(exec, 1);
+  const auto add = [&]<class T>(T) {
+    detail::add_by_scanning<T>(exec, out, index, source, refused.get());
+  };
+  with_addend(source.values.type, add);
+  return !exec.read(refused.get());
+}
+
+}  // namespace vx

@@ -1,0 +1,107 @@
+"""Searches among points that are asked only once."""
+
+import math
+from typing import Any
+
+from voxlens.cloud import warn_of_units
+from voxlens.neighbors._forest import Forest, Queries, exclusive_bound, inclusive_bound
+from voxlens.runtime import (
+    Array,
+    Batch,
+    Call,
+    coordinate_dtype,
+    describe_points,
+    describe_splits,
+    real_number,
+    whole_number,
+)
+from voxlens.runtime.kernels import MOST_NEIGHBORS, Listing
+
+
+def knn(
+    points: Any,
+    queries: Any,
+    k: int,
+    *,
+    splits: Any = None,
+    query_splits: Any = None,
+    radius: float = math.inf,
+    device: Any = None,
+) -> tuple[Any, Any]:
+    """`NeighborIndex(points).knn(queries, k)`, for points that are searched once.
+
+    `splits` makes the points a batch, and `query_splits`, by default the same, the queries.
+
+    >>> vx.knn([[0.0, 0], [1, 0], [5, 0]], [[4.0, 0]], k=2)
+    (array([[1., 3.]]), array([[2, 1]], dtype=int32))
+    >>> points = [[0.0, 0], [9, 0], [1, 0], [5, 0]]
+    >>> vx.knn(points, points, k=2, splits=[0, 2, 4])[1][:, 1]
+    array([1, 0, 3, 2], dtype=int32)
+    """
+    k, radius = checked_k(k), checked_radius(radius)
+    cloud = describe_points(points, "points")
+    warn_of_units(points)
+    call, forest, asking = prepared(cloud, queries, k, splits, query_splits, device)
+    found = forest.search(call, asking, k, inclusive_bound(radius, forest.dtype), result=True)
+    return call.give(found[0]), call.give(found[1])
+
+
+def first_within(
+    points: Any,
+    queries: Any,
+    radius: float,
+    k: int,
+    *,
+    splits: Any = None,
+    query_splits: Any = None,
+    device: Any = None,
+) -> Any:
+    """(m, k) of the least indices strictly within `radius`, ascending and padded with -1."""
+    k, radius = whole_number(k, "k", 1), checked_radius(radius)
+    cloud = describe_points(points, "points")
+    call, forest, asking = prepared(cloud, queries, 1, splits, query_splits, device)
+    bound = exclusive_bound(radius, forest.dtype)
+    return call.give(forest.search(call, asking, k, bound, Listing.FIRSTS, result=True)[1])
+
+
+def prepared(
+    cloud: Array,
+    queries: Any,
+    k: int,
+    splits: Any,
+    query_splits: Any,
+    device: Any,
+    values: Array | None = None,
+) -> tuple[Call, Forest, Queries]:
+    asked = describe_points(queries, "queries", dims=cloud.shape[-1] if len(cloud) else 0)
+    given = describe_splits(splits)
+    shared = query_splits is None or query_splits is splits
+    given_queries = given if shared else describe_splits(query_splits, "query_splits")
+    call, dtype = (
+        Call(device, cloud, values, asked, given, given_queries),
+        coordinate_dtype(cloud, asked),
+    )
+    batch = asking = Batch.checked(call, given, cloud)
+    if not shared:
+        asking = batch.for_queries(call, given_queries, asked, "query_splits")
+    elif len(asked) != len(cloud):
+        asking = batch.for_queries(call, None, asked, "query_splits")
+    taken = call.take(cloud, dtype)
+    forest = Forest(call, taken, batch, len(asked), k)
+    own = asking is batch and _are_one(cloud, asked)
+    return call, forest, Queries(taken if own else call.take(asked, dtype), asking, own)
+
+
+def _are_one(a: Array, b: Array) -> bool:
+    return (a.address, a.shape, a.strides, a.dtype) == (b.address, b.shape, b.strides, b.dtype)
+
+
+def checked_k(k: Any) -> int:
+    return whole_number(k, "k", 1, MOST_NEIGHBORS)
+
+
+def checked_radius(radius: Any) -> float:
+    radius = radius if type(radius) is float else real_number(radius, "radius")
+    if not radius >= 0:
+        raise ValueError(f"radius is {radius}; expected 0 or more")
+    return radius

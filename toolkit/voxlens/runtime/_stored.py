@@ -1,0 +1,44 @@
+"""Where an object that lives on a device is made, and where it is when it is unpickled."""
+
+import warnings
+from typing import Any
+
+from voxlens.runtime._backends import Device, DeviceError
+from voxlens.runtime._call import Call
+from voxlens.runtime._device import choose_device, library_of
+from voxlens.runtime._libraries import library_named
+
+_NEEDED_BACKEND = {"dpnp": "sycl", "dpctl": "sycl", "cupy": "cuda"}
+
+
+def call_for(device: Any, array_type: str | None) -> Call:
+    """For a new object: on its device, and giving its kind of array."""
+    if array_type is None:
+        array_type = "dpnp" if library_of(device) == "dpctl" else "numpy"
+    chosen = choose_device(_NEEDED_BACKEND.get(array_type) if device is None else device)
+    return Call(chosen, library=library_named(array_type, chosen))
+
+
+def call_moved_to(device: Device, array_type: str) -> Call:
+    """Likewise, but giving NumPy arrays where that kind cannot live on the device."""
+    if _NEEDED_BACKEND.get(array_type, device.backend) != device.backend:
+        array_type = "numpy"
+    return call_for(device, "dpnp" if array_type == "dpctl" else array_type)
+
+
+def call_for_pickle(state: dict[str, Any], what: str, version: int = 1) -> Call:
+    if state.get("version", 1) > version:
+        raise ValueError(
+            f"this {what} has format version {state['version']}, and this voxlens reads up to "
+            f"{version}: upgrade it"
+        )
+    try:
+        device = choose_device(state["device"])
+    except DeviceError:
+        device = choose_device()
+        warnings.warn(
+            f"this {what} was pickled on {state['device']}, which is not here; "
+            f"it is now on {device}",
+            stacklevel=3,
+        )
+    return call_moved_to(device, state.get("array_type", "numpy"))
