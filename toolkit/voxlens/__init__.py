@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from voxlens import ops
+from voxlens import ops, runtime
 from voxlens.cloud import PointCloud
 from voxlens.hashing import HashMap, HashSet, HashStats, ProbeStep, hash_keys
 from voxlens.io import read, read_chunks, sample_scan, write
@@ -63,10 +63,16 @@ __all__ = [
     "write",
 ]
 
+# A PointCloud holds NumPy arrays and launches no kernel.
+runtime.guard_calls(
+    [thing for name, thing in globals().items() if name in __all__ and thing is not PointCloud]
+    + [getattr(ops, name) for name in ops.__all__]
+)
+
 
 def __getattr__(name: str) -> Any:
     """Parts that need more than NumPy load on first use."""
-    if name in ("plot", "widgets", "torch", "dask", "streaming"):
+    if name in ("plot", "widgets", "torch", "compat", "dask", "streaming"):
         return importlib.import_module(f"voxlens.{name}")
     if name == "explore":
         return importlib.import_module("voxlens.widgets").explore

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from voxlens.runtime import users_stacklevel
+
 UNKNOWN_UNIT = "scan units"
 _UNITS = {"metre": "m", "foot": "ft", "US survey foot": "US ft", "degree": "°"}
 
@@ -56,7 +58,7 @@ def warn_of_units(cloud: Any, voxel_size: Sequence[float] = ()) -> None:
         fault = f"has x and y in {flat} but z in {up}, and distances mix those units. Convert z"
     else:
         return
-    warnings.warn(f"the CRS {crs_name(wkt)!r} {fault}{sizes}", stacklevel=3)
+    warnings.warn(f"the CRS {crs_name(wkt)!r} {fault}{sizes}", stacklevel=users_stacklevel())
 
 
 @functools.lru_cache(maxsize=64)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from voxlens.cloud._cloud import PointCloud
+from voxlens.runtime import users_stacklevel
 
 
 def no_data_of(cloud: PointCloud, name: str) -> np.ndarray | None:
@@ -55,4 +56,4 @@ def without_withheld(cloud: PointCloud) -> PointCloud:
 def warn_of_withheld(count: int, warn: Callable[..., None] = warnings.warn) -> None:
     if count:
         points = "1 withheld point is" if count == 1 else f"{count:,} withheld points are"
-        warn(f'{points} left out; del cloud["withheld"] keeps them', stacklevel=3)
+        warn(f'{points} left out; del cloud["withheld"] keeps them', stacklevel=users_stacklevel())

@@ -14,6 +14,7 @@ import numpy as np
 from voxlens.cloud import PointCloud
 from voxlens.io._formats import as_path, check_label, format_of, load, suffix_of
 from voxlens.io._source import Block, Contents, Source, copy_columns
+from voxlens.runtime import users_stacklevel
 
 
 def read(path: str | os.PathLike, *, columns: Sequence[str] | None = None) -> PointCloud:
@@ -168,4 +169,4 @@ def _column_names(columns: Any) -> list[str] | None:
 
 def _warn(path: Path, source: Source) -> None:
     while source.warnings:
-        warnings.warn(f"{path}: {source.warnings.pop(0)}", stacklevel=3)
+        warnings.warn(f"{path}: {source.warnings.pop(0)}", stacklevel=users_stacklevel())

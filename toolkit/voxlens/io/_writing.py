@@ -13,6 +13,7 @@ from typing import IO
 from voxlens.cloud import PointCloud
 from voxlens.io._formats import FORMATS, as_path, load, suffix_of
 from voxlens.io._portable import made_portable, portability_advice
+from voxlens.runtime import users_stacklevel
 
 
 def write(
@@ -64,7 +65,7 @@ def write(
             notes.append("This is plain LAZ, which PDAL refuses under a COPC name; use .laz alone")
         # Before the file appears, so that a filter which makes warnings errors keeps the old one.
         if notes:
-            warnings.warn(f"{path}: {'. '.join(notes)}", stacklevel=2)
+            warnings.warn(f"{path}: {'. '.join(notes)}", stacklevel=users_stacklevel())
 
 
 @contextmanager

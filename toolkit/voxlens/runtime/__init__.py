@@ -31,6 +31,7 @@ from voxlens.runtime._memory import (
     memory_stats,
     set_memory_limit,
 )
+from voxlens.runtime._pytorch import guard_calls, users_stacklevel
 from voxlens.runtime._stored import call_for, call_for_pickle, call_moved_to
 
 __all__ = [
@@ -60,6 +61,7 @@ __all__ = [
     "devices",
     "empty_cache",
     "fill_value",
+    "guard_calls",
     "install_command",
     "interruptible",
     "kernels",
@@ -79,6 +81,7 @@ __all__ = [
     "take_indices",
     "to_numpy",
     "usable",
+    "users_stacklevel",
     "whole_change",
     "whole_number",
     "why_missing",
