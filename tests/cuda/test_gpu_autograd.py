@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 import voxlens as vx
-
-torch = pytest.importorskip("torch")
+from torch_cases import FIXED, make_inputs, torch, with_gradients
 
 NAMES = ["three_interpolate", "interpolate", "index_add", "sum", "mean", "max", "first", "mode"]
 
@@ -81,3 +80,51 @@ def test_an_index_on_the_host_follows_the_values(gpu):
         out = vx.torch.index_reduce(src, index, reduce="mean")
         assert out.is_cuda
         assert torch.autograd.grad(out.sum(), src)[0].tolist() == [0.5, 0.5, 1]
+
+
+def captured(call, inputs):
+    """The graph of a forward and a backward pass, and the tensors that it writes."""
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        with_gradients(call, inputs)
+    torch.cuda.current_stream().wait_stream(side)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        return graph, with_gradients(call, inputs)
+
+
+@pytest.mark.parametrize("n", [60, 30_000])
+@pytest.mark.parametrize("name", FIXED)
+def test_a_captured_graph_replays_on_new_data(name, n):
+    inputs = make_inputs(0, n)
+    graph, outputs = captured(FIXED[name], inputs)
+    for seed in (1, 2):
+        fresh = make_inputs(seed, n)
+        expected = with_gradients(FIXED[name], fresh)  # which must not disturb the graph's memory
+        vx.empty_cache()
+        for key, tensor in fresh.items():
+            inputs[key].detach().copy_(tensor.detach())
+        graph.replay()
+        torch.testing.assert_close(outputs, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("wrong", [-7, 6, 2**30])
+@pytest.mark.parametrize("name", ["index_add", "index sum", "index mean", "index max"])
+def test_a_graph_skips_an_index_out_of_range(name, wrong):
+    inputs = make_inputs()
+    graph, outputs = captured(FIXED[name], inputs)
+    rest = {"index": inputs["index"][1:], "values": inputs["values"][1:].detach().requires_grad_()}
+    expected = with_gradients(FIXED[name], make_inputs() | rest)
+    inputs["index"][0] = wrong
+    graph.replay()
+    torch.testing.assert_close(outputs[0], expected[0])
+    torch.testing.assert_close(outputs[1], torch.nn.functional.pad(expected[1], (0, 0, 1, 0)))
+
+
+def test_a_graph_gathers_zeros_for_an_index_out_of_range():
+    inputs, padded = make_inputs(), make_inputs()
+    graph, outputs = captured(FIXED["gather"], inputs)
+    inputs["lists"][0, :2], padded["lists"][0, :2] = torch.tensor([2**30, -7]), -1
+    graph.replay()
+    torch.testing.assert_close(outputs, with_gradients(FIXED["gather"], padded))

@@ -1,0 +1,118 @@
+"""What PyTorch's compilers and checkers ask of an operator."""
+
+import pytest
+
+import voxlens as vx
+from torch_cases import CALLS, LEARNED, PLACE, make_inputs, results, torch, vxt, with_gradients
+
+# The other reductions differ from these only in their gradients' arithmetic.
+SOME = [name for name in CALLS if not name.startswith(("index ", "segment "))]
+SOME += ["index mean", "index max", "index count", "segment std", "segment p30", "segment argmax"]
+
+
+class Model(torch.nn.Module):
+    def __init__(self, names):
+        super().__init__()
+        self.calls = [CALLS[name] for name in names]
+
+    def forward(self, inputs):
+        return [out for call in self.calls for out in results(call, inputs)]
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch.compiler.reset()
+
+
+@pytest.fixture(scope="module")
+def seen():
+    """Each operator's arguments, from forward and backward passes."""
+    calls = {}
+
+    class Recorder(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            if operator.namespace == "voxlens":
+                calls.setdefault(operator, []).append(args)
+            return operator(*args, **(kwargs or {}))
+
+    inputs = make_inputs()
+    with Recorder():
+        for call in CALLS.values():
+            with_gradients(call, inputs)
+    return calls
+
+
+def test_every_operator_passes_opcheck(seen):
+    defined = {name for name in torch._C._dispatch_get_all_op_names() if "voxlens::" in name}
+    assert {operator.name() for operator in seen} == defined
+    for operator, calls in seen.items():
+        fresh = [
+            [x.detach().requires_grad_(x.requires_grad) if torch.is_tensor(x) else x for x in args]
+            for args in calls
+        ]
+        torch.library.opcheck(operator, fresh[0])
+        for args in fresh[1:]:
+            torch.library.opcheck(operator, args, test_utils="test_faketensor")
+
+
+def test_one_graph_serves_every_size():
+    model = Model(SOME)
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True, dynamic=True)
+    for seed, n, stance in [(0, 27, "default"), (1, 60, "fail_on_recompile")]:
+        inputs = make_inputs(seed, n)
+        with torch.compiler.set_stance(stance):
+            found = with_gradients(compiled, inputs)
+        torch.testing.assert_close(found, with_gradients(model, inputs))
+
+
+def test_inductor():
+    model, inputs = Model(["knn", "interpolate", "gather", "segment max"]), make_inputs()
+    found = with_gradients(torch.compile(model, fullgraph=True), inputs)
+    torch.testing.assert_close(found, with_gradients(model, inputs))
+
+
+def test_a_program_exported_without_gradients_can_be_saved_and_trained(tmp_path):
+    model, example = Model(SOME), {name: x.detach() for name, x in make_inputs().items()}
+    torch.export.save(torch.export.export(model, (example,)), tmp_path / "model.pt2")
+    loaded, inputs = torch.export.load(tmp_path / "model.pt2").module(), make_inputs(1)
+    torch.testing.assert_close(with_gradients(loaded, inputs), with_gradients(model, inputs))
+
+
+def test_lists_and_devices_need_no_graph_break():
+    device = vx.devices()[0]
+
+    def call(t):
+        nearest = vxt.knn(t["points"], t["points"], 2, splits=[0, 9, 24], radius=1, device=device)[
+            1
+        ]
+        return vxt.gather(t["values"], nearest, device=torch.device(PLACE))
+
+    compiled, inputs = torch.compile(call, backend="eager", fullgraph=True), make_inputs()
+    assert torch.equal(compiled(inputs), call(inputs))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("name", SOME)
+def test_under_autocast_half_precision_is_computed_in_float32(name, dtype):
+    half = make_inputs(dtype=dtype)
+    single = {
+        key: x.detach().float().requires_grad_(key in LEARNED) if x.is_floating_point() else x
+        for key, x in half.items()
+    }
+    with torch.autocast(torch.device(PLACE).type, dtype):
+        found = results(CALLS[name], half)
+    for out, expected in zip(found, results(CALLS[name], single), strict=True):
+        assert out.dtype == (dtype if expected.requires_grad else expected.dtype)
+        assert torch.equal(out, expected.to(out.dtype))
+    loose = {"check_dtype": False, "atol": 0.1, "rtol": 0.05}
+    torch.testing.assert_close(*(with_gradients(CALLS[name], t) for t in (half, single)), **loose)
+
+
+@pytest.mark.parametrize("name", SOME)
+def test_any_result_may_be_changed_in_place(name):
+    def doubled(t):
+        return [out.mul_(2) for out in results(CALLS[name], t)]
+
+    inputs = make_inputs()
+    expected = [2 * out for out in results(CALLS[name], inputs)]
+    torch.testing.assert_close(doubled(inputs), expected)

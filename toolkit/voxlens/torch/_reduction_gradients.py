@@ -1,0 +1,56 @@
+"""Each reduction's derivative, however its rows were grouped."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+COUNTING = ("sum", "mean", "first")  # whose gradients do not depend on the values
+
+
+def gradient_of_reduction(
+    reduce: str,
+    index: Tensor,
+    by_group: Callable[[Tensor, str], Tensor],
+    by_row: Callable[[Tensor], Tensor],
+    grad: Tensor,
+    *src_and_result: Tensor,
+) -> Tensor:
+    """`by_group` reduces rows to groups, and `by_row` gives each row its group's value."""
+    if reduce == "sum":
+        return by_row(grad)
+    column = (index.shape[0], *[1] * (grad.ndim - 1))
+
+    def count(chosen: Tensor | None = None) -> Tensor:
+        chosen = grad.new_ones(column, dtype=torch.bool) if chosen is None else chosen
+        return by_group(chosen, "sum").clamp(min=1)
+
+    if reduce == "mean":
+        return by_row(grad / count())
+    if reduce == "first":
+        rows = torch.arange(column[0], device=grad.device).view(column)
+        return torch.where(rows == by_row(by_group(rows, "min")), by_row(grad), 0)
+
+    src, result = src_and_result
+    if reduce == "std":
+        level = result == 0
+        scale = torch.where(level, 0, grad / (count() * result.masked_fill(level, 1)))
+        return (src - by_row(by_group(src, "mean"))) * by_row(scale)
+    if reduce in ("min", "max", "mode"):
+        results = by_row(result.detach())
+        chosen = (src == results) | (src.isnan() & results.isnan())
+        return torch.where(chosen, by_row(grad / count(chosen)), 0)
+
+    # A percentile lies between the two values whose ranks are nearest to its own.
+    places = _places_in_order(src.detach(), index)
+    ranks = places - by_row(by_group(places, "min"))
+    share = 0.5 if reduce == "median" else float(reduce.removeprefix("p")) / 100
+    weights = 1 - (ranks - share * by_row(count() - 1).double()).abs()
+    return torch.where(weights > 0, weights.to(grad.dtype) * by_row(grad), 0)
+
+
+def _places_in_order(src: Tensor, index: Tensor) -> Tensor:
+    """Where each entry comes in its column, when that is sorted by group and then by value."""
+    by_value = src.argsort(dim=0, stable=True)
+    order = by_value.gather(0, index.long()[by_value].argsort(dim=0, stable=True))
+    return order.argsort(dim=0)

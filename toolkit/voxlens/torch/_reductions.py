@@ -1,0 +1,211 @@
+"""Gathering rows, and reducing them by index or by segment."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.types import Number
+
+from voxlens import reduce as plain
+from voxlens.runtime import numpy_dtype
+from voxlens.torch._arguments import integer, narrowed, scalar, tensor, tensors, text
+from voxlens.torch._library import device_name, operator
+from voxlens.torch._reduction_gradients import COUNTING, gradient_of_reduction
+
+
+def gather(src: Any, index: Any, *, device: Any = None) -> Tensor:
+    """`src[index]`, for an index of any shape, with zeros for -1. Differentiable in `src`.
+
+    >>> import torch
+    >>> vx.torch.gather(torch.tensor([10.0, 20.0]), [[1, 1], [0, -1]])
+    tensor([[20., 20.],
+            [10.,  0.]])
+    """
+    if isinstance(src, Tensor):  # not widened: a copy is exact
+        return _gather(src, tensor(index, "index").to(src.device), device_name(device))
+    return _gather(*tensors(src=src, index=index), device_name(device))
+
+
+def index_add(
+    dst: Any, index: Any, src: Any, *, axis: int = 0, deterministic: bool = True, device: Any = None
+) -> Tensor:
+    """`vx.index_add` into a copy of `dst`, differentiable in `dst` and `src`.
+
+    >>> import torch
+    >>> vx.torch.index_add(torch.zeros(3), [2, 0, 2], torch.tensor([1.0, 10.0, 100.0]))
+    tensor([ 10.,   0., 101.])
+    """
+    options = integer(axis, "axis"), bool(deterministic), device_name(device)
+    return narrowed(_index_add(*tensors(dst=dst, index=index, src=src), *options), dst)
+
+
+def index_reduce(
+    src: Any,
+    index: Any,
+    size: int | None = None,
+    *,
+    reduce: str = "sum",
+    axis: int = 0,
+    fill: Any = 0,
+    deterministic: bool = True,
+    device: Any = None,
+) -> Tensor:
+    """`vx.index_reduce`, differentiable in `src`.
+
+    For `"min"`, `"max"` and `"mode"`, the entries that equal a result share its gradient evenly.
+
+    >>> import torch
+    >>> src = torch.tensor([1.0, 5.0, 5.0, 2.0], requires_grad=True)
+    >>> vx.torch.index_reduce(src, [0, 0, 0, 1], reduce="max").sum().backward()
+    >>> src.grad
+    tensor([0.0000, 0.5000, 0.5000, 1.0000])
+    """
+    size = None if size is None else integer(size, "size")
+    how = text(reduce, "reduce"), integer(axis, "axis"), scalar(fill, "fill"), bool(deterministic)
+    out = _index_reduce(*tensors(src=src, index=index), size, *how, device_name(device))
+    return narrowed(out, src)
+
+
+def segment_reduce(
+    src: Any, splits: Any, reduce: str = "sum", *, fill: Any = 0, device: Any = None
+) -> Tensor:
+    """Row b reduces `src[splits[b]:splits[b + 1]]`, as in `index_reduce`. Differentiable in `src`.
+
+    >>> import torch
+    >>> vx.torch.segment_reduce(torch.tensor([1.0, 5.0, 2.0]), [0, 2, 2, 3], "max")
+    tensor([5., 0., 2.])
+    """
+    how = text(reduce, "reduce"), scalar(fill, "fill"), device_name(device)
+    return narrowed(_segment_reduce(*tensors(src=src), tensor(splits, "splits"), *how), src)
+
+
+# The next two are linear maps, and each is the other's adjoint.
+
+
+def _keep_index(ctx: Any, out: Tensor, src: Tensor, index: Tensor, *_: Any) -> None:
+    ctx.shape = src.shape
+    ctx.save_for_backward(index)
+
+
+def _of_gather(ctx: Any, grad: Tensor) -> tuple:
+    return (_add_rows(grad, *ctx.saved_tensors, ctx.shape[0], ctx.device),)
+
+
+@operator(
+    lambda src, index, _: src.new_empty((*index.shape, *src.shape[1:])), _keep_index, _of_gather
+)
+def _gather(src: Tensor, index: Tensor, device: str | None) -> Tensor:
+    if src.dtype == torch.bfloat16:  # which would be widened
+        return plain.gather_rows(src.view(torch.int16), index, device=device).view(src.dtype)
+    return plain.gather_rows(src, index, device=device)
+
+
+@operator(
+    lambda src, index, size, _: src.new_empty((size, *src.shape[index.ndim :])),
+    _keep_index,
+    lambda ctx, grad: (_gather(grad, *ctx.saved_tensors, ctx.device),),
+)
+def _add_rows(src: Tensor, index: Tensor, size: int, device: str | None) -> Tensor:
+    return plain.add_rows(src, index, size, device=device)
+
+
+def _keep_axis(ctx: Any, out: Tensor, dst: Tensor, index: Tensor, *rest: Any) -> None:
+    ctx.axis = rest[1]
+    ctx.save_for_backward(index)
+
+
+def _of_index_add(ctx: Any, grad: Tensor) -> tuple:
+    if not ctx.needs_input_grad[2]:
+        return (grad,)
+    rows = _gather(grad.movedim(ctx.axis, 0), *ctx.saved_tensors, ctx.device)
+    return grad, None, rows.movedim(0, ctx.axis)
+
+
+@operator(lambda dst, *_: torch.empty_like(dst), _keep_axis, _of_index_add)
+def _index_add(
+    dst: Tensor, index: Tensor, src: Tensor, axis: int, deterministic: bool, device: str | None
+) -> Tensor:
+    return plain.index_add(
+        dst.clone(), index, src, axis=axis, deterministic=deterministic, device=device
+    )
+
+
+def _empty_reduced(src: Tensor, size: int, reduce: str, axis: int = 0) -> Tensor:
+    shape = list(src.shape)
+    shape[axis] = size
+    dtype = plain.result_dtype(numpy_dtype(src.dtype), reduce)
+    return src.new_empty(shape, dtype=getattr(torch, dtype.name))
+
+
+def _empty_by_index(
+    src: Tensor, index: Tensor, size: int | None, reduce: str, axis: int, *_: Any
+) -> Tensor:
+    rows = torch.library.get_ctx().new_dynamic_size() if size is None else size
+    return _empty_reduced(src, rows, reduce, axis)
+
+
+def _keep_groups(
+    ctx: Any, out: Tensor, src: Tensor, groups: Tensor, reduce: str, axis: int = 0
+) -> None:
+    ctx.reduce, ctx.axis, ctx.rows = reduce, axis, src.shape[axis]
+    ctx.save_for_backward(groups, *(() if reduce in COUNTING else (src, out)))
+
+
+def _of_groups(ctx: Any, grad: Tensor, index: Tensor, by_group: Callable) -> tuple:
+    def by_row(values: Tensor) -> Tensor:
+        return _gather(values, index, ctx.device)
+
+    rows_first = [values.movedim(ctx.axis, 0) for values in (grad, *ctx.saved_tensors[1:])]
+    of_src = gradient_of_reduction(ctx.reduce, index, by_group, by_row, *rows_first)
+    return (of_src.movedim(0, ctx.axis),)
+
+
+def _of_index_reduce(ctx: Any, grad: Tensor) -> tuple:
+    index, size = ctx.saved_tensors[0], grad.shape[ctx.axis]
+
+    def by_group(values: Tensor, reduce: str) -> Tensor:
+        return _index_reduce(values, index, size, reduce, 0, 0, True, ctx.device)
+
+    return _of_groups(ctx, grad, index, by_group)
+
+
+@operator(
+    _empty_by_index,
+    lambda ctx, out, src, index, size, *how: _keep_groups(ctx, out, src, index, *how[:2]),
+    _of_index_reduce,
+)
+def _index_reduce(
+    src: Tensor,
+    index: Tensor,
+    size: int | None,
+    reduce: str,
+    axis: int,
+    fill: Number,
+    deterministic: bool,
+    device: str | None,
+) -> Tensor:
+    how: dict[str, Any] = {"reduce": reduce, "fill": fill, "deterministic": deterministic}
+    return plain.index_reduce(src, index, size, axis=axis, device=device, **how)
+
+
+def _of_segment_reduce(ctx: Any, grad: Tensor) -> tuple:
+    splits = ctx.saved_tensors[0]
+    ends = splits[1:].to(grad.device, torch.int64).contiguous()
+    index = torch.searchsorted(ends, torch.arange(ctx.rows, device=grad.device), right=True)
+
+    def by_group(values: Tensor, reduce: str) -> Tensor:
+        return _segment_reduce(values, splits, reduce, 0, ctx.device)
+
+    return _of_groups(ctx, grad, index, by_group)
+
+
+@operator(
+    lambda src, splits, reduce, *_: _empty_reduced(src, splits.shape[0] - 1, reduce),
+    lambda ctx, out, src, splits, reduce, *_: _keep_groups(ctx, out, src, splits, reduce),
+    _of_segment_reduce,
+)
+def _segment_reduce(
+    src: Tensor, splits: Tensor, reduce: str, fill: Number, device: str | None
+) -> Tensor:
+    return plain.segment_reduce(src, splits, reduce, fill=fill, device=device)
