@@ -1,0 +1,28 @@
+"""The tutorial's Point Transformer, also where there is a GPU but no Jupyter."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from torch_cases import PLACE, torch
+from voxlens.compat import pointops
+
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
+
+
+def test_it_learns_and_a_second_run_repeats_the_first(scan_points, rng, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pointops", pointops)
+    (path,) = NOTEBOOKS.glob("*-training-on-ragged-batches.ipynb")
+    names = {"torch": torch}
+    for cell in json.loads(path.read_text())["cells"]:
+        if "network" in cell["metadata"].get("tags", ()):
+            exec("".join(cell["source"]), names)
+    scan, splits = scan_points("lone_star.laz"), torch.tensor([0, 700, 900, 1400], device=PLACE)
+    points = (scan[rng.choice(len(scan), 1400)] - scan.mean(axis=0)) / scan.std(axis=0).max()
+    xyz = torch.tensor(points, dtype=torch.float32, device=PLACE)
+    low = torch.tensor(points[:, 2] < np.median(points[:, 2]), device=PLACE).float()
+    first, second = (names["train"](names["PointTransformer"], xyz, splits, low, 15) for _ in "12")
+    assert first[1][-1] < 0.5 * first[1][0]
+    assert first[1] == second[1]

@@ -1,0 +1,15 @@
+"""Stand-ins for Pointcept's `pointops`, `torch_cluster` and `torch_scatter`.
+
+Each module has the signatures, dtypes, padding and order of its original, and runs on CPUs too.
+docs/coming-from.md lists the functions, and every difference.
+"""
+
+# ruff: noqa: E402
+from voxlens.runtime import require
+
+require("torch", "torch")  # first, so that a missing PyTorch is reported with its cure
+
+from voxlens.compat import pointops, torch_cluster, torch_scatter
+from voxlens.compat._install import install
+
+__all__ = ["install", "pointops", "torch_cluster", "torch_scatter"]

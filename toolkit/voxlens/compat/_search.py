@@ -1,0 +1,109 @@
+"""torch_cluster's searches in any dimension: by voxlens up to three, and by PyTorch past that.
+
+Lists are (m, k) indices into `x`, for the rows of `y`, padded with -1.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+import voxlens.torch as vxt
+from voxlens.neighbors import MOST_NEIGHBORS
+
+_MOST_DISTANCES = 2**24  # held at once
+
+
+def rows(points: Tensor) -> Tensor:
+    """(n, d), with at least two columns and at least float32's precision."""
+    points = points.detach()
+    if points.ndim != 2:
+        points = points[:, None] if points.ndim == 1 else points.flatten(1)
+    if points.dtype != torch.float64:
+        points = points.float() if points.is_floating_point() else points.double()
+    return torch.nn.functional.pad(points, (0, 1)) if points.shape[1] == 1 else points
+
+
+def nearest(
+    x: Tensor, y: Tensor, k: int, of_x: Tensor | None, of_y: Tensor | None, cosine: bool = False
+) -> Tensor:
+    x, y = rows(x), rows(y)
+    if cosine:  # between unit vectors, the distance rises with the angle
+        x, y = x / x.norm(dim=1, keepdim=True), y / y.norm(dim=1, keepdim=True)
+    if x.shape[1] <= 3 and k <= MOST_NEIGHBORS:
+        return vxt.knn(x, y, k, splits=of_x, query_splits=of_y)[1]
+    return _by_brute_force(x, y, k, of_x, of_y, lambda distances: distances)
+
+
+def within(
+    x: Tensor, y: Tensor, r: float, k: int, of_x: Tensor | None, of_y: Tensor | None
+) -> Tensor:
+    x, y = rows(x), rows(y)
+    if k > MOST_NEIGHBORS:
+        k = max(min(k, x.shape[0]), 1)  # a huge k is how users ask for all
+    if x.shape[1] <= 3:
+        return vxt.first_within(x, y, r, k, splits=of_x, query_splits=of_y)
+    return _by_brute_force(x, y, k, of_x, of_y, lambda d: torch.where(d < r, 0.0, torch.inf))
+
+
+def partners(x: Tensor, y: Tensor, of_x: Tensor | None, of_y: Tensor | None) -> Tensor:
+    """For each row of `x`, the nearest of `y`."""
+    if of_x is not None and of_y is not None and ((of_x.diff() > 0) & (of_y.diff() == 0)).any():
+        raise ValueError("a cloud of batch_x has no points in batch_y")
+    return nearest(y, x, 1, of_y, of_x)[:, 0].long()
+
+
+def furthest(points: Tensor, splits: Tensor, counts: Tensor, starts: Tensor) -> Tensor:
+    points = rows(points)
+    if points.shape[1] <= 3:
+        return vxt.furthest_points(points, counts, splits=splits, start=starts).long()
+    samples = [splits.new_empty(0, dtype=torch.int64)]
+    for cloud, count, start in zip(_clouds(splits), counts.tolist(), starts, strict=True):
+        if count > cloud.stop - cloud.start:
+            raise ValueError(f"{count} samples are more than a cloud of {len(points[cloud])} has")
+        own, sample = points[cloud], start.view(1)
+        gaps = torch.where(own.isfinite().all(1), torch.inf, -1).to(own.dtype)
+        for _ in range(count):
+            samples.append(cloud.start + sample)
+            gaps = gaps.fmin((own - own[sample]).square().sum(1))
+            sample = gaps.argmax().view(1)
+    return torch.cat(samples)
+
+
+def without_loops(lists: Tensor) -> Tensor:
+    own = torch.arange(lists.shape[0], device=lists.device)
+    return lists.masked_fill(lists == own[:, None], -1)
+
+
+def edges(lists: Tensor) -> Tensor:
+    """(2, E) int64: rows of `y` above rows of `x`."""
+    query, place = (lists >= 0).nonzero().unbind(1)
+    return torch.stack([query, lists[query, place].long()])
+
+
+def _clouds(splits: Tensor) -> Iterator[slice]:
+    return itertools.starmap(slice, itertools.pairwise(splits.tolist()))
+
+
+@torch.compiler.disable
+def _by_brute_force(
+    x: Tensor,
+    y: Tensor,
+    k: int,
+    of_x: Tensor | None,
+    of_y: Tensor | None,
+    score: Callable[[Tensor], Tensor],
+) -> Tensor:
+    """The k least finite scores of the distances. Ties go to the lowest index."""
+    if of_x is None or of_y is None:
+        of_x, of_y = torch.tensor([0, len(x)]), torch.tensor([0, len(y)])
+    lists = torch.full((len(y), min(k, len(x) + 1)), -1, device=y.device)
+    for cloud, queries in zip(_clouds(of_x), _clouds(of_y), strict=True):
+        step = max(_MOST_DISTANCES // max(len(x[cloud]), 1), 1)
+        for asked, out in zip(y[queries].split(step), lists[queries].split(step), strict=True):
+            # A matrix product would be quicker, but loses the small distances to rounding.
+            distances = torch.cdist(asked, x[cloud], compute_mode="donot_use_mm_for_euclid_dist")
+            scores, order = (best[:, :k] for best in score(distances).sort(dim=1, stable=True))
+            out[:, : order.shape[1]] = torch.where(scores.isfinite(), cloud.start + order, -1)
+    return lists
