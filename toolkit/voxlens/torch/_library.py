@@ -39,7 +39,7 @@ def operator(
         _LIBRARY.impl(name, launch, "CompositeExplicitAutograd")
         torch.library.register_fake(defined, empty_result, lib=_LIBRARY)
         if keep and backward:
-            _differentiate(defined, keep, backward)
+            _LIBRARY.impl(name, _with_autograd(name, defined, keep, backward), "Autograd")
         else:
             _LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")
         return defined
@@ -47,16 +47,32 @@ def operator(
     return define
 
 
-def _differentiate(defined: Any, keep: Callable, backward: Callable) -> None:
-    def setup(ctx: Any, inputs: tuple, output: Tensor) -> None:
-        ctx.device = inputs[-1]
-        keep(ctx, output, *inputs)
+def _with_autograd(name: str, defined: Any, keep: Callable, backward: Callable) -> Callable:
+    """As `torch.library.register_autograd` makes, less its walk of the schema in every call."""
+
+    def below_autograd(*arguments: Any) -> Tensor:
+        with torch._C._AutoDispatchBelowAutograd():
+            return defined(*arguments)
+
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        out = below_autograd(*arguments)
+        ctx.device = arguments[-1]
+        keep(ctx, out, *arguments)
+        return out
 
     def of_all_arguments(ctx: Any, grad: Tensor) -> tuple:
         leading = backward(ctx, grad)
         return *leading, *[None] * (len(ctx.needs_input_grad) - len(leading))
 
-    torch.library.register_autograd(defined, of_all_arguments, setup_context=setup, lib=_LIBRARY)
+    passes = {"forward": staticmethod(forward), "backward": staticmethod(of_all_arguments)}
+    function: Any = type(f"voxlens_{name}_", (torch.autograd.Function,), passes)
+
+    def record(*arguments: Any) -> Tensor:
+        if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments):
+            return function.apply(*arguments)
+        return below_autograd(*arguments)
+
+    return torch.compiler.disable(record)
 
 
 def device_name(device: Any) -> str | None:
