@@ -1,6 +1,8 @@
 """Ragged batches, gathering and pooling, against loops and PyTorch's own operators."""
 
 import itertools
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -117,6 +119,17 @@ def test_pool_and_unpool(device, t, reduce, dropped):
         torch.testing.assert_close(vxt.pool(grid, values, reduce), pooled)
     expected = torch.cat([pooled, values.new_zeros(1, 2)])[inverse]
     assert_same_with_gradient(vxt.unpool(grid, vxt.pool(grid, values, reduce)), expected, values)
+
+
+@pytest.mark.parametrize("fill", [np.float32(2), 10**30, True, -np.inf])
+def test_any_number_fills(t, fill):
+    assert vxt.segment_reduce(t["values"], t["splits"], fill=fill)[1].tolist() == [float(fill)] * 2
+
+
+def test_the_manuals_example_runs():
+    page, names = Path(__file__).parents[2] / "docs" / "pytorch.md", {}
+    exec(re.search(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S)[1], names)
+    assert names["features"].grad.sum().item() == pytest.approx(2 * 32)
 
 
 def test_errors_name_the_argument(t):

@@ -42,7 +42,7 @@ def test_a_call_is_one_graph_break(name):
     found = torch.compile(function, backend=record)(points)
     assert torch.equal(found, function(points))
     assert len(torch._dynamo.utils.counters["graph_break"]) == 1
-    assert len(graphs) <= 3  # the lambda's own arithmetic may be one
+    assert 2 <= len(graphs) <= 3  # before and after, and the lambda's own arithmetic
 
 
 def test_the_compiler_may_be_loaded_later_and_meet_a_call_in_a_loop():

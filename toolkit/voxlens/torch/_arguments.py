@@ -73,7 +73,8 @@ def real(value: Any, name: str) -> float:
 def scalar(value: Any, name: str) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
-    return value if isinstance(value, (int, float, complex)) else real_number(value, name)
+    fits = -(2**63) <= value < 2**64 if isinstance(value, int) else isinstance(value, complex)
+    return value if fits else real(value, name)
 
 
 def text(value: Any, name: str) -> str:
