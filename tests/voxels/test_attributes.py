@@ -150,9 +150,18 @@ def test_an_accumulator_of_the_release_merges_with_its_like():
     cloud, new = old.result(), vx.VoxelAccumulator(1)
     cloud["withheld"][:] = False
     new.add(cloud)
-    with pytest.raises(ValueError, match=r"other reduces by .*'gps_time': 'mean'.* reduce=") as why:
+    with pytest.warns(UserWarning, match=r"other reduces by .*'gps_time': 'mean'") as why:
         new.merge(old)
-    new = vx.VoxelAccumulator(1, reduce=eval(str(why.value).split(" by ")[1].split(", not")[0]))
+    assert len(why) == 1
+    assert_array_equal(new.result()["gps_time"], cloud["gps_time"])
+    with pytest.warns(UserWarning, match=r"other reduces by .*'gps_time': 'first'"):
+        total.merge(new)
+    assert_array_equal(total.counts, 2 * old.counts + 1)
+    assert_allclose(total.result()["gps_time"], cloud["gps_time"], 1e-15)
+    assert_array_equal(total.result()["return_number"], cloud["return_number"])
+    new = vx.VoxelAccumulator(
+        1, reduce=eval(str(why[0].message).split(" by ")[1].split(", not")[0])
+    )
     new.add(cloud)
     new.merge(old)
     assert_array_equal(new.counts, old.counts + 1)

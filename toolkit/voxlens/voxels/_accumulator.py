@@ -1,5 +1,6 @@
 """VoxelAccumulator."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -170,14 +171,28 @@ class VoxelAccumulator:
             return
         theirs = state["reductions"]
         with self._changing(state["schema"], "other", theirs) as (table, call):
-            ours = table.attribute_reductions()
-            if differing := {name: how for name, how in ours.items() if theirs[name] != how}:
+            ours, voxels = (
+                table.attribute_reductions(),
+                Unfinished.from_plain_data(*state["voxels"]),
+            )
+            differing = {name: how for name, how in ours.items() if theirs[name] != how}
+            if differing and len(voxels.keys):
                 others = {name: theirs[name] for name in differing}
-                raise ValueError(
-                    f"other reduces by {others}, not {differing}. A pickled accumulator keeps the "
-                    "reductions that it had: give them to the newer one as reduce="
+                difference = f"other reduces by {others}, not {differing}"
+                asked = {
+                    name.lower() for name in self._recipe.reduce | state["arguments"]["reduce"]
+                }
+                if any(name.lower() in asked for name in differing):
+                    raise ValueError(difference)
+                warnings.warn(
+                    f"{difference}, since a pickled accumulator keeps the defaults that it had. "
+                    "Its result for each voxel is taken as the value of all its points there",
+                    stacklevel=3,
                 )
-            table.merge(call, Unfinished.from_plain_data(*state["voxels"]), state["dropped"])
+                whole = VoxelTable(call, state["schema"], self._recipe._replace(reduce=theirs))
+                whole.merge(call, voxels)
+                voxels = table.restated(voxels, whole.finished(call).cloud, differing)
+            table.merge(call, voxels, state["dropped"])
             self._withheld += state["withheld"]
 
     @contextmanager

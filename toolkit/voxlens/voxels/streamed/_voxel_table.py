@@ -1,7 +1,7 @@
 """The voxels seen so far, on a device, with what it takes to finish each of them later."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -85,6 +85,22 @@ class VoxelTable:
             keys = distinct_keys(call, other.keys)
         self._absorb(call, keys, other.counts, other.columns, other.others, {})
         self.dropped += dropped
+
+    def restated(self, other: Unfinished, results: PointCloud, names: Iterable[str]) -> Unfinished:
+        """For this table's reductions of `names`, as if each voxel's points all had its result."""
+        columns, others, (pooled, missing) = (
+            {**other.columns},
+            {**other.others},
+            self._columns(results),
+        )
+        for name in names:
+            rule, values = _running(pooled[name], self._reductions[name].how)
+            columns[name] = (values.T * other.counts).T if rule == "sum" else pooled[name]
+            gaps = missing.get(name, np.zeros(len(values), bool)).reshape(len(values), -1)
+            rows, places = np.nonzero(gaps)
+            marks = values.ravel()[:0] if name in self._value_counts else gaps[rows, places]
+            others[name] = OtherValues(rows, places, marks, other.counts[rows])
+        return other._replace(columns=columns, others=others)
 
     def keys(self, call: Call) -> np.ndarray:
         return self.totals.keys(call)
