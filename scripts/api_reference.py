@@ -21,7 +21,7 @@ SECTIONS = {
     "Neighbours": "NeighborIndex knn interpolate furthest_points",
     "Reductions": "index_add index_reduce",
     "Hash tables": "HashMap HashSet HashStats ProbeStep hash_keys",
-    "Files": "PointCloud read read_chunks write sample_scan",
+    "Files": "PointCloud concatenate read read_chunks write info FileInfo sample_scan",
     "Devices and memory": (
         "devices Device DeviceError asarray memory_stats MemoryStats empty_cache set_memory_limit"
     ),
@@ -31,7 +31,15 @@ SECTIONS = {
     "Widgets": "widgets",
     "Plots": "plot",
 }
-NOT_CONSTRUCTED = {"VoxelGrid", "Device", "DeviceError", "HashStats", "MemoryStats", "ProbeStep"}
+NOT_CONSTRUCTED = {
+    "FileInfo",
+    "VoxelGrid",
+    "Device",
+    "DeviceError",
+    "HashStats",
+    "MemoryStats",
+    "ProbeStep",
+}
 
 
 def signature(function: Any) -> str:

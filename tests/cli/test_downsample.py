@@ -297,3 +297,11 @@ def test_a_terminal_shows_progress(tiles, where):
     shown = os.read(ours, 4096)
     os.close(ours), os.close(theirs)
     assert done.returncode == 0 and b"0%" in shown and done.stdout.startswith(b"out.laz: ")
+
+
+def test_portable_is_advised_as_an_option_and_gives_the_usual_types(voxlens, tmp_path):
+    vx.write(scan := tmp_path / "a.npz", vx.PointCloud([[1, 2, 3]], {"colors": [[0, 0, 1.0]]}))
+    command = ["downsample", scan, "-o", tmp_path / "b.ply", "--voxel-size", 1, "--overwrite"]
+    assert "; --portable gives" in voxlens(*command).err
+    assert voxlens(*command, "--portable").err == ""
+    assert vx.read(tmp_path / "b.ply")["colors"].tolist() == [[0, 0, 255]]

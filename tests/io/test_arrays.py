@@ -112,8 +112,8 @@ def test_arguments_are_checked_at_the_call(saved, survey, tmp_path):
         read(path, columns="xyz")
     with pytest.raises(TypeError, match="path is a int"):
         read(3)
-    with pytest.raises(ValueError, match=r"'\.e57'.*\.laz"):
-        read(saved("a.e57", "data"))
+    with pytest.raises(ValueError, match=r"'\.ptx'.*\.laz"):
+        read(saved("a.ptx", "data"))
     write(tmp_path / "a.ply", survey)
     with pytest.raises(ValueError, match="PLY names its own"):
         read(tmp_path / "a.ply", columns=["x", "y", "z"])

@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from voxlens import ops, runtime
-from voxlens.cloud import PointCloud
+from voxlens.cloud import PointCloud, concatenate
 from voxlens.hashing import HashMap, HashSet, HashStats, ProbeStep, hash_keys
-from voxlens.io import read, read_chunks, sample_scan, write
+from voxlens.io import FileInfo, info, read, read_chunks, sample_scan, write
 from voxlens.neighbors import NeighborIndex, furthest_points, interpolate, knn
 from voxlens.reduce import index_add, index_reduce
 from voxlens.runtime import (
@@ -30,6 +30,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Device",
     "DeviceError",
+    "FileInfo",
     "HashMap",
     "HashSet",
     "HashStats",
@@ -40,6 +41,7 @@ __all__ = [
     "VoxelAccumulator",
     "VoxelGrid",
     "asarray",
+    "concatenate",
     "devices",
     "empty_cache",
     "explore",
@@ -47,6 +49,7 @@ __all__ = [
     "hash_keys",
     "index_add",
     "index_reduce",
+    "info",
     "interpolate",
     "knn",
     "memory_stats",

@@ -41,6 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="a,b",
         help="keep only these attributes, as for tiles whose others differ; '' keeps none",
     )
+    parser.add_argument(
+        "--portable",
+        action="store_true",
+        help="write PLY and PCD in the types that Open3D and PCL expect",
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
     parser.add_argument(
         "--scheduler",
@@ -53,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     recipe = Recipe.checked(args.voxel_size, 0, args.keep, None)
-    passed = ("device", "overwrite", "scheduler", "columns", "attributes")
+    passed = ("device", "overwrite", "portable", "scheduler", "columns", "attributes")
     options = {name: getattr(args, name) for name in passed}
     points, voxels = downsample_to_file(args.inputs, args.output, recipe, **options)
     print(f"{printable(str(args.output))}: {voxels:,} voxels from {points:,} finite points")

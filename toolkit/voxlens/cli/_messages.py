@@ -14,6 +14,7 @@ def printable(text: str) -> str:
 def say(message: str) -> None:
     if "columns=" in message:  # the readers advise in Python's terms
         message += " (on the command line, --columns x,y,z,...)"
+    message = message.replace("vx.write(..., portable=True)", "--portable")
     print(f"voxlens: {printable(message)}", file=sys.stderr)
 
 

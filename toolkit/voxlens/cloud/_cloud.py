@@ -23,7 +23,8 @@ class PointCloud:
 
     Everything is held as NumPy arrays. An array in host memory is shared, not copied, except
     for points that are not C-contiguous. `cloud[name]`, `name in cloud` and `del cloud[name]` find
-    a name in either case; assignment stores it as spelled.
+    a name in either case; assignment stores it as spelled. `cloud["x"]`, `"y"` and `"z"` are
+    read-only views of the coordinates, unless an attribute has the name.
 
     >>> cloud = vx.PointCloud([[0, 0, 0], [1, 0, 2]], {"intensity": [7, 9]})
     >>> cloud["height"] = cloud.points[:, 2]
@@ -92,6 +93,12 @@ class PointCloud:
     def __getitem__(self, key: Any) -> Any:
         """An attribute by name, or the cloud of the rows that a mask, indices or a slice pick."""
         if isinstance(key, str):
+            axes = list("xyz"[: self._points.shape[1]])
+            if key.lower() in axes and key not in self:
+                column = self._points[:, axes.index(key.lower())]
+                # `cloud["z"] += 1` would move the points and also make an attribute of them.
+                column.flags.writeable = False
+                return column
             return self.attributes[self._known(key)]
         rows = key if isinstance(key, slice) else self._as_rows(key)
         attributes = {name: values[rows] for name, values in self.attributes.items()}

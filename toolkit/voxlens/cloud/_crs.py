@@ -41,6 +41,17 @@ def axis_units(cloud: Any) -> tuple[str, str, str]:
     return flat, flat, units[2] if len(units) > 2 else UNKNOWN_UNIT if flat == "°" else flat
 
 
+def metres_per_unit(cloud: Any) -> tuple[float, float]:
+    """Across and up. A cloud that has no CRS is taken to be in metres."""
+    if not (crs := _parsed(cloud.crs)) or not crs.axis_info:
+        return 1.0, 1.0
+    if crs.is_geographic or crs.is_geocentric:
+        kind = "geographic: x and y are degrees" if crs.is_geographic else "geocentric: z is not up"
+        raise ValueError(f"the CRS {crs.name!r} is {kind}. Project the points first")
+    factors = [axis.unit_conversion_factor for axis in crs.axis_info]
+    return factors[0], factors[-1]
+
+
 def warn_of_units(cloud: Any, voxel_size: Sequence[float] = ()) -> None:
     """Before a distance is measured. Sizes that differ by axis have allowed for the units."""
     wkt = getattr(cloud, "crs", None)

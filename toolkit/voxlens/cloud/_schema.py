@@ -1,6 +1,6 @@
 """What clouds must have in common to be taken as one. A cloud of no rows describes that."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,32 @@ def checked_cloud(cloud: Any) -> PointCloud:
 def schema_of(cloud: PointCloud) -> PointCloud:
     """Picked by indices, since a slice would keep the cloud's memory alive."""
     return cloud[np.empty(0, np.intp)]
+
+
+def concatenate(clouds: Iterable[Any]) -> PointCloud:
+    """One cloud of all their rows, with the first one's metadata and the finest LAS scales.
+
+    Raises:
+        ValueError: there are none, or one has another CRS, other attributes or other dtypes.
+
+    >>> vx.concatenate([vx.PointCloud([[0, 0, 1]]), vx.PointCloud([[5, 0, 2]])])["z"]
+    array([1., 2.])
+    """
+    parts, schemas = zip(*agreeing(clouds), strict=True)
+    return concatenated([schemas[-1], *parts])
+
+
+def agreeing(clouds: Iterable[Any]) -> Iterator[tuple[PointCloud, PointCloud]]:
+    """Each cloud once it is checked, with the schema so far."""
+    if not isinstance(clouds, Iterable):
+        raise TypeError(f"clouds is a {type(clouds).__name__}; expected a list of clouds")
+    schema = None
+    for number, cloud in enumerate(map(checked_cloud, clouds)):
+        known = schema_of(cloud) if schema is None else schema
+        schema = common_schema(known, cloud, f"cloud {number}", "cloud 0")
+        yield cloud, schema
+    if schema is None:
+        raise ValueError("there are no clouds; expected at least one")
 
 
 def concatenated(clouds: Sequence[PointCloud]) -> PointCloud:

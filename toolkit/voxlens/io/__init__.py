@@ -2,6 +2,7 @@
 
 from voxlens.io._columns import flat_columns
 from voxlens.io._formats import WRITTEN_SUFFIXES, as_path, format_of
+from voxlens.io._info import FileInfo, info
 from voxlens.io._reading import declared_count, read, read_chunks, read_schema
 from voxlens.io._sample import sample_scan
 from voxlens.io._writing import replacing, write
@@ -9,10 +10,12 @@ from voxlens.io.numpy import read_arrays
 
 __all__ = [
     "WRITTEN_SUFFIXES",
+    "FileInfo",
     "as_path",
     "declared_count",
     "flat_columns",
     "format_of",
+    "info",
     "read",
     "read_arrays",
     "read_chunks",

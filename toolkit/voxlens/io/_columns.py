@@ -18,6 +18,14 @@ class Column(NamedTuple):
     values: np.ndarray
 
 
+class Encoded(NamedTuple):
+    """A cloud in a format that is a header, given the count of rows, and then the rows."""
+
+    header: Callable[[int], bytes]
+    write_rows: Callable[[IO[bytes]], None]
+    losses: list[str]
+
+
 def coordinates(cloud: PointCloud) -> list[Column]:
     return [Column(axis, cloud.points[:, i]) for i, axis in enumerate("xyz")]
 
@@ -78,6 +86,13 @@ def context_losses(cloud: PointCloud, kept: frozenset[str] = frozenset()) -> lis
     if keys := [key for key in cloud.metadata if key not in kept]:
         losses.append("the LAS header" if "point_format" in keys else f"the metadata {keys}")
     return losses
+
+
+def unlike_the_first(fault: str) -> ValueError:
+    return ValueError(
+        f"a later cloud {fault} that the first one decided; write a list of the clouds, which are "
+        "then all seen first"
+    )
 
 
 def is_text(values: np.ndarray) -> bool:

@@ -23,6 +23,7 @@ FORMATS = {
     ".las": Format("LAS", "las._reader", "las._writer"),
     ".laz": Format("LAS", "las._reader", "las._writer"),
     ".copc": Format("LAS", "las._reader"),
+    ".e57": Format("E57", "e57"),
     ".ply": Format("PLY", "ply", "ply"),
     ".pcd": Format("PCD", "pcd", "pcd"),
     ".csv": _TEXT._replace(writer="text._writer"),

@@ -11,16 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import PointCloud
+from voxlens.cloud import Bounds, PointCloud, concatenated, schema_of
 from voxlens.io._formats import as_path, check_label, format_of, load, suffix_of
 from voxlens.io._source import Block, Contents, Source, copy_columns
 from voxlens.runtime import users_stacklevel
 
+_CROPPED_CHUNK = 250_000
 
-def read(path: str | os.PathLike, *, columns: Sequence[str] | None = None) -> PointCloud:
+
+def read(
+    path: str | os.PathLike, *, columns: Sequence[str] | None = None, bounds: Any = None
+) -> PointCloud:
     """Read a point cloud, keeping every row in order.
 
-    The extension gives the format: LAS, LAZ, COPC, PLY, PCD, PTS, XYZ, CSV, TXT, NPY, NPZ,
+    The extension gives the format: LAS, LAZ, COPC, E57, PLY, PCD, PTS, XYZ, CSV, TXT, NPY, NPZ,
     KITTI `.bin` or nuScenes `.pcd.bin`. Points are float64 from LAS and from text that declares
     no type, else as stored. Attribute names are lower case; `colors` and `normals` are (n, 3).
 
@@ -28,6 +32,8 @@ def read(path: str | os.PathLike, *, columns: Sequence[str] | None = None) -> Po
         path: the file.
         columns: names for the columns of a text, NumPy or `.bin` file that has no header, or in
             place of a text file's own. `"_"` skips a column. Without a z, the points are (n, 2).
+        bounds: `(xmin, ymin, xmax, ymax)`, to keep only the finite points within it or on its
+            edge. Memory then follows those, and of COPC only the parts that it meets are read.
 
     Raises:
         ValueError: the file is cut off, mislabelled or ambiguous. The message says where and how.
@@ -38,21 +44,28 @@ def read(path: str | os.PathLike, *, columns: Sequence[str] | None = None) -> Po
     >>> cloud.points, cloud["intensity"]
     (array([[0.5, 1.5, 2.5]]), array([7.]))
     """
+    if bounds is not None:
+        return concatenated(list(read_chunks(path, _CROPPED_CHUNK, columns=columns, bounds=bounds)))
     path = as_path(path)
-    with _opened(path, _column_names(columns), streaming=False) as (source, contents):
+    with opened(path, column_names(columns), streaming=False) as (source, contents):
         [cloud] = _clouds(contents, max(contents.count, 1))
     _warn(path, source)
     return cloud
 
 
 def read_chunks(
-    path: str | os.PathLike, chunk_size: int = 1_000_000, *, columns: Sequence[str] | None = None
+    path: str | os.PathLike,
+    chunk_size: int = 1_000_000,
+    *,
+    columns: Sequence[str] | None = None,
+    bounds: Any = None,
 ) -> Iterator[PointCloud]:
     """Read a file of any size as clouds of `chunk_size` points; the last may have fewer.
 
     Joined, the chunks are what `read` returns, and each has the same attributes, dtypes, CRS and
     metadata. A file without points gives one empty cloud. Memory follows `chunk_size`, except for
-    compressed PCD and column-major arrays in NPZ, which have to be unpacked whole.
+    compressed PCD and column-major arrays in NPZ, which have to be unpacked whole. With `bounds`,
+    any chunk may have fewer points.
 
     >>> vx.write("scan.laz", vx.PointCloud(np.zeros((5, 3))))
     >>> [len(chunk) for chunk in vx.read_chunks("scan.laz", chunk_size=2)]
@@ -66,33 +79,47 @@ def read_chunks(
     # A wrong name should fail here, not wherever the iterator is first used.
     path.stat()
     suffix_of(path)
-    return _stream(path, operator.index(chunk_size), _column_names(columns))
+    box = None if bounds is None else Bounds.checked(bounds)
+    return _stream(path, operator.index(chunk_size), column_names(columns), box)
 
 
 def declared_count(path: str | os.PathLike, columns: Sequence[str] | None = None) -> int | None:
     """The number of points that the header gives, or None if it would take reading the rows."""
     if format_of(as_path(path)).name == "text":  # even PTS counts only its first scan there
         return None
-    with _opened(as_path(path), _column_names(columns)) as (_, contents):
+    with opened(as_path(path), column_names(columns)) as (_, contents):
         return contents.count
 
 
 def read_schema(path: str | os.PathLike, columns: Sequence[str] | None = None) -> PointCloud:
     """The file's cloud without its rows. Text has to be parsed for it; other formats do not."""
-    with _opened(as_path(path), _column_names(columns)) as (_, contents):
+    with opened(as_path(path), column_names(columns)) as (_, contents):
         return _cloud(contents, [np.empty((0, *t.shape), t.dtype) for t in contents.targets])
 
 
-def _stream(path: Path, chunk_size: int, columns: list[str] | None) -> Iterator[PointCloud]:
-    with _opened(path, columns) as (source, contents):
-        for cloud in _clouds(contents, chunk_size):
+def _stream(
+    path: Path, chunk_size: int, columns: list[str] | None, bounds: Bounds | None
+) -> Iterator[PointCloud]:
+    with opened(path, columns, bounds=bounds) as (source, contents):
+        clouds = _clouds(contents, chunk_size)
+        for cloud in _cropped(clouds, bounds) if bounds else clouds:
             _warn(path, source)
             yield cloud
 
 
+def _cropped(clouds: Iterator[PointCloud], bounds: Bounds) -> Iterator[PointCloud]:
+    found = False
+    for cloud in clouds:
+        if (inside := bounds.holds(cloud.points)).any():
+            found = True
+            yield cloud if inside.all() else cloud[inside]
+    if not found:
+        yield schema_of(cloud)
+
+
 @contextmanager
-def _opened(
-    path: Path, columns: list[str] | None, streaming: bool = True
+def opened(
+    path: Path, columns: list[str] | None, streaming: bool = True, bounds: Bounds | None = None
 ) -> Iterator[tuple[Source, Contents]]:
     # Opening a pipe would wait for a writer, and the readers need to seek.
     if path.exists() and not (path.is_file() or path.is_dir()):
@@ -100,7 +127,7 @@ def _opened(
     with path.open("rb") as stream:
         format = format_of(path)
         size = os.fstat(stream.fileno()).st_size
-        source = Source(stream, size, suffix_of(path), columns, streaming)
+        source = Source(stream, size, suffix_of(path), columns, streaming, bounds)
         try:
             if size == 0:
                 raise ValueError("the file is empty")
@@ -155,7 +182,7 @@ def _gather(contents: Contents, sizes: Iterator[int]) -> Iterator[list[np.ndarra
         yield arrays
 
 
-def _column_names(columns: Any) -> list[str] | None:
+def column_names(columns: Any) -> list[str] | None:
     if columns is None:
         return None
     listed = np.iterable(columns) and not isinstance(columns, str)

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from voxlens.cloud import Bounds
 from voxlens.io._names import Target
 
 # Rows are taken apart in blocks that stay in the processor's cache.
@@ -30,6 +31,7 @@ class Source:
     suffix: str
     columns: list[str] | None = None
     streaming: bool = False
+    bounds: Bounds | None = None  # a reader with an index may leave out rows that lie beyond
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -82,6 +84,7 @@ class Contents:
     metadata: dict[str, Any] = field(default_factory=dict)
     # In place of blocks that would only be copied, this gives the next rows of each array.
     take: Callable[[int], list[np.ndarray]] | None = None
+    corners: np.ndarray | None = None  # the least and greatest coordinates, if the header has them
 
 
 def forked() -> bool:

@@ -4,20 +4,24 @@ import errno
 import os
 import secrets
 import shutil
+import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from voxlens.cloud import PointCloud
+import numpy as np
+
+from voxlens.cloud import PointCloud, agreeing, concatenate
+from voxlens.io._columns import Encoded, color_range, unlike_the_first
 from voxlens.io._formats import FORMATS, as_path, load, suffix_of
 from voxlens.io._portable import made_portable, portability_advice
 from voxlens.runtime import users_stacklevel
 
 
 def write(
-    path: str | os.PathLike, cloud: PointCloud, *, overwrite: bool = True, portable: bool = False
+    path: str | os.PathLike, cloud: Any, *, overwrite: bool = True, portable: bool = False
 ) -> None:
     """Write a point cloud as LAS, LAZ, PLY, PCD, CSV or NPZ, by the extension.
 
@@ -30,7 +34,8 @@ def write(
 
     Args:
         path: the file.
-        cloud: a `PointCloud`, or an (n, 3) array of points.
+        cloud: a `PointCloud`, an (n, 3) array of points, or clouds that `concatenate` would take.
+            An iterator of them is written one at a time, except to NPZ.
         overwrite: whether to replace a file that exists, or raise `FileExistsError`.
         portable: write PLY and PCD in the types that Open3D and PCL expect: 8-bit colours, and
             in PCD float32 points and normals. Other formats are written as usual.
@@ -43,6 +48,12 @@ def write(
     path = as_path(path)
     suffix = suffix_of(path, writing=True)
     format = FORMATS[suffix]
+    if isinstance(cloud, list | tuple) and cloud and isinstance(cloud[0], PointCloud):
+        cloud = concatenate(cloud)
+    rest = None
+    is_array = isinstance(cloud, Sequence) or hasattr(cloud, "shape") or hasattr(cloud, "__array__")
+    if isinstance(cloud, Iterable) and not is_array:
+        cloud, rest = (concatenate(cloud), None) if suffix == ".npz" else _first_and_rest(cloud)
     # Building it anew checks attributes that were put straight into the dictionary.
     if isinstance(cloud, PointCloud):
         cloud = PointCloud(cloud.points, cloud.attributes, cloud.crs, metadata=cloud.metadata)
@@ -52,20 +63,74 @@ def write(
         raise ValueError(f"{path}: points has shape {cloud.points.shape}; expected (n, 3)")
 
     losses: list[str] = []
+    writer, is_las = load(str(format.writer)), format.name == "LAS"
+    if rest and "colors" in cloud and (cloud["colors"].dtype != np.uint16 if is_las else portable):
+        rest = _with_colors_up_to(color_range(cloud["colors"]), rest)
     with replacing(path, overwrite=overwrite) as stream:
         try:
             if portable:
                 cloud = made_portable(cloud, suffix, losses)
-            losses += load(str(format.writer)).write(stream, cloud, suffix)
+                rest = rest and (made_portable(each, suffix, losses) for each in rest)
+            if is_las:
+                losses += writer.write(stream, cloud, rest, suffix == ".laz")
+            elif suffix == ".npz":
+                losses += writer.write(stream, cloud)
+            else:
+                losses += _write_rows(stream, writer.encode, cloud, rest, path.resolve().parent)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
-        notes = [f"{suffix[1:].upper()} cannot hold {'; '.join(losses)}"] if losses else []
+        lost = "; ".join(dict.fromkeys(losses))
+        notes = [f"{suffix[1:].upper()} cannot hold {lost}"] if losses else []
         notes += portability_advice(cloud, suffix)
         if path.name.lower().endswith(".copc.laz"):
             notes.append("This is plain LAZ, which PDAL refuses under a COPC name; use .laz alone")
         # Before the file appears, so that a filter which makes warnings errors keeps the old one.
         if notes:
             warnings.warn(f"{path}: {'. '.join(notes)}", stacklevel=users_stacklevel())
+
+
+def _first_and_rest(clouds: Iterable[Any]) -> tuple[PointCloud, Iterator[PointCloud]]:
+    """The first that has points, since its values decide what the header says."""
+    checked = (cloud for cloud, _ in agreeing(clouds))
+    for first in checked:
+        if len(first):
+            break
+    return first, (cloud for cloud in checked if len(cloud))
+
+
+def _with_colors_up_to(full: int | None, clouds: Iterator[PointCloud]) -> Iterator[PointCloud]:
+    """Colours are rescaled by the range that their values suggest."""
+    for cloud in clouds:
+        if color_range(cloud["colors"]) != full and cloud["colors"].any():
+            raise unlike_the_first(f"has colours of another range than the 0 to {full}")
+        yield cloud
+
+
+def _write_rows(
+    stream: IO[bytes],
+    encode: Callable[[PointCloud], Encoded],
+    first: PointCloud,
+    rest: Iterator[PointCloud] | None,
+    folder: Path,
+) -> list[str]:
+    (header, write_rows, losses), count = encode(first), len(first)
+    if rest is None:
+        stream.write(header(count))
+        write_rows(stream)
+        return losses
+    with tempfile.TemporaryFile(dir=folder) as rows:  # until the header's count is known
+        write_rows(rows)
+        for cloud in rest:
+            attributes = {name: cloud[name] for name in first.attributes}
+            later = encode(PointCloud(cloud.points, attributes, first.crs, metadata=first.metadata))
+            if later.header(0) != header(0):
+                raise unlike_the_first("has values that need other types than those")
+            later.write_rows(rows)
+            count, losses = count + len(cloud), losses + later.losses
+        stream.write(header(count))
+        rows.seek(0)
+        shutil.copyfileobj(rows, stream)
+    return losses
 
 
 @contextmanager
@@ -95,7 +160,8 @@ def replacing(path: Path, *, overwrite: bool = True) -> Iterator[IO[bytes]]:
         else:
             _publish_new(partial, target)
     except OSError as error:
-        if error.errno is None:
+        # The block may have failed to open a file of its own.
+        if error.errno is None or error.filename not in (None, str(partial), str(target)):
             raise
         raise _os_error(error.errno, path) from error
     finally:

@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Iterator
 from itertools import compress
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -162,7 +162,7 @@ def _compressed(source: Source, start: int, header: Header) -> Iterator[Block]:
     return blocks()
 
 
-def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
+def encode(cloud: PointCloud) -> _columns.Encoded:
     losses = _columns.context_losses(cloud, kept=frozenset({"viewpoint"}))
     attributes = dict(cloud.attributes)
     columns = _columns.coordinates(cloud) + _take_packed_colors(attributes)
@@ -179,7 +179,7 @@ def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
     if sum(repeats) > MAX_VALUES_PER_POINT:
         raise ValueError(f"a point has {sum(repeats):,} values; at most {MAX_VALUES_PER_POINT:,}")
     viewpoint = np.ravel(cloud.metadata.get("viewpoint", IDENTITY_VIEWPOINT)).astype(float)
-    header: dict[str, list] = {
+    entries: dict[str, list] = {
         "VERSION": ["0.7"],
         "FIELDS": [column.name for column in columns],
         "SIZE": [dtype.itemsize for dtype in dtypes],
@@ -191,11 +191,13 @@ def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
         "POINTS": [len(cloud)],
         "DATA": ["binary"],
     }
-    stream.write(b"# .PCD v0.7 - Point Cloud Data file format\n")
-    for keyword, words in header.items():
-        stream.write(f"{keyword} {' '.join(map(str, words))}\n".encode())
-    _columns.write_records(stream, columns, dtypes)
-    return losses
+
+    def header(count: int) -> bytes:
+        counted = entries | {"WIDTH": [count], "POINTS": [count]}
+        lines = (f"{keyword} {' '.join(map(str, words))}\n" for keyword, words in counted.items())
+        return f"# .PCD v0.7 - Point Cloud Data file format\n{''.join(lines)}".encode()
+
+    return _columns.Encoded(header, lambda to: _columns.write_records(to, columns, dtypes), losses)
 
 
 def _take_packed_colors(attributes: dict[str, np.ndarray]) -> list[_columns.Column]:

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,17 +58,21 @@ def read(source: Source) -> Contents:
     return source.records(start, dtypes, vertices.rows, targets)
 
 
-def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
+def encode(cloud: PointCloud) -> _columns.Encoded:
     losses = _columns.context_losses(cloud)
     columns = _columns.coordinates(cloud)
     columns += _columns.flat_columns(cloud.attributes, losses, legal=_columns.one_word)
     dtypes = [_dtype(column, losses) for column in columns]
-    lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(cloud)}"]
-    for column, dtype in zip(columns, dtypes, strict=True):
-        lines.append(f"property {NAMES[CODES.index(dtype.str[1:])]} {column.name}")
-    stream.write("\n".join([*lines, "end_header\n"]).encode())
-    _columns.write_records(stream, columns, dtypes)
-    return losses
+    properties = "".join(
+        f"property {NAMES[CODES.index(dtype.str[1:])]} {column.name}\n"
+        for column, dtype in zip(columns, dtypes, strict=True)
+    )
+    start = "ply\nformat binary_little_endian 1.0\nelement vertex"
+    return _columns.Encoded(
+        lambda count: f"{start} {count}\n{properties}end_header\n".encode(),
+        lambda stream: _columns.write_records(stream, columns, dtypes),
+        losses,
+    )
 
 
 def _dtype(column: _columns.Column, losses: list[str]) -> np.dtype:

@@ -19,6 +19,7 @@ def downsample_to_file(
     device: Any,
     overwrite: bool,
     scheduler: str | None,
+    portable: bool = False,
     **reading: Any,
 ) -> list[int]:
     """On this machine, unless there is a `scheduler`. Returns the numbers of points and voxels.
@@ -30,7 +31,7 @@ def downsample_to_file(
     if scheduler:
         shuffle = _shuffle_module()
         planned = shuffle.plan(*_opened(map(Path.absolute, paths), recipe, reading), recipe, device)
-        return shuffle.to_file(*planned, output, overwrite, scheduler)
+        return shuffle.to_file(*planned, output, overwrite, portable, scheduler)
     call, (reader, tiles) = Call(device), _opened(paths, recipe, reading)
     table = VoxelTable(call, reader.schema, recipe)
     with reader.showing_progress(tiles, passes=2 if recipe.keep == "nearest" else 1) as feed:
@@ -38,7 +39,7 @@ def downsample_to_file(
     warn_of_withheld(withheld)
     voxels = table.finished(call)
     del table  # writing needs the memory
-    write_voxels(output, voxels, recipe, overwrite)
+    write_voxels(output, voxels, recipe, overwrite, portable)
     return voxels.totals()
 
 

@@ -36,9 +36,11 @@ def check_output(output: Path, inputs: list[Path], overwrite: bool) -> None:
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(output))
 
 
-def write_voxels(path: Path, voxels: Downsampled, recipe: Recipe, overwrite: bool) -> None:
+def write_voxels(
+    path: Path, voxels: Downsampled, recipe: Recipe, overwrite: bool, portable: bool
+) -> None:
     if not is_data_set(path):
-        return write(path, voxels.cloud, overwrite=overwrite)
+        return write(path, voxels.cloud, overwrite=overwrite, portable=portable)
     from voxlens.tiles._parquet import empty_table, replacing_data_set, write_part
 
     empty_table(voxels.cloud, f"{path}: Parquet")

@@ -78,7 +78,9 @@ def to_frame(job: Job, parcels: Any) -> Any:
     return parcels.map_partitions(merge_to_frame, job, meta=meta, clear_divisions=True)
 
 
-def to_file(job: Job, parcels: Any, path: Path, overwrite: bool, scheduler: str) -> list[int]:
+def to_file(
+    job: Job, parcels: Any, path: Path, overwrite: bool, portable: bool, scheduler: str
+) -> list[int]:
     """Returns the numbers of points and of voxels."""
     # Dask picks its shuffle by the client that is current when it builds the tasks.
     with connect(scheduler) as client:
@@ -87,7 +89,7 @@ def to_file(job: Job, parcels: Any, path: Path, overwrite: bool, scheduler: str)
             parts = gather(client, [delayed(merge_partition)(p, shared_job) for p in partitions])
             clouds, counts = zip(*parts, strict=True)
             voxels = Downsampled(concatenated(clouds), np.concatenate(counts))
-            write_voxels(path, voxels, job.recipe, overwrite)
+            write_voxels(path, voxels, job.recipe, overwrite, portable)
             return voxels.totals()
         empty_table(job.reader.schema, f"{path}: Parquet")
         with replacing_data_set(path, len(partitions), overwrite=overwrite) as folder:

@@ -37,17 +37,23 @@ class Decompressor:
         if not self.layers and not forked():
             self._check_last_chunk()
 
-    def records(self) -> Iterator[np.ndarray]:
+    def records(self, unwanted: set[int]) -> tuple[int, Iterator[np.ndarray]]:
+        """And how many. The chunks at the `unwanted` offsets are not read."""
         # Enough chunks at a time for every core, but not so many that memory follows the file.
-        wanted = POINTS_PER_CORE * min(os.cpu_count() or 1, 16)
-        at, batch, points = self.start, [], 0
-        for number, chunk in enumerate(self.chunks, 1):
-            batch.append(chunk)
-            points += chunk[0]
-            if points >= wanted or number == len(self.chunks):
-                records = self._decompress(at, batch)
-                yield from (records[rows] for rows in row_slices(points, self.dtype.itemsize))
-                at, batch, points = at + sum(size for _, size in batch), [], 0
+        most = POINTS_PER_CORE * min(os.cpu_count() or 1, 16)
+        batches: dict[int, list[Chunk]] = {}
+        at, count, room = self.start, 0, 0
+        for points, size in self.chunks:
+            if at in unwanted:
+                room = 0
+            else:
+                if room <= 0:
+                    batch, room = batches.setdefault(at, []), most
+                batch.append((points, size))
+                count, room = count + points, room - points
+            at += size
+        decoded = (self._decompress(*each) for each in batches.items())
+        return count, (r[rows] for r in decoded for rows in row_slices(len(r), self.dtype.itemsize))
 
     def _check_settings(self) -> int:
         """The number of layers in a chunk, or 0 where points are compressed whole."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from voxlens.io._names import plan
 from voxlens.io._source import Block, Contents, Source, cut_off, read_records
+from voxlens.io.las._copc import chunks_outside
 from voxlens.io.las._crs import crs_of
 from voxlens.io.las._header import Header, describe_extra, metadata_of, read_header
 from voxlens.io.las._laz import Decompressor
@@ -16,8 +17,10 @@ from voxlens.io.las._laz import Decompressor
 def read(source: Source) -> Contents:
     header = read_header(source)
     parsed = header.parsed
+    count = parsed.point_count
     if parsed.are_points_compressed:
-        records = Decompressor(source, header).records()
+        unwanted = chunks_outside(source, header, source.bounds) if source.bounds else set()
+        count, records = Decompressor(source, header).records(unwanted)
     else:
         records = _uncompressed(source, header)
 
@@ -35,7 +38,12 @@ def read(source: Source) -> Contents:
     crs, warning = crs_of(header.vlrs + header.evlrs, parsed.global_encoding.value)
     source.warnings += [warning] if warning else []
     blocks = (_columns(block, parsed, dimensions) for block in records)
-    return Contents(parsed.point_count, targets, _bounded(blocks, source, parsed), crs, metadata)
+    contents = Contents(count, targets, _bounded(blocks, source, parsed), crs, metadata)
+    corners = np.array([parsed.mins, parsed.maxs])
+    # Some writers leave the box at zero.
+    if count and corners.any() and np.isfinite(corners).all() and (corners[0] <= corners[1]).all():
+        contents.corners = corners
+    return contents
 
 
 def _uncompressed(source: Source, header: Header) -> Iterator[np.ndarray]:

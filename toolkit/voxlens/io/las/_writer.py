@@ -1,7 +1,10 @@
 """Writes LAS and LAZ, as the cloud's metadata describes where it has any."""
 
-import io
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from typing import IO, Any
 
 import laspy
@@ -10,10 +13,12 @@ from laspy.point.dims import VERSION_TO_POINT_FMT
 from laspy.vlrs.vlrlist import VLRList
 
 from voxlens.cloud import PointCloud, length_unit
+from voxlens.io._columns import unlike_the_first
 from voxlens.io._source import forked, row_slices
 from voxlens.io.las._crs import WKT_BIT, with_crs
 from voxlens.io.las._fields import Field, assign, point_format_for, standard_names
 from voxlens.io.las._header import INTERNAL_WAVEFORMS_BIT, Record
+from voxlens.runtime import whole_change
 
 # The exponent of the finest scale, and the coarsest scale that needs no warning.
 LENGTH_SCALES, DEGREE_SCALES = (-6, 1e-3), (-9, 1e-7)
@@ -26,38 +31,94 @@ METADATA_KEYS = {
 }
 
 
-def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
+def write(
+    stream: IO[bytes], first: PointCloud, rest: Iterator[PointCloud] | None, compress: bool
+) -> list[str]:
+    """The `first` cloud decides the header. `rest` is None where it is known to be the only one."""
     losses: list[str] = []
-    if foreign := [key for key in cloud.metadata if key not in METADATA_KEYS]:
+    if foreign := [key for key in first.metadata if key not in METADATA_KEYS]:
         losses.append(f"the metadata {foreign}")
     try:
-        header, fields, evlrs = _describe(cloud, losses)
+        header, fields, evlrs = _describe(first, losses, leave_room=rest is not None)
     except (laspy.LaspyException, KeyError, AttributeError) as error:
         raise ValueError(f"the metadata is not a LAS header's: {error!r}") from error
 
-    if suffix == ".laz" and header.point_format.id >= 9:
-        channels = [field.values for field in fields if field.name == "scanner_channel"]
-        if any((values != values[:1]).any() for values in channels):
+    later = ((cloud, _fields_under(header, first, cloud, losses)) for cloud in rest or ())
+    backend = laspy.LazBackend.Lazrs if forked() else laspy.LazBackend.LazrsParallel
+    target = _Guarded(stream)
+    channels: set[int] = set()
+    with target.calling():
+        writer = laspy.LasWriter(target, header, compress, backend, closefd=False)
+    for cloud, its_fields in chain([(first, fields)], later):
+        if compress and header.point_format.id >= 9:
+            channels.update(
+                *(np.unique(f.values) for f in its_fields if f.name == "scanner_channel")
+            )
+        if len(channels) > 1:
             # lazrs 0.8 does not give back the waveform fields that it was given.
             raise ValueError(
                 "LAZ would change the waveform fields of points from several scanner channels; "
                 "write .las instead"
             )
-    backend = laspy.LazBackend.Lazrs if forked() else laspy.LazBackend.LazrsParallel
-    # lazrs turns a full disk or a Ctrl-C within a file's `write` into an error with no cause.
-    target = io.BytesIO() if suffix == ".laz" else stream
-    with laspy.LasWriter(target, header, suffix == ".laz", backend, closefd=False) as writer:
         for rows in row_slices(len(cloud), header.point_format.size, BLOCK_BYTES):
-            writer.write_points(_pack(cloud.points[rows], fields, rows, header))
+            records = _pack(cloud.points[rows], its_fields, rows, header)
+            with target.calling():
+                writer.write_points(records)
+    with target.calling():
         if evlrs:
             writer.write_evlrs(VLRList(map(_as_vlr, evlrs)))
-    if target is not stream:
-        stream.write(target.getbuffer())  # type: ignore[attr-defined]
+        writer.close()
     return losses
 
 
+class _Guarded:
+    """lazrs turns a full disk or a Ctrl-C within a file's methods into an error with no cause."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._error: OSError | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return partial(self._call, getattr(self._stream, name))
+
+    def _call(self, method: Any, *arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except OSError as error:
+            self._error = error
+            raise
+
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        try:
+            with whole_change():
+                yield
+        finally:
+            if self._error:
+                raise self._error
+
+
+def _fields_under(
+    header: laspy.LasHeader, first: PointCloud, cloud: PointCloud, losses: list[str]
+) -> list[Field]:
+    """Of a later cloud, which has to fit the header that is already written."""
+    lattice = {"scales": header.scales, "offsets": header.offsets}
+    if (np.abs(cloud.metadata.get("scales", np.inf)) < np.abs(header.scales)).any():
+        losses.append(f"coordinates more finely than the first cloud's scales {header.scales}")
+    attributes = {name: cloud[name] for name in first.attributes}
+    metadata = first.metadata | lattice | {"point_format": header.point_format.id}
+    needed, fields, _ = _describe(
+        PointCloud(cloud.points, attributes, first.crs, metadata=metadata), losses
+    )
+    if (needed.scales != header.scales).any() or (needed.offsets != header.offsets).any():
+        raise unlike_the_first("lies too far away for the scales and offsets")
+    if needed.point_format.dtype() != header.point_format.dtype():
+        raise unlike_the_first("has values that do not fit the point format")
+    return fields
+
+
 def _describe(
-    cloud: PointCloud, losses: list[str]
+    cloud: PointCloud, losses: list[str], leave_room: bool = False
 ) -> tuple[laspy.LasHeader, list[Field], list[Record]]:
     metadata, attributes = cloud.metadata, standard_names(cloud.attributes)
     point_format = laspy.PointFormat(point_format_for(attributes, metadata))
@@ -79,7 +140,7 @@ def _describe(
     able = [v for v, ids in VERSION_TO_POINT_FMT.items() if v >= version and point_format.id in ids]
 
     header = laspy.LasHeader(version=min(able, default=version), point_format=point_format)
-    header.scales, header.offsets = _lattice(cloud, losses)
+    header.scales, header.offsets = _lattice(cloud, losses, leave_room)
     header.global_encoding.value = encoding & ~INTERNAL_WAVEFORMS_BIT
     header.generating_software = "voxlens"
     header.system_identifier = metadata.get("system_identifier", "OTHER")
@@ -96,7 +157,9 @@ def _describe(
     return header, fields, evlrs
 
 
-def _lattice(cloud: PointCloud, losses: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _lattice(
+    cloud: PointCloud, losses: list[str], leave_room: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Scales and offsets under which every coordinate is an int32."""
     points, metadata = cloud.points, cloud.metadata
     scales, offsets = np.empty(3), np.empty(3)
@@ -113,6 +176,7 @@ def _lattice(cloud: PointCloud, losses: list[str]) -> tuple[np.ndarray, np.ndarr
         # The range comes first, since a CRS is slow to parse.
         is_angle = name != "z" and max(-low, high) <= 360 and length_unit(cloud) == "°"
         finest, wanted = DEGREE_SCALES if is_angle else LENGTH_SCALES
+        finest += 2 * leave_room  # for clouds yet to come: 214 km or 214° each way
         choices = [(float(f"1e{e}"), float(round(middle))) for e in range(finest, 300)]
         if "scales" in metadata:
             scale = float(np.broadcast_to(metadata["scales"], 3)[axis])

@@ -93,7 +93,7 @@ def _open(stream: IO[bytes], size: int) -> tuple[dict[str, _Entry], list[str]]:
     return entries, [name for name in archive.namelist() if not name.endswith(".npy")]
 
 
-def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
+def write(stream: IO[bytes], cloud: PointCloud) -> list[str]:
     arrays, entry_of, losses = {"points": cloud.points}, {}, []
     taken = {"points", MANIFEST}
     for name, values in cloud.attributes.items():

@@ -15,23 +15,25 @@ from voxlens.io.text._cells import FORMULA, escape
 BLOCK_BYTES = 1 << 22
 
 
-def write(stream: IO[bytes], cloud: PointCloud, suffix: str) -> list[str]:
+def encode(cloud: PointCloud) -> _columns.Encoded:
     losses = _columns.context_losses(cloud)
     columns = _columns.coordinates(cloud)
     columns += _columns.flat_columns(cloud.attributes, losses, legal=_one_line, kinds="biufUT")
 
     header = ",".join(_quoted(escape(column.name)) for column in columns) + "\n"
     # Without a byte-order mark, Excel takes the file to be in the system's legacy encoding.
-    stream.write(header.encode("ascii" if header.isascii() else "utf-8-sig"))
+    encoded = header.encode("ascii" if header.isascii() else "utf-8-sig")
+    return _columns.Encoded(lambda _: encoded, lambda stream: _write_rows(stream, columns), losses)
 
+
+def _write_rows(stream: IO[bytes], columns: list[_columns.Column]) -> None:
     row_bytes = sum(max(column.values.itemsize, 20) for column in columns)
-    for rows in row_slices(len(cloud), row_bytes, BLOCK_BYTES):
+    for rows in row_slices(len(columns[0].values), row_bytes, BLOCK_BYTES):
         cells = [_cells(column.values[rows]) for column in columns]
         lines = pc.binary_join_element_wise(*cells, ",")
         text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
         stream.write(text[0].as_buffer())
         stream.write(b"\n")
-    return losses
 
 
 def _one_line(name: str) -> str:

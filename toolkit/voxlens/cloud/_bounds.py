@@ -1,0 +1,62 @@
+"""Boxes on a map."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxlens.runtime import real_number
+
+
+class Bounds(NamedTuple):
+    """Its edges belong to it."""
+
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
+
+    @classmethod
+    def checked(cls, bounds: Any) -> "Bounds":
+        expected = f"bounds is {bounds!r}; expected (xmin, ymin, xmax, ymax)"
+        if isinstance(bounds, str) or not np.iterable(bounds) or len(bounds := list(bounds)) != 4:
+            raise ValueError(expected)
+        box = cls(*(real_number(edge, "each of bounds") for edge in bounds))
+        if not (box.xmin <= box.xmax and box.ymin <= box.ymax):
+            raise ValueError(f"{expected}, with no minimum above its maximum")
+        return box
+
+    @classmethod
+    def of(cls, points: np.ndarray) -> "Bounds | None":
+        """Of finite points; None if there are none."""
+        if not len(points):
+            return None
+        x, y = points[:, 0], points[:, 1]
+        return cls(float(x.min()), float(y.min()), float(x.max()), float(y.max()))
+
+    @classmethod
+    def around(cls, boxes: Iterable["Bounds | None"]) -> "Bounds | None":
+        return cls.of(np.reshape([box for box in boxes if box], (-1, 2)))
+
+    @property
+    def area(self) -> float:
+        return math.prod((self.xmax - self.xmin, self.ymax - self.ymin))
+
+    def grown(self, by: float) -> "Bounds":
+        return Bounds(self.xmin - by, self.ymin - by, self.xmax + by, self.ymax + by)
+
+    def meets(self, other: "Bounds") -> bool:
+        across = self.xmin <= other.xmax and other.xmin <= self.xmax
+        return across and self.ymin <= other.ymax and other.ymin <= self.ymax
+
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        # As doubles, or NumPy would round the edges to float32 points.
+        x, y, (xmin, ymin, xmax, ymax) = points[:, 0], points[:, 1], np.array(self, np.float64)
+        return (xmin <= x) & (x <= xmax) & (ymin <= y) & (y <= ymax) & is_finite(points)
+
+
+def is_finite(points: np.ndarray) -> np.ndarray:
+    """Column by column, which is several times as fast as `all(axis=1)`."""
+    finite = np.isfinite(points)
+    return finite[:, 0] & finite[:, 1] & finite[:, -1]
