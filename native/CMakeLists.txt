@@ -23,7 +23,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-set(CONCEPTS neighbors hash reduce primitives voxel)
+set(CONCEPTS analysis neighbors hash reduce primitives voxel)
 file(GLOB BINDINGS CONFIGURE_DEPENDS bindings/*.cpp)
 
 # Results must round alike on every device: no fused multiply-add, no reordering.
@@ -59,7 +59,7 @@ function(add_backend backend)
   if(VOXLENS_WERROR)
     target_compile_options(${backend}_kernels PUBLIC
       "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror>"
-      "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Werror>")
+      "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Werror,-Wno-unknown-pragmas>")
   endif()
   install(TARGETS _${backend} LIBRARY DESTINATION voxlens)
 endfunction()

@@ -44,6 +44,18 @@ def _batched(points, values, device):
     )
 
 
+def _neighborhoods(points, device):
+    options = {"device": device}
+    return (
+        vx.normals(points, **options),
+        *vx.features(points, 40, **options).values(),
+        vx.features(points, None, radius=0.5, names="count", **options)["count"],
+        vx.outliers(points, **options),
+        vx.cluster(points, 0.3, 4, **options),
+        vx.thin(points, 0.5, **options),
+    )
+
+
 def _call(function, *arguments, **options):
     return lambda *arrays, device: function(*arrays, *arguments, **options, device=device)
 
@@ -61,6 +73,7 @@ OPERATIONS = {
     "grid arrays": (_grid_arrays, _points),
     "grid methods": (_grid_methods, _points, _values, _queries),
     "batches": (_batched, _points, _values),
+    "neighborhoods": (_neighborhoods, _points),
     "three_nn": (vx.ops.three_nn, *_batches[::-1]),
     "ball_query": (_call(vx.ops.ball_query, 1, 5), *_batches),
     "furthest_point_sampling": (_call(vx.ops.furthest_point_sampling, 9), _batches[0]),

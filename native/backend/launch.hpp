@@ -8,7 +8,8 @@
 //   Group                      team, number() of that team, barrier()
 //   Team                       kSize, lane(), ballot(flag), shuffle(value, lane), least(int32)
 //   atomic_load, _store, _add, _min, _max, _replace: all relaxed
-//   prefetch, popcount, lowest_bit, round_down, square_root, power
+//   prefetch, and prefetch_far to the second cache, which takes more requests at once
+//   popcount, lowest_bit, round_down, square_root, power
 //
 // No work-item may wait on another's progress, except at its group's barrier.
 #pragma once

@@ -10,7 +10,11 @@
 #define VX_FN __host__ __device__ __forceinline__
 #define VX_DEVICE __device__ __forceinline__
 #define VX_KERNEL [=] __device__
+#if defined(__CUDA_ARCH__)
 #define VX_UNROLL _Pragma("unroll")
+#else
+#define VX_UNROLL
+#endif
 #elif defined(__clang__)
 #define VX_FN [[gnu::always_inline]] inline
 #define VX_DEVICE VX_FN
@@ -21,6 +25,13 @@
 #define VX_DEVICE VX_FN
 #define VX_KERNEL [=]
 #define VX_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+// For a loop with a long body, whose copies would only slow the build.
+#if defined(__clang__) && !defined(__CUDACC__)
+#define VX_KEEP_LOOP _Pragma("nounroll")
+#else
+#define VX_KEEP_LOOP
 #endif
 
 namespace vx {

@@ -34,6 +34,7 @@ void bind_arrays(nb::module_& module);
 void bind_hash(nb::module_& module);
 void bind_reduce(nb::module_& module);
 void bind_neighbors(nb::module_& module);
+void bind_analysis(nb::module_& module);
 void bind_voxel(nb::module_& module);
 
 }  // namespace vx

@@ -113,7 +113,7 @@ struct ListResults {
       if (!by_index && !start_from_shortlist(walk, static_cast<int>(k))) return false;
     }
     if (walk.crew.ballot(reach() >= 0) && !walk.visit(*this)) return false;
-    for (int lane = 0; lane < N; ++lane) lists[lane].sort();
+    VX_KEEP_LOOP for (int lane = 0; lane < N; ++lane) lists[lane].sort();
     return true;
   }
 

@@ -33,18 +33,23 @@ struct Packets {
     Walk<T, N, Crew> walk{crew, tree, home};
     walk.first = first;
     if (Job::kNarrows && lone < 0) walk.budget = budget;
-    T at[3][N];
+    Row rows[N];
+    bool any = false;
     VX_UNROLL for (int lane = 0; lane < N; ++lane) {
       const int own = crew.lane() * N + lane;
       const bool present = first + own < count && (lone < 0 || own == lone);
       const Index place = first + (present ? own : greater(lone, 0));
-      const Row query =
-          static_cast<Row>(queries.own ? tree.sites[place].index : order[begin + place]);
-      const bool asked = present && job.asks(query);
-      const Point<T> p = points[query];
+      rows[lane] = static_cast<Row>(queries.own ? tree.sites[place].index : order[begin + place]);
+      const bool asked = present && job.asks(rows[lane]);
+      walk.queries[lane] = asked ? rows[lane] : kNoRow;
+      any |= asked;
+    }
+    if (!crew.ballot(any)) return true;
+    T at[3][N];
+    VX_UNROLL for (int lane = 0; lane < N; ++lane) {
+      const Point<T> p = points[rows[lane]];
       const bool finite = p.finite();
-      walk.queries[lane] = asked ? query : kNoRow;
-      walk.bounds[lane] = asked && finite ? job.bound : -1;
+      walk.bounds[lane] = walk.queries[lane] >= 0 && finite ? job.bound : -1;
       at[0][lane] = finite ? p.x : 0;
       at[1][lane] = finite ? p.y : 0;
       at[2][lane] = finite ? p.z : 0;

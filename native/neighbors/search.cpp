@@ -67,7 +67,7 @@ struct ListMany {
                                 writer.out.indices + begin);
     }
     if (!results.collect(walk, writer.out.k)) return false;
-    for (int lane = 0; lane < N; ++lane) {
+    VX_KEEP_LOOP for (int lane = 0; lane < N; ++lane) {
       const List& list = results.lists[lane];
       if (list.capacity == 0) continue;
       const Index begin = writer.begin(walk.queries[lane]);

@@ -68,12 +68,12 @@ class Shortlist {
     VX_UNROLL for (int axis = 0; axis < 3; ++axis) packet.at[axis].store(at[axis]);
     none_.store(none);
     is_tied().store(tied);
-    for (int lane = 0; lane < N; ++lane) {
+    VX_KEEP_LOOP for (int lane = 0; lane < N; ++lane) {
       if (tied[lane] || overflowed_) {
         bounds[lane] = lesser(bounds[lane], distance_above(keys[kLength - 1][lane] | kPlaces));
         continue;
       }
-      for (int i = kLength - k_; i < kLength && keys[i][lane] < none[lane]; ++i) {
+      VX_KEEP_LOOP for (int i = kLength - k_; i < kLength && keys[i][lane] < none[lane]; ++i) {
         const uint32_t place = keys[i][lane] & kPlaces;
         const Site<T> site = sites_[Index{leaves_[place / kFanOut]} * kFanOut + place % kFanOut];
         const T distance =

@@ -86,30 +86,25 @@ struct Packet {
 // a negative one; that lane, and one whose query is not finite, has a negative bound.
 template <class T, int N, class Crew>
 struct Walk {
-  static constexpr int kLanes = N;
-
   Crew crew;
   const Tree<T>& tree;
   // The leaf that was closest to the last packet, and becomes this one's. Starting there about
   // halves the walk.
   int32_t& home;
-  int32_t budget = INT32_MAX;     // of steps, unless the packet is a single query
-  int32_t last_leaf = INT32_MAX;  // later ones are passed over
-  Index first = 0;                // the packet's place among its cloud's queries
+  int32_t budget = INT32_MAX;  // of steps, unless the packet is a single query
+  Index first = 0;             // the packet's place among its cloud's queries
   Packet<T, N> packet = {};
   Row queries[N] = {};
   T bounds[N] = {};
-
-  VX_DEVICE bool is_idle() const { return !crew.ballot(Lanes<T, N>::load(bounds).max() >= 0); }
 
   // A Visitor collects for the N queries. It has:
   //   reach()                      the greatest squared distance that any of them still wants
   //   wants(packet, node, child)   whether to look inside a child
   //   pass(packet, node, child)    told of a child that nobody wanted
   //   take(packet, sites)          given a leaf
-  // Returns false, unfinished, when the budget is spent.
+  // Returns false, unfinished, when the budget is spent. Leaves after `last_leaf` may be left out.
   template <class Visitor>
-  VX_DEVICE bool visit(Visitor& visitor) const {
+  VX_DEVICE bool visit(Visitor& visitor, int32_t last_leaf = INT32_MAX) const {
     // A team's lanes take one child each.
     constexpr int kOwn = Crew::kSize == 1 ? kFanOut : 1;
     using Keys = Lanes<int32_t, kOwn>;
@@ -146,7 +141,7 @@ struct Walk {
         keys = select(equal(keys, key), Keys(INT32_MAX), keys);
         const int child = key & (kFanOut - 1);
         leaf = number * kFanOut + child;
-        if (node->size[child] == 0 || leaf > last_leaf >> kFanOutBits * level) continue;
+        if (node->size[child] == 0 || leaf << kFanOutBits * level > last_leaf) continue;
         if (!crew.ballot(visitor.wants(packet, *node, child))) {
           visitor.pass(packet, *node, child);
           continue;

@@ -93,20 +93,26 @@ void for_each_tile(Executor& exec, Tiling tiling, F f) {
 // Every lane gets the result.
 template <class AnyTeam, class T>
 VX_DEVICE T team_min(AnyTeam team, T value) {
-  if constexpr (std::is_same_v<T, int32_t> && AnyTeam::kSize > 1) return team.least(value);
-  for (int step = AnyTeam::kSize / 2; step > 0; step /= 2) {
-    value = lesser(value, team.shuffle(value, team.lane() ^ step));
+  if constexpr (std::is_same_v<T, int32_t> && AnyTeam::kSize > 1) {
+    return team.least(value);
+  } else {
+    for (int step = AnyTeam::kSize / 2; step > 0; step /= 2) {
+      value = lesser(value, team.shuffle(value, team.lane() ^ step));
+    }
+    return value;
   }
-  return value;
 }
 
 template <class AnyTeam, class T>
 VX_DEVICE T team_max(AnyTeam team, T value) {
-  if constexpr (std::is_same_v<T, int32_t> && AnyTeam::kSize > 1) return ~team.least(~value);
-  for (int step = AnyTeam::kSize / 2; step > 0; step /= 2) {
-    value = greater(value, team.shuffle(value, team.lane() ^ step));
+  if constexpr (std::is_same_v<T, int32_t> && AnyTeam::kSize > 1) {
+    return ~team.least(~value);
+  } else {
+    for (int step = AnyTeam::kSize / 2; step > 0; step /= 2) {
+      value = greater(value, team.shuffle(value, team.lane() ^ step));
+    }
+    return value;
   }
-  return value;
 }
 
 template <class AnyTeam, class T>

@@ -73,13 +73,18 @@ struct RangeSweep {
     } else if (columns == 3 && !source.weights) {
       add_narrow_rows<3>(totals, n, position, place);
     } else {
-      constexpr int kAhead = 8, kPerLine = 64 / sizeof(Total);
-      for (int j = 0; j < n; ++j) {
-        const int ahead = lesser(j + kAhead, n - 1);
-        for (Index c = 0; c < lesser(columns, 4 * kPerLine); c += kPerLine) {
-          prefetch(totals + place(ahead) * columns + c);
-          prefetch(source.row(position(ahead)) + c);
+      constexpr int kAhead = 16, kPerLine = 64 / sizeof(Total);
+      const Index wanted = lesser(columns, 4 * kPerLine);
+      const auto fetch = [&](int j) {
+        // Up to the last column, since a row seldom starts where a cache line does.
+        for (Index c = 0; c < wanted + kPerLine - 1; c += kPerLine) {
+          prefetch_far(totals + place(j) * columns + lesser(c, wanted - 1));
+          prefetch_far(source.row(position(j)) + lesser(c, wanted - 1));
         }
+      };
+      for (int j = 0; j < lesser(n, kAhead); ++j) fetch(j);
+      for (int j = 0; j < n; ++j) {
+        if (j + kAhead < n) fetch(j + kAhead);
         add_wide_row(totals + place(j) * columns, position(j));
       }
     }

@@ -1,92 +1,134 @@
-// The voxels at some offsets from each voxel. Where u is at an offset from v, v is at its opposite
-// from u, so half of a symmetric kernel needs no lookups.
+// The voxels at some offsets from each voxel.
+//
+// A lookup costs a CPU two cache misses and a branch. So there, voxels are laid out in dense bricks
+// of four a side, only the bricks are looked up, and a short offset is three loads from the cache.
+#include <bit>
+
 #include "hash/lookup.hpp"
 #include "primitives/arrays.hpp"
+#include "voxel/voxel.hpp"
 
 namespace vx {
 namespace detail {
 
-struct Adjacency {
-  static constexpr int kMostColumns = 4;
-  const int64_t *keys, *offsets;
-  Index count, directions, searched;
-  Row* voxels;
+constexpr int kBrickBits = 2, kBrickSide = 1 << kBrickBits;
 
-  // False where the sum is beyond int64.
-  VX_FN bool shift(int columns, Index voxel, Index direction, int64_t* key) const {
-    int64_t wrapped = 0;
-    for (int c = 0; c < columns; ++c) {
-      const int64_t own = keys[voxel * columns + c], step = offsets[direction * columns + c];
-      key[c] = static_cast<int64_t>(uint64_t(own) + uint64_t(step));
-      wrapped |= (own ^ key[c]) & (step ^ key[c]);
-    }
-    return wrapped >= 0;
+inline KeyFormat format_of(KeyArray keys) {
+  return {keys.columns, sizeof(int64_t), HashKind::kDefault};
+}
+
+inline void look_up_each(Executor& exec, KeyArray keys, KeyArray offsets, Row* found) {
+  const Index buckets = std::bit_ceil(static_cast<uint64_t>(3 * keys.count + 1));
+  const Scratch<uint64_t> slots(exec, buckets);
+  fill_bytes(exec, slots.get(), 0xff, buckets * sizeof(uint64_t));
+  const TableView view{format_of(keys), Layout::kLinear, slots.get(), buckets, keys.data};
+  place_in_slots(exec, view, {}, keys.count, false);
+  const LinearTable<AnyKeys> table(view);
+  for_each_cell(
+      exec, keys.count, offsets.count, VX_KERNEL(Index row, Index direction) {
+        int64_t key[4], wrapped = 0;
+        for (int c = 0; c < keys.columns; ++c) {
+          const int64_t own = keys.data[row * keys.columns + c],
+                        step = offsets.data[direction * keys.columns + c];
+          key[c] = static_cast<int64_t>(uint64_t(own) + uint64_t(step));
+          wrapped |= (own ^ key[c]) & (step ^ key[c]);
+        }
+        found[row * offsets.count + direction] =
+            wrapped < 0 ? kNoRow : table.find(key, table.keys.hash(key));
+      });
+}
+
+struct Bricks {
+  int columns, dims;
+
+  VX_FN int cells() const { return 1 << kBrickBits * dims; }
+  VX_FN int around() const { return dims == 3 ? 27 : 9; }  // itself included
+
+  VX_FN int cell_of(const int64_t* key) const {
+    int cell = 0;
+    for (int c = columns - dims; c < columns; ++c)
+      cell = cell * kBrickSide + (key[c] & (kBrickSide - 1));
+    return cell;
   }
 
-  VX_FN void write(Index voxel, Index direction, Row found) const {
-    voxels[voxel * directions + direction] = found;
-    const Index opposite = directions - 1 - direction;
-    if (opposite >= searched && found != kNoRow) voxels[found * directions + opposite] = Row(voxel);
+  // Where an offset from a cell leads: one of the bricks around, above a cell there.
+  VX_FN uint16_t route(int cell, const int64_t* offset) const {
+    int brick = 0, target = 0;
+    for (int c = columns - dims; c < columns; ++c) {
+      const int moved =
+          (cell >> kBrickBits * (columns - 1 - c) & (kBrickSide - 1)) + int(offset[c]);
+      brick = 3 * brick + (moved >> kBrickBits) + 1;
+      target = target * kBrickSide + (moved & (kBrickSide - 1));
+    }
+    return static_cast<uint16_t>(brick << 8 | target);
+  }
+
+  VX_FN int64_t step_to(int brick, int column) const {
+    for (int c = columns - 1; c > column; --c) brick /= 3;
+    return column < columns - dims ? 0 : brick % 3 - 1;
   }
 };
 
-// A CPU thread asks for the buckets of several offsets before it reads any.
-template <int kColumns>
-void look_ahead(Executor& exec, TableView view, Adjacency job) {
-  const LinearTable<Keys<int64_t, kColumns>> table(view);
-  for_each_chunk(
-      exec, job.count, ceil_div(16384, job.searched), VX_KERNEL(Index begin, Index end) {
-        constexpr int kAtOnce = 64;
-        int64_t keys[kAtOnce][kColumns];
-        uint64_t hashes[kAtOnce];
-        Row voxels[kAtOnce], directions[kAtOnce];
-        int likely[kAtOnce];
-        for (Index voxel = begin, direction = 0; voxel < end;) {
-          int asked = 0, kept = 0;
-          for (int i = 0; i < kAtOnce && voxel < end; ++i) {
-            const bool exists = job.shift(kColumns, voxel, direction, keys[asked]);
-            hashes[asked] = table.keys.hash(keys[asked]);
-            prefetch(table.slots + table.home(hashes[asked]));
-            voxels[asked] = Row(voxel);
-            directions[asked] = Row(direction);
-            asked += exists;
-            if (++direction == job.searched) direction = 0, ++voxel;
-          }
-          // Most absent keys are dropped here, without a branch: their home is empty.
-          for (int i = 0; i < asked; ++i) {
-            likely[kept] = i;
-            kept += !Slot{table.slots[table.home(hashes[i])]}.empty();
-          }
-          for (int j = 0; j < kept; ++j) table.prefetch_key(hashes[likely[j]]);
-          for (int j = 0; j < kept; ++j) {
-            const int i = likely[j];
-            job.write(voxels[i], directions[i], table.find(keys[i], hashes[i]));
-          }
+// False where the voxels are too scattered to fill bricks.
+inline bool look_up_bricks(Executor& exec, KeyArray keys, KeyArray offsets, int dims, Row* found) {
+  const Bricks shape{keys.columns, dims};
+  const int columns = keys.columns, cells = shape.cells(), around = shape.around();
+  const Scratch<int64_t> coarse_memory(exec, keys.count * columns);
+  const Scratch<Row> brick_memory(exec, keys.count), firsts(exec, keys.count);
+  int64_t* const coarse = coarse_memory.get();
+  Row* const brick_of = brick_memory.get();
+  for_each_cell(
+      exec, keys.count, columns, VX_KERNEL(Index row, Index c) {
+        coarse[row * columns + c] =
+            keys.data[row * columns + c] >> (c < columns - dims ? 0 : kBrickBits);
+      });
+  fill_bytes(exec, brick_of, 0xff, keys.count * sizeof(Row));
+  const Index bricks = number_distinct(exec, format_of(keys), coarse, keys.count, keys.count,
+                                       brick_of, firsts.get());
+  if (2 * bricks > keys.count) return false;
+
+  const Scratch<int64_t> distinct(exec, bricks * columns), step_memory(exec, around * columns);
+  const Scratch<Row> near_memory(exec, bricks * around), cell_memory(exec, (bricks + 1) * cells);
+  const Scratch<uint16_t> route_memory(exec, cells * offsets.count);
+  int64_t* const steps = step_memory.get();
+  uint16_t* const routes = route_memory.get();
+  const Row* const near = near_memory.get();
+  Row* const voxel_in = cell_memory.get() + cells;  // after an empty brick, which is number kNoRow
+  copy_rows(exec, distinct.get(), {}, coarse, {firsts.get(), false}, bricks,
+            columns * sizeof(int64_t), nullptr);
+  for (int i = 0; i < around * columns; ++i) steps[i] = shape.step_to(i / columns, i % columns);
+  for (Index i = 0; i < cells * offsets.count; ++i) {
+    routes[i] = shape.route(int(i / offsets.count), offsets.data + i % offsets.count * columns);
+  }
+  look_up_each(exec, {distinct.get(), bricks, columns}, {steps, around, columns},
+               near_memory.get());
+  fill_bytes(exec, cell_memory.get(), 0xff, (bricks + 1) * cells * sizeof(Row));
+  for_each_scalar(
+      exec, keys.count, VX_KERNEL(Index row) {
+        voxel_in[Index{brick_of[row]} * cells + shape.cell_of(keys.data + row * columns)] =
+            Row(row);
+      });
+  for_each_scalar(
+      exec, keys.count, VX_KERNEL(Index row) {
+        const Row* const own = near + Index{brick_of[row]} * around;
+        const uint16_t* const route =
+            routes + shape.cell_of(keys.data + row * columns) * offsets.count;
+        for (Index i = 0; i < offsets.count; ++i) {
+          found[row * offsets.count + i] =
+              voxel_in[Index{own[route[i] >> 8]} * cells + (route[i] & 0xff)];
         }
       });
+  return true;
 }
 
 }  // namespace detail
 
-void adjacent_voxels(Executor& exec, TableView table, Index count, const int64_t* offsets,
-                     Index directions, bool mirrored, Row* voxels) {
-  if (directions == 0) return;
-  const Index searched = mirrored ? ceil_div(directions, 2) : directions;
-  const auto* const keys = static_cast<const int64_t*>(table.keys);
-  const detail::Adjacency job{keys, offsets, count, directions, searched, voxels};
-  const int columns = table.format.columns;
-  fill_bytes(exec, voxels, 0xff, count * directions * sizeof(Row));
-  if (exec.cpu_schedule() && table.layout == Layout::kLinear &&
-      table.format.hash == HashKind::kDefault) {
-    if (columns == 3) return detail::look_ahead<3>(exec, table, job);
-    if (columns == 4) return detail::look_ahead<4>(exec, table, job);
-  }
-  for_each_cell(
-      exec, count, searched, VX_KERNEL(Index voxel, Index direction) {
-        int64_t key[detail::Adjacency::kMostColumns];
-        if (job.shift(columns, voxel, direction, key))
-          job.write(voxel, direction, find_row(table, key));
-      });
+void adjacent_voxels(Executor& exec, KeyArray keys, KeyArray offsets, int dims, uint64_t reach,
+                     Row* voxels) {
+  if (keys.count == 0 || offsets.count == 0) return;
+  const bool near = exec.cpu_schedule() && reach <= detail::kBrickSide;
+  if (near && detail::look_up_bricks(exec, keys, offsets, dims, voxels)) return;
+  detail::look_up_each(exec, keys, offsets, voxels);
 }
 
 }  // namespace vx

@@ -24,7 +24,7 @@ struct KeyBox {
 
 // Names the first point that has `x` on this axis.
 template <class T>
-[[noreturn]] void refuse_coordinate(Executor& exec, PointArray array, int axis, T x, T size) {
+void refuse_coordinate(Executor& exec, PointArray array, int axis, T x, T size) {
   const Scratch<Row> memory(exec, 1);
   Row* const first = memory.get();
   const Points<T> points = array.as<T>();

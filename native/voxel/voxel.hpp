@@ -30,10 +30,16 @@ void voxel_centers(Executor& exec, const int64_t* keys, Lattice lattice, PointAr
 
 void locate(Executor& exec, TableView table, PointArray points, Lattice lattice, Row* voxels);
 
-// For each of the table's first `count` rows, the rows at each of `directions` offsets, which have
-// the keys' columns. `mirrored`: the offsets, negated, are the same backwards.
-void adjacent_voxels(Executor& exec, TableView table, Index count, const int64_t* offsets,
-                     Index directions, bool mirrored, Row* voxels);
+struct KeyArray {
+  const int64_t* data;
+  Index count;
+  int columns;
+};
+
+// For each of some distinct keys, the number of the key at each offset from it. The last `dims`
+// columns are in space, and no offset is longer than `reach` along any of them.
+void adjacent_voxels(Executor& exec, KeyArray keys, KeyArray offsets, int dims, uint64_t reach,
+                     Row* voxels);
 
 // Each point's squared distance to its voxel's centroid.
 void centroid_distances(Executor& exec, PointArray points, const Row* inverse,

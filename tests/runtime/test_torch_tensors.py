@@ -57,7 +57,11 @@ def test_an_expanded_dst_is_refused(device):
 
 
 def test_tensors_that_cannot_be_read():
-    for points in (torch.eye(3).to_sparse(), torch.eye(3, device="meta"), torch.eye(3).to(torch.float8_e5m2)):
+    for points in (
+        torch.eye(3).to_sparse(),
+        torch.eye(3, device="meta"),
+        torch.eye(3).to(torch.float8_e5m2),
+    ):
         with pytest.raises(TypeError, match="points is a torch"):
             vx.voxelize(points, 1)
 

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from voxlens import ops, runtime
+from voxlens.analysis import cluster, features, normals, outliers, thin
 from voxlens.cloud import PointCloud, concatenate
 from voxlens.hashing import HashMap, HashSet, HashStats, ProbeStep, hash_keys
 from voxlens.io import FileInfo, info, read, read_chunks, sample_scan, write
@@ -41,10 +42,12 @@ __all__ = [
     "VoxelAccumulator",
     "VoxelGrid",
     "asarray",
+    "cluster",
     "concatenate",
     "devices",
     "empty_cache",
     "explore",
+    "features",
     "furthest_points",
     "hash_keys",
     "index_add",
@@ -53,12 +56,15 @@ __all__ = [
     "interpolate",
     "knn",
     "memory_stats",
+    "normals",
     "ops",
+    "outliers",
     "plot",
     "read",
     "read_chunks",
     "sample_scan",
     "set_memory_limit",
+    "thin",
     "voxel_downsample",
     "voxel_keys",
     "voxelize",

@@ -105,6 +105,11 @@ VX_FN void prefetch(const void* at) {
   asm volatile("");
 }
 
+VX_FN void prefetch_far(const void* at) {
+  __builtin_prefetch(at, 0, 2);
+  asm volatile("");
+}
+
 VX_FN int popcount(uint32_t bits) { return std::popcount(bits); }
 VX_FN int lowest_bit(uint32_t bits) { return std::countr_zero(bits); }
 

@@ -17,17 +17,24 @@ class Memory(Protocol):
 
 NO_ROW = -1
 MOST_READ_BYTES = 256
+MOST_NEIGHBORS = 256
 SLAB_BYTES = 128
 SLAB_ENTRIES = 24
 TOO_MANY_PROBES = -1
 MOST_MEAN_PROBES = 1000
-MOST_NEIGHBORS = 256
 
 
 class MemoryKind(IntEnum):
     DEVICE = 0
     SHARED = 1
     HOST = 2
+
+
+class Listing(IntEnum):
+    DISTANCES = 0
+    FIRSTS = 1
+    SQUARED = 2
+    BALL = 3
 
 
 class HashKind(IntEnum):
@@ -47,13 +54,6 @@ class SlotState(IntEnum):
     TOMBSTONE = 2
 
 
-class Listing(IntEnum):
-    DISTANCES = 0
-    FIRSTS = 1
-    SQUARED = 2
-    BALL = 3
-
-
 class Reduction(IntEnum):
     ADD = 0
     SUM = 1
@@ -63,35 +63,11 @@ class Reduction(IntEnum):
     MEAN_OF_INTEGERS = 5
 
 
-class Pairs(NamedTuple):
-    keys: Memory
-    values: Memory
-
-
 class Splits(NamedTuple):
     starts: Memory | None
     clouds: int
     rows: int
     longest: int
-
-
-class KeyFormat(NamedTuple):
-    columns: int
-    width: int
-    hash: HashKind
-
-
-class TableView(NamedTuple):
-    format: KeyFormat
-    layout: Layout
-    buckets: Memory
-    bucket_count: int
-    keys: Memory
-
-
-class SpareSlabs(NamedTuple):
-    numbers: Memory | None
-    count: int
 
 
 class PointArray(NamedTuple):
@@ -129,6 +105,48 @@ class Sampling(NamedTuple):
     indices: Memory
 
 
+class Descriptions(NamedTuple):
+    normals: Memory | None
+    eigenvalues: Memory | None
+    linearity: Memory | None
+    planarity: Memory | None
+    sphericity: Memory | None
+    anisotropy: Memory | None
+    surface_variation: Memory | None
+    verticality: Memory | None
+    count: Memory | None
+    mean_distance: Memory | None
+
+
+class Viewpoints(NamedTuple):
+    points: Memory | None
+    for_each_cloud: bool
+
+
+class Pairs(NamedTuple):
+    keys: Memory
+    values: Memory
+
+
+class KeyFormat(NamedTuple):
+    columns: int
+    width: int
+    hash: HashKind
+
+
+class TableView(NamedTuple):
+    format: KeyFormat
+    layout: Layout
+    buckets: Memory
+    bucket_count: int
+    keys: Memory
+
+
+class SpareSlabs(NamedTuple):
+    numbers: Memory | None
+    count: int
+
+
 class Source(NamedTuple):
     values: Memory
     count: int
@@ -156,6 +174,18 @@ class Lattice(NamedTuple):
     origin: tuple[float, ...]
 
 
+class KeyArray(NamedTuple):
+    data: Memory
+    count: int
+    columns: int
+
+
+def describe_nearest(forest: Forest, points: PointArray, bound: float, k: int, toward: Viewpoints, out: Descriptions, /) -> None: ...
+def describe_within(forest: Forest, points: PointArray, bound: float, toward: Viewpoints, out: Descriptions, /) -> None: ...
+def group_finite(values: Memory, batch: Splits, clouds: Memory, /) -> None: ...
+def flag_outliers(values: Memory, count: int, clouds: Memory, means: Memory, spreads: Memory, sizes: Memory, sigmas: float, flags: Memory, /) -> None: ...
+def cluster(forest: Forest, points: PointArray, bound: float, min_points: int, labels: Memory, /) -> None: ...
+def thin(forest: Forest, points: PointArray, bound: float, kept: Memory, /) -> int: ...
 def fill_bytes(to: Memory, byte: int, bytes: int, /) -> None: ...
 def fill(to: Memory, bits: int, count: int, /) -> None: ...
 def iota(to: Memory, count: int, /) -> None: ...
@@ -214,5 +244,5 @@ def check_key_range(points: PointArray, lattice: Lattice, /) -> None: ...
 def voxel_keys(points: PointArray, rows: Memory | None, count: int, lattice: Lattice, keys: Memory, valid: Memory | None, /) -> None: ...
 def voxel_centers(keys: Memory, lattice: Lattice, centers: PointArray, /) -> None: ...
 def locate(table: TableView, points: PointArray, lattice: Lattice, voxels: Memory, /) -> None: ...
-def adjacent_voxels(table: TableView, count: int, offsets: Memory, directions: int, mirrored: bool, voxels: Memory, /) -> None: ...
+def adjacent_voxels(keys: KeyArray, offsets: KeyArray, dims: int, reach: int, voxels: Memory, /) -> None: ...
 def centroid_distances(points: PointArray, inverse: Memory, centroids: Memory, distances: Memory, /) -> None: ...

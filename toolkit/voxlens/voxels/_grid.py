@@ -27,6 +27,7 @@ from voxlens.runtime import (
     usable,
     whole_number,
 )
+from voxlens.runtime.kernels import KeyArray
 from voxlens.voxels._lattice import Lattice
 from voxlens.voxels._offsets import checked_offsets
 
@@ -270,11 +271,15 @@ class VoxelGrid:
         steps = checked_offsets(connectivity, offsets, self._points.shape[1])
         if self._batch.starts is not None:
             steps = np.pad(steps, [(0, 0), (1, 0)])
-        mirrored = np.array_equal(steps[::-1], -steps) and steps.min(initial=0) > -(2**63)
-        call = self._call()
+        call, dims = self._call(), self._points.shape[1]
         out = call.result((len(self), len(steps)), np.int32)
-        table, taken = self._store().view(), call.constant(steps)
-        call.run(kernels.adjacent_voxels, table, len(self), taken, len(steps), bool(mirrored), out)
+        keys, offsets = self._keys(call, self._batch), call.constant(steps)
+        arrays = (
+            KeyArray(keys, len(keys), keys.columns),
+            KeyArray(offsets, len(steps), keys.columns),
+        )
+        reach = max(int(steps.max(initial=0)), -int(steps.min(initial=0)))
+        call.run(kernels.adjacent_voxels, *arrays, dims, reach, out)
         return call.give(out)
 
     def _call(self, *arrays: Array) -> Call:

@@ -1,0 +1,45 @@
+// What a cloud's own neighbourhoods say of it. Each is a visitor of the one traversal, and none
+// lists neighbours. `points` are those that the forest was built from, and `bound` is the greatest
+// squared distance that counts.
+#pragma once
+
+#include "neighbors/neighbors.hpp"
+
+namespace vx {
+
+// What to write for each point, in the points' type. Any may be null.
+struct Descriptions {
+  Optional<void*> normals, eigenvalues;  // of three columns
+  Optional<void*> linearity, planarity, sphericity, anisotropy, surface_variation, verticality;
+  Optional<Row*> count;
+  Optional<void*> mean_distance;  // to the others of the k nearest; it goes without the rest
+};
+
+// Normals face up, or these.
+struct Viewpoints {
+  Optional<const void*> points;
+  bool for_each_cloud;
+};
+
+void describe_nearest(Executor& exec, Forest forest, PointArray points, double bound, int k,
+                      Viewpoints toward, Descriptions out);
+void describe_within(Executor& exec, Forest forest, PointArray points, double bound,
+                     Viewpoints toward, Descriptions out);
+
+// Each value's cloud, or kNoRow where it is not finite.
+void group_finite(Executor& exec, Typed values, Splits batch, Row* clouds);
+
+// Flags the values without a cloud, and those over `sigmas` sample deviations above its mean.
+// `spreads` are the population's.
+void flag_outliers(Executor& exec, Typed values, Index count, const Row* clouds, const void* means,
+                   const void* spreads, const Row* sizes, double sigmas, uint8_t* flags);
+
+// DBSCAN. This and `thin` leave the forest ranked, and of no further use.
+void cluster(Executor& exec, Forest forest, PointArray points, double bound, Index min_points,
+             Row* labels);
+
+// Lists points of which no two are within the bound, and near one of which all others are. Returns
+// how many.
+Index thin(Executor& exec, Forest forest, PointArray points, double bound, Row* kept);
+
+}  // namespace vx

@@ -1,0 +1,42 @@
+// The steps of statistical outlier removal that come before and after the clouds' statistics.
+#include "analysis/analysis.hpp"
+#include "primitives/loops.hpp"
+
+namespace vx {
+namespace detail {
+
+template <class T>
+void drop_non_finite(Executor& exec, const T* values, Index count, Row* clouds) {
+  for_each(
+      exec, count, VX_KERNEL(Index i) { clouds[i] = is_finite(values[i]) ? clouds[i] : kNoRow; });
+}
+
+template <class T>
+void flag_beyond(Executor& exec, const T* values, Index count, const Row* clouds, const T* means,
+                 const T* spreads, const Row* sizes, T sigmas, uint8_t* flags) {
+  for_each_scalar(
+      exec, count, VX_KERNEL(Index i) {
+        const Row cloud = clouds[i];
+        if (cloud < 0) return void(flags[i] = true);
+        const T to_sample = square_root(T(sizes[cloud]) / T(greater(sizes[cloud] - 1, 1)));
+        flags[i] = values[i] - means[cloud] > sigmas * spreads[cloud] * to_sample;
+      });
+}
+
+}  // namespace detail
+
+void group_finite(Executor& exec, Typed values, Splits batch, Row* clouds) {
+  number_clouds(exec, batch, clouds);
+  with_real(values.type,
+            [&]<class T>(T) { detail::drop_non_finite(exec, values.as<T>(), batch.rows, clouds); });
+}
+
+void flag_outliers(Executor& exec, Typed values, Index count, const Row* clouds, const void* means,
+                   const void* spreads, const Row* sizes, double sigmas, uint8_t* flags) {
+  with_real(values.type, [&]<class T>(T) {
+    detail::flag_beyond(exec, values.as<T>(), count, clouds, static_cast<const T*>(means),
+                        static_cast<const T*>(spreads), sizes, T(sigmas), flags);
+  });
+}
+
+}  // namespace vx

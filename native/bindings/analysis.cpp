@@ -1,0 +1,15 @@
+#include "analysis/analysis.hpp"
+#include "bindings/bind.hpp"
+
+namespace vx {
+
+void bind_analysis(nb::module_& module) {
+  VX_BIND(module, describe_nearest);
+  VX_BIND(module, describe_within);
+  VX_BIND(module, group_finite);
+  VX_BIND(module, flag_outliers);
+  VX_BIND(module, cluster);
+  VX_BIND(module, thin);
+}
+
+}  // namespace vx

@@ -1,0 +1,15 @@
+"""What a cloud's neighbourhoods say of it: normals, features, outliers, clusters and spacing."""
+
+from voxlens.analysis._features import FEATURES, features, normals
+from voxlens.analysis._outliers import mean_neighbor_distances, outliers
+from voxlens.analysis._spacing import cluster, thin
+
+__all__ = [
+    "FEATURES",
+    "cluster",
+    "features",
+    "mean_neighbor_distances",
+    "normals",
+    "outliers",
+    "thin",
+]

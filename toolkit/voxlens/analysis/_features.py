@@ -1,0 +1,128 @@
+"""Normals, and features of the covariance."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from voxlens.analysis._neighborhoods import neighborhoods
+from voxlens.neighbors import checked_k, checked_radius, inclusive_bound
+from voxlens.runtime import Array, Call, describe, kernels, one_of
+
+FEATURES = (
+    "linearity",
+    "planarity",
+    "sphericity",
+    "anisotropy",
+    "surface_variation",
+    "verticality",
+    "eigenvalues",
+    "normals",
+    "count",
+)
+
+
+def normals(
+    points: Any,
+    k: int | None = 16,
+    *,
+    radius: float = math.inf,
+    toward: Any = None,
+    splits: Any = None,
+    device: Any = None,
+) -> Any:
+    """(n, 3) unit normals of the planes that best fit each point's neighbourhood.
+
+    A normal is NaN where the neighbourhood has fewer than three distinct points. On an exact line
+    it is some direction across the line.
+
+    Args:
+        points: (n, 3), or a `PointCloud`.
+        k: a neighbourhood is a point's k nearest, itself included; at most 256. None takes all
+            within `radius`.
+        radius: points further away are left out.
+        toward: a viewpoint that the normals face, such as the scanner, or one for each cloud of a
+            batch. By default they have z >= 0.
+        splits: makes the points a batch, in which no neighbourhood joins two clouds.
+        device: where to compute.
+
+    >>> vx.normals([[0.0, 0, 0], [1, 0, 0], [0, 1, 0]], toward=[0, 0, -5])[0]
+    array([ 0.,  0., -1.])
+    """
+    return _described(points, k, radius, ["normals"], toward, splits, device)["normals"]
+
+
+def features(
+    points: Any,
+    k: int | None = 16,
+    *,
+    radius: float = math.inf,
+    names: str | Iterable[str] | None = None,
+    splits: Any = None,
+    device: Any = None,
+) -> dict[str, Any]:
+    """Each neighbourhood's shape, from the eigenvalues a >= b >= c of its covariance.
+
+    The covariance is divided by the count, and the definitions are CloudCompare's:
+
+    | name | value |
+    | --- | --- |
+    | `linearity`, `planarity`, `sphericity` | (a - b) / a, (b - c) / a, c / a |
+    | `anisotropy`, `surface_variation` | (a - c) / a, c / (a + b + c) |
+    | `verticality` | 1 less the size of the normal's z |
+    | `eigenvalues`, `normals` | (n, 3): a, b and c; as `vx.normals` |
+    | `count` | int32: the points in the neighbourhood |
+
+    The ratios are NaN where all the neighbours coincide. `names` picks some of these; the other
+    arguments are as in `normals`.
+
+    >>> vx.features([[0.0, 0, 0], [1, 0, 0], [2, 0, 0]], names=["linearity", "count"])
+    {'linearity': array([1., 1., 1.]), 'count': array([3, 3, 3], dtype=int32)}
+    """
+    if not isinstance(names, Iterable | None):
+        raise TypeError(f"names is {names!r}; expected some of {', '.join(FEATURES)}")
+    wanted = FEATURES if names is None else [names] if isinstance(names, str) else names
+    checked = [one_of(name, "an entry of names", FEATURES) for name in wanted]
+    return _described(points, k, radius, checked, None, splits, device)
+
+
+def _described(
+    points: Any, k: Any, radius: Any, names: list[str], toward: Any, splits: Any, device: Any
+) -> dict[str, Any]:
+    k, radius = None if k is None else checked_k(k), checked_radius(radius)
+    if k is None and radius == math.inf:
+        raise ValueError("k is None and radius is inf, so each neighbourhood is the whole cloud")
+    call, cloud = neighborhoods(points, splits, device, dims=3)
+    rows, dtype = cloud.points.batch.rows, cloud.forest.type
+    facing = _viewpoints(call, toward, cloud.points.batch.clouds, dtype)
+    arrays = {
+        name: call.result(
+            (rows, 3) if name in ("eigenvalues", "normals") else (rows,),
+            np.int32 if name == "count" else dtype,
+        )
+        for name in names
+    }
+    out = kernels.Descriptions(*map(arrays.get, kernels.Descriptions._fields))
+    bound = inclusive_bound(radius, dtype)
+    if k is None:
+        call.run(kernels.describe_within, *cloud, bound, facing, out)
+    else:
+        call.run(kernels.describe_nearest, *cloud, bound, k, facing, out)
+    return {name: call.give(array) for name, array in arrays.items()}
+
+
+def _viewpoints(call: Call, toward: Any, clouds: int, dtype: np.dtype) -> kernels.Viewpoints:
+    if toward is None:
+        return kernels.Viewpoints(None, False)
+    given = describe(toward, "toward")
+    if given.dtype.kind not in "iuf" or given.shape not in ((3,), (clouds, 3)):
+        raise ValueError(
+            f"toward is {given.dtype}{list(given.shape)}; expected x, y and z, or those for each "
+            f"of {clouds} clouds"
+        )
+    with np.errstate(over="ignore"):
+        places = Call("host", given).read(given).astype(dtype)
+    if not np.isfinite(places).all():
+        raise ValueError(f"toward is {places.tolist()}; expected finite coordinates")
+    return kernels.Viewpoints(call.take(Array.from_numpy(places)), places.ndim == 2)

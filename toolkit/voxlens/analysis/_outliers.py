@@ -1,0 +1,60 @@
+"""Statistical outliers."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from voxlens.analysis._neighborhoods import neighborhoods
+from voxlens.neighbors import MOST_NEIGHBORS
+from voxlens.reduce import Grouping
+from voxlens.runtime import Array, Call, kernels, real_number, whole_number
+
+
+def outliers(
+    points: Any, k: int = 8, sigmas: float = 2.0, *, splits: Any = None, device: Any = None
+) -> Any:
+    """A mask of the points that are unusually far from their neighbours, as in PDAL.
+
+    A point is an outlier if its mean distance to the k nearest other points is over `sigmas` sample
+    deviations above its cloud's mean of that. So is a point that is not finite.
+
+    Args:
+        points: (n, 3) or (n, 2), or a `PointCloud`.
+        k: at most 255.
+        sigmas: a finite number.
+        splits: makes the points a batch, in which each cloud has its own threshold.
+        device: where to compute.
+
+    >>> vx.outliers([[0.0, 0], [1, 0], [2, 0], [3, 0], [50, 0]], k=2, sigmas=1)
+    array([False, False, False, False,  True])
+    """
+    if not math.isfinite(sigmas := real_number(sigmas, "sigmas")):
+        raise ValueError(f"sigmas is {sigmas}; expected a finite number")
+    call, distances, batch = _mean_distances(points, k, splits, device)
+    clouds, flags = call.empty(distances.shape, np.int32), call.result(distances.shape, bool)
+    call.run(kernels.group_finite, distances, batch, clouds)
+    grouping = Grouping(clouds, batch.clouds, in_order=True)
+    means, spreads = (grouping.reduce(call, distances, how) for how in ("mean", "std"))
+    statistics = clouds, means, spreads, grouping.counts(call)
+    call.run(kernels.flag_outliers, distances, len(distances), *statistics, sigmas, flags)
+    return call.give(flags)
+
+
+def mean_neighbor_distances(points: Any, k: int, *, device: Any = None) -> Any:
+    """What `outliers` compares: NaN for a point that is not finite, and 0 for one that is alone."""
+    call, distances, _ = _mean_distances(points, k, None, device)
+    return call.give(distances)
+
+
+def _mean_distances(
+    points: Any, k: Any, splits: Any, device: Any
+) -> tuple[Call, Array, kernels.Splits]:
+    k = whole_number(k, "k", 1, MOST_NEIGHBORS - 1)
+    call, cloud = neighborhoods(points, splits, device)
+    distances = call.result((cloud.points.batch.rows,), cloud.forest.type)
+    out = kernels.Descriptions(*map({"mean_distance": distances}.get, kernels.Descriptions._fields))
+    call.run(
+        kernels.describe_nearest, *cloud, math.inf, k + 1, kernels.Viewpoints(None, False), out
+    )
+    return call, distances, cloud.points.batch
