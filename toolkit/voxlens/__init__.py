@@ -20,6 +20,7 @@ from voxlens.runtime import (
     memory_stats,
     set_memory_limit,
 )
+from voxlens.survey import Raster, ground, height_above_ground, rasterize, terrain
 from voxlens.voxels import VoxelAccumulator, VoxelGrid, voxel_downsample, voxel_keys, voxelize
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ __all__ = [
     "NeighborIndex",
     "PointCloud",
     "ProbeStep",
+    "Raster",
     "VoxelAccumulator",
     "VoxelGrid",
     "asarray",
@@ -49,7 +51,9 @@ __all__ = [
     "explore",
     "features",
     "furthest_points",
+    "ground",
     "hash_keys",
+    "height_above_ground",
     "index_add",
     "index_reduce",
     "info",
@@ -60,10 +64,12 @@ __all__ = [
     "ops",
     "outliers",
     "plot",
+    "rasterize",
     "read",
     "read_chunks",
     "sample_scan",
     "set_memory_limit",
+    "terrain",
     "thin",
     "voxel_downsample",
     "voxel_keys",

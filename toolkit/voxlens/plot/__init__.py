@@ -8,6 +8,7 @@ from voxlens.plot._load import memory_by_load, probes_by_load, speed_by_load
 from voxlens.plot._neighbors import distance_histogram, neighborhood
 from voxlens.plot._overview import overview
 from voxlens.plot._probes import probe_histogram, slot_map
+from voxlens.plot._raster import raster
 from voxlens.plot._scan import scan
 from voxlens.plot._style import BLUE, INK, VERMILION
 
@@ -18,6 +19,7 @@ __all__ = [
     "overview",
     "probe_histogram",
     "probes_by_load",
+    "raster",
     "scan",
     "slot_map",
     "speed_by_load",

@@ -1,0 +1,59 @@
+"""Made-up land whose ground is known, for the tests of ground, rasters and tiles."""
+
+import numpy as np
+
+import voxlens as vx
+
+
+def elevation(x, y):
+    return 200 + 0.1 * x + 4 * np.sin(x / 25) * np.cos(y / 30)
+
+
+def village(rng, side=120, density=2):
+    """Hills with a house and a wood. `truth` is 1 for the ground, and nothing has a class."""
+    x, y = rng.uniform(0, side, (2, int(density * side**2)))
+    z = elevation(x, y) + rng.normal(0, 0.03, len(x))
+    roof = (abs(x - 40) < 12) & (abs(y - 40) < 8)
+    leaves = (np.hypot(x - 85, y - 80) < 25) & (rng.random(len(x)) < 0.8)
+    z[roof] = elevation(40, 40) + 7
+    z[leaves] += rng.uniform(2, 25, leaves.sum())
+    points = np.column_stack([x + 500_000, y + 4_900_000, z]).round(3)
+    truth = ~(roof | leaves)
+    attributes = {"truth": truth.astype(np.uint8), "serial": np.arange(len(x), dtype=np.int32)}
+    return vx.PointCloud(points, attributes)
+
+
+def wkt(code):
+    import pyproj
+
+    return pyproj.CRS(code).to_wkt()
+
+
+def write_tiles(cloud, folder, across=3, suffix=".laz"):
+    """Returns their paths."""
+    low, extent = cloud.points[:, :2].min(axis=0), np.ptp(cloud.points[:, :2], axis=0)
+    place = np.minimum((cloud.points[:, :2] - low) / extent * across, across - 1).astype(int)
+    folder.mkdir(exist_ok=True)
+    paths = [folder / f"{number}{suffix}" for number in range(across**2)]
+    for number, path in enumerate(paths):
+        vx.write(path, cloud[place @ (across, 1) == number])
+    return paths
+
+
+def in_order(paths):
+    """The tiles as one cloud, by its `serial`."""
+    cloud = vx.concatenate(vx.read(path) for path in paths)
+    return cloud[np.argsort(cloud["serial"])]
+
+
+def isprs_samples(folder):
+    """Each one's name, points, and the ground as labelled for Sithole and Vosselman."""
+    for path in sorted(folder.glob("samp*-utm.pcd")):
+        points, ground = (vx.read(p).points for p in (path, path.with_stem(f"{path.stem}-ground")))
+        yield path.stem, points, np.isin(points.view("V12"), ground.view("V12"))[:, 0]
+
+
+def kappa(found, truth):
+    """Cohen's, in per cent."""
+    chance = found.mean() * truth.mean() + (1 - found.mean()) * (1 - truth.mean())
+    return 100 * ((found == truth).mean() - chance) / (1 - chance)

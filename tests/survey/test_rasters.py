@@ -1,0 +1,134 @@
+import json
+import pickle
+import resource
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import voxlens as vx
+from landscapes import village, wkt
+from survey_cases import declaring
+
+PLAIN = {"max": np.max, "min": np.min, "mean": np.mean, "sum": np.sum, "count": len}
+PLAIN |= {"std": np.std, "p95": lambda values: np.percentile(values, 95)}
+
+
+@pytest.fixture
+def rasterio():
+    return pytest.importorskip("rasterio")
+
+
+@pytest.mark.parametrize("reduce", PLAIN)
+def test_each_cell_reduces_its_own_points(rng, device, reduce):
+    points = rng.uniform(-2, 3, (200, 3)).round(1)
+    expected = np.full((11, 11), 0 if reduce == "count" else np.nan)
+    keys = np.floor(points[:, :2] / 0.5).astype(int)
+    for x, y in np.unique(keys, axis=0):
+        expected[6 - y, x + 4] = PLAIN[reduce](points[(keys == (x, y)).all(axis=1), 2])
+    raster = vx.rasterize(
+        [*points, [np.nan, 0, 0], [9, 9, np.inf]], 0.5, "z", reduce, device=device
+    )
+    np.testing.assert_allclose(raster.values, expected, atol=1e-12)
+    assert (raster.bounds, raster.resolution) == ((-2, -2, 3.5, 3.5), 0.5)
+
+
+def test_values_are_a_name_or_an_array_and_no_data_takes_no_part():
+    points = [[0, 0, 0], [0, 0, 0], [1, 0, 0]]
+    cloud = declaring(vx.PointCloud(points, {"echo": np.int16([4, -9, -9])}), echo=-9)
+    np.testing.assert_array_equal(vx.rasterize(cloud, 1, "Echo", "mean").values, [[4, np.nan]])
+    np.testing.assert_array_equal(vx.rasterize(cloud, 1, [1, np.nan, 3]).values, [[1, 3]])
+    assert vx.rasterize([[0, 0], [0, 0]], 1, reduce="count").values.tolist() == [[2]]
+    with pytest.raises(ValueError, match="one number for each of 3 points"):
+        vx.rasterize(cloud, 1, [1, 2])
+
+
+def test_bounds_crop_or_pad_and_a_rasters_own_give_its_cells(rng):
+    cloud = village(rng, 10)
+    whole = vx.rasterize(cloud, 0.3)
+    np.testing.assert_array_equal(
+        vx.rasterize(cloud, 0.3, bounds=whole.bounds).values, whole.values
+    )
+    part = vx.rasterize(cloud, 1, bounds=(499_998.5, 4_900_000, 500_003, 4_900_001.2))
+    assert part.bounds == (499_998, 4_900_000, 500_003, 4_900_002)
+    np.testing.assert_array_equal(part.values[:, 2:], vx.rasterize(cloud, 1).values[-2:, :3])
+    assert np.isnan(part.values[:, :2]).all()
+
+
+def test_an_absurd_raster_is_refused_with_its_size_and_the_cause(rng):
+    points = village(rng, 10).points
+    with pytest.raises(ValueError, match=r"500,010 x 4,900,010 cells .* x runs from 0 .* stray"):
+        vx.rasterize([*points, [0, 0, 0]], 1)
+    for resolution in (1e-5, 1e-320):
+        with pytest.raises(ValueError, match="too fine"):
+            vx.terrain(points, resolution)
+    with pytest.raises(ValueError, match="resolution is 0"):
+        vx.rasterize(points, 0)
+    with pytest.raises(ValueError, match="no finite points"):
+        vx.rasterize(np.empty((0, 3)), 1)
+
+
+@pytest.mark.parametrize("reduce", ["max", "count"])
+def test_geotiff_is_tiled_and_compressed_with_crs_and_no_data(rng, tmp_path, rasterio, reduce):
+    cloud = village(rng, 60)
+    cloud.crs = wkt(32610)
+    raster = pickle.loads(pickle.dumps(vx.rasterize(cloud, 0.2, reduce=reduce)))
+    raster.write(tmp_path / "map.tif")
+    assert [path.name for path in tmp_path.iterdir()] == ["map.tif"]
+    with rasterio.open(tmp_path / "map.tif") as file:
+        np.testing.assert_array_equal(file.read(1), raster.values)
+        np.testing.assert_allclose(file.bounds, raster.bounds, rtol=1e-15)
+        assert file.crs.to_epsg() == 32610
+        assert file.profile["tiled"] and file.profile["compress"] == "deflate"
+        assert np.isnan(file.nodata) if reduce == "max" else file.nodata is None
+
+
+def test_a_failed_write_leaves_the_older_file(rng, tmp_path, rasterio):
+    path, raster = tmp_path / "map.tif", vx.Raster(rng.random((600, 600)), (0, 0, 600, 600), 1)
+    path.write_text("older")
+    with pytest.raises(FileExistsError):
+        raster.write(path, overwrite=False)
+    with pytest.raises(ValueError, match=r"expected \.tif"):
+        raster.write(tmp_path / "map.png")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, limits[1]))  # as a full disk
+    try:
+        with pytest.raises(OSError, match=r"map\.tif"):
+            raster.write(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["older"]
+
+
+@pytest.mark.skipif(not shutil.which("pdal"), reason="PDAL is not on the PATH")
+@pytest.mark.parametrize("reduce", ["max", "min", "mean", "count"])
+def test_pdal_writes_the_same_raster(scan_path, tmp_path, rasterio, reduce):
+    path, theirs = scan_path("topography.laz"), tmp_path / "pdal.tif"
+    raster = vx.rasterize(vx.read(path), 2, reduce=reduce)
+    writer = {"type": "writers.gdal", "filename": str(theirs), "binmode": True, "resolution": 2}
+    writer |= {"origin_x": raster.bounds[0], "origin_y": raster.bounds[1], "output_type": reduce}
+    writer |= dict(zip(("height", "width"), raster.values.shape, strict=True))
+    pipeline = json.dumps([str(path), writer])
+    subprocess.run(["pdal", "pipeline", "--stdin"], input=pipeline, text=True, check=True)
+    raster.write(tmp_path / "ours.tif")
+    with rasterio.open(theirs) as expected, rasterio.open(tmp_path / "ours.tif") as file:
+        np.testing.assert_allclose(file.read(1), expected.read(1, masked=True).filled(np.nan))
+        assert (file.transform, file.crs.to_epsg()) == (expected.transform, expected.crs.to_epsg())
+
+
+def test_a_raster_shows_itself_with_north_up_and_light_from_the_north_west():
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    row, column = np.indices((21, 21))
+    hill = vx.Raster(-np.hypot(row - 10, column - 10) / 2, (100, 0, 121, 21), 1)
+    hill.values[0, 10] = np.nan
+    ax = vx.plot.raster(hill, hillshade=True, label="$ a_{", ax=figure.add_subplot())
+    figure.draw_without_rendering()
+    colors, shadow = ax.images
+    assert (list(colors.get_extent()), colors.origin) == ([100, 121, 0, 21], "upper")
+    white, black = shadow.get_array()[5, 5], shadow.get_array()[15, 15]
+    assert (white[0], black[0]) == (1, 0) and min(white[3], black[3]) > 0.2
+    assert len(vx.plot.raster(hill, ax=figure.add_subplot()).images) == 1
+    assert repr(hill) == "Raster(21 rows x 21 columns of 1)"
+    for raster in (hill, vx.Raster(np.full((1, 1), np.nan), (0, 0, 1, 1), 1)):
+        assert raster._repr_png_().startswith(b"\x89PNG")

@@ -1,0 +1,75 @@
+"""A raster as a map."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LightSource
+
+from voxlens.cloud import axis_units, metres_per_unit
+from voxlens.plot._style import MUTED, prepared, say_empty
+from voxlens.runtime import to_numpy
+from voxlens.survey import Raster
+
+_MOST_DRAWN = 2000  # cells along an edge
+
+
+def raster(
+    raster: Raster,
+    *,
+    hillshade: bool = False,
+    label: str = "",
+    cmap: str = "viridis",
+    title: str = "",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a raster with north up. Empty cells stay blank.
+
+    Args:
+        raster: of over 2,000 cells along an edge, an even sample is drawn.
+        hillshade: take the values as heights, and light them from the north-west.
+        label: names the colour scale, which leaves out the extreme 0.5% at each end.
+        cmap: the name of a Matplotlib colour map.
+        title: above the axes.
+        ax: where to draw. By default a new figure.
+
+    >>> vx.plot.raster(vx.rasterize([[0, 0, 5], [3, 1, 7]], 2), hillshade=True).get_xlim()
+    (np.float64(0.0), np.float64(4.0))
+    """
+    if not isinstance(raster, Raster):
+        raise TypeError(f"raster is a {type(raster).__name__}; expected a Raster")
+    values = to_numpy(raster.values, "values")
+    step = math.ceil(max(values.shape) / _MOST_DRAWN)
+    values = np.ma.masked_invalid(values[::step, ::step].astype(np.float64))
+    unit = axis_units(raster)[0]
+    ax = prepared(ax, title, f"x ({unit})", f"y ({unit})", grid=False)
+    if not values.count():
+        return say_empty(ax, "every cell is empty")
+
+    known, (west, south, east, north) = values.compressed(), raster.bounds
+    low, high = np.percentile(known, (0.5, 99.5))
+    low, high = (low, high) if low < high else (known.min(), known.max())
+    extent = west, east, south, north
+    image = ax.imshow(values, cmap, vmin=low, vmax=high, extent=extent, origin="upper")
+    if hillshade and min(values.shape) > 1:
+        across, up = metres_per_unit(raster)
+        shadow = _shadow(values.filled(np.nan), step * raster.resolution * across / up)
+        ax.imshow(shadow, extent=extent, origin="upper")
+    ax.ticklabel_format(useOffset=False, style="plain")
+    ax.locator_params(nbins=4)
+    ends = ("neither", "min", "max", "both")[int(known.min() < low) + 2 * int(known.max() > high)]
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.03, 1)), extend=ends)
+    bar.formatter.set_useOffset(False)  # type: ignore[attr-defined]
+    bar.set_label(label, size=9, color=MUTED, parse_math=False)
+    bar.ax.tick_params(labelsize=8.5, colors=MUTED, length=2.5)
+    bar.ax.spines[:].set_visible(False)
+    return ax
+
+
+def _shadow(heights: np.ndarray, spacing: float) -> np.ndarray:
+    """White or black, and clear on level ground, which so keeps the colour of the scale."""
+    southward, eastward = np.gradient(heights, spacing)
+    east, north, up = LightSource(azdeg=315, altdeg=45).direction
+    light = (up - east * eastward + north * southward) / np.sqrt(1 + eastward**2 + southward**2)
+    change = np.nan_to_num(light - up)
+    return np.dstack([change > 0] * 3 + [np.minimum(np.abs(change) * 1.2, 0.8)])

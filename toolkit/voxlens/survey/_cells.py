@@ -1,0 +1,96 @@
+"""A rectangle of the lattice whose cells are `floor(coordinate / resolution)`."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxlens.cloud import Bounds
+from voxlens.runtime import real_number
+
+# A raster is absurd if it passes both limits. A file is written in windows, so it may be larger.
+MOST_IN_MEMORY, MOST_IN_A_FILE = 2**28, 2**31
+MOST_FOR_EACH_POINT = 100
+
+
+class Cells(NamedTuple):
+    """`west` and `south` number the first column and the last row."""
+
+    resolution: float
+    west: int
+    south: int
+    columns: int
+    rows: int
+
+    @classmethod
+    def holding(
+        cls, box: Bounds, resolution: Any, points: int, *, in_file: bool = False
+    ) -> "Cells":
+        """The cells of `points` points that span the box."""
+        resolution = positive(resolution, "resolution")
+        with np.errstate(over="ignore"):
+            edges = np.floor(np.divide(box, resolution)) + np.array([0, 0, 1, 1])
+        return cls._between(edges, box, resolution, points, in_file)
+
+    @classmethod
+    def covering(cls, box: Bounds, resolution: Any, points: int) -> "Cells":
+        """An edge within rounding of the lattice is on it, so a raster's bounds give its cells."""
+        resolution = positive(resolution, "resolution")
+        with np.errstate(over="ignore", invalid="ignore"):
+            edges = np.divide(box, resolution)
+            edges = np.where(np.isclose(edges, np.rint(edges), 1e-15, 1e-9), np.rint(edges), edges)
+        first = np.floor(edges[:2])
+        edges = np.concatenate([first, np.maximum(np.ceil(edges[2:]), first + 1)])
+        return cls._between(edges, box, resolution, points, False)
+
+    @classmethod
+    def _between(
+        cls, edges: np.ndarray, box: Bounds, resolution: float, points: int, in_file: bool
+    ) -> "Cells":
+        west, south, east, north = edges.tolist()
+        columns, rows = east - west, north - south
+        most = max(MOST_IN_A_FILE if in_file else MOST_IN_MEMORY, MOST_FOR_EACH_POINT * points)
+        if not (0 < columns * rows <= most and np.abs(edges).max() < 2**53):
+            raise ValueError(
+                f"the raster would have {columns:,.15g} x {rows:,.15g} cells "
+                f"({columns * rows * 8e-9:,.3g} GB) for {points:,} points: x runs from "
+                f"{box.xmin:.10g} to {box.xmax:.10g} and y from {box.ymin:.10g} to {box.ymax:.10g}"
+                f". Either a stray point stretches that, or the resolution {resolution:g} is "
+                "too fine"
+            )
+        return cls(resolution, int(west), int(south), int(columns), int(rows))
+
+    @property
+    def bounds(self) -> Bounds:
+        edges = self.west, self.south, self.west + self.columns, self.south + self.rows
+        return Bounds(*(edge * self.resolution for edge in edges))
+
+    def window(self, row: int, column: int, side: int) -> "Cells":
+        """The square whose north-west cell is given, as far as it lies within these."""
+        rows, columns = min(side, self.rows - row), min(side, self.columns - column)
+        south = self.south + self.rows - row - rows
+        return Cells(self.resolution, self.west + column, south, columns, rows)
+
+    def numbers(self, points: np.ndarray) -> np.ndarray:
+        """Each point's cell, row by row from the north; one past the last for those outside."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            column, row = (np.divide(points[:, a], self.resolution, dtype=float) for a in (0, 1))
+            np.subtract(np.floor(column, out=column), self.west, out=column)
+            np.subtract(self.south + self.rows - 1, np.floor(row, out=row), out=row)
+            inside = (column >= 0) & (column < self.columns) & (row >= 0) & (row < self.rows)
+            row *= self.columns
+            row += column
+        row[~inside] = self.rows * self.columns
+        return row.astype(np.int64)
+
+    def centers(self, first: int, stop: int) -> np.ndarray:
+        """Of the cells so numbered."""
+        row, column = np.divmod(np.arange(first, stop), self.columns)
+        places = self.west + column + 0.5, self.south + self.rows - row - 0.5
+        return np.column_stack(places) * self.resolution
+
+
+def positive(value: Any, name: str) -> float:
+    if not 0 < (value := real_number(value, name)) < math.inf:
+        raise ValueError(f"{name} is {value}; expected a positive number")
+    return value

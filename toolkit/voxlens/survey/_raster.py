@@ -1,0 +1,132 @@
+"""Raster and rasterize."""
+
+import importlib
+import io
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from voxlens.cloud import Bounds, PointCloud, crs_name, is_finite, is_missing, no_data_of
+from voxlens.io import as_path
+from voxlens.reduce import index_reduce
+from voxlens.runtime import to_numpy
+from voxlens.survey._cells import Cells
+from voxlens.survey._geotiff import writing_geotiff
+from voxlens.survey._points import call_for, given_back
+
+
+@dataclass(eq=False, repr=False)
+class Raster:
+    """A value for each square cell of a map. It shows itself in Jupyter.
+
+    Attributes:
+        values: (rows, columns). Row 0 is north, and column 0 is west.
+        bounds: `(xmin, ymin, xmax, ymax)`, the outer edges of the cells.
+        resolution: a cell's edge.
+        crs: as WKT, or None.
+    """
+
+    __module__ = "voxlens"  # what pickles name, so that this file is free to move
+
+    values: Any
+    bounds: tuple[float, float, float, float]
+    resolution: float
+    crs: str | None = None
+
+    def __repr__(self) -> str:
+        rows, columns = self.values.shape
+        crs = f"; crs: {crs_name(self.crs)}" if self.crs else ""
+        return f"Raster({rows:,} rows x {columns:,} columns of {self.resolution:g}{crs})"
+
+    def write(self, path: str | os.PathLike, *, overwrite: bool = True) -> None:
+        """Write a tiled, compressed GeoTIFF, whole or not at all. It needs the `survey` extra.
+
+        Floats keep their dtype, with NaN as no-data. Counts are 32-bit where they fit.
+        """
+        values = to_numpy(self.values, "values")
+        if values.dtype.kind != "f" and np.array_equal(narrow := values.astype(np.int32), values):
+            values = narrow
+        place = Bounds(*self.bounds), self.resolution, values.shape, values.dtype, self.crs
+        no_data = np.nan if values.dtype.kind == "f" else None
+        with writing_geotiff(as_path(path), *place, overwrite=overwrite, no_data=no_data) as write:
+            write(values, 0, 0)
+
+    def _repr_png_(self) -> bytes:
+        from matplotlib.figure import Figure
+
+        figure, picture = Figure((6, 4.5), layout="constrained"), io.BytesIO()
+        importlib.import_module("voxlens.plot").raster(self, ax=figure.add_subplot())
+        figure.savefig(picture, format="png", dpi=90, bbox_inches="tight")
+        return picture.getvalue()
+
+
+def rasterize(
+    cloud: Any,
+    resolution: float,
+    values: Any = "z",
+    reduce: str = "max",
+    *,
+    bounds: Any = None,
+    device: Any = None,
+) -> Raster:
+    """Reduce the values of the points in each cell, which is `floor(coordinate / resolution)`.
+
+    Args:
+        cloud: a `PointCloud`, or points. Every finite point counts, whatever its class.
+        resolution: a cell's edge, in the cloud's units.
+        values: an attribute's name, or a number for each point. NaN and no-data take no part.
+        reduce: as in `index_reduce`. An empty cell is NaN, or 0 for `"count"`.
+        bounds: `(xmin, ymin, xmax, ymax)`, which grows to whole cells. A point on the east or
+            north edge of those is outside. By default the cells that span the points.
+        device: where to compute.
+
+    Raises:
+        ValueError: there would be over 268 million cells, and over 100 for each point.
+
+    >>> vx.rasterize([[0.5, 0.5, 3], [0.7, 0.2, 4], [1.5, 1.5, 9]], 1).values
+    array([[nan,  9.],
+           [ 4., nan]])
+    """
+    call = call_for(cloud, device)
+    cloud = cloud if isinstance(cloud, PointCloud) else PointCloud(cloud)
+    no_data = None
+    if isinstance(values, str):
+        if reduce == "count" and values == "z" and cloud.points.shape[1] == 2:
+            values = "x"
+        values, no_data = cloud[values], no_data_of(cloud, values)
+    values = to_numpy(values, "values")
+    if values.shape != (len(cloud),) or values.dtype.kind not in "biuf":
+        raise ValueError(
+            f"values is {values.dtype} of shape {values.shape}; expected one number for each of "
+            f"{len(cloud):,} points"
+        )
+    finite = is_finite(cloud.points)
+    if bounds is not None:
+        cells = Cells.covering(Bounds.checked(bounds), resolution, len(cloud))
+    else:
+        cells = cells_of(cloud.points, finite, resolution)
+    counted = finite & ~is_missing(values, no_data)
+    grid = reduced(cells, cloud.points, values, counted, reduce, call.device)
+    return Raster(given_back(call, grid), cells.bounds, cells.resolution, cloud.crs)
+
+
+def cells_of(points: np.ndarray, chosen: np.ndarray, resolution: Any) -> Cells:
+    box = Bounds.of(points if chosen.all() else points[chosen])
+    if box is None:
+        raise ValueError("there are no finite points to make a raster of")
+    return Cells.holding(box, resolution, len(points))
+
+
+def reduced(
+    cells: Cells, points: np.ndarray, values: np.ndarray, counted: np.ndarray, how: str, device: Any
+) -> np.ndarray:
+    """Points that do not count go to a spare cell, which is quicker than copying the others."""
+    numbers, size = cells.numbers(points), cells.rows * cells.columns
+    numbers[~counted] = size
+    if values.dtype.kind != "f":
+        values = values.astype(np.float64)
+    fill = 0 if how in ("count", "argmin", "argmax") else np.nan
+    flat = index_reduce(values, numbers, size + 1, reduce=how, fill=fill, device=device)
+    return flat[:size].reshape(cells.rows, cells.columns)
