@@ -13,6 +13,7 @@ SUITES = (
     "builds",
     "reading",
     "streaming",
+    "survey",
     "dashboard",
 )
 

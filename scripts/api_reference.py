@@ -20,7 +20,7 @@ SECTIONS = {
     "Voxels": "voxelize VoxelGrid voxel_downsample voxel_keys VoxelAccumulator",
     "Neighbours": "NeighborIndex knn interpolate furthest_points",
     "Neighbourhoods": "normals features outliers cluster thin",
-    "Surveys": "ground height_above_ground terrain rasterize Raster",
+    "Surveys": "ground height_above_ground terrain rasterize Raster map_tiles",
     "Reductions": "index_add index_reduce",
     "Hash tables": "HashMap HashSet HashStats ProbeStep hash_keys",
     "Files": "PointCloud concatenate read read_chunks write info FileInfo sample_scan",

@@ -21,6 +21,7 @@ from voxlens.runtime import (
     set_memory_limit,
 )
 from voxlens.survey import Raster, ground, height_above_ground, rasterize, terrain
+from voxlens.tiles import map_tiles
 from voxlens.voxels import VoxelAccumulator, VoxelGrid, voxel_downsample, voxel_keys, voxelize
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ __all__ = [
     "info",
     "interpolate",
     "knn",
+    "map_tiles",
     "memory_stats",
     "normals",
     "ops",

@@ -1,12 +1,34 @@
-"""Downsampling a survey's tiles on a Dask cluster."""
+"""Jobs over a survey's tiles on a Dask cluster."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from voxlens.tiles import downsample_to_frame
+from voxlens.tiles import downsample_to_frame, map_tiles_with, run_on_dask
 from voxlens.voxels.streamed import Recipe
 
-__all__ = ["voxel_downsample"]
+__all__ = ["map_tiles", "voxel_downsample"]
+
+
+def map_tiles(
+    function: Callable,
+    paths: Any,
+    out: Any,
+    *,
+    buffer: float = 0.0,
+    resume: bool = False,
+    columns: Sequence[str] | None = None,
+) -> list[Path]:
+    """`vx.map_tiles` with a task for each tile, on the current client or else on Dask's threads.
+
+    It returns when all are written. Every worker must reach the tiles and `out` by the same paths.
+
+    >>> vx.write("west.laz", [[0, 0, 5], [9, 0, 1]])
+    >>> [path] = vx.dask.map_tiles(lambda cloud: cloud[cloud["z"] > 2], "west.laz", "high")
+    >>> vx.read(path).points
+    array([[0., 0., 5.]])
+    """
+    return map_tiles_with(run_on_dask, function, paths, out, buffer, resume, columns)
 
 
 def voxel_downsample(

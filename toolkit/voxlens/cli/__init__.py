@@ -16,6 +16,9 @@ _COMMANDS = {
     "explore": "look at a scan, its hash table and its neighbours in a browser",
     "inspect": "voxelize, pool and interpolate a scan, and report how it went",
     "downsample": "reduce scans of any size to one point for each voxel",
+    "info": "say what scans hold: their points, bounds, CRS, classes and attributes",
+    "annotate": "add outliers, ground, heights, normals or features to tiles, with no seams",
+    "raster": "make one map of the surface, terrain, canopy or density of tiles",
     "doctor": "list and test the devices, and say how to get what is missing",
 }
 
@@ -33,8 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except KeyboardInterrupt:
-        say("interrupted")
+    except KeyboardInterrupt as interrupt:
+        say("; ".join(["interrupted", *getattr(interrupt, "__notes__", ())]))
     except Exception as error:
         say(f"error: {explain(error)}")
     return 1
@@ -43,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str] | None) -> int:
     """Only the command that is asked for is imported."""
     parser = argparse.ArgumentParser(
-        prog="voxlens", description="Voxelize, downsample and inspect point clouds."
+        prog="voxlens", description="Inspect, downsample, classify and map point clouds."
     )
     parser.add_argument("--version", action="version", version=f"voxlens {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -52,7 +55,8 @@ def _run(argv: Sequence[str] | None) -> int:
     chosen, rest = parser.parse_known_args(argv)
 
     module = importlib.import_module(f"voxlens.cli._{chosen.command}")
-    description = f"{_COMMANDS[chosen.command].capitalize()}."
+    summary = _COMMANDS[chosen.command]
+    description = f"{summary[0].upper()}{summary[1:]}."
     parser = argparse.ArgumentParser(prog=f"voxlens {chosen.command}", description=description)
     module.add_arguments(parser)
     return module.run(parser.parse_args(rest))

@@ -3,16 +3,22 @@
 import argparse
 
 from voxlens.cli._messages import printable
-from voxlens.cli._options import add_columns, add_device, names, path_ending_in, positive_number
+from voxlens.cli._options import (
+    add_columns,
+    add_device,
+    add_inputs,
+    add_scheduler,
+    names,
+    path_ending_in,
+    positive_number,
+)
 from voxlens.tiles import OUTPUT_SUFFIXES, downsample_to_file
 from voxlens.voxels import KEEPS
 from voxlens.voxels.streamed import Recipe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "inputs", nargs="+", metavar="IN", help="scans, or quoted patterns such as 'tiles/*.laz'"
-    )
+    add_inputs(parser)
     parser.add_argument(
         "-o",
         "--output",
@@ -47,12 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="write PLY and PCD in the types that Open3D and PCL expect",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
-    parser.add_argument(
-        "--scheduler",
-        type=_address,
-        metavar="ADDRESS",
-        help="run on the Dask cluster at this address, such as tcp://head:8786",
-    )
+    add_scheduler(parser)
     add_device(parser)
 
 
@@ -63,9 +64,3 @@ def run(args: argparse.Namespace) -> int:
     points, voxels = downsample_to_file(args.inputs, args.output, recipe, **options)
     print(f"{printable(str(args.output))}: {voxels:,} voxels from {points:,} finite points")
     return 0
-
-
-def _address(text: str) -> str:
-    if not text.strip():  # as an unset shell variable gives
-        raise argparse.ArgumentTypeError("got nothing; expected an address such as tcp://head:8786")
-    return text

@@ -11,6 +11,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def say(message: str) -> None:
     if "columns=" in message:  # the readers advise in Python's terms
         message += " (on the command line, --columns x,y,z,...)"
@@ -21,7 +25,7 @@ def say(message: str) -> None:
 def explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror and isinstance(error.filename, str | bytes):
         return f"{os.fsdecode(error.filename)}: {error.strerror}"
-    message = " ".join(str(error).splitlines())
+    message = " ".join([*str(error).splitlines(), *getattr(error, "__notes__", ())])
     if message and isinstance(error, _EXPECTED):
         return message
     return f"{type(error).__name__}: {message}".removesuffix(": ")

@@ -6,12 +6,21 @@ from collections.abc import Callable
 from pathlib import Path
 
 
-def positive_number(text: str) -> float:
+def _number(text: str) -> float:
     try:
-        number = float(text)
+        return float(text)
     except ValueError:
-        number = math.nan
-    if not 0 < number < math.inf:
+        return math.nan
+
+
+def _distance(text: str) -> float:
+    if not 0 <= (number := _number(text)) < math.inf:
+        raise argparse.ArgumentTypeError(f"got {text!r}; expected a number, 0 or more")
+    return number
+
+
+def positive_number(text: str) -> float:
+    if not 0 < (number := _number(text)) < math.inf:
         raise argparse.ArgumentTypeError(f"got {text!r}; expected a positive number, such as 0.1")
     return number
 
@@ -62,3 +71,34 @@ def add_scan(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="a voxel's edge, in the scan's units (default: chosen from the point spacing)",
     )
+
+
+def add_inputs(parser: argparse.ArgumentParser, metavar: str = "IN") -> None:
+    parser.add_argument(
+        "inputs", nargs="+", metavar=metavar, help="scans, or quoted patterns such as 'tiles/*.laz'"
+    )
+
+
+def add_buffer(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--buffer",
+        type=_distance,
+        metavar="B",
+        help="how far to borrow neighbouring tiles' points, in the scans' units "
+        "(default: far enough to leave no seam)",
+    )
+
+
+def add_scheduler(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--scheduler",
+        type=_address,
+        metavar="ADDRESS",
+        help="run on the Dask cluster at this address, such as tcp://head:8786",
+    )
+
+
+def _address(text: str) -> str:
+    if not text.strip():  # as an unset shell variable gives
+        raise argparse.ArgumentTypeError("got nothing; expected an address such as tcp://head:8786")
+    return text

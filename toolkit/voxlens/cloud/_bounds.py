@@ -28,11 +28,13 @@ class Bounds(NamedTuple):
         return box
 
     @classmethod
-    def of(cls, points: np.ndarray) -> "Bounds | None":
-        """Of finite points; None if there are none."""
-        if not len(points):
+    def of(cls, points: np.ndarray, mask: np.ndarray | None = None) -> "Bounds | None":
+        """Of finite points, or those of them in a mask; None if there are none."""
+        if not len(points) or not (mask is None or mask.any()):
             return None
         x, y = points[:, 0], points[:, 1]
+        if not (mask is None or mask.all()):
+            x, y = x[mask], y[mask]
         return cls(float(x.min()), float(y.min()), float(x.max()), float(y.max()))
 
     @classmethod

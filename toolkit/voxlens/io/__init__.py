@@ -1,11 +1,11 @@
 """Reading and writing point-cloud files. docs/formats.md describes each format."""
 
 from voxlens.io._columns import flat_columns
-from voxlens.io._formats import WRITTEN_SUFFIXES, as_path, format_of
+from voxlens.io._formats import WRITTEN_SUFFIXES, as_path, format_of, suffix_of
 from voxlens.io._info import FileInfo, info
 from voxlens.io._reading import declared_count, read, read_chunks, read_schema
 from voxlens.io._sample import sample_scan
-from voxlens.io._writing import replacing, write
+from voxlens.io._writing import discard_partials, replacing, write
 from voxlens.io.numpy import read_arrays
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "FileInfo",
     "as_path",
     "declared_count",
+    "discard_partials",
     "flat_columns",
     "format_of",
     "info",
@@ -22,5 +23,6 @@ __all__ = [
     "read_schema",
     "replacing",
     "sample_scan",
+    "suffix_of",
     "write",
 ]

@@ -6,6 +6,7 @@ import secrets
 import shutil
 import tempfile
 import warnings
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -147,7 +148,7 @@ def replacing(path: Path, *, overwrite: bool = True) -> Iterator[IO[bytes]]:
         # Renaming would get round a file's write protection.
         if not os.access(target, os.W_OK):
             raise _os_error(errno.EACCES, path)
-    partial = target.with_name(f".voxlens-{secrets.token_hex(8)}.partial")
+    partial = target.with_name(f"{_partial_prefix(target)}-{secrets.token_hex(6)}.partial")
     try:
         with partial.open("xb") as stream:
             if target.exists():
@@ -167,6 +168,20 @@ def replacing(path: Path, *, overwrite: bool = True) -> Iterator[IO[bytes]]:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def discard_partials(paths: Iterable[Path]) -> None:
+    """Removes what killed processes left of their tries to write these files."""
+    targets = [Path(os.path.realpath(path)) for path in paths]
+    prefixes = {target.with_name(_partial_prefix(target)) for target in targets}
+    for folder in {target.parent for target in targets}:
+        for partial in folder.glob(".voxlens-*-*.partial"):
+            if partial.with_name(partial.name.rpartition("-")[0]) in prefixes:
+                partial.unlink(missing_ok=True)
+
+
+def _partial_prefix(target: Path) -> str:
+    return f".voxlens-{zlib.crc32(os.fsencode(target.name)):08x}"
 
 
 def _publish_new(partial: Path, target: Path) -> None:

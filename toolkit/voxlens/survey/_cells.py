@@ -1,6 +1,7 @@
 """A rectangle of the lattice whose cells are `floor(coordinate / resolution)`."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,12 @@ class Cells(NamedTuple):
         return cls._between(edges, box, resolution, points, in_file)
 
     @classmethod
+    def spanning(cls, box: Bounds, resolution: float) -> "Cells":
+        """As `holding`, however many they are."""
+        west, south, east, north = (math.floor(edge / resolution) for edge in box)
+        return cls(resolution, west, south, east - west + 1, north - south + 1)
+
+    @classmethod
     def covering(cls, box: Bounds, resolution: Any, points: int) -> "Cells":
         """An edge within rounding of the lattice is on it, so a raster's bounds give its cells."""
         resolution = positive(resolution, "resolution")
@@ -53,7 +60,7 @@ class Cells(NamedTuple):
         if not (0 < columns * rows <= most and np.abs(edges).max() < 2**53):
             raise ValueError(
                 f"the raster would have {columns:,.15g} x {rows:,.15g} cells "
-                f"({columns * rows * 8e-9:,.3g} GB) for {points:,} points: x runs from "
+                f"({columns * rows * 8e-9:,.6g} GB) for {points:,} points: x runs from "
                 f"{box.xmin:.10g} to {box.xmax:.10g} and y from {box.ymin:.10g} to {box.ymax:.10g}"
                 f". Either a stray point stretches that, or the resolution {resolution:g} is "
                 "too fine"
@@ -70,6 +77,33 @@ class Cells(NamedTuple):
         rows, columns = min(side, self.rows - row), min(side, self.columns - column)
         south = self.south + self.rows - row - rows
         return Cells(self.resolution, self.west + column, south, columns, rows)
+
+    def overlap(self, other: "Cells") -> "Cells":
+        west, south = max(self.west, other.west), max(self.south, other.south)
+        east = min(self.west + self.columns, other.west + other.columns)
+        north = min(self.south + self.rows, other.south + other.rows)
+        return Cells(self.resolution, west, south, east - west, north - south)
+
+    def slices_of(self, part: "Cells") -> tuple[slice, slice]:
+        """Its rows and columns among these."""
+        row, column = self.south + self.rows - part.south - part.rows, part.west - self.west
+        return slice(row, row + part.rows), slice(column, column + part.columns)
+
+    def cut(
+        self, points: np.ndarray, mask: np.ndarray, side: int
+    ) -> Iterator[tuple["Cells", np.ndarray | slice]]:
+        """Windows that hold the mask's points between them, and the rows to look at for each."""
+        if self.rows * self.columns <= 2 * side**2:
+            yield self, slice(None)
+            return
+        rows = np.flatnonzero(mask)
+        row, column = np.divmod(self.numbers(points)[rows], self.columns)
+        across = self.columns // side + 1
+        windows = row // side * across + column // side
+        order = np.argsort(windows.astype(np.min_scalar_type(windows.max(initial=0))), stable=True)
+        for group in np.split(rows[order], np.flatnonzero(np.diff(windows[order])) + 1):
+            if box := Bounds.of(points.take(group, axis=0)):
+                yield Cells.spanning(box, self.resolution), group
 
     def numbers(self, points: np.ndarray) -> np.ndarray:
         """Each point's cell, row by row from the north; one past the last for those outside."""

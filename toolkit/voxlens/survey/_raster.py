@@ -113,7 +113,7 @@ def rasterize(
 
 
 def cells_of(points: np.ndarray, chosen: np.ndarray, resolution: Any) -> Cells:
-    box = Bounds.of(points if chosen.all() else points[chosen])
+    box = Bounds.of(points, chosen)
     if box is None:
         raise ValueError("there are no finite points to make a raster of")
     return Cells.holding(box, resolution, len(points))

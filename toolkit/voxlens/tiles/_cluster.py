@@ -1,13 +1,20 @@
 """Running tasks on a Dask cluster, whatever the job."""
 
+import operator
 import os
 import sys
+import uuid
 import warnings
+from collections.abc import Callable
 from contextlib import redirect_stdout
+from functools import partial
 from typing import Any
 
+import dask
 import distributed
 import pyarrow as pa
+
+THIS_PROCESS = uuid.uuid4().hex
 
 
 def connect(scheduler: str) -> Any:
@@ -33,11 +40,31 @@ def gather(client: Any, tasks: list[Any]) -> list[Any]:
         client.cancel(futures)  # so that no further part is begun after a failure
 
 
-def share_cores() -> None:
+def run_tasks(
+    client: Any, stage: str, task: Callable, shared: Any, numbers: list[int]
+) -> list[Any]:
+    """Without a client, on Dask's current scheduler. What the tasks share is sent once."""
+    parcel = dask.delayed(partial(_on_worker, task, shared, THIS_PROCESS), traverse=False)
+    name = f"{stage.replace(' ', '-')}-{uuid.uuid4().hex}"
+    call = dask.delayed(operator.call)
+    tasks = [call(parcel, number, dask_key_name=(name, number)) for number in numbers]
+    if client and sys.stderr.isatty():
+        print(stage, file=sys.stderr)
+    return gather(client, tasks) if client else list(dask.compute(*tasks))
+
+
+def _on_worker(task: Callable, shared: Any, client_process: str, number: int) -> Any:
+    share_cores(client_process)
+    return task(shared, number)
+
+
+def share_cores(client_process: str) -> None:
     """Each library would start a thread for every core, in every worker of the machine.
 
     They read these variables when they first run. Whatever the user has set stays.
     """
+    if client_process == THIS_PROCESS:  # the user's own process keeps its settings
+        return
     try:
         threads = distributed.get_worker().state.nthreads
     except ValueError:  # Dask's multiprocessing scheduler, which runs one task in each process

@@ -16,7 +16,7 @@ from voxlens.cloud import (
     common_schema,
     without_withheld,
 )
-from voxlens.io import as_path, declared_count, format_of, read_chunks, read_schema
+from voxlens.io import as_path, declared_count, format_of, read, read_chunks, read_schema
 from voxlens.voxels.streamed import Feed
 
 CHUNK_SIZE = 1_000_000
@@ -31,6 +31,12 @@ class Tile:
     size: int
     modified: int
 
+    def check_unchanged(self) -> None:
+        """A tile that is read again, in a second pass or by another worker, must be the same."""
+        now = self.path.stat()
+        if (now.st_size, int(now.st_mtime)) != (self.size, self.modified):
+            raise ValueError(f"{self.path}: the file changed during the job")
+
 
 class TileReader(NamedTuple):
     """`schema` is that of the `first` tile, with the finest scales of them all.
@@ -43,24 +49,27 @@ class TileReader(NamedTuple):
     columns: Sequence[str] | None
     attributes: Sequence[str] | None
 
-    def feed(self, tile: Tile, consume: Callable[[PointCloud], object]) -> int:
-        """Hands over the tile's chunks, once checked. Every `ValueError` names the tile.
-
-        Withheld points are left out, and their number is returned.
-        """
-        withheld = 0
+    def chunks(self, tile: Tile) -> Iterator[PointCloud]:
+        """Every row and attribute, once those that are kept have been checked."""
         for chunk in read_chunks(tile.path, CHUNK_SIZE, columns=self.columns):
+            self.joined(_chosen(chunk, self.attributes, tile.path), tile.path)
+            yield chunk
+        tile.check_unchanged()
+
+    def read(self, tile: Tile) -> PointCloud:
+        """A tile whose `chunks` have been checked before."""
+        cloud = read(tile.path, columns=self.columns)
+        tile.check_unchanged()
+        return cloud
+
+    def feed(self, tile: Tile, consume: Callable[[PointCloud], object]) -> int:
+        """Hands over what is kept of the chunks. Returns how many points were withheld."""
+        withheld = 0
+        for chunk in self.chunks(tile):
             cloud = _chosen(without_withheld(chunk), self.attributes, tile.path)
             withheld += len(chunk) - len(cloud)
-            self.joined(cloud, tile.path)
-            try:
+            with naming(tile.path):
                 consume(cloud)
-            except ValueError as error:
-                raise ValueError(f"{tile.path}: {error}") from error
-        # A tile that is read again, in a second pass or by another worker, must be the same tile.
-        now = tile.path.stat()
-        if (now.st_size, int(now.st_mtime)) != (tile.size, tile.modified):
-            raise ValueError(f"{tile.path}: the file changed during the job")
         return withheld
 
     def joined(self, cloud: PointCloud, path: Path) -> "TileReader":
@@ -92,6 +101,18 @@ class TileReader(NamedTuple):
         total = sum(counts) * passes if len(counts) == len(tiles) else None
         with tqdm(total=total, unit=" points", unit_scale=True, leave=False, disable=None) as bar:
             yield feed
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Whatever goes wrong names the tile, and keeps its type."""
+    try:
+        yield
+    except Exception as error:
+        if type(error) is ValueError:
+            raise ValueError(f"{path}: {error}") from error
+        error.add_note(f"(in {path})")
+        raise
 
 
 def tile_paths(paths: Any) -> list[Path]:

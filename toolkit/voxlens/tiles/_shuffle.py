@@ -7,7 +7,6 @@ every partition of the survey.
 
 import math
 import pickle
-import uuid
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
@@ -24,7 +23,7 @@ from dask import delayed
 from voxlens.cloud import PointCloud, concatenated, warn_of_withheld
 from voxlens.hashing import hash_keys
 from voxlens.runtime import Call, choose_device, whole_number
-from voxlens.tiles._cluster import connect, gather, share_cores
+from voxlens.tiles._cluster import THIS_PROCESS, connect, gather, share_cores
 from voxlens.tiles._output import is_data_set, write_voxels
 from voxlens.tiles._parquet import as_table, empty_table, replacing_data_set, write_part
 from voxlens.tiles._reading import Tile, TileReader
@@ -34,7 +33,6 @@ from voxlens.voxels.streamed import Downsampled, Recipe, Unfinished, VoxelTable,
 BLOCK_BITS = 6  # a block is 64 voxels along each axis
 POINTS_PER_PARTITION = 8_000_000
 _TEXT_BYTES_PER_POINT = 30
-_THIS_PROCESS = uuid.uuid4().hex
 
 
 @dataclass(frozen=True)
@@ -45,11 +43,10 @@ class Job:
     recipe: Recipe
     device: str | None
     partitions: int
-    client_process: str = _THIS_PROCESS
+    client_process: str = THIS_PROCESS
 
     def start(self) -> Call:
-        if self.client_process != _THIS_PROCESS:  # the user's own process keeps its settings
-            share_cores()
+        share_cores(self.client_process)
         return Call(self.device)
 
 

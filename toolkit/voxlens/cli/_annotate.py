@@ -1,0 +1,66 @@
+"""`voxlens annotate`: tiles to tiles, with classes, heights or shapes added."""
+
+import argparse
+from pathlib import Path
+
+from voxlens.cli._messages import counted, printable
+from voxlens.cli._options import (
+    add_buffer,
+    add_columns,
+    add_device,
+    add_inputs,
+    add_scheduler,
+    names,
+)
+from voxlens.tiles import ANNOTATIONS, annotate
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_inputs(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        type=_folder,
+        metavar="FOLDER",
+        help="where each tile is written, under its own name",
+    )
+    parser.add_argument(
+        "--with",
+        required=True,
+        type=_steps,
+        dest="steps",
+        metavar="LIST",
+        help="any of outliers (class 7), ground (class 2), height (HeightAboveGround), normals "
+        "and features, with commas between them",
+    )
+    add_buffer(parser)
+    add_columns(parser)
+    existing = parser.add_mutually_exclusive_group()
+    existing.add_argument("--resume", action="store_true", help="keep the tiles that FOLDER has")
+    existing.add_argument("--overwrite", action="store_true", help="replace them")
+    add_scheduler(parser)
+    add_device(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    passed = ("buffer", "overwrite", "resume", "scheduler", "device", "columns")
+    totals = annotate(args.inputs, args.output, args.steps, **{n: getattr(args, n) for n in passed})
+    parts = [f"{counted(totals['written'], 'tile')} of {counted(totals['points'], 'point')}"]
+    parts += [counted(totals["outliers"], "outlier")] * ("outliers" in args.steps)
+    parts += [f"{totals['ground']:,} on the ground"] * ("ground" in args.steps)
+    kept = f"; {counted(totals['kept'], 'finished tile')} kept" if totals["kept"] else ""
+    print(f"{printable(str(args.output))}: {', '.join(parts)}{kept}")
+    return 0
+
+
+def _folder(text: str) -> Path:
+    if not text:  # as an unset shell variable gives
+        raise argparse.ArgumentTypeError("got nothing; expected a folder")
+    return Path(text)
+
+
+def _steps(text: str) -> set[str]:
+    if not (steps := set(names(text))) or not steps.issubset(ANNOTATIONS):
+        raise argparse.ArgumentTypeError(f"got {text!r}; expected any of {','.join(ANNOTATIONS)}")
+    return steps

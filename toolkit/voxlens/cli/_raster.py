@@ -1,0 +1,56 @@
+"""`voxlens raster`: tiles to one GeoTIFF."""
+
+import argparse
+
+from voxlens.cli._messages import printable
+from voxlens.cli._options import (
+    add_buffer,
+    add_columns,
+    add_device,
+    add_inputs,
+    add_scheduler,
+    path_ending_in,
+    positive_number,
+)
+from voxlens.survey import GEOTIFF_SUFFIXES
+from voxlens.tiles import RASTERS, raster_to_file
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_inputs(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        type=path_ending_in(GEOTIFF_SUFFIXES),
+        metavar="OUT.tif",
+        help="the GeoTIFF to write",
+    )
+    parser.add_argument(
+        "--resolution",
+        required=True,
+        type=positive_number,
+        metavar="R",
+        help="a cell's edge, in the scans' units",
+    )
+    parser.add_argument(
+        "--of",
+        required=True,
+        choices=RASTERS,
+        help="a cell's greatest z, the ground at its centre, its greatest height above ground, "
+        "or its points per unit of area",
+    )
+    add_buffer(parser)
+    add_columns(parser)
+    parser.add_argument("--overwrite", action="store_true", help="replace OUT.tif if it exists")
+    add_scheduler(parser)
+    add_device(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    passed = ("buffer", "overwrite", "scheduler", "device", "columns")
+    options = {name: getattr(args, name) for name in passed}
+    cells = raster_to_file(args.inputs, args.output, args.resolution, args.of, **options)
+    size = f"{cells.columns:,} x {cells.rows:,} cells of {cells.resolution:g}"
+    print(f"{printable(str(args.output))}: {args.of}, {size}")
+    return 0
