@@ -4,13 +4,16 @@ import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks.harness import DATA, report
+from benchmarks.scans import scan, tiled
 from benchmarks.served import CHROMIUM, chromium, served
 
 ROUNDS = 5
@@ -37,6 +40,23 @@ AT_REST = """async () => {
     await new Promise(requestAnimationFrame);
     prompt = performance.now() - before < 50 ? prompt + 1 : 0;
   }
+}"""
+
+# Turns the wheel over a place, and times from its last notch until the canvas has new points.
+ZOOM = """async ([x, y, notches]) => {
+  const canvas = document.querySelector(".vx-view canvas"), box = canvas.getBoundingClientRect();
+  const [clientX, clientY] = [box.x + x * box.width, box.y + y * box.height];
+  for (let notch = 0; notch < notches; notch++) {
+    await new Promise(requestAnimationFrame);
+    canvas.dispatchEvent(new WheelEvent("wheel", {deltaY: -120, clientX, clientY}));
+  }
+  const rest = performance.now();
+  for (const before = canvas.dataset.points; canvas.dataset.points == before; )
+    await new Promise(requestAnimationFrame);
+  // Reading a pixel back waits for the drawing to end.
+  const gl = canvas.getContext("webgl2");
+  gl.readPixels(0, 0, 1, 1, gl.RGBA, gl.UNSIGNED_BYTE, new Uint8Array(4));
+  return performance.now() - rest;
 }"""
 
 OPEN_TEN_MILLION = """
@@ -68,6 +88,12 @@ def run(device: str | None) -> None:
             page.evaluate("new Promise(requestAnimationFrame)")
             report("lone_star: command to drawn page", f"{time.perf_counter() - start:.1f} s")
             _interact(page)
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(path := Path(folder, "tiled.npy"), tiled(scan(), 5, 4))
+            with served(path, *options) as (url, _):
+                page.goto(url, timeout=120_000)
+                page.locator("canvas[data-points]").wait_for(timeout=120_000)
+                _zoom(page)
     opened = subprocess.run(
         [sys.executable, "-c", OPEN_TEN_MILLION, device or ""],
         stdout=subprocess.PIPE,
@@ -80,7 +106,7 @@ def run(device: str | None) -> None:
 def _interact(page: Any) -> None:
     view, size = (
         page.locator(".vx-view canvas").first.bounding_box(),
-        page.get_by_label("Voxel size"),
+        page.get_by_label("Voxel size ("),
     )
 
     def pick(turn: int) -> None:
@@ -100,6 +126,21 @@ def _interact(page: Any) -> None:
     page.locator(".vx-load .vx-answer b").first.wait_for()
     _time(page, "a new load factor", slide, ".vx-load")
     _time(page, "a new voxel size, with the load tab open", resize, ".vx-load")
+
+
+def _zoom(page: Any) -> None:
+    """From above onto five places: part of the way, and until all their points fit the budget."""
+    for notches in (7, 14):
+        samples, notes = [], []
+        for x, y in ((0.5, 0.5), (0.3, 0.3), (0.7, 0.4), (0.4, 0.7), (0.62, 0.66)):
+            for name in ("Whole cloud", "Top"):
+                page.get_by_role("button", name=name, exact=True).click()
+                page.wait_for_timeout(1000)
+            page.evaluate(AT_REST)
+            samples.append(page.evaluate(ZOOM, [x, y, notches]))
+            notes.append(page.locator(".vx-scene .vx-note").inner_text().split(" points")[0])
+        timed = f"median {statistics.median(samples):.0f} ms, at most {max(samples):.0f} ms"
+        report(f"lone_star tiled 20 times: zooming {notches} notches", f"{timed}; {notes}")
 
 
 def _time(page: Any, work: str, act: Callable[[int], None], panel: str) -> None:

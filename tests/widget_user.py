@@ -4,6 +4,7 @@ import html
 import re
 
 import ipywidgets
+import numpy as np
 
 
 def parts(widget):
@@ -22,7 +23,7 @@ def enter(widget, label, value):
     if isinstance(target, ipywidgets.Dropdown):
         target.set_state({"index": target._options_labels.index(value)})
     else:
-        target.set_state({"value": value})
+        target.set_state({"value": str(value) if isinstance(target, ipywidgets.Text) else value})
 
 
 def markup(widget, kind):
@@ -34,10 +35,15 @@ def words(widget, kind="answer"):
 
 
 def pictures(widget):
-    return [bytes(part.value) for part in parts(widget) if isinstance(part, ipywidgets.Image)]
+    return [part.value for part in parts(widget) if "vx-chart" in part._dom_classes]
+
+
+def drawn_positions(widget):
+    return np.frombuffer(widget._scene.viewer.positions, np.float32).reshape(-1, 3)
 
 
 def click_point(widget, drawn):
     """Clicks the scene's n-th drawn point, and returns its row in the cloud."""
-    widget._scene._cloud._handle_custom_msg({"msg_type": "click_callback", "index": drawn}, [])
-    return widget._scene.rows[drawn]
+    row, click = widget._scene.rows[drawn], {"position": drawn_positions(widget)[drawn].tolist()}
+    widget._scene.viewer._handle_custom_msg(click, [])
+    return row

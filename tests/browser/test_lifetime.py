@@ -1,7 +1,5 @@
 """The served dashboard through a reload, a closed tab and a stopped server."""
 
-import re
-
 import numpy as np
 import psutil
 from playwright.sync_api import expect
@@ -25,18 +23,25 @@ def test_a_reload_keeps_the_scan_and_kernels_end_with_their_pages(browser, tmp_p
         server, page = psutil.Process(process.pid), opened(url)
         page.locator("input[type=file]").set_input_files(tmp_path / "uploaded.npy")
         expect(page.locator(".vx-tiles")).to_contain_text("234")
-        label = f"point {page.get_by_label('Point').input_value()}"
+        label = f"point {page.get_by_label('Point', exact=True).input_value()}"
         expect(page.locator(".vx-view").get_by_text(label)).to_be_visible()
         page.get_by_label("Hash").select_option("spatial")
-        page.get_by_label("Voxel size").fill("0.37")
-        page.get_by_label("Voxel size").press("Enter")
-        page.get_by_label("Colour by").select_option("x")
-        expect(page.locator(".vx-legend")).to_contain_text(re.compile("^x "))
+        page.get_by_label("Voxel size (").fill("0.37")
+        page.get_by_label("Voxel size (").press("Enter")
+        page.get_by_label("Colour by").select_option("outliers")
+        page.get_by_label("Deviations").fill("1.25")
+        page.get_by_label("Deviations").press("Enter")
+        expect(page.locator(".vx-analysis .vx-answer")).to_contain_text("1.25 deviations")
 
         kernels = server.children()
         page.reload(timeout=90_000)
         expect(page.locator(".vx-title")).to_contain_text("uploaded.npy", timeout=90_000)
-        for label, value in {"Voxel size": "0.37", "Hash": "spatial", "Colour by": "x"}.items():
+        for label, value in {
+            "Voxel size (": "0.37",
+            "Hash": "spatial",
+            "Colour by": "outliers",
+            "Deviations": "1.25",
+        }.items():
             expect(page.get_by_label(label)).to_have_value(value)
         assert kernels
         assert not psutil.wait_procs(kernels, 30)[1]

@@ -1,9 +1,11 @@
 """The served dashboard, used in Chromium."""
 
+import io
 import re
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 import voxlens as vx
@@ -60,7 +62,7 @@ def type_in(field, text):
 def test_a_click_shows_that_points_blend_and_its_voxels_search(page, cloud):
     grid = vx.voxelize(cloud, 0.05)
     page.get_by_text("Where is this value from?").click()
-    field = page.get_by_label("Point")
+    field = page.get_by_label("Point", exact=True)
     before = field.input_value()
     view = page.locator(".vx-view canvas").first
     box = view.bounding_box()
@@ -73,9 +75,10 @@ def test_a_click_shows_that_points_blend_and_its_voxels_search(page, cloud):
     nearest = vx.knn(grid.centroids, cloud.points[[point]], 3)[1][0]
     expect(page.locator(".vx-neighbors td:nth-child(2)")).to_have_text([str(n) for n in nearest])
 
-    # The label's leader ends at the point drawn, which is where the click was.
-    label = page.locator(".vx-view").get_by_text(f"point {point}").bounding_box()
-    assert label["x"] + label["width"] / 2 == pytest.approx(box["x"] + box["width"] * 0.4, abs=15)
+    # The mark is on the point drawn, which is where the click was.
+    mark = page.locator(".vx-canvas circle").last.bounding_box()
+    assert mark["x"] + mark["width"] / 2 == pytest.approx(box["x"] + box["width"] * 0.4, abs=15)
+    assert mark["y"] + mark["height"] / 2 == pytest.approx(box["y"] + box["height"] * 0.7, abs=15)
     page.get_by_text("Why is this key slow?").click()
     key = tuple(grid.keys[grid.inverse[point]].tolist())
     expect(page.locator(".vx-probes .vx-answer")).to_contain_text(f"Key {key} is found")
@@ -109,15 +112,54 @@ def test_names_show_as_text(page):
 
 
 def test_a_bad_value_is_a_message(page):
-    type_in(page.get_by_label("Voxel size"), -1)
-    expect(page.get_by_role("alert")).to_contain_text("voxel_size is -1")
-    expect(page.get_by_label("Voxel size")).to_have_value("0.05")
+    field = page.get_by_label("Voxel size (")
+    type_in(field, "0,5")
+    expect(page.get_by_role("alert")).to_contain_text("Voxel size is '0,5'")
+    expect(field).to_have_value("0,5")
+    type_in(field, 0.05)
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_the_canvas_has_the_legends_colours_and_shading_only_darkens_them(page):
+    def pixels():
+        page.evaluate("new Promise(requestAnimationFrame)")
+        picture = Image.open(io.BytesIO(page.locator(".vx-view canvas").screenshot()))
+        return np.array(picture.convert("RGB")).reshape(-1, 3)
+
+    page.get_by_label("Colour by").select_option("outliers")
+    expect(page.locator(".vx-analysis .vx-answer")).to_contain_text("the threshold of")
+    shaded = pixels()
+    page.get_by_label("Shading").uncheck()
+    page.get_by_label("Deviations").fill("2.0")
+    page.get_by_label("Deviations").press("Enter")
+    expect(page.get_by_label("Deviations")).to_have_value("2")  # so the kernel has caught up
+    flat = pixels()
+    kept = (flat == (0x9D, 0xB7, 0xCC)).all(axis=1)
+    assert kept.mean() > 0.2
+    assert 0.6 < shaded[kept].mean() / flat[kept].mean() < 0.98
+
+
+def test_sliders_have_names_charts_have_text_and_a_traces_end_is_in_view(page):
+    page.get_by_text("Where is this value from?").click()
+    expect(page.get_by_role("slider", name="Neighbours, k")).to_be_visible()
+    expect(page.get_by_alt_text("Neighbours, sized by weight")).to_be_visible()
+    page.get_by_text("How full should a table be?").click()
+    page.get_by_label("Layout").select_option("slab")  # which makes the slider anew
+    expect(page.get_by_role("slider", name="Load factor")).to_have_attribute("aria-valuemax", "8.0")
+    page.get_by_label("Layout").select_option("linear")
+    page.get_by_text("Why is this key slow?").click()
+    page.locator(".vx-probes .vx-chips button").first.click()
+    page.add_style_tag(content=".vx-trace > div { max-height: 80px !important }")
+    rows = page.locator(".vx-trace tbody tr")
+    expect(rows.nth(4)).to_be_attached()
+    expect(rows.nth(3).locator("td").last).not_to_be_in_viewport()
+    expect(rows.last.locator("td").last).to_be_in_viewport(ratio=0.9)
 
 
 def test_download_is_the_downsampled_cloud(page, cloud, tmp_path):
-    page.locator(".vx-files select").select_option("npz")
+    page.get_by_label("Format").select_option("npz")
     with page.expect_download() as download:
-        page.get_by_role("button", name="Download").click()
+        page.get_by_role("button", name="Download", exact=True).click()
     download.value.save_as(tmp_path / "coarse.npz")
     coarse, expected = vx.read(tmp_path / "coarse.npz"), vx.voxel_downsample(cloud, 0.05)
     np.testing.assert_array_equal(coarse.points, expected.points)
@@ -140,7 +182,7 @@ def test_uploads_bad_and_larger_than_one_message(page, session, cloud, rng, tmp_
 
     type_in(page.get_by_placeholder("type a path"), session[2])
     expect(page.locator(".vx-tiles")).to_contain_text(f"{len(cloud):,}")
-    type_in(page.get_by_label("Voxel size"), 0.05)
+    type_in(page.get_by_label("Voxel size ("), 0.05)
     expect(page.locator(".vx-tiles")).to_contain_text(f"{len(vx.voxelize(cloud, 0.05)):,}")
 
 
@@ -148,7 +190,7 @@ def test_uploads_bad_and_larger_than_one_message(page, session, cloud, rng, tmp_
 def test_every_control_fits_a_narrow_window(page, width):
     page.get_by_text("Where is this value from?").click()
     page.set_viewport_size({"width": width, "height": 800})
-    expect(page.get_by_role("button", name="Download")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_role("button", name="Download", exact=True)).to_be_in_viewport(ratio=1)
     page.wait_for_function(f"document.querySelector('.vx-root').scrollWidth <= {width}")
     for part in page.locator(".vx-root :is(button, select, .lm-TabBar-tabLabel):visible").all():
         box = part.bounding_box()

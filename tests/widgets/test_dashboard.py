@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import voxlens as vx
 from voxlens.widgets import _scene
-from widget_user import click_point, control, enter, markup, parts, words
+from widget_user import click_point, control, drawn_positions, enter, markup, parts, words
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
@@ -72,17 +72,18 @@ def test_every_colouring_has_its_own_colours_and_a_legend(cloud):
     assert {"note", "points per voxel", "probe length", "interpolation error"} < set(names)
     for name in names:
         enter(dashboard, "Colour by", name)
-        seen.add(dashboard._scene._cloud.colors.tobytes())
+        seen.add(dashboard._scene.viewer.colors)
         assert name.removeprefix("interpolation ") in words(dashboard, "legend")
+        assert not words(dashboard, "message")
     assert len(seen) == len(names)
 
 
 def test_map_coordinates_keep_their_detail_and_thinning_is_only_for_display(cloud, monkeypatch):
     monkeypatch.setattr(_scene, "MOST_DRAWN", 500)
     dashboard = vx.explore(cloud, 0.5)
-    assert "500 of 2,999 points are drawn" in words(dashboard, "note")
+    assert "500 of the 2,999 points in view are drawn" in words(dashboard, "note")
     assert dashboard.grid.counts.sum() == 2999
-    drawn, real = dashboard._scene._cloud.positions, cloud.points[dashboard._scene.rows]
+    drawn, real = drawn_positions(dashboard), cloud.points[dashboard._scene.rows]
     scale = np.ptp(real[:, 1]) / np.ptp(drawn[:, 1])
     np.testing.assert_allclose((drawn - drawn[0]) * scale, real - real[0], atol=1e-4)
 
@@ -92,11 +93,28 @@ def test_a_bad_voxel_size_keeps_the_last_good_state(cloud, size):
     dashboard = vx.explore(cloud, 0.5)
     grid = dashboard.grid
     enter(dashboard, "Voxel size", size)
-    assert "voxel_size" in words(dashboard, "message")
+    assert "voxel size" in words(dashboard, "message").lower()
     with pytest.raises(ValueError, match="voxel_size"):
         dashboard.voxel_size = size
     assert dashboard.grid is grid
-    assert dashboard.voxel_size == control(dashboard, "Voxel size").value == 0.5
+    assert (dashboard.voxel_size, control(dashboard, "Voxel size").value) == (0.5, str(size))
+
+
+@pytest.mark.parametrize("typed", ["abc", "0,5", "", "nan", HOSTILE])
+@pytest.mark.parametrize("label", ["Voxel size", "Point"])
+def test_what_is_no_number_is_refused_each_time_and_stays_to_be_mended(cloud, label, typed):
+    dashboard = vx.explore(cloud[:50], 0.5)
+    before, box = (dashboard.grid, dashboard.neighbors.query), control(dashboard, label)
+    enter(dashboard, label, typed)
+    said = words(dashboard, "message")
+    assert said.startswith(f"{label} is {typed!r}; expected a")
+    assert (box.value, dashboard.grid, dashboard.neighbors.query) == (typed, *before)
+    enter(dashboard, "Colour by", "x")
+    assert not words(dashboard, "message")
+    box._handle_custom_msg({"event": "submit"}, [])  # a second Enter
+    assert words(dashboard, "message") == said
+    enter(dashboard, label, " 2 ")
+    assert (box.value, words(dashboard, "message")) == ("2", "")
 
 
 def test_opening_files_good_and_bad(cloud, tmp_path):
@@ -219,7 +237,7 @@ def test_errors_keep_what_was_typed_and_clear_at_the_next_action_anywhere(cloud)
     box.value = "~nobody-here/x.las"
     assert words(dashboard, "message") == "~nobody-here/x.las: No such file or directory"
     enter(dashboard, "Key", "1, 2, x")
-    assert words(dashboard, "message") == "key is '1, 2, x'; expected 3 integers"
+    assert words(dashboard, "message") == "Key is '1, 2, x'; expected 3 integers"
     assert control(dashboard, "Key").value == "1, 2, x"
     click_point(dashboard, 5)
     assert not words(dashboard, "message")
@@ -238,7 +256,7 @@ def test_the_page_follows_a_new_scan_though_an_observer_raises(cloud):
     assert f"Point {point} gets" in words(dashboard.neighbors)
     with pytest.raises(ZeroDivisionError):
         dashboard.voxel_size = 2
-    assert control(dashboard, "Voxel size").value == dashboard.grid.voxel_size[0] == 2
+    assert float(control(dashboard, "Voxel size").value) == dashboard.grid.voxel_size[0] == 2
 
 
 def test_legends_name_every_class_and_invent_no_range(cloud, monkeypatch):
@@ -253,19 +271,17 @@ def test_legends_name_every_class_and_invent_no_range(cloud, monkeypatch):
     dashboard.color_by = "constant"
     assert words(dashboard, "legend") == "constant 7.5"
     dashboard.color_by = "gps_time"
-    assert re.fullmatch(
-        r"gps_time 310245400(\.\d)?3102454(19|20)(\.\d)?", words(dashboard, "legend")
-    )
+    assert re.fullmatch(r"gps_time ≤ 310245400\.\d≥ 310245419\.\d", words(dashboard, "legend"))
 
 
 @pytest.mark.parametrize("name", ["autzen_trim.laz", "office1.pcd"])
 def test_a_scan_opens_whole_and_a_depth_cameras_from_the_front(scan_path, name):
-    scene = vx.explore(scan_path(name))._scene
-    eye, target, up = np.reshape(scene._plot.camera, (3, 3))
+    dashboard = vx.explore(scan_path(name))
+    eye, target, up = np.reshape(dashboard._scene.viewer.camera, (3, 3))
     ahead = (target - eye) / np.linalg.norm(target - eye)
     right = np.cross(ahead, up) / np.linalg.norm(np.cross(ahead, up))
     across, above, depth = (
-        (scene._cloud.positions - eye) @ np.c_[right, np.cross(right, ahead), ahead]
+        (drawn_positions(dashboard) - eye) @ np.c_[right, np.cross(right, ahead), ahead]
     ).T
     assert (np.maximum(np.abs(across) / 1.15, np.abs(above)) < depth * np.tan(np.pi / 12)).all()
     assert (ahead[2] > 0.9 and up[1] == -1) == (name == "office1.pcd")

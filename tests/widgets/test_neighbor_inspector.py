@@ -69,8 +69,8 @@ def test_too_few_points_and_a_query_that_is_not_finite():
 def test_a_bad_index_keeps_the_last_good_one(rng):
     inspector = vx.widgets.NeighborInspector(rng.random((9, 3)), rng.random((5, 3)))
     enter(inspector, "Query", 5)
-    assert words(inspector, "message") == "query is 5; expected 0 to 4"
-    assert inspector.query == control(inspector, "Query").value == 0
+    assert words(inspector, "message") == "Query is 5; expected 0 to 4"
+    assert (inspector.query, control(inspector, "Query").value) == (0, "5")
     with pytest.raises(ValueError, match="k is 0"):
         inspector.k = 0
     inspector.k = 40
@@ -108,15 +108,15 @@ def test_the_worst_start_over_after_a_change_and_back_retraces_them(rng):
     inspector = vx.widgets.NeighborInspector(points, queries)
     for _ in range(3):
         control(inspector, "Next worst").click()
-    inspector.k, began, camera = 4, inspector.query, inspector._scene._plot.camera
+    inspector.k, began, camera = 4, inspector.query, inspector._scene.viewer.camera
     assert control(inspector, "Back").disabled
     worst = np.argsort(-KDTree(points).query(queries, 4)[0][:, -1])
     for label, rank in (("Next worst", 1), ("Next worst", 2), ("Back", 1)):
         control(inspector, label).click()
         assert inspector.query == worst[rank - 1]
         assert f"number {rank} among the worst" in words(inspector)
-    assert inspector._scene._plot.camera != camera
-    assert inspector._scene._plot.camera[3:6] == inspector._scene._balls.positions[0].tolist()
+    assert inspector._scene.viewer.camera != camera
+    assert inspector._scene.viewer.camera[3:6] == inspector._scene.viewer.marks["dots"][0][0]
     control(inspector, "Back").click()
     assert inspector.query == began
     assert "among the worst" not in words(inspector)

@@ -46,7 +46,7 @@ def test_a_bad_key_is_a_message(keys, typed):
     inspector = vx.widgets.ProbeInspector(keys[:50])
     key = inspector.key
     enter(inspector, "Key", typed)
-    assert words(inspector, "message").startswith("key")
+    assert words(inspector, "message").startswith("Key")
     assert "<b>" not in markup(inspector, "message")
     assert inspector.key == key
     enter(inspector, "Key", "1 -2, 3")
@@ -76,3 +76,12 @@ def test_an_open3d_table_is_a_rebuild_that_says_so(keys):
 def test_what_is_neither_table_nor_keys_is_refused():
     with pytest.raises(TypeError, match="table_grid_or_keys has dtype float64"):
         vx.widgets.ProbeInspector(np.zeros((4, 3)))
+
+
+def test_the_summary_advises_against_a_hash_only_where_it_clusters(keys):
+    for hash, clusters in (("default", False), ("spatial", True)):
+        table = vx.HashSet(len(keys), np.int32, 3, hash=hash)
+        table.insert(16 * keys)
+        summary = vx.widgets.ProbeInspector(table).summary
+        assert f"A hit takes {table.stats().mean_hit_probes:.2f} probes" in summary
+        assert ("use hash='default'" in summary) == clusters

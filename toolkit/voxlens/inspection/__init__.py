@@ -1,10 +1,28 @@
 """What the widgets and plots measure. Nothing here draws, or knows of a page."""
 
+# ruff: noqa: F401
+from voxlens.inspection._analyses import (
+    Analyses,
+    Analysis,
+    Clusters,
+    Ground,
+    Height,
+    Near,
+    Outliers,
+    Parameters,
+    Shape,
+    Terrain,
+)
+from voxlens.inspection._comparison import Fault, Rules
+from voxlens.inspection._given import batch_searches
 from voxlens.inspection._ideal import PROBE_UNITS, ideal_hit_shares, layout_of
 from voxlens.inspection._loads import LOADS, LoadTrial, fullest_load, measure_load, measure_loads
-from voxlens.inspection._neighbors import Blend, NeighborSearch, batch_searches
+from voxlens.inspection._neighbors import Blend, NeighborSearch
 from voxlens.inspection._scan import COUNTS, ERRORS, Scan, Settings, VoxelizedScan
+from voxlens.inspection._sight import SLOPE, UP_AXES, PointBudget, Sight, camera_axes, upright
+from voxlens.inspection._sizes import SizeSweep, SizeTrial, coarsest_within
 from voxlens.inspection._summaries import (
+    Progress,
     magnitudes,
     missing_rows,
     root_mean_square,
@@ -13,31 +31,3 @@ from voxlens.inspection._summaries import (
 )
 from voxlens.inspection._tables import TableSnapshot
 from voxlens.inspection._voxel_size import choose_voxel_size, interpolation_errors, next_round_size
-
-__all__ = [
-    "COUNTS",
-    "ERRORS",
-    "LOADS",
-    "PROBE_UNITS",
-    "Blend",
-    "LoadTrial",
-    "NeighborSearch",
-    "Scan",
-    "Settings",
-    "TableSnapshot",
-    "VoxelizedScan",
-    "batch_searches",
-    "choose_voxel_size",
-    "fullest_load",
-    "ideal_hit_shares",
-    "interpolation_errors",
-    "layout_of",
-    "magnitudes",
-    "measure_load",
-    "measure_loads",
-    "missing_rows",
-    "next_round_size",
-    "root_mean_square",
-    "sample_rows",
-    "top_rows",
-]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.hashing import SLAB_ENTRIES, HashSet, HashStats
+from voxlens.inspection._summaries import Progress
 
 LOADS = {
     "linear": (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95),
@@ -47,11 +48,12 @@ def measure_load(
 
 
 def measure_loads(
-    keys: np.ndarray, layout: str, hash: str, device: Any, erased: float = 0
+    keys: np.ndarray, layout: str, hash: str, device: Any, erased: float, progress: Progress
 ) -> list[LoadTrial]:
     """A trial at each load that the keys reach and that a weak hash does not make too slow."""
     trials: dict[float, LoadTrial] = {}
-    for load in LOADS[layout]:
+    for done, load in enumerate(LOADS[layout]):
+        progress(done, len(LOADS[layout]))
         with contextlib.suppress(ValueError):
             tried = measure_load(keys, load, layout, hash, device, erased)
             if tried.filled:

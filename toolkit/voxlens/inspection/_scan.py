@@ -1,7 +1,7 @@
 """A cloud at one voxel size: all that the dashboard shows."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from voxlens.cloud import (
     Meaning,
     PointCloud,
     axis_units,
+    is_finite,
     is_withheld,
     meaning_of,
     no_data_of,
@@ -24,7 +25,7 @@ from voxlens.inspection._voxel_size import choose_voxel_size
 from voxlens.io import read, sample_scan
 from voxlens.neighbors import interpolate
 from voxlens.runtime import library_of, real_number
-from voxlens.voxels import VoxelGrid, pool_attribute, voxel_downsample, voxelize
+from voxlens.voxels import VoxelGrid, pool_attribute, voxelize
 
 COUNTS, PROBES, ERRORS = MEASURES = ("points per voxel", "probe length", "interpolation error")
 
@@ -35,6 +36,7 @@ class Scan:
     name: str
     units: tuple[str, ...]
     path: Path | None = None
+    _sizes: list[float] = field(default_factory=list, init=False)
 
     @classmethod
     def of(cls, source: Any, columns: list[str] | None = None) -> "Scan":
@@ -63,7 +65,7 @@ class Scan:
         if count:
             points = np.where(self.withheld[:, None], np.nan, cloud.points)
             cloud = PointCloud(points, cloud.attributes, cloud.crs, metadata=cloud.metadata)
-        if not np.isfinite(cloud.points).all(axis=1).any():
+        if not is_finite(cloud.points).any():
             lacking = "finite points" + " that are not withheld" * (count > 0)
             raise ValueError(f"{self.name} has no {lacking}, so there is nothing to explore")
         warn_of_withheld(count)
@@ -83,17 +85,28 @@ class Scan:
     def colorings(self) -> list[str]:
         return list(dict.fromkeys([*(n for n, v in self.fields.items() if v.size), *MEASURES]))
 
+    @cached_property
+    def left_out(self) -> int:
+        return len(self.kept) - int(is_finite(self.kept.points).sum())
+
     @property
-    def from_camera(self) -> bool:
+    def up(self) -> str:
         """PCL gives a depth camera's cloud a viewpoint that is half a turn about x."""
-        return np.array_equal(np.abs(self.cloud.metadata.get("viewpoint", ()))[3:], (0, 1, 0, 0))
+        turn = np.abs(self.cloud.metadata.get("viewpoint", ()))[3:]
+        return "-y" if np.array_equal(turn, (0, 1, 0, 0)) and len(self.units) == 3 else "z"
 
-    def titled(self, field: str) -> str:
+    def natural_size(self, device: str) -> float:
+        """A round voxel size that suits the spacing of the points."""
+        if not self._sizes:
+            self._sizes.append(choose_voxel_size(self.kept.points, device))
+        return self._sizes[0]
+
+    def titled(self, name: str) -> str:
         """A coordinate's name comes with its unit."""
-        return field if field in self.cloud else f"{field} ({self.units['xyz'.index(field)]})"
+        return name if name in self.cloud else f"{name} ({self.units['xyz'.index(name)]})"
 
-    def no_data(self, field: str) -> np.ndarray | None:
-        return no_data_of(self.cloud, field) if field in self.cloud else None
+    def no_data(self, name: str) -> np.ndarray | None:
+        return no_data_of(self.cloud, name) if name in self.cloud else None
 
 
 class Settings(NamedTuple):
@@ -185,7 +198,7 @@ class VoxelizedScan:
     @classmethod
     def of(cls, source: Any, size: Any, layout: str, hash: str, device: str) -> "VoxelizedScan":
         scan = Scan.of(source)
-        size = choose_voxel_size(scan.kept.points, device) if size is None else size
+        size = scan.natural_size(device) if size is None else size
         size = real_number(size, "voxel_size")
         return cls(Settings(scan, size, layout, hash, device, scan.numeric_fields[0]), 3)
 
@@ -201,11 +214,6 @@ class VoxelizedScan:
             return self.restoration.scores(k)[rows]
         by_voxel = self.grid.counts if name == COUNTS else self.table.probe_lengths
         return by_voxel[self.grid.inverse[rows]]
-
-    def downsampled(self) -> tuple[str, PointCloud]:
-        """A file name without its suffix, and one point for each voxel."""
-        scan, size, device = self.settings.scan, self.settings.voxel_size, self.settings.device
-        return f"{Path(scan.name).stem}-{size:g}", voxel_downsample(scan.cloud, size, device=device)
 
     def voxel_of(self, point: int) -> tuple[tuple[int, ...], np.ndarray] | None:
         """The key of a point's voxel, and the voxel's lowest and highest corners."""

@@ -1,10 +1,13 @@
 """A few rows, or one number, to stand for many."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from voxlens.cloud import is_missing
+
+Progress = Callable[[int, int], None]  # is told how many steps are done, and of how many
 
 
 def sample_rows(count: int, most: int) -> np.ndarray:

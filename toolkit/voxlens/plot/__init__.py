@@ -1,9 +1,17 @@
 """Charts. Each takes data and `ax=`, and returns the Matplotlib axes."""
 
 # ruff: noqa: F401
-# `__all__` is for users. The colours and the camera are for the widgets.
-from voxlens.plot._coloring import ERROR_COLORMAP, Coloring, color_points, ramp, verdicts
-from voxlens.plot._framing import FIELD_OF_VIEW, Frame
+# `__all__` is for users. The rest is for the widgets.
+from voxlens.plot._coloring import (
+    ERROR_COLORMAP,
+    Coloring,
+    cluster_colors,
+    color_points,
+    ramp,
+    verdicts,
+)
+from voxlens.plot._evidence import beside_levels, by_voxel_size, value_histogram
+from voxlens.plot._framing import Frame
 from voxlens.plot._load import memory_by_load, probes_by_load, speed_by_load
 from voxlens.plot._neighbors import distance_histogram, neighborhood
 from voxlens.plot._overview import overview

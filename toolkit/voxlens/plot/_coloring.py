@@ -5,6 +5,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.colors import hsv_to_rgb
 
 from voxlens.cloud import Meaning, meaning_of
 from voxlens.inspection import magnitudes, missing_rows
@@ -47,6 +48,7 @@ class Coloring:
     limits: tuple[float, float] | None = None
     clipped: tuple[bool, bool] = (False, False)
     swatches: dict[str, str] = field(default_factory=dict)
+    key: str = ""  # how to read colours that neither of those explains
 
 
 def color_points(
@@ -59,11 +61,12 @@ def color_points(
     """The colours of some `rows`. A legend of classes also has those that the rows lack."""
     shown = values[rows]
     known = ~missing_rows(shown, no_data)
+    shown = shown if known.all() else shown[known]
     if name.lower() == "classification" and values.ndim == 1 and values.dtype.kind in "iu":
         classes = np.unique(values)
         if 0 < len(classes) <= 256:
-            return _with_gaps(_classes(classes, shown[known]), known)
-    return _with_gaps(_by_meaning(name, shown[known], colormap), known)
+            return _with_gaps(_classes(classes, shown), known)
+    return _with_gaps(_by_meaning(name, shown, colormap), known)
 
 
 def _with_gaps(coloring: Coloring, known: np.ndarray) -> Coloring:
@@ -77,8 +80,10 @@ def _with_gaps(coloring: Coloring, known: np.ndarray) -> Coloring:
 
 def _by_meaning(name: str, values: np.ndarray, colormap: str) -> Coloring:
     if values.ndim > 1:
-        if name in ("colors", "normals") and values.shape[1:] in ((3,), (4,)):
-            return Coloring(_photo(np.abs(values[:, :3]) if name == "normals" else values[:, :3]))
+        if name == "colors" and values.shape[1:] in ((3,), (4,)):
+            return Coloring(_photo(values[:, :3]))
+        if name == "normals" and values.shape[1:] in ((3,), (4,)):
+            return Coloring(_photo(np.abs(values[:, :3])), key="red along x, green y, blue z")
         values = magnitudes(values)
     if values.dtype.kind not in "iuf" or meaning_of(name, values) is Meaning.LABEL:
         return _categories(values)
@@ -132,7 +137,7 @@ def _scale(values: np.ndarray, colormap: str) -> Coloring:
         low, high = least, most
     # Halved, since the span of two doubles may be beyond a double.
     shades = (values.clip(low, high) / 2 - low / 2) / (high / 2 - low / 2)
-    rgb = ramp(colormap)[(shades * 255).astype(np.uint8)]
+    rgb = ramp(colormap).take((shades * 255).astype(np.uint8), axis=0)
     return Coloring(rgb, colormap, (float(low), float(high)), (least < low, most > high))
 
 
@@ -142,8 +147,21 @@ def ramp(colormap: str) -> np.ndarray:
     return matplotlib.colormaps[colormap](np.linspace(start, 1, 256), bytes=True)[:, :3]
 
 
-def verdicts(wrong: np.ndarray) -> Coloring:
-    swatches = {"right": "#9db7cc", "wrong": "#d55e00"}
+def verdicts(
+    wrong: np.ndarray, names: tuple[str, str] = ("right", "wrong"), color: str = "#d55e00"
+) -> Coloring:
+    """Of a mask, or of 0, 1 and NaN. The second name is for what stands out."""
+    swatches = dict(zip(names, ("#9db7cc", color), strict=True))
     table = np.array([_bytes(color) for color in swatches.values()])
     known = ~missing_rows(wrong)
     return _with_gaps(Coloring(table[wrong[known].astype(np.intp)], swatches=swatches), known)
+
+
+def cluster_colors(labels: np.ndarray) -> Coloring:
+    """Hues a golden angle apart, so that there is one for each of any number of clusters."""
+    numbers = np.arange(labels.max(initial=0) + 1)
+    hsv = np.c_[
+        (0.58 + 0.381966 * numbers) % 1, 0.8 - 0.15 * (numbers % 3), 0.9 - 0.2 * (numbers % 2)
+    ]
+    table = np.vstack([(255 * hsv_to_rgb(hsv)).astype(np.uint8), _bytes(NO_VALUE)])
+    return Coloring(table[labels], swatches={"noise": NO_VALUE}, key="a colour for each")

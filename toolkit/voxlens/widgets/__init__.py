@@ -3,7 +3,7 @@
 from voxlens.runtime import require
 
 require("ipywidgets", "notebook")
-require("k3d", "notebook")
+require("anywidget", "notebook")
 
 from voxlens.widgets._dashboard import explore  # noqa: E402
 from voxlens.widgets._load import LoadFactorInspector  # noqa: E402

@@ -1,4 +1,4 @@
-"""The three inspectors, linked around one 3-D view."""
+"""The inspectors, linked around one 3-D view."""
 
 from functools import partial
 from pathlib import Path
@@ -8,27 +8,46 @@ import ipywidgets as w
 import numpy as np
 import traitlets as t
 
-from voxlens.inspection import COUNTS, ERRORS, Settings, VoxelizedScan, next_round_size
-from voxlens.plot import ERROR_COLORMAP, Coloring, color_points, verdicts
+from voxlens.cloud import PointCloud
+from voxlens.inspection import (
+    ERRORS,
+    UP_AXES,
+    Analyses,
+    Parameters,
+    Scan,
+    Settings,
+    VoxelizedScan,
+    next_round_size,
+)
+from voxlens.plot import Coloring
 from voxlens.runtime import choose_device, devices, one_of, real_number
-from voxlens.voxels import VoxelGrid
+from voxlens.voxels import VoxelGrid, voxel_downsample
+from voxlens.widgets._analysis import AnalysisTab
+from voxlens.widgets._figures import analysis_colors, figures, scan_colors
 from voxlens.widgets._file_bar import FileBar
-from voxlens.widgets._html import counted, number, plain, row, styled, text, tiles
+from voxlens.widgets._html import counted, plain, row, styled, text, tiles
 from voxlens.widgets._load import LoadTab
 from voxlens.widgets._neighbors import NeighborTab
 from voxlens.widgets._notices import heard, refusing
 from voxlens.widgets._panel import Panel
 from voxlens.widgets._probes import ProbeTab
 from voxlens.widgets._scene import Scene
+from voxlens.widgets._sizes import SizeTab
 
 _SETTINGS = Settings._fields[1:]
-_QUESTIONS = ("Where is this value from?", "Why is this key slow?", "How full should a table be?")
+_QUESTIONS = (
+    "Where is this value from?",
+    "Why is this key slow?",
+    "How full should a table be?",
+    "Why this colour?",
+    "Which voxel size?",
+)
 
 
 def explore(
     cloud_or_path: Any = None, voxel_size: float | None = None, *, device: Any = None
 ) -> "Dashboard":
-    """The dashboard: a cloud in 3-D, linked to its neighbours, its hash table and its load.
+    """The dashboard: a cloud in 3-D, with the reasons for every result that it shows.
 
     Args:
         cloud_or_path: a file, a `PointCloud` or points. By default the sample scan.
@@ -37,8 +56,9 @@ def explore(
 
     Returns:
         A widget. Its traits are `voxel_size`, `attribute` (what is pooled and interpolated),
-        `color_by`, `layout_name`, `hash_name`, `device`, and the read-only `grid`. Its inspectors
-        are `neighbors`, `probes` and `load`, and `show(cloud_or_path)` opens another cloud.
+        `color_by`, `up`, `layout_name`, `hash_name`, `device`, and the read-only `grid`. Its tabs
+        are `neighbors`, `probes`, `load`, `analysis` and `sizes`. `summary` is their findings as
+        text, and `show(cloud_or_path)` opens another cloud.
 
     >>> dashboard = vx.explore(np.arange(300).reshape(100, 3), voxel_size=30)
     >>> dashboard.voxel_size = 60
@@ -54,6 +74,7 @@ class Dashboard(Panel):
     voxel_size = t.Any(1.0)
     attribute = t.Unicode()
     color_by = t.Unicode()
+    up = t.Unicode("z")
     layout_name = t.Unicode("linear")
     hash_name = t.Unicode("default")
     device = t.Any()
@@ -66,14 +87,17 @@ class Dashboard(Panel):
             )
         super().__init__()
         self._state = self._next = state
-        # First: anywidget gives its uploader 2 s to start, and the 3-D view can block for longer.
-        self._files = FileBar(self._message, self.show, lambda: self._state.downsampled())
+        self._files = FileBar(self._message, self.show, self._result)
         self.neighbors = NeighborTab(lambda: self._scene.zoom_to_point())
         self.probes, self.load = ProbeTab(state.table), LoadTab(state.table)
-        self._scene = Scene(self._message, partial(setattr, self.neighbors, "query"))
-        self._tabs = w.Tab([self.neighbors, self.probes, self.load], titles=_QUESTIONS)
+        self.analysis = AnalysisTab(partial(setattr, self, "color_by"))
+        self.sizes = SizeTab(partial(setattr, self, "voxel_size"))
+        up = self._bind("up", w.Dropdown(description="Up", options=list(UP_AXES)))
+        self._scene = Scene(self._message, partial(setattr, self.neighbors, "query"), up)
+        tabs = [self.neighbors, self.probes, self.load, self.analysis, self.sizes]
+        self._tabs = w.Tab(tabs, titles=_QUESTIONS)
         self._title, self._tiles = styled(w.HTML(), "title"), styled(w.HTML(), "tiles")
-        self._size = w.FloatText(description="Voxel size", step=None)
+        self._size = self._number_box("voxel_size", "Voxel size")
         self._attributes = w.Dropdown(description="Interpolate")
         self._colorings = w.Dropdown(description="Colour by")
         for tab in self._tabs.children:
@@ -81,7 +105,7 @@ class Dashboard(Panel):
         self._start(state)
         names = [str(present) for present in devices()]
         controls = row(
-            self._bind("voxel_size", self._size),
+            self._size,
             self._message.button("Finer", lambda: self._scale(-1), "The next smaller round size"),
             self._message.button("Coarser", lambda: self._scale(1), "The next larger round size"),
             self._bind("attribute", self._attributes),
@@ -94,6 +118,7 @@ class Dashboard(Panel):
         header = row(self._title, self._files, kind="header")
         self._lay_out("dashboard", header, controls, self._message.lines, body)
         self._tabs.observe(self._draw_tab, "selected_index")
+        self.analysis.observe(self._paint, Parameters._fields[:-1])
         self.neighbors.observe(self._on_point_chosen, "query")
         self.neighbors.observe(self._on_k_changed, "k")
         self.probes.observe(self._on_key_chosen, "key")
@@ -109,36 +134,50 @@ class Dashboard(Panel):
 
     def show(self, cloud_or_path: Any, voxel_size: float | None = None) -> None:
         """Show another cloud. If it cannot be read, the present one stays."""
-        with self._message.working("Opening", afresh=True):
-            options = self.layout_name, self.hash_name, self.device
-            state = VoxelizedScan.of(cloud_or_path, voxel_size, *options)
-        with self._message.working("Drawing"):
+        with self._message.working("Opening", afresh=True) as progress:
+            progress(0, 3)
+            scan = Scan.of(cloud_or_path)
+            progress(1, 3)
+            state = VoxelizedScan.of(
+                scan, voxel_size, self.layout_name, self.hash_name, self.device
+            )
+        with self._message.working("Drawing") as progress:
+            progress(2, 3)
             self._start(state)
 
     def refresh(self) -> None:
         """Read the cloud again, after it has changed."""
         with self._message.working("Reading again", afresh=True):
             state = self._state.refreshed(self.neighbors.k)
-        self._start(state)
+        self._start(state, afresh=False)
 
-    def _summary(self) -> str:
+    def _brief(self) -> str:
         return f"{counted(len(self.grid.inverse), 'point')}, {counted(len(self.grid), 'voxel')}"
 
-    def _start(self, state: VoxelizedScan) -> None:
+    def _findings(self) -> list[str]:
+        shown = "; ".join(f"{n} {of}" for of, n in figures(self._state, self.neighbors.k).items())
+        tabs = [text(line) for tab in self._tabs.children for line in tab.summary.splitlines()]
+        return [text(f"{self._state.settings.scan.name}: {shown}."), *tabs]
+
+    def _start(self, state: VoxelizedScan, afresh: bool = True) -> None:
         self._state = self._next = state
         scan = state.settings.scan
+        self._analyses = Analyses(scan, state.settings.device)
+        self._colorings_offered = (*scan.colorings, *self._analyses.names)
         photo = "colors" in scan.numeric_fields and scan.fields["colors"].any()
         with self._muting():
             self._attributes.options = [(plain(name), name) for name in scan.numeric_fields]
-            self._colorings.options = [(plain(name), name) for name in scan.colorings]
+            self._colorings.options = [(plain(name), name) for name in self._colorings_offered]
             for name in _SETTINGS:
                 setattr(self, name, getattr(state.settings, name))
             self.color_by = "colors" if photo else self.attribute
+            self.up = self._analyses.up = scan.up if afresh else self.up
             self._attributes.value, self._colorings.value = self.attribute, self.color_by
+        self.analysis.start(self._analyses, afresh)
         self._title.value = f"<b>voxlens</b><span>{text(scan.name)}</span>"
         flat, up = scan.units[0], scan.units[-1]
         self._size.description = f"Voxel size ({flat}{f'; z in {up}' * (up != flat)})"
-        self._scene.show(scan.kept.points, self._coloring, from_camera=scan.from_camera)
+        self._scene.show(scan.kept.points, self._coloring)
         central = self._scene.central_rows()
         crowded = state.grid.counts[state.grid.inverse[central]].argmax()  # so there is a blend
         self._files.suggest_format(scan.path, flat=scan.cloud.points.shape[1] == 2)
@@ -154,21 +193,28 @@ class Dashboard(Panel):
                 self._message.report(f"An observer of grid raised {error!r}")
                 raise
 
-    @t.validate(*_SETTINGS, "color_by")
+    @t.validate(*_SETTINGS, "color_by", "up")
     def _checked(self, proposal: Any) -> Any:
         name, value, settings = proposal.trait.name, proposal.value, self._state.settings
         if self._muted:
             return value
         with refusing():
+            # All the work is done here, where an error still leaves everything as it was.
             if name == "color_by":
-                return one_of(value, name, tuple(settings.scan.colorings))
+                if one_of(value, name, self._colorings_offered) in self._analyses.names:
+                    self.analysis.compute(self._analyses.names[value])
+                return value
+            if name == "up":
+                one_of(value, name, tuple(UP_AXES) if len(settings.scan.units) == 3 else ("z",))
+                if self.analysis.shown:
+                    self.analysis.compute(self.analysis.shown.name, up=value)
+                return value
             if name == "attribute":
                 one_of(value, name, tuple(settings.scan.numeric_fields))
             elif name == "voxel_size":
                 value = real_number(value, name)
             elif name == "device":
                 value = str(choose_device(value))
-            # All the work is done here, where an error still leaves everything as it was.
             self._prepare(**{name: value})
         return value
 
@@ -185,10 +231,11 @@ class Dashboard(Panel):
         if self._muted:
             return
         self._state = self._prepare()
-        measured = self.color_by not in self._state.settings.scan.fields
+        self._analyses.device = self.device
+        is_field = self.color_by in self._state.settings.scan.fields
         key = () if change.name == "voxel_size" else self.probes.key  # which may be an absent one
-        self._apply(self.neighbors.query, paint=measured, key=key)
-        if change.name == "attribute" and not measured:
+        self._apply(self.neighbors.query, paint=not (is_field or self.analysis.shown), key=key)
+        if change.name == "attribute" and is_field:
             self.color_by = self.attribute
 
     def _apply(self, point: int, paint: bool, key: tuple[int, ...] = ()) -> None:
@@ -199,53 +246,56 @@ class Dashboard(Panel):
             self.neighbors.show(state.restoration, point, self.attribute, state.settings.scan.units)
             self.probes.show(state.table, key or (voxel[0] if voxel else ()))
             self.load.show(state.table)
-        self._draw_tiles()
+            self.analysis.show(self.color_by, point)
+        self._draw_figures()
         self._draw_tab()
-        self._mark()
         if paint:
             self._paint()
 
     def _draw_tab(self, _: Any = None) -> None:
         for position, tab in enumerate(self._tabs.children):
             tab.set_in_sight(position == self._tabs.selected_index)
+        self._mark()
 
-    def _draw_tiles(self) -> None:
-        state, stats = self._state, self._state.table.stats
-        scan, error = state.settings.scan, state.restoration.overall_error(self.neighbors.k)
-        withheld = int(scan.withheld.sum())
-        left_out = {"not finite": state.grid.dropped - withheld, "withheld": withheld}
-        dropped = "".join(f", {count:,} {why}" for why, count in left_out.items() if count)
-        figures = {
-            f"points{dropped}": f"{len(scan.cloud):,}",
-            "voxels": f"{len(state.grid):,}",
-            "load factor": f"{stats.load_factor:.2f}",
-            "probes a hit": f"{stats.mean_hit_probes:.2f}",
-        }
-        if state.restoration.has_labels:
-            figures[f"labels restored wrongly in {self.attribute}"] = f"{error:.2%}"
-        else:
-            figures[f"RMS error in {scan.titled(self.attribute)}"] = number(error, 3)
-        self._tiles.value = tiles(figures)
+    def _draw_figures(self) -> None:
+        self._tiles.value = tiles(figures(self._state, self.neighbors.k))
+        self.sizes.show(self._state, self.neighbors.k)
 
     def _coloring(self, rows: np.ndarray) -> tuple[str, Coloring]:
-        name, scan = self.color_by, self._state.settings.scan
-        if name in scan.fields:
-            values, no_data = scan.fields[name], scan.no_data(name)
-            return scan.titled(name), color_points(name, values, rows=rows, no_data=no_data)
-        values = self._state.measure(name, rows, self.neighbors.k)
-        if name == ERRORS and self._state.restoration.has_labels:
-            return f"restored {self.attribute}", verdicts(values)
-        title = f"error in {scan.titled(self.attribute)}" if name == ERRORS else name
-        return title, color_points(name, values, "viridis" if name == COUNTS else ERROR_COLORMAP)
+        if self.analysis.shown:
+            return analysis_colors(self.analysis.shown, rows)
+        return scan_colors(self._state, self.color_by, self.neighbors.k, rows)
 
-    @t.observe("color_by")
+    @t.observe("color_by", "up")
+    def _on_view_changed(self, change: Any) -> None:
+        if not self._muted:
+            self._analyses.up = self.up
+            self._paint()
+            if change.name == "color_by" and self.analysis.shown:
+                self._tabs.selected_index = self._tabs.children.index(self.analysis)
+
     def _paint(self, _: Any = None) -> None:
         if not self._muted:
-            self._scene.paint(*self._coloring(self._scene.rows))
+            with self._message.working("Colouring"):
+                self.analysis.show(self.color_by, self.neighbors.query)
+                self._scene.paint(self._coloring)
+            self._mark()
 
     def _mark(self) -> None:
+        """With the evidence of the tab that is open."""
         voxel = self._state.voxel_of(self.neighbors.query)
-        self.neighbors.mark_in(self._scene, voxel[1] if voxel else None)
+        is_open = self._tabs.selected_index == self._tabs.children.index(self.analysis)
+        marks = self.analysis.marks() if is_open else None
+        self._scene.mark(marks or self.neighbors.marks(voxel[1] if voxel else None))
+
+    def _result(self, every_point: bool) -> tuple[str, PointCloud]:
+        """To download: a file name without its suffix, and the scan with all that was computed."""
+        name = Path(self._state.settings.scan.name).stem
+        cloud = self._analyses.annotated(self.analysis.parameters())
+        if every_point:
+            return f"{name}-annotated", cloud
+        coarse = voxel_downsample(cloud, self.voxel_size, device=self.device)
+        return f"{name}-{self.voxel_size:g}", coarse
 
     def _scale(self, direction: int) -> None:
         self.voxel_size = next_round_size(self.voxel_size, direction)
@@ -257,7 +307,7 @@ class Dashboard(Panel):
         if voxel:
             with self._muting():
                 self.probes.key = voxel[0]
-        self._mark()
+        self._explain_point()
 
     def _on_key_chosen(self, _: Any) -> None:
         if self._muted:
@@ -266,11 +316,15 @@ class Dashboard(Panel):
         if voxel >= 0:
             with self._muting():
                 self.neighbors.query = int(np.argmax(self._state.grid.inverse == voxel))
-            self._mark()
+            self._explain_point()
+
+    def _explain_point(self) -> None:
+        self.analysis.show(self.color_by, self.neighbors.query)
+        self._mark()
 
     def _on_k_changed(self, _: Any) -> None:
         self._mark()
         with self._message.working("Interpolating"):
-            self._draw_tiles()
+            self._draw_figures()
         if self.color_by == ERRORS:
             self._paint()

@@ -1,4 +1,4 @@
-"""The dashboard's controls for opening a cloud and downloading its downsampled one."""
+"""The dashboard's controls for opening a cloud and downloading what was made of it."""
 
 import os
 import tempfile
@@ -18,22 +18,25 @@ _FORMATS = ("ply", "laz", "las", "pcd", "csv", "npz")
 
 
 class FileBar(w.Box):
-    """`result` gives the name, less its suffix, and the cloud to download."""
+    """`result(every_point)` gives the name, less its suffix, and the cloud to download."""
 
     def __init__(
         self,
         notices: Notices,
         show: Callable[[Path], None],
-        result: Callable[[], tuple[str, PointCloud]],
+        result: Callable[[bool], tuple[str, PointCloud]],
     ) -> None:
         self._notices, self._show, self._result = notices, show, result
-        self._path = w.Text(placeholder="or type a path, and Enter", continuous_update=False)
+        self._path = w.Text(
+            description="Path", placeholder="or type a path, and Enter", continuous_update=False
+        )
         self._path.observe(self._open_typed, "value")
         self._path.on_msg(self._open_typed)  # Enter, also when the text is as it was
         self._transfer = Transfer(notices.reporting()(show), notices.report)
-        self._format = w.Dropdown(options=_FORMATS, tooltip="The format of the download")
-        download = notices.button("Download", self._download, "Save one point for each voxel")
-        super().__init__([self._transfer, self._path, download, self._format])
+        self._format = w.Dropdown(description="Format", options=_FORMATS)
+        self._what = w.Dropdown(description="What to download", options=("voxels", "all points"))
+        download = notices.button("Download", self._download, "With all that has been computed")
+        super().__init__([self._transfer, self._path, download, self._what, self._format])
         styled(self, "files")
 
     def suggest_format(self, path: Path | None, flat: bool) -> None:
@@ -50,10 +53,12 @@ class FileBar(w.Box):
 
     def _download(self) -> None:
         with (
-            self._notices.working("Downsampling"),
+            self._notices.working("Writing"),
             tempfile.TemporaryDirectory(prefix=TRANSFERS) as folder,
         ):
-            name, cloud = self._result()
-            path = Path(folder, f"downsampled.{self._format.value}")
+            name, cloud = self._result(every_point := self._what.value != "voxels")
+            path = Path(
+                folder, f"{'points' if every_point else 'downsampled'}.{self._format.value}"
+            )
             write(path, cloud)
             self._transfer.offer(plain(name) + path.suffix, path.read_bytes())

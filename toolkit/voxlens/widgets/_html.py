@@ -1,8 +1,11 @@
 """Markup. Text goes through `text` on its way in, so that no name can become a tag."""
 
 import html
+import itertools
 import math
+import re
 from collections.abc import Iterable, Sequence
+from importlib.resources import files
 from typing import Any, TypeVar
 
 import ipywidgets as w
@@ -11,6 +14,10 @@ import numpy as np
 from voxlens.plot import Coloring, ramp
 
 Widget = TypeVar("Widget", bound=w.DOMWidget)
+
+
+def web_source(*names: str) -> str:
+    return "\n".join(files("voxlens.widgets").joinpath("web", n).read_text("utf-8") for n in names)
 
 
 def styled(widget: Widget, *classes: str) -> Widget:
@@ -32,6 +39,10 @@ def text(value: Any) -> str:
     return html.escape(plain(value))
 
 
+def unmarked(markup: str) -> str:
+    return " ".join(html.unescape(re.sub("<[^>]*>", "", markup)).split())
+
+
 def bold(value: Any) -> str:
     return f"<b>{text(value)}</b>"
 
@@ -51,6 +62,22 @@ def number(value: Any, digits: int = 4) -> str:
     return f"{values:.3f}" if digits > 3 and 10 <= abs(values) < 1e12 else f"{values:.{digits}g}"
 
 
+def column(values: Any, digits: int = 4, *, least: bool = False) -> list[str]:
+    """Numbers, or rows of them, in one format: the greatest has `digits`, or else the `least`."""
+    values = np.asarray(values)
+    if values.dtype.kind != "f":
+        return [number(value) for value in values]
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)]).tolist() or [1]
+    greatest = max(sizes)
+    leading = max(min(sizes), greatest / 1e4) if least else greatest
+    decimals = max(digits - 1 - math.floor(math.log10(leading)), 3 if digits > 3 else 0)
+    form = f"z.{decimals}f" if 1e-5 <= greatest < 1e12 else f".{digits - 1}e"
+    if values.ndim == 1:
+        return [f"{value:{form}}" for value in values]
+    shown = [", ".join(f"{entry:{form}}" for entry in value.ravel()[:4]) for value in values]
+    return [f"({entries}{', …' * (values[0].size > 4)})" for entries in shown]
+
+
 def key_text(key: Sequence[int]) -> str:
     return f"({', '.join(map(str, key))})"
 
@@ -60,6 +87,12 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     names = "".join(f"<th>{text(name)}</th>" for name in head)
     body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows)
     return f"<table><thead><tr>{names}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def table_of(columns: Sequence[tuple[str, Sequence[str]]]) -> str:
+    """From named columns of any lengths."""
+    rows = itertools.zip_longest(*(cells for _, cells in columns), fillvalue="")
+    return table([name for name, _ in columns], rows) if columns else ""
 
 
 def share_bar(share: float) -> str:
@@ -85,8 +118,8 @@ def legend(title: str, coloring: Coloring) -> str:
         low, high = "≤ " * bool(coloring.clipped[0]) + low, "≥ " * bool(coloring.clipped[1]) + high
         scale = f'<i class="vx-ramp" style="background:linear-gradient(90deg,{stops})"></i>'
         parts.append(f"<span>{low}{scale}{high}</span>")
-    elif not coloring.swatches:
-        parts.append("<span>as red, green and blue</span>")
+    elif not coloring.swatches or coloring.key:
+        parts.append(f"<span>{coloring.key or 'as red, green and blue'}</span>")
     return " ".join(parts + [swatch(color, name) for name, color in coloring.swatches.items()])
 
 

@@ -128,20 +128,26 @@ class LoadFactorInspector(TablePanel):
         self.set_trait("stats", self._trial().stats)
         self._changed()
 
-    def _summary(self) -> str:
+    def _brief(self) -> str:
         return f"load {self.load_factor:g}, {self.layout_name}, {self.hash_name} hash"
 
-    def _draw(self) -> None:
-        snapshot, chosen, layout = self._snapshot, self._trial(), self.layout_name
-        kind = layout, self.hash_name, snapshot.device
+    def _sweep(self) -> tuple[list[LoadTrial], float | None]:
+        """A table at each load, and the fullest load to advise."""
+        keys, kind = self._snapshot.keys, (self.layout_name, self.hash_name, self._snapshot.device)
         if (*kind, self.erased) not in self._sweeps:
-            with self._message.working("Measuring each load"):
-                trials = measure_loads(snapshot.keys, *kind, self.erased)
+            with self._message.working("Measuring each load") as progress:
+                trials = measure_loads(keys, *kind, self.erased, progress)
                 advice = [] if self.erased else trials
-                fullest = fullest_load(snapshot.keys, *kind, advice, _CHEAP_MISS[layout])
+                fullest = fullest_load(keys, *kind, advice, _CHEAP_MISS[self.layout_name])
             self._sweeps[*kind, self.erased] = trials, fullest
-        trials, fullest = self._sweeps[*kind, self.erased]
-        self._answer.value = _answer(chosen, fullest, snapshot, layout)
+        return self._sweeps[*kind, self.erased]
+
+    def _findings(self) -> list[str]:
+        return [_answer(self._trial(), self._sweep()[1], self._snapshot, self.layout_name)]
+
+    def _draw(self) -> None:
+        snapshot, chosen, trials = self._snapshot, self._trial(), self._sweep()[0]
+        self._answer.value = self._findings()[0]
         self._note.value = text(
             f"{snapshot.note} Bucket counts are powers of two, so this load is reached by filling "
             f"a private table of {counted(chosen.stats.bucket_count, 'bucket')} with a prefix of "

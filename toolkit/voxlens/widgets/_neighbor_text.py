@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlens.cloud import UNKNOWN_UNIT
-from voxlens.inspection import Blend, NeighborSearch
-from voxlens.widgets._html import bold, counted, number, share_bar, table, text
+from voxlens.inspection import Blend, Fault, NeighborSearch
+from voxlens.widgets._html import bold, column, counted, number, share_bar, table_of, text
 
 
 class Names(NamedTuple):
@@ -24,6 +24,8 @@ class Names(NamedTuple):
 
 def answer(search: NeighborSearch, query: int, blend: Blend, names: Names) -> str:
     subject, found = bold(f"{names.query.capitalize()} {query}"), int((blend.indices >= 0).sum())
+    if search.rules.splits is not None:
+        subject += f", of cloud {search.rules.clouds_of(query)},"
     if not found:
         reason = search.why_alone(query)
         return f"{subject} has no neighbours, since {reason}. {_comparison(search, query)}"
@@ -55,16 +57,42 @@ def answer(search: NeighborSearch, query: int, blend: Blend, names: Names) -> st
     return f"{said} {_comparison(search, query)}"
 
 
+_FAULTS = {
+    Fault.TOO_FAR: ("too far", ""),
+    Fault.MISSING: ("missing", "If that search had a radius, pass radius=."),
+    Fault.REPEATED: ("repeated", "If that search had a radius, pass radius=."),
+    Fault.BEYOND_RADIUS: ("beyond the radius", "Check whether it takes the radius or its square."),
+    Fault.ITSELF: ("the query itself", "Search for one more, and drop the query's own index."),
+    Fault.OTHER_CLOUD: ("in another cloud", "Give that search the batch, or run it on each cloud."),
+}
+_MENDS = {
+    "local": "They are right if counted within each cloud: add splits[b] to those of cloud b.",
+    "self": "They are right but for leaving each query itself out: pass exclude_self=True.",
+    "rounding": "Such errors come of expanding distances in float32: centre the points first.",
+    "batch": "If the arrays hold several clouds, pass splits=.",
+}
+
+
 def _comparison(search: NeighborSearch, query: int) -> str:
-    if search.compare is None:
+    if search.comparison is None:
         return ""
     if not search.mismatches:
         return f"The compared neighbours are {bold('right')} for every query, ties aside."
-    here = "among them" if search.their_neighbors(query)[1].any() else "but not"
+    fault = search.comparison.faults[query]
+    here = f"among them this one, where one is {_FAULTS[fault][0]}" if fault else "but not this one"
     count = bold(f"wrong for {len(search.mismatches):,}")
-    return (
-        f"The compared neighbours are {count} of {len(search.queries):,} queries, {here} this one."
-    )
+    return f"The compared neighbours are {count} of {len(search.queries):,} queries, {here}."
+
+
+def advice(search: NeighborSearch) -> str:
+    """What is wrong with the compared neighbours, and what would mend it."""
+    if search.comparison is None or not search.mismatches:
+        return ""
+    counts = np.bincount(search.comparison.faults, minlength=len(Fault))
+    found = sorted((fault for fault in _FAULTS if counts[fault]), key=lambda fault: -counts[fault])
+    said = "; ".join(f"{_FAULTS[fault][0]} for {counts[fault]:,}" for fault in found)
+    mend = _MENDS.get(search.likely_cause) or _FAULTS[found[0]][1]
+    return f"Of those queries, a neighbour is {said}. {mend}".strip()
 
 
 def details(search: NeighborSearch, query: int, blend: Blend, names: Names) -> str:
@@ -72,19 +100,18 @@ def details(search: NeighborSearch, query: int, blend: Blend, names: Names) -> s
     columns = [
         ("#", [str(rank + 1) for rank in range(len(rows))]),
         (names.point, [str(index) for index in rows]),
-        (f"distance ({names.unit})", [number(d) for d in blend.distances[: len(rows)]]),
+        (f"distance ({names.unit})", column(blend.distances[: len(rows)])),
         ("weight", [share_bar(weight) for weight in blend.weights[: len(rows)]]),
     ]
     if search.values is not None:
-        columns.append((names.value, [number(value) for value in search.values[rows]]))
-    if search.compare is not None:
-        theirs = zip(search.compare[query], *search.their_neighbors(query), strict=True)
-        columns.append(("compared", [_verdict(*neighbor) for neighbor in theirs]))
-    length = max(len(cells) for _, cells in columns)
-    padded = [cells + [""] * (length - len(cells)) for _, cells in columns]
-    return table([name for name, _ in columns], zip(*padded, strict=True))
+        columns.append((names.value, column(search.values[rows])))
+    if search.comparison is not None:
+        distances, faults, _ = (each[0] for each in search.comparison.judge(np.array([query])))
+        theirs = search.comparison.indices[query], column(distances), faults
+        columns.append(("compared", [_verdict(*each) for each in zip(*theirs, strict=True)]))
+    return table_of(columns)
 
 
-def _verdict(index: int, distance: float, wrong: bool) -> str:
-    said = f"{index} at {number(distance)}" if np.isfinite(distance) else f"{index}"
-    return f'<b class="vx-wrong">{said}: wrong</b>' if wrong else said
+def _verdict(index: int, distance: str, fault: Fault) -> str:
+    said = f"{index} at {distance}".removesuffix(" at inf")
+    return f'<b class="vx-wrong">{said}: wrong, {_FAULTS[fault][0]}</b>' if fault else said

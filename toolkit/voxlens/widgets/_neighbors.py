@@ -1,5 +1,6 @@
 """Where did this value come from?"""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,15 +11,15 @@ import traitlets as t
 
 from voxlens import plot
 from voxlens.cloud import axis_units, warn_of_units
-from voxlens.inspection import NeighborSearch, batch_searches
+from voxlens.inspection import NeighborSearch, Rules, batch_searches
 from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.plot import Coloring, color_points, verdicts
 from voxlens.runtime import whole_number
 from voxlens.widgets._html import row, styled
-from voxlens.widgets._neighbor_text import Names, answer, details
+from voxlens.widgets._neighbor_text import Names, advice, answer, details
 from voxlens.widgets._notices import OutOfRange, refusing
 from voxlens.widgets._panel import Chart, Panel, Tab
-from voxlens.widgets._scene import Scene
+from voxlens.widgets._scene import Marks, Scene, box_edges
 
 _SLIDER_K = 16
 
@@ -31,18 +32,23 @@ class NeighborInspector(Panel):
         queries: likewise.
         values: a row for each point. Batched features may also be (B, C, n), as in `vx.ops`.
         compare: (queries, k) or (B, queries, k) indices that another library found.
+        splits: makes (n, 3) points a batch, as in `knn`. Indices are into the whole array.
+        query_splits: those of the queries. By default `splits`.
+        radius: points further away are no neighbours.
+        exclude_self: query i is point i, and is not its own neighbour.
         device: where to search.
 
     Attributes:
         query: the index of the query shown.
         k: neighbours to blend, up to 256. At first 3, or as many as `compare` has.
-        batch: which batch is shown.
+        batch: which cloud of a batch is shown. With `splits`, it follows `query`.
         indices: (k,), as `knn` gives them. Read-only, as are the rest.
         distances: (k,).
         weights: (k,), as `interpolate` uses them.
         value: the blend, or None.
-        mismatches: the queries of this batch for which `compare` has not the nearest points.
-            Their order does not count, nor does the choice among points that are equally far.
+        mismatches: the queries for which `compare` has not the nearest points; of a (B, n, 3)
+            batch, those of the cloud shown. Their order does not count, nor does the choice among
+            points that are equally far.
 
     >>> inspector = vx.widgets.NeighborInspector([[0, 0], [4, 0]], [[1, 0]], compare=[[1]])
     >>> inspector.indices, inspector.mismatches
@@ -65,29 +71,39 @@ class NeighborInspector(Panel):
         values: Any = None,
         *,
         compare: Any = None,
+        splits: Any = None,
+        query_splits: Any = None,
+        radius: float = math.inf,
+        exclude_self: bool = False,
         device: Any = None,
     ) -> None:
-        self._given = points, queries, values, compare, device
+        rules = Rules(splits, query_splits, radius, exclude_self)
+        self._given = points, queries, values, compare, device, rules
         self._batches = batch_searches(*self._given)
-        search = self._batches[0]()
+        self._search = search = self._batches[0]()
         self._build(Names(units=axis_units(points)[: search.points.shape[1]]))
         with self._message.working("Opening"):
             warn_of_units(points)
-        if search.compare is not None:
+        if search.comparison:
             with self._muting():
-                self.k = search.compare.shape[1]
+                self.k = search.comparison.indices.shape[1]
         self._show(search, search.worst(self.k)[0] if search.mismatches else 0)
 
     def refresh(self) -> None:
         """Read the arrays again, after they have changed."""
         if self._scene:
             self._batches = batch_searches(*self._given)
-            self._change_batch()
+            self._show(self._batches[min(self.batch, len(self._batches) - 1)](), self.query)
+
+    @property
+    def _clouds(self) -> int:
+        splits = self._search.rules.splits if self._alone else None
+        return len(self._batches) if splits is None else len(splits) - 1
 
     def _build(self, names: Names) -> None:
         super().__init__()
         self._names = names
-        self._scene = Scene(self._message, partial(setattr, self, "query")) if self._alone else None
+        self._scene = Scene(self._message, self._pick) if self._alone else None
         self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
         self._close_up, self._histogram, self._table = Chart(), Chart(), styled(w.HTML(), "table")
         self._k = w.IntSlider(
@@ -96,13 +112,13 @@ class NeighborInspector(Panel):
         self._back = self._message.button("Back", partial(self._step, -1), "To the one before")
         self._rank = self._stepping_to = self._stepped_from = 0  # the very worst has rank 1
         controls = [
-            self._bind("query", w.IntText(description=names.query.capitalize())),
+            self._number_box("query", names.query.capitalize(), int),
             self._bind("k", self._k),
             self._message.button("Next worst", partial(self._step, 1), "From the very worst on"),
             self._back,
         ]
-        if len(self._batches) > 1:
-            controls.insert(0, self._bind("batch", w.IntText(description="Batch")))
+        if self._clouds > 1:
+            controls.insert(0, self._number_box("batch", "Batch", int))
         charts = row(self._close_up, self._histogram, kind="charts")
         parts = [row(*controls), self._message.lines, self._answer, charts, self._table, self._note]
         if self._scene:
@@ -114,17 +130,32 @@ class NeighborInspector(Panel):
         self._search = search
         self._worst: dict[int, list[int]] = {}
         self.set_trait("mismatches", list(search.mismatches))
-        if self._scene:
-            self._scene.show(search.queries, self._coloring, search.mismatches)
+        self._in_scene = range(0)
         with self._muting():
             self.query = min(query, len(search.queries) - 1)
         self._update()
 
+    def _show_cloud(self, scene: Scene) -> None:
+        """Only the query's own, since the clouds of a batch lie in one another."""
+        search, rows = self._search, range(len(self._search.queries))
+        if search.rules.query_splits is not None:
+            with self._muting():
+                self.batch = int(search.rules.clouds_of(self.query))
+            rows = range(*search.rules.query_splits[self.batch : self.batch + 2])
+        if rows != self._in_scene:
+            self._in_scene = rows
+            wrong = [query - rows.start for query in search.mismatches if query in rows]
+            scene.show(search.queries[rows.start : rows.stop], self._coloring, wrong)
+
+    def _pick(self, row: int) -> None:
+        self.query = self._in_scene[row]
+
     def _coloring(self, rows: np.ndarray) -> tuple[str, Coloring]:
-        if self._search.compare is not None:
-            return "compared neighbours", verdicts(np.isin(rows, self.mismatches))
-        nearest = self._search.reaches(self._search.queries[rows], 1)
-        return f"distance to the nearest point ({self._names.unit})", color_points("", nearest)
+        search, rows = self._search, rows + self._in_scene.start
+        if search.comparison:
+            return "compared neighbours", verdicts(search.comparison.faults[rows] > 0)
+        title = f"distance to the nearest point ({self._names.unit})"
+        return title, color_points("", search.reaches(rows, 1))
 
     def _step(self, step: int) -> None:
         """Along the worst queries. A step back from the very worst returns to where it began."""
@@ -146,11 +177,15 @@ class NeighborInspector(Panel):
 
     @t.validate("query", "k", "batch")
     def _checked(self, proposal: Any) -> int:
-        name = proposal.trait.name
-        count = len(self._search.queries if name == "query" else self._batches)
-        limits = (1, MOST_NEIGHBORS) if name == "k" else (0, max(count - 1, 0))
+        name, rules = proposal.trait.name, self._search.rules
+        count = len(self._search.queries) if name == "query" else self._clouds
+        limits = (1, MOST_NEIGHBORS - rules.exclude_self) if name == "k" else (0, max(count - 1, 0))
         with refusing(OutOfRange):
-            return whole_number(proposal.value, name, *limits)
+            value = whole_number(proposal.value, name, *limits)
+        splits = rules.query_splits
+        if name == "batch" and splits is not None and splits[value] == splits[value + 1]:
+            raise OutOfRange(f"batch is {value}, a cloud that has no queries")
+        return value
 
     @t.observe("k")
     def _widen_slider(self, _: Any) -> None:
@@ -159,41 +194,54 @@ class NeighborInspector(Panel):
 
     @t.observe("batch")
     def _change_batch(self, _: Any = None) -> None:
-        self._show(self._batches[self.batch](), self.query)
+        search, splits = self._search, self._search.rules.query_splits
+        if splits is None:
+            self._show(self._batches[self.batch](), self.query)
+        elif not self._muted:
+            own = range(*splits[self.batch : self.batch + 2])
+            self.query = next((query for query in search.mismatches if query in own), own.start)
 
     @t.observe("query", "k")
     def _update(self, _: Any = None) -> None:
         if self._muted:
             return
         self._rank, self._stepping_to = self._stepping_to, 0  # any other change leaves the list
+        if self._scene:
+            self._show_cloud(self._scene)
         self._blend = self._search.blend(self.query, self.k)
         with self.hold_trait_notifications():
             for name, value in self._blend._asdict().items():
                 self.set_trait(name, value)
         self._changed()
 
-    def _summary(self) -> str:
+    def _brief(self) -> str:
         return f"{len(self._search.points):,} points, {len(self._search.queries):,} queries"
 
-    def _marks(self) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
-        """A name, the query, its neighbours, and the compared neighbours that are wrong."""
+    def _findings(self) -> list[str]:
+        said = answer(self._search, self.query, self._blend, self._names)
+        ranked = f" It is number {self._rank} among the worst." * (self._rank > 0)
+        return [said + ranked, advice(self._search)]
+
+    def _marks(self) -> Marks:
+        """The others are the compared neighbours that are wrong."""
         search, wrong = self._search, np.empty(0, int)
-        if search.compare is not None:
-            distances, mistaken = search.their_neighbors(self.query)
-            wrong = search.compare[self.query][mistaken & np.isfinite(distances)]
+        if search.comparison:
+            distances, faults, _ = search.comparison.judge(np.array([self.query]))
+            wrong = search.comparison.indices[self.query][
+                ((faults > 0) & np.isfinite(distances))[0]
+            ]
         near = search.points[self.indices[self.indices >= 0]]
         name = f"{self._names.query} {self.query}"
-        return name, search.queries[self.query], near, search.points[wrong]
+        return Marks(name, search.queries[self.query], near, search.points[wrong])
 
     def _draw(self) -> None:
         search, units = self._search, self._names.units
-        said = search, self.query, self._blend, self._names
-        ranked = f" It is number {self._rank} among the worst." * (self._rank > 0)
-        self._answer.value, self._table.value = answer(*said) + ranked, details(*said)
+        self._answer.value = " ".join(self._findings())
+        self._table.value = details(search, self.query, self._blend, self._names)
         self._back.disabled = not self._rank
-        name, query, near, wrong = self._marks()
+        _, query, near, wrong, *_ = marks = self._marks()
         if self._scene:
-            self._scene.mark(name, query, near, wrong)
+            self._scene.mark(marks)
         weights = self.weights[: len(near)]
         self._close_up.draw(plot.neighborhood, query, near, weights, wrong=wrong, unit=units)
         reaches = search.sampled_reaches(self.k)
@@ -221,5 +269,6 @@ class NeighborTab(Tab, NeighborInspector):
         self._names = self._names._replace(value=value, units=units)
         self._show(search, query)
 
-    def mark_in(self, scene: Scene, box: np.ndarray | None) -> None:
-        scene.mark(*self._marks(), box)
+    def marks(self, voxel: np.ndarray | None) -> Marks:
+        """`voxel` is the two corners of the point's own."""
+        return self._marks()._replace(lines=() if voxel is None else box_edges(voxel))

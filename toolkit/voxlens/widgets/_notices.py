@@ -3,6 +3,7 @@
 import contextlib
 import re
 import tempfile
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 import ipywidgets as w
 from traitlets import TraitError
 
+from voxlens.inspection import Progress
 from voxlens.widgets._html import styled, text
 
 # What voxlens raises for bad input. Anything else is a fault, and is not passed off as a message.
@@ -72,20 +74,35 @@ class Notices(w.HTML):
             self.report(error)
 
     @contextlib.contextmanager
-    def working(self, doing: str, *, afresh: bool = False) -> Iterator[None]:
-        """The work's warnings show until it is done again, or until other work starts `afresh`."""
-        before, self.status.value = self.status.value, f'<p role="status">{text(doing)}…</p>'
+    def working(self, doing: str, *, afresh: bool = False) -> Iterator[Progress]:
+        """The work's warnings show until it is done again, or until other work starts `afresh`.
+
+        A clock shows how long it has taken. Work that has steps can tell of them too.
+        """
+        before, start = self.status.value, time.monotonic()
+
+        def progress(done: int = 0, of: int = 0) -> None:
+            steps = f' value="{done}" max="{of}"' * (of > 0)
+            self.status.value = (
+                f'<p role="status" style="--vx-since:{start - time.monotonic():.1f}s">'
+                f'{text(doing)}… <progress aria-label="{text(doing)}"{steps}></progress><i></i></p>'
+            )
+
         try:
+            progress()
             with heard() as said:
-                yield
+                yield progress
             self.warn(doing, said, afresh=afresh)
         finally:
             self.status.value = before
 
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(line for lines in self._warned.values() for line in lines))
+
     def warn(self, doing: str, said: list[str], *, afresh: bool = False) -> None:
         self._warned = ({} if afresh else self._warned) | {doing: said}
-        lines = dict.fromkeys(line for lines in self._warned.values() for line in lines)
-        self._warnings.value = "".join(f'<p role="note">{text(line)}</p>' for line in lines)
+        self._warnings.value = "".join(f'<p role="note">{text(s)}</p>' for s in self.warnings)
 
     def button(self, label: str, action: Callable[[], Any], tooltip: str = "") -> w.Button:
         button = w.Button(description=label, tooltip=tooltip)

@@ -8,14 +8,18 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from voxlens.inspection import Scan
+from voxlens.inspection import Parameters, Scan
 from voxlens.widgets._dashboard import Dashboard
 from voxlens.widgets._notices import USER_ERRORS, worded
 
-# By part, in the order to set them: a layout limits the load, and an attribute picks a colour.
+# By part, in the order to set them: a layout limits the load, an attribute picks a colour, and a
+# colour is computed with the parameters. Any other name than a tab's is the dashboard itself.
 _KEPT = {
-    "": ("layout_name", "hash_name", "device", "attribute", "color_by"),
+    "": ("layout_name", "hash_name", "device", "attribute", "up"),
+    "analysis": Parameters._fields[:-1],
+    "dashboard": ("color_by",),
     "neighbors": ("k", "query"),
+    "sizes": ("tolerance",),
     "load": ("load_factor", "erased"),
 }
 

@@ -1,28 +1,35 @@
 """What the widgets share: controls tied to traits, and charts."""
 
+import base64
 import contextlib
 import io
+import math
+import re
 from collections.abc import Callable, Iterator
-from importlib.resources import files
 from typing import Any
 
+import anywidget
 import ipywidgets as w
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from voxlens.hashing import HASHES, LAYOUTS
 from voxlens.inspection import TableSnapshot
-from voxlens.widgets._html import Widget, styled
-from voxlens.widgets._notices import Notices
+from voxlens.widgets._html import Widget, styled, text, unmarked, web_source
+from voxlens.widgets._notices import USER_ERRORS, Notices, Refused
 
-_STYLE = files("voxlens.widgets").joinpath("style.css").read_text()
+_STYLE = web_source("style.css")
 
 
-class Chart(w.Image):
+class _SliderNames(anywidget.AnyWidget):
+    _esm = web_source("names.js")
+
+
+class Chart(w.HTML):
     """A picture of one figure that is used again and again, and that pyplot never sees."""
 
     def __init__(self, width: float = 3.6, height: float = 2.55) -> None:
-        super().__init__(format="png")
+        super().__init__()
         self._figure = Figure((width, height), dpi=130, facecolor="white")
         self._canvas = FigureCanvasAgg(self._figure)
         # Fixed margins, in inches: fitting them would draw everything twice.
@@ -32,17 +39,25 @@ class Chart(w.Image):
     def draw(self, chart: Callable[..., Any], *data: Any, **options: Any) -> None:
         for old in self._figure.axes:
             old.remove()
-        chart(*data, ax=self._figure.add_axes(self._box), **options)
+        ax = chart(*data, ax=self._figure.add_axes(self._box), **options)
         picture = io.BytesIO()
         self._canvas.print_png(picture, pil_kwargs={"compress_level": 1})
-        self.value = picture.getvalue()
+        keys = [key.get_text() for key in ax.get_legend().get_texts()] if ax.get_legend() else []
+        alt = f"Chart. {ax.get_title('left')}: {ax.get_ylabel()} against {ax.get_xlabel()}."
+        alt += f" It shows: {'; '.join(keys)}." * bool(keys)
+        width, height = self._canvas.get_width_height()
+        self.value = (
+            f'<img alt="{text(alt)}" width="{width}" height="{height}" '
+            f'src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}">'
+        )
 
 
 class Panel(w.VBox):
     """State is traits. Controls mirror them, and `_draw` shows them."""
 
     _alone = True  # or else it is a tab of the dashboard
-    _summary: Callable[[], str]
+    _brief: Callable[[], str]
+    _findings: Callable[[], list[str]]  # as markup
     _draw: Callable[[], None]
 
     def __init__(self) -> None:
@@ -51,7 +66,13 @@ class Panel(w.VBox):
         self._in_sight, self._drawn, self._muted = self._alone, False, False
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._summary()})"
+        return f"{type(self).__name__}({self._brief()})"
+
+    @property
+    def summary(self) -> str:
+        """The findings and the advice as plain text, a line for each."""
+        lines = [unmarked(finding) for finding in self._findings() if finding]
+        return "\n".join(lines + [f"Warning: {said}" for said in self._message.warnings])
 
     def close(self) -> None:
         """Release the widget and all that is in it."""
@@ -61,6 +82,7 @@ class Panel(w.VBox):
     def _lay_out(self, kind: str, *parts: w.Widget) -> None:
         if self._alone:
             parts = (styled(w.HTML(f"<style>{_STYLE}</style>"), "sheet"), *parts)
+            parts += (styled(_SliderNames(), "sheet"),)
             styled(self, "root")
         self.children = (self._message.status, *parts)
         styled(self, "panel", kind)
@@ -85,17 +107,42 @@ class Panel(w.VBox):
             with self._muting():
                 control.value = shown(getattr(self, name))
 
-        def set_trait(change: Any) -> None:
-            if not self._muted:
-                with self._message.reporting():
-                    setattr(self, name, meant(change.new))
-                if not (isinstance(control, w.Text) and self._message.value):  # text can be mended
-                    set_control()
+        def set_trait(*_: Any) -> None:
+            if self._muted:
+                return
+            with self._message.reporting():
+                try:
+                    setattr(self, name, meant(control.value))
+                except USER_ERRORS as error:
+                    error.args = tuple(_labelled(said, name, control) for said in error.args)
+                    raise
+            if not (isinstance(control, w.Text) and self._message.value):  # text can be mended
+                set_control()
 
         set_control()
         self.observe(set_control, name)
         control.observe(set_trait, "value")
+        if isinstance(control, w.Text):
+            control.on_msg(set_trait)  # Enter, also when the text is as it was
         return control
+
+    def _number_box(self, name: str, label: str, kind: type = float, blank: str = "") -> w.Text:
+        """A browser's own box for numbers drops what it cannot read, so that 0,5 becomes 5.
+
+        `blank` says what an empty box stands for, if it may be empty. The trait is then None.
+        """
+
+        def meant(typed: str) -> Any:
+            if blank and not typed.strip():
+                return None
+            with contextlib.suppress(ValueError):
+                if abs(value := kind(typed)) < math.inf:
+                    return value
+            expected = "a whole number" if kind is int else "a number, such as 0.5"
+            raise Refused(f"{name} is {typed!r}; expected {expected}")
+
+        box = w.Text(description=label, placeholder=blank or "\u200b", continuous_update=False)
+        return self._bind(name, box, lambda value: "" if value is None else f"{value:.15g}", meant)
 
     def _hash_controls(self) -> list[w.Dropdown]:
         return [
@@ -146,10 +193,19 @@ class TablePanel(Panel):
             self._read(TableSnapshot(*self._source))
 
 
+def _labelled(said: Any, name: str, control: w.Widget) -> Any:
+    """In the page's words: the control's label, less its unit, in place of the trait's name."""
+    if not isinstance(said, str):
+        return said
+    label = control.description.split(" (")[0]
+    said = re.sub(rf"^{name}\b", label, said)
+    return re.sub(rf"(?<= ){name}\b", label.lower(), said) if "_" in name else said
+
+
 def close_all(*widgets: w.Widget) -> None:
     """ipywidgets holds every widget until it is closed, and closing a box leaves what is in it."""
     for widget in widgets:
-        close_all(*getattr(widget, "children", ()), *getattr(widget, "objects", ()))
+        close_all(*getattr(widget, "children", ()))
         for part in (getattr(widget, "layout", None), getattr(widget, "style", None), widget):
             if isinstance(part, w.Widget):
-                w.Widget.close(part)  # k3d's own `close` only clears its outputs
+                w.Widget.close(part)  # a panel's own `close` is what called this

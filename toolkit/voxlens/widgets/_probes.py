@@ -8,7 +8,7 @@ import ipywidgets as w
 import traitlets as t
 
 from voxlens import plot
-from voxlens.hashing import HashStats, ProbeStep
+from voxlens.hashing import HashStats, ProbeStep, expected_probes
 from voxlens.inspection import TableSnapshot
 from voxlens.runtime import to_numpy
 from voxlens.widgets._html import bold, counted, key_text, row, styled, table, text
@@ -41,7 +41,11 @@ class ProbeInspector(TablePanel):
     stats = t.Instance(HashStats, read_only=True)
 
     def _build(self, snapshot: TableSnapshot) -> None:
-        self._histogram, self._map, self._steps = Chart(), Chart(), styled(w.HTML(), "table")
+        self._histogram, self._map, self._steps = (
+            Chart(),
+            Chart(),
+            styled(w.HTML(), "table", "trace"),
+        )
         typed = w.Text(description="Key", continuous_update=False)
         controls = row(
             self._bind("key", typed, lambda key: ", ".join(map(str, key))),
@@ -103,26 +107,23 @@ class ProbeInspector(TablePanel):
             self.set_trait("trace", self._snapshot.table.trace(self.key))
             self._changed()
 
-    def _summary(self) -> str:
+    def _brief(self) -> str:
         return counted(self.stats.size, "key")
+
+    def _findings(self) -> list[str]:
+        snapshot = self._snapshot
+        return [_contents(snapshot), _verdict(snapshot), _answer(self.key, self.trace, snapshot)]
 
     def _draw(self) -> None:
         snapshot, stats, trace = self._snapshot, self.stats, self.trace
         layout = snapshot.table.layout
-        self._answer.value = _answer(self.key, trace, snapshot)
+        contents, verdict, self._answer.value = self._findings()
+        self._note.value = f"{contents} {verdict}"
         self._steps.value = _steps(trace, slabs=layout == "slab")
         for rank, button in enumerate(self._slowest):
             button.layout.display = None if rank < len(snapshot.slowest) else "none"
         for button, (key, probes) in zip(self._slowest, snapshot.slowest, strict=False):
             button.description, button.tooltip = counted(probes, "probe"), key_text(key)
-        shared = stats.size - stats.distinct_hashes
-        self._note.value = text(
-            f"{snapshot.note} {counted(stats.size, 'key')} and "
-            f"{counted(stats.tombstones, 'tombstone')} in {counted(stats.bucket_count, 'bucket')}: "
-            f"load {stats.load_factor:.2f}, {layout} layout, {snapshot.table.hash} hash. "
-            + f"Keys that repeat another's whole hash: {shared:,}."
-            * (shared > 0)
-        )
         self._histogram.draw(plot.probe_histogram, stats, mark=len(trace))
         self._map.draw(plot.slot_map, snapshot.slot_states, layout=layout, trace=trace, most=1152)
 
@@ -130,6 +131,35 @@ class ProbeInspector(TablePanel):
 class ProbeTab(Tab, ProbeInspector):
     def show(self, snapshot: TableSnapshot, key: tuple[int, ...]) -> None:
         self._read(snapshot, key)
+
+
+def _contents(snapshot: TableSnapshot) -> str:
+    stats, shared = snapshot.stats, snapshot.stats.size - snapshot.stats.distinct_hashes
+    return text(
+        f"{snapshot.note} {counted(stats.size, 'key')} and "
+        f"{counted(stats.tombstones, 'tombstone')} in {counted(stats.bucket_count, 'bucket')}: "
+        f"load {stats.load_factor:.2f}, {snapshot.table.layout} layout, {snapshot.table.hash} hash."
+        + f" Keys that repeat another's whole hash: {shared:,}."
+        * (shared > 0)
+    )
+
+
+def _verdict(snapshot: TableSnapshot) -> str:
+    stats, table = snapshot.stats, snapshot.table
+    if not stats.size:
+        return ""
+    ideal = expected_probes(table.layout, stats.occupancy)[0]
+    said = (
+        f"A hit takes {stats.mean_hit_probes:.2f} probes, at most {stats.max_probes:,}, where an "
+        f"ideal hash takes {ideal:.2f}."
+    )
+    if stats.mean_hit_probes > 1.25 * ideal and table.hash != "default":
+        said += f" These keys cluster under the {table.hash} hash: use hash='default'."
+    if stats.tombstones > stats.size / 4:
+        said += " Misses walk over the tombstones: rehash() clears them."
+    if table.layout == "linear" and stats.load_factor > 0.7:
+        said += " Misses are slow in a table this full: lower max_load_factor, or use slabs."
+    return said
 
 
 def _answer(key: tuple[int, ...], trace: list[ProbeStep], snapshot: TableSnapshot) -> str:

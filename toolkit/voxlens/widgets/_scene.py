@@ -1,148 +1,169 @@
 """The 3-D view."""
 
 import itertools
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import ipywidgets as w
-import k3d
 import numpy as np
 
-from voxlens.inspection import sample_rows, top_rows
-from voxlens.plot import BLUE, FIELD_OF_VIEW, INK, VERMILION, Coloring, Frame
-from voxlens.widgets import _html
-from voxlens.widgets._html import row, styled
+from voxlens.cloud import is_finite
+from voxlens.inspection import UP_AXES, PointBudget, Sight, sample_rows, top_rows
+from voxlens.plot import BLUE, INK, VERMILION, Coloring, Frame
+from voxlens.widgets._html import legend, plain, row, styled
 from voxlens.widgets._notices import Notices
+from voxlens.widgets._viewer import Viewer
 
-MOST_DRAWN = 150_000
+MOST_DRAWN = 400_000
 
 _CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
-_EDGES = [(a, b) for a, b in itertools.combinations(range(8), 2) if (a ^ b).bit_count() == 1]
-_QUERY, _NEIGHBOR, _WRONG = (int(color[1:], 16) for color in (VERMILION, BLUE, INK))
+_EDGES = [[a, b] for a, b in itertools.combinations(range(8), 2) if (a ^ b).bit_count() == 1]
+
+Paint = Callable[[np.ndarray], tuple[str, Coloring]]
+
+
+class Marks(NamedTuple):
+    """A point with its neighbours and some others. `lines` and `face` are runs of points."""
+
+    name: str
+    point: np.ndarray
+    neighbors: np.ndarray
+    others: np.ndarray
+    lines: Sequence[np.ndarray] = ()
+    face: np.ndarray | None = None
+    joined: bool = True
+
+
+def box_edges(box: np.ndarray) -> list[np.ndarray]:
+    """Of the box between two corners."""
+    corners = np.take_along_axis(box, _CORNERS[:, : box.shape[1]], axis=0)
+    return [corners[edge] for edge in _EDGES]
 
 
 class Scene(w.VBox):
-    """A cloud to click on, and one point joined to its neighbours. `rows` are the points drawn."""
+    """A cloud to click on, with marks over it. `rows` are the points that are drawn just now."""
 
-    def __init__(self, notices: Notices, on_pick: Callable[[int], None]) -> None:
+    def __init__(
+        self, notices: Notices, on_pick: Callable[[int], None], up: w.Dropdown | None = None
+    ) -> None:
+        self.viewer = styled(Viewer(), "canvas")
+        self._budget: PointBudget | None = None
+        self.viewer.observe(self._follow_camera, ["camera", "aspect"])
         pick = notices.reporting()(on_pick)
-        self._plot = k3d.plot(
-            antialias=0,
-            background_color=0xF1F4F7,
-            grid_visible=False,
-            grid_auto_fit=False,
-            menu_visibility=False,
-            camera_auto_fit=False,
-            camera_fov=FIELD_OF_VIEW,
-            camera_mode="orbit",
-            logarithmic_depth_buffer=False,
-            mode="callback",
+        self.viewer.on_msg(lambda _, click, __: pick(self._row_at(click["position"])))
+        self.up = up or w.Dropdown(description="Up", options=list(UP_AXES))
+        self.up.observe(lambda _: self.zoom_out(), "value")
+        self._frame = Frame(np.empty((0, 3)))
+        shading = w.Checkbox(True, description="Shading", indent=False)
+        shading.observe(lambda change: setattr(self.viewer, "shading", change.new), "value")
+        views = row(
+            notices.button("Zoom to point", self.zoom_to_point),
+            notices.button("Whole cloud", self.zoom_out),
+            notices.button("Top", lambda: self.look_from("top")),
+            notices.button("Side", lambda: self.look_from("side"), "Again for the next side"),
+            self.up,
+            shading,
+            kind="views",
         )
-        nowhere = np.zeros((1, 3), np.float32)
-        self._cloud = k3d.points(nowhere, shader="dot", color=0xFFFFFF)
-        self._cloud.click_callback = lambda click: pick(int(self.rows[click["index"]]))
-        self._balls = k3d.points(nowhere, shader="flat", color=0xFFFFFF)
-        self._lines = k3d.lines(nowhere, [(0, 0)], "segment", shader="simple", color=_WRONG)
-        self._label = k3d.label("", (0, 0, 0), mode="local", is_html=True, size=0.8, color=_WRONG)
-        # The cloud goes last, since the browser draws all that it has after loading each part.
-        for part in (self._balls, self._lines, self._label, self._cloud):
-            self._plot += part
         self._legend, self._note = styled(w.HTML(), "legend"), styled(w.HTML(), "note")
-        close = notices.button("Zoom to point", self.zoom_to_point)
-        whole = notices.button("Whole cloud", self.zoom_out)
-        self._marked = nowhere[:0]
-        view = row(self._plot, row(close, whole, kind="views"), kind="view")
-        super().__init__([view, self._legend, self._note])
+        super().__init__([row(views, self.viewer, kind="view"), self._legend, self._note])
         styled(self, "scene")
 
-    def show(
-        self,
-        points: np.ndarray,
-        paint: Callable[[np.ndarray], tuple[str, Coloring]],
-        always: list[int] | None = None,
-        from_camera: bool = False,
-    ) -> None:
-        """Draw the finite points, thinned if they are many, but with the rows in `always`."""
-        finite = np.isfinite(points).all(axis=1)
-        rows = np.flatnonzero(finite)
-        count, rows = len(rows), rows[sample_rows(len(rows), MOST_DRAWN)]
-        if always:
-            rows = np.union1d(rows, always[:MOST_DRAWN])
-            rows = rows[finite[rows]]
-        self.rows, self._frame = rows, Frame(points[rows], from_camera)
-        with self._cloud.hold_sync():
-            self._cloud.positions = self._frame.place(points[rows])
-            self._cloud.point_size = float(np.clip(600 / (len(rows) + 1) ** 0.5, 1.5, 5))
-            self.paint(*paint(rows))
-        self.zoom_out()
-        thinned = (
-            f"Thinned for display only: {len(rows):,} of {count:,} points are drawn, "
-            "and every number uses them all. "
-        )
-        self._note.value = (
-            f"{thinned * (len(rows) < count)}Click a point; drag to turn, scroll to zoom."
-        )
+    def show(self, points: np.ndarray, paint: Paint, always: Sequence[int] = ()) -> None:
+        """Draw the finite points. However many they are, the rows in `always` are among them."""
+        self._budget, self._marked = None, np.empty((0, 3))
+        self._finite = np.flatnonzero(is_finite(points))
+        self._always = np.intersect1d(always[:MOST_DRAWN], self._finite) if len(always) else None
+        self._frame = Frame(points[self._finite[sample_rows(len(self._finite), 20_000)]])
+        self._placed, self.rows = self._frame.place(points), self._finite[:0]
+        with self.viewer.hold_sync():
+            self.up.disabled = points.shape[1] == 2
+            self.viewer.spacing = self._frame.spacing(len(self._finite))
+            self.paint(paint)
+            self.zoom_out()
+            count = len(self._finite)
+            if count > MOST_DRAWN:
+                self._budget = PointBudget(self._placed, MOST_DRAWN)
+                self._follow_camera()
+            else:
+                self._draw(Sight(self._finite, count, count, math.inf))
 
-    def paint(self, title: str, coloring: Coloring) -> None:
-        self._cloud.colors = coloring.rgb @ np.array([1 << 16, 1 << 8, 1], np.uint32)
-        self._legend.value = _html.legend(title, coloring)
+    def paint(self, paint: Paint) -> None:
+        """All points at once, so that a colour means the same wherever the camera goes."""
+        title, coloring = paint(self._finite)
+        self._colors = np.zeros(len(self._placed), np.uint32)
+        self._colors[self._finite] = np.pad(coloring.rgb, ((0, 0), (0, 1))).view(np.uint32)[:, 0]
+        self.viewer.colors = self._colors[self.rows].tobytes()
+        self._legend.value = legend(title, coloring)
 
-    def mark(
-        self,
-        name: str,
-        query: np.ndarray,
-        neighbors: np.ndarray,
-        wrong: np.ndarray,
-        box: np.ndarray | None = None,
-    ) -> None:
-        """Join a query to its neighbours, inside the box between two corners."""
-        visible = bool(np.isfinite(query).all())
-        for part in (self._balls, self._lines, self._label):
-            part.visible = visible
-        if not visible:
-            self._marked = self._marked[:0]
+    def _follow_camera(self, _: Any = None) -> None:
+        if self._budget:
+            sight = self._budget.spend(self.viewer.camera, self.viewer.aspect)
+            if self._always is not None:
+                sight = sight._replace(rows=np.union1d(sight.rows, self._always))
+            self._draw(sight)
+
+    def _draw(self, sight: Sight) -> None:
+        self.rows = sight.rows
+        with self.viewer.hold_sync():
+            self.viewer.positions = self._placed.take(sight.rows, axis=0).tobytes()
+            self.viewer.colors = self._colors[sight.rows].tobytes()
+            self.viewer.reach = min(sight.reach, 1e30)
+        said = f"All {sight.in_view:,} points in view are drawn. " * bool(self._budget)
+        if sight.drawn < sight.in_view:
+            said = (
+                f"{sight.drawn:,} of the {sight.in_view:,} points in view are drawn: zoom in for "
+                "the rest. Every number uses them all. "
+            )
+        self._note.value = f"{said}Click a point; drag to turn, Shift-drag to move, scroll to zoom."
+
+    def _row_at(self, position: list[float]) -> int:
+        """By its place, since other points may have been sent while the click was on its way."""
+        same_x = np.flatnonzero(self._placed[:, 0] == np.float32(position[0]))
+        there = same_x[(self._placed[same_x] == np.array(position, np.float32)).all(axis=1)]
+        if not len(there):
+            raise ValueError("that point is of the cloud that was shown before; click again")
+        return int(there[0])
+
+    def mark(self, marks: Marks) -> None:
+        if not np.isfinite(marks.point).all():
+            self._marked, self.viewer.marks = self._marked[:0], {}
             return
-        balls = vertices = self._frame.place(np.vstack([query, neighbors, wrong]))
-        segments = [(0, end) for end in range(1, len(balls))] or [(0, 0)]
-        if box is not None:
-            corners = np.take_along_axis(self._frame.place(box), _CORNERS, axis=0)
-            vertices = np.vstack([balls, corners])
-            segments += [(len(balls) + a, len(balls) + b) for a, b in _EDGES]
-        self._marked = vertices
-        colors = [_QUERY] + [_NEIGHBOR] * len(neighbors) + [_WRONG] * len(wrong)
-        reach = float(np.linalg.norm(vertices - vertices[0], axis=1).max()) or 0.01
-        _assign(
-            self._balls,
-            positions=balls,
-            colors=np.array(colors, np.uint32),
-            point_size=float(np.clip(reach / (3 + len(balls) ** 0.5), 1e-6, 0.03)),
-        )
-        _assign(self._lines, vertices=vertices, indices=np.array(segments, np.uint32))
-        _assign(self._label, text=_html.text(name), position=balls[0].tolist())
+        dots = self._frame.place(np.vstack([marks.point, marks.neighbors, marks.others]))
+        colors = [VERMILION] + [BLUE] * len(marks.neighbors) + [INK] * len(marks.others)
+        lines = [self._frame.place(line) for line in marks.lines]
+        face = dots[:0] if marks.face is None else self._frame.place(marks.face)
+        self._marked = np.vstack([dots, face, *lines])
+        lines += [dots[[0, end]] for end in range(1, len(dots)) if marks.joined]
+        self.viewer.marks = {
+            "label": plain(marks.name),
+            "dots": list(zip(dots.tolist(), colors, strict=True)),
+            "lines": [line.tolist() for line in lines],
+            "face": face.tolist(),
+        }
 
     def central_rows(self) -> np.ndarray:
         """Points in plain sight: the nearest of those in the middle of the view."""
-        eye, target, _ = np.reshape(self._frame.camera_on_all(), (3, 3))
-        rays = self._cloud.positions - eye
+        eye, target, _ = np.reshape(self.viewer.camera, (3, 3))
+        rays = self._placed[self.rows] - eye
         distances = np.linalg.norm(rays, axis=1)
         middle = top_rows(rays @ (target - eye) / distances, 1 + len(rays) // 30)
         return self.rows[middle[top_rows(-distances[middle], 1 + len(middle) // 10)]]
 
     def zoom_to_point(self) -> None:
         if len(self._marked):
-            self._look(self._frame.camera_on(self._marked))
+            self.viewer.camera = self._frame.camera_on(self._marked, self.viewer.camera)
 
     def zoom_out(self) -> None:
-        self._look(self._frame.camera_on_all())
+        self._whole = self._frame.camera_on_all(self.up.value)
+        self.viewer.camera = self._whole
 
-    def _look(self, camera: list[float]) -> None:
-        # Twice, since k3d judges what is in sight by the camera before: it would hide the label.
-        self._plot.camera = [camera[0] + 1e-7, *camera[1:]]
-        self._plot.camera = camera
-
-
-def _assign(part: w.Widget, **traits: Any) -> None:
-    """In one message, since the browser draws the whole cloud again for each."""
-    with part.hold_sync():
-        for name, value in traits.items():
-            setattr(part, name, value)
+    def look_from(self, where: str) -> None:
+        """At the whole cloud if that is what the camera shows, or else at its target."""
+        camera = self.viewer.camera
+        backward = self._frame.direction(where, self.up.value, camera)
+        if np.allclose(camera, self._whole):
+            self.viewer.camera = self._whole = self._frame.camera_on_all(self.up.value, backward)
+        else:
+            self.viewer.camera = self._frame.turned(camera, backward)

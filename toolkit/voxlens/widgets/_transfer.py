@@ -2,12 +2,12 @@
 
 import tempfile
 from collections.abc import Callable
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import anywidget
 
+from voxlens.widgets._html import web_source
 from voxlens.widgets._notices import TRANSFERS
 
 
@@ -18,7 +18,7 @@ class Transfer(anywidget.AnyWidget):
     how ipywidgets' own FileUpload would send a scan.
     """
 
-    _esm = files("voxlens.widgets").joinpath("transfer.js").read_text()
+    _esm = web_source("transfer.js")
 
     def __init__(
         self, on_file: Callable[[Path], None], on_error: Callable[[Exception], None]

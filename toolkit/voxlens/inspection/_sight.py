@@ -1,0 +1,109 @@
+"""Which points to draw: a fixed budget, spent where a camera looks."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from voxlens.inspection._summaries import sample_rows
+from voxlens.voxels import voxelize
+
+SLOPE = math.tan(math.radians(15))  # of the top of a view, from its middle
+# For each axis that can be up, the directions that are then to the right, ahead and up.
+UP_AXES = {
+    "z": ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
+    "y": ((1, 0, 0), (0, 0, -1), (0, 1, 0)),
+    "x": ((0, 1, 0), (0, 0, 1), (1, 0, 0)),
+    "-z": ((1, 0, 0), (0, -1, 0), (0, 0, -1)),
+    "-y": ((1, 0, 0), (0, 0, 1), (0, -1, 0)),
+    "-x": ((0, 0, 1), (0, 1, 0), (-1, 0, 0)),
+}
+_CELL = 1 / 64
+
+
+def upright(points: np.ndarray, up: str) -> np.ndarray:
+    """Turned, exactly, so that an axis becomes z."""
+    axes = np.array(UP_AXES[up])
+    return points[:, np.abs(axes).argmax(axis=1)] * axes.sum(axis=1).astype(points.dtype)
+
+
+def camera_axes(backward: np.ndarray, up: np.ndarray) -> np.ndarray:
+    """Unit vectors: to the right, to the top, and from the target to the eye."""
+    right = np.cross(up, backward)
+    axes = np.array([right, np.cross(backward, right), backward])
+    return axes / np.linalg.norm(axes, axis=1, keepdims=True)
+
+
+class Sight(NamedTuple):
+    """`rows` has `drawn` of the `in_view`: all those nearer than `reach`, and fewer beyond."""
+
+    rows: np.ndarray
+    drawn: int
+    in_view: int
+    reach: float
+
+
+class PointBudget:
+    """For points that are about 1 across. Cells spare it a look at most of them."""
+
+    def __init__(self, points: np.ndarray, most: int) -> None:
+        grid = voxelize(points, _CELL, device="host")
+        self._points, self._most, self._centers = points, most, grid.centers
+        self._order, splits = grid.members
+        self._starts, self._counts = splits[:-1], np.diff(splits)
+        self._backdrop = self._order[sample_rows(len(self._order), most // 8)]
+
+    def spend(self, camera: list[float], aspect: float) -> Sight:
+        """Also has a few points out of view, for the next turn of the camera to find."""
+        eye, target, up = np.reshape(camera, (3, 3))
+        right, top, back = camera_axes(eye - target, up)
+        sides = ((right, aspect), (-right, aspect), (top, 1), (-top, 1))
+        inward = np.array([side - SLOPE * wide * back for side, wide in sides])
+
+        def sees(rows: np.ndarray) -> np.ndarray:
+            offsets = self._points.take(rows, axis=0) - eye.astype(np.float32)
+            return (inward.astype(np.float32) @ offsets.T >= 0).all(axis=0)
+
+        inside = inward @ (self._centers - eye).T
+        margins = np.abs(inward).sum(axis=1, keepdims=True) * _CELL / 2
+        whole = (inside >= margins).all(axis=0)
+        cut = ~whole & (inside >= -margins).all(axis=0)
+
+        counts = self._counts[cut]
+        seen = self._order[_spread(self._starts[cut], counts, counts)]
+        mask = sees(seen)
+        seen, ends = seen[mask], np.r_[0, mask.cumsum()][np.r_[0, counts.cumsum()]]
+        counts = np.r_[self._counts[whole], np.diff(ends)]
+        distances = np.linalg.norm(np.r_[self._centers[whole], self._centers[cut]] - eye, axis=1)
+        quotas, reach = _quotas(counts, distances.clip(_CELL), self._most)
+        inner = int(whole.sum())
+        rows = np.r_[
+            self._order[_spread(self._starts[whole], counts[:inner], quotas[:inner])],
+            seen[_spread(ends[:-1], counts[inner:], quotas[inner:])],
+            self._backdrop[~sees(self._backdrop)],
+        ]
+        return Sight(rows, int(quotas.sum()), int(counts.sum()), reach)
+
+
+def _quotas(counts: np.ndarray, distances: np.ndarray, most: int) -> tuple[np.ndarray, float]:
+    """Beyond some reach the share falls as 1 / distance², which is even on the screen."""
+    if counts.sum() <= most:
+        return counts, math.inf
+    order = np.argsort(distances)
+    near, squares = counts[order].cumsum(), distances[order] ** 2
+    far = (counts[order] / squares)[::-1].cumsum()[::-1]
+    first_thinned = int(np.argmax(near - counts[order] + squares * far > most))
+    reach_squared = (most - (near - counts[order])[first_thinned]) / far[first_thinned]
+    wanted = counts * np.minimum(reach_squared / distances**2, 1)
+    quotas = np.diff(wanted.cumsum().round().astype(np.int64), prepend=0)
+    return np.minimum(quotas, counts), math.sqrt(reach_squared)
+
+
+def _spread(starts: np.ndarray, counts: np.ndarray, quotas: np.ndarray) -> np.ndarray:
+    """Its quota of distinct places in each run: one at random from each of equal stretches."""
+    if np.array_equal(counts, quotas):
+        return np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)
+    ranks = np.arange(quotas.sum()) - np.repeat(quotas.cumsum() - quotas, quotas)
+    start, count, quota = (np.repeat(each, quotas) for each in (starts, counts, quotas))
+    first, stop = ranks * count // quota, (ranks + 1) * count // quota
+    return start + np.random.default_rng(0).integers(first, stop)

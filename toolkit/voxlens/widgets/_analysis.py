@@ -1,0 +1,172 @@
+"""Why this colour?"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import ipywidgets as w
+import numpy as np
+import traitlets as t
+
+from voxlens.inspection import Analyses, Analysis, Parameters
+from voxlens.neighbors import MOST_NEIGHBORS
+from voxlens.runtime import real_number, whole_number
+from voxlens.widgets._html import bold, row, styled, table_of
+from voxlens.widgets._notices import Refused, refusing
+from voxlens.widgets._panel import Chart, Tab
+from voxlens.widgets._reasons import Reasons, reasons
+from voxlens.widgets._scene import Marks
+
+
+class _Field(NamedTuple):
+    """A count has a `most`, and a length says what a `blank` box stands for."""
+
+    label: str
+    most: int = 0
+    blank: str = ""
+
+
+_FIELDS = {
+    "k": _Field("Neighbours, k", MOST_NEIGHBORS),
+    "radius": _Field("Radius", blank="any"),
+    "outlier_k": _Field("Other points, k", MOST_NEIGHBORS - 1),
+    "sigmas": _Field("Deviations"),
+    "cluster_radius": _Field("Cluster radius", blank="by the spacing"),
+    "min_points": _Field("Points for a core", 2**31 - 1),
+    "ground_k": _Field("Ground points, k", MOST_NEIGHBORS),
+    "power": _Field("Power"),
+    "ground_radius": _Field("Reach", blank="50 m"),
+    "cell": _Field("Cell", blank="1 m"),
+    "width": _Field("Widest building", blank="40 m"),
+    "slope": _Field("Slope"),
+    "tolerance": _Field("Off level by", blank="0.5 m"),
+}
+_OFFERED = ("normals", "planarity", "outliers", "clusters", "ground", "height above ground")
+_DEFAULT = Parameters()
+
+
+class AnalysisTab(Tab):
+    """The parameters of what the dashboard computes, and the reasons for one point's result."""
+
+    k, radius = t.Any(_DEFAULT.k), t.Any(None)
+    outlier_k, sigmas = t.Any(_DEFAULT.outlier_k), t.Any(_DEFAULT.sigmas)
+    cluster_radius, min_points = t.Any(None), t.Any(_DEFAULT.min_points)
+    cell, width, slope, tolerance = t.Any(None), t.Any(None), t.Any(_DEFAULT.slope), t.Any(None)
+    ground_k, power, ground_radius = t.Any(_DEFAULT.ground_k), t.Any(_DEFAULT.power), t.Any(None)
+    values = t.Any(read_only=True)
+
+    def __init__(self, color_by: Callable[[str], None]) -> None:
+        super().__init__()
+        self._color_by = color_by
+        self.shown: Analysis | None = None
+        self._why: Reasons | None = None
+        self._boxes = {
+            name: self._number_box(name, label, int if most else float, blank)
+            for name, (label, most, blank) in _FIELDS.items()
+        }
+        self._offers = {
+            name: self._message.button(name.capitalize(), partial(self._choose, name))
+            for name in _OFFERED
+        }
+        self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
+        self._charts, self._table = (Chart(), Chart()), styled(w.HTML(), "table")
+        self._lay_out(
+            "analysis",
+            row(*self._offers.values(), kind="chips"),
+            row(*self._boxes.values()),
+            self._message.lines,
+            self._answer,
+            row(*self._charts, kind="charts"),
+            self._table,
+            self._note,
+        )
+
+    def start(self, analyses: Analyses, afresh: bool) -> None:
+        """`afresh` forgets the lengths, which were in the units of another scan."""
+        self._analyses, self.shown = analyses, None
+        with self._muting():
+            for name, (label, _, blank) in _FIELDS.items():
+                if blank:
+                    setattr(self, name, None if afresh else getattr(self, name))
+                    unit = analyses.scan.units[-1 if name == "tolerance" else 0]
+                    self._boxes[name].description = f"{label} ({unit})"
+        for name, offer in self._offers.items():
+            offer.layout.display = None if name in analyses.names.values() else "none"
+
+    def parameters(self, **changes: Any) -> Parameters:
+        present = {name: getattr(self, name) for name in _FIELDS}
+        return Parameters(**present, up=self._analyses.up)._replace(**changes)
+
+    def compute(self, name: str, **changes: Any) -> Analysis:
+        with self._message.working(f"Computing {name}"):
+            return self._analyses.get(name, self.parameters(**changes))
+
+    def show(self, coloring: str, point: int) -> None:
+        name = self._analyses.names.get(coloring)
+        self.shown, self._point = self.compute(name) if name else None, point
+        self._coloring, self._why = coloring, None
+        if self.values is not (values := self.shown.values if self.shown else None):
+            self.set_trait("values", values)
+        self._changed()
+
+    def marks(self) -> Marks | None:
+        return why.marks if (why := self._reasons()) else None
+
+    def _choose(self, name: str) -> None:
+        self._color_by(next(shown for shown, of in self._analyses.names.items() if of == name))
+
+    @t.validate(*_FIELDS)
+    def _checked(self, proposal: Any) -> Any:
+        name, value, field = proposal.trait.name, proposal.value, _FIELDS[proposal.trait.name]
+        if self._muted:
+            return value
+        with refusing():
+            if field.most:
+                value = whole_number(value, name, 1, field.most)
+            elif value is not None or not field.blank:
+                value = real_number(value, name)
+                if name in ("sigmas", "power") and not 0 <= value < math.inf:
+                    raise Refused(f"{name} is {value:g}; expected a finite number, 0 or more")
+                if name not in ("sigmas", "power") and not 0 < value < math.inf:
+                    raise Refused(f"{name} is {value:g}; expected a positive, finite number")
+            if self.shown:  # here, where an error still leaves everything as it was
+                self.compute(self.shown.name, **{name: value})
+        return value
+
+    def _reasons(self) -> Reasons | None:
+        if self.shown and not self._why and np.isfinite(self.shown.points[self._point]).all():
+            with self._message.working("Finding the neighbours"):
+                self._why = reasons(self.shown, self._point)
+        return self._why
+
+    def _brief(self) -> str:
+        return self.shown.name if self.shown else ""
+
+    def _findings(self) -> list[str]:
+        if not self.shown:
+            return []
+        subject, why = bold(f"Point {self._point}"), self._reasons()
+        if why:
+            return [f"{subject} {why.own}", why.overall]
+        cause = "withheld" if self.shown.scan.withheld[self._point] else "not finite"
+        return [f"{subject} takes no part, since it is {cause}."]
+
+    def _draw(self) -> None:
+        why, uses = self._reasons(), self.shown.uses if self.shown else ()
+        for name, box in self._boxes.items():
+            box.layout.display = None if name in uses else "none"
+        for name, offer in self._offers.items():
+            chosen = self.shown and self.shown.name == name
+            (offer.add_class if chosen else offer.remove_class)("vx-chosen")
+        self._answer.value = " ".join(self._findings()) or (
+            f"The points are coloured by {bold(self._coloring)}. Choose something to compute, "
+            "above or under Colour by, and click a point to see why it has its result."
+        )
+        for position, chart in enumerate(self._charts):
+            if why:
+                chart.draw(why.charts[position])
+            else:
+                chart.value = ""
+        self._table.value = table_of(why.columns if why else [])
+        self._note.value = "Download includes everything that has been computed." * bool(why)
