@@ -79,7 +79,7 @@ def test_info_of_odd_files(voxlens, tmp_path):
     assert voxlens("info", empty).out.startswith(f"{tmp_path}/\\x1b[31m.laz\n  points      0\n")
     assert json.loads(voxlens("info", empty, "--json").out)[0]["bounds"] is None
     (flat := tmp_path / "flat.txt").write_text("0 0\n2 1\n")
-    assert "1 points a square unit" in voxlens("info", flat, "--columns", "x,y").out
+    assert "1 points per square unit" in voxlens("info", flat, "--columns", "x,y").out
     empty.write_bytes(b"LASF")
     assert voxlens("info", empty).failed_with("31m.laz", "cut off")
 
@@ -92,6 +92,7 @@ def test_heights_from_given_ground_and_shapes_are_the_whole_clouds(voxlens, fore
     np.testing.assert_array_equal(result["HeightAboveGround"], vx.height_above_ground(cloud))
     for name, values in vx.features(cloud, names=["normals", "planarity", "verticality"]).items():
         np.testing.assert_allclose(result[name], values, atol=1e-6)
+    assert (result.metadata["version"], result.metadata["point_format"]) == ("1.4", 1)
     for name in set(result.attributes) - set(cloud.attributes):
         del result[name]
     assert_same_cloud(result, cloud)
@@ -122,11 +123,12 @@ def test_outliers_whose_neighbours_lie_beyond_the_buffer(voxlens, tiles, tmp_pat
     vx.write(tmp_path / "in" / "lonely.laz", lonely)
     add_point(tiles[1], (500_029, 4_900_031, 280))
     paths, out = sorted((tmp_path / "in").iterdir()), tmp_path / "out"
-    for buffer in (0, 2, 50):
-        voxlens("annotate", *paths, "-o", out, "--with=outliers", "--overwrite", "--buffer", buffer)
+    command = ["annotate", *paths, "-o", out, "--with=outliers", "--overwrite"]
+    for buffer, sigmas in ((0, 0.1), (2, 0.1), (50, 2)):
+        voxlens(*command, "--buffer", buffer, "--sigmas", sigmas)
         result = in_order(out.iterdir())
         assert (result["classification"][:2] == 7).all()
-        np.testing.assert_array_equal(result["classification"] == 7, vx.outliers(result))
+        np.testing.assert_array_equal(result["classification"] == 7, vx.outliers(result, 8, sigmas))
 
 
 @pytest.mark.parametrize("of", ["surface", "terrain", "canopy", "density"])

@@ -38,3 +38,31 @@ def test_a_damaged_file_is_named_and_left_in_place(scan_path, tmp_path, damage):
     with pytest.raises(ValueError, match=r"a\.e57: the file is cut off, damaged"):
         vx.read(path)
     assert path.exists()
+
+
+def test_a_pose_turns_spherical_points_and_their_normals(tmp_path):
+    e57 = pye57.libe57
+    fields = {"sphericalRange": 2, "sphericalAzimuth": 0, "sphericalElevation": 0}
+    fields |= {"nor:normalX": -1, "nor:normalY": 0, "nor:normalZ": 0}
+    with pye57.E57(str(path := tmp_path / "a.e57"), "w") as file:
+        image = file.image_file
+        image.extensionsAdd("nor", "http://www.libe57.org/E57_NOR_surface_normals.txt")
+        scan, prototype, pose, rotation = (e57.StructureNode(image) for _ in range(4))
+        for name in fields:
+            prototype.set(name, e57.FloatNode(image, 0.0))
+        for name in "wz":
+            rotation.set(name, e57.FloatNode(image, 0.5**0.5))
+        pose.set("rotation", rotation)
+        scan.set("pose", pose)
+        points = e57.CompressedVectorNode(image, prototype, e57.VectorNode(image, True))
+        scan.set("points", points)
+        file.data3d.append(scan)
+        buffers, arrays = e57.VectorSourceDestBuffer(), np.array([[*fields.values()]], float).T
+        for name, array in zip(fields, arrays, strict=True):
+            buffers.append(e57.SourceDestBuffer(image, name, array, 1, True, True))
+        writer = points.writer(buffers)
+        writer.write(1)
+        writer.close()
+    cloud = vx.read(path)
+    np.testing.assert_allclose(cloud.points, [[0, 2, 0]], atol=1e-12)
+    np.testing.assert_allclose(cloud["normals"], [[0, -1, 0]], atol=1e-12)

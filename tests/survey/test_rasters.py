@@ -39,6 +39,7 @@ def test_values_are_a_name_or_an_array_and_no_data_takes_no_part():
     cloud = declaring(vx.PointCloud(points, {"echo": np.int16([4, -9, -9])}), echo=-9)
     np.testing.assert_array_equal(vx.rasterize(cloud, 1, "Echo", "mean").values, [[4, np.nan]])
     np.testing.assert_array_equal(vx.rasterize(cloud, 1, [1, np.nan, 3]).values, [[1, 3]])
+    assert vx.rasterize(cloud, 1, [1, np.inf, -np.inf]).values.tolist() == [[np.inf, -np.inf]]
     assert vx.rasterize([[0, 0], [0, 0]], 1, reduce="count").values.tolist() == [[2]]
     with pytest.raises(ValueError, match="one number for each of 3 points"):
         vx.rasterize(cloud, 1, [1, 2])

@@ -11,6 +11,7 @@ from voxlens.cli._options import (
     add_inputs,
     add_scheduler,
     names,
+    positive_number,
 )
 from voxlens.tiles import ANNOTATIONS, annotate
 
@@ -34,6 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="any of outliers (class 7), ground (class 2), height (HeightAboveGround), normals "
         "and features, with commas between them",
     )
+    parser.add_argument(
+        "--sigmas",
+        type=positive_number,
+        default=2.0,
+        metavar="S",
+        help="how many standard deviations make an outlier (default: 2)",
+    )
     add_buffer(parser)
     add_columns(parser)
     existing = parser.add_mutually_exclusive_group()
@@ -44,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    passed = ("buffer", "overwrite", "resume", "scheduler", "device", "columns")
+    passed = ("sigmas", "buffer", "overwrite", "resume", "scheduler", "device", "columns")
     totals = annotate(args.inputs, args.output, args.steps, **{n: getattr(args, n) for n in passed})
     parts = [f"{counted(totals['written'], 'tile')} of {counted(totals['points'], 'point')}"]
     parts += [counted(totals["outliers"], "outlier")] * ("outliers" in args.steps)

@@ -114,6 +114,7 @@ def _together(reports: list[dict[str, Any]]) -> dict[str, Any]:
 def _as_text(report: dict[str, Any]) -> str:
     count, lost = report["count"], report["count"] - report["finite"]
     box, (across, up) = report.get("bounds"), report.get("units", (None, None))
+    area = f"{across}²" if across else "square unit"
     spans = {"x": box and box[::2], "y": box and box[1::2], "z": report.get("z_range")}
     rows = {
         "points": f"{count:,}" + (f" ({lost:,} not finite)" if lost else ""),
@@ -121,7 +122,7 @@ def _as_text(report: dict[str, Any]) -> str:
         "CRS": crs_name(report["crs"]) if report["crs"] else "none",
         "units": across and (across if across == up else f"{across}, and z in {up or 'unknown'}"),
         "density": report.get("density")
-        and f"{report['density']:.3g} points a square {across or 'unit'}, over the bounds",
+        and f"{report['density']:.3g} points per {area}, over the bounds",
         "classes": "; ".join(
             f"{label} {_CLASS_NAMES.get(label, '')}".strip() + f": {number:,}"
             for label, number in report["classes"].items()

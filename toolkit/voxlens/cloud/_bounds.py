@@ -8,6 +8,8 @@ import numpy as np
 
 from voxlens.runtime import real_number
 
+_FOLD = 512
+
 
 class Bounds(NamedTuple):
     """Its edges belong to it."""
@@ -35,6 +37,10 @@ class Bounds(NamedTuple):
         x, y = points[:, 0], points[:, 1]
         if not (mask is None or mask.all()):
             x, y = x[mask], y[mask]
+        elif len(points) > 4 * _FOLD:  # NumPy is three times as fast on long rows as on a column
+            even = len(points) - len(points) % _FOLD
+            folded = points[:even].reshape(-1, _FOLD, points.shape[1])
+            x, y = np.vstack([folded.min(axis=0), folded.max(axis=0), points[even:]]).T[:2]
         return cls(float(x.min()), float(y.min()), float(x.max()), float(y.max()))
 
     @classmethod
@@ -60,5 +66,6 @@ class Bounds(NamedTuple):
 
 def is_finite(points: np.ndarray) -> np.ndarray:
     """Column by column, which is several times as fast as `all(axis=1)`."""
-    finite = np.isfinite(points)
+    if (finite := np.isfinite(points)).all():
+        return np.ones(len(points), bool)
     return finite[:, 0] & finite[:, 1] & finite[:, -1]

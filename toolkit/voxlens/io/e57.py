@@ -15,9 +15,10 @@ libe57 = require("pye57", "survey").libe57
 ROWS_PER_BLOCK = 1 << 16
 CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ", "cartesianInvalidState")
 SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation", "sphericalInvalidState")
+NORMALS = ("nor:normalX", "nor:normalY", "nor:normalZ")
 NAMES = {
     **{"colorRed": "red", "colorGreen": "green", "colorBlue": "blue"},
-    **{"nor:normalX": "nx", "nor:normalY": "ny", "nor:normalZ": "nz"},
+    **dict(zip(NORMALS, ("nx", "ny", "nz"), strict=True)),
     **{"rowIndex": "row_index", "columnIndex": "column_index", "timeStamp": "time_stamp"},
     **{"returnIndex": "return_index", "returnCount": "return_count"},
 }
@@ -92,6 +93,8 @@ def _blocks(source: Source, names: list[str]) -> Iterator[Block]:
                 points = rotation @ np.stack([a, b, c]) + translation[:, None]
                 if axes[3] in block:
                     points[:, block[axes[3]] != 0] = np.nan
+                if set(NORMALS).issubset(names):
+                    block.update(zip(NORMALS, rotation @ [block[n] for n in NORMALS], strict=True))
                 yield [*points, np.full(len(a), number), *(block[name] for name in names)]
 
 

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.cloud import Bounds
-from voxlens.runtime import real_number
+from voxlens.reduce import index_reduce
+from voxlens.runtime import choose_device, real_number
 
 # A raster is absurd if it passes both limits. A file is written in windows, so it may be larger.
 MOST_IN_MEMORY, MOST_IN_A_FILE = 2**28, 2**31
 MOST_FOR_EACH_POINT = 100
+_ROWS_AT_ONCE = 1 << 14  # so that the arithmetic stays in the cache
 
 
 class Cells(NamedTuple):
@@ -107,15 +109,22 @@ class Cells(NamedTuple):
 
     def numbers(self, points: np.ndarray) -> np.ndarray:
         """Each point's cell, row by row from the north; one past the last for those outside."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            column, row = (np.divide(points[:, a], self.resolution, dtype=float) for a in (0, 1))
-            np.subtract(np.floor(column, out=column), self.west, out=column)
-            np.subtract(self.south + self.rows - 1, np.floor(row, out=row), out=row)
-            inside = (column >= 0) & (column < self.columns) & (row >= 0) & (row < self.rows)
-            row *= self.columns
-            row += column
-        row[~inside] = self.rows * self.columns
-        return row.astype(np.int64)
+        numbers = np.empty(len(points), np.int64)
+        for first in range(0, len(points), _ROWS_AT_ONCE):
+            x, y = points[first : first + _ROWS_AT_ONCE].T[:2]
+            with np.errstate(over="ignore", invalid="ignore"):
+                column = np.floor(np.divide(x, self.resolution, dtype=float)) - self.west
+                row = (
+                    self.south
+                    + self.rows
+                    - 1
+                    - np.floor(np.divide(y, self.resolution, dtype=float))
+                )
+                inside = (column >= 0) & (column < self.columns) & (row >= 0) & (row < self.rows)
+                number = row * self.columns + column
+            number[~inside] = self.rows * self.columns
+            numbers[first : first + _ROWS_AT_ONCE] = number
+        return numbers
 
     def centers(self, first: int, stop: int) -> np.ndarray:
         """Of the cells so numbered."""
@@ -128,3 +137,19 @@ def positive(value: Any, name: str) -> float:
     if not 0 < (value := real_number(value, name)) < math.inf:
         raise ValueError(f"{name} is {value}; expected a positive number")
     return value
+
+
+def reduce_cells(
+    values: np.ndarray, numbers: np.ndarray, size: int, how: str, device: Any
+) -> np.ndarray:
+    """As `index_reduce` of floats. An empty cell is NaN, or 0 for a count."""
+    if how not in ("min", "max") or not choose_device(device).is_cpu or np.isinf(values).any():
+        fill = 0 if how in ("count", "argmin", "argmax") else np.nan
+        return index_reduce(values, numbers, size, reduce=how, fill=fill, device=device)
+    # With about a point to a cell, this takes under half the time of the kernel, which also counts.
+    extreme, empty = (np.minimum, np.inf) if how == "min" else (np.maximum, -np.inf)
+    cells = np.full(size, empty, values.dtype)
+    with np.errstate(invalid="ignore"):
+        extreme.at(cells, numbers, values)
+        cells += cells * 0  # NaN in place of infinity, with no branch
+    return cells

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.neighbors import knn
-from voxlens.reduce import index_reduce
+from voxlens.survey._cells import reduce_cells
 from voxlens.survey._opening import highest_around, standing_out
 
 _PIT_RADIUS, _PIT_SLOPE = 5, 2.0
@@ -28,13 +28,11 @@ class Filter(NamedTuple):
 
     def apply(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
         """x and y start near 0."""
-        column, row = x.astype(np.int32), y.astype(np.int32)
+        column, row = x.astype(np.intp), y.astype(np.intp)
         shape = int(row.max()) + 1, int(column.max()) + 1
         cells, z = row * shape[1] + column, z.astype(np.float32)
         places = np.stack([x, y], axis=1, dtype=np.float32)
-        lowest = index_reduce(
-            z, cells, shape[0] * shape[1], reduce="min", fill=np.nan, device=self.device
-        )
+        lowest = reduce_cells(z, cells, shape[0] * shape[1], "min", self.device)
         bare, doubtful = self._opened(lowest.reshape(shape))
 
         seeds = np.flatnonzero(z == lowest.take(cells))
@@ -78,6 +76,8 @@ class Filter(NamedTuple):
         others = known.take(nearest)
         step = np.abs(z.take(others) - z.take(asked)[:, None])
         smooth = (nearest >= 0) & (step <= self.tolerance + 2 * self.slope * distances)
+        # Plants are rough, though a few of their points may line up. A point is its own nearest.
+        smooth &= smooth.sum(axis=1, keepdims=True) - 1 > _NEIGHBORS // 2
         for _ in range(_ROUNDS):
             bare[asked] |= (smooth & bare.take(others)).sum(axis=1) >= _SUPPORT
         return bare

@@ -28,17 +28,33 @@ class GroundSurface:
         power: float = 2.0,
         radius: float | None = None,
     ) -> None:
-        points = cloud.points.take(np.flatnonzero(mask), axis=0)
+        rows = np.flatnonzero(mask)
+        x, y = (cloud.points[:, axis][rows].astype(np.float64) for axis in (0, 1))
         # Ties go to the earlier row. In an order of their own, they fall alike in every tile.
-        x, y, z = points.T.astype(np.float64)
-        self._points = points.take(np.argsort(x + np.pi * y + np.e * z), axis=0)
+        order = np.argsort(key := x + np.pi * y)
+        shared = np.flatnonzero(np.diff(key[order]) == 0)
+        shared = np.union1d(shared, shared + 1)
+        tied = order[shared]
+        order[shared] = tied[np.lexsort((cloud.points[rows[tied], 2], y[tied], x[tied], key[tied]))]
+        self._cloud, self._points = cloud, cloud.points.take(rows[order], axis=0)
+        self._alone = np.delete(rows[order], shared)  # in their place, and so on the surface
         radius = RADIUS / metres_per_unit(cloud)[0] if radius is None else radius
         self._options = {"k": k, "power": power, "radius": radius, "device": device}
 
-    def heights_of(self, points: np.ndarray) -> np.ndarray:
-        heights = points[:, 2] - self._at(points[:, :2])
-        heights[~is_finite(points)] = np.nan
+    def heights(self, rows: slice = slice(None)) -> np.ndarray:
+        """Of the cloud's points."""
+        points, asked = self._cloud.points[rows], np.ones(len(self._cloud), bool)
+        asked[self._alone] = False
+        finite = is_finite(points)
+        asking = np.flatnonzero(asked[rows] & finite)
+        heights = np.zeros(len(points), points.dtype)
+        heights[~finite] = np.nan
+        heights[asking] = self.heights_of(points.take(asking, axis=0))
         return heights
+
+    def heights_of(self, points: np.ndarray) -> np.ndarray:
+        """Of any finite points."""
+        return points[:, 2] - self._at(points[:, :2])
 
     def over(self, cells: Cells) -> np.ndarray:
         flat = np.empty(cells.rows * cells.columns)
@@ -78,7 +94,7 @@ def height_above_ground(
     """
     call, cloud = call_for(cloud, device), with_heights(cloud)
     surface = GroundSurface(cloud, _mask(cloud, ground, call.device), call.device, k, power, radius)
-    return given_back(call, surface.heights_of(cloud.points))
+    return given_back(call, surface.heights())
 
 
 def terrain(

@@ -2,10 +2,13 @@
 
 import itertools
 import math
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 _BLOCK = 512  # cells along an edge, so that a block's few arrays stay in the processor's cache
+_MOST_THREADS = 8
 _GAP = 5  # the radius of a gap in the data that still counts as surveyed
 _CROSSES = 2 - math.sqrt(2)  # their share among 3 x 3 squares that add up to a regular octagon
 
@@ -19,11 +22,18 @@ def standing_out(heights: np.ndarray, slope: float, widest: int) -> np.ndarray:
     """
     found, halo = np.zeros(heights.shape, np.uint16), 2 * widest + 2 * _GAP
     spans = (_spans(length, max(_BLOCK, 4 * halo)) for length in heights.shape)
-    for (top, bottom), (left, right) in itertools.product(*spans):
+
+    def fill(place: tuple[tuple[int, int], ...]) -> None:
+        (top, bottom), (left, right) = place
         above, beside = min(top, halo), min(left, halo)
         block = heights[top - above : bottom + halo, left - beside : right + halo]
         inner = _in_block(block, slope, widest)[above:, beside:]
         found[top:bottom, left:right] = inner[: bottom - top, : right - left]
+
+    setting = os.environ.get("VOXLENS_NUM_THREADS", "")
+    threads = (int(setting) if setting.isdecimal() else 0) or os.cpu_count() or 1
+    with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
+        list(pool.map(fill, itertools.product(*spans)))
     return found
 
 

@@ -10,9 +10,8 @@ import numpy as np
 
 from voxlens.cloud import Bounds, PointCloud, crs_name, is_finite, is_missing, no_data_of
 from voxlens.io import as_path
-from voxlens.reduce import index_reduce
 from voxlens.runtime import to_numpy
-from voxlens.survey._cells import Cells
+from voxlens.survey._cells import Cells, reduce_cells
 from voxlens.survey._geotiff import writing_geotiff
 from voxlens.survey._points import call_for, given_back
 
@@ -127,6 +126,5 @@ def reduced(
     numbers[~counted] = size
     if values.dtype.kind != "f":
         values = values.astype(np.float64)
-    fill = 0 if how in ("count", "argmin", "argmax") else np.nan
-    flat = index_reduce(values, numbers, size + 1, reduce=how, fill=fill, device=device)
+    flat = reduce_cells(values, numbers, size + 1, how, device)
     return flat[:size].reshape(cells.rows, cells.columns)

@@ -46,6 +46,7 @@ def annotate(
     folder: Path,
     steps: Collection[str],
     *,
+    sigmas: float,
     buffer: float | None,
     overwrite: bool,
     resume: bool,
@@ -70,8 +71,8 @@ def annotate(
             raise FileExistsError(f"{folder / there[0].name} exists; {advice}")
         return list(everything) if overwrite else absent
 
-    identity = "annotate", tiles, sorted(steps), buffer, columns
-    with runner(scheduler) as run, workspace(folder, paths, identity, run) as work:
+    identity = "annotate", tiles, sorted(steps), sigmas, buffer, columns
+    with runner(scheduler, device) as run, workspace(folder, paths, identity, run) as work:
         pending = sorted({*work.once("to write", to_write), *(everything if overwrite else absent)})
         if not pending:
             return Counter(kept=len(tiles))
@@ -82,7 +83,7 @@ def annotate(
         near = survey
         if buffer is None:
             near = replace(survey, buffer=default_buffer(reader, finding=False, heights=True))
-        outliers = find_outliers(work, near, device) if "outliers" in steps else None
+        outliers = find_outliers(work, near, sigmas, device) if "outliers" in steps else None
         for number in absent:
             work.forget(_STAGE, number)
         job = _Job(near if is_given else survey, outputs, steps, outliers, is_given, device)
@@ -118,7 +119,7 @@ def _add_to(cloud: PointCloud, tile: Buffered, job: _Job) -> dict[str, Any]:
         counts["ground"] = ground[tile.own].sum()
     if "height" in job.steps:
         surface = GroundSurface(PointCloud(tile.points, crs=cloud.crs), ground, job.device)
-        _put(cloud, HEIGHT, surface.heights_of(cloud.points))
+        _put(cloud, HEIGHT, surface.heights(tile.own))
         counts["without height"] = (np.isnan(cloud[HEIGHT]) & is_finite(cloud.points)).sum()
     if names := ["normals"] * ("normals" in job.steps) + _RATIOS * ("features" in job.steps):
         for name, values in features(tile.points, names=names, device=job.device).items():
@@ -140,3 +141,5 @@ def _put(cloud: PointCloud, name: str, values: np.ndarray) -> None:
         del cloud[name]
         cloud.metadata.get("extra_dimensions", {}).pop(name.lower(), None)
     cloud[name] = values
+    if "version" in cloud.metadata:  # PDAL overlooks the extra dimensions of earlier ones
+        cloud.metadata["version"] = max(cloud.metadata["version"], "1.4")

@@ -13,7 +13,7 @@ from voxlens.tiles._reading import naming
 from voxlens.tiles._roles import buffered
 from voxlens.tiles._workspace import Workspace
 
-K, SIGMAS = 8, 2.0
+K = 8
 
 
 class Outliers(NamedTuple):
@@ -25,12 +25,12 @@ class Outliers(NamedTuple):
         return ~(distances[rows] <= self.threshold)
 
 
-def find_outliers(work: Workspace, survey: Survey, device: Any) -> Outliers:
+def find_outliers(work: Workspace, survey: Survey, sigmas: float, device: Any) -> Outliers:
     moments = work.each("measuring outliers", _measure, (survey, device), range(len(survey.tiles)))
     counts, means, squares = np.transpose(moments)
     mean = counts @ means / max(counts.sum(), 1)
     variance = (squares.sum() + counts @ (means - mean) ** 2) / max(counts.sum() - 1, 1)
-    return Outliers(work.folder, float(mean + SIGMAS * variance**0.5))
+    return Outliers(work.folder, float(mean + sigmas * variance**0.5))
 
 
 def _distances(folder: Path, number: int) -> Path:

@@ -59,7 +59,10 @@ def raster_to_file(
     boxes = _refuse_at_once(reader, tiles, resolution)
     discard_partials([output])
     identity, everything = ("raster", tiles, resolution, of, buffer, columns), range(len(tiles))
-    with runner(scheduler) as run, workspace(output.parent, output.name, identity, run) as work:
+    with (
+        runner(scheduler, device) as run,
+        workspace(output.parent, output.name, identity, run) as work,
+    ):
         survey, is_given = Survey(reader, tiles, boxes, 0, work.folder), False
         if needs_ground:
             survey, findings = surveyed(work, reader, tiles, reach or 0, lend_roles)
@@ -67,7 +70,10 @@ def raster_to_file(
             cells = _cells(tiles, findings, resolution)
             if is_given and buffer is None:
                 survey = replace(survey, buffer=default_buffer(reader, finding=False, heights=True))
-        job = _Job(survey, of, resolution, is_given, device)
+        # A surface launches no kernel on a CPU, and finding the best device takes a while.
+        job = _Job(
+            survey, of, resolution, is_given, device or ("host" if of == "surface" else None)
+        )
         if of == "terrain":
             pieces = _terrain(work, job, cells)
         else:
@@ -149,7 +155,7 @@ def _chunks_and_values(job: _Job, number: int) -> Iterator[tuple[PointCloud, np.
         tile = buffered(survey, number, cloud, job.device)
         ground = tile.ground(cloud.crs, job.ground_is_given, job.device)
         surface = GroundSurface(PointCloud(tile.points, crs=cloud.crs), ground, job.device)
-        heights = surface.heights_of(cloud.points)
+        heights = surface.heights(tile.own)
     yield cloud, heights
 
 

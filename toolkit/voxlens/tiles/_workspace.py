@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from voxlens.io import replacing
-from voxlens.runtime import require
+from voxlens.runtime import choose_device, require
 
 # Is given what all tasks share, and a number. Returns what JSON can hold.
 Task = Callable[[Any, int], Any]
@@ -75,8 +75,10 @@ def run_on_dask(stage: str, task: Task, shared: Any, numbers: list[int]) -> list
 
 
 @contextmanager
-def runner(scheduler: str | None) -> Iterator[Runner]:
+def runner(scheduler: str | None, device: str | None) -> Iterator[Runner]:
     if not scheduler:
+        if device:
+            choose_device(device)  # a wrong name fails before the tiles are read
         yield run_here
         return
     cluster = _cluster_module()
