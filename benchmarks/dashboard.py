@@ -42,21 +42,24 @@ AT_REST = """async () => {
   }
 }"""
 
-# Turns the wheel over a place, and times from its last notch until the canvas has new points.
+# Turns the wheel over a place, and times from its last notch until the last new points are drawn.
 ZOOM = """async ([x, y, notches]) => {
   const canvas = document.querySelector(".vx-view canvas"), box = canvas.getBoundingClientRect();
   const [clientX, clientY] = [box.x + x * box.width, box.y + y * box.height];
+  const gl = canvas.getContext("webgl2"), sleep = ms => new Promise(wake => setTimeout(wake, ms));
   for (let notch = 0; notch < notches; notch++) {
-    await new Promise(requestAnimationFrame);
+    await sleep(50);
     canvas.dispatchEvent(new WheelEvent("wheel", {deltaY: -120, clientX, clientY}));
   }
-  const rest = performance.now();
-  for (const before = canvas.dataset.points; canvas.dataset.points == before; )
-    await new Promise(requestAnimationFrame);
-  // Reading a pixel back waits for the drawing to end.
-  const gl = canvas.getContext("webgl2");
-  gl.readPixels(0, 0, 1, 1, gl.RGBA, gl.UNSIGNED_BYTE, new Uint8Array(4));
-  return performance.now() - rest;
+  let rest = performance.now(), drawn = Infinity;
+  const observer = new MutationObserver(() => {
+    gl.readPixels(0, 0, 1, 1, gl.RGBA, gl.UNSIGNED_BYTE, new Uint8Array(4)); // waits for the frame
+    drawn = performance.now();
+  });
+  observer.observe(canvas, {attributeFilter: ["data-points"]});
+  await sleep(2500);
+  observer.disconnect();
+  return drawn - rest;
 }"""
 
 OPEN_TEN_MILLION = """
@@ -130,17 +133,19 @@ def _interact(page: Any) -> None:
 
 def _zoom(page: Any) -> None:
     """From above onto five places: part of the way, and until all their points fit the budget."""
-    for notches in (7, 14):
-        samples, notes = [], []
+    for notches in (6, 11):
+        samples, in_view = [], []
         for x, y in ((0.5, 0.5), (0.3, 0.3), (0.7, 0.4), (0.4, 0.7), (0.62, 0.66)):
             for name in ("Whole cloud", "Top"):
                 page.get_by_role("button", name=name, exact=True).click()
                 page.wait_for_timeout(1000)
             page.evaluate(AT_REST)
             samples.append(page.evaluate(ZOOM, [x, y, notches]))
-            notes.append(page.locator(".vx-scene .vx-note").inner_text().split(" points")[0])
+            said = page.locator(".vx-scene .vx-note").inner_text()
+            in_view.append(int(re.search(r"([\d,]+) points in view", said)[1].replace(",", "")))
+        seen = f"{min(in_view):,} to {max(in_view):,} points in view"
         timed = f"median {statistics.median(samples):.0f} ms, at most {max(samples):.0f} ms"
-        report(f"lone_star tiled 20 times: zooming {notches} notches", f"{timed}; {notes}")
+        report(f"lone_star tiled 20 times: zooming {notches} notches", f"{timed}; {seen}")
 
 
 def _time(page: Any, work: str, act: Callable[[int], None], panel: str) -> None:

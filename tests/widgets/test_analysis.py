@@ -180,3 +180,14 @@ def test_a_degenerate_cloud_has_every_answer(points):
         assert "nan" not in said
     dashboard._tabs.selected_index, dashboard.sizes.tolerance = 4, 0
     assert dashboard.sizes.advised
+
+
+def test_another_scan_starts_without_the_last_ones_lengths_and_results(yard, tmp_path):
+    dashboard = vx.explore(yard, 1)
+    dashboard.color_by, dashboard.analysis.k, dashboard.analysis.radius = "normals", 9, 2
+    dashboard.up = "x"
+    dashboard.show(yard[8:100])
+    analysis = dashboard.analysis
+    assert (analysis.k, analysis.radius, analysis.values, dashboard.up) == (9, None, None, "z")
+    assert f"has z = {yard.points[8 + dashboard.neighbors.query, 2]:.4g}" in words(analysis)
+    assert not downloaded(dashboard, "all points", "npz", tmp_path).attributes

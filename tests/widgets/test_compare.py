@@ -111,3 +111,10 @@ def test_the_summary_names_the_likely_cause(arrays):
 def test_bad_rules_are_refused(arrays, options, said):
     with pytest.raises(ValueError, match=said):
         Inspector(*arrays, **options)
+
+
+def test_a_cloud_of_the_batch_may_have_no_finite_query(arrays):
+    arrays[1][30:40] = np.nan
+    inspector = Inspector(*arrays, splits=SPLITS, query_splits=QUERY_SPLITS)
+    inspector.batch = 2
+    assert (len(inspector._scene.rows), inspector.indices.tolist()) == (0, [-1] * 3)

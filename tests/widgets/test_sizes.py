@@ -41,7 +41,8 @@ def test_a_tolerance_that_nothing_meets_and_one_for_another_attribute(cloud):
         dashboard.sizes.tolerance = -1
 
 
-def test_long_work_shows_its_progress(cloud):
+def test_long_work_shows_its_progress(cloud, monkeypatch):
+    monkeypatch.setattr("voxlens.widgets._notices.QUICK_SECONDS", 0)
     dashboard, shown = vx.explore(cloud, 1), []
     for panel in (dashboard.sizes, dashboard.analysis):
         panel._message.status.observe(lambda change: shown.append(change.new), "value")

@@ -9,10 +9,11 @@ import ipywidgets as w
 import numpy as np
 import traitlets as t
 
+from voxlens.cloud import UNKNOWN_UNIT
 from voxlens.inspection import Analyses, Analysis, Parameters
 from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.runtime import real_number, whole_number
-from voxlens.widgets._html import bold, row, styled, table_of
+from voxlens.widgets._html import bold, number, row, styled, table_of, text
 from voxlens.widgets._notices import Refused, refusing
 from voxlens.widgets._panel import Chart, Tab
 from voxlens.widgets._reasons import Reasons, reasons
@@ -42,6 +43,7 @@ _FIELDS = {
     "slope": _Field("Slope"),
     "tolerance": _Field("Off level by", blank="0.5 m"),
 }
+PARAMETERS = tuple(_FIELDS)
 _OFFERED = ("normals", "planarity", "outliers", "clusters", "ground", "height above ground")
 _DEFAULT = Parameters()
 
@@ -90,7 +92,7 @@ class AnalysisTab(Tab):
                 if blank:
                     setattr(self, name, None if afresh else getattr(self, name))
                     unit = analyses.scan.units[-1 if name == "tolerance" else 0]
-                    self._boxes[name].description = f"{label} ({unit})"
+                    self._boxes[name].description = label + f" ({unit})" * (unit != UNKNOWN_UNIT)
         for name, offer in self._offers.items():
             offer.layout.display = None if name in analyses.names.values() else "none"
 
@@ -152,6 +154,16 @@ class AnalysisTab(Tab):
         cause = "withheld" if self.shown.scan.withheld[self._point] else "not finite"
         return [f"{subject} takes no part, since it is {cause}."]
 
+    def _invitation(self) -> str:
+        values = self._analyses.scan.fields.get(self._coloring)
+        said = f"The points are coloured by {bold(self._coloring)}."
+        if values is not None:
+            said = f"{bold(f'Point {self._point}')} has {text(self._coloring)} = "
+            said += f"{bold(number(values[self._point]))}."
+        return (
+            f"{said} Choose something to compute, and click a point to see why it has its result."
+        )
+
     def _draw(self) -> None:
         why, uses = self._reasons(), self.shown.uses if self.shown else ()
         for name, box in self._boxes.items():
@@ -159,10 +171,7 @@ class AnalysisTab(Tab):
         for name, offer in self._offers.items():
             chosen = self.shown and self.shown.name == name
             (offer.add_class if chosen else offer.remove_class)("vx-chosen")
-        self._answer.value = " ".join(self._findings()) or (
-            f"The points are coloured by {bold(self._coloring)}. Choose something to compute, "
-            "above or under Colour by, and click a point to see why it has its result."
-        )
+        self._answer.value = " ".join(self._findings()) or self._invitation()
         for position, chart in enumerate(self._charts):
             if why:
                 chart.draw(why.charts[position])

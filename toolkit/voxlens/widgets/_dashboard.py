@@ -13,7 +13,6 @@ from voxlens.inspection import (
     ERRORS,
     UP_AXES,
     Analyses,
-    Parameters,
     Scan,
     Settings,
     VoxelizedScan,
@@ -22,7 +21,7 @@ from voxlens.inspection import (
 from voxlens.plot import Coloring
 from voxlens.runtime import choose_device, devices, one_of, real_number
 from voxlens.voxels import VoxelGrid, voxel_downsample
-from voxlens.widgets._analysis import AnalysisTab
+from voxlens.widgets._analysis import PARAMETERS, AnalysisTab
 from voxlens.widgets._figures import analysis_colors, figures, scan_colors
 from voxlens.widgets._file_bar import FileBar
 from voxlens.widgets._html import counted, plain, row, styled, text, tiles
@@ -118,7 +117,7 @@ class Dashboard(Panel):
         header = row(self._title, self._files, kind="header")
         self._lay_out("dashboard", header, controls, self._message.lines, body)
         self._tabs.observe(self._draw_tab, "selected_index")
-        self.analysis.observe(self._paint, Parameters._fields[:-1])
+        self.analysis.observe(lambda _: self.analysis.shown and self._paint(), PARAMETERS)
         self.neighbors.observe(self._on_point_chosen, "query")
         self.neighbors.observe(self._on_k_changed, "k")
         self.probes.observe(self._on_key_chosen, "key")
@@ -135,14 +134,12 @@ class Dashboard(Panel):
     def show(self, cloud_or_path: Any, voxel_size: float | None = None) -> None:
         """Show another cloud. If it cannot be read, the present one stays."""
         with self._message.working("Opening", afresh=True) as progress:
-            progress(0, 3)
             scan = Scan.of(cloud_or_path)
-            progress(1, 3)
+            progress(1, 2)
             state = VoxelizedScan.of(
                 scan, voxel_size, self.layout_name, self.hash_name, self.device
             )
-        with self._message.working("Drawing") as progress:
-            progress(2, 3)
+        with self._message.working("Drawing"):
             self._start(state)
 
     def refresh(self) -> None:
@@ -173,7 +170,7 @@ class Dashboard(Panel):
             self.color_by = "colors" if photo else self.attribute
             self.up = self._analyses.up = scan.up if afresh else self.up
             self._attributes.value, self._colorings.value = self.attribute, self.color_by
-        self.analysis.start(self._analyses, afresh)
+            self.analysis.start(self._analyses, afresh)
         self._title.value = f"<b>voxlens</b><span>{text(scan.name)}</span>"
         flat, up = scan.units[0], scan.units[-1]
         self._size.description = f"Voxel size ({flat}{f'; z in {up}' * (up != flat)})"

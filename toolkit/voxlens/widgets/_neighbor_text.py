@@ -68,7 +68,7 @@ _FAULTS = {
 _MENDS = {
     "local": "They are right if counted within each cloud: add splits[b] to those of cloud b.",
     "self": "They are right but for leaving each query itself out: pass exclude_self=True.",
-    "rounding": "Such errors come of expanding distances in float32: centre the points first.",
+    "rounding": "Expanding distances in float32 errs by this much: centre the points first.",
     "batch": "If the arrays hold several clouds, pass splits=.",
 }
 
@@ -79,7 +79,7 @@ def _comparison(search: NeighborSearch, query: int) -> str:
     if not search.mismatches:
         return f"The compared neighbours are {bold('right')} for every query, ties aside."
     fault = search.comparison.faults[query]
-    here = f"among them this one, where one is {_FAULTS[fault][0]}" if fault else "but not this one"
+    here = f"among them this one ({_FAULTS[fault][0]})" if fault else "but not this one"
     count = bold(f"wrong for {len(search.mismatches):,}")
     return f"The compared neighbours are {count} of {len(search.queries):,} queries, {here}."
 
@@ -92,7 +92,7 @@ def advice(search: NeighborSearch) -> str:
     found = sorted((fault for fault in _FAULTS if counts[fault]), key=lambda fault: -counts[fault])
     said = "; ".join(f"{_FAULTS[fault][0]} for {counts[fault]:,}" for fault in found)
     mend = _MENDS.get(search.likely_cause) or _FAULTS[found[0]][1]
-    return f"Of those queries, a neighbour is {said}. {mend}".strip()
+    return f"A neighbour is {said}. {mend}".strip()
 
 
 def details(search: NeighborSearch, query: int, blend: Blend, names: Names) -> str:

@@ -17,6 +17,7 @@ from voxlens.widgets._html import styled, text
 
 # What voxlens raises for bad input. Anything else is a fault, and is not passed off as a message.
 USER_ERRORS = (ValueError, TypeError, IndexError, MemoryError, OSError, TraitError)
+QUICK_SECONDS = 0.3  # the page shows nothing of work that ends sooner
 TRANSFERS = "voxlens-transfer-"  # begins the folders that uploads and downloads pass through
 
 
@@ -82,6 +83,8 @@ class Notices(w.HTML):
         before, start = self.status.value, time.monotonic()
 
         def progress(done: int = 0, of: int = 0) -> None:
+            if of and time.monotonic() - start < QUICK_SECONDS:
+                return
             steps = f' value="{done}" max="{of}"' * (of > 0)
             self.status.value = (
                 f'<p role="status" style="--vx-since:{start - time.monotonic():.1f}s">'

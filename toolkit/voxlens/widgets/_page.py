@@ -8,7 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from voxlens.inspection import Parameters, Scan
+from voxlens.inspection import Scan
+from voxlens.widgets._analysis import PARAMETERS
 from voxlens.widgets._dashboard import Dashboard
 from voxlens.widgets._notices import USER_ERRORS, worded
 
@@ -16,7 +17,7 @@ from voxlens.widgets._notices import USER_ERRORS, worded
 # colour is computed with the parameters. Any other name than a tab's is the dashboard itself.
 _KEPT = {
     "": ("layout_name", "hash_name", "device", "attribute", "up"),
-    "analysis": Parameters._fields[:-1],
+    "analysis": PARAMETERS,
     "dashboard": ("color_by",),
     "neighbors": ("k", "query"),
     "sizes": ("tolerance",),

@@ -148,6 +148,7 @@ def _clusters(found: Clusters, point: int) -> Reasons:
         found.points[near.rows[within]],
         found.points[near.rows[~within]],
         _sphere(found.points[point], found.radius),
+        joined=False,
     )
     largest = np.sort(sizes)[::-1][:25]
     own = (int((sizes > sizes[label]).sum()) + 1, sizes[label]) if label >= 0 else None
@@ -177,8 +178,9 @@ def _ground(found: Ground, point: int) -> Reasons:
     if len(near.rows):
         said += (
             f". It lies {bold(number(abs(height), 3))} {unit} {'below' if height < 0 else 'above'} "
-            f"the nearest {counted(len(near.rows), 'other ground point')}; the tolerance is "
-            f"{found.tolerance:.3g} {unit} on level ground, and more on a slope"
+            f"the nearest {counted(len(near.rows), 'other ground point')}. The filter allows "
+            f"{found.tolerance:.3g} {unit} from a plane through the lowest ground of the cells "
+            "around, and more on a slope"
         )
     overall = f"Ground: {_share(found.mask.sum(), found)}."
     if classified := int(found.classified.sum()):

@@ -83,7 +83,8 @@ class Scene(w.VBox):
             self.paint(paint)
             self.zoom_out()
             count = len(self._finite)
-            if count > MOST_DRAWN:
+            self.viewer.partial = count > MOST_DRAWN
+            if self.viewer.partial:
                 self._budget = PointBudget(self._placed, MOST_DRAWN)
                 self._follow_camera()
             else:

@@ -23,4 +23,5 @@ class Viewer(anywidget.AnyWidget):
     slope = t.Float(SLOPE).tag(sync=True)
     spacing = t.Float().tag(sync=True)
     reach = t.Float().tag(sync=True)
+    partial = t.Bool().tag(sync=True)  # whether a new camera will bring other points
     shading = t.Bool(True).tag(sync=True)

@@ -35,7 +35,7 @@ class Camera {
   }
 
   // The foremost point under (x, y), or else the closest beside it.
-  pick(positions, x, y, under = 3, beside = 14) {
+  pick(positions, x, y, beside = 14, under = 3) {
     const [[rx, ry, rz], [ux, uy, uz], [ax, ay, az]] = this.axes;
     const [ex, ey, ez] = this.eye;
     let [best, bestGap, bestDepth] = [-1, beside ** 2, Infinity];

@@ -1,6 +1,8 @@
 // Points in WebGL 2, with eye-dome lighting: a pixel darkens by how far it lies behind those around.
 // Depth is stored as its logarithm, which suits every scale and is what that lighting compares.
 const OCTAVES = "24.0";
+const FRAME_MS = 50;
+const MOST_STRIDE = 21; // WebGL steps by at most 255 bytes
 
 const POINTS = [
   `layout(location = 0) in vec3 position;
@@ -42,6 +44,8 @@ const LIGHT = [
 ];
 
 class Painter {
+  pointsPerFrame = 30_000; // while the camera moves; a GPU soon proves to manage them all
+
   constructor(gl) {
     this.gl = gl;
     [this.points, this.light] = [POINTS, LIGHT].map((sources) => this.compile(sources));
@@ -92,15 +96,16 @@ class Painter {
     });
   }
 
-  // Every `stride`-th point. `pixel` is the size of a CSS pixel.
-  draw(camera, { spacing, reach, shading, stride, pixel }) {
+  // `pixel` is the size of a CSS pixel.
+  draw(camera, { spacing, reach, shading, moving, pixel }) {
     const { gl } = this;
+    const stride = moving ? clamp(Math.ceil(this.count / this.pointsPerFrame), 1, MOST_STRIDE) : 1;
     const use = (program) => (gl.useProgram(program), (name) => gl.getUniformLocation(program, name));
     let at = use(this.points);
     gl.uniform3fv(at("eye"), camera.eye);
     gl.uniformMatrix3fv(at("axes"), false, camera.axes.flat());
     gl.uniform2fv(at("lens"), [gl.canvas.width, gl.canvas.height].map((side) => (2 * pixel * camera.focal) / side));
-    gl.uniform1f(at("width"), 1.5 * spacing * camera.focal * Math.sqrt(stride));
+    gl.uniform1f(at("width"), 1.5 * spacing * camera.focal * stride ** 0.25);
     gl.uniform1f(at("reach"), reach);
     gl.uniform1f(at("haze"), shading ? 1 / camera.distance : 0);
     gl.uniform1f(at("pixel"), pixel);
@@ -122,5 +127,15 @@ class Painter {
     gl.bindVertexArray(null);
     gl.bindFramebuffer(gl.FRAMEBUFFER, null);
     gl.drawArrays(gl.TRIANGLES, 0, 3);
+    if (!moving && this.count > this.pointsPerFrame) this.time(this.count);
+  }
+
+  async time(count) {
+    const { gl } = this;
+    const [start, fence] = [performance.now(), gl.fenceSync(gl.SYNC_GPU_COMMANDS_COMPLETE, 0)];
+    gl.flush();
+    while (gl.getSyncParameter(fence, gl.SYNC_STATUS) === gl.UNSIGNALED) await new Promise((wake) => setTimeout(wake, 5));
+    gl.deleteSync(fence);
+    this.pointsPerFrame = Math.max((count * FRAME_MS) / (performance.now() - start), 30_000);
   }
 }

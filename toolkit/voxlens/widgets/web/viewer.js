@@ -1,6 +1,6 @@
 // The browser's side of _viewer.py. It follows camera.js and painter.js in one module.
 const REST_MS = 120;
-const SLOW_FRAME_MS = 60;
+const ANSWER_MS = 1000;
 const HELP = "3-D view. Arrow keys turn, with Shift they move; + and - zoom; Enter picks the middle.";
 
 function shape(tag, attributes, text = "") {
@@ -76,7 +76,7 @@ function listen(canvas, camera, { moved, pointAt, picked }) {
     event.preventDefault();
     if (arrow) event.shiftKey ? camera.pan(...arrow) : camera.turn(...arrow);
     else if (factor) focus(0, 0), camera.zoom(factor);
-    else return picked(0, 0);
+    else return picked(0, 0, Infinity);
     moved();
   };
 }
@@ -89,9 +89,9 @@ function render({ model, el }) {
   const [svg, camera] = [shape("svg", {}), new Camera()];
   el.append(canvas, svg);
   let [painter, positions, size] = [new Painter(gl), new Float32Array(), ""];
-  let [stale, frame, resting, stride, lastFrame] = [new Set(), 0, 0, 1, 0];
+  let [stale, frame, moving, completing] = [new Set(), 0, 0, 0];
 
-  function draw(now) {
+  function draw() {
     const [width, height, pixel] = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
     frame = 0;
     if (!width || !height) return;
@@ -101,14 +101,12 @@ function render({ model, el }) {
       const { buffer, byteOffset, byteLength } = model.get("positions");
       positions = new Float32Array(buffer.slice(byteOffset, byteOffset + byteLength));
       painter.load(positions, model.get("colors"));
+      canvas.dataset.points = painter.count;
     }
-    // Without a GPU, a moving view draws fewer points.
-    if (resting && lastFrame && now - lastFrame > SLOW_FRAME_MS) stride = Math.min(2 * stride, 8);
-    lastFrame = resting && now;
     if (stale.has("points") || stale.has("view")) {
       const look = Object.fromEntries(["spacing", "reach", "shading"].map((name) => [name, model.get(name)]));
-      painter.draw(camera, { ...look, pixel, stride: resting && painter.count > 50_000 ? stride : 1 });
-      canvas.dataset.points = painter.count;
+      painter.draw(camera, { ...look, pixel, moving });
+      clearTimeout(completing);
     }
     svg.replaceChildren(...overlay(camera, model.get("marks"), width, height));
     stale.clear();
@@ -121,24 +119,29 @@ function render({ model, el }) {
 
   // Only a camera at rest goes to the kernel, which answers with the points that it sees.
   function moved() {
-    clearTimeout(resting);
-    resting = setTimeout(() => {
-      resting = lastFrame = 0;
+    clearTimeout(moving);
+    moving = setTimeout(() => {
+      moving = 0;
       model.set("camera", camera.state);
       if (canvas.clientHeight) model.set("aspect", canvas.clientWidth / canvas.clientHeight);
       model.save_changes();
-      redraw("view");
+      // Drawing all of the old points would only hold up the new ones.
+      completing = setTimeout(redraw, model.get("partial") ? ANSWER_MS : 0, "view");
     }, REST_MS);
     redraw("view");
   }
 
-  const pointAt = (x, y) => camera.pick(positions, x, y);
-  const picked = (x, y) => [pointAt(x, y)].filter(Boolean).forEach((position) => model.send({ position }));
+  const pointAt = (...place) => camera.pick(positions, ...place);
+  const picked = (...place) => [pointAt(...place)].filter(Boolean).forEach((position) => model.send({ position }));
   listen(canvas, camera, { moved, pointAt, picked });
   canvas.addEventListener("webglcontextlost", (event) => event.preventDefault());
   canvas.addEventListener("webglcontextrestored", () => (([painter, size] = [new Painter(gl), ""]), redraw("points")));
   const watched = {
-    camera: () => ((camera.state = model.get("camera")), redraw("view")),
+    camera: () => {
+      if (camera.eye && `${camera.state}` === `${model.get("camera")}`) return; // this view's own
+      camera.state = model.get("camera");
+      redraw("view");
+    },
     positions: () => redraw("points"),
     colors: () => redraw("points"),
     shading: () => redraw("view"),
@@ -149,7 +152,7 @@ function render({ model, el }) {
   resized.observe(canvas);
   return () => {
     for (const [name, follow] of Object.entries(watched)) model.off(`change:${name}`, follow);
-    resized.disconnect(), clearTimeout(resting), cancelAnimationFrame(frame);
+    resized.disconnect(), clearTimeout(moving), clearTimeout(completing), cancelAnimationFrame(frame);
     gl.getExtension("WEBGL_lose_context")?.loseContext(); // a browser allows only a few at once
   };
 }
