@@ -197,3 +197,14 @@ def test_every_control_fits_a_narrow_window(page, width):
         assert box["x"] + box["width"] <= width
         assert part.evaluate("e => e.tagName == 'SELECT' || e.scrollWidth <= e.clientWidth")
     page.set_viewport_size({"width": 1280, "height": 800})
+
+
+def test_zooming_brings_in_every_point_there(page, rng, tmp_path):
+    np.save(tmp_path / "dense.npy", rng.random((500_000, 3), np.float32) * (1, 1, 0.01))
+    type_in(page.get_by_label("Path"), tmp_path / "dense.npy")
+    note, view = page.locator(".vx-scene .vx-note"), page.locator(".vx-view canvas")
+    expect(note).to_contain_text("400,000 of the")
+    view.hover()
+    page.mouse.wheel(0, -1600)
+    expect(note).to_contain_text(re.compile(r"All [\d,]+ points in view are drawn"))
+    expect(view).to_have_attribute("data-points", re.compile(r"^5\d{4}$"))  # with the backdrop

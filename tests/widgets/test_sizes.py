@@ -44,8 +44,9 @@ def test_a_tolerance_that_nothing_meets_and_one_for_another_attribute(cloud):
 def test_long_work_shows_its_progress(cloud, monkeypatch):
     monkeypatch.setattr("voxlens.widgets._notices.QUICK_SECONDS", 0)
     dashboard, shown = vx.explore(cloud, 1), []
-    for panel in (dashboard.sizes, dashboard.analysis):
-        panel._message.status.observe(lambda change: shown.append(change.new), "value")
+    dashboard.children[0].observe(
+        lambda change: shown.append(change.new), "value"
+    )  # over every tab
     dashboard._tabs.selected_index = 4
     steps = re.findall(r'value="(\d)" max="7"', "".join(shown))
     assert steps[:7] == list("0123456")

@@ -117,7 +117,7 @@ class Dashboard(Panel):
         header = row(self._title, self._files, kind="header")
         self._lay_out("dashboard", header, controls, self._message.lines, body)
         self._tabs.observe(self._draw_tab, "selected_index")
-        self.analysis.observe(lambda _: self.analysis.shown and self._paint(), PARAMETERS)
+        self.analysis.observe(self._on_parameter_changed, PARAMETERS)
         self.neighbors.observe(self._on_point_chosen, "query")
         self.neighbors.observe(self._on_k_changed, "k")
         self.probes.observe(self._on_key_chosen, "key")
@@ -271,7 +271,11 @@ class Dashboard(Panel):
             if change.name == "color_by" and self.analysis.shown:
                 self._tabs.selected_index = self._tabs.children.index(self.analysis)
 
-    def _paint(self, _: Any = None) -> None:
+    def _on_parameter_changed(self, _: Any) -> None:
+        if self.analysis.shown:
+            self._paint()
+
+    def _paint(self) -> None:
         if not self._muted:
             with self._message.working("Colouring"):
                 self.analysis.show(self.color_by, self.neighbors.query)

@@ -69,7 +69,7 @@ def column(values: Any, digits: int = 4, *, least: bool = False) -> list[str]:
         return [number(value) for value in values]
     sizes = np.abs(values[np.isfinite(values) & (values != 0)]).tolist() or [1]
     greatest = max(sizes)
-    leading = max(min(sizes), greatest / 1e4) if least else greatest
+    leading = max(min(sizes), greatest / 100) if least else greatest
     decimals = max(digits - 1 - math.floor(math.log10(leading)), 3 if digits > 3 else 0)
     form = f"z.{decimals}f" if 1e-5 <= greatest < 1e12 else f".{digits - 1}e"
     if values.ndim == 1:

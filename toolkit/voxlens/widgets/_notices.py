@@ -58,8 +58,8 @@ class Notices(w.HTML):
         styled(self, "message")
 
     def join(self, other: "Notices") -> None:
-        """Any action on a page clears the errors of all its parts."""
-        self._on_page = other._on_page
+        """Any action on a page clears the errors of all its parts, and it has one status."""
+        self._on_page, self.status = other._on_page, other.status
         self._on_page.append(self)
 
     def report(self, error: Exception | str) -> None:
