@@ -10,20 +10,25 @@ SUITES = (
     "hashing",
     "neighbors",
     "reductions",
+    "analysis",
+    "mapping",
     "builds",
     "reading",
     "streaming",
     "survey",
     "dashboard",
 )
+ON_GPU = "gpu", "gpu_jobs"
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
-parser.add_argument("suites", nargs="*", help=f"of {', '.join(SUITES)} (the default) and gpu")
+parser.add_argument(
+    "suites", nargs="*", help=f"of {', '.join(SUITES)} (the default), {', '.join(ON_GPU)}"
+)
 parser.add_argument("--device", help="by default the first of vx.devices()")
 
 if __name__ == "__main__":
     arguments = parser.parse_args()
-    if unknown := set(arguments.suites) - {*SUITES, "gpu"}:
+    if unknown := set(arguments.suites) - {*SUITES, *ON_GPU}:
         parser.error(f"no such suite: {', '.join(sorted(unknown))}")
     for suite in arguments.suites or SUITES:
         print(f"\n{suite}, on {arguments.device or vx.devices()[0]}", flush=True)

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import cupy
-import numpy as np
 import torch
 from cupyx.scipy.spatial import KDTree
 
 import voxlens as vx
 from benchmarks import harness
 from benchmarks.harness import Peer, report
-from benchmarks.scans import scan, tiled
+from benchmarks.scans import centred, tiled
+from voxlens.runtime import Call, describe, kernels
 
 
 def compare(work: str, ours: harness.Call, peers: dict[str, Peer], rounds: int = 9) -> None:
@@ -151,6 +151,35 @@ def measure_pointnet() -> None:
         compare(work, ours, {"PyTorch": peer}, rounds=15)
 
 
+def measure_sort(count: int, bits: int) -> None:
+    """The sort that SYCL GPUs run. No public call runs it on CUDA, so this launches it directly."""
+    keys = torch.randint(2**bits, (count,), device="cuda").to(torch.int32)
+    rows = torch.arange(count, dtype=torch.int32, device="cuda")
+
+    def sorter(kernel: Callable) -> Callable[[], torch.Tensor]:
+        tensors = [keys.clone(), rows.clone(), keys.clone(), rows.clone()]
+        arrays = [describe(tensor, "pairs") for tensor in tensors]
+        call, places = Call(None, *arrays), (kernels.Pairs(*arrays[:2]), kernels.Pairs(*arrays[2:]))
+
+        def sort() -> torch.Tensor:
+            tensors[0].copy_(keys)
+            return tensors[3 if call.run(kernel, count, bits, *places) else 1]
+
+        return sort
+
+    scratch = keys.clone()
+    ours, theirs = sorter(kernels.sort_pairs_portably), sorter(kernels.sort_pairs)
+    if not torch.equal(ours(), theirs()):
+        raise AssertionError("CUB sorted otherwise")
+    calls = {"ours": ours, "CUB": theirs, "refill": lambda: scratch.copy_(keys)}
+    seconds = harness.median_seconds(calls, 9, torch.cuda.synchronize)
+    own, cub = (seconds[name] - seconds["refill"] for name in ("ours", "CUB"))
+    report(
+        f"the portable sort, {count:,} pairs by {bits} bits",
+        f"{own * 1e3:.4g} ms, {own / cub:.2f} times as long as CUB",
+    )
+
+
 def measure_memory(big: torch.Tensor) -> None:
     steps = torch.tensor([(170 * x, 168 * y, 0) for x in range(5) for y in range(4)], device="cuda")
     points = (big + steps[:, None]).view(-1, 3)[:200_000_000]
@@ -171,11 +200,12 @@ def run(device: str | None) -> None:
     measure_rates()
     for layout in "linear", "slab":
         measure_triples(layout)
-    centred = (scan() - scan().mean(axis=0)).astype(np.float32)
-    big = torch.from_numpy(tiled(centred, 5, 4)).cuda()
+    big = torch.from_numpy(tiled(centred(), 5, 4)).cuda()
     measure_scan(big)
     for deterministic in True, False:
         for columns in 1, 3, 32:
             measure_index_add(columns, deterministic)
     measure_pointnet()
+    for count in 10**5, 10**6, 10**7, 10**8:
+        measure_sort(count, 32)
     measure_memory(big)

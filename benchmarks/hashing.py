@@ -1,5 +1,6 @@
 """Hash tables of int32 x 3 keys with an int32 value, beside Open3D and pandas."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ def measure(device: str | None, layout: str, name: str, distinct: int) -> None:
     )
 
     table, peer = our_table(keys, values, device, layout)[0], open3d_table(*tensors)[0]
-    order = np.random.default_rng(2).permutation(COUNT)
+    index, order = pd.Index(pd.unique(words)), np.random.default_rng(2).permutation(COUNT)
     coin = np.random.default_rng(1).random((COUNT, 1)) < 0.5
     for share, asked in (
         ("all present", keys[order]),
@@ -70,9 +71,12 @@ def measure(device: str | None, layout: str, name: str, distinct: int) -> None:
             lambda tensor=tensor: peer.find(tensor),
             lambda ours, theirs: np.array_equal(ours[1], theirs[1].numpy()),
         )
-        compare(
-            f"{work}: find, {share}", lambda asked=asked: table.find(asked), {"Open3D": found}, 7
+        indexed = Peer(
+            functools.partial(index.get_indexer, packed(asked)),
+            lambda ours, theirs: np.array_equal(ours[0], theirs),
         )
+        peers = {"Open3D": found, "pandas": indexed}
+        compare(f"{work}: find, {share}", functools.partial(table.find, asked), peers, 7)
     if distinct == COUNT:
         report(
             f"{layout}: memory at capacity", f"{table.stats().nbytes / COUNT:.1f} bytes an entry"

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import open3d as o3d
+import pandas as pd
 import small_gicp
+from pykdtree.kdtree import KDTree
 
 import voxlens as vx
 from benchmarks.harness import DATA, Peer, compare, median_seconds, report
@@ -63,6 +65,25 @@ def open3d_job(points: np.ndarray, intensity: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", weights, values) / weights.sum(axis=1)
 
 
+def small_gicp_job(points: np.ndarray, intensity: np.ndarray) -> np.ndarray:
+    # It averages coordinates alone, and tells no point's voxel. So pandas matches them by key.
+    offset, threads = np.round(scan_corner()), os.cpu_count()
+    near = points - offset
+    centroids = (
+        small_gicp.voxelgrid_sampling(near, SIZE, num_threads=threads).points()[:, :3].copy()
+    )
+    ours, theirs = (
+        np.floor(p / SIZE).astype(np.int64) @ [1 << 42, 1 << 21, 1] for p in (near, centroids)
+    )
+    voxels, keys = pd.factorize(ours)
+    means = (np.bincount(voxels, intensity) / np.bincount(voxels))[
+        pd.Index(keys).get_indexer(theirs)
+    ]
+    distances, indices = KDTree(centroids).query(near, 3)
+    weights = 1 / (distances + 1e-8)
+    return np.einsum("ij,ij->i", weights, means[indices]) / weights.sum(axis=1)
+
+
 @functools.cache
 def scan_corner() -> np.ndarray:
     return scan().min(axis=0)
@@ -85,7 +106,12 @@ def run(device: str | None) -> None:
                 lambda: open3d_job(points, intensity),
                 # Not all: equally near centroids are a matter of rounding.
                 lambda ours, theirs: np.isclose(ours, theirs, rtol=1e-4).mean() > 0.999,
-            )
+            ),
+            "small_gicp and pykdtree": Peer(
+                lambda: small_gicp_job(points, intensity),
+                # With threads it cuts one voxel in 500 in two, which moves the points around.
+                lambda ours, theirs: np.isclose(ours, theirs, rtol=1e-4).mean() > 0.98,
+            ),
         },
         rounds=5,
     )

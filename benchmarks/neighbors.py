@@ -1,13 +1,16 @@
 """Neighbour search beside pykdtree, SciPy and Open3D. Building the index is always counted."""
 
+import itertools
+
 import numpy as np
 import open3d as o3d
+import pandas as pd
 import scipy.spatial
 from pykdtree.kdtree import KDTree
 
 import voxlens as vx
 from benchmarks.harness import Peer, compare, report
-from benchmarks.scans import same_distances, scan
+from benchmarks.scans import ragged, same_distances, scan
 
 
 def measure_knn(
@@ -39,6 +42,32 @@ def measure_three_nn(device: str | None) -> None:
         {"pykdtree": peer},
         rounds=15,
     )
+
+
+def measure_batch(device: str | None) -> None:
+    points, splits = ragged(64, 512, 2048)
+    peer = Peer(
+        lambda: [KDTree(cloud).query(cloud, 16) for cloud in np.split(points, splits[1:-1])],
+        lambda ours, theirs: same_distances(ours, [np.concatenate([each[0] for each in theirs])]),
+    )
+    compare(
+        "16-NN of 64 clouds of 512 to 2048",
+        lambda: vx.knn(points, points, 16, splits=splits, device=device),
+        {"pykdtree": peer},
+    )
+
+
+def measure_adjacency(points: np.ndarray, device: str | None) -> None:
+    grid = vx.voxelize(points, 0.1, device=device)
+    steps = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
+    words, offsets = (
+        keys @ [1 << 42, 1 << 21, 1] for keys in (grid.keys - grid.keys.min(0) + 1, steps)
+    )
+    peer = Peer(
+        lambda: pd.Index(words).get_indexer((words[:, None] + offsets).ravel()).reshape(-1, 26),
+        np.array_equal,
+    )
+    compare(f"26 adjacent voxels of {len(grid):,}", grid.neighbors, {"pandas": peer}, 5)
 
 
 def measure_radius(points: np.ndarray, radius: float, device: str | None) -> None:
@@ -99,7 +128,9 @@ def run(device: str | None) -> None:
     measure_knn("the same, shuffled", shuffle(centroids), shuffle(points), 3, device)
     measure_knn("16-NN of lone_star among itself", points, points, 16, device)
     measure_knn("3-NN of the sweep, with 5,107 coincident points", sweep, sweep, 3, device)
+    measure_batch(device)
     measure_three_nn(device)
+    measure_adjacency(points, device)
     measure_radius(centroids, 0.2, device)
     measure_sampling(centroids, 1024, device)
     measure_sampling(shuffle(centroids)[:4096], 1024, device)

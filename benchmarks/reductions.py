@@ -1,4 +1,4 @@
-"""index_add beside PyTorch and NumPy."""
+"""Reductions beside PyTorch and NumPy."""
 
 import numpy as np
 import torch
@@ -22,8 +22,17 @@ def measure(work: str, index: np.ndarray, columns: int, device: str | None) -> N
     compare(work, lambda: vx.index_add(ours, index, src, device=device), peers, rounds=15)
 
 
+def measure_segments() -> None:
+    src, splits = torch.rand(ROWS, 32), torch.arange(0, ROWS + 1, 10)
+    peer = Peer(lambda: torch.segment_reduce(src, "max", offsets=splits), torch.equal)
+    # voxlens.torch takes no device: for tensors in main memory it uses the default one.
+    work = f"segment_reduce max, 1M x 32 in tens, on {vx.devices()[0]}"
+    compare(work, lambda: vx.torch.segment_reduce(src, splits, "max"), {"PyTorch": peer})
+
+
 def run(device: str | None) -> None:
     shuffled = np.random.default_rng(0).integers(0, SIZE, ROWS)
     for name, index in ("into 100k", shuffled), ("all into one", np.full(ROWS, 7)):
         for columns in 32, 3, 1:
             measure(f"index_add, 1M x {columns} float32 {name}", index, columns, device)
+    measure_segments()

@@ -33,3 +33,21 @@ def same_centroids(ours: np.ndarray, theirs: Any, but: int) -> bool:
 def same_distances(ours: Any, theirs: Any) -> bool:
     """Peers break ties as they like, so their indices may differ from ours."""
     return bool(np.allclose(ours[0], theirs[0], rtol=1e-5, atol=1e-7))
+
+
+def centred() -> np.ndarray:
+    return (scan() - scan().mean(axis=0)).astype(np.float32)
+
+
+def ragged(clouds: int, least: int, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Random subsets of the centred scan, and their splits."""
+    rng, points = np.random.default_rng(0), centred()
+    sizes = rng.integers(least, most + 1, clouds)
+    rows = np.concatenate([rng.choice(len(points), size, replace=False) for size in sizes])
+    return points[rows], np.concatenate([[0], sizes.cumsum()])
+
+
+def sweeps() -> list[np.ndarray]:
+    """The source and the target in float64, without the points within 1 m of the sensor."""
+    both = scan("sweep_source.ply").astype(float), scan("sweep_target.pcd").astype(float)
+    return [points[np.linalg.norm(points, axis=1) > 1] for points in both]

@@ -23,7 +23,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-set(CONCEPTS analysis neighbors hash reduce primitives voxel)
+set(CONCEPTS analysis neighbors hash reduce primitives voxel mapping)
 file(GLOB BINDINGS CONFIGURE_DEPENDS bindings/*.cpp)
 
 # Results must round alike on every device: no fused multiply-add, no reordering.
@@ -90,6 +90,7 @@ if(VOXLENS_SYCL)
   install(FILES ../toolkit/voxlens_sycl_setup.pth DESTINATION .)
 endif()
 install(FILES ../toolkit/_voxlens_sycl_setup.py DESTINATION .)
+install(DIRECTORY include DESTINATION voxlens)
 
 if(VOXLENS_HOST)
   if(VOXLENS_SANITIZE)

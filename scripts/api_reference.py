@@ -21,8 +21,9 @@ SECTIONS = {
     "Neighbours": "NeighborIndex knn interpolate furthest_points",
     "Neighbourhoods": "normals features outliers cluster thin",
     "Surveys": "ground height_above_ground terrain rasterize Raster map_tiles",
+    "Maps and registration": "VoxelMap register Registration",
     "Reductions": "index_add index_reduce",
-    "Hash tables": "HashMap HashSet HashStats ProbeStep hash_keys",
+    "Hash tables": "HashMap HashSet HashStats ProbeStep hash_keys DeviceView get_include",
     "Files": "PointCloud concatenate read read_chunks write info FileInfo sample_scan",
     "Devices and memory": (
         "devices Device DeviceError asarray memory_stats MemoryStats empty_cache set_memory_limit"
@@ -34,6 +35,8 @@ SECTIONS = {
     "Plots": "plot",
 }
 NOT_CONSTRUCTED = {
+    "DeviceView",
+    "Registration",
     "FileInfo",
     "VoxelGrid",
     "Device",

@@ -56,6 +56,17 @@ def _neighborhoods(points, device):
     )
 
 
+def _mapping(points, queries, device):
+    world = vx.VoxelMap(1, 5, device=device)
+    world.add(points)
+    world.remove_far([0, 0, 0], 3)
+    targets = ("point", world), ("gicp", world), ("plane", points)
+    for method, target in targets:
+        found = vx.register(points, target, method=method, max_distance=0.1, device=device)
+        assert found.fitness > 0.1
+    return world.points, *world.nearest(queries)
+
+
 def _call(function, *arguments, **options):
     return lambda *arrays, device: function(*arrays, *arguments, **options, device=device)
 
@@ -74,6 +85,7 @@ OPERATIONS = {
     "grid methods": (_grid_methods, _points, _values, _queries),
     "batches": (_batched, _points, _values),
     "neighborhoods": (_neighborhoods, _points),
+    "mapping": (_mapping, _points, _queries),
     "three_nn": (vx.ops.three_nn, *_batches[::-1]),
     "ball_query": (_call(vx.ops.ball_query, 1, 5), *_batches),
     "furthest_point_sampling": (_call(vx.ops.furthest_point_sampling, 9), _batches[0]),

@@ -30,17 +30,20 @@ bool is_cpu(const DeviceHandle& device);
 bool shares_main_memory(const DeviceHandle& device);
 int compute_units(const DeviceHandle& device);
 size_t memory_bytes(const DeviceHandle& device);
+size_t largest_block_bytes(const DeviceHandle& device);
 
 // Null when the device has no more.
 void* allocate(const DeviceHandle& device, size_t bytes, MemoryKind kind);
 void deallocate(const DeviceHandle& device, void* data) noexcept;
 
-// Bracket each call. SYCL and host work is complete when it returns, but CUDA's is only queued.
-// There these put all calls in one order, whatever their streams, so that a block which one call
-// has released is safe for the next. A captured call takes no such block, and no place in that
-// order.
-void enter(const DeviceHandle& device, Queue queue, bool captured);
+// Bracket each call; `enter` returns the queue that it is to use. A GPU schedule only queues its
+// launches, and all such calls on a device run in one order, so that a block which one has released
+// is safe for the next. A captured call takes no such block, and no place in that order.
+Queue enter(const DeviceHandle& device, Queue queue, bool gpu_schedule, bool captured);
 void leave(const DeviceHandle& device, Queue queue, bool captured) noexcept;
+
+// Before a call returns. SYCL waits here, once; CUDA leaves that to the users of the stream.
+void finish(const DeviceHandle& device, Queue queue);
 
 // Fetches up to kMostReadBytes of the results of the work queued so far. `finish_read` waits for
 // that work alone, not for what was queued in between.
@@ -48,7 +51,7 @@ inline constexpr size_t kMostReadBytes = 256;
 void start_read(const DeviceHandle& device, Queue queue, void* to, const void* from, size_t bytes);
 void finish_read(const DeviceHandle& device, void* to, size_t bytes);
 
-// Either side may be host memory.
+// These two may only queue their work. Either side of a copy may be host memory.
 void copy(Queue queue, void* to, const void* from, size_t bytes);
 void fill(Queue queue, void* to, uint8_t byte, size_t bytes);
 void wait(Queue queue);

@@ -21,9 +21,9 @@ struct Target {
 
 class Executor {
  public:
-  explicit Executor(const Target& target) : target_(target) {
-    driver::enter(device(), queue(), capturing());
-  }
+  explicit Executor(const Target& target)
+      : target_(target),
+        queue_(driver::enter(device(), target.queue, target.gpu_schedule, capturing())) {}
   Executor(const Executor&) = delete;
   ~Executor() { driver::leave(device(), queue(), capturing()); }
 
@@ -51,7 +51,8 @@ class Executor {
     const int units = driver::compute_units(device());
     return target_.most_threads > 0 ? lesser(units, target_.most_threads) : units;
   }
-  driver::Queue queue() const { return target_.queue; }
+  driver::Queue queue() const { return queue_; }
+  void finish() const { driver::finish(device(), queue()); }
 
   // Lets Ctrl-C end a long call on a CPU. Returns the heartbeat, at whose change to ask again.
   uint32_t pause_if_due() {
@@ -62,7 +63,7 @@ class Executor {
 
   Buffer allocate(size_t bytes) const {
     if (capturing()) return Buffer::borrowed(target_.allocate_in_graph(bytes));
-    return {*target_.pool, bytes, on_cpu() ? MemoryKind::kShared : MemoryKind::kDevice};
+    return {*target_.pool, bytes, cpu_schedule() ? MemoryKind::kShared : MemoryKind::kDevice};
   }
 
   // For memory that `allocate` gave. Kernels that `meanwhile` launches are not waited for.
@@ -71,7 +72,7 @@ class Executor {
     static_assert(sizeof(T) <= driver::kMostReadBytes);
     require_results();
     T value;
-    if (on_cpu()) {
+    if (cpu_schedule()) {
       value = *on_device;
     } else {
       driver::start_read(device(), queue(), &value, on_device, sizeof value);
@@ -87,6 +88,7 @@ class Executor {
   uint32_t beat() const { return on_cpu() ? __atomic_load_n(heartbeat(), __ATOMIC_RELAXED) : 0; }
 
   const Target& target_;
+  driver::Queue queue_;
   uint32_t last_beat_ = beat();
 };
 

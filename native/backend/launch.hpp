@@ -3,9 +3,9 @@
 //   for_each(exec, n, f)       f(i), one work-item each: a CPU vectorises across them
 //   on_threads(exec, n, f)     f(), on each of n CPU threads; see for_each_task below
 //   for_each_team(exec, n, f)  f(team, i), one sub-group each
-//   for_each_group<Shared>(exec, n, f)
-//                              f(group, shared, i), one work-group of Team::kSize teams each
-//   Group                      team, number() of that team, barrier()
+//   for_each_group<Shared, kTeams = Team::kSize>(exec, n, f)
+//                              f(group, shared, i), one work-group of that many teams each
+//   Group                      team, number() of that team, barrier(), add(shared counter, n)
 //   Team                       kSize, lane(), ballot(flag), shuffle(value, lane), least(int32)
 //   atomic_load, _store, _add, _min, _max, _replace: all relaxed
 //   prefetch, and prefetch_far to the second cache, which takes more requests at once

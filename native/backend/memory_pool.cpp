@@ -39,14 +39,23 @@ size_t size_class(size_t bytes) {
 }  // namespace
 
 MemoryPool::MemoryPool(const DeviceHandle* device)
-    : device_(device), device_bytes_(driver::memory_bytes(*device)) {}
+    : device_(device),
+      device_bytes_(driver::memory_bytes(*device)),
+      largest_block_(driver::largest_block_bytes(*device)) {}
 
 Block MemoryPool::acquire(size_t wanted, MemoryKind kind) {
   const std::lock_guard lock(pool_mutex());
   if (wanted > device_bytes_ - std::min(stats_.in_use, device_bytes_)) {
     refuse(wanted, stats_.in_use, "the device has " + std::to_string(device_bytes_));
   }
-  const size_t bytes = driver::kCachesMemory ? size_class(wanted) : std::max(wanted, size_t{1});
+  if (wanted > largest_block_) {
+    refuse(wanted, stats_.in_use,
+           "the device's largest allocation is " + std::to_string(largest_block_) +
+               ". Work on fewer points at a time or, on an Intel GPU, set "
+               "UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS=1");
+  }
+  const size_t bytes = driver::kCachesMemory ? std::min(size_class(wanted), largest_block_)
+                                             : std::max(wanted, size_t{1});
   const size_t room = limit_ - std::min(stats_.in_use, limit_);
   if (bytes > room) refuse(wanted, stats_.in_use, "the limit is " + std::to_string(limit_));
 

@@ -51,7 +51,7 @@ class MemoryPool {
   void shrink_cache_to(size_t bytes);
 
   const DeviceHandle* device_;
-  size_t device_bytes_;
+  size_t device_bytes_, largest_block_;
   size_t limit_ = SIZE_MAX;
   std::list<Block> cache_;  // oldest first
   Stats stats_;

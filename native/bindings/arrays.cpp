@@ -17,6 +17,8 @@ void bind_arrays(nb::module_& module) {
   VX_BIND(module, integer_range);
   VX_BIND(module, indices_within);
   VX_BIND(module, positions_of);
+  VX_BIND(module, sort_pairs);
+  VX_BIND(module, sort_pairs_portably);
   VX_BIND(module, sort_rows);
   VX_BIND(module, number_clouds);
   VX_BIND(module, mend_splits);

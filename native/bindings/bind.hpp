@@ -23,7 +23,15 @@ void bind(nb::module_& module, const char* name, Result (*launcher)(Executor&, A
     const std::tuple<Args...> decoded{decode<Args>(next())...};
     const nb::gil_scoped_release unlocked;
     Executor exec(target);
-    return std::apply([&](const Args&... each) { return launcher(exec, each...); }, decoded);
+    const auto launch = [&](const Args&... each) { return launcher(exec, each...); };
+    if constexpr (std::is_void_v<Result>) {
+      std::apply(launch, decoded);
+      exec.finish();
+    } else {
+      const Result result = std::apply(launch, decoded);
+      exec.finish();
+      return result;
+    }
   });
 }
 
@@ -35,6 +43,7 @@ void bind_hash(nb::module_& module);
 void bind_reduce(nb::module_& module);
 void bind_neighbors(nb::module_& module);
 void bind_analysis(nb::module_& module);
+void bind_mapping(nb::module_& module);
 void bind_voxel(nb::module_& module);
 
 }  // namespace vx

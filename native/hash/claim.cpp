@@ -7,7 +7,7 @@
 // occurrences, whatever order the items ran in.
 #include <bit>
 
-#include "hash/lookup.hpp"
+#include "hash/batches.hpp"
 #include "hash/probe_budget.hpp"
 #include "primitives/arrays.hpp"
 #include "primitives/compact.hpp"

@@ -1,6 +1,6 @@
 #include "hash/inspect.hpp"
 
-#include "hash/lookup.hpp"
+#include "hash/batches.hpp"
 
 namespace vx {
 

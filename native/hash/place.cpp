@@ -1,5 +1,5 @@
 // Entering rows whose keys are known to be distinct and absent, so that none is compared.
-#include "hash/lookup.hpp"
+#include "hash/batches.hpp"
 #include "hash/probe_budget.hpp"
 #include "primitives/arrays.hpp"
 

@@ -1,4 +1,4 @@
-#include "hash/lookup.hpp"
+#include "hash/batches.hpp"
 #include "primitives/arrays.hpp"
 
 namespace vx {

@@ -4,32 +4,13 @@
 #include <utility>
 
 #include "backend/executor.hpp"
+#include "include/voxlens/lookup.hpp"
 #include "primitives/dtype.hpp"
 
 namespace vx {
 
-// Saved tables hold these numbers, so entries may only be added at the end.
-enum class HashKind { kDefault, kOpen3D, kSpatial };
-enum class Layout { kLinear, kSlab };
-
-enum class SlotState : uint8_t { kEmpty, kOccupied, kTombstone };
-
-inline constexpr int kSlabBytes = 128;
-inline constexpr int kSlabEntries = 24;
-
-struct KeyFormat {
-  int columns, width;  // width: 2, 4 or 8 bytes a column
-  HashKind hash;
-};
-
-// All that a kernel needs to look keys up. See `find_row` in lookup.hpp.
-struct TableView {
-  KeyFormat format;
-  Layout layout;
-  void* buckets;       // slots, or slabs with the buckets' first ones in front
-  Index bucket_count;  // a power of two
-  const void* keys;    // by row
-};
+using namespace voxlens::probing;
+using voxlens::HashKind, voxlens::KeyFormat, voxlens::Layout, voxlens::TableView;
 
 // The numbers of the slabs that no chain uses.
 struct SpareSlabs {

@@ -64,7 +64,7 @@ void copy_axes(Executor& exec, char* to, const char* from, Axes axes) {
 
 void fill_bytes(Executor& exec, void* to, uint8_t byte, Index bytes) {
   if (bytes == 0) return;
-  if (!exec.on_cpu()) return driver::fill(exec.queue(), to, byte, bytes);
+  if (!exec.cpu_schedule()) return driver::fill(exec.queue(), to, byte, bytes);
   const bool parallel = bytes >= detail::kLeastParallelBytes && uintptr_t(to) % 8 == 0;
   const Index words = parallel ? bytes / 8 : 0;
   auto* const target = static_cast<uint64_t*>(to);
@@ -90,7 +90,7 @@ void transfer(Executor& exec, void* to, const void* from, Index bytes) {
 
 void copy_bytes(Executor& exec, void* to, const void* from, Index bytes) {
   if (bytes == 0) return;
-  if (!exec.on_cpu()) return driver::copy(exec.queue(), to, from, bytes);
+  if (!exec.cpu_schedule()) return driver::copy(exec.queue(), to, from, bytes);
   const bool aligned = (uintptr_t(to) | uintptr_t(from)) % 4 == 0;
   const Index words = aligned && bytes >= detail::kLeastParallelBytes ? bytes / 4 : 0;
   auto* const target = static_cast<uint32_t*>(to);

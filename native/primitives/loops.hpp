@@ -19,12 +19,13 @@ void for_each_chunk(Executor& exec, Index count, Index length, F f) {
       VX_KERNEL(Index chunk) { f(chunk * length, lesser(count, (chunk + 1) * length)); });
 }
 
-// f(i), for work that branches or gathers: vectorising that across items slows a CPU down.
+// f(i), for work that branches or gathers: vectorising that across items slows a CPU down. A
+// thread takes at least `least` items.
 template <class F>
-void for_each_scalar(Executor& exec, Index count, F f) {
+void for_each_scalar(Executor& exec, Index count, F f, Index least = 4096) {
   if (exec.cpu_schedule()) {
     for_each_chunk(
-        exec, count, chunk_length(exec, count), VX_KERNEL(Index begin, Index end) {
+        exec, count, chunk_length(exec, count, least), VX_KERNEL(Index begin, Index end) {
           for (Index i = begin; i < end; ++i) f(i);
         });
   } else {

@@ -6,21 +6,23 @@
 #include "primitives/arrays.hpp"
 #include "primitives/loops.hpp"
 #include "primitives/scan.hpp"
+#include "primitives/sort_by_tiles.hpp"
 
 namespace vx {
 namespace detail {
 
-// One pass of the sort. Each chunk counts its digits; the counts, scanned by digit and then by
-// chunk, tell it where to put them.
-struct DigitPass {
+// A pass of the radix sort, for a CPU. Each chunk counts its digits; the counts, scanned by digit
+// and then by chunk, tell it where to put them.
+struct ChunkPass {
+  static constexpr int kMostBits = 11;  // so that a thread's tallies stay in its cache
+
   Pairs from, to;
   Index* places;
   Index count, length, chunks;
   int shift, bits;
   bool scatter;
 
-  template <int kMostBits>
-  VX_DEVICE void run(Index chunk) const {
+  VX_DEVICE void operator()(Index chunk) const {
     const uint32_t mask = (1u << bits) - 1;
     const Index begin = chunk * length, end = lesser(count, begin + length);
     uint32_t tally[1 << kMostBits];
@@ -40,34 +42,49 @@ struct DigitPass {
   }
 };
 
-}  // namespace detail
-
-bool sort_pairs(Executor& exec, Index count, int bits, Pairs pairs, Pairs spare) {
-  if (count < 2 || bits == 0) return false;
-  if constexpr (kHasVendorPrimitives) {
-    return vendor::sort_pairs(exec, count, bits, pairs.keys, pairs.values, spare.keys,
-                              spare.values);
-  }
-  // A CPU thread has a cache for its tallies, and a GPU item only a few registers.
-  constexpr int kCpuBits = 11, kGpuBits = 4;
-  const bool cpu = exec.cpu_schedule();
-  const Index length = cpu ? greater(ceil_div(count, 2 * exec.threads()), 8192) : 256;
+inline bool sort_by_chunks(Executor& exec, Index count, int bits, Pairs pairs, Pairs spare) {
+  const Index length = greater(ceil_div(count, 2 * exec.threads()), 8192);
   const Index chunks = ceil_div(count, length);
-  const int passes = ceil_div(bits, cpu ? kCpuBits : kGpuBits), digit = ceil_div(bits, passes);
+  const int passes = ceil_div(bits, ChunkPass::kMostBits), digit = ceil_div(bits, passes);
   const Scratch<Index> places(exec, chunks << digit);
   for (int pass = 0; pass < passes; ++pass, std::swap(pairs, spare)) {
     for (const bool scatter : {false, true}) {
-      const detail::DigitPass step{pairs,  spare,        places.get(), count,  length,
-                                   chunks, pass * digit, digit,        scatter};
       if (scatter) exclusive_scan(exec, places.get(), chunks << digit);
-      if (cpu) {
-        for_each_task(exec, chunks, VX_KERNEL(Index chunk) { step.run<kCpuBits>(chunk); });
-      } else {
-        for_each(exec, chunks, VX_KERNEL(Index chunk) { step.run<kGpuBits>(chunk); });
-      }
+      for_each_task(exec, chunks,
+                    ChunkPass{pairs, spare, places.get(), count, length, chunks, pass * digit,
+                              digit, scatter});
     }
   }
   return passes % 2;
+}
+
+inline bool sort_by_tiles(Executor& exec, Index count, int bits, Pairs pairs, Pairs spare) {
+  const Index tiles = ceil_div(count, TilePass::kTile);
+  const Scratch<uint32_t> places(exec, tiles * TilePass::kDigits), totals(exec, TilePass::kDigits);
+  const int passes = ceil_div(bits, TilePass::kBits);
+  for (int pass = 0; pass < passes; ++pass, std::swap(pairs, spare)) {
+    run_pass(exec,
+             {pairs, spare, places.get(), totals.get(), count, tiles, pass * TilePass::kBits});
+  }
+  return passes % 2;
+}
+
+}  // namespace detail
+
+bool sort_pairs_portably(Executor& exec, Index count, int bits, Pairs pairs, Pairs spare) {
+  if (count < 2 || bits == 0) return false;
+  return exec.cpu_schedule() ? detail::sort_by_chunks(exec, count, bits, pairs, spare)
+                             : detail::sort_by_tiles(exec, count, bits, pairs, spare);
+}
+
+bool sort_pairs(Executor& exec, Index count, int bits, Pairs pairs, Pairs spare) {
+  if constexpr (kHasVendorPrimitives) {
+    if (count > 1 && bits > 0) {
+      return vendor::sort_pairs(exec, count, bits, pairs.keys, pairs.values, spare.keys,
+                                spare.values);
+    }
+  }
+  return sort_pairs_portably(exec, count, bits, pairs, spare);
 }
 
 void sort_rows(Executor& exec, Row* rows, Index count, Index bound) {

@@ -13,6 +13,9 @@ struct Pairs {
 // whether they end in the spare one.
 bool sort_pairs(Executor& exec, Index count, int bits, Pairs pairs, Pairs spare);
 
+// The same without the vendor's library, so that CUDA can test and time what SYCL runs.
+bool sort_pairs_portably(Executor& exec, Index count, int bits, Pairs pairs, Pairs spare);
+
 // The same with memory of its own. Fill keys() and values(), sort, and ask for them again.
 class PairSorter {
  public:

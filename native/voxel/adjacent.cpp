@@ -4,7 +4,7 @@
 // of four a side, only the bricks are looked up, and a short offset is three loads from the cache.
 #include <bit>
 
-#include "hash/lookup.hpp"
+#include "hash/batches.hpp"
 #include "primitives/arrays.hpp"
 #include "voxel/voxel.hpp"
 

@@ -1,4 +1,4 @@
-#include "hash/lookup.hpp"
+#include "hash/batches.hpp"
 #include "voxel/cells.hpp"
 
 namespace vx {

@@ -75,3 +75,32 @@ def test_index_add_is_whole_or_absent(device, rng, strided):
         10,
     ):
         assert not dst.any() or (dst == counts).all()
+
+
+NEIGHBORHOODS = {
+    "describe_nearest": lambda points, device: vx.normals(points, 256, device=device),
+    "describe_within": lambda points, device: vx.normals(points, None, radius=9, device=device),
+    "cluster": lambda points, device: vx.cluster(points, 0.2, 20_000, device=device),
+    "thin": lambda points, device: vx.thin(points, 0.01, device=device),
+}
+
+
+@pytest.mark.parametrize("kernel", NEIGHBORHOODS)
+def test_a_neighborhood_kernel_is_left_unfinished(device, kernel, rng, monkeypatch):
+    if device._gpu_schedule:
+        pytest.skip("only a CPU's own schedule pauses")
+    points, run, unwritten = rng.random((1_000_000, 3), np.float32), Call.run, []
+
+    def run_until_interrupted(call, launcher, *arguments):
+        if launcher.__name__ != kernel:
+            return run(call, launcher, *arguments)
+        out = arguments[-1]
+        out = getattr(out, "normals", out).numpy()
+        out.fill(-7)
+        assert is_interrupted(lambda: run(call, launcher, *arguments), 0.001)
+        unwritten.append((out == -7).mean())
+        return 0
+
+    monkeypatch.setattr(Call, "run", run_until_interrupted)
+    NEIGHBORHOODS[kernel](points, device)
+    assert unwritten[0] > 0.9

@@ -6,8 +6,17 @@ from typing import TYPE_CHECKING, Any
 from voxlens import ops, runtime
 from voxlens.analysis import cluster, features, normals, outliers, thin
 from voxlens.cloud import PointCloud, concatenate
-from voxlens.hashing import HashMap, HashSet, HashStats, ProbeStep, hash_keys
+from voxlens.hashing import (
+    DeviceView,
+    HashMap,
+    HashSet,
+    HashStats,
+    ProbeStep,
+    get_include,
+    hash_keys,
+)
 from voxlens.io import FileInfo, info, read, read_chunks, sample_scan, write
+from voxlens.mapping import Registration, VoxelMap, register
 from voxlens.neighbors import NeighborIndex, furthest_points, interpolate, knn
 from voxlens.reduce import index_add, index_reduce
 from voxlens.runtime import (
@@ -33,6 +42,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Device",
     "DeviceError",
+    "DeviceView",
     "FileInfo",
     "HashMap",
     "HashSet",
@@ -42,8 +52,10 @@ __all__ = [
     "PointCloud",
     "ProbeStep",
     "Raster",
+    "Registration",
     "VoxelAccumulator",
     "VoxelGrid",
+    "VoxelMap",
     "asarray",
     "cluster",
     "concatenate",
@@ -52,6 +64,7 @@ __all__ = [
     "explore",
     "features",
     "furthest_points",
+    "get_include",
     "ground",
     "hash_keys",
     "height_above_ground",
@@ -69,6 +82,7 @@ __all__ = [
     "rasterize",
     "read",
     "read_chunks",
+    "register",
     "sample_scan",
     "set_memory_limit",
     "terrain",

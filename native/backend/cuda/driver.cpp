@@ -71,6 +71,7 @@ bool is_cpu(const DeviceHandle&) { return false; }
 bool shares_main_memory(const DeviceHandle&) { return false; }
 int compute_units(const DeviceHandle& device) { return device.multiprocessors; }
 size_t memory_bytes(const DeviceHandle& device) { return device.memory_bytes; }
+size_t largest_block_bytes(const DeviceHandle&) { return SIZE_MAX; }
 
 void* allocate(const DeviceHandle& device, size_t bytes, MemoryKind) {
   const Entered entered(device);
@@ -82,7 +83,7 @@ void* allocate(const DeviceHandle& device, size_t bytes, MemoryKind) {
 
 void deallocate(const DeviceHandle&, void* data) noexcept { cudaFree(data); }
 
-void enter(const DeviceHandle& device, Queue queue, bool captured) {
+Queue enter(const DeviceHandle& device, Queue queue, bool, bool captured) {
   std::unique_lock lock(device.mutex);
   Entered entered(device);
   if (!captured) {
@@ -97,7 +98,10 @@ void enter(const DeviceHandle& device, Queue queue, bool captured) {
   }
   device.callers_device = std::exchange(entered.previous, device.ordinal);
   lock.release();
+  return queue;
 }
+
+void finish(const DeviceHandle&, Queue) {}
 
 void leave(const DeviceHandle& device, Queue queue, bool captured) noexcept {
   if (!captured) cudaEventRecord(device.last_call, static_cast<cudaStream_t>(queue));

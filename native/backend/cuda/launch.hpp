@@ -60,23 +60,24 @@ void for_each_team(Executor& exec, Index count, F f) {
 }
 
 struct Group {
-  static constexpr int kItems = Team::kSize * Team::kSize;
   Team team;
 
   VX_DEVICE int number() const { return threadIdx.x / Team::kSize; }
   VX_DEVICE void barrier() const { __syncthreads(); }
+  VX_DEVICE uint32_t add(uint32_t& counter, uint32_t n) const { return atomicAdd(&counter, n); }
 };
 
-template <class Shared, class F>
-__global__ __launch_bounds__(Group::kItems) void group_kernel(const __grid_constant__ F f) {
+template <class Shared, int kItems, class F>
+__global__ __launch_bounds__(kItems, 1024 / kItems) void group_kernel(const __grid_constant__ F f) {
   __shared__ Shared shared;
   f(Group{}, shared, Index{blockIdx.x});
 }
 
-template <class Shared, class F>
+template <class Shared, int kTeams = Team::kSize, class F>
 void for_each_group(Executor& exec, Index count, F f) {
   if (count <= 0) return;
-  group_kernel<Shared><<<count, Group::kItems, 0, static_cast<cudaStream_t>(exec.queue())>>>(f);
+  constexpr int kItems = kTeams * Team::kSize;
+  group_kernel<Shared, kItems><<<count, kItems, 0, static_cast<cudaStream_t>(exec.queue())>>>(f);
   check(cudaGetLastError());
 }
 

@@ -20,6 +20,7 @@ bool is_cpu(const DeviceHandle&) { return true; }
 bool shares_main_memory(const DeviceHandle&) { return true; }
 int compute_units(const DeviceHandle&) { return thread_count(); }
 size_t memory_bytes(const DeviceHandle&) { return main_memory_bytes(); }
+size_t largest_block_bytes(const DeviceHandle&) { return SIZE_MAX; }
 
 void* allocate(const DeviceHandle&, size_t bytes, MemoryKind) {
   void* data = nullptr;
@@ -29,7 +30,8 @@ void* allocate(const DeviceHandle&, size_t bytes, MemoryKind) {
 
 void deallocate(const DeviceHandle&, void* data) noexcept { std::free(data); }
 
-void enter(const DeviceHandle&, Queue, bool) {}
+Queue enter(const DeviceHandle&, Queue queue, bool, bool) { return queue; }
+void finish(const DeviceHandle&, Queue) {}
 void leave(const DeviceHandle&, Queue, bool) noexcept {}
 
 void start_read(const DeviceHandle&, Queue queue, void* to, const void* from, size_t bytes) {

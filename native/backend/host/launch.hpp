@@ -41,9 +41,10 @@ struct Group {
   Team team;
   int number() const { return 0; }
   void barrier() const {}
+  uint32_t add(uint32_t& counter, uint32_t n) const { return std::exchange(counter, counter + n); }
 };
 
-template <class Shared, class F>
+template <class Shared, int kTeams = 1, class F>
 void for_each_group(Executor& exec, Index count, F f) {
   for_each_task(exec, count, [=](Index i) {
     Shared shared;

@@ -1,5 +1,6 @@
 #include "backend/driver.hpp"
 
+#include <cstdlib>
 #include <sycl/sycl.hpp>
 
 #include "backend/pages.hpp"
@@ -11,6 +12,8 @@ struct DeviceHandle {
   sycl::device device;
   bool is_cpu;
   int compute_units;
+  // For the GPU schedule. dpctl's queues may run launches in any order.
+  mutable sycl::queue in_order;
 };
 
 namespace driver {
@@ -22,7 +25,12 @@ const DeviceHandle* open(uintptr_t identity) {
   const auto& queue = *reinterpret_cast<const sycl::queue*>(identity);
   const sycl::device device = queue.get_device();
   const int units = device.get_info<sycl::info::device::max_compute_units>();
-  return new DeviceHandle{queue.get_context(), device, device.is_cpu(), units};
+  const auto rethrow = [](sycl::exception_list errors) {
+    for (const std::exception_ptr& error : errors) std::rethrow_exception(error);
+  };
+  const sycl::queue in_order(queue.get_context(), device, rethrow,
+                             sycl::property::queue::in_order());
+  return new DeviceHandle{queue.get_context(), device, device.is_cpu(), units, in_order};
 }
 
 bool is_cpu(const DeviceHandle& handle) { return handle.is_cpu; }
@@ -38,6 +46,14 @@ size_t memory_bytes(const DeviceHandle& handle) {
   return handle.device.get_info<sycl::info::device::global_mem_size>();
 }
 
+// Level Zero lifts its limit where the user asks it to.
+size_t largest_block_bytes(const DeviceHandle& handle) {
+  const char* const relaxed = std::getenv("UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS");
+  const bool lifted = relaxed && std::atoi(relaxed) != 0 &&
+                      handle.device.get_backend() == sycl::backend::ext_oneapi_level_zero;
+  return lifted ? SIZE_MAX : handle.device.get_info<sycl::info::device::max_mem_alloc_size>();
+}
+
 void* allocate(const DeviceHandle& handle, size_t bytes, MemoryKind kind) {
   using sycl::usm::alloc;
   const alloc usm = kind == MemoryKind::kDevice   ? alloc::device
@@ -48,28 +64,53 @@ void* allocate(const DeviceHandle& handle, size_t bytes, MemoryKind kind) {
   return handle.is_cpu ? with_huge_pages(data, bytes) : data;
 }
 
+namespace {
+
+void drain(const DeviceHandle& handle) noexcept {
+  try {
+    handle.in_order.wait();
+  } catch (const sycl::exception&) {
+    // The call that queued the work reports it.
+  }
+}
+
+}  // namespace
+
+// A kernel that is still queued may use a block that the pool already has back.
 void deallocate(const DeviceHandle& handle, void* data) noexcept {
+  drain(handle);
   sycl::free(data, handle.context);
 }
 
-void enter(const DeviceHandle&, Queue, bool) {}
-void leave(const DeviceHandle&, Queue, bool) noexcept {}
+Queue enter(const DeviceHandle& handle, Queue queue, bool gpu_schedule, bool) {
+  return gpu_schedule ? &handle.in_order : queue;
+}
+
+void finish(const DeviceHandle& handle, Queue queue) {
+  if (queue == &handle.in_order) wait(queue);
+}
+
+// After an error too, the caller may free the arrays.
+void leave(const DeviceHandle& handle, Queue queue, bool) noexcept {
+  if (queue == &handle.in_order && std::uncaught_exceptions() > 0) drain(handle);
+}
 
 void start_read(const DeviceHandle&, Queue queue, void* to, const void* from, size_t bytes) {
   copy(queue, to, from, bytes);
+  wait(queue);
 }
 
 void finish_read(const DeviceHandle&, void*, size_t) {}
 
 void copy(Queue queue, void* to, const void* from, size_t bytes) {
-  static_cast<sycl::queue*>(queue)->memcpy(to, from, bytes).wait_and_throw();
+  static_cast<sycl::queue*>(queue)->memcpy(to, from, bytes);
 }
 
 void fill(Queue queue, void* to, uint8_t byte, size_t bytes) {
-  static_cast<sycl::queue*>(queue)->memset(to, byte, bytes).wait_and_throw();
+  static_cast<sycl::queue*>(queue)->memset(to, byte, bytes);
 }
 
-void wait(Queue) {}
+void wait(Queue queue) { static_cast<sycl::queue*>(queue)->wait_and_throw(); }
 void wait_for_all_queues(const DeviceHandle&) {}
 
 }  // namespace driver

@@ -31,8 +31,10 @@ void launch_in_slices(Executor& exec, Index items, Index group, Submit submit) {
   for (Index first = 0; first < items; first += kSlice) {
     exec.pause_if_due();
     const size_t padded = ceil_div(lesser(items - first, kSlice), group) * group;
-    submit(*static_cast<sycl::queue*>(exec.queue()), sycl::nd_range<1>(padded, group), first)
-        .wait_and_throw();
+    sycl::event launch =
+        submit(*static_cast<sycl::queue*>(exec.queue()), sycl::nd_range<1>(padded, group), first);
+    // A CPU schedule shares its memory with the calling thread.
+    if (exec.cpu_schedule()) launch.wait_and_throw();
   }
 }
 
@@ -73,11 +75,16 @@ struct Group {
 
   int number() const { return static_cast<int>(team.group.get_group_linear_id()); }
   void barrier() const { sycl::group_barrier(group); }
+  uint32_t add(uint32_t& counter, uint32_t n) const {
+    return sycl::atomic_ref<uint32_t, sycl::memory_order::relaxed, sycl::memory_scope::work_group,
+                            sycl::access::address_space::local_space>(counter)
+        .fetch_add(n);
+  }
 };
 
-template <class Shared, class F>
+template <class Shared, int kTeams = Team::kSize, class F>
 void for_each_group(Executor& exec, Index count, F f) {
-  constexpr int kItems = Team::kSize * Team::kSize;
+  constexpr int kItems = kTeams * Team::kSize;
   launch_in_slices(exec, count * kItems, kItems, [&](sycl::queue& queue, auto range, Index first) {
     return queue.parallel_for(
         range, [=](sycl::nd_item<1> item) [[sycl::reqd_sub_group_size(Team::kSize)]] {

@@ -1,6 +1,6 @@
 """What a cloud's neighbourhoods say of it: normals, features, outliers, clusters and spacing."""
 
-from voxlens.analysis._features import FEATURES, features, normals
+from voxlens.analysis._features import FEATURES, features, nearest_normals, normals
 from voxlens.analysis._outliers import mean_neighbor_distances, outliers
 from voxlens.analysis._spacing import cluster, thin
 
@@ -9,6 +9,7 @@ __all__ = [
     "cluster",
     "features",
     "mean_neighbor_distances",
+    "nearest_normals",
     "normals",
     "outliers",
     "thin",

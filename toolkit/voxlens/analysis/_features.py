@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.analysis._neighborhoods import neighborhoods
-from voxlens.neighbors import checked_k, checked_radius, inclusive_bound
-from voxlens.runtime import Array, Call, describe, kernels, one_of
+from voxlens.analysis._neighborhoods import descriptions, neighborhoods
+from voxlens.neighbors import Forest, checked_k, checked_radius, inclusive_bound
+from voxlens.runtime import Array, Call, finite_numbers, kernels, one_of, point_array
 
 FEATURES = (
     "linearity",
@@ -103,7 +103,7 @@ def _described(
         )
         for name in names
     }
-    out = kernels.Descriptions(*map(arrays.get, kernels.Descriptions._fields))
+    out = descriptions(**arrays)
     bound = inclusive_bound(radius, dtype)
     if k is None:
         call.run(kernels.describe_within, *cloud, bound, facing, out)
@@ -112,17 +112,16 @@ def _described(
     return {name: call.give(array) for name, array in arrays.items()}
 
 
+def nearest_normals(call: Call, forest: Forest, points: Array, k: int) -> Array:
+    """`normals` of the points that a forest was built from, left on the device."""
+    out = call.empty(points.shape, points.dtype)
+    cloud, upward = (forest.native, point_array(points)), kernels.Viewpoints(None, False)
+    call.run(kernels.describe_nearest, *cloud, math.inf, k, upward, descriptions(normals=out))
+    return out
+
+
 def _viewpoints(call: Call, toward: Any, clouds: int, dtype: np.dtype) -> kernels.Viewpoints:
     if toward is None:
         return kernels.Viewpoints(None, False)
-    given = describe(toward, "toward")
-    if given.dtype.kind not in "iuf" or given.shape not in ((3,), (clouds, 3)):
-        raise ValueError(
-            f"toward is {given.dtype}{list(given.shape)}; expected x, y and z, or those for each "
-            f"of {clouds} clouds"
-        )
-    with np.errstate(over="ignore"):
-        places = Call("host", given).read(given).astype(dtype)
-    if not np.isfinite(places).all():
-        raise ValueError(f"toward is {places.tolist()}; expected finite coordinates")
+    places = finite_numbers(toward, "toward", (3,), (clouds, 3)).astype(dtype)
     return kernels.Viewpoints(call.take(Array.from_numpy(places)), places.ndim == 2)

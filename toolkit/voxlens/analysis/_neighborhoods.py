@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from voxlens.cloud import warn_of_units
 from voxlens.neighbors import Forest
 from voxlens.runtime import (
+    Array,
     Batch,
     Call,
     coordinate_dtype,
@@ -28,3 +29,7 @@ def neighborhoods(
     call = Call(device, cloud, given)
     batch, taken = Batch.checked(call, given, cloud), call.take(cloud, coordinate_dtype(cloud))
     return call, Neighborhoods(Forest(call, taken, batch).native, point_array(taken, batch))
+
+
+def descriptions(**wanted: Array) -> kernels.Descriptions:
+    return kernels.Descriptions(*map(wanted.get, kernels.Descriptions._fields))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.analysis._neighborhoods import neighborhoods
+from voxlens.analysis._neighborhoods import descriptions, neighborhoods
 from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.reduce import Grouping
 from voxlens.runtime import Array, Call, kernels, real_number, whole_number
@@ -53,7 +53,7 @@ def _mean_distances(
     k = whole_number(k, "k", 1, MOST_NEIGHBORS - 1)
     call, cloud = neighborhoods(points, splits, device)
     distances = call.result((cloud.points.batch.rows,), cloud.forest.type)
-    out = kernels.Descriptions(*map({"mean_distance": distances}.get, kernels.Descriptions._fields))
+    out = descriptions(mean_distance=distances)
     call.run(
         kernels.describe_nearest, *cloud, math.inf, k + 1, kernels.Viewpoints(None, False), out
     )

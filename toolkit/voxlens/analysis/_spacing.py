@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from voxlens.analysis._neighborhoods import neighborhoods
-from voxlens.neighbors import checked_radius, inclusive_bound
+from voxlens.neighbors import bound_below, checked_radius, inclusive_bound
 from voxlens.runtime import kernels, real_number, whole_number
 
 
@@ -52,7 +52,5 @@ def thin(points: Any, spacing: float, *, splits: Any = None, device: Any = None)
         raise ValueError(f"spacing is {spacing}; expected a positive number")
     call, cloud = neighborhoods(points, splits, device)
     dtype, kept = cloud.forest.type, call.empty((cloud.points.batch.rows,), np.int32)
-    with np.errstate(over="ignore", under="ignore"):
-        just_nearer = float(np.nextafter(dtype.type(spacing), dtype.type(0)))
-    count = call.run(kernels.thin, *cloud, inclusive_bound(just_nearer, dtype), kept)
+    count = call.run(kernels.thin, *cloud, bound_below(spacing, dtype), kept)
     return call.export(kept.rows(0, count))

@@ -1,5 +1,7 @@
 """Hash tables that can be looked inside."""
 
+from voxlens.hashing._device_view import DeviceView, get_include
+from voxlens.hashing._files import entries_of, store_from
 from voxlens.hashing._insertion import insert
 from voxlens.hashing._inspection import HashStats, ProbeStep, hash_keys
 from voxlens.hashing._map import HashMap
@@ -19,6 +21,7 @@ __all__ = [
     "HASHES",
     "LAYOUTS",
     "SLAB_ENTRIES",
+    "DeviceView",
     "Element",
     "HashMap",
     "HashSet",
@@ -27,8 +30,11 @@ __all__ = [
     "ProbeStep",
     "Store",
     "check_key_columns",
+    "entries_of",
     "expected_probes",
+    "get_include",
     "hash_keys",
     "insert",
     "read_only_set",
+    "store_from",
 ]

@@ -133,8 +133,13 @@ class Store:
             self.find(call, keys, rows, erased)
             call.run(kernels.keep_one_mention, rows, len(rows), self.next_row, False, erased)
             gone = call.gather(rows, call.positions(erased))
-            if not len(gone):
-                return
+        self.remove(call, gone)
+
+    def remove(self, call: Call, gone: Array) -> None:
+        """Distinct rows that are in use."""
+        if not len(gone):
+            return
+        with interruptible():
             free = self._free_with(call, gone)
         self.buckets.remove(call, self.keys, gone)
         self.free = free

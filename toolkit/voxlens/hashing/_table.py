@@ -16,6 +16,7 @@ from voxlens.hashing._arguments import (
     take_elements,
     take_selection,
 )
+from voxlens.hashing._device_view import DeviceView, device_view
 from voxlens.hashing._insertion import insert
 from voxlens.hashing._inspection import HashStats, ProbeStep
 from voxlens.hashing._options import Element, Options
@@ -80,7 +81,9 @@ class Table:
 
     def _changing(self) -> AbstractContextManager:
         if self._read_only:
-            raise ValueError("a grid's table cannot be changed: change its clone() instead")
+            raise ValueError(
+                "a grid's or a map's table cannot be changed: change its clone() instead"
+            )
         return whole_change(self._lock)
 
     def __len__(self) -> int:
@@ -236,6 +239,15 @@ class Table:
             call = self._call()
             self._store.zero_unused_rows(call)
             return call.export(self._store.keys)
+
+    def device_view(self) -> DeviceView:
+        """What a kernel of one's own, on the table's device, builds `voxlens::Lookup` from.
+
+        All work on the table is complete when this returns, so any queue or stream may use it.
+        """
+        with self._lock:
+            self._call().device._pool.wait_for_all_queues()
+            return device_view(self._store)
 
     def reserve(self, n: int | None = None, *, capacity: int | None = None) -> None:
         """Make room for `n` keys (Open3D calls it `capacity`). A table never shrinks."""

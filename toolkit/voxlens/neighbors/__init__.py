@@ -1,6 +1,6 @@
 """Exact neighbour search, interpolation and furthest-point sampling."""
 
-from voxlens.neighbors._forest import Forest, Queries, exclusive_bound, inclusive_bound
+from voxlens.neighbors._forest import Forest, Queries, bound_below, exclusive_bound, inclusive_bound
 from voxlens.neighbors._furthest import furthest_points
 from voxlens.neighbors._index import NeighborIndex
 from voxlens.neighbors._interpolate import (
@@ -20,6 +20,7 @@ __all__ = [
     "Queries",
     "blend",
     "blend_rows",
+    "bound_below",
     "checked_blend",
     "checked_k",
     "checked_radius",

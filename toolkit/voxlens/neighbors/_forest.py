@@ -136,6 +136,12 @@ def inclusive_bound(radius: float, dtype: np.dtype) -> float:
     return float(bound)
 
 
+def bound_below(distance: float, dtype: np.dtype) -> float:
+    """The greatest squared distance whose rounded root is less than a positive `distance`."""
+    with np.errstate(over="ignore", under="ignore"):
+        return inclusive_bound(float(np.nextafter(dtype.type(distance), dtype.type(0))), dtype)
+
+
 def exclusive_bound(radius: float, dtype: np.dtype) -> float:
     """The greatest squared distance below the square of `radius`, as PointNet++ compares."""
     with np.errstate(over="ignore", under="ignore"):

@@ -76,6 +76,15 @@ class Call:
         """For a method of an object that lives on `device`."""
         return cls(usable(device), *arrays, library=library)
 
+    @classmethod
+    def for_method(cls, device: Device, own: ArrayLibrary, *arrays: Array) -> "Call":
+        """Likewise, giving the object's `own` kind of array where no other is passed."""
+        if arrays:
+            return cls.on(device, *arrays)
+        # A forked child can make no dpnp array.
+        orphaned = usable(device) is not device and own.home is not None
+        return cls.on(device, library=NUMPY if orphaned else own)
+
     def _target_on(self, device: Device) -> tuple:
         """As `decode_target` reads it."""
         queue = device.queue.addressof_ref() if device.queue else self._streams.get(device.name, 0)

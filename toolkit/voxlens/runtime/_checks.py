@@ -1,5 +1,6 @@
 """Checks of arguments that several operations share."""
 
+import math
 import numbers
 import operator
 from typing import Any
@@ -31,6 +32,26 @@ def real_number(value: Any, name: str) -> float:
         return float(value)
     except OverflowError:
         raise ValueError(f"{name} is too large for a float") from None
+
+
+def positive_number(value: Any, name: str) -> float:
+    if not 0 < (number := real_number(value, name)) < math.inf:
+        raise ValueError(f"{name} is {number}; expected a positive, finite number")
+    return number
+
+
+def finite_numbers(value: Any, name: str, *shapes: tuple[int, ...]) -> np.ndarray:
+    """A few of them, from any kind of array, as float64 on the host."""
+    given = describe(value, name)
+    if given.dtype.kind not in "iuf" or given.shape not in shapes:
+        expected = " or ".join(map(str, dict.fromkeys(shapes)))
+        raise ValueError(
+            f"{name} is {given.dtype}{list(given.shape)}; expected numbers of shape {expected}"
+        )
+    numbers = Call(given.device or "host", given).read(given).astype(np.float64)
+    if not np.isfinite(numbers).all():
+        raise ValueError(f"{name} is {numbers.tolist()}; expected finite numbers")
+    return numbers
 
 
 def one_of(value: Any, name: str, choices: tuple[str, ...]) -> str:

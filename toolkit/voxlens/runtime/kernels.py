@@ -18,10 +18,12 @@ class Memory(Protocol):
 NO_ROW = -1
 MOST_READ_BYTES = 256
 MOST_NEIGHBORS = 256
+ABSENT = -1
 SLAB_BYTES = 128
 SLAB_ENTRIES = 24
 TOO_MANY_PROBES = -1
 MOST_MEAN_PROBES = 1000
+PAIR_SUMS = 39
 
 
 class MemoryKind(IntEnum):
@@ -52,6 +54,13 @@ class SlotState(IntEnum):
     EMPTY = 0
     OCCUPIED = 1
     TOMBSTONE = 2
+
+
+class Metric(IntEnum):
+    POINT = 0
+    PLANE = 1
+    GICP = 2
+    AGREEMENT = 3
 
 
 class Reduction(IntEnum):
@@ -147,6 +156,48 @@ class SpareSlabs(NamedTuple):
     count: int
 
 
+class Lattice(NamedTuple):
+    size: tuple[float, ...]
+    origin: tuple[float, ...]
+
+
+class KeyArray(NamedTuple):
+    data: Memory
+    count: int
+    columns: int
+
+
+class StoredMap(NamedTuple):
+    table: TableView
+    points: Memory
+    counts: Memory
+    most_points: int
+    lattice: Lattice
+
+
+class Arrivals(NamedTuple):
+    points: PointArray
+    order: Memory
+    starts: Memory
+    rows: Memory
+    voxels: int
+
+
+class Motion(NamedTuple):
+    rotation: tuple[float, ...]
+    translation: tuple[float, ...]
+
+
+class Partners(NamedTuple):
+    moved: PointArray
+    motion: Motion
+    normals: Memory | None
+    indices: Memory | None
+    target: Memory
+    target_normals: Memory | None
+    normals_by_partner: bool
+
+
 class Source(NamedTuple):
     values: Memory
     count: int
@@ -169,17 +220,6 @@ class Groups(NamedTuple):
     count: int
 
 
-class Lattice(NamedTuple):
-    size: tuple[float, ...]
-    origin: tuple[float, ...]
-
-
-class KeyArray(NamedTuple):
-    data: Memory
-    count: int
-    columns: int
-
-
 def describe_nearest(forest: Forest, points: PointArray, bound: float, k: int, toward: Viewpoints, out: Descriptions, /) -> None: ...
 def describe_within(forest: Forest, points: PointArray, bound: float, toward: Viewpoints, out: Descriptions, /) -> None: ...
 def group_finite(values: Memory, batch: Splits, clouds: Memory, /) -> None: ...
@@ -197,6 +237,8 @@ def convert(to: Memory, source: Memory, count: int, /) -> None: ...
 def integer_range(values: Memory, count: int, /) -> tuple[int, int]: ...
 def indices_within(indices: Memory | None, count: int, size: int, out: Memory, /) -> None: ...
 def positions_of(mask: Memory, count: int, wanted: bool, positions: Memory, /) -> int: ...
+def sort_pairs(count: int, bits: int, pairs: Pairs, spare: Pairs, /) -> bool: ...
+def sort_pairs_portably(count: int, bits: int, pairs: Pairs, spare: Pairs, /) -> bool: ...
 def sort_rows(rows: Memory, count: int, bound: int, /) -> None: ...
 def number_clouds(batch: Splits, clouds: Memory, /) -> None: ...
 def mend_splits(batch: Splits, starts: Memory, /) -> None: ...
@@ -216,6 +258,14 @@ def probe_lengths(table: TableView, keys: Memory, count: int, lengths: Memory, /
 def trace(table: TableView, key: Memory, steps: Memory, /) -> None: ...
 def miss_lengths(table: TableView, lengths: Memory, /) -> None: ...
 def slot_states(table: TableView, slots: int, states: Memory, /) -> None: ...
+def join_voxels(map: StoredMap, arrivals: Arrivals, bound: float, new_counts: Memory, /) -> None: ...
+def flag_far_voxels(map: StoredMap, rows: Memory, count: int, origin: tuple[float, ...], least: float, flags: Memory, /) -> None: ...
+def count_map_points(map: StoredMap, rows: Memory, count: int, starts: Memory, /) -> int: ...
+def list_map_points(map: StoredMap, rows: Memory, count: int, starts: Memory, points: Memory, /) -> None: ...
+def nearest_in_map(map: StoredMap, queries: PointArray, bound: float, places: Memory, distances: Memory | None, /) -> None: ...
+def normals_in_map(map: StoredMap, places: Memory, count: int, known: Memory, normals: Memory, /) -> None: ...
+def move_points(points: PointArray, motion: Motion, moved: Memory, /) -> None: ...
+def sum_pairs(partners: Partners, metric: Metric, scale: float, runs: int, sums: Memory, /) -> None: ...
 def forest_bytes(forest: Forest, /) -> int: ...
 def build_forest(forest: Forest, points: PointArray, /) -> None: ...
 def forest_points(forest: Forest, points: Memory, /) -> None: ...

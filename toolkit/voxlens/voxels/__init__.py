@@ -2,14 +2,16 @@
 
 from voxlens.voxels._accumulator import VoxelAccumulator
 from voxlens.voxels._downsample import pool_attribute, voxel_downsample
-from voxlens.voxels._grid import VoxelGrid, voxelize
-from voxlens.voxels._lattice import voxel_keys
+from voxlens.voxels._grid import VoxelGrid, centroids_of, voxelize
+from voxlens.voxels._lattice import Lattice, voxel_keys
 from voxlens.voxels._reduction import KEEPS
 
 __all__ = [
     "KEEPS",
+    "Lattice",
     "VoxelAccumulator",
     "VoxelGrid",
+    "centroids_of",
     "pool_attribute",
     "voxel_downsample",
     "voxel_keys",

@@ -10,7 +10,6 @@ from voxlens.hashing import HashSet, Options, Store, check_key_columns, read_onl
 from voxlens.neighbors import Forest, Queries, blend, checked_blend
 from voxlens.reduce import Grouping, checked_reduction
 from voxlens.runtime import (
-    NUMPY,
     Array,
     Batch,
     Call,
@@ -24,7 +23,6 @@ from voxlens.runtime import (
     kernels,
     one_of,
     point_array,
-    usable,
     whole_number,
 )
 from voxlens.runtime.kernels import KeyArray
@@ -72,6 +70,13 @@ def voxelize(
     call = Call(device, cloud, given)
     batch = Batch.checked(call, given, cloud, keep=True)
     return VoxelGrid(call, call.take(cloud, dtype, copy=True), batch, lattice, options)
+
+
+def centroids_of(call: Call, points: Array, voxel_size: float) -> Array:
+    """Of points that are on the device already, and left there."""
+    lattice = Lattice.checked(voxel_size, 0, points.dtype, points.shape[1])
+    options = Options.checked("linear", "default", None, True)
+    return VoxelGrid(call, points, Batch.of(points), lattice, options)._centroids(call)
 
 
 class VoxelGrid:
@@ -283,10 +288,7 @@ class VoxelGrid:
         return call.give(out)
 
     def _call(self, *arrays: Array) -> Call:
-        if arrays:
-            return Call.on(self._device, *arrays)
-        orphaned = usable(self._device) is not self._device and self._library.home is not None
-        return Call.on(self._device, library=NUMPY if orphaned else self._library)
+        return Call.for_method(self._device, self._library, *arrays)
 
     def _kept(self, name: str, make: Callable[[], T]) -> T:
         if name not in self._cache:

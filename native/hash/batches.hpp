@@ -1,18 +1,10 @@
-// Looking keys up from any kernel.
+// Going through a batch of keys.
 #pragma once
 
-#include "hash/slab.hpp"
+#include "hash/layouts.hpp"
 #include "primitives/loops.hpp"
 
 namespace vx {
-
-// The row of `key`, which is in the table's key format, or kNoRow.
-template <class KeyType = AnyKeys, class Observer = Unobserved>
-VX_DEVICE Row find_row(const TableView& table, const void* key, Observer observe = {}) {
-  const uint64_t hash = KeyType{table.format}.hash(key);
-  return table.layout == Layout::kSlab ? SlabTable<KeyType>(table).find(key, hash, observe)
-                                       : LinearTable<KeyType>(table).find(key, hash, observe);
-}
 
 // visit(i, key, hash) for the keys array[rows[i]]. A GPU hides memory latency behind other items.
 // A CPU thread has to look ahead: it asks for a key's bucket, later for the stored key that the

@@ -1,0 +1,117 @@
+"""Batches, neighbourhoods and registration on a GPU. Where no peer installs, the host checks."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+import voxlens as vx
+from benchmarks.gpu import close, compare
+from benchmarks.harness import Peer
+from benchmarks.scans import centred, ragged, sweeps, tiled
+
+BATCHES = (8, 40_000, 100_000), (16, 5_000, 20_000), (64, 512, 2048)
+
+
+def measure(work: str, job: Callable[..., Any], *arrays: np.ndarray, rounds: int = 7) -> None:
+    tensors = [torch.from_numpy(array).cuda() for array in arrays]
+    found, expected = job(*tensors).cpu(), job(*arrays, device="host")
+    np.testing.assert_allclose(found, expected, atol=1e-6, err_msg=work)
+    compare(work, lambda: job(*tensors), {}, rounds)
+
+
+def nearest(points: Any, **options: Any) -> Any:
+    return vx.knn(points, points, 16, **options)[1]
+
+
+def measure_batches() -> None:
+    for clouds, least, most in BATCHES:
+        points, splits = ragged(clouds, least, most)
+        name, counts = f"{clouds} clouds of {least} to {most}", np.diff(splits) // 4
+        measure(f"16-NN, {name}", functools.partial(nearest, splits=splits), points)
+        quarter = functools.partial(vx.furthest_points, count=counts, splits=splits)
+        measure(f"furthest quarter, {name}", quarter, points)
+    points, splits = ragged(16, 4096, 4096)
+    dense = functools.partial(vx.furthest_points, count=1024, splits=splits)
+    measure("furthest 1024 of 16 x 4096", dense, points)
+
+
+def measure_small_index_add() -> None:
+    index, src = torch.randint(1024, (4096,), device="cuda"), torch.rand(4096, 3, device="cuda")
+    ours, theirs = (torch.zeros(1024, 3, device="cuda") for _ in range(2))
+    peer = Peer(lambda: theirs.index_add_(0, index, src), close)
+    compare("index_add, 4096 x 3", lambda: vx.index_add(ours, index, src), {"PyTorch": peer}, 15)
+
+
+def measure_gather() -> None:
+    count = 1_000_000
+    src = torch.rand(count, 32, device="cuda", requires_grad=True)
+    index = torch.randint(count, (count, 16), device="cuda")
+    grad = torch.rand(count, 16, 32, device="cuda")
+
+    def with_torch(deterministic: bool) -> torch.Tensor:
+        torch.use_deterministic_algorithms(deterministic)
+        picked = src.index_select(0, index.view(-1)).view(grad.shape)
+        (result,) = torch.autograd.grad(picked, src, grad)
+        torch.use_deterministic_algorithms(False)
+        return result
+
+    torch.utils.deterministic.fill_uninitialized_memory = False
+    compare(
+        "gather and its backward pass, 1M x 16 x 32",
+        lambda: torch.autograd.grad(vx.torch.gather(src, index), src, grad)[0],
+        {
+            "PyTorch, deterministic": Peer(lambda: with_torch(True), close),
+            "PyTorch, atomic": Peer(lambda: with_torch(False), close),
+            "PyTorch, src[index]": Peer(
+                lambda: torch.autograd.grad(src[index], src, grad)[0], close
+            ),
+        },
+    )
+
+
+def measure_neighborhoods() -> None:
+    clusters = functools.partial(vx.cluster, radius=0.15, min_points=10)
+    for name, columns, rows in ("the scan", 1, 1), ("twice the scan", 2, 1), ("the big scan", 5, 4):
+        points = tiled(centred(), columns, rows)
+        for work, job in ("16-NN", nearest), ("normals", vx.normals), ("clusters", clusters):
+            measure(f"{work} of {name}", job, points, rounds=5)
+
+
+def measure_mapping() -> None:
+    source, target = sweeps()
+
+    def built(frames: Any, device: str | None = None) -> vx.VoxelMap:
+        world = vx.VoxelMap(0.5, device=device)
+        for frame in frames:
+            world.add(frame)
+        return world
+
+    frames = target + np.arange(40)[:, None, None] * [1.03, 0.11, 0]
+    on_gpu = list(torch.from_numpy(frames).cuda())
+    np.testing.assert_array_equal(built(on_gpu).points.cpu(), built(frames, "host").points)
+    compare("add 40 sweeps to a map", lambda: built(on_gpu), {})
+    maps = {device: built([target], device) for device in ("host", None)}
+
+    def to_map(points: Any, device: str | None = None) -> Any:
+        return vx.register(points, maps[device], method="point", max_distance=1).transform
+
+    def gicp(*both: Any, **options: Any) -> Any:
+        return vx.register(
+            *both, method="gicp", max_distance=1, voxel_size=0.25, **options
+        ).transform
+
+    measure("register a thinned sweep to a map", to_map, vx.voxelize(source, 0.25).centroids)
+    measure("register raw sweeps by gicp", gicp, source, target)
+
+
+def run(device: str | None) -> None:
+    torch.cuda.set_device(device or "cuda:0")
+    torch.manual_seed(0)
+    measure_batches()
+    measure_small_index_add()
+    measure_gather()
+    measure_neighborhoods()
+    measure_mapping()
