@@ -33,6 +33,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL IntelLLVM)
   list(APPEND EXACT_MATH -Wno-overriding-option)
 endif()
 
+# A wheel for the stable ABI leaves all that depends on Python's version to nanobind's own package.
+if(SKBUILD_SABI_VERSION)
+  set(BINDING_MODE BACKEND_MODULE nanobind_backend)
+endif()
+
 # Defines the targets _<backend> and <backend>_kernels. Vendor headers take longer to parse than
 # the kernels do, so each concept is one translation unit, and the bindings include none of them.
 function(add_backend backend)
@@ -52,10 +57,13 @@ function(add_backend backend)
   target_include_directories(${backend}_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(${backend}_kernels PUBLIC VX_${name} VX_MODULE=_${backend})
 
-  nanobind_add_module(_${backend} NB_DOMAIN voxlens_${backend} NB_SUPPRESS_WARNINGS ${ARGN} ${BINDINGS}
-                      backend/heartbeat.cpp backend/memory_pool.cpp)
+  nanobind_add_module(_${backend} NB_DOMAIN voxlens_${backend} NB_SUPPRESS_WARNINGS ${BINDING_MODE}
+                      ${ARGN} ${BINDINGS} backend/heartbeat.cpp backend/memory_pool.cpp)
   set_target_properties(_${backend} PROPERTIES UNITY_BUILD ON)
   target_link_libraries(_${backend} PRIVATE ${backend}_kernels Threads::Threads)
+  if(VOXLENS_AVX2 AND NOT backend STREQUAL cuda)
+    target_compile_definitions(_${backend} PRIVATE VX_NEEDS_AVX2)
+  endif()
   if(VOXLENS_WERROR)
     target_compile_options(${backend}_kernels PUBLIC
       "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror>"
@@ -104,7 +112,6 @@ if(VOXLENS_HOST)
   target_compile_options(host_kernels PRIVATE ${EXACT_MATH} -fno-trapping-math -Wno-psabi)
   if(VOXLENS_AVX2)
     target_compile_options(host_kernels PRIVATE -march=x86-64-v3)
-    target_compile_definitions(_host PRIVATE VX_NEEDS_AVX2)
   endif()
   if(CMAKE_CXX_COMPILER_ID STREQUAL IntelLLVM)
     target_link_options(_host PRIVATE -static-intel)

@@ -6,7 +6,8 @@
 //   for_each_group<Shared, kTeams = Team::kSize>(exec, n, f)
 //                              f(group, shared, i), one work-group of that many teams each
 //   Group                      team, number() of that team, barrier(), add(shared counter, n)
-//   Team                       kSize, lane(), ballot(flag), shuffle(value, lane), least(int32)
+//   Team                       kSize, lane(), ballot(flag), shuffle(value, lane), least(int32),
+//                              barrier()
 //   atomic_load, _store, _add, _min, _max, _replace: all relaxed
 //   prefetch, and prefetch_far to the second cache, which takes more requests at once
 //   popcount, lowest_bit, round_down, square_root, power
@@ -22,6 +23,7 @@ namespace vx {
 struct Solo {
   static constexpr int kSize = 1;
   VX_FN int lane() const { return 0; }
+  VX_FN void barrier() const {}
   VX_FN uint32_t ballot(bool flag) const { return flag; }
   template <class T>
   VX_FN T shuffle(T value, int) const {

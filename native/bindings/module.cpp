@@ -6,8 +6,11 @@
 VX_DEFINE_MODULE(VX_MODULE, module) {
   namespace nb = nanobind;
 #if defined(VX_NEEDS_AVX2)
-  if (!__builtin_cpu_supports("avx2")) {
-    throw std::runtime_error("built for AVX2, which this processor lacks: install from source");
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2") ||
+      !__builtin_cpu_supports("fma")) {
+    throw std::runtime_error(
+        "it was built for AVX2, which this processor lacks: install voxlens from its source, on "
+        "this machine");
   }
 #endif
   // Pools, and arrays that users keep, rightly live until the process ends.

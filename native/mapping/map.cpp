@@ -1,5 +1,6 @@
 #include "analysis/moments.hpp"
 #include "mapping/mapping.hpp"
+#include "primitives/arrays.hpp"
 #include "primitives/loops.hpp"
 #include "primitives/scan.hpp"
 #include "voxel/cells.hpp"
@@ -28,6 +29,14 @@ struct Map {
         counts(map.counts),
         most_points(map.most_points),
         cells(map.lattice) {}
+
+  // To a voxel that is not full. From the newest, which a scanner's next point is most likely near.
+  VX_FN void offer(Row row, Row& count, Point<T> p, T bound) const {
+    Point<T>* const held = points + row * most_points;
+    Row apart = count;
+    while (apart > 0 && squared_distance(held[apart - 1], p) > bound) --apart;
+    if (apart == 0) held[count++] = p;
+  }
 
   // f(place, point) in the 27 voxels around `query`, its own first, but for those that lie wholly
   // beyond the squared distance `bound`, which f may lower.
@@ -68,22 +77,34 @@ struct Map {
 template <class T>
 void join_voxels(Executor& exec, Map<T> map, Arrivals arrivals, T bound, Row* new_counts) {
   const Points<T> points = arrivals.points.as<T>();
-  for_each_scalar(
-      exec, arrivals.voxels,
-      VX_KERNEL(Index voxel) {
-        const Row row = arrivals.rows[voxel], end = arrivals.starts[voxel + 1];
-        Point<T>* const held = map.points + row * map.most_points;
-        Row count = map.counts[row];
-        for (Row i = arrivals.starts[voxel]; i < end && count < map.most_points; ++i) {
-          const Point<T> p = points[arrivals.order[i]];
-          // From the newest, which a scanner's next point is most likely near.
-          Row apart = count;
-          while (apart > 0 && squared_distance(held[apart - 1], p) > bound) --apart;
-          if (apart == 0) held[count++] = p;
-        }
-        new_counts[voxel] = count;
-      },
-      kLeastVoxels);
+  const Index count = arrivals.points.batch.rows, voxels = arrivals.voxels;
+  if (!exec.cpu_schedule()) {
+    return for_each(
+        exec, voxels, VX_KERNEL(Index voxel) {
+          const Row row = arrivals.rows[voxel], end = arrivals.starts[voxel + 1];
+          Row held = map.counts[row];
+          for (Row i = arrivals.starts[voxel]; i < end && held < map.most_points; ++i) {
+            map.offer(row, held, points[arrivals.order[i]], bound);
+          }
+          new_counts[voxel] = held;
+        });
+  }
+  // Each thread owns a range of voxels, and picks their points out of all. That spares a sort.
+  copy_rows(exec, new_counts, {}, map.counts, {arrivals.rows, false}, voxels, sizeof(Row), nullptr);
+  constexpr Index kBlock = 1 << 20;  // for Ctrl-C
+  const Index length = greater(ceil_div(voxels, 2 * exec.threads()), kLeastVoxels);
+  for (Index first = 0; first < count; first += kBlock) {
+    for_each_chunk(
+        exec, voxels, length, VX_KERNEL(Index low, Index high) {
+          for (Index i = first; i < lesser(first + kBlock, count); ++i) {
+            const Row voxel = arrivals.inverse[i];
+            if (uint64_t(voxel - low) >= uint64_t(high - low) ||
+                new_counts[voxel] == map.most_points)
+              continue;
+            map.offer(arrivals.rows[voxel], new_counts[voxel], points[i], bound);
+          }
+        });
+  }
 }
 
 template <class T>

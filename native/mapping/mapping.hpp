@@ -14,11 +14,12 @@ struct StoredMap {
   Lattice lattice;
 };
 
-// New points by voxel: voxel v has points[order[starts[v] .. starts[v + 1])].
+// New points, in voxels of their own numbering. The GPU schedule needs them listed by voxel too:
+// voxel v has points[order[starts[v] .. starts[v + 1])].
 struct Arrivals {
   PointArray points;
-  const Row* order;
-  const Row* starts;
+  const Row* inverse;
+  Optional<const Row*> order, starts;
   const Row* rows;  // of each voxel in the map
   Index voxels;
 };
@@ -59,8 +60,8 @@ enum class Metric { kPoint, kPlane, kGicp, kAgreement };
 struct Partners {
   PointArray moved;  // by `motion`, from around the origin
   Motion motion;
-  Optional<const void*> normals;  // before they were moved
-  Indices indices;                // of each one's partner, or negative
+  const void* normals;  // before they were moved
+  Indices indices;      // of each one's partner, or negative
   const void* target;
   Optional<const void*> target_normals;
   bool normals_by_partner;  // or else in the order of `moved`

@@ -34,11 +34,10 @@ VX_FN Symmetric<T> outer(Point<T> a, Point<T> b) {
 }
 
 // Generalised ICP (Segal, Haehnel and Thrun, 2009): the inverse of the sum of two flat discs'
-// covariances, scaled to 1 across discs that agree. A point without a normal is a ball.
+// covariances, scaled to 1 across discs that agree.
 template <class T>
-VX_FN Symmetric<T> between_discs(Point<T> a, Point<T> b) {
+VX_FN Symmetric<T> between_discs(Point<T> n, Point<T> m) {
   constexpr T kThickness = 1e-3f;
-  const Point<T> n = a.finite() ? a : Point<T>{}, m = b.finite() ? b : Point<T>{};
   const Symmetric<T> p = outer(n, n), q = outer(m, m);
   const Symmetric<T> both{p.xx + q.xx, p.yy + q.yy, p.zz + q.zz,
                           p.xy + q.xy, p.xz + q.xz, p.yz + q.yz};
@@ -102,6 +101,8 @@ void sum_pairs(Executor& exec, const Partners& partners, Metric metric, T square
           const Point<T> p = moved[i], offset = minus(p, target[partner]);
           sums.pairs += 1;
           sums.squares += dot(offset, offset);
+          // Such are the thousands of copies of the origin that a lidar gives for lost returns.
+          if (!normals[i].finite()) continue;
           Symmetric<T> weighing{1, 1, 1, 0, 0, 0};
           if (metric != Metric::kPoint) {
             const Point<T> n = target_normals[by_partner ? partner : i];

@@ -1,6 +1,6 @@
 #include <bit>
 
-#include "neighbors/furthest_by_group.hpp"
+#include "neighbors/furthest_in_registers.hpp"
 
 namespace vx {
 namespace detail {
@@ -100,6 +100,11 @@ void sample_by_threads(Executor& exec, Sampled<T> data, int bits) {
 template <class T>
 void sample_furthest(Executor& exec, PointArray array, Sampling job) {
   const Splits batch = array.batch;
+  using Small = RegisterSampler<T>;
+  if (!exec.cpu_schedule() && batch.longest <= Small::kMostPoints) {
+    const Small sampler{{array.as<T>(), batch, job, nullptr, nullptr}};
+    return for_each_group<typename Small::Shared, Small::kTeams>(exec, batch.clouds, sampler);
+  }
   // Half the square root balances testing the boxes against updating the few buckets touched.
   const int bits = greater(int(std::bit_width(uint64_t(batch.longest))) / 2 - 1, 5);
   const Scratch<Row> sorted(exec, batch.rows);

@@ -18,10 +18,15 @@ struct TilePass {
   struct Tallies {
     uint32_t counts[kDigits];
   };
+  struct alignas(8) Seen {
+    uint32_t lanes, count;  // that have a digit now, and keys that had it before
+  };
   struct Staging {
-    uint32_t of_teams[kTeams][kDigits], offsets[kDigits];
-    uint32_t keys[kTile];
-    Row values[kTile];
+    union {
+      Seen seen[kTeams][kDigits];
+      uint32_t pairs[2][kTile];
+    };
+    uint32_t offsets[kDigits], partial_sums[2][kTeams];
   };
 
   Pairs from, to;
@@ -80,64 +85,62 @@ struct TilePass {
   }
 
   // How many of the team's keys so far have this lane's digit.
-  VX_DEVICE static uint32_t rank_in_team(Group group, uint32_t* counts, uint32_t digit) {
-    const Team team = group.team;
-    uint32_t alike = ~0u >> (32 - Team::kSize);
-    VX_UNROLL for (int bit = 0; bit < kBits; ++bit) {
-      const bool set = digit & 1 << bit;
-      const uint32_t votes = team.ballot(set);
-      alike &= set ? votes : ~votes;
-    }
-    const uint32_t earlier = popcount(alike & ((1u << team.lane()) - 1));
-    uint32_t before = 0;
-    if (earlier == 0) before = group.add(counts[digit], popcount(alike));
-    return team.shuffle(before, lowest_bit(alike)) + earlier;
+  VX_DEVICE static uint32_t rank_in_team(Group group, Seen& of_digit) {
+    const uint32_t own = 1u << group.team.lane();
+    group.add(of_digit.lanes, own);
+    group.team.barrier();
+    const Seen seen = of_digit;
+    const uint32_t rank = seen.count + popcount(seen.lanes & (own - 1));
+    group.team.barrier();
+    if (seen.lanes / 2 < own) of_digit = {0, rank + 1};
+    group.team.barrier();
+    return rank;
   }
 
   VX_DEVICE void scatter(Group group, Staging& shared, Index tile) const {
     const int item = item_of(group), size = size_of(tile);
     const int first = group.number() * kOwn * Team::kSize + group.team.lane();
     const Pairs source{from.keys + tile * kTile + first, from.values + tile * kTile + first};
-    uint32_t* const counts = shared.of_teams[group.number()];
+    Seen* const seen = shared.seen[group.number()];
     // Padding has the last digit and comes last, so it stays last.
     uint32_t keys[kOwn], ranks[kOwn];
     VX_UNROLL for (int i = 0; i < kOwn; ++i) {
       keys[i] = first + i * Team::kSize < size ? source.keys[i * Team::kSize] : ~0u;
     }
     const uint32_t in_earlier_tiles = places[item * tiles + tile];
-    VX_UNROLL for (int team = 0; team < kTeams; ++team) shared.of_teams[team][item] = 0;
-    const uint32_t place = sum_before(group, shared.keys, totals[item]) + in_earlier_tiles;
+    VX_UNROLL for (int team = 0; team < kTeams; ++team) shared.seen[team][item] = {};
+    const uint32_t place =
+        sum_before(group, shared.partial_sums[0], totals[item]) + in_earlier_tiles;
     VX_UNROLL for (int i = 0; i < kOwn; ++i) ranks[i] =
-        rank_in_team(group, counts, digit_of(keys[i]));
+        rank_in_team(group, seen[digit_of(keys[i])]);
     group.barrier();
 
     uint32_t start = 0;
-    VX_UNROLL for (int team = 0; team < kTeams; ++team) start += shared.of_teams[team][item];
-    start = sum_before(group, shared.keys, start);
+    VX_UNROLL for (int team = 0; team < kTeams; ++team) start += shared.seen[team][item].count;
+    start = sum_before(group, shared.partial_sums[1], start);
     shared.offsets[item] = place - start;
     VX_UNROLL for (int team = 0; team < kTeams; ++team) {
-      const uint32_t here = shared.of_teams[team][item];
-      shared.of_teams[team][item] = start;
+      const uint32_t here = shared.seen[team][item].count;
+      shared.seen[team][item].count = start;
       start += here;
     }
     group.barrier();
 
-    VX_UNROLL for (int i = 0; i < kOwn; ++i) {
-      ranks[i] += counts[digit_of(keys[i])];
-      shared.keys[ranks[i]] = keys[i];
-    }
+    VX_UNROLL for (int i = 0; i < kOwn; ++i) ranks[i] += seen[digit_of(keys[i])].count;
+    group.barrier();
+    VX_UNROLL for (int i = 0; i < kOwn; ++i) shared.pairs[0][ranks[i]] = keys[i];
     VX_UNROLL for (int i = 0; i < kOwn; ++i) {
       keys[i] = first + i * Team::kSize < size ? source.values[i * Team::kSize] : 0;
     }
-    VX_UNROLL for (int i = 0; i < kOwn; ++i) shared.values[ranks[i]] = static_cast<Row>(keys[i]);
+    VX_UNROLL for (int i = 0; i < kOwn; ++i) shared.pairs[1][ranks[i]] = keys[i];
     group.barrier();
 
     VX_UNROLL for (int i = 0; i < kOwn; ++i) {
       const int at = i * kDigits + item;
       if (at >= size) break;
-      const uint32_t key = shared.keys[at], target = shared.offsets[digit_of(key)] + at;
+      const uint32_t key = shared.pairs[0][at], target = shared.offsets[digit_of(key)] + at;
       to.keys[target] = key;
-      to.values[target] = shared.values[at];
+      to.values[target] = static_cast<Row>(shared.pairs[1][at]);
     }
   }
 };

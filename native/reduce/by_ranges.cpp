@@ -15,6 +15,8 @@ struct RangeSweep {
   using Value = typename Op::Value;
   using Total = typename Op::Total;
   static constexpr bool kPlainSum = std::is_same_v<Op, Sum<Value>>;
+  static constexpr bool kFloatExtremum =
+      std::is_same_v<Op, Extremum<Value>> && std::is_floating_point_v<Value>;
   static constexpr int kBatch = 512;
 
   Op op;
@@ -40,7 +42,7 @@ struct RangeSweep {
         (Vector::load(to + column) + weight * Vector::load(from + column)).store(to + column);
       }
     }
-    if constexpr (std::is_same_v<Op, Extremum<Value>> && std::is_floating_point_v<Value>) {
+    if constexpr (kFloatExtremum) {
       using Vector = Lanes<Value, kCpuLanes>;
       for (; column + kCpuLanes <= source.columns; column += kCpuLanes) {
         const Vector old = Vector::load(to + column), next = Vector::load(source.row(i) + column);
@@ -122,7 +124,13 @@ struct RangeSweep {
     const Total empty = op.empty();
     for (Index first = owner * length; first < cells && (part > 0 || !first_is_output);
          first += owners * length) {
-      for (Index i = first; i < lesser(first + length, cells); ++i) totals[i] = empty;
+      Index i = first;
+      const Index last = lesser(first + length, cells);
+      if constexpr (std::is_floating_point_v<Total>) {
+        for (; i + kCpuLanes <= last; i += kCpuLanes)
+          Lanes<Total, kCpuLanes>(empty).store(totals + i);
+      }
+      for (; i < last; ++i) totals[i] = empty;
     }
     const Index begin = count * part / parts, end = count * (part + 1) / parts;
     if (index.wide) {
@@ -182,7 +190,13 @@ void sweep_ranges(Executor& exec, Op op, bool mean, Destination out, Indices ind
         }
         for (Index row = begin; row < end && !in_place; ++row) {
           if (counts && counts[row] == 0) continue;
-          for (Index i = row * columns; i < (row + 1) * columns; ++i) {
+          Index i = row * columns;
+          if constexpr (RangeSweep<Op>::kFloatExtremum) {
+            for (; counts && i + kCpuLanes <= (row + 1) * columns; i += kCpuLanes) {
+              Lanes<Value, kCpuLanes>::load(first + i).store(values + i);
+            }
+          }
+          for (; i < (row + 1) * columns; ++i) {
             const Total total = counts ? first[i] : op.join(op.of(values[i]), first[i]);
             values[i] = op.value(total, mean ? counts[row] : 1);
           }

@@ -12,22 +12,33 @@ template <class T>
 void add_by_scanning(Executor& exec, Destination out, Indices index, Source source,
                      int32_t* refused) {
   const Index columns = source.columns, bands = ceil_div(columns, kTeamColumns);
+  const int count = static_cast<int>(source.count);
   const T* const values = source.values.as<T>();
   for_each_team(
       exec, out.size * bands, VX_KERNEL(Team team, Index number) {
-        constexpr int kInFlight = 8;
+        constexpr int kInFlight = 16;
         const Index row = uint32_t(number) / uint32_t(bands),
                     first = (number - row * bands) * kTeamColumns;
         T totals[kTeamColumns];
         VX_UNROLL for (int c = 0; c < kTeamColumns; ++c) totals[c] = Sum<T>{}.empty();
         bool bad = false;
-        for (int begin = team.lane(); begin < source.count; begin += kInFlight * Team::kSize) {
+        for (int begin = team.lane(); begin < count; begin += kInFlight * Team::kSize) {
+          // All the reads first, with no branch between them, so that they overlap.
+          Index targets[kInFlight];
+          const auto read = [&](const auto* from) {
+            VX_UNROLL for (int j = 0; j < kInFlight; ++j) {
+              targets[j] = from[lesser(begin + j * Team::kSize, count - 1)];
+            }
+          };
+          if (index.wide) {
+            read(static_cast<const int64_t*>(index.data));
+          } else {
+            read(static_cast<const int32_t*>(index.data));
+          }
           uint32_t own = 0;
           VX_UNROLL for (int j = 0; j < kInFlight; ++j) {
-            const int i = begin + j * Team::kSize;
-            const Index target = index[lesser(i, source.count - 1)];
-            bad |= uint64_t(target) >= uint64_t(out.size);
-            own |= uint32_t{target == row && i < source.count} << j;
+            bad |= uint64_t(targets[j]) >= uint64_t(out.size);
+            own |= uint32_t{(Row(targets[j]) == Row(row)) && begin + j * Team::kSize < count} << j;
           }
           for (; own; own &= own - 1) {
             const T* const from =

@@ -62,6 +62,14 @@ def test_two_real_sweeps(device, scan_points, method, mapped):
     np.testing.assert_allclose(found.transform, on_host.transform, atol=1e-3)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_raw_sweeps_with_their_lost_returns_at_the_origin(scan_points, method):
+    source, target = scan_points("sweep_source.ply"), scan_points("sweep_target.pcd")
+    found = vx.register(source, target, method=method, max_distance=1)
+    shift, turn = errors(found.transform, SWEEPS)
+    assert found.converged and shift < (0.06 if method == "point" else 0.03) and turn < 0.5
+
+
 @pytest.mark.parametrize("mapped", [False, True])
 @pytest.mark.parametrize("method", METHODS)
 def test_map_coordinates_from_a_float32_sensor(device, rng, method, mapped):

@@ -14,6 +14,7 @@ struct Team {
   static constexpr unsigned kAll = ~0u;
 
   VX_DEVICE int lane() const { return threadIdx.x % kSize; }
+  VX_DEVICE void barrier() const { __syncwarp(); }
   VX_DEVICE uint32_t ballot(bool flag) const { return __ballot_sync(kAll, flag); }
   template <class T>
   VX_DEVICE T shuffle(T value, int from) const {

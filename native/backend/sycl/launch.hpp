@@ -12,6 +12,7 @@ struct Team {
   sycl::sub_group group;
 
   int lane() const { return static_cast<int>(group.get_local_linear_id()); }
+  void barrier() const { sycl::group_barrier(group); }
   uint32_t ballot(bool flag) const {
     return sycl::reduce_over_group(group, uint32_t{flag} << lane(), sycl::plus<uint32_t>());
   }
@@ -102,9 +103,14 @@ VX_FN auto relaxed(T* at) {
                           sycl::access::address_space::global_space>(*at);
 }
 
+// On x86 an aligned load is atomic as it stands, and the CPU driver's costs more.
 template <class T>
 VX_FN T atomic_load(T* at) {
+#if defined(__SYCL_DEVICE_ONLY__) && __SYCL_TARGET_INTEL_X86_64__
+  return *static_cast<volatile T*>(at);
+#else
   return relaxed(at).load();
+#endif
 }
 
 template <class T>

@@ -1,6 +1,5 @@
 """Pairing a moved source with points or a map, and summing over the pairs."""
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -35,11 +34,13 @@ class Source:
         centred = call.empty(points.shape, points.dtype)
         shift = Pose(np.eye(3), -self.centre).native()
         call.run(kernels.move_points, point_array(points), shift, centred)
-        self.points, self._call, self._k = call.take(centred, dtype), call, k
+        self.points = call.take(centred, dtype)
+        self.normals = _normals(call, Forest(call, self.points), self.points, k)
 
-    @functools.cached_property
-    def normals(self) -> Array:
-        return nearest_normals(self._call, Forest(self._call, self.points), self.points, self._k)
+
+def _normals(call: Call, forest: Forest, points: Array, k: int) -> Array:
+    """In a cloud of few points, k neighbours would give all of them one normal."""
+    return nearest_normals(call, forest, points, min(k, 4 + len(points) // 32))
 
 
 def _middle(points: np.ndarray) -> tuple[np.ndarray, float]:
@@ -55,7 +56,7 @@ class PointTarget:
 
     def __init__(self, call: Call, points: Array, source: Source, k: int) -> None:
         self.points, self._call, self._forest = points, call, Forest(call, points)
-        self._normals = nearest_normals(call, self._forest, points, k)
+        self._normals = _normals(call, self._forest, points, k)
         # A rigid motion keeps near points near, so one order serves every step.
         self._order = self._forest.ordered(
             call, Queries(source.points, Batch.of(source.points))
@@ -112,7 +113,7 @@ class Pairs:
         partners = kernels.Partners(
             point_array(self._moved),
             motion,
-            source.normals if metric in (Metric.GICP, Metric.AGREEMENT) else None,
+            source.normals,
             indices,
             target.points,
             None if metric == Metric.POINT else target.normals(indices),

@@ -25,7 +25,8 @@ from voxlens.runtime.kernels import Metric
 from voxlens.voxels import centroids_of
 
 METHODS = ("point", "plane", "gicp")
-_NEIGHBORS = 10  # for a normal
+# For a normal. In a raw sweep, it takes this many to reach the next ring.
+_NEIGHBORS_IF_THINNED, _NEIGHBORS = 10, 32
 _TOLERANCE = 2e-4  # of max_distance, or of the source's size if that is less
 # A motion is free if it slides along the surfaces, with less than this share across them.
 _LEAST_AGREEMENT = 0.004
@@ -91,6 +92,7 @@ def register(
     reach = positive_number(max_distance, "max_distance")
     size = None if voxel_size is None else positive_number(voxel_size, "voxel_size")
     settings = metric, reach, _rigid(initial), whole_number(max_iterations, "max_iterations", 1)
+    k = _NEIGHBORS if size is None else _NEIGHBORS_IF_THINNED
     moving = describe_points(source, "source", dims=3)
     warn_of_units(source)
     if isinstance(target, VoxelMap):
@@ -98,13 +100,13 @@ def register(
             call, voxels = target._opened(moving)
             if device is not None and target._voxels and choose_device(device) != call.device:
                 raise ValueError(f"device is {device}, but the map lives on {call.device}")
-            ours = Source(call, _thinned(call, moving, size), voxels.dtype, _NEIGHBORS)
+            ours = Source(call, _thinned(call, moving, size), voxels.dtype, k)
             return _align(call, ours, MapTarget(call, voxels, ours), *settings)
     fixed = describe_points(target, "target", dims=3)
     call = Call(device, moving, fixed)
     points = _thinned(call, fixed, size)
-    ours = Source(call, _thinned(call, moving, size), points.dtype, _NEIGHBORS)
-    return _align(call, ours, PointTarget(call, points, ours, _NEIGHBORS), *settings)
+    ours = Source(call, _thinned(call, moving, size), points.dtype, k)
+    return _align(call, ours, PointTarget(call, points, ours, k), *settings)
 
 
 def _rigid(initial: Any) -> np.ndarray:

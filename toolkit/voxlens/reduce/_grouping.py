@@ -62,6 +62,8 @@ class Grouping:
             starts = call.take(batch.starts, np.int32)
             groups = Groups(call.iota(batch.rows), grouping.index, starts, batch.clouds)
             grouping._cache["groups"] = groups
+        elif batch.sizes is not None:
+            grouping._cache["counts"] = call.constant(batch.sizes.astype(np.int32))
         return grouping
 
     def counts(self, call: Call) -> Array:

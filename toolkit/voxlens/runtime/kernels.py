@@ -177,8 +177,9 @@ class StoredMap(NamedTuple):
 
 class Arrivals(NamedTuple):
     points: PointArray
-    order: Memory
-    starts: Memory
+    inverse: Memory
+    order: Memory | None
+    starts: Memory | None
     rows: Memory
     voxels: int
 
@@ -191,7 +192,7 @@ class Motion(NamedTuple):
 class Partners(NamedTuple):
     moved: PointArray
     motion: Motion
-    normals: Memory | None
+    normals: Memory
     indices: Memory | None
     target: Memory
     target_normals: Memory | None

@@ -191,8 +191,9 @@ def _index_reduce(
 
 def _of_segment_reduce(ctx: Any, grad: Tensor) -> tuple:
     splits = ctx.saved_tensors[0]
-    ends = splits[1:].to(grad.device, torch.int64).contiguous()
-    index = torch.searchsorted(ends, torch.arange(ctx.rows, device=grad.device), right=True)
+    # Not among splits[1:]: on a GPU, PyTorch 2.11's Inductor loses the offset of that slice.
+    starts = splits.to(grad.device, torch.int64).contiguous()
+    index = torch.searchsorted(starts, torch.arange(ctx.rows, device=grad.device), right=True) - 1
 
     def by_group(values: Tensor, reduce: str) -> Tensor:
         return _segment_reduce(values, splits, reduce, 0, ctx.device)
