@@ -75,11 +75,15 @@ compile() {
     --editable "$root"
 }
 
-prepare() {
+prepare_packages() {
   local extras=$1
   shift
   once environment "$root $(fingerprint environment.yml)" create_environment
   if has_sycl; then extras=$extras,sycl,open3d; fi
   once "packages-$extras" "$(fingerprint pyproject.toml) $*" install_packages "$extras" "$@"
+}
+
+prepare() {
+  prepare_packages "$@"
   once build "$(fingerprint native pyproject.toml toolkit/_voxlens_sycl_setup.py)" compile
 }

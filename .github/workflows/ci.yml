@@ -11,7 +11,7 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 120
     steps:
       - name: Make room for the toolchain
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
@@ -23,3 +23,8 @@ jobs:
           mkdir "$HOME/nvcc" && printf '#!/bin/sh\nexec "$HOME/cuda/bin/nvcc" "$@"\n' >"$HOME/nvcc/nvcc"
           chmod +x "$HOME/nvcc/nvcc" && echo "$HOME/nvcc" >>"$GITHUB_PATH"
       - run: bash .ci/run
+      - run: scripts/wheel
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel
+          path: dist/*.whl

@@ -48,6 +48,8 @@ void finish(const DeviceHandle& device, Queue queue);
 // Fetches up to kMostReadBytes of the results of the work queued so far. `finish_read` waits for
 // that work alone, not for what was queued in between.
 inline constexpr size_t kMostReadBytes = 256;
+// Null, or a place of that size for one call's kernels to write, which is quicker to fetch.
+void* quick_to_read(const DeviceHandle& device);
 void start_read(const DeviceHandle& device, Queue queue, void* to, const void* from, size_t bytes);
 void finish_read(const DeviceHandle& device, void* to, size_t bytes);
 

@@ -66,6 +66,13 @@ class Executor {
     return {*target_.pool, bytes, cpu_schedule() ? MemoryKind::kShared : MemoryKind::kDevice};
   }
 
+  // For a small result that one item writes, and that is the next to be `read`.
+  Buffer allocate_result(size_t bytes) const {
+    require_results();
+    void* const place = driver::quick_to_read(device());
+    return place ? Buffer::borrowed(place) : allocate(bytes);
+  }
+
   // For memory that `allocate` gave. Kernels that `meanwhile` launches are not waited for.
   template <class T, class Launch = void (*)()>
   T read(const T* on_device, Launch meanwhile = [] {}) const {

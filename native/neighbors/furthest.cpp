@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "neighbors/furthest_by_group.hpp"
 #include "neighbors/furthest_in_registers.hpp"
 
 namespace vx {

@@ -2,7 +2,7 @@
 // and updates every gap for every sample. That needs no sort, and one barrier a sample.
 #pragma once
 
-#include "neighbors/furthest_by_group.hpp"
+#include "neighbors/furthest.hpp"
 
 namespace vx::detail {
 
@@ -11,12 +11,15 @@ struct RegisterSampler {
   static constexpr int kTeams = 16, kItems = kTeams * Team::kSize;
   static constexpr int kOwn = 32 / sizeof(T), kMostPoints = kItems * kOwn;
 
+  // Gaps are kept as their bits, which order alike and have a one-step minimum.
+  using Gap = SignedLike<T>;
+
   struct Furthest {
-    T gap;
+    Gap gap;
     Row place;
 
     VX_DEVICE Furthest across(Team team) const {
-      const T most = widest(team, gap);
+      const Gap most = team_max(team, gap);
       return {most, team_min(team, gap == most ? place : kLastRow)};
     }
   };
@@ -35,19 +38,26 @@ struct RegisterSampler {
     const int wanted = static_cast<int>(data.job.samples.size(cloud));
     constexpr Point<T> kNowhere{kNaN<T>, 0, 0};
     Point<T> own[kOwn];
-    T gaps[kOwn];
+    Gap gaps[kOwn];
     VX_UNROLL for (int i = 0; i < kOwn; ++i) {
       own[i] = i * kItems + item < size ? data.points[begin + i * kItems + item] : kNowhere;
-      gaps[i] = own[i].finite() ? kInfinity<T> : -1;
+      gaps[i] = own[i].finite() ? bits_as<Gap>(kInfinity<T>) : -1;
+      if (gaps[i] < 0) own[i] = {};
     }
     Row last = data.first(cloud);
     for (int step = 0; step < wanted; ++step) {
       if (step > 0 || last == kNoRow) {
         const Point<T> sample = last == kNoRow ? kNowhere : data.points[last];
+        const int used = size <= kMostPoints / 2 ? kOwn / 2 : kOwn;
+        if (sample.finite()) {
+          VX_UNROLL for (int i = 0; i < kOwn; ++i) {
+            if (i == kOwn / 2 && i == used) break;
+            gaps[i] = lesser(gaps[i], bits_as<Gap>(gap_between<T>(own[i], sample)));
+          }
+        }
         Furthest best{-1, kLastRow};
         VX_UNROLL for (int i = 0; i < kOwn; ++i) {
-          if (i == kOwn / 2 && size <= kMostPoints / 2) break;
-          gaps[i] = lesser(gaps[i], gap_between<T>(own[i], sample));
+          if (i == kOwn / 2 && i == used) break;
           if (gaps[i] > best.gap) best = {gaps[i], i * kItems + item};
         }
         Furthest* const of_teams = shared.of_teams[step % 2];

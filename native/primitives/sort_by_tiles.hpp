@@ -107,6 +107,7 @@ struct TilePass {
     VX_UNROLL for (int i = 0; i < kOwn; ++i) {
       keys[i] = first + i * Team::kSize < size ? source.keys[i * Team::kSize] : ~0u;
     }
+    if (item * kOwn < size) prefetch_far(from.values + tile * kTile + item * kOwn);
     const uint32_t in_earlier_tiles = places[item * tiles + tile];
     VX_UNROLL for (int team = 0; team < kTeams; ++team) shared.seen[team][item] = {};
     const uint32_t place =

@@ -183,6 +183,7 @@ void sweep_ranges(Executor& exec, Op op, bool mean, Destination out, Indices ind
   for_each_chunk(
       exec, span, length, VX_KERNEL(Index begin, Index end) {
         Total* const first = sweep.first_totals;
+        Value* const to = values;  // nvcc captures nothing that is first named in an if constexpr
         for (Index part = 1; part < parts; ++part) {
           const Total* const other = sweep.totals_of(part);
           for (Index i = begin * columns; i < end * columns; ++i)
@@ -193,12 +194,12 @@ void sweep_ranges(Executor& exec, Op op, bool mean, Destination out, Indices ind
           Index i = row * columns;
           if constexpr (RangeSweep<Op>::kFloatExtremum) {
             for (; counts && i + kCpuLanes <= (row + 1) * columns; i += kCpuLanes) {
-              Lanes<Value, kCpuLanes>::load(first + i).store(values + i);
+              Lanes<Value, kCpuLanes>::load(first + i).store(to + i);
             }
           }
           for (; i < (row + 1) * columns; ++i) {
-            const Total total = counts ? first[i] : op.join(op.of(values[i]), first[i]);
-            values[i] = op.value(total, mean ? counts[row] : 1);
+            const Total total = counts ? first[i] : op.join(op.of(to[i]), first[i]);
+            to[i] = op.value(total, mean ? counts[row] : 1);
           }
         }
       });

@@ -66,12 +66,13 @@ bool add_few(Executor& exec, Destination out, Indices index, Source source) {
   const Index most_reads = Index{exec.threads()} << 18;
   if (teams == 0 || source.count > 1 << 14 || teams > most_reads / (source.count + 256))
     return false;
-  const Scratch<int32_t> refused(exec, 1);
+  const Buffer result = exec.allocate_result(sizeof(int32_t));
+  int32_t* const refused = static_cast<int32_t*>(result.data());
   const auto add = [&]<class T>(T) {
-    detail::add_by_scanning<T>(exec, out, index, source, refused.get());
+    detail::add_by_scanning<T>(exec, out, index, source, refused);
   };
   with_addend(source.values.type, add);
-  return !exec.read(refused.get());
+  return !exec.read(refused);
 }
 
 }  // namespace vx

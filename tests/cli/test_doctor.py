@@ -12,6 +12,7 @@ def test_every_device_is_tested(voxlens):
     passed = [line.split()[0] for line in out.splitlines() if line.endswith("self-test passed")]
     assert (status, passed) == (0, [str(device) for device in vx.devices()])
     assert vx.__version__ in out and np.__version__ in out
+    assert "sycl:gpu:0" in out or ("libze_loader" in out and "'render' group" in out)
 
 
 def test_a_wrong_answer_fails_the_self_test(voxlens, monkeypatch):

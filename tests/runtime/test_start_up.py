@@ -47,7 +47,7 @@ def test_a_process_started_by_a_user_of_open3d_exits_cleanly(python, sycl_cpu, o
     assert python(program, TCM_ENABLE="1") == "15000"
 
 
-@pytest.mark.parametrize("missing", ["driver", "dpctl", "voxlens._sycl"])
+@pytest.mark.parametrize("missing", ["driver", "voxlens._sycl"])
 def test_without_sycl_the_host_works_after_one_warning(python, missing):
     variables = {"CUDA_VISIBLE_DEVICES": "", "ONEAPI_DEVICE_SELECTOR": "!*:*"}
     program = f"""
@@ -69,6 +69,34 @@ def test_without_sycl_the_host_works_after_one_warning(python, missing):
     for message in (warning, error):
         assert "host" in message
         assert "pip install" in message or "scripts/run" in message
+
+
+def test_the_sycl_build_without_its_extra_gives_no_warning(python, sycl_cpu):
+    program = """
+        import sys, warnings
+        sys.modules["dpctl"] = None
+        warnings.simplefilter("error")
+        import voxlens as vx
+        print(vx.voxelize([[0, 0, 0]], 1).device)
+        try:
+            vx.voxelize([[0, 0, 0]], 1, device="sycl:cpu")
+        except vx.DeviceError as error:
+            print(error)
+    """
+    device, error = python(program, CUDA_VISIBLE_DEVICES="").splitlines()
+    assert device == "host" and 'pip install "voxlens[sycl]"' in error
+
+
+def test_a_block_over_the_devices_largest_allocation_is_refused_as_such(python, sycl_cpu):
+    program = """
+        import voxlens as vx
+        try:
+            vx.HashSet(2**25, "int64", 3, "sycl:cpu")
+        except MemoryError as error:
+            print(error)
+    """
+    output = python(program, CL_CONFIG_CPU_FORCE_MAX_MEM_ALLOC_SIZE="512MB")
+    assert f"the device's largest allocation is {2**29}" in output
 
 
 def test_a_missing_pytorch_is_reported_with_its_cure(python):

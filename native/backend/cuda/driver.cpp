@@ -109,11 +109,15 @@ void leave(const DeviceHandle& device, Queue queue, bool captured) noexcept {
   device.mutex.unlock();
 }
 
+void* quick_to_read(const DeviceHandle& device) { return device.pinned; }
+
 void start_read(const DeviceHandle& device, Queue queue, void*, const void* from, size_t bytes) {
   // A kernel: handing over to the copy engine and back would stall the stream for longer.
-  copy_to_pinned<<<1, bytes, 0, static_cast<cudaStream_t>(queue)>>>(
-      static_cast<char*>(device.pinned), static_cast<const char*>(from));
-  check(cudaGetLastError());
+  if (from != device.pinned) {
+    copy_to_pinned<<<1, bytes, 0, static_cast<cudaStream_t>(queue)>>>(
+        static_cast<char*>(device.pinned), static_cast<const char*>(from));
+    check(cudaGetLastError());
+  }
   check(cudaEventRecord(device.last_call, static_cast<cudaStream_t>(queue)));
 }
 

@@ -130,7 +130,9 @@ VX_DEVICE T atomic_replace(T* at, std::type_identity_t<T> expected, std::type_id
 }
 
 VX_FN void prefetch(const void*) {}
-VX_FN void prefetch_far(const void*) {}
+VX_DEVICE void prefetch_far(const void* at) {
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(at));
+}
 VX_DEVICE int popcount(uint32_t bits) { return __popc(bits); }
 VX_DEVICE int lowest_bit(uint32_t bits) { return __ffs(bits) - 1; }
 

@@ -34,6 +34,8 @@ Queue enter(const DeviceHandle&, Queue queue, bool, bool) { return queue; }
 void finish(const DeviceHandle&, Queue) {}
 void leave(const DeviceHandle&, Queue, bool) noexcept {}
 
+void* quick_to_read(const DeviceHandle&) { return nullptr; }
+
 void start_read(const DeviceHandle&, Queue queue, void* to, const void* from, size_t bytes) {
   copy(queue, to, from, bytes);
 }

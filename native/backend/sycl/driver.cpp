@@ -95,6 +95,8 @@ void leave(const DeviceHandle& handle, Queue queue, bool) noexcept {
   if (queue == &handle.in_order && std::uncaught_exceptions() > 0) drain(handle);
 }
 
+void* quick_to_read(const DeviceHandle&) { return nullptr; }
+
 void start_read(const DeviceHandle&, Queue queue, void* to, const void* from, size_t bytes) {
   copy(queue, to, from, bytes);
   wait(queue);

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 import voxlens as vx
 from voxlens.cli._messages import explain, printable
 from voxlens.cli._self_test import self_test
-from voxlens.runtime import choose_device, install_command, why_missing
+from voxlens.runtime import INTEL_GPU_NEEDS, choose_device, install_command, why_missing
 
 # By module: the extra that installs it, or None for what voxlens itself depends on.
 _PACKAGES = {
@@ -23,6 +23,8 @@ _PACKAGES = {
     "dpnp": "sycl",
     "ipywidgets": "notebook",
     "open3d": "open3d",
+    "rasterio": "survey",
+    "pye57": "survey",
     "torch": "torch",
     "distributed": "dask",
 }
@@ -64,6 +66,8 @@ def run(args: argparse.Namespace) -> int:
     for backend in ("sycl", "cuda", "host"):
         if reason := why_missing(backend):
             print(f"  {backend:<13}not available: {reason}")
+    if not any(device.name.startswith("sycl:gpu") for device in vx.devices()):
+        print(f"  {'sycl:gpu':<13}none found. {INTEL_GPU_NEEDS}. None has run voxlens yet.")
 
     print(f"\nCommands run on {choose_device(args.device)}.")
     if failed:

@@ -53,12 +53,12 @@ class Voxels:
             if not count:
                 return
             grouping = Grouping(inverse, count, in_order=True)
-            listed = grouping.members(call) if call.gpu_schedule else (None, None)
+            order, starts = grouping.members(call) if call.gpu_schedule else (None, None)
             keys, rows = call.empty((count, 3), np.int64), call.empty((count,), np.int32)
             call.run(kernels.voxel_keys, cloud, firsts, count, self.lattice, keys, None)
 
         def join(store: Store) -> Callable[[], object]:
-            arrivals = kernels.Arrivals(cloud, inverse, *listed, rows, count)
+            arrivals = kernels.Arrivals(cloud, inverse, order, starts, rows, count)
             counts = call.empty((count,), np.int32)
             call.run(kernels.join_voxels, self._native(store), arrivals, self._too_near, counts)
             return lambda: call.copy_rows(store.values[1], rows, counts, None)

@@ -29,6 +29,7 @@ from voxlens.runtime import (
 # Rows this wide are added faster by groups than by one atomic for each cell.
 _WIDE_ROW_BYTES = 64
 _ONE_TASK = 2048
+_AS_IT_COMES = nullcontext()
 
 
 def index_add(
@@ -70,11 +71,8 @@ def index_add(
     if indices.overlaps(out):
         indices = call.take(indices, copy=True)
     # Kernels hear of Ctrl-C only between their tasks, and a small sum is a single one.
-    with (
-        whole_change()
-        if values.size + out.size > _ONE_TASK and call.device.is_cpu
-        else nullcontext()
-    ):
+    in_tasks = call.device.is_cpu and values.size + out.size > _ONE_TASK
+    with whole_change() if in_tasks else _AS_IT_COMES:
         _add(call, out, indices, values, deterministic, f"dst has {len(out)} rows")
         if out is not rows:
             call.write(rows, call.take(out, target.dtype))

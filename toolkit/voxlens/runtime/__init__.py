@@ -22,7 +22,7 @@ from voxlens.runtime._checks import (
     take_indices,
     whole_number,
 )
-from voxlens.runtime._device import choose_device, devices, library_of
+from voxlens.runtime._device import INTEL_GPU_NEEDS, choose_device, devices, library_of
 from voxlens.runtime._extras import install_command, require
 from voxlens.runtime._intake import describe, describe_writable, note_changed, numpy_dtype, to_numpy
 from voxlens.runtime._libraries import TorchOnHost, library_named
@@ -37,6 +37,7 @@ from voxlens.runtime._pytorch import guard_calls, users_stacklevel
 from voxlens.runtime._stored import call_for, call_for_pickle, call_moved_to
 
 __all__ = [
+    "INTEL_GPU_NEEDS",
     "MOST_ROWS",
     "NUMPY",
     "Array",

@@ -140,8 +140,8 @@ class Array:
 
     def overlaps(self, other: "Array") -> bool:
         """Of two contiguous arrays."""
-        first, second = (self, other) if self.address < other.address else (other, self)
-        return second.address < first.address + first.nbytes
+        ahead = other.address - self.address
+        return ahead < self.nbytes if ahead > 0 else -ahead < other.nbytes
 
 
 class ArrayLibrary:

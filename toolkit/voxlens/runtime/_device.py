@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import warnings
+from importlib.util import find_spec
 from typing import Any
 
 from voxlens.runtime._backends import (
@@ -16,6 +17,10 @@ from voxlens.runtime._backends import (
     why_missing,
 )
 
+INTEL_GPU_NEEDS = (
+    "An Intel GPU needs its driver (Intel's compute runtime), the Level Zero loader "
+    "(libze_loader.so.1), and your user in the 'render' group"
+)
 _NAME = re.compile(r"(host|cpu|sycl:cpu|sycl:gpu|sycl|cuda|xpu)(?::(\d{1,9}))?")
 
 
@@ -87,7 +92,9 @@ def _default() -> Device:
 @functools.cache
 def _best() -> Device:
     best = next((device for device in devices() if device.has_float64), None) or _by_name("host")
-    if best.backend == "host" and (reason := why_missing("sycl")):
+    # The wheel has every build, and its user did not ask for SYCL unless dpctl is there too.
+    unasked = find_spec("voxlens._sycl") and not find_spec("dpctl")
+    if best.backend == "host" and not unasked and (reason := why_missing("sycl")):
         warnings.warn(
             f"voxlens is running on 'host': {reason}. VOXLENS_DEVICE=host silences this.",
             stacklevel=2,
@@ -133,7 +140,7 @@ def _absent(name: str, backend: str | None) -> DeviceError:
     if backend is None:
         advice = "Names look like 'sycl:cpu', 'sycl:gpu:1', 'cuda:0' and 'host'"
     elif backend == "sycl":
-        advice = why_missing(backend) or "An Intel GPU needs Intel's compute runtime installed"
+        advice = why_missing(backend) or INTEL_GPU_NEEDS
     else:
         advice = why_missing(backend) or "Devices are numbered from 0"
     return DeviceError(f"device {name!r} is not here; there are: {present}. {advice}")
