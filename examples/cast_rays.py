@@ -45,7 +45,9 @@ def cast(library: ctypes.CDLL, table: vx.HashSet, lines: np.ndarray, steps: int)
         steps,
         address(arrays[1]),
     )
-    return np.array(arrays[1].tolist())
+    if device.backend == "host":
+        return hits
+    return arrays[1].asnumpy() if device.queue else arrays[1].get()
 
 
 def address(array: Any) -> ctypes.c_void_p:

@@ -77,15 +77,16 @@ if(VOXLENS_SYCL STREQUAL AUTO)
 endif()
 if(VOXLENS_SYCL)
   add_backend(sycl)
-  # Ahead of time for x86, and as SPIR-V for Intel GPUs. One image a kernel keeps the first launch
-  # quick, and keeps kernels with doubles away from devices without them.
+  # As SPIR-V for Intel GPUs, with an image for each kernel, so that a first launch compiles no
+  # other. Ahead of time for x86, in a few large images, since that compiler is slow to start.
   set(flags -fsycl -fsycl-targets=spir64_x86_64,spir64 -fsycl-device-code-split=per_kernel
             -foffload-fp32-prec-div -foffload-fp32-prec-sqrt ${EXACT_MATH})
   target_compile_options(sycl_kernels PRIVATE ${flags} -Wno-psabi)
   cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
   set(isa $<IF:$<BOOL:${VOXLENS_AVX2}>,avx2,sse4.2>)
   target_link_options(_sycl PRIVATE ${flags} -fsycl-max-parallel-link-jobs=${cores}
-                      "SHELL:-Xsycl-target-backend=spir64_x86_64 --march=${isa}")
+                      "SHELL:-Xsycl-target-backend=spir64_x86_64 --march=${isa}"
+                      "SHELL:-Xdevice-post-link=spir64_x86_64 -split=source")
   # From site-packages/voxlens to the environment's lib/, where pip and conda put Intel's runtime.
   set_target_properties(_sycl PROPERTIES INSTALL_RPATH $ORIGIN/../../..)
   # The ahead-of-time compiler is itself an OpenCL program, and has to find the CPU driver.

@@ -124,8 +124,9 @@ def test_the_table_opens_in_the_inspectors(rng):
     world = vx.VoxelMap(0.1)
     world.add(rng.random((2000, 3)))
     world.remove_far([0, 0, 0], 1)
-    for inspector in vx.widgets.ProbeInspector, vx.widgets.LoadFactorInspector:
-        assert f"{len(world.table):,}" in inspector(world.table).summary
+    table = world.table
+    assert f"{len(table):,}" in vx.widgets.ProbeInspector(table).summary
+    assert f"is at {table.load_factor():.2f}" in vx.widgets.LoadFactorInspector(table).summary
 
 
 def test_an_empty_map(device):
