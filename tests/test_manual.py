@@ -1,5 +1,6 @@
 import doctest
 import importlib
+import inspect
 import re
 import runpy
 import tomllib
@@ -18,6 +19,7 @@ WITH_EXAMPLES = sorted(
     if ">>>" in path.read_text(encoding="utf-8")
 )
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIALS = ROOT / "notebooks" / "README.md"
 
 
 def defined_in(module):
@@ -42,12 +44,47 @@ def test_the_docstrings_examples_hold(name, tmp_path, monkeypatch):
     assert runner.failures == 0
 
 
-def test_the_reference_is_current_and_whole():
+@pytest.fixture(scope="module")
+def reference():
     for package in ("torch", "dask", "ipywidgets"):
         pytest.importorskip(package)
-    page = runpy.run_path(str(ROOT / "scripts" / "api_reference.py"))["page"]()
+    return runpy.run_path(str(ROOT / "scripts" / "api_reference.py"))
+
+
+def test_the_reference_is_current_and_whole(reference):
+    page = reference["page"]()
     assert (ROOT / "docs" / "api.md").read_text(encoding="utf-8") == page
     assert [name for name in vx.__all__ if not re.search(rf"`vx\.(\w+\.)?{name}\b", page)] == []
+
+
+def unexplained(function, *owners):
+    """Parameters that no docstring lists, or names as code. A word of the prose is not enough."""
+    text = "\n".join(inspect.getdoc(thing) or "" for thing in (function, *owners))
+    text = re.sub(r"(?s)>>>.*?(\n\n|$)", "", text)
+    code = " ".join(re.findall(r"`[^`]+`", text))
+    named = {"self", *re.findall(r"(?m)^    (\w+):", text), *re.findall(r"\w+", code)}
+    return set(inspect.signature(function).parameters) - named
+
+
+def test_the_reference_explains_every_argument(reference):
+    things = {name: getattr(vx, name) for name in vx.__all__}
+    for module in (vx.ops, vx.torch, vx.dask, vx.widgets):
+        things |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
+    lacking = {}
+    for name, thing in things.items():
+        if callable(thing) and name not in reference["NOT_CONSTRUCTED"]:
+            lacking[name] = unexplained(thing)
+        for inner, member in reference["public_members"](thing) if inspect.isclass(thing) else ():
+            if not isinstance(member, property):
+                lacking[f"{name}.{inner}"] = unexplained(getattr(thing, inner), thing)
+    assert {"HashSet.load", "VoxelMap.add", "voxlens.torch.gather"} <= set(lacking)
+    shared = set(reference["SHARED_ARGUMENTS"])
+    assert {name: names - shared for name, names in lacking.items() if names - shared} == {}
+
+
+def test_every_tutorial_is_listed():
+    listed = set(re.findall(r"\]\(([^)]+\.ipynb)\)", TUTORIALS.read_text(encoding="utf-8")))
+    assert listed == {path.name for path in TUTORIALS.parent.glob("*.ipynb")}
 
 
 def test_the_readmes_example_runs(scan_path):
@@ -58,7 +95,7 @@ def test_the_readmes_example_runs(scan_path):
     assert names["restored"].shape == (25_408,)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, TUTORIALS], ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", prose)

@@ -21,7 +21,9 @@ def map_tiles(
 ) -> list[Path]:
     """`vx.map_tiles` with a task for each tile, on the current client or else on Dask's threads.
 
-    It returns when all are written. Every worker must reach the tiles and `out` by the same paths.
+    `function`, `paths`, `out`, `buffer`, `resume`, `columns`, the result and the errors are as
+    there. It returns when all are written. Every worker must reach the tiles and `out` by the same
+    paths.
 
     >>> vx.write("west.laz", [[0, 0, 5], [9, 0, 1]])
     >>> [path] = vx.dask.map_tiles(lambda cloud: cloud[cloud["z"] > 2], "west.laz", "high")
@@ -43,11 +45,7 @@ def voxel_downsample(
     columns: Sequence[str] | None = None,
     attributes: Sequence[str] | None = None,
 ) -> Any:
-    """`vx.voxel_downsample` of all the files together, as a lazy Dask DataFrame.
-
-    It has one row for each voxel, also for one that straddles tiles: `x`, `y`, `z`, `count` and the
-    attributes. `colors` become `red`, `green` and `blue`, `normals` become `nx`, `ny` and `nz`, and
-    any other (n, k) attribute becomes `name[0]` and so on. Only headers are read here.
+    """`vx.voxel_downsample` of all the files together. Only headers are read here.
 
     Args:
         paths: files, or patterns such as `"tiles/*.laz"`, that every worker can open by the same
@@ -60,6 +58,11 @@ def voxel_downsample(
             many as there are files, up to 8.
         columns: as in `vx.read`, for every file.
         attributes: those to keep, for tiles whose others differ. By default all.
+
+    Returns:
+        a lazy Dask DataFrame with one row for each voxel, also for one that straddles tiles: `x`,
+        `y`, `z`, `count` and the attributes. `colors` become `red`, `green` and `blue`, `normals`
+        become `nx`, `ny` and `nz`, and any other (n, k) attribute becomes `name[0]` and so on.
 
     Raises:
         ValueError: here or when it is computed, naming a tile that is damaged, or whose CRS or

@@ -34,8 +34,9 @@ __all__ = [
 def three_nn(queries: Any, points: Any, *, device: Any = None) -> tuple[Any, Any]:
     """The three of `points` (B, M, 3) that are nearest to each of `queries` (B, N, 3).
 
-    Returns `(squared distances, indices)`, each (B, N, 3). With fewer than three points the rest
-    is inf and index 0.
+    Returns:
+        `(squared distances, indices)`, each (B, N, 3), nearest first. With fewer than three points
+        the rest is inf and index 0.
 
     >>> vx.ops.three_nn([[[0.0, 0, 0]]], [[[3.0, 0, 0], [2, 0, 0]]])
     (array([[[ 4.,  9., inf]]]), array([[[1, 0, 0]]], dtype=int32))
@@ -52,7 +53,11 @@ def ball_query(
 ) -> Any:
     """For each of `centers` (B, M, 3), the first `points` (B, N, 3) strictly within `radius`.
 
-    Returns (B, M, nsample) indices, ascending, padded with the first; 0 where there is none.
+    Args:
+        nsample: how many to keep, 1 or more.
+
+    Returns:
+        (B, M, nsample) int32, ascending and padded with the first; 0 where there is none.
 
     >>> vx.ops.ball_query([[[9.0, 0, 0], [1, 0, 0], [0, 0, 0]]], [[[0.0, 0, 0]]], 2, 4)
     array([[[1, 2, 1, 1]]], dtype=int32)
@@ -66,9 +71,14 @@ def ball_query(
 
 
 def furthest_point_sampling(points: Any, sample_size: int, *, device: Any = None) -> Any:
-    """(B, sample_size) indices into `points` (B, N, 3), each the furthest from those before it.
+    """Choose `sample_size` of `points` (B, N, 3), each the furthest from those before it.
 
-    The first is 0, and ties go to the lowest index. No later one is a non-finite point.
+    Returns:
+        (B, sample_size) int32. The first is 0, and ties go to the lowest index. No later one is a
+        non-finite point.
+
+    Raises:
+        ValueError: samples are asked for, and N is 0.
 
     >>> vx.ops.furthest_point_sampling([[[0.0, 0, 0], [1, 0, 0], [9, 0, 0], [5, 0, 0]]], 3)
     array([[0, 2, 3]], dtype=int32)
@@ -87,7 +97,13 @@ def furthest_point_sampling(points: Any, sample_size: int, *, device: Any = None
 
 
 def three_interpolate(features: Any, indices: Any, weights: Any, *, device: Any = None) -> Any:
-    """(B, C, N) blends of `features` (B, C, M), by `indices` and `weights` (B, N, 3).
+    """Blend `features` (B, C, M), by `indices` and `weights` (B, N, 3).
+
+    Returns:
+        (B, C, N) in the features' dtype; float64 if those are integers.
+
+    Raises:
+        IndexError: an index is negative, or not below M.
 
     >>> vx.ops.three_interpolate([[[10.0, 20.0]]], [[[0, 1, 1]]], [[[0.5, 0.25, 0.25]]])
     array([[[15.]]])
@@ -105,7 +121,18 @@ def three_interpolate(features: Any, indices: Any, weights: Any, *, device: Any 
 def three_interpolate_grad(
     grad: Any, indices: Any, weights: Any, M: int, *, device: Any = None
 ) -> Any:
-    """The (B, C, M) gradient of `three_interpolate`'s features, from its result's (B, C, N).
+    """The gradient of `three_interpolate`'s features.
+
+    Args:
+        grad: (B, C, N), the gradient of its result.
+        indices: as it was given them. So are `weights`.
+        M: the length of its features.
+
+    Returns:
+        (B, C, M) in the dtype of `grad`; float64 if that is of integers.
+
+    Raises:
+        IndexError: an index is negative, or not below M.
 
     >>> vx.ops.three_interpolate_grad([[[2.0]]], [[[0, 1, 1]]], [[[0.5, 0.25, 0.25]]], 3)
     array([[[1., 1., 0.]]])

@@ -32,20 +32,22 @@ def normals(
     splits: Any = None,
     device: Any = None,
 ) -> Any:
-    """(n, 3) unit normals of the planes that best fit each point's neighbourhood.
-
-    A normal is NaN where the neighbourhood has fewer than three distinct points. On an exact line
-    it is some direction across the line.
+    """The normals of the planes that best fit each point's neighbourhood.
 
     Args:
-        points: (n, 3), or a `PointCloud`.
+        points: (n, 3).
         k: a neighbourhood is a point's k nearest, itself included; at most 256. None takes all
             within `radius`.
         radius: points further away are left out.
-        toward: a viewpoint that the normals face, such as the scanner, or one for each cloud of a
-            batch. By default they have z >= 0.
-        splits: makes the points a batch, in which no neighbourhood joins two clouds.
-        device: where to compute.
+        toward: a viewpoint (3,) that the normals face, such as the scanner, or (B, 3) for the
+            clouds of a batch. By default they have z >= 0.
+
+    Returns:
+        (n, 3) unit vectors. One is NaN where the neighbourhood has fewer than three distinct
+        points. On an exact line it is some direction across the line.
+
+    Raises:
+        ValueError: `k` is None and `radius` is inf.
 
     >>> vx.normals([[0.0, 0, 0], [1, 0, 0], [0, 1, 0]], toward=[0, 0, -5])[0]
     array([ 0.,  0., -1.])
@@ -74,8 +76,16 @@ def features(
     | `eigenvalues`, `normals` | (n, 3): a, b and c; as `vx.normals` |
     | `count` | int32: the points in the neighbourhood |
 
-    The ratios are NaN where all the neighbours coincide. `names` picks some of these; the other
-    arguments are as in `normals`.
+    Args:
+        points: (n, 3).
+        k: as in `normals`. So is `radius`.
+        names: one of these names, or several. By default all.
+
+    Returns:
+        a dict of those arrays, by name. The ratios are NaN where all the neighbours coincide.
+
+    Raises:
+        ValueError: `k` is None and `radius` is inf.
 
     >>> vx.features([[0.0, 0, 0], [1, 0, 0], [2, 0, 0]], names=["linearity", "count"])
     {'linearity': array([1., 1., 1.]), 'count': array([3, 3, 3], dtype=int32)}

@@ -14,17 +14,18 @@ from voxlens.runtime import Array, Call, kernels, real_number, whole_number
 def outliers(
     points: Any, k: int = 8, sigmas: float = 2.0, *, splits: Any = None, device: Any = None
 ) -> Any:
-    """A mask of the points that are unusually far from their neighbours, as in PDAL.
+    """Find the points that are unusually far from their neighbours, as PDAL does.
 
-    A point is an outlier if its mean distance to the k nearest other points is over `sigmas` sample
-    deviations above its cloud's mean of that. So is a point that is not finite.
+    A point is an outlier if its mean distance to the nearest other points is far above its cloud's
+    mean of that. So is a point that is not finite.
 
     Args:
-        points: (n, 3) or (n, 2), or a `PointCloud`.
-        k: at most 255.
-        sigmas: a finite number.
+        k: how many other points, from 1 to 255.
+        sigmas: how far above, in sample standard deviations. A finite number.
         splits: makes the points a batch, in which each cloud has its own threshold.
-        device: where to compute.
+
+    Returns:
+        (n,) bool, true for outliers.
 
     >>> vx.outliers([[0.0, 0], [1, 0], [2, 0], [3, 0], [50, 0]], k=2, sigmas=1)
     array([False, False, False, False,  True])

@@ -12,19 +12,20 @@ from voxlens.runtime import kernels, real_number, whole_number
 def cluster(
     points: Any, radius: float, min_points: int = 1, *, splits: Any = None, device: Any = None
 ) -> Any:
-    """(n,) int32 labels by DBSCAN, with -1 for noise.
+    """Label clusters by DBSCAN.
 
     Core points within `radius` of each other are in one cluster. Any other point joins its nearest
     core point within `radius`, or is noise. Clusters are numbered by their first core point.
 
     Args:
-        points: (n, 3) or (n, 2), or a `PointCloud`. Non-finite points are noise.
-        radius: a point at exactly this distance is within it.
+        radius: 0 or more. A point at exactly this distance is within it.
         min_points: a core point has this many within `radius`, itself included. With 1, clusters
             are the connected components.
         splits: makes the points a batch. No cluster joins two clouds, and the numbers run on from
             one cloud to the next.
-        device: where to compute.
+
+    Returns:
+        (n,) int32, with -1 for noise and for non-finite points.
 
     >>> vx.cluster([[0.0, 0], [9, 0], [1, 0], [5, 5], [9, 1]], 1.5, min_points=2)
     array([ 0,  1,  0, -1,  1], dtype=int32)
@@ -39,11 +40,17 @@ def cluster(
 
 
 def thin(points: Any, spacing: float, *, splits: Any = None, device: Any = None) -> Any:
-    """Ascending indices of points of which no two are nearer than `spacing`.
+    """Choose points that keep their distance from each other.
 
-    Every other finite point is nearer than `spacing` to one of them. Points are considered in a
-    fixed random order, so the result shows no scan lines, and is the same on every device.
-    With `splits`, each cloud of the batch is thinned by itself.
+    Points are considered in a fixed random order, so the result shows no scan lines, and is the
+    same on every device.
+
+    Args:
+        spacing: a positive number. No two points that are kept are nearer than this, and every
+            other finite point is nearer than this to one of them.
+
+    Returns:
+        their int32 indices, ascending.
 
     >>> len(vx.thin([[0.0, 0], [0.1, 0], [0.2, 0], [5, 0]], 1))
     2

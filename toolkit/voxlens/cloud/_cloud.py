@@ -15,16 +15,19 @@ _PICKLE_VERSION = 1
 class PointCloud:
     """Coordinates, and named arrays that have one row for each point.
 
+    Everything is held as NumPy arrays. An array in host memory is shared, not copied, except for
+    points that are not C-contiguous. `attributes` and `metadata` are dicts that can be edited.
+
+    `cloud[name]`, `name in cloud` and `del cloud[name]` find a name in either case; assignment
+    stores it as spelled. An absent name is both a `KeyError` and a `ValueError`. `cloud["x"]`,
+    `"y"` and `"z"` are read-only views of the coordinates, unless an attribute has the name.
+    `cloud[rows]` is the cloud of the rows that a mask, indices or a slice pick.
+
     Args:
         points: (n, 3) or (n, 2). float32 and float64 are kept; other numbers become float64.
         attributes: arrays of n rows, by name. `colors` and `normals` are (n, 3).
         crs: the coordinate reference system as WKT (or a pyproj CRS), or None.
         metadata: what the file's header said. It lets a LAS file be written as it was read.
-
-    Everything is held as NumPy arrays. An array in host memory is shared, not copied, except
-    for points that are not C-contiguous. `cloud[name]`, `name in cloud` and `del cloud[name]` find
-    a name in either case; assignment stores it as spelled. `cloud["x"]`, `"y"` and `"z"` are
-    read-only views of the coordinates, unless an attribute has the name.
 
     >>> cloud = vx.PointCloud([[0, 0, 0], [1, 0, 2]], {"intensity": [7, 9]})
     >>> cloud["height"] = cloud.points[:, 2]
@@ -156,6 +159,9 @@ class PointCloud:
         the CRS or the metadata: a warning names the attributes and CRS that stay behind.
         `.to_legacy()` on the result gives an `open3d.geometry.PointCloud`.
 
+        Raises:
+            ValueError: the points are 2-D.
+
         >>> vx.PointCloud([[0, 1, 2]], {"intensity": [0.5]}).to_open3d().point.intensity.numpy()
         array([[0.5]])
         """
@@ -177,7 +183,7 @@ class PointCloud:
 
     @classmethod
     def from_open3d(cls, cloud: Any) -> "PointCloud":
-        """A copy of an Open3D point cloud, tensor or legacy. (n, 1) attributes become (n,).
+        """A copy of an Open3D point `cloud`, tensor or legacy. (n, 1) attributes become (n,).
 
         >>> import open3d
         >>> vx.PointCloud.from_open3d(open3d.t.geometry.PointCloud(np.zeros((2, 3))))

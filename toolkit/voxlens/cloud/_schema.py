@@ -32,7 +32,13 @@ def schema_of(cloud: PointCloud) -> PointCloud:
 
 
 def concatenate(clouds: Iterable[Any]) -> PointCloud:
-    """One cloud of all their rows, with the first one's metadata and the finest LAS scales.
+    """Join clouds.
+
+    Args:
+        clouds: an iterable of `PointCloud`s, or of arrays of points.
+
+    Returns:
+        a `PointCloud` of all their rows, with the first one's metadata and the finest LAS scales.
 
     Raises:
         ValueError: there are none, or one has another CRS, other attributes or other dtypes.

@@ -1,7 +1,7 @@
 """Stand-ins for Pointcept's `pointops`, `torch_cluster` and `torch_scatter`.
 
 Each module has the signatures, dtypes, padding and order of its original, and runs on CPUs too.
-docs/coming-from.md lists the functions, and every difference.
+[Coming from other libraries](coming-from.md#voxlenscompat) lists every difference.
 """
 
 # ruff: noqa: E402

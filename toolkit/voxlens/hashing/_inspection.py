@@ -64,7 +64,14 @@ class HashStats:
 
 
 class ProbeStep(NamedTuple):
-    """One probe of a search. In the slab layout, `slot` is a slab's number."""
+    """One probe of a search.
+
+    Attributes:
+        slot: the slot that it read. In the slab layout, the slab's number, which `slab` also gives.
+        state: `"empty"`, `"occupied"` or `"tombstone"`.
+        fingerprint_matched: whether the bits of the hash that are kept there are the key's.
+        key_matched: whether the key was found there.
+    """
 
     slot: int
     state: Literal["empty", "occupied", "tombstone"]
@@ -80,7 +87,14 @@ ProbeStep.__module__ = "voxlens"  # a NamedTuple's body takes no such line
 
 
 def hash_keys(keys: Any, hash: str = "default", *, device: Any = None) -> Any:
-    """The uint64 hash of each of (n, columns) or (n,) keys, which depends on their values alone.
+    """The hashes that a table computes, which depend on the keys' values and not on their dtype.
+
+    Args:
+        keys: (n, columns) or (n,) integers, of 1 to 8 columns.
+        hash: `"default"`, `"open3d"`, or for up to 3 columns `"spatial"`.
+
+    Returns:
+        (n,) uint64.
 
     >>> vx.hash_keys([[1, 2, 3]], hash="spatial")
     array([147163718], dtype=uint64)

@@ -25,8 +25,13 @@ class HashMap(Table):
     """A batched, parallel hash table, in place of `open3d.core.HashMap`.
 
     Entries live in rows of the key and value arrays. New keys take rows 0, 1, 2, ... in order of
-    first appearance, on every device. A row never changes while its key is present, and erased
-    rows are reused, lowest first.
+    first appearance, on every device. A row never changes while its key is present, and erased rows
+    are reused, lowest first. A table pickles, and `key in table` looks for one key.
+
+    Methods take n `keys` at once, as integers of shape (n, columns), and give (n,) int32 rows and
+    (n,) bool masks. Keys and values are converted to the table's dtypes: floats for integers are a
+    `TypeError`, and integers that do not fit a `ValueError`. So is an insert whose keys [collide
+    too often](hash-tables.md#limits), and any change to a grid's or a map's table.
 
     Args:
         init_capacity: the table grows past this as needed.
@@ -82,10 +87,15 @@ class HashMap(Table):
         self._several = several
 
     def insert(self, keys: Any, values: Any = None, *, list_values: Any = None) -> tuple[Any, Any]:
-        """`(rows, inserted)`. `rows[i]` is the row of `keys[i]`, new or not.
+        """Add the keys that are new, each with the value of its first occurrence.
 
-        `inserted[i]` marks the first occurrence of a new key, whose value is the one stored.
-        With several value arrays, `values` is a sequence (Open3D's `list_values`).
+        Args:
+            values: one for each key. With several value arrays, a sequence of such arrays (Open3D's
+                `list_values`).
+
+        Returns:
+            `(rows, inserted)`: each key's row, new or not, and a mask of the first occurrences of
+            new keys.
         """
         if values is None and list_values is None:
             raise TypeError("insert needs values; activate(keys) inserts with zeros")
@@ -94,9 +104,19 @@ class HashMap(Table):
         return self._insert(given, describe_values(values, self._store, len(given), self._several))
 
     def accumulate(self, keys: Any, values: Any = 1, *, reduce: str = "sum", i: int = 0) -> Any:
-        """Activate the keys, combine every occurrence into value array `i`, and return the rows.
+        """Activate the keys, and combine the value of every occurrence into its key's.
 
-        `reduce` is `"sum"`, `"min"` or `"max"`. A new key starts from its first value.
+        Args:
+            values: one for each key, or one for all.
+            reduce: `"sum"`, `"min"` or `"max"`. A new key starts from its first value.
+            i: which value array.
+
+        Returns:
+            each key's row.
+
+        Raises:
+            IndexError: there is no value array `i`.
+            TypeError: booleans cannot be summed, nor complex numbers ordered.
 
         >>> counts = vx.HashMap(4, np.int32, 1, np.int32, ())
         >>> rows = counts.accumulate([7, 9, 7])
@@ -121,9 +141,15 @@ class HashMap(Table):
         return rows.give()
 
     def assign(self, rows: Any, values: Any, mask: Any = None) -> None:
-        """Overwrite the values of the `rows` whose `mask` is true. A repeated row gets the last.
+        """Overwrite values, by row.
 
-        A row that is not in use is an `IndexError`.
+        Args:
+            rows: (n,) integers. A repeated row gets its last value.
+            values: one for each of `rows`, as in `insert`.
+            mask: (n,) bool. Rows where it is false are skipped.
+
+        Raises:
+            IndexError: a row is not in use.
         """
         selection = describe_selection(rows, mask)
         given = describe_values(values, self._store, len(selection[0]), self._several)
@@ -144,7 +170,15 @@ class HashMap(Table):
                 call.copy_rows(stored, targets, source, None)
 
     def value_tensor(self, i: int = 0, *, value_buffer_id: int | None = None) -> Any:
-        """A writable view of value array `i`, by row. After growth it is safe to use, but stale."""
+        """A writable view of `capacity()` values, by row. After growth it is safe, but stale.
+
+        Args:
+            i: which value array (Open3D's `value_buffer_id`).
+
+        Raises:
+            IndexError: there is no value array `i`.
+            TypeError: the table's `array_type` cannot view its device's memory, as NumPy a GPU's.
+        """
         i = self._which(i if value_buffer_id is None else value_buffer_id)
         with self._lock:
             call, values = self._call(), self._store.values[i]
@@ -157,7 +191,7 @@ class HashMap(Table):
             return call.library.wrap(values)
 
     def value_tensors(self) -> list[Any]:
-        """`value_tensor(i)` for each value array."""
+        """A list of `value_tensor(i)` for each value array."""
         with self._lock:
             return [self.value_tensor(i) for i in range(len(self._store.values))]
 

@@ -11,6 +11,9 @@ from voxlens.runtime import ArrayLibrary
 class HashSet(Table):
     """A `HashMap` without values, in place of `open3d.core.HashSet`.
 
+    `init_capacity`, `key_dtype`, `key_element_shape`, `layout`, `hash`, `max_load_factor`,
+    `auto_rehash`, `array_type`, the methods' `keys` and the errors are as there.
+
     >>> table = vx.HashSet(10, np.int32, 3)
     >>> table.insert([[1, 2, 3], [4, 5, 6], [1, 2, 3]])
     (array([0, 1, 0], dtype=int32), array([ True,  True, False]))

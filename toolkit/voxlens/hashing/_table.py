@@ -195,7 +195,7 @@ class Table:
         return call.give(rows), call.give(found)
 
     def erase(self, keys: Any) -> Any:
-        """A mask, true at the first occurrence of each key that was present."""
+        """Remove keys. Returns a mask, true at the first occurrence of each that was present."""
         given = describe_keys(keys, self._store)
         with self._changing():
             call, store = self._call(given), self._store
@@ -204,9 +204,18 @@ class Table:
         return erased.give()
 
     def items(self, rows: Any = None, mask: Any = None) -> tuple[Any, Any]:
-        """`(keys, values)` of the `rows` whose `mask` is true, or of all entries by row.
+        """Copy out entries.
 
-        `values` is a list where the table has a sequence of them, and None for a set.
+        Args:
+            rows: integers. By default all the rows in use, ascending.
+            mask: a boolean for each of those. Rows where it is false are skipped.
+
+        Returns:
+            `(keys, values)`. `values` is a list where the table has a sequence of them, and None
+            for a set.
+
+        Raises:
+            IndexError: a row is not in use.
         """
         with self._lock:
             store = self._store
@@ -228,7 +237,7 @@ class Table:
         return keys, values if self._several else values[0] if values else None
 
     def active_buf_indices(self) -> Any:
-        """The rows in use, ascending."""
+        """int32: the rows in use, ascending."""
         with self._lock:
             call = self._call()
             return call.give(self._store.active_rows(call))
@@ -241,9 +250,10 @@ class Table:
             return call.export(self._store.keys)
 
     def device_view(self) -> DeviceView:
-        """What a kernel of one's own, on the table's device, builds `voxlens::Lookup` from.
+        """A `DeviceView`, from which a kernel of one's own builds `voxlens::Lookup`.
 
-        All work on the table is complete when this returns, so any queue or stream may use it.
+        All work on the table is complete when this returns, so any queue or stream of its device
+        may use it.
         """
         with self._lock:
             self._call().device._pool.wait_for_all_queues()
@@ -257,7 +267,11 @@ class Table:
                 self._store = self._store.rehashed(self._call(), wanted, self._store.options)
 
     def rehash(self, *, max_load_factor: float | None = None) -> None:
-        """Rebuild the buckets, which drops tombstones. Rows stay as they are."""
+        """Rebuild the buckets, which drops tombstones. Rows stay as they are.
+
+        Args:
+            max_load_factor: a new one for the table. By default it keeps its own.
+        """
         with self._changing(), interruptible():
             options = self._store.options
             if max_load_factor is not None:
@@ -272,12 +286,12 @@ class Table:
             self._store.device, self._store.rehashes = old.device, old.rehashes
 
     def stats(self) -> HashStats:
-        """The table's state and its probe lengths, measured on the real slots."""
+        """`HashStats`: the table's state and its probe lengths, measured on the real slots."""
         with self._lock:
             return _inspection.stats(self._call(), self._store)
 
     def probe_lengths(self, keys: Any) -> Any:
-        """The probes that finding each key takes, or finding it absent."""
+        """(n,) int32: the probes that finding each key takes, or finding it absent."""
         given = describe_keys(keys, self._store)
         with self._lock:
             call, store = self._call(given), self._store
@@ -286,7 +300,7 @@ class Table:
             return call.give(_inspection.probe_lengths(call, store, taken, out))
 
     def trace(self, key: Any) -> list[ProbeStep]:
-        """The search for one key, a step for each probe."""
+        """The search for one `key`, present or absent, as a list with a `ProbeStep` a probe."""
         given = describe_key(key, self._store)
         with self._lock:
             call, store = self._call(given), self._store
@@ -302,7 +316,7 @@ class Table:
             return call.give(_inspection.slot_states(call, self._store))
 
     def bucket_sizes(self) -> Any:
-        """For each bucket, the keys whose home it is."""
+        """int32 for each bucket: the keys whose home it is."""
         with self._lock:
             call = self._call()
             return call.give(_inspection.bucket_sizes(call, self._store))
@@ -330,11 +344,11 @@ class Table:
             )
 
     def cpu(self) -> Self:
-        """The table on a CPU device."""
+        """The table on a CPU device: itself if it is on one already."""
         return self if self.is_cpu else self.to("cpu")
 
     def cuda(self, device_id: int = 0) -> Self:
-        """The table on an NVIDIA GPU."""
+        """The table on NVIDIA GPU number `device_id`: itself if it is there already."""
         return self.to(f"cuda:{device_id}")
 
     def _entries(self) -> dict[str, np.ndarray]:
@@ -353,6 +367,9 @@ class Table:
         """Write Open3D's `.npz`, with our options and rows beside. It appears whole or not at all.
 
         Open3D reads it, unless it is empty, or has float16 or complex values or over 6 key columns.
+
+        Args:
+            path: the file (Open3D's `file_name`), which is replaced. `.npz` is added if missing.
         """
         path = _files.checked_path(file_name if path is None else path)
         _files.write_entries(path, self._entries())
@@ -366,7 +383,16 @@ class Table:
         array_type: str | None = None,
         file_name: Any = None,
     ) -> Self:
-        """Read what `save` or Open3D wrote. Nothing in the file is ever unpickled."""
+        """The table that `save` or Open3D wrote. Nothing in the file is ever unpickled.
+
+        Args:
+            path: the file (Open3D's `file_name`).
+            array_type: as in the constructor.
+
+        Raises:
+            ValueError: the file is damaged or of a newer format, or holds a set in place of a map,
+                or the reverse.
+        """
         path = _files.checked_path(file_name if path is None else path)
         call = call_for(device, array_type)
         try:
@@ -390,13 +416,23 @@ class Table:
 
     @classmethod
     def from_open3d(cls, table: Any, **options: Any) -> Self:
-        """A copy of an Open3D table's entries. `options` are the constructor's keywords."""
+        """A table with a copy of an Open3D table's entries, though not in the same rows.
+
+        Args:
+            table: Open3D's class of the same name.
+            options: the constructor's keywords.
+        """
         arguments, keys, values = _open3d.contents(table, cls._has_values)
         copy = cls(*arguments, **options)
         copy._insert(keys, values)
         return copy
 
     def to_open3d(self) -> Any:
-        """A copy of the entries, in Open3D's table of the same name, on the CPU."""
+        """A copy of the entries, in Open3D's table of the same name, on the CPU.
+
+        Raises:
+            ValueError: the keys have over 6 columns.
+            TypeError: the values are float16 or complex.
+        """
         with self._lock:
             return _open3d.table_of(self._call(), self._store)

@@ -31,9 +31,18 @@ class FileInfo:
 
 
 def info(path: str | os.PathLike, *, columns: Sequence[str] | None = None) -> FileInfo:
-    """A file's count, bounds, CRS and attributes. `columns` is as in `read`.
+    """A file's count, bounds, CRS and attributes.
 
     Of LAS and LAZ only the header is read. Other formats are streamed, for their bounds.
+
+    Args:
+        path: as in `read`. So is `columns`.
+
+    Returns:
+        a `FileInfo`.
+
+    Raises:
+        ValueError: as in `read`, for the part that it reads.
 
     >>> vx.write("scan.laz", [[0, 10, 5], [4, 12, 6]])
     >>> vx.info("scan.laz").count, tuple(vx.info("scan.laz").bounds)

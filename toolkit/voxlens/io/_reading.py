@@ -35,9 +35,12 @@ def read(
         bounds: `(xmin, ymin, xmax, ymax)`, to keep only the finite points within it or on its
             edge. Memory then follows those, and of COPC only the parts that it meets are read.
 
+    Returns:
+        a `PointCloud`.
+
     Raises:
-        ValueError: the file is cut off, mislabelled or ambiguous. The message says where and how.
-        OSError: the file cannot be opened.
+        ValueError: the extension is unknown; the file is cut off, mislabelled or ambiguous; or
+            `columns` is given for a format that names its own. The message says where and how.
 
     >>> np.savetxt("scan.xyz", [[7, 0.5, 1.5, 2.5]])
     >>> cloud = vx.read("scan.xyz", columns=["intensity", "x", "y", "z"])
@@ -60,12 +63,21 @@ def read_chunks(
     columns: Sequence[str] | None = None,
     bounds: Any = None,
 ) -> Iterator[PointCloud]:
-    """Read a file of any size as clouds of `chunk_size` points; the last may have fewer.
+    """Read a file of any size, a part at a time.
 
-    Joined, the chunks are what `read` returns, and each has the same attributes, dtypes, CRS and
-    metadata. A file without points gives one empty cloud. Memory follows `chunk_size`, except for
-    compressed PCD and column-major arrays in NPZ, which have to be unpacked whole. With `bounds`,
-    any chunk may have fewer points.
+    Memory follows `chunk_size`, except for compressed PCD and column-major arrays in NPZ, which
+    have to be unpacked whole.
+
+    Args:
+        path: as in `read`. So are `columns` and `bounds`.
+        chunk_size: the points in a chunk. The last may have fewer, and with `bounds` any may.
+
+    Returns:
+        an iterator of `PointCloud`s, which joined are what `read` returns. Each has the same
+        attributes, dtypes, CRS and metadata. A file without points gives one empty cloud.
+
+    Raises:
+        ValueError: as in `read`, but damage shows only once the iterator reaches it.
 
     >>> vx.write("scan.laz", vx.PointCloud(np.zeros((5, 3))))
     >>> [len(chunk) for chunk in vx.read_chunks("scan.laz", chunk_size=2)]

@@ -11,7 +11,7 @@ BASELINE = 0.193001
 
 
 def sample_scan() -> PointCloud:
-    """A colour scan of a motorcycle that needs no download.
+    """A `PointCloud` of a motorcycle, in colour, that needs no download.
 
     It is a structured-light scan from the Middlebury 2014 stereo benchmark (Scharstein et al.).
     Coordinates are in metres from the camera: x to the right, y away and z up.

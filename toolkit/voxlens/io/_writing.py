@@ -30,8 +30,7 @@ def write(
     format cannot hold is named in one warning. NPZ holds everything.
 
     LAS keeps the version, point format, scales and records in `cloud.metadata`. Without those it
-    takes the finest power-of-ten scale that fits, down to 1e-6, or 1e-9 for degrees. It refuses
-    non-finite points.
+    takes the finest power-of-ten scale that fits, down to 1e-6, or 1e-9 for degrees.
 
     Args:
         path: the file.
@@ -40,6 +39,10 @@ def write(
         overwrite: whether to replace a file that exists, or raise `FileExistsError`.
         portable: write PLY and PCD in the types that Open3D and PCL expect: 8-bit colours, and
             in PCD float32 points and normals. Other formats are written as usual.
+
+    Raises:
+        ValueError: the extension is none of these; the points are 2-D, except in NPZ, or not
+            finite, in LAS; or a later cloud does not fit the header that the first decided.
 
     >>> cloud = vx.PointCloud([[500000.01, 4900000.06, 0]], {"classification": [2]})
     >>> vx.write("ground.laz", cloud)

@@ -34,8 +34,8 @@ class VoxelMap:
     may be shared between threads, and is changed whole or not at all.
 
     Args:
-        voxel_size: a positive number.
-        max_points: in a voxel, up to 4096. Every voxel has room for that many.
+        voxel_size: a voxel's side.
+        max_points: in a voxel, from 1 to 4096. Every voxel has room for that many.
         device: where the map lives.
 
     >>> world = vx.VoxelMap(1.0, max_points=4)
@@ -89,7 +89,7 @@ class VoxelMap:
 
     @property
     def table(self) -> HashSet:
-        """The voxels' keys as they are now, slot for slot, tombstones included.
+        """A `HashSet` of the voxels' keys as they are now, slot for slot, tombstones included.
 
         It is a copy that refuses changes: `clone()` it.
         """
@@ -102,6 +102,9 @@ class VoxelMap:
 
         A point joins its voxel unless that is full, or holds a point nearer than
         `voxel_size / sqrt(max_points)`. Non-finite points are left out.
+
+        Raises:
+            ValueError: a point's key is beyond int64.
         """
         cloud = describe_points(points, "points", dims=3)
         if self._voxels is None:
@@ -115,7 +118,12 @@ class VoxelMap:
                 self._voxels, self._device, self._library = voxels, call.device, call.library
 
     def remove_far(self, origin: Any, distance: float) -> None:
-        """Drop the voxels whose first point is at least `distance` from `origin`."""
+        """Drop the voxels whose first point is far from a place.
+
+        Args:
+            origin: the place, as three finite numbers.
+            distance: a first point this far away, or further, is far.
+        """
         centre = finite_numbers(origin, "origin", (3,))
         if not (distance := real_number(distance, "distance")) >= 0:
             raise ValueError(f"distance is {distance}; expected 0 or more")
@@ -124,7 +132,11 @@ class VoxelMap:
             voxels.remove_far(call, tuple(centre.tolist()), distance)
 
     def nearest(self, queries: Any) -> tuple[Any, Any]:
-        """`(distances, points)`: the nearest in the 27 voxels around each, or inf and NaN."""
+        """Find the nearest point in the 27 voxels around each of (m, 3) queries.
+
+        Returns:
+            `(distances, points)`: (m,) and (m, 3) in the map's dtype, with inf and NaN for none.
+        """
         asked = describe_points(queries, "queries", dims=3)
         with self._lock:
             call, voxels = self._opened(asked)

@@ -80,6 +80,9 @@ def register(
         max_iterations: after these, it gives up with `converged=False`.
         device: where to compute. A map's own is used.
 
+    Returns:
+        a `Registration`. No overlap, or an empty cloud, gives `converged=False` and no error.
+
     Raises:
         ValueError: `initial` is not rigid, or `device` is not the map's.
 

@@ -22,18 +22,21 @@ from voxlens.runtime import (
 def furthest_points(
     points: Any, count: Any, *, splits: Any = None, start: Any = 0, device: Any = None
 ) -> Any:
-    """Indices of `count` points of each cloud, each the furthest from those chosen before it.
+    """Sample points of each cloud, each the furthest from those chosen before it.
 
     Ties go to the lowest index, so a cloud with too few distinct points repeats its first. A
     non-finite point is never chosen, and a cloud with no other gives -1.
 
     Args:
-        points: (n, 3) or (n, 2), or a `PointCloud`.
-        count: a number, or one for each cloud. It may not be above a cloud's size.
-        splits: makes the points a batch. The clouds' samples then follow one another.
+        count: how many: a number, or one for each cloud.
         start: the first sample, counted within each cloud: a number, or one for each cloud. Where
             that point is not finite, the first finite one stands in.
-        device: where to compute.
+
+    Returns:
+        int32 indices in one dimension, in the order chosen, cloud after cloud.
+
+    Raises:
+        ValueError: `count` is above a cloud's size, or `start` is beyond its points.
 
     >>> points = [[0.0, 0], [1, 0], [9, 0], [5, 0], [0, 0], [1, 0], [2, 0]]
     >>> vx.furthest_points(points, [3, 2], splits=[0, 4, 7])

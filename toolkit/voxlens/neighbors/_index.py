@@ -27,9 +27,9 @@ class NeighborIndex:
     A non-finite point is never a neighbour, and a non-finite query has none. An index pickles.
 
     Args:
-        points: (n, 3) or (n, 2), or a `PointCloud`. The index keeps its own copy.
-        splits: makes the points a batch, in which cloud b has rows `splits[b]:splits[b + 1]`.
-            Each method then needs the `splits` of its queries, and searches cloud by cloud.
+        points: the index keeps its own copy.
+        splits: makes the points a batch. Each method then needs the `splits` of its queries, with
+            as many clouds, and searches cloud by cloud.
         device: where to build and search.
 
     >>> index = vx.NeighborIndex([[0.0, 0, 0], [3, 4, 0]])
@@ -79,9 +79,14 @@ class NeighborIndex:
     def knn(
         self, queries: Any, k: int, *, splits: Any = None, radius: float = math.inf
     ) -> tuple[Any, Any]:
-        """`(distances, indices)`, each (m, k), padded with inf and -1.
+        """Find each query's nearest points.
 
-        k is at most 256. What lies beyond `radius` is padding too.
+        Args:
+            k: how many, from 1 to 256.
+            radius: points further away are left out.
+
+        Returns:
+            `(distances, indices)`, each (m, k), nearest first and padded with inf and -1.
         """
         k, radius = checked_k(k), checked_radius(radius)
         call, forest, asking = self._prepare(queries, splits)
@@ -91,9 +96,18 @@ class NeighborIndex:
     def radius(
         self, queries: Any, radius: float, max_neighbors: int | None = None, *, splits: Any = None
     ) -> tuple[Any, Any, Any]:
-        """`(distances, indices, splits)`: query i owns `splits[i]:splits[i + 1]`, nearest first.
+        """List the points near each query.
 
-        A point is in when its returned distance is at most `radius`, rounded to that dtype.
+        Args:
+            radius: a point is in if its returned distance is at most this, rounded to that dtype.
+            max_neighbors: keeps only so many of each query's nearest. By default all.
+
+        Returns:
+            `(distances, indices, splits)`. Query i owns entries `splits[i]:splits[i + 1]` of the
+            first two, nearest first. `splits` is (m + 1,) int64.
+
+        Raises:
+            MemoryError: the lists would not fit. It is raised before they are made.
 
         >>> vx.NeighborIndex([[0.0, 0], [1, 0], [5, 0]]).radius([[1.0, 0], [9, 0]], 1)
         (array([0., 1.]), array([1, 0], dtype=int32), array([0, 2, 2]))
@@ -106,9 +120,14 @@ class NeighborIndex:
     def count(
         self, queries: Any, radius: float, *, splits: Any = None, limit: int | None = None
     ) -> Any:
-        """(m,) int32: how many points `radius` would list for each query, or `limit` if more.
+        """Count the points near each query. It lists nothing, and is quick however many they are.
 
-        It lists nothing, and is quick however many they are.
+        Args:
+            radius: as in the method `radius`.
+            limit: stops counting at this number, 1 or more.
+
+        Returns:
+            (m,) int32.
 
         >>> vx.NeighborIndex([[0.0, 0], [1, 0], [5, 0]]).count([[1.0, 0], [9, 0]], 1)
         array([2, 0], dtype=int32)

@@ -31,12 +31,20 @@ def interpolate(
     radius: float = math.inf,
     device: Any = None,
 ) -> Any:
-    """Each query's blend of the values at its k nearest points within `radius`.
+    """Each query's blend of the values at its nearest points.
 
-    Weights are `1 / (distance + 1e-8)**power`, normalised over the neighbours that exist; the
-    result is NaN where none does. Neighbours at distance 0 share all the weight. Integer values
-    give float64, except that `k=1` keeps any dtype, for labels (0 where there is no neighbour).
-    `splits` and `query_splits` are as in `knn`.
+    Weights are `1 / (distance + 1e-8)**power`, normalised over the neighbours that exist.
+    Neighbours at distance 0 share all the weight.
+
+    Args:
+        values: (n, ...), a row for each point.
+        k: how many points are blended, from 1 to 256.
+        power: finite, and 0 or more.
+        radius: points further away are left out.
+
+    Returns:
+        (m, ...) in the dtype of `values`, and NaN where a query has no neighbour. Integers give
+        float64, except that `k=1` keeps any dtype, for labels; then no neighbour gives 0.
 
     >>> vx.interpolate([[0.0, 0], [4, 0]], [10, 50], [[1.0, 0], [4, 0]]).round(3)
     array([20., 50.])

@@ -30,7 +30,12 @@ def knn(
 ) -> tuple[Any, Any]:
     """`NeighborIndex(points).knn(queries, k)`, for points that are searched once.
 
-    `splits` makes the points a batch, and `query_splits`, by default the same, the queries.
+    Args:
+        k: how many neighbours, from 1 to 256.
+        radius: points further away are left out.
+
+    Returns:
+        `(distances, indices)`, each (m, k), nearest first and padded with inf and -1.
 
     >>> vx.knn([[0.0, 0], [1, 0], [5, 0]], [[4.0, 0]], k=2)
     (array([[1., 3.]]), array([[2, 1]], dtype=int32))

@@ -35,17 +35,23 @@ _AS_IT_COMES = nullcontext()
 def index_add(
     dst: Any, index: Any, src: Any, *, axis: int = 0, deterministic: bool = True, device: Any = None
 ) -> Any:
-    """Add `src[i]` to `dst[index[i]]` along `axis`, in place, and return `dst`.
+    """Add `src[i]` to `dst[index[i]]` along `axis`, in place.
 
     Args:
         dst: floats, int32 or int64, of any rank. It may be strided. 16-bit floats are added in
             float32.
-        index: one integer for each row of `src`. One outside `[0, n)` is an `IndexError`, and
-            `dst` is then unchanged.
+        index: one integer for each row of `src`.
         src: shaped like `dst` but for `axis`. It may overlap `dst`.
         axis: the axis that is indexed.
         deterministic: False lets a GPU use atomics, whose float results vary from run to run.
-        device: where to compute.
+
+    Returns:
+        `dst`.
+
+    Raises:
+        IndexError: an index is negative, or beyond `dst`, which is then unchanged.
+        TypeError: `dst` is a list, or is of integers and `src` of floats.
+        ValueError: `dst` is read-only, or its dtype cannot hold an integer of `src`.
 
     >>> vx.index_add(np.zeros(3), [2, 0, 2], [1.0, 10.0, 100.0])
     array([ 10.,   0., 101.])
@@ -99,13 +105,19 @@ def index_reduce(
         size: the rows of the result; by default the greatest index + 1.
         reduce: `"sum"`, `"mean"`, `"min"`, `"max"`, `"first"`, `"mode"` (ties to the smallest),
             `"count"`, `"std"` (of the population), `"median"`, a percentile such as `"p95"` (as
-            `np.percentile`), or `"argmin"` or `"argmax"` (the first such row of `src`; -1 for
-            none, whatever `fill`). Counts and integer sums are int64, and the other statistics of
-            integers float64. A NaN wins `"min"` and `"max"`, and makes a percentile NaN.
+            `np.percentile`), or `"argmin"` or `"argmax"` (the first such row of `src`; -1 for none,
+            whatever `fill`). A NaN wins `"min"` and `"max"`, and makes a percentile NaN.
         axis: the axis that is indexed.
-        fill: the value of rows on which nothing lands.
+        fill: the value of rows on which nothing lands. The result's dtype must hold it.
         deterministic: False lets a GPU sum with atomics, whose results vary from run to run.
-        device: where to compute.
+
+    Returns:
+        an array like `src`, with `size` rows along `axis`. Counts and sums of integers are int64;
+        means, deviations and percentiles of integers float64; `"argmin"` and `"argmax"` int32.
+
+    Raises:
+        IndexError: an index is negative, or not below `size`.
+        TypeError: `src` is complex, and `reduce` is not a sum, mean, count or `"first"`.
 
     >>> vx.index_reduce([2, 2, 6, 5], [0, 0, 0, 2], reduce="mode", fill=-1)
     array([ 2, -1,  5])

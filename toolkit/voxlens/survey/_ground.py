@@ -35,14 +35,13 @@ def ground(
     tolerance: float | None = None,
     device: Any = None,
 ) -> Any:
-    """A mask of the points of an aerial scan that lie on the bare ground.
+    """Find the points of an aerial scan that lie on the bare ground.
 
     Only last returns are considered, and never withheld points or the noise classes 7 and 18.
-    Lengths are in the cloud's units. Their defaults are in metres, converted by the CRS's units;
-    a cloud that has no CRS is taken to be in metres.
+    Lengths are in the cloud's units. Their defaults are in metres, converted by the CRS's units; a
+    cloud that has no CRS is taken to be in metres.
 
     Args:
-        cloud: a `PointCloud`, or points.
         cell: the edge of the cells whose lowest points are judged first. By default 1 m.
         width: of the widest building to remove. By default 40 m.
         slope: how steep the flanks of a ridge may be, as rise over run, for its crest to be taken
@@ -50,8 +49,12 @@ def ground(
         tolerance: how far from level ground a point may lie. By default 0.5 m.
         device: where to search for neighbours.
 
+    Returns:
+        (n,) bool, true for ground.
+
     Raises:
-        ValueError: the CRS is geographic, or the cells are far too small for the points.
+        ValueError: the points have no z, the CRS is geographic or geocentric, `width` is over 1,000
+            cells, or the cells are [far too small](terrain.md#limits) for the points.
 
     >>> field = [[x, y, 0] for x in range(10) for y in range(10)]
     >>> vx.ground([*field, [4.5, 4.5, 0.1], [4.5, 4.5, 6]])[-2:]

@@ -76,18 +76,20 @@ def height_above_ground(
     radius: float | None = None,
     device: Any = None,
 ) -> Any:
-    """Each point's z less the ground's, which is NaN where no ground lies within `radius`.
+    """Each point's z less the ground's.
 
     Args:
-        cloud: a `PointCloud`, or points.
-        ground: a mask. By default class 2 if there is any, else `vx.ground(cloud)`.
+        ground: (n,) bool. By default class 2 if there is any, else `vx.ground(cloud)`.
         k: how many of the nearest ground points, in x and y, are blended as in `interpolate`.
         power: of the distance in their weights.
-        radius: in the cloud's units. By default 50 m.
-        device: where to compute.
+        radius: ground further away is left out. In the cloud's units; by default 50 m.
+
+    Returns:
+        (n,) floats, with NaN where the point is not finite or has no ground within `radius`.
 
     Raises:
-        ValueError: there are points, but none is ground.
+        ValueError: there are points, but none is ground; they have no z; or a default in metres is
+            needed, and the CRS is geographic or geocentric.
 
     >>> vx.height_above_ground([[0, 0, 10], [2, 0, 12], [1, 0, 30]], [True, True, False])
     array([ 0.,  0., 19.])
@@ -107,9 +109,18 @@ def terrain(
     radius: float | None = None,
     device: Any = None,
 ) -> Raster:
-    """The ground's height at the centre of each cell. The rest is as in `height_above_ground`.
+    """The ground's height at the centre of each cell.
 
-    The cells span the points, but for those that are withheld or noise.
+    Args:
+        resolution: a cell's edge, in the cloud's units.
+        ground: as in `height_above_ground`. So are `k`, `power` and `radius`.
+
+    Returns:
+        a float64 `Raster` that spans the points, but for those that are withheld or noise. A cell
+        is NaN where no ground is within `radius`.
+
+    Raises:
+        ValueError: as in `height_above_ground` and `rasterize`.
 
     >>> vx.terrain([[0.5, 0.5, 10], [2.5, 0.5, 12]], 1, [True, True]).values
     array([[10., 11., 12.]])

@@ -42,7 +42,14 @@ class Raster:
     def write(self, path: str | os.PathLike, *, overwrite: bool = True) -> None:
         """Write a tiled, compressed GeoTIFF, whole or not at all. It needs the `survey` extra.
 
-        Floats keep their dtype, with NaN as no-data. Counts are 32-bit where they fit.
+        float32 and float64 are kept, with NaN as no-data. Integers are 32-bit where they fit.
+
+        Args:
+            path: ends in `.tif` or `.tiff`.
+            overwrite: whether to replace a file that exists, or raise `FileExistsError`.
+
+        Raises:
+            ValueError: `values` is not one real number for each cell of `bounds`.
         """
         values = to_numpy(self.values, "values")
         if values.dtype.kind != "f" and np.array_equal(narrow := values.astype(np.int32), values):
@@ -73,16 +80,20 @@ def rasterize(
     """Reduce the values of the points in each cell, which is `floor(coordinate / resolution)`.
 
     Args:
-        cloud: a `PointCloud`, or points. Every finite point counts, whatever its class.
+        cloud: every finite point counts, whatever its class.
         resolution: a cell's edge, in the cloud's units.
         values: an attribute's name, or a number for each point. NaN and no-data take no part.
-        reduce: as in `index_reduce`. An empty cell is NaN, or 0 for `"count"`.
-        bounds: `(xmin, ymin, xmax, ymax)`, which grows to whole cells. A point on the east or
-            north edge of those is outside. By default the cells that span the points.
-        device: where to compute.
+        reduce: as in `index_reduce`.
+        bounds: `(xmin, ymin, xmax, ymax)`, which grows to whole cells. A point on the east or north
+            edge of those is outside. By default the cells that span the points.
+
+    Returns:
+        a `Raster` of floats, with NaN in empty cells; float64 if the values are integers. `"count"`
+        gives int64 and 0 instead, and `"argmin"` and `"argmax"` int32 and -1.
 
     Raises:
-        ValueError: there would be over 268 million cells, and over 100 for each point.
+        ValueError: the attribute is absent; there are neither finite points nor `bounds`; or there
+            would be over 268 million cells, and over 100 for each point.
 
     >>> vx.rasterize([[0.5, 0.5, 3], [0.7, 0.2, 4], [1.5, 1.5, 9]], 1).values
     array([[nan,  9.],

@@ -31,8 +31,8 @@ def map_tiles(
     """Call `function(cloud)` on each tile with its neighbours' points, and write what it returns.
 
     The boolean attribute `borrowed` marks the other tiles' points. The returned cloud's other rows
-    are written to `out/`, under the tile's name, and the paths are returned. A format that cannot
-    be written becomes `.laz`. Memory follows one buffered tile.
+    are written to `out/`, under the tile's name. A format that cannot be written becomes `.laz`.
+    Memory follows one buffered tile.
 
     Args:
         function: takes and returns a `PointCloud`. Rows come in the order of `paths`, and include
@@ -43,9 +43,14 @@ def map_tiles(
         resume: leave alone each tile whose output exists.
         columns: as in `read`, for every file.
 
+    Returns:
+        the `Path` of each tile's output, in a list.
+
     Raises:
-        ValueError: two tiles have one name, or a tile is damaged or unlike the first. Any error
-            names its tile, and finished tiles stay.
+        ValueError: two tiles have one name; a tile is [damaged or unlike the
+            first](large-surveys.md#bad-tiles), or already has `borrowed`; an output is an input; or
+            `function` returns other points without `borrowed`. Any error names its tile, and
+            finished tiles stay.
 
     >>> vx.write("west.laz", [[0, 0, 5], [9, 0, 1]])
     >>> vx.write("east.laz", [[10, 0, 3], [30, 0, 2]])

@@ -1,7 +1,8 @@
 """PyTorch operators, differentiable in features, weights and values. See [PyTorch](pytorch.md).
 
-Coordinates get no gradient. Results are tensors on the device of the first tensor passed, and
-gradients have the same bits on every run. float16 and bfloat16 are computed in float32.
+One that names another function has that one's arguments, result and errors. Coordinates get no
+gradient. Results are tensors on the device of the first tensor passed, and gradients have the same
+bits on every run. float16 and bfloat16 are computed in float32.
 """
 
 # ruff: noqa: E402

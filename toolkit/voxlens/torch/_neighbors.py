@@ -31,7 +31,7 @@ def knn(
     radius: float = math.inf,
     device: Any = None,
 ) -> tuple[Tensor, Tensor]:
-    """`vx.knn`: `(distances, indices)`, each (m, k). Neither has a gradient.
+    """`vx.knn`: `(distances, indices)` of the `k` nearest within `radius`, with no gradient.
 
     >>> points = [[0.0, 0], [1, 0], [0, 0]]
     >>> vx.torch.knn(points, points, 2, splits=[0, 2, 3])[1].tolist()
@@ -51,7 +51,10 @@ def first_within(
     query_splits: Any = None,
     device: Any = None,
 ) -> Tensor:
-    """`ball_query` for ragged batches: (m, k), ascending and padded with -1.
+    """`ball_query` for ragged batches: the first `k` points strictly within `radius`.
+
+    Returns:
+        (m, k) int32, ascending and padded with -1.
 
     >>> vx.torch.first_within([[9.0, 0], [1, 0], [0, 0]], [[0.0, 0]], 2, 3)
     tensor([[ 1,  2, -1]], dtype=torch.int32)
@@ -85,7 +88,7 @@ def interpolate(
     radius: float = math.inf,
     device: Any = None,
 ) -> Tensor:
-    """`vx.interpolate`, differentiable in `values`.
+    """`vx.interpolate`, differentiable in `values`. `k`, `power` and `radius` are as there.
 
     >>> import torch
     >>> values = torch.tensor([10.0, 50.0], requires_grad=True)

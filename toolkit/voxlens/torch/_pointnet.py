@@ -22,7 +22,7 @@ def three_nn(queries: Any, points: Any, *, device: Any = None) -> tuple[Tensor, 
 def ball_query(
     points: Any, centers: Any, radius: float, nsample: int, *, device: Any = None
 ) -> Tensor:
-    """`ops.ball_query`: (B, M, nsample) indices of the first points within `radius`.
+    """`ops.ball_query`: the indices of the first `nsample` points within `radius` of `centers`.
 
     >>> vx.torch.ball_query([[[9.0, 0, 0], [1, 0, 0], [0, 0, 0]]], [[[0.0, 0, 0]]], 2, 4)
     tensor([[[1, 2, 1, 1]]], dtype=torch.int32)
@@ -32,7 +32,7 @@ def ball_query(
 
 
 def furthest_point_sampling(points: Any, sample_size: int, *, device: Any = None) -> Tensor:
-    """`ops.furthest_point_sampling`: (B, sample_size) indices, starting from 0.
+    """`ops.furthest_point_sampling`: `sample_size` indices for each cloud, starting from 0.
 
     >>> vx.torch.furthest_point_sampling([[[0.0, 0, 0], [1, 0, 0], [9, 0, 0]]], 2)
     tensor([[0, 2]], dtype=torch.int32)
@@ -42,7 +42,7 @@ def furthest_point_sampling(points: Any, sample_size: int, *, device: Any = None
 
 
 def three_interpolate(features: Any, indices: Any, weights: Any, *, device: Any = None) -> Tensor:
-    """`ops.three_interpolate`: (B, C, N), differentiable in `features` and `weights`.
+    """`ops.three_interpolate` by `indices`, differentiable in `features` and `weights`.
 
     >>> import torch
     >>> features = torch.tensor([[[10.0, 20.0]]], requires_grad=True)
@@ -57,7 +57,9 @@ def three_interpolate(features: Any, indices: Any, weights: Any, *, device: Any 
 def three_interpolate_grad(
     grad: Any, indices: Any, weights: Any, M: int, *, device: Any = None
 ) -> Tensor:
-    """`ops.three_interpolate_grad`: (B, C, M), itself differentiable in `grad` and `weights`.
+    """`ops.three_interpolate_grad`, itself differentiable in `grad` and `weights`.
+
+    `indices` and `M` are as there.
 
     >>> vx.torch.three_interpolate_grad([[[2.0]]], [[[0, 1, 1]]], [[[0.5, 0.25, 0.25]]], 3)
     tensor([[[1., 1., 0.]]], dtype=torch.float64)

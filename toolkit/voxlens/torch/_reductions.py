@@ -15,7 +15,17 @@ from voxlens.torch._reduction_gradients import COUNTING, gradient_of_reduction
 
 
 def gather(src: Any, index: Any, *, device: Any = None) -> Tensor:
-    """`src[index]`, for an index of any shape, with zeros for -1. Differentiable in `src`.
+    """`src[index]`, differentiable in `src`.
+
+    Args:
+        src: (n, ...).
+        index: integers, of any shape. -1 gives a row of zeros.
+
+    Returns:
+        shape `(*index.shape, ...)`, in the dtype of `src`.
+
+    Raises:
+        IndexError: an index is below -1, or not below n.
 
     >>> import torch
     >>> vx.torch.gather(torch.tensor([10.0, 20.0]), [[1, 1], [0, -1]])
@@ -30,7 +40,9 @@ def gather(src: Any, index: Any, *, device: Any = None) -> Tensor:
 def index_add(
     dst: Any, index: Any, src: Any, *, axis: int = 0, deterministic: bool = True, device: Any = None
 ) -> Tensor:
-    """`vx.index_add` into a copy of `dst`, differentiable in `dst` and `src`.
+    """`vx.index_add` into a copy of `dst`, which it returns. Differentiable in `dst` and `src`.
+
+    `index`, `axis` and `deterministic` are as there.
 
     >>> import torch
     >>> vx.torch.index_add(torch.zeros(3), [2, 0, 2], torch.tensor([1.0, 10.0, 100.0]))
@@ -53,7 +65,11 @@ def index_reduce(
 ) -> Tensor:
     """`vx.index_reduce`, differentiable in `src`.
 
-    For `"min"`, `"max"` and `"mode"`, the entries that equal a result share its gradient evenly.
+    `index`, `size`, `reduce`, `axis`, `fill` and `deterministic` are as there. For `"min"`, `"max"`
+    and `"mode"`, the entries that equal a result share its gradient evenly.
+
+    Raises:
+        ValueError: `size` is missing while a CUDA graph is captured.
 
     >>> import torch
     >>> src = torch.tensor([1.0, 5.0, 5.0, 2.0], requires_grad=True)
@@ -70,7 +86,15 @@ def index_reduce(
 def segment_reduce(
     src: Any, splits: Any, reduce: str = "sum", *, fill: Any = 0, device: Any = None
 ) -> Tensor:
-    """Row b reduces `src[splits[b]:splits[b + 1]]`, as in `index_reduce`. Differentiable in `src`.
+    """Reduce the runs of rows that `splits` cuts apart. Differentiable in `src`.
+
+    Args:
+        src: (n, ...).
+        reduce: as in `index_reduce`. So is `fill`, which an empty run gets.
+
+    Returns:
+        (B, ...), in the dtype that `index_reduce` gives. Row b is of
+        `src[splits[b]:splits[b + 1]]`.
 
     >>> import torch
     >>> vx.torch.segment_reduce(torch.tensor([1.0, 5.0, 2.0]), [0, 2, 2, 3], "max")

@@ -12,7 +12,7 @@ from voxlens.voxels import VoxelGrid
 
 @torch.compiler.disable
 def pool(grid: VoxelGrid, values: Any, reduce: str = "mean") -> Tensor:
-    """`grid.pool`, differentiable in `values`. A dropped point's gradient is 0.
+    """`grid.pool(values, reduce)`, differentiable in `values`. A dropped point's gradient is 0.
 
     >>> import torch
     >>> grid = vx.voxelize([[0.2, 0], [5, 0], [0.4, 0]], 1)
@@ -35,7 +35,7 @@ def pool(grid: VoxelGrid, values: Any, reduce: str = "mean") -> Tensor:
 
 @torch.compiler.disable
 def unpool(grid: VoxelGrid, values: Any) -> Tensor:
-    """`grid.unpool`, differentiable in `values`. A dropped point gets zeros.
+    """`grid.unpool(values)`, differentiable in `values`. A dropped point gets zeros.
 
     >>> import torch
     >>> vx.torch.unpool(vx.voxelize([[0.2, 0], [5, 0], [0.4, 0]], 1), torch.tensor([15.0, 5.0]))

@@ -102,7 +102,7 @@ class VoxelAccumulator:
             return self._table.counts(self._call()) if self._table else np.empty(0, np.int64)
 
     def add(self, cloud: Any) -> None:
-        """Take in a `PointCloud`, or points.
+        """Take in more points.
 
         Raises:
             ValueError: its CRS, attributes or dtypes are not those of the clouds before it.
@@ -116,9 +116,13 @@ class VoxelAccumulator:
             self._withheld += len(cloud) - len(kept)
 
     def merge(self, other: "VoxelAccumulator") -> None:
-        """Take in all that `other` was given, as if it came after this one's own points.
+        """Take in all that another accumulator was given, as if it came after this one's points.
 
-        `other` stays as it is, and may be on another device.
+        Args:
+            other: it stays as it is, and may be on another device.
+
+        Raises:
+            ValueError: it has other arguments, or points that `add` would refuse.
 
         >>> west, east = vx.VoxelAccumulator(10), vx.VoxelAccumulator(10)
         >>> west.add([[1, 0, 0]])
@@ -136,7 +140,7 @@ class VoxelAccumulator:
         self._merge(other.__getstate__())
 
     def result(self) -> PointCloud:
-        """One point for each voxel so far. More can be added afterwards."""
+        """A `PointCloud` of one point for each voxel so far. More can be added afterwards."""
         warn_of_withheld(self._withheld)
         with self._lock:
             return self._table.finished(self._call()).cloud if self._table else PointCloud([])

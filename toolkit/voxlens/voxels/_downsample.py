@@ -28,19 +28,24 @@ def voxel_downsample(
 ) -> PointCloud:
     """One point for each voxel, with every attribute in its own dtype.
 
-    An attribute's meaning decides what becomes of it. Measurements go by mean (integers rounded
-    half to even), and normals are renormalised too. Labels and identifiers go by mode. A pulse's
-    fields, and other values that belong together, come from the voxel's first point. NaN and a LAS
-    file's no-data take no part, and withheld points are left out, with a warning.
-    docs/attributes.md has the table of names.
+    [An attribute's meaning](attributes.md) decides what becomes of it. Measurements go by mean, and
+    labels and identifiers by mode. A pulse's fields come from the voxel's first point. NaN and a
+    LAS file's no-data take no part, and withheld points are left out, with a warning.
 
     Args:
-        cloud: a `PointCloud`, or points.
         voxel_size: as in `voxelize`. So is `origin`.
-        keep: `"centroid"`, or one of `VoxelGrid.select`'s choices to keep whole, real points.
-        reduce: reductions by attribute, such as `{"intensity": "max"}`, in place of the above.
-            An integer sum that its dtype cannot hold comes back as int64.
-        device: where to compute.
+        keep: `"centroid"`; or `"first"`, `"nearest"`, `"lowest"` or `"highest"`, which keep whole,
+            real points as in `VoxelGrid.select`.
+        reduce: reductions by attribute, such as `{"intensity": "max"}`, in place of the above:
+            `"sum"`, `"mean"`, `"min"`, `"max"`, `"first"` or `"mode"`. An integer sum that its
+            dtype cannot hold comes back as int64.
+
+    Returns:
+        a `PointCloud` with the same CRS and metadata, in the order of `voxelize`'s voxels.
+
+    Raises:
+        ValueError: `reduce` names an attribute that is absent, or comes with another `keep` than
+            `"centroid"`.
 
     >>> cloud = vx.PointCloud(np.zeros((3, 3)), {"label": [2, 2, 6], "intensity": [250, 250, 253]})
     >>> vx.voxel_downsample(cloud, 1).attributes

@@ -48,14 +48,18 @@ def voxelize(
     """Sort points into voxels, which are numbered in order of first appearance.
 
     Args:
-        points: (n, 3) or (n, 2), or a `PointCloud`. Non-finite points are left out.
         voxel_size: a number, or one for each axis. A point's key is
             `floor((p - origin) / voxel_size)` in the points' dtype, bit for bit as in NumPy.
-        splits: makes the points a batch, in which cloud b has rows `splits[b]:splits[b + 1]`. No
-            voxel joins two clouds.
-        origin: the corner of voxel (0, 0, 0).
+        splits: makes the points a batch, in which no voxel joins two clouds.
+        origin: the corner of voxel (0, 0, 0): a number, or one for each axis.
         layout: for `grid.table`, as in `HashSet`. So are `hash` and `max_load_factor`.
         device: where the grid lives.
+
+    Returns:
+        a `VoxelGrid`.
+
+    Raises:
+        ValueError: a key is beyond int64, or `hash="spatial"` is given a batch of 3-D points.
 
     >>> grid = vx.voxelize([[0.2, 0, 0], [-0.4, 0, 0], [0.4, 0, 0]], 1)
     >>> len(grid), grid.inverse, grid.pool([10, 5, 20])
@@ -80,11 +84,11 @@ def centroids_of(call: Call, points: Array, voxel_size: float) -> Array:
 
 
 class VoxelGrid:
-    """The voxels that some points occupy. Made by `voxelize`.
+    """The V voxels that n points occupy. Made by `voxelize`.
 
-    Its arrays are of the points' kind. Each is computed when first asked for and then kept, and
-    changing one does not affect what the methods compute. A method's result is of its
-    argument's kind. A grid pickles.
+    Its arrays are of the points' kind, and those of three columns have two for 2-D points. Each is
+    computed when first asked for and then kept, and changing one does not affect what the methods
+    compute. A method's result is of its argument's kind. `len(grid)` is V. A grid pickles.
     """
 
     __module__ = "voxlens"  # what pickles name, so that this file is free to move
@@ -155,17 +159,17 @@ class VoxelGrid:
 
     @property
     def inverse(self) -> Any:
-        """(N,): each point's voxel, or -1."""
+        """(n,) int32: each point's voxel, or -1."""
         return self._shown("inverse", lambda call: self._inverse)
 
     @property
     def keys(self) -> Any:
-        """(V, 3) int64."""
+        """(V, 3) int64: each voxel's place in the lattice."""
         return self._shown("keys", self._keys)
 
     @property
     def counts(self) -> Any:
-        """(V,): the points in each voxel."""
+        """(V,) int32: the points in each voxel."""
         return self._shown("counts", self._grouping.counts)
 
     @property
@@ -208,7 +212,15 @@ class VoxelGrid:
         return self._kept("table", lambda: read_only_set(self._store(), self._call().library))
 
     def pool(self, values: Any, reduce: str = "mean") -> Any:
-        """(N, ...) values of the points to (V, ...), by one of `index_reduce`'s reductions."""
+        """Reduce the values of each voxel's points.
+
+        Args:
+            values: (n, ...), a row for each point.
+            reduce: as in `index_reduce`.
+
+        Returns:
+            (V, ...), in the dtype that `index_reduce` gives.
+        """
         source = describe_rows(values, "values", len(self._points), "point")
         call = self._call(source)
         if checked_reduction(reduce) == "first":
@@ -216,13 +228,29 @@ class VoxelGrid:
         return call.give(self._grouping.reduce(call, source, reduce, result=True), source)
 
     def unpool(self, values: Any, fill: Any = 0) -> Any:
-        """Each point gets its voxel's value, and a dropped one gets `fill`."""
+        """Give each point its voxel's value.
+
+        Args:
+            values: (V, ...), a row for each voxel.
+            fill: for dropped points. The dtype of `values` must hold it.
+
+        Returns:
+            (n, ...), in the dtype of `values`.
+        """
         source = describe_rows(values, "values", len(self), "voxel")
         call, fill = self._call(source), fill_value(fill, source.dtype)
         return call.give(call.gather(call.take(source), self._inverse, fill, result=True), source)
 
     def interpolate(self, values: Any, k: int = 3, power: float = 1.0) -> Any:
-        """Each point gets the blend of its nearest centroids' values, as in `vx.interpolate`."""
+        """Give each point the blend of its nearest centroids' values.
+
+        Args:
+            values: (V, ...), a row for each voxel.
+            k: as in `vx.interpolate`. So is `power`.
+
+        Returns:
+            (n, ...), in the dtype that `vx.interpolate` gives.
+        """
         k, power = checked_blend(k, power)
         source = describe_rows(values, "values", len(self), "voxel")
         call = self._call(source)
@@ -231,10 +259,18 @@ class VoxelGrid:
         return call.give(blend(call, forest, source, queries, k, power), source)
 
     def select(self, keep: str = "nearest", seed: int = 0) -> Any:
-        """One point's index for each voxel; ties go to the first.
+        """Choose one point of each voxel. Ties go to the first.
 
-        `keep` is `"first"`, `"nearest"` to the centroid, `"lowest"` or `"highest"` in z, or
-        `"random"`: uniformly, and for one `seed` the same on every device.
+        Args:
+            keep: `"first"`, `"nearest"` to the centroid, `"lowest"` or `"highest"` in z, or
+                uniformly `"random"`.
+            seed: for `"random"`, which then chooses alike on every device. 0 to 2^64 - 1.
+
+        Returns:
+            (V,) int32 indices of points.
+
+        Raises:
+            ValueError: `keep` needs a z, and the points are 2-D.
         """
         call, seed = self._call(), whole_number(seed, "seed", 0, 2**64 - 1)
         if one_of(keep, "keep", (*SELECTIONS, "random")) == "first":
@@ -245,10 +281,17 @@ class VoxelGrid:
         )
 
     def locate(self, points: Any, *, splits: Any = None) -> Any:
-        """The voxel that holds each of some other points, or -1. A batch needs their `splits`.
+        """Find the voxels that hold some other points.
 
         They are first rounded to the dtype of the grid's points, so that a point is found in the
         voxel that `voxelize` would have put it in.
+
+        Returns:
+            (m,) int32: each one's voxel, or -1.
+
+        Raises:
+            ValueError: the grid is a batch, and `splits` is missing or has another number of
+                clouds.
         """
         asked, given = (
             describe_points(points, "points", dims=self._points.shape[1]),
@@ -262,12 +305,18 @@ class VoxelGrid:
         return call.give(out)
 
     def neighbors(self, connectivity: int | None = None, *, offsets: Any = None) -> Any:
-        """(V, K): the voxels at K offsets from each voxel, or -1.
+        """Find the voxels at K offsets from each voxel.
 
         Args:
             connectivity: the adjacent voxels, with offsets in lexicographic order: 6, 18 or by
                 default 26; in two dimensions 4 or by default 8.
             offsets: instead, any (K, 3) integers, as for a sparse convolution's kernel map.
+
+        Returns:
+            (V, K) int32, with -1 where there is none.
+
+        Raises:
+            ValueError: both arguments are given.
 
         >>> vx.voxelize([[0, 0, 0], [2, 0, 0]], 1).neighbors(offsets=[[0, 0, 0], [2, 0, 0]])
         array([[ 0,  1],

@@ -45,9 +45,17 @@ def _per_axis(value: Any, name: str, dtype: np.dtype, dims: int) -> list[float]:
 def voxel_keys(
     points: Any, voxel_size: Any, *, origin: Any = 0, device: Any = None
 ) -> tuple[Any, Any]:
-    """`(keys, valid)`: each point's int64 key, as `voxelize` has it, for a table of one's own.
+    """Each point's key, for a table of one's own.
 
-    A non-finite point is not valid, and its key is zero.
+    Args:
+        voxel_size: as in `voxelize`. So is `origin`.
+
+    Returns:
+        `(keys, valid)`: int64 in the points' shape, and (n,) bool. A non-finite point is not valid,
+        and its key is zero.
+
+    Raises:
+        ValueError: a key is beyond int64.
 
     >>> vx.voxel_keys([[-0.4, 0.4], [np.nan, 0]], 1)
     (array([[-1,  0],
