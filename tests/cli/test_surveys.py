@@ -323,3 +323,17 @@ def test_on_a_cluster(voxlens, tiles, tmp_path, monkeypatch):
             assert in_order(paths)["port"].all() and len(in_order(paths)) == len(result)
             with pytest.raises(ZeroDivisionError, match=r"\d\.laz"):
                 vx.dask.map_tiles(lambda cloud: 1 / 0, "in/*.laz", "failed")
+
+
+def test_a_pattern_passes_over_folders_and_a_folder_gets_advice(voxlens, tmp_path):
+    (tmp_path / "classified").mkdir()
+    vx.write(tmp_path / "a.laz", np.eye(3))
+    assert len(json.loads(voxlens("info", tmp_path / "*", "--json").out)) == 1
+    assert voxlens("info", tmp_path).failed_with("is a folder", f"{tmp_path}/*.laz")
+
+
+def test_a_refused_raster_counts_no_points_for_an_empty_tile(voxlens, tmp_path):
+    vx.write(tmp_path / "a.laz", np.eye(3))
+    vx.write(tmp_path / "b.laz", np.empty((0, 3)))
+    options = "-o", tmp_path / "map.tif", "--resolution", 1e-6, "--of", "surface"
+    assert voxlens("raster", tmp_path / "*.laz", *options).failed_with("for 3 points")

@@ -150,3 +150,8 @@ def test_it_gives_up(rng):
 def test_bad_arguments_are_named(options):
     with pytest.raises(ValueError, match=f"^{next(iter(options))} is"):
         vx.register(np.eye(3), np.eye(3), **{"max_distance": 1} | options)
+
+
+def test_an_absent_device_is_refused_while_the_map_is_still_empty():
+    with pytest.raises(vx.DeviceError, match="cuda:99"):
+        vx.register(np.eye(3), vx.VoxelMap(1), max_distance=1, device="cuda:99")

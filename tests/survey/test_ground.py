@@ -121,3 +121,15 @@ def test_what_is_not_a_map_in_metres_is_refused(rng):
         vx.ground([[0, 0, 0]], cell=1e-6)
     with pytest.raises(ValueError, match=r"\(n, 3\)"):
         vx.ground([[0, 0]])
+
+
+def test_attributes_may_be_columns_as_open3d_has_them():
+    field = [[x, y, 0] for x in range(10) for y in range(10)]
+    returns = {"return_number": np.arange(100) % 2 + 1, "number_of_returns": np.full(100, 2)}
+    cloud = vx.PointCloud(field, {name: values[:, None] for name, values in returns.items()})
+    np.testing.assert_array_equal(vx.ground(cloud), returns["return_number"] == 2)
+    cloud["withheld"] = np.ones((100, 1), bool)
+    assert not vx.ground(cloud).any()
+    cloud["return_number"] = np.ones((100, 2))
+    with pytest.raises(ValueError, match=r"'return_number' has shape \(100, 2\)"):
+        vx.ground(cloud)

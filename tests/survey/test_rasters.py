@@ -133,3 +133,22 @@ def test_a_raster_shows_itself_with_north_up_and_light_from_the_north_west():
     assert repr(hill) == "Raster(21 rows x 21 columns of 1)"
     for raster in (hill, vx.Raster(np.full((1, 1), np.nan), (0, 0, 1, 1), 1)):
         assert raster._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("given", "stored"), [("f2", "f4"), (">f4", "f4"), (">f8", "f8"), (">i2", "i4"), ("?", "i4")]
+)
+def test_any_real_dtype_is_written(tmp_path, rasterio, given, stored):
+    vx.Raster(np.array([[1, 0]], given), (0, 0, 2, 1), 1).write(tmp_path / "map.tif")
+    with rasterio.open(tmp_path / "map.tif") as file:
+        np.testing.assert_array_equal(file.read(1), np.array([[1, 0]], stored), strict=True)
+
+
+def test_values_that_do_not_fill_the_bounds_are_not_written(rng, tmp_path, rasterio):
+    raster = vx.rasterize(rng.random((500, 3)) + 5e6, 0.1)
+    raster.write(tmp_path / "whole.tif")
+    whole = raster.values
+    for raster.values in whole[2:], whole[0], whole[..., None], whole * 1j:
+        with pytest.raises(ValueError, match=r"values is .* of shape \(10, 10\), as bounds"):
+            raster.write(tmp_path / "wrong.tif")
+    assert [path.name for path in tmp_path.iterdir()] == ["whole.tif"]

@@ -42,9 +42,9 @@ def is_missing(values: np.ndarray, no_data: np.ndarray | None = None) -> np.ndar
 def is_withheld(cloud: PointCloud) -> np.ndarray:
     """A mask of the points that LAS defines as deleted."""
     flags = cloud["withheld"] if "withheld" in cloud else np.empty((0, 0))
-    if flags.ndim != 1 or flags.dtype.kind not in "biuf":
+    if flags.shape[1:] not in ((), (1,)) or flags.dtype.kind not in "biuf":
         return np.zeros(len(cloud), bool)
-    return flags > 0
+    return flags.reshape(len(cloud)) > 0
 
 
 def without_withheld(cloud: PointCloud) -> PointCloud:

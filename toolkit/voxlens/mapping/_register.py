@@ -101,7 +101,7 @@ def register(
     if isinstance(target, VoxelMap):
         with target._lock:
             call, voxels = target._opened(moving)
-            if device is not None and target._voxels and choose_device(device) != call.device:
+            if device is not None and choose_device(device) != call.device and target._device:
                 raise ValueError(f"device is {device}, but the map lives on {call.device}")
             ours = Source(call, _thinned(call, moving, size), voxels.dtype, k)
             return _align(call, ours, MapTarget(call, voxels, ours), *settings)

@@ -9,7 +9,7 @@ import numpy as np
 from voxlens.cloud import Bounds, PointCloud, metres_per_unit
 from voxlens.survey._cells import MOST_FOR_EACH_POINT, positive
 from voxlens.survey._filter import Filter
-from voxlens.survey._points import call_for, given_back, is_sound, with_heights
+from voxlens.survey._points import call_for, column, given_back, is_sound, with_heights
 
 # The defaults, in metres.
 CELL, WIDTH, TOLERANCE = 1.0, 40.0, 0.5
@@ -84,8 +84,8 @@ def ground(
 def may_be_ground(cloud: PointCloud) -> np.ndarray:
     sound = is_sound(cloud)
     if "return_number" in cloud and "number_of_returns" in cloud:
-        number = cloud["return_number"]
-        sound &= (number >= cloud["number_of_returns"]) | (number == 0)
+        number, last = column(cloud, "return_number"), column(cloud, "number_of_returns")
+        sound &= (number >= last) | (number == 0)
     return sound
 
 

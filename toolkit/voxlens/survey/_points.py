@@ -12,10 +12,18 @@ UNCLASSIFIED, GROUND, LOW_NOISE, HIGH_NOISE = 1, 2, 7, 18
 NOISE = (LOW_NOISE, HIGH_NOISE)
 
 
+def column(cloud: PointCloud, name: str) -> np.ndarray:
+    """One value for each point, from (n,) or from (n, 1) as Open3D has it."""
+    values = cloud[name]
+    if values.size != len(cloud):
+        raise ValueError(f"attribute {name!r} has shape {values.shape}; expected one value a point")
+    return values.reshape(len(cloud))
+
+
 def in_classes(cloud: PointCloud, *classes: int) -> np.ndarray:
     found = np.zeros(len(cloud), bool)
     for number in classes if "classification" in cloud else ():
-        found |= cloud["classification"].reshape(len(cloud)) == number
+        found |= column(cloud, "classification") == number
     return found
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from voxlens.cloud import Bounds, PointCloud, crs_name, is_finite, is_missing, no_data_of
 from voxlens.io import as_path
-from voxlens.runtime import to_numpy
+from voxlens.reduce import checked_reduction
+from voxlens.runtime import positive_number, to_numpy
 from voxlens.survey._cells import Cells, reduce_cells
 from voxlens.survey._geotiff import writing_geotiff
 from voxlens.survey._points import call_for, given_back
@@ -35,7 +36,7 @@ class Raster:
     crs: str | None = None
 
     def __repr__(self) -> str:
-        rows, columns = self.values.shape
+        rows, columns = np.shape(self.values)
         crs = f"; crs: {crs_name(self.crs)}" if self.crs else ""
         return f"Raster({rows:,} rows x {columns:,} columns of {self.resolution:g}{crs})"
 
@@ -51,10 +52,17 @@ class Raster:
         Raises:
             ValueError: `values` is not one real number for each cell of `bounds`.
         """
-        values = to_numpy(self.values, "values")
-        if values.dtype.kind != "f" and np.array_equal(narrow := values.astype(np.int32), values):
-            values = narrow
-        place = Bounds(*self.bounds), self.resolution, values.shape, values.dtype, self.crs
+        values, box = to_numpy(self.values, "values"), Bounds.checked(self.bounds)
+        side = positive_number(self.resolution, "resolution")
+        # Values that were cropped without their bounds would land in the wrong place.
+        shape = np.rint([(box.ymax - box.ymin) / side, (box.xmax - box.xmin) / side])
+        if values.dtype.kind not in "biuf" or not np.array_equal(values.shape, shape):
+            raise ValueError(
+                f"values is {values.dtype} of shape {values.shape}; expected real numbers of shape "
+                f"({shape[0]:.0f}, {shape[1]:.0f}), as bounds and resolution give"
+            )
+        values = _storable(values)
+        place = box, side, values.shape, values.dtype, self.crs
         no_data = np.nan if values.dtype.kind == "f" else None
         with writing_geotiff(as_path(path), *place, overwrite=overwrite, no_data=no_data) as write:
             write(values, 0, 0)
@@ -66,6 +74,14 @@ class Raster:
         importlib.import_module("voxlens.plot").raster(self, ax=figure.add_subplot())
         figure.savefig(picture, format="png", dpi=90, bbox_inches="tight")
         return picture.getvalue()
+
+
+def _storable(values: np.ndarray) -> np.ndarray:
+    """In a dtype that rasterio takes."""
+    if values.dtype.kind == "f":
+        return values.astype(np.float32 if values.itemsize <= 4 else np.float64, copy=False)
+    narrow = values.astype(np.int32)
+    return narrow if np.array_equal(narrow, values) else values.astype(values.dtype.name)
 
 
 def rasterize(
@@ -99,7 +115,7 @@ def rasterize(
     array([[nan,  9.],
            [ 4., nan]])
     """
-    call = call_for(cloud, device)
+    call, reduce = call_for(cloud, device), checked_reduction(reduce)
     cloud = cloud if isinstance(cloud, PointCloud) else PointCloud(cloud)
     no_data = None
     if isinstance(values, str):

@@ -89,7 +89,7 @@ def raster_to_file(
 def _refuse_at_once(reader: TileReader, tiles: list[Tile], resolution: float) -> np.ndarray:
     """By the headers' boxes. Those hold noise too, so the outermost tiles are read to be sure."""
     boxes, measured = declared_boxes(tiles), set[int]()
-    points = sum(tile.points or tile.size for tile in tiles)
+    points = sum(tile.most_points for tile in tiles)
     while not np.isnan(boxes).all():
         try:
             _cells_around(tiles, boxes, resolution, points)
@@ -127,7 +127,7 @@ def _rasterize_tile(job: _Job, number: int) -> dict[str, Any]:
     survey = job.survey
     how, empty = ("count", 0) if job.of == "density" else ("max", np.nan)
     found: dict[str, Any] = {"rows": 0, "sound": None, "without height": 0, "pieces": []}
-    most = sum(tile.points or tile.size for tile in survey.tiles)
+    most = sum(tile.most_points for tile in survey.tiles)
     for cloud, values in _chunks_and_values(job, number):
         sound, found["rows"] = is_sound(cloud), found["rows"] + len(cloud)
         if not (box := Bounds.of(cloud.points, sound)):

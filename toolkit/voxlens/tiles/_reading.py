@@ -31,6 +31,11 @@ class Tile:
     size: int
     modified: int
 
+    @property
+    def most_points(self) -> int:
+        """A point takes at least a byte of text."""
+        return self.size if self.points is None else self.points
+
     def check_unchanged(self) -> None:
         """A tile that is read again, in a second pass or by another worker, must be the same."""
         now = self.path.stat()
@@ -116,7 +121,7 @@ def naming(path: Path) -> Iterator[None]:
 
 
 def tile_paths(paths: Any) -> list[Path]:
-    """A name that no file has may be a pattern, which stands for its matches in sorted order.
+    """A name that no file has may be a pattern, which stands for the files that it matches, sorted.
 
     A file that is named twice, by whatever path or link, is one tile.
     """
@@ -126,8 +131,13 @@ def tile_paths(paths: Any) -> list[Path]:
         raise TypeError(f"paths is a {type(paths).__name__}; expected file names")
     found: list[Path] = []
     for path in map(as_path, paths):
+        if path.is_dir():
+            example = str(path / "*.laz")
+            raise IsADirectoryError(
+                f"{path} is a folder; expected files, or a pattern such as {example!r}"
+            )
         matches = [] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
-        found += sorted(map(Path, matches)) or [path]
+        found += sorted(match for match in map(Path, matches) if not match.is_dir()) or [path]
     if not found:
         raise ValueError("paths is empty; expected at least one file")
     distinct: dict[tuple[int, int], Path] = {}
