@@ -119,9 +119,8 @@ void flag_far(Executor& exec, Map<T> map, const Row* rows, Index count, Point<T>
 template <class T>
 void find_nearest(Executor& exec, Map<T> map, Points<T> queries, Index count, T bound,
                   Index* places, T* distances) {
-  for_each_scalar(
-      exec, count,
-      VX_KERNEL(Index i) {
+  for_each_heavy(
+      exec, count, VX_KERNEL(Index i) {
         const Point<T> query = queries[i];
         T best = bound;
         Index found = -1;
@@ -132,16 +131,14 @@ void find_nearest(Executor& exec, Map<T> map, Points<T> queries, Index count, T 
         });
         places[i] = found;
         if (distances) distances[i] = found < 0 ? kInfinity<T> : square_root(best);
-      },
-      kLeastVoxels);
+      });
 }
 
 template <class T>
 void fit_normals(Executor& exec, Map<T> map, const Index* places, Index count, Index* known,
                  Point<T>* normals) {
-  for_each_scalar(
-      exec, count,
-      VX_KERNEL(Index i) {
+  for_each_heavy(
+      exec, count, VX_KERNEL(Index i) {
         if (places[i] < 0 || places[i] == known[i]) return;
         known[i] = places[i];
         const Point<T> own = map.points[places[i]];
@@ -156,8 +153,7 @@ void fit_normals(Executor& exec, Map<T> map, const Index* places, Index count, I
         });
         normals[i] = near < 3 ? Point<T>{kNaN<T>, kNaN<T>, kNaN<T>}
                               : eigen_of(moments.covariance(near)).vector;
-      },
-      kLeastVoxels);
+      });
 }
 
 }  // namespace detail

@@ -91,9 +91,8 @@ void sum_pairs(Executor& exec, const Partners& partners, Metric metric, T square
   const bool by_partner = partners.normals_by_partner;
   const Rigid<T> motion(partners.motion);
   const Index count = partners.moved.batch.rows, length = ceil_div(count, runs);
-  for_each_scalar(
-      exec, runs,
-      VX_KERNEL(Index run) {
+  for_each_heavy(
+      exec, runs, VX_KERNEL(Index run) {
         PairSums<T> sums;
         for (Index i = run * length; i < lesser(count, (run + 1) * length); ++i) {
           const Index partner = indices[i];
@@ -113,19 +112,16 @@ void sum_pairs(Executor& exec, const Partners& partners, Metric metric, T square
           sums.add(minus(p, motion.shift), offset, weighing, squared_scale);
         }
         out[run] = sums;
-      },
-      16);
+      });
 }
 
 template <class T>
 void move_points(Executor& exec, Points<T> points, Index count, Rigid<T> motion, Point<T>* moved) {
   for_each_scalar(
-      exec, count,
-      VX_KERNEL(Index i) {
+      exec, count, VX_KERNEL(Index i) {
         const Point<T> p = motion.turned(points[i]);
         moved[i] = {p.x + motion.shift.x, p.y + motion.shift.y, p.z + motion.shift.z};
-      },
-      16384);
+      });
 }
 
 }  // namespace detail

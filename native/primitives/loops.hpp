@@ -19,17 +19,34 @@ void for_each_chunk(Executor& exec, Index count, Index length, F f) {
       VX_KERNEL(Index chunk) { f(chunk * length, lesser(count, (chunk + 1) * length)); });
 }
 
-// f(i), for work that branches or gathers: vectorising that across items slows a CPU down. A
-// thread takes at least `least` items.
+// f(i), for work that branches or gathers: vectorising that across items slows a CPU down.
 template <class F>
-void for_each_scalar(Executor& exec, Index count, F f, Index least = 4096) {
+void for_each_scalar(Executor& exec, Index count, F f) {
   if (exec.cpu_schedule()) {
     for_each_chunk(
-        exec, count, chunk_length(exec, count, least), VX_KERNEL(Index begin, Index end) {
+        exec, count, chunk_length(exec, count), VX_KERNEL(Index begin, Index end) {
           for (Index i = begin; i < end; ++i) f(i);
         });
   } else {
     for_each(exec, count, f);
+  }
+}
+
+// Likewise, where one item is much work and needs many registers. Teams keep an Intel GPU from
+// choosing sub-groups of 32, which would spill.
+template <class F>
+void for_each_heavy(Executor& exec, Index count, F f) {
+  if (exec.cpu_schedule()) {
+    for_each_chunk(
+        exec, count, chunk_length(exec, count, 16), VX_KERNEL(Index begin, Index end) {
+          for (Index i = begin; i < end; ++i) f(i);
+        });
+  } else {
+    for_each_team(
+        exec, ceil_div(count, Team::kSize), VX_KERNEL(Team team, Index number) {
+          const Index i = number * Team::kSize + team.lane();
+          if (i < count) f(i);
+        });
   }
 }
 
