@@ -87,12 +87,25 @@ def test_every_tutorial_is_listed():
     assert listed == {path.name for path in TUTORIALS.parent.glob("*.ipynb")}
 
 
-def test_the_readmes_example_runs(scan_path):
-    pytest.importorskip("ipywidgets")
-    example = re.search(r"```python\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.S)[1]
+def test_the_readmes_examples_run(scan_path, tmp_path, monkeypatch):
+    for package in ("ipywidgets", "rasterio", "torch"):
+        pytest.importorskip(package)
+    scans = {
+        "scan.laz": "topography.laz",
+        "first.pcd": "sweep_target.pcd",
+        "second.ply": "sweep_source.ply",
+    }
+    for name, real in scans.items():
+        (tmp_path / name).symlink_to(scan_path(real))
+    monkeypatch.chdir(tmp_path)
     names = {}
-    exec(example.replace('"scan.laz"', repr(str(scan_path("nebraska_1_4.las")))), names)
-    assert names["restored"].shape == (25_408,)
+    exec(
+        "".join(re.findall(r"```python\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.S)),
+        names,
+    )
+    assert names["restored"].shape == (len(names["cloud"]),)
+    assert (tmp_path / "canopy.tif").exists() and names["features"].grad.sum() == 900 * 32
+    np.testing.assert_allclose(names["pose"][:3, 3], [0.4889, 0.1212, -0.0253], atol=0.03)
 
 
 @pytest.mark.parametrize("page", [*PAGES, TUTORIALS], ids=lambda page: str(page.relative_to(ROOT)))
@@ -100,6 +113,10 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", prose):
+        text = (page.parent / (target or page.name)).read_text(encoding="utf-8")
+        headings = [re.sub(r"[^\w -]", "", h).lower() for h in re.findall(r"(?m)^#+ (.*)", text)]
+        assert anchor in [heading.replace(" ", "-") for heading in headings], target
 
 
 def test_there_is_one_version():

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from voxlens import plot, widgets
     from voxlens.widgets import explore
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Device",

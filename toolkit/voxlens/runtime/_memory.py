@@ -40,6 +40,9 @@ def asarray(
             SYCL device, NumPy on the host, and on CUDA PyTorch for a tensor, else CuPy.
         shared: asks for SYCL shared memory, which the host can read too.
 
+    Raises:
+        DeviceError: `shared` or `array_type` is not to be had on that device.
+
     >>> vx.asarray([[1, 2, 3]], "host")
     array([[1, 2, 3]])
     """
@@ -71,7 +74,7 @@ def asarray(
 
 
 def memory_stats(device: Any = None) -> MemoryStats:
-    """How much memory voxlens holds on a device. PyTorch and CuPy allocate their own GPU results.
+    """The `MemoryStats` of a device's pool. PyTorch and CuPy allocate their own GPU results.
 
     >>> vx.memory_stats("host").in_use >= 0
     True
