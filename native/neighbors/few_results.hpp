@@ -10,6 +10,7 @@ template <class T, int N>
 struct FewResults {
   using Entry = Candidate<T, N>;
   static constexpr int kMost = 3;
+  static constexpr bool kWantsNoEmptyChild = true;  // infinitely far and last, it beats no entry
 
   // The last k are used, so that the worst is always in the same place.
   Entry best[kMost];
@@ -40,17 +41,18 @@ struct FewResults {
   }
 
   VX_DEVICE void take(const Packet<T, N>& packet, const Site<T>* sites) {
+    // All the reads first, so that they overlap.
+    typename Entry::Real distances[kFanOut];
+    VX_UNROLL for (int i = 0; i < kFanOut; ++i) distances[i] = packet.candidate(sites[i]).distance;
     if constexpr (N == 1) {
       VX_UNROLL for (int i = 0; i < kFanOut; ++i) {
-        const Entry next = packet.candidate(sites[i]);
-        if ((next.distance <= best[kMost - 1].distance).any()) insert(next);
+        if ((distances[i] <= best[kMost - 1].distance).any())
+          insert({distances[i], sites[i].index});
       }
     } else {
       // One unpredictable branch for the leaf, rather than one for each point.
-      typename Entry::Real distances[kFanOut];
       typename Entry::Whole close(0);
       VX_UNROLL for (int i = 0; i < kFanOut; ++i) {
-        distances[i] = packet.candidate(sites[i]).distance;
         close = close | ((distances[i] <= best[kMost - 1].distance) & (1 << i));
       }
       for (uint32_t bits = close.all_bits(); bits; bits &= bits - 1) {

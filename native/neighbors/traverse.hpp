@@ -102,6 +102,7 @@ struct Walk {
   //   wants(packet, node, child)   whether to look inside a child
   //   pass(packet, node, child)    told of a child that nobody wanted
   //   take(packet, sites)          given a leaf
+  // Empty children are kept from it, unless it has kWantsNoEmptyChild, which spares a load a step.
   // Returns false, unfinished, when the budget is spent. Leaves after `last_leaf` may be left out.
   template <class Visitor>
   VX_DEVICE bool visit(Visitor& visitor, int32_t last_leaf = INT32_MAX) const {
@@ -119,6 +120,7 @@ struct Walk {
     };
 
     const int top = tree.top;
+    const int32_t leaves = (uint32_t(tree.size) + kFanOut - 1) / kFanOut;
     Keys waiting[kMostLevels], keys(0);
     int level = top;
     int32_t number = 0, reach = reach_key();  // the node's number is within its level
@@ -127,7 +129,7 @@ struct Walk {
 
     for (int32_t leaf = -1;;) {
       if (top < 0) {
-        if (++leaf >= ceil_div(tree.size, kFanOut)) return true;
+        if (++leaf >= leaves) return true;
       } else {
         const int32_t key = team_min(crew, keys.min());
         if (key > reach) {
@@ -141,7 +143,9 @@ struct Walk {
         keys = select(equal(keys, key), Keys(INT32_MAX), keys);
         const int child = key & (kFanOut - 1);
         leaf = number * kFanOut + child;
-        if (node->size[child] == 0 || leaf << kFanOutBits * level > last_leaf) continue;
+        if constexpr (!requires { Visitor::kWantsNoEmptyChild; }) {
+          if (node->size[child] == 0 || leaf << kFanOutBits * level > last_leaf) continue;
+        }
         if (!crew.ballot(visitor.wants(packet, *node, child))) {
           visitor.pass(packet, *node, child);
           continue;

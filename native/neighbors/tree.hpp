@@ -80,8 +80,9 @@ struct Tree {
 
   VX_FN Site<T>* leaf(Index number) const { return sites + number * kFanOut; }
   VX_FN Node<T>& node(int level, Index number) const {
-    const Index first = (Index{first_row} >> bits_of_level(level)) + cloud;
-    return all.nodes[all.level_start[level] + first + number];
+    // Two shifts, since the top level's may pass 31 bits.
+    const uint32_t first = (uint32_t(first_row) >> 2 * kFanOutBits >> kFanOutBits * level) + cloud;
+    return all.nodes[all.level_start[level] + (first + uint32_t(number))];
   }
 };
 

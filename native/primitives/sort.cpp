@@ -59,12 +59,15 @@ inline bool sort_by_chunks(Executor& exec, Index count, int bits, Pairs pairs, P
 }
 
 inline bool sort_by_tiles(Executor& exec, Index count, int bits, Pairs pairs, Pairs spare) {
-  const Index tiles = ceil_div(count, TilePass::kTile);
-  const Scratch<uint32_t> places(exec, tiles * TilePass::kDigits), totals(exec, TilePass::kDigits);
-  const int passes = ceil_div(bits, TilePass::kBits);
+  constexpr int kDigits = TilePass::kDigits;
+  const int tiles = ceil_div(count, TilePass::kTile), length = ceil_div(tiles, 4 * exec.threads());
+  const int strips = ceil_div(tiles, length), passes = ceil_div(bits, TilePass::kBits);
+  const Scratch<uint32_t> in_strip(exec, Index{tiles} * kDigits),
+      before_strip(exec, strips * kDigits);
+  const Scratch<uint32_t> totals(exec, kDigits);
   for (int pass = 0; pass < passes; ++pass, std::swap(pairs, spare)) {
-    run_pass(exec,
-             {pairs, spare, places.get(), totals.get(), count, tiles, pass * TilePass::kBits});
+    run_pass(exec, {pairs, spare, in_strip.get(), before_strip.get(), totals.get(), count, tiles,
+                    strips, length, pass * TilePass::kBits});
   }
   return passes % 2;
 }

@@ -13,7 +13,8 @@ namespace vx::detail {
 struct TilePass {
   // A group has an item for each digit.
   static constexpr int kBits = 8, kDigits = 1 << kBits, kTeams = kDigits / Team::kSize;
-  static constexpr int kOwn = (Team::kSize + 1) / 2, kTile = kDigits * kOwn;
+  // Longer tiles write longer runs. These fill CUDA's shared memory, and an Intel GPU's registers.
+  static constexpr int kOwn = Team::kSize == 32 ? 22 : 8, kTile = kDigits * kOwn;
 
   struct Tallies {
     uint32_t counts[kDigits];
@@ -30,9 +31,12 @@ struct TilePass {
   };
 
   Pairs from, to;
-  uint32_t* places;  // by digit, then by tile
-  uint32_t* totals;  // of each digit
-  Index count, tiles;
+  // Tiles are counted in strips, so that the table to scan stays small.
+  uint32_t* in_strip;      // by tile, then by digit: the keys in the strip's earlier tiles
+  uint32_t* before_strip;  // by digit, then by strip
+  uint32_t* totals;        // of each digit
+  Index count;
+  int tiles, strips, strip_length;
   int shift;
 
   VX_FN uint32_t digit_of(uint32_t key) const { return key >> shift & (kDigits - 1); }
@@ -55,24 +59,30 @@ struct TilePass {
     return sum - value;
   }
 
-  VX_DEVICE void tally(Group group, Tallies& shared, Index tile) const {
-    const int item = item_of(group), size = size_of(tile);
-    const uint32_t* const keys = from.keys + tile * kTile;
-    uint32_t own[kOwn];
-    VX_UNROLL for (int i = 0; i < kOwn; ++i) own[i] = keys[lesser(i * kDigits + item, size - 1)];
-    shared.counts[item] = 0;
-    group.barrier();
-    VX_UNROLL for (int i = 0; i < kOwn; ++i) {
-      if (i * kDigits + item < size) group.add(shared.counts[digit_of(own[i])], 1);
+  VX_DEVICE void tally(Group group, Tallies& shared, Index strip) const {
+    const int item = item_of(group);
+    uint32_t so_far = shared.counts[item] = 0;
+    for (Index tile = strip * strip_length; tile < lesser((strip + 1) * strip_length, tiles);
+         ++tile) {
+      const int size = size_of(tile);
+      const uint32_t* const keys = from.keys + tile * kTile;
+      uint32_t own[kOwn];
+      VX_UNROLL for (int i = 0; i < kOwn; ++i) own[i] = keys[lesser(i * kDigits + item, size - 1)];
+      in_strip[tile * kDigits + item] = so_far;
+      group.barrier();
+      VX_UNROLL for (int i = 0; i < kOwn; ++i) {
+        if (i * kDigits + item < size) group.add(shared.counts[digit_of(own[i])], 1);
+      }
+      group.barrier();
+      so_far = shared.counts[item];
     }
-    group.barrier();
-    places[item * tiles + tile] = shared.counts[item];
+    before_strip[item * strips + strip] = so_far;
   }
 
   VX_DEVICE void scan(Group group, Tallies& shared, Index digit) const {
-    const int item = item_of(group), each = static_cast<int>(ceil_div(tiles, kDigits));
-    const int begin = item * each, end = lesser(begin + each, static_cast<int>(tiles));
-    uint32_t* const row = places + digit * tiles;
+    const int item = item_of(group), each = static_cast<int>(ceil_div(strips, kDigits));
+    const int begin = item * each, end = lesser(begin + each, strips);
+    uint32_t* const row = before_strip + digit * strips;
     uint32_t sum = 0;
     for (int i = begin; i < end; ++i) sum += row[i];
     sum = sum_before(group, shared.counts, sum);
@@ -104,16 +114,21 @@ struct TilePass {
     Seen* const seen = shared.seen[group.number()];
     // Padding has the last digit and comes last, so it stays last.
     uint32_t keys[kOwn], ranks[kOwn];
+    Row values[kOwn];
     VX_UNROLL for (int i = 0; i < kOwn; ++i) {
       keys[i] = first + i * Team::kSize < size ? source.keys[i * Team::kSize] : ~0u;
     }
-    if (item * kOwn < size) prefetch_far(from.values + tile * kTile + item * kOwn);
-    const uint32_t in_earlier_tiles = places[item * tiles + tile];
+    VX_UNROLL for (int i = 0; i < kOwn; ++i) {
+      values[i] = first + i * Team::kSize < size ? source.values[i * Team::kSize] : 0;
+    }
+    const uint32_t in_earlier_tiles =
+        before_strip[item * strips + int(tile) / strip_length] + in_strip[tile * kDigits + item];
     VX_UNROLL for (int team = 0; team < kTeams; ++team) shared.seen[team][item] = {};
     const uint32_t place =
         sum_before(group, shared.partial_sums[0], totals[item]) + in_earlier_tiles;
-    VX_UNROLL for (int i = 0; i < kOwn; ++i) ranks[i] =
-        rank_in_team(group, seen[digit_of(keys[i])]);
+    VX_UNROLL for (int i = 0; i < kOwn; ++i) {
+      ranks[i] = rank_in_team(group, seen[digit_of(keys[i])]);
+    }
     group.barrier();
 
     uint32_t start = 0;
@@ -130,18 +145,14 @@ struct TilePass {
     VX_UNROLL for (int i = 0; i < kOwn; ++i) ranks[i] += seen[digit_of(keys[i])].count;
     group.barrier();
     VX_UNROLL for (int i = 0; i < kOwn; ++i) shared.pairs[0][ranks[i]] = keys[i];
-    VX_UNROLL for (int i = 0; i < kOwn; ++i) {
-      keys[i] = first + i * Team::kSize < size ? source.values[i * Team::kSize] : 0;
-    }
-    VX_UNROLL for (int i = 0; i < kOwn; ++i) shared.pairs[1][ranks[i]] = keys[i];
+    VX_UNROLL for (int i = 0; i < kOwn; ++i) shared.pairs[1][ranks[i]] = values[i];
     group.barrier();
 
     VX_UNROLL for (int i = 0; i < kOwn; ++i) {
       const int at = i * kDigits + item;
-      if (at >= size) break;
       const uint32_t key = shared.pairs[0][at], target = shared.offsets[digit_of(key)] + at;
-      to.keys[target] = key;
-      to.values[target] = static_cast<Row>(shared.pairs[1][at]);
+      const Row value = static_cast<Row>(shared.pairs[1][at]);
+      if (at < size) to.keys[target] = key, to.values[target] = value;
     }
   }
 };
@@ -150,8 +161,8 @@ inline void run_pass(Executor& exec, TilePass pass) {
   using Tallies = TilePass::Tallies;
   using Staging = TilePass::Staging;
   for_each_group<Tallies, TilePass::kTeams>(
-      exec, pass.tiles,
-      VX_KERNEL(Group group, Tallies & shared, Index tile) { pass.tally(group, shared, tile); });
+      exec, pass.strips,
+      VX_KERNEL(Group group, Tallies & shared, Index strip) { pass.tally(group, shared, strip); });
   for_each_group<Tallies, TilePass::kTeams>(
       exec, TilePass::kDigits,
       VX_KERNEL(Group group, Tallies & shared, Index digit) { pass.scan(group, shared, digit); });

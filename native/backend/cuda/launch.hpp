@@ -69,7 +69,8 @@ struct Group {
 };
 
 template <class Shared, int kItems, class F>
-__global__ __launch_bounds__(kItems, 1024 / kItems) void group_kernel(const __grid_constant__ F f) {
+__global__ __launch_bounds__(kItems,
+                             kItems < 1024 ? 2 : 1) void group_kernel(const __grid_constant__ F f) {
   __shared__ Shared shared;
   f(Group{}, shared, Index{blockIdx.x});
 }
@@ -130,9 +131,7 @@ VX_DEVICE T atomic_replace(T* at, std::type_identity_t<T> expected, std::type_id
 }
 
 VX_FN void prefetch(const void*) {}
-VX_DEVICE void prefetch_far(const void* at) {
-  asm volatile("prefetch.global.L2 [%0];" : : "l"(at));
-}
+VX_FN void prefetch_far(const void*) {}
 VX_DEVICE int popcount(uint32_t bits) { return __popc(bits); }
 VX_DEVICE int lowest_bit(uint32_t bits) { return __ffs(bits) - 1; }
 
