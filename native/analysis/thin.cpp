@@ -82,14 +82,16 @@ Index thin(Executor& exec, Forest forest, PointArray points, double bound, Row* 
   const Scratch<int32_t> unfinished(exec, 1);
   Row* const marks = mark_memory.get();
   random_ranks(exec, points.batch, 0, marks);
-  do {
+  // Stale ranks only open more nodes, which after a few rounds costs less than ranking again.
+  constexpr int kRankedRounds = 3;
+  for (int round = 0; round == 0 || exec.read(unfinished.get()); ++round) {
     fill_bytes(exec, unfinished.get(), 0, sizeof(int32_t));
-    rank_forest(exec, forest, marks);
+    if (round < kRankedRounds) rank_forest(exec, forest, marks);
     with_real(forest.type, [&]<class T>(T) {
       const detail::Decide<T> job{marks, unfinished.get(), T(bound)};
       for_each_packet<T>(exec, forest, {points, nullptr, true}, job, 64);
     });
-  } while (exec.read(unfinished.get()));
+  }
   return compact(
       exec, points.batch.rows, kept,
       VX_KERNEL(Index i)->bool { return marks[i] == detail::kKept; });

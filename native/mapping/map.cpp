@@ -1,4 +1,5 @@
 #include "analysis/moments.hpp"
+#include "backend/lanes.hpp"
 #include "mapping/mapping.hpp"
 #include "primitives/arrays.hpp"
 #include "primitives/loops.hpp"
@@ -17,28 +18,53 @@ VX_FN T squared_distance(Point<T> a, Point<T> b) {
 
 template <class T>
 struct Map {
+  using Real = Lanes<T, kMapLanes>;
+
   LinearSearch<Keys<int64_t, 3>> table;
-  Point<T>* points;
+  T* coordinates;
   const Row* counts;
-  Index most_points;
+  Index most_points, stride;
   Cells<T> cells;
 
   explicit Map(const StoredMap& map)
       : table(map.table),
-        points(map.points.as<Point<T>>()),
+        coordinates(map.points.as<T>()),
         counts(map.counts),
         most_points(map.most_points),
+        stride(ceil_div(most_points, kMapLanes) * kMapLanes),
         cells(map.lattice) {}
 
-  // To a voxel that is not full. From the newest, which a scanner's next point is most likely near.
-  VX_FN void offer(Row row, Row& count, Point<T> p, T bound) const {
-    Point<T>* const held = points + row * most_points;
-    Row apart = count;
-    while (apart > 0 && squared_distance(held[apart - 1], p) > bound) --apart;
-    if (apart == 0) held[count++] = p;
+  VX_FN T* axis_of(Row row, int axis) const {
+    return coordinates + (3 * Index{row} + axis) * stride;
+  }
+  VX_FN Point<T> point(Row row, int i) const {
+    return {axis_of(row, 0)[i], axis_of(row, 1)[i], axis_of(row, 2)[i]};
   }
 
-  // f(place, point) in the 27 voxels around `query`, its own first, but for those that lie wholly
+  // The least squared distance from `p` to a voxel's first `count` points.
+  VX_FN T gap(Row row, Row count, Point<T> p) const {
+    using Whole = typename Real::Mask;
+    const SignedLike<T> lanes[kMapLanes] = {0, 1, 2, 3};
+    Real least(kInfinity<T>);
+    VX_KEEP_LOOP for (int i = 0; i < count; i += kMapLanes) {
+      const auto along = [&](int axis, T x) {
+        return Real::load(axis_of(row, axis) + i) - Real(x);
+      };
+      const Real distances = squared_length(along(0, p.x), along(1, p.y), along(2, p.z));
+      least = select(Whole::load(lanes) < Whole(count - i), lane_min(distances, least), least);
+    }
+    return least.min();
+  }
+
+  // To a voxel that is not full.
+  VX_FN void offer(Row row, Row& count, Point<T> p, T bound) const {
+    if (count > 0 && gap(row, count, p) <= bound) return;
+    axis_of(row, 0)[count] = p.x;
+    axis_of(row, 1)[count] = p.y;
+    axis_of(row, 2)[count++] = p.z;
+  }
+
+  // f(row) for the 27 voxels around `query`, its own first, but for those that lie wholly
   // beyond the squared distance `bound`, which f may lower.
   template <class F>
   VX_DEVICE void for_each_near(Point<T> query, const T& bound, F f) const {
@@ -65,9 +91,7 @@ struct Map {
           const int64_t key[3] = {int64_t(own[0] + step(x)), int64_t(own[1] + step(y)),
                                   int64_t(own[2] + step(z))};
           const Row row = table.find(key, table.keys.hash(key));
-          if (row == kNoRow) continue;
-          const Index first = row * most_points, end = first + counts[row];
-          for (Index place = first; place < end; ++place) f(place, points[place]);
+          if (row != kNoRow) f(row);
         }
       }
     }
@@ -111,45 +135,59 @@ template <class T>
 void flag_far(Executor& exec, Map<T> map, const Row* rows, Index count, Point<T> origin, T least,
               uint8_t* flags) {
   for_each_scalar(
+      exec, count,
+      VX_KERNEL(Index i) { flags[i] = squared_distance(map.point(rows[i], 0), origin) >= least; });
+}
+
+template <class T>
+void list_points(Executor& exec, Map<T> map, const Row* rows, Index count, const Index* starts,
+                 Point<T>* points) {
+  for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
-        flags[i] = squared_distance(map.points[rows[i] * map.most_points], origin) >= least;
+        for (int j = 0; j < map.counts[rows[i]]; ++j) points[starts[i] + j] = map.point(rows[i], j);
       });
 }
 
 template <class T>
 void find_nearest(Executor& exec, Map<T> map, Points<T> queries, Index count, T bound,
-                  Index* places, T* distances) {
+                  Point<T>* points, Index* places, T* distances) {
   for_each_heavy(
       exec, count, VX_KERNEL(Index i) {
         const Point<T> query = queries[i];
         T best = bound;
-        Index found = -1;
-        map.for_each_near(query, best, [&](Index place, Point<T> p) {
-          const T distance = squared_distance(p, query);
-          found = choose(distance <= best, place, found);
+        Row found = kNoRow, at = 0;
+        map.for_each_near(query, best, [&](Row row) {
+          const T distance = map.gap(row, map.counts[row], query);
+          found = choose(distance <= best, row, found);
           best = lesser(best, distance);
         });
-        places[i] = found;
-        if (distances) distances[i] = found < 0 ? kInfinity<T> : square_root(best);
+        const bool none = found == kNoRow;
+        while (!none && squared_distance(map.point(found, at), query) > best) ++at;
+        points[i] = none ? Point<T>{kNaN<T>, kNaN<T>, kNaN<T>} : map.point(found, at);
+        places[i] = none ? -1 : found * map.stride + at;
+        if (distances) distances[i] = none ? kInfinity<T> : square_root(best);
       });
 }
 
 template <class T>
-void fit_normals(Executor& exec, Map<T> map, const Index* places, Index count, Index* known,
-                 Point<T>* normals) {
+void fit_normals(Executor& exec, Map<T> map, Points<T> points, const Index* places, Index count,
+                 Index* known, Point<T>* normals) {
   for_each_heavy(
       exec, count, VX_KERNEL(Index i) {
         if (places[i] < 0 || places[i] == known[i]) return;
         known[i] = places[i];
-        const Point<T> own = map.points[places[i]];
+        const Point<T> own = points[i];
         const T bound = map.cells.size[0] * map.cells.size[0];
         Moments<T> moments;
         Row near = 0;
-        map.for_each_near(own, bound, [&](Index, Point<T> p) {
-          const bool inside = squared_distance(p, own) <= bound;
-          const T weight = inside;
-          moments.add((p.x - own.x) * weight, (p.y - own.y) * weight, (p.z - own.z) * weight);
-          near += inside;
+        map.for_each_near(own, bound, [&](Row row) {
+          for (int j = 0; j < map.counts[row]; ++j) {
+            const Point<T> offset = minus(map.point(row, j), own);
+            const bool inside = dot(offset, offset) <= bound;
+            const Point<T> counted = scaled(offset, T(inside));
+            moments.add(counted.x, counted.y, counted.z);
+            near += inside;
+          }
         });
         normals[i] = near < 3 ? Point<T>{kNaN<T>, kNaN<T>, kNaN<T>}
                               : eigen_of(moments.covariance(near)).vector;
@@ -181,29 +219,24 @@ Index count_map_points(Executor& exec, StoredMap map, const Row* rows, Index cou
 
 void list_map_points(Executor& exec, StoredMap map, const Row* rows, Index count,
                      const Index* starts, void* points) {
-  const Index words = 3 * map.points.type.bytes / 4, most = map.most_points;
-  const uint32_t* const from = map.points.as<uint32_t>();
-  uint32_t* const to = static_cast<uint32_t*>(points);
-  for_each_scalar(
-      exec, count, VX_KERNEL(Index i) {
-        const uint32_t* const held = from + rows[i] * most * words;
-        const Index first = starts[i] * words, length = starts[i + 1] * words - first;
-        for (Index word = 0; word < length; ++word) to[first + word] = held[word];
-      });
-}
-
-void nearest_in_map(Executor& exec, StoredMap map, PointArray queries, double bound, Index* places,
-                    void* distances) {
   with_real(map.points.type, [&]<class T>(T) {
-    detail::find_nearest(exec, detail::Map<T>(map), queries.as<T>(), queries.batch.rows, T(bound),
-                         places, static_cast<T*>(distances));
+    detail::list_points(exec, detail::Map<T>(map), rows, count, starts,
+                        static_cast<Point<T>*>(points));
   });
 }
 
-void normals_in_map(Executor& exec, StoredMap map, const Index* places, Index count, Index* known,
-                    void* normals) {
+void nearest_in_map(Executor& exec, StoredMap map, PointArray queries, double bound, void* points,
+                    Index* places, void* distances) {
   with_real(map.points.type, [&]<class T>(T) {
-    detail::fit_normals(exec, detail::Map<T>(map), places, count, known,
+    detail::find_nearest(exec, detail::Map<T>(map), queries.as<T>(), queries.batch.rows, T(bound),
+                         static_cast<Point<T>*>(points), places, static_cast<T*>(distances));
+  });
+}
+
+void normals_in_map(Executor& exec, StoredMap map, PointArray points, const Index* places,
+                    Index* known, void* normals) {
+  with_real(map.points.type, [&]<class T>(T) {
+    detail::fit_normals(exec, detail::Map<T>(map), points.as<T>(), places, points.batch.rows, known,
                         static_cast<Point<T>*>(normals));
   });
 }

@@ -5,10 +5,13 @@
 
 namespace vx {
 
-// A point's place is its voxel's row times `most_points`, plus its position in the voxel.
+// A voxel has a row for each axis, padded to a multiple of this, so that a CPU tests that many of
+// its points at once.
+inline constexpr int kMapLanes = 4;
+
 struct StoredMap {
   TableView table;  // linear, of three int64 columns
-  Typed points;     // by place
+  Typed points;     // by row, then by axis
   Row* counts;      // by row
   int most_points;
   Lattice lattice;
@@ -37,14 +40,15 @@ Index count_map_points(Executor& exec, StoredMap map, const Row* rows, Index cou
 void list_map_points(Executor& exec, StoredMap map, const Row* rows, Index count,
                      const Index* starts, void* points);
 
-// The place of the nearest point within `bound` in the 27 voxels around each query, or -1.
-void nearest_in_map(Executor& exec, StoredMap map, PointArray queries, double bound, Index* places,
-                    Optional<void*> distances);
+// The nearest point within `bound` in the 27 voxels around each query: NaN, -1 and infinity if
+// there is none. Its place is a number that no other point has.
+void nearest_in_map(Executor& exec, StoredMap map, PointArray queries, double bound, void* points,
+                    Index* places, Optional<void*> distances);
 
-// The normals at some places, from the points within a voxel's side. Skips those that `known`
-// already names, and brings it up to date.
-void normals_in_map(Executor& exec, StoredMap map, const Index* places, Index count, Index* known,
-                    void* normals);
+// The normals at some of the map's points, from those within a voxel's side. Skips the places that
+// `known` already has, and brings it up to date.
+void normals_in_map(Executor& exec, StoredMap map, PointArray points, const Index* places,
+                    Index* known, void* normals);
 
 struct Motion {
   std::array<double, 9> rotation;  // by rows
@@ -64,7 +68,7 @@ struct Partners {
   Indices indices;      // of each one's partner, or negative
   const void* target;
   Optional<const void*> target_normals;
-  bool normals_by_partner;  // or else in the order of `moved`
+  bool indexed;  // whether those two go by `indices`, or are in the order of `moved`
 };
 
 // For a small turn about the motion's translation and then a shift: the normal equations' upper

@@ -88,15 +88,15 @@ void sum_pairs(Executor& exec, const Partners& partners, Metric metric, T square
   const Point<T>*const target = points(partners.target), *const target_normals =
                                                              points(partners.target_normals);
   const Indices indices = partners.indices;
-  const bool by_partner = partners.normals_by_partner;
+  const bool indexed = partners.indexed;
   const Rigid<T> motion(partners.motion);
   const Index count = partners.moved.batch.rows, length = ceil_div(count, runs);
   for_each_heavy(
       exec, runs, VX_KERNEL(Index run) {
         PairSums<T> sums;
         for (Index i = run * length; i < lesser(count, (run + 1) * length); ++i) {
-          const Index partner = indices[i];
-          if (partner < 0) continue;
+          if (indices[i] < 0) continue;
+          const Index partner = indexed ? indices[i] : i;
           const Point<T> p = moved[i], offset = minus(p, target[partner]);
           sums.pairs += 1;
           sums.squares += dot(offset, offset);
@@ -104,7 +104,7 @@ void sum_pairs(Executor& exec, const Partners& partners, Metric metric, T square
           if (!normals[i].finite()) continue;
           Symmetric<T> weighing{1, 1, 1, 0, 0, 0};
           if (metric != Metric::kPoint) {
-            const Point<T> n = target_normals[by_partner ? partner : i];
+            const Point<T> n = target_normals[partner];
             const Point<T> m = metric == Metric::kPlane ? n : motion.turned(normals[i]);
             weighing = metric == Metric::kGicp ? between_discs(n, m)
                                                : outer(n, scaled(m, T(dot(n, m) < 0 ? -1 : 1)));

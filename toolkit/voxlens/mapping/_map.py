@@ -141,8 +141,8 @@ class VoxelMap:
         with self._lock:
             call, voxels = self._opened(asked)
             distances = call.result((len(asked),), voxels.dtype)
-            places = voxels.nearest(call, call.take(asked, voxels.dtype), math.inf, distances)
-            points = call.gather(voxels.places, places, math.nan, result=True)
+            points = call.result(asked.shape, voxels.dtype)
+            voxels.nearest(call, call.take(asked, voxels.dtype), math.inf, points, distances)
         return call.give(distances), call.give(points)
 
     def _opened(self, *arrays: Array) -> tuple[Call, Voxels]:
@@ -171,5 +171,6 @@ class VoxelMap:
         device = state["device"] and call.device
         VoxelMap.__init__(self, state["voxel_size"], state["max_points"], device=device)
         if state["entries"]:
-            self._voxels = Voxels(store_from(call, state["entries"])[0], self._voxel_size)
+            store = store_from(call, state["entries"])[0]
+            self._voxels = Voxels(store, self._voxel_size, self._max_points)
             self._library = call.library

@@ -52,7 +52,7 @@ def _middle(points: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 class PointTarget:
-    normals_by_partner = True
+    indexed = True
 
     def __init__(self, call: Call, points: Array, source: Source, k: int) -> None:
         self.points, self._call, self._forest = points, call, Forest(call, points)
@@ -77,18 +77,20 @@ class PointTarget:
 class MapTarget:
     """Only partners get normals, so a step costs the same however large the map is."""
 
-    normals_by_partner = False
+    indexed = False
 
     def __init__(self, call: Call, voxels: Voxels, source: Source) -> None:
-        self.points, self._call, self._voxels = voxels.places, call, voxels
+        self._call, self._voxels = call, voxels
         self._known = call.fill(call.empty((len(source.points),), np.int64), -1)
-        self._normals = call.empty(source.points.shape, voxels.dtype)
+        self.points, self._normals = (
+            call.empty(source.points.shape, voxels.dtype) for _ in range(2)
+        )
 
     def partners(self, moved: Array, bound: float) -> Array:
-        return self._voxels.nearest(self._call, moved, bound)
+        return self._voxels.nearest(self._call, moved, bound, self.points)
 
     def normals(self, partners: Array) -> Array:
-        wanted = partners, len(partners), self._known, self._normals
+        wanted = point_array(self.points), partners, self._known, self._normals
         self._call.run(kernels.normals_in_map, self._voxels.native, *wanted)
         return self._normals
 
@@ -117,7 +119,7 @@ class Pairs:
             indices,
             target.points,
             None if metric == Metric.POINT else target.normals(indices),
-            target.normals_by_partner,
+            target.indexed,
         )
         call.run(kernels.sum_pairs, partners, metric, self._scale, len(self._sums), self._sums)
         return call.read(self._sums).sum(axis=0, dtype=np.float64)

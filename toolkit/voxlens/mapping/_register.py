@@ -27,7 +27,8 @@ from voxlens.voxels import centroids_of
 METHODS = ("point", "plane", "gicp")
 # For a normal. In a raw sweep, it takes this many to reach the next ring.
 _NEIGHBORS_IF_THINNED, _NEIGHBORS = 10, 32
-_TOLERANCE = 2e-4  # of max_distance, or of the source's size if that is less
+# Of max_distance, or of the source's size if that is less. Point to point creeps up on its answer.
+_TOLERANCES = {Metric.POINT: 2e-4, Metric.PLANE: 1e-3, Metric.GICP: 1e-3}
 # A motion is free if it slides along the surfaces, with less than this share across them.
 _LEAST_AGREEMENT = 0.004
 
@@ -143,7 +144,7 @@ def _align(
 ) -> Registration:
     pairs = Pairs(call, source, target, max_distance)
     start = Pose(initial[:3, :3], initial[:3, :3] @ source.centre + initial[:3, 3])
-    tolerance = _TOLERANCE * min(max_distance, source.size or max_distance)
+    tolerance = _TOLERANCES[metric] * min(max_distance, source.size or max_distance)
     limits = tolerance, max_distance, max_iterations
     pose, steps, at_rest = _descend(pairs, metric, start, ALL_MOTIONS, *limits)
 
@@ -180,13 +181,15 @@ def _descend(
     most: int,
 ) -> tuple[Pose, int, bool]:
     """Gauss-Newton steps: where they end, how many they were, and whether they came to rest."""
-    last, stride = np.zeros(6), 1.0
+    # Point to point, each partner holds its point back, so steps fall short and can be stretched.
+    last, stride, widest = np.zeros(6), 1.0, 4.0 if metric == Metric.POINT else 1.0
     for taken in range(most):
         if not allowed.size or not (equations := Equations.of(pairs.sums(pose, metric))):
             return pose, taken, False
         step = equations.step(allowed)
         # Partners can swap back and forth for ever, so each reversal shortens the stride.
-        stride = stride / 2 if step @ equations.travel @ last < 0 else min(stride * 1.2, 1)
+        turned_back = step @ equations.travel @ last < 0
+        stride = stride / 2 if turned_back else min(stride * 1.5, widest) if taken else stride
         length = stride * math.sqrt(max(step @ equations.travel @ step, 0))
         last = step * stride * longest / max(length, longest)
         pose = Pose(rotation_by(last[:3]) @ pose.rotation, pose.centre + last[3:])

@@ -16,9 +16,9 @@ from voxlens.voxels import Lattice
 class Voxels:
     """Its changing methods are for use within a `whole_change`."""
 
-    def __init__(self, store: Store, voxel_size: float) -> None:
+    def __init__(self, store: Store, voxel_size: float, max_points: int) -> None:
         self.store, self.dtype = store, store.values[0].dtype
-        self.max_points = store.values[0].shape[1]
+        self.max_points = max_points
         self.lattice = Lattice.checked(voxel_size, 0, self.dtype, 3)
         # KISS-ICP's expression, so that it rounds alike.
         spacing = math.sqrt(voxel_size * voxel_size / self.max_points)
@@ -27,9 +27,10 @@ class Voxels:
     @classmethod
     def empty(cls, call: Call, voxel_size: float, max_points: int, dtype: np.dtype) -> "Voxels":
         key = Element(np.dtype(np.int64), (3,))
-        values = [Element(dtype, (max_points, 3)), Element(np.dtype(np.int32), ())]
+        padded = max_points + -max_points % kernels.MAP_LANES
+        values = [Element(dtype, (3, padded)), Element(np.dtype(np.int32), ())]
         options = Options.checked("linear", "default", None, True)
-        return cls(Store.empty(call, options, 0, key, values), voxel_size)
+        return cls(Store.empty(call, options, 0, key, values), voxel_size, max_points)
 
     @property
     def native(self) -> kernels.StoredMap:
@@ -38,12 +39,6 @@ class Voxels:
     def _native(self, store: Store) -> kernels.StoredMap:
         points, counts = store.values
         return kernels.StoredMap(store.view(), points, counts, self.max_points, self.lattice)
-
-    @property
-    def places(self) -> Array:
-        """The points, in the rows that `nearest` names."""
-        points = self.store.values[0]
-        return points.view((len(points) * self.max_points, 3))
 
     def add(self, call: Call, points: Array) -> None:
         cloud = point_array(points)
@@ -94,12 +89,17 @@ class Voxels:
         return points
 
     def nearest(
-        self, call: Call, queries: Array, bound: float, distances: Array | None = None
+        self,
+        call: Call,
+        queries: Array,
+        bound: float,
+        points: Array,
+        distances: Array | None = None,
     ) -> Array:
+        """Fills in the nearest points, and returns their places."""
         places = call.empty((len(queries),), np.int64)
-        call.run(
-            kernels.nearest_in_map, self.native, point_array(queries), bound, places, distances
-        )
+        found = points, places, distances
+        call.run(kernels.nearest_in_map, self.native, point_array(queries), bound, *found)
         return places
 
     def key_set(self, call: Call) -> Store:
