@@ -68,7 +68,7 @@ def unexplained(function, *owners):
 
 def test_the_reference_explains_every_argument(reference):
     things = {name: getattr(vx, name) for name in vx.__all__}
-    for module in (vx.ops, vx.torch, vx.dask, vx.widgets):
+    for module in (vx.ops, vx.torch, vx.dask, vx.widgets, vx.plot):
         things |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
     lacking = {}
     for name, thing in things.items():

@@ -1,5 +1,7 @@
 """What PyTorch's compilers and checkers ask of an operator."""
 
+from functools import partial
+
 import pytest
 
 import voxlens as vx
@@ -116,3 +118,31 @@ def test_any_result_may_be_changed_in_place(name):
     inputs = make_inputs()
     expected = [2 * out for out in results(CALLS[name], inputs)]
     torch.testing.assert_close(doubled(inputs), expected)
+
+
+def pooled(grid, inputs):
+    return vx.torch.unpool(grid, vx.torch.pool(grid, inputs["values"], "max"))
+
+
+class Pooling(torch.nn.Module):
+    def __init__(self, grid):
+        super().__init__()
+        self.grid = grid
+
+    def forward(self, inputs):
+        return pooled(self.grid, inputs)
+
+
+@pytest.mark.parametrize("kind", ["torch", "numpy"])
+def test_pooling_is_one_graph_for_one_grid_after_another(kind):
+    compiled = torch.compile(pooled, backend="aot_eager", fullgraph=True)
+    for seed, n in enumerate([24, 24, 60, 90]):
+        inputs = make_inputs(seed, n)
+        points = inputs["points"].clone()
+        points[: seed % 2] = torch.nan
+        given = points if kind == "torch" else points.cpu().numpy()
+        grid = vx.voxelize(given, 0.4, device=points.device)
+        expected = with_gradients(Pooling(grid), inputs)
+        torch.testing.assert_close(with_gradients(partial(compiled, grid), inputs), expected)
+    exported = torch.export.export(Pooling(grid), (inputs,)).module()
+    torch.testing.assert_close(with_gradients(exported, inputs), expected)

@@ -18,7 +18,6 @@ CALLS = {
     "a constructor": lambda x, index, grid, table: (vx.NeighborIndex(x), x)[1],
     "a property": lambda x, index, grid, table: grid.centroids + x[0],
     "pool": lambda x, index, grid, table: grid.pool(x),
-    "torch.pool": lambda x, index, grid, table: vxt.pool(grid, x),
     "find": lambda x, index, grid, table: table.find(x.long())[0],
 }
 

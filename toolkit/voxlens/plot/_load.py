@@ -57,6 +57,10 @@ def memory_by_load(
 ) -> Axes:
     """Bytes for each key over load, from tables' `stats()`. `mark` is a load to point out.
 
+    Args:
+        tables: the `stats()` of tables of one layout.
+        ax: where to draw. By default a new figure.
+
     >>> table = vx.voxelize(np.arange(300).reshape(100, 3), 1).table
     >>> vx.plot.memory_by_load([table.stats()]).get_ylabel()
     'bytes a key'
@@ -76,6 +80,11 @@ def speed_by_load(
     """Measured lookups a second over load. `mark` is a load to point out.
 
     Of several timings for each load, the median is drawn, in a band from the least to the greatest.
+
+    Args:
+        loads: load factors.
+        lookups_per_second: a rate for each load, or several.
+        ax: where to draw. By default a new figure.
 
     >>> vx.plot.speed_by_load([0.5, 0.9], [2e8, 6e7]).get_ylabel()
     'million hits a second'

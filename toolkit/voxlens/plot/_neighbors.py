@@ -34,6 +34,12 @@ def distance_histogram(
 ) -> Axes:
     """How far neighbours are. Padding is left out; `mark` is a distance to point out.
 
+    Args:
+        distances: of any shape.
+        unit: of the distances.
+        title: above the axes.
+        ax: where to draw. By default a new figure.
+
     >>> vx.plot.distance_histogram([0.1, 0.2, np.inf], unit="m").get_xlabel()
     'distance (m)'
     """

@@ -26,6 +26,12 @@ def overview(
 
     The figure is not pyplot's, so it needs no display and no closing: call its `savefig`.
 
+    Args:
+        cloud: a `PointCloud`, or points.
+        grid: made from them.
+        title: above the figure.
+        unit: of the coordinates, or one for each axis. By default those of the cloud's CRS.
+
     >>> points = np.arange(300.0).reshape(100, 3)
     >>> vx.plot.overview(points, vx.voxelize(points, 10), "A line").savefig("overview.png")
     """

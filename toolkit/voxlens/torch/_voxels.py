@@ -1,4 +1,4 @@
-"""Pooling into a grid's voxels, and back. A compiler cannot look into a grid."""
+"""Pooling into a grid's voxels, and back."""
 
 from typing import Any
 
@@ -10,7 +10,6 @@ from voxlens.torch._reductions import gather, index_reduce
 from voxlens.voxels import VoxelGrid
 
 
-@torch.compiler.disable
 def pool(grid: VoxelGrid, values: Any, reduce: str = "mean") -> Tensor:
     """`grid.pool(values, reduce)`, differentiable in `values`. A dropped point's gradient is 0.
 
@@ -20,20 +19,19 @@ def pool(grid: VoxelGrid, values: Any, reduce: str = "mean") -> Tensor:
     tensor([15.,  5.])
     """
     values = tensor(values, "values")
-    if not (values.requires_grad and torch.is_grad_enabled()):
+    if not (torch.compiler.is_compiling() or (values.requires_grad and torch.is_grad_enabled())):
         return grid.pool(values, reduce)
-    inverse, voxels = _inverse(grid, values), len(grid)
+    inverse, voxels, has_dropped, device = _operands(grid, values)
     _check_rows(values, len(inverse), "point")
-    if not grid.dropped:
-        return index_reduce(values, inverse, voxels, reduce=reduce, device=grid.device)
+    if not has_dropped:
+        return index_reduce(values, inverse, voxels, reduce=reduce, device=device)
     # They go to a spare voxel, as zeros, lest a NaN among them reach their gradient.
     dropped = inverse < 0
-    values = values.index_put((dropped,), values.new_zeros(()))
-    inverse = inverse.masked_fill_(dropped, voxels)
-    return index_reduce(values, inverse, voxels + 1, reduce=reduce, device=grid.device)[:voxels]
+    values = values.masked_fill(dropped.view(-1, *[1] * (values.ndim - 1)), 0)
+    inverse = inverse.masked_fill(dropped, voxels)
+    return index_reduce(values, inverse, voxels + 1, reduce=reduce, device=device)[:voxels]
 
 
-@torch.compiler.disable
 def unpool(grid: VoxelGrid, values: Any) -> Tensor:
     """`grid.unpool(values)`, differentiable in `values`. A dropped point gets zeros.
 
@@ -42,13 +40,18 @@ def unpool(grid: VoxelGrid, values: Any) -> Tensor:
     tensor([15.,  5., 15.])
     """
     values = tensor(values, "values")
-    _check_rows(values, len(grid), "voxel")
-    return gather(values, _inverse(grid, values), device=grid.device)
+    inverse, voxels, _, device = _operands(grid, values)
+    _check_rows(values, voxels, "voxel")
+    return gather(values, inverse, device=device)
 
 
-def _inverse(grid: VoxelGrid, near: Tensor) -> Tensor:
-    """`grid.inverse` may be of another library, and the user may have changed it."""
-    return grid.unpool(torch.arange(len(grid), dtype=torch.int32, device=near.device), fill=-1)
+def _operands(grid: VoxelGrid, near: Tensor) -> tuple[Tensor, int, bool, Any]:
+    """Not `grid.inverse`: it may be of another library, and the user may have changed it."""
+    inverse, voxels, has_dropped, device = grid._operands
+    if torch.compiler.is_compiling() and inverse is not None:
+        return torch.as_tensor(inverse).to(near.device), voxels, has_dropped, device
+    numbers = torch.arange(voxels, dtype=torch.int32, device=near.device)
+    return grid.unpool(numbers, fill=-1), voxels, has_dropped, grid.device
 
 
 def _check_rows(values: Tensor, count: int, of: str) -> None:

@@ -10,6 +10,7 @@ from voxlens.hashing import HashSet, Options, Store, check_key_columns, read_onl
 from voxlens.neighbors import Forest, Queries, blend, checked_blend
 from voxlens.reduce import Grouping, checked_reduction
 from voxlens.runtime import (
+    NUMPY,
     Array,
     Batch,
     Call,
@@ -101,7 +102,8 @@ class VoxelGrid:
         self._batch = batch
         self._device, self._library = call.device, call.library
         self._points, self._lattice, self._options = points, lattice, options
-        self._inverse = call.empty((len(points),), np.int32)
+        of_tensors = call.library.name == "torch" and call.library.home is call.device
+        self._inverse = (call.result if of_tensors else call.empty)((len(points),), np.int32)
         firsts = call.empty((len(points),), np.int32)
         outputs = self._inverse, firsts
         voxels, kept = call.run(
@@ -111,6 +113,10 @@ class VoxelGrid:
         self._dropped = len(points) - kept
         self._grouping = Grouping(self._inverse, voxels, in_order=True)
         self._cache: dict[str, Any] = {}
+        # For voxlens.torch, whose compiler can read plain attributes but call no method.
+        seen = call.library if of_tensors else NUMPY
+        inverse = seen.wrap(self._inverse) if seen.can_view(self._inverse) else None
+        self._operands = inverse, voxels, self._dropped > 0, call.device.name
 
     def __len__(self) -> int:
         return len(self._firsts)
