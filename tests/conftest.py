@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,9 @@ from hypothesis import HealthCheck, settings
 import voxlens as vx
 
 DATA = Path(os.environ.get("VOXLENS_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+# A shell's background jobs start with Ctrl-C ignored, and would pass that on to what they run.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "voxlens",

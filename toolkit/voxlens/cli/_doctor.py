@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
         if reason := why_missing(backend):
             print(f"  {backend:<13}not available: {reason}")
     if not any(device.name.startswith("sycl:gpu") for device in vx.devices()):
-        print(f"  {'sycl:gpu':<13}none found. {INTEL_GPU_NEEDS}. None has run voxlens yet.")
+        print(f"  {'Intel GPU':<13}none found. {INTEL_GPU_NEEDS}. None has run voxlens yet.")
 
     print(f"\nCommands run on {choose_device(args.device)}.")
     if failed:
