@@ -128,7 +128,9 @@ def _write_new_rows(
         ):
             if start == stop:
                 continue
-            if source is None:
+            if source is None and to_rows is None:
+                call.fill(to, 0)
+            elif source is None:
                 call.copy_rows(to, to_rows, None, None)
             elif sources is None:
                 call.copy_rows(to, to_rows, source.rows(start, stop), None)
