@@ -35,7 +35,8 @@ struct LowerRanks {
 
   VX_DEVICE void take(const Packet<T, N>& packet, const Site<T>* sites) {
     VX_UNROLL for (int i = 0; i < kFanOut; ++i) {
-      const Row mark = sites[i].index < 0 ? kDropped : atomic_load(marks + sites[i].index);
+      // Padding reads any mark, since it is near no query.
+      const Row mark = atomic_load(marks + greater(sites[i].index, 0));
       const Whole lowers = (packet.candidate(sites[i]).distance <= bound) & (Whole(mark) < verdict);
       verdict = select(lowers, Whole(lesser(mark, kWaiting)), verdict);
     }

@@ -1,7 +1,6 @@
 #include "analysis/moments.hpp"
 #include "backend/lanes.hpp"
 #include "mapping/mapping.hpp"
-#include "primitives/arrays.hpp"
 #include "primitives/loops.hpp"
 #include "primitives/scan.hpp"
 #include "voxel/cells.hpp"
@@ -114,12 +113,14 @@ void join_voxels(Executor& exec, Map<T> map, Arrivals arrivals, T bound, Row* ne
         });
   }
   // Each thread owns a range of voxels, and picks their points out of all. That spares a sort.
-  copy_rows(exec, new_counts, {}, map.counts, {arrivals.rows, false}, voxels, sizeof(Row), nullptr);
   constexpr Index kBlock = 1 << 20;  // for Ctrl-C
   const Index length = greater(ceil_div(voxels, 2 * exec.threads()), kLeastVoxels);
   for (Index first = 0; first < count; first += kBlock) {
     for_each_chunk(
         exec, voxels, length, VX_KERNEL(Index low, Index high) {
+          for (Index voxel = low; voxel < high && first == 0; ++voxel) {
+            new_counts[voxel] = map.counts[arrivals.rows[voxel]];
+          }
           for (Index i = first; i < lesser(first + kBlock, count); ++i) {
             const Row voxel = arrivals.inverse[i];
             if (uint64_t(voxel - low) >= uint64_t(high - low) ||

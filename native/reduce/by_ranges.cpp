@@ -149,7 +149,7 @@ void sweep_ranges(Executor& exec, Op op, bool mean, Destination out, Indices ind
   const Index columns = source.columns, span = high - low, work = source.count * columns;
   // A part has totals of its own, which pays while they are few beside the rows and stay cached.
   const Index affordable = lesser(source.count / (4 * span), work / 65536);
-  const bool split = !in_order && span * columns * Index{sizeof(Total)} <= 4 << 20;
+  const bool split = !in_order && span * columns * Index{sizeof(Total)} <= 16 << 20;
   const Index parts = split ? std::bit_floor(uint64_t(greater(lesser(affordable, 16), 1))) : 1;
   const Index threads = lesser(exec.threads(), ceil_div(work, 16384));
   const Index owners =
