@@ -140,8 +140,10 @@ def test_pooling_is_one_graph_for_one_grid_after_another(kind):
         inputs = make_inputs(seed, n)
         points = inputs["points"].clone()
         points[: seed % 2] = torch.nan
-        given = points if kind == "torch" else points.cpu().numpy()
-        grid = vx.voxelize(given, 0.4, device=points.device)
+        if kind == "torch":
+            grid = vx.voxelize(points, 0.4)
+        else:  # a compiler cannot see a GPU's grid that was not made from tensors
+            grid = vx.voxelize(points.cpu().numpy(), 0.4, device="cpu")
         expected = with_gradients(Pooling(grid), inputs)
         torch.testing.assert_close(with_gradients(partial(compiled, grid), inputs), expected)
     exported = torch.export.export(Pooling(grid), (inputs,)).module()
