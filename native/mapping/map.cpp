@@ -152,7 +152,7 @@ void list_points(Executor& exec, Map<T> map, const Row* rows, Index count, const
 template <class T>
 void find_nearest(Executor& exec, Map<T> map, Points<T> queries, Index count, T bound,
                   Point<T>* points, Index* places, T* distances) {
-  for_each_heavy(
+  for_each_heavy<T>(
       exec, count, VX_KERNEL(Index i) {
         const Point<T> query = queries[i];
         T best = bound;
@@ -173,7 +173,7 @@ void find_nearest(Executor& exec, Map<T> map, Points<T> queries, Index count, T 
 template <class T>
 void fit_normals(Executor& exec, Map<T> map, Points<T> points, const Index* places, Index count,
                  Index* known, Point<T>* normals) {
-  for_each_heavy(
+  for_each_heavy<T>(
       exec, count, VX_KERNEL(Index i) {
         if (places[i] < 0 || places[i] == known[i]) return;
         known[i] = places[i];

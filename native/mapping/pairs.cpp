@@ -91,7 +91,7 @@ void sum_pairs(Executor& exec, const Partners& partners, Metric metric, T square
   const bool indexed = partners.indexed;
   const Rigid<T> motion(partners.motion);
   const Index count = partners.moved.batch.rows, length = ceil_div(count, runs);
-  for_each_heavy(
+  for_each_heavy<T>(
       exec, runs, VX_KERNEL(Index run) {
         PairSums<T> sums;
         for (Index i = run * length; i < lesser(count, (run + 1) * length); ++i) {

@@ -120,7 +120,6 @@ struct Walk {
     };
 
     const int top = tree.top;
-    const int32_t leaves = (uint32_t(tree.size) + kFanOut - 1) / kFanOut;
     Keys waiting[kMostLevels], keys(0);
     int level = top;
     int32_t number = 0, reach = reach_key();  // the node's number is within its level
@@ -129,7 +128,7 @@ struct Walk {
 
     for (int32_t leaf = -1;;) {
       if (top < 0) {
-        if (++leaf >= leaves) return true;
+        if (++leaf >= ceil_div(tree.size, kFanOut)) return true;
       } else {
         const int32_t key = team_min(crew, keys.min());
         if (key > reach) {

@@ -32,15 +32,18 @@ void for_each_scalar(Executor& exec, Index count, F f) {
   }
 }
 
-// Likewise, where one item is much work and needs many registers. Teams keep an Intel GPU from
-// choosing sub-groups of 32, which would spill.
-template <class F>
+// Likewise, where one item is much work and needs many registers of type T. So that these do not
+// spill, teams keep an Intel GPU with float64 from choosing sub-groups of 32, and one without it is
+// left free to choose 8.
+template <class T, class F>
 void for_each_heavy(Executor& exec, Index count, F f) {
   if (exec.cpu_schedule()) {
     for_each_chunk(
         exec, count, chunk_length(exec, count, 16), VX_KERNEL(Index begin, Index end) {
           for (Index i = begin; i < end; ++i) f(i);
         });
+  } else if constexpr (sizeof(T) == 4) {
+    for_each(exec, count, f);
   } else {
     for_each_team(
         exec, ceil_div(count, Team::kSize), VX_KERNEL(Team team, Index number) {
