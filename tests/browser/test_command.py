@@ -92,3 +92,20 @@ def test_columns_name_the_given_file_also_after_a_reload(tmp_path, monkeypatch):
         assert dashboard.path.name == "scan.bin"
         np.testing.assert_allclose(dashboard.grid.centroids, [rows[:, 1:4].mean(axis=0)], 1e-5)
         dashboard.close()
+
+
+def test_a_setting_is_kept_before_it_is_drawn(tmp_path, monkeypatch, rng):
+    """A reload interrupts the kernel, perhaps while it draws."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tempfile.tempdir", None)
+    np.save("scan.npy", rng.random((200, 3)))
+    arguments = str(tmp_path), "scan.npy", None, None, str(tmp_path / "tab")
+    dashboard = page(*arguments)
+    dashboard.color_by = "outliers"
+    monkeypatch.setattr(dashboard, "_paint", lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        dashboard.analysis.sigmas = 1.25
+    reloaded = page(*arguments)
+    assert reloaded.analysis.sigmas == 1.25
+    dashboard.close()
+    reloaded.close()

@@ -72,8 +72,11 @@ def _keep_in(saved: Path, dashboard: Dashboard) -> None:
             path = kept / path.name
         traits = [(part, n, getattr(parts[part], n)) for part in parts for n in _KEPT[part]]
         shown = {"path": path and str(path), "voxel_size": dashboard.voxel_size, "traits": traits}
-        saved.write_text(json.dumps(shown))
+        saved.with_suffix(".new").write_text(json.dumps(shown))
+        saved.with_suffix(".new").replace(saved)
 
+    # Before the page shows a change: a reload interrupts this kernel wherever it is.
+    watched = {"voxel_size"}.union(*_KEPT.values())
+    for part in parts.values():
+        part._first_to_hear = lambda name: save(name) if name in watched else None
     dashboard.observe(save, "grid")
-    for part, names in _KEPT.items():
-        parts[part].observe(save, names)

@@ -56,6 +56,7 @@ class Panel(w.VBox):
     """State is traits. Controls mirror them, and `_draw` shows them."""
 
     _alone = True  # or else it is a tab of the dashboard
+    _first_to_hear: Callable[[str], None] | None = None  # of a changed trait, by name
     _brief: Callable[[], str]
     _findings: Callable[[], list[str]]  # as markup
     _draw: Callable[[], None]
@@ -78,6 +79,11 @@ class Panel(w.VBox):
         """Release the widget and all that is in it."""
         if self.comm is not None:
             close_all(self)
+
+    def notify_change(self, change: Any) -> None:
+        if self._first_to_hear:
+            self._first_to_hear(change["name"])
+        super().notify_change(change)
 
     def _lay_out(self, kind: str, *parts: w.Widget) -> None:
         if self._alone:
