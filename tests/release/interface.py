@@ -3,7 +3,8 @@
 import argparse
 import importlib
 import inspect
-import pkgutil
+import json
+import re
 from unittest import mock
 
 import numpy as np
@@ -13,28 +14,74 @@ from voxlens.cli import main
 
 _POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD", "VAR_POSITIONAL")
 _PROTOCOLS = ("__len__", "__contains__", "__getitem__", "__setitem__", "__delitem__", "__array__")
+# The modules that the manual has users import. Of `voxlens.cli`, only the flags count.
+MODULES = [
+    "voxlens",
+    *(f"voxlens.{name}" for name in ("cli", "compat", "dask", "ops", "plot", "torch", "widgets")),
+    *(f"voxlens.compat.{name}" for name in ("pointops", "torch_cluster", "torch_scatter")),
+]
+_MADE_BY_VOXLENS = (
+    *("Device", "DeviceView", "FileInfo", "HashStats", "MemoryStats", "ProbeStep"),
+    *("Registration", "VoxelGrid"),
+)
+_FOR_CONTRIBUTORS = ("architecture.md", "testing.md")
 
 
-def public_modules():
-    found = (module.name for module in pkgutil.iter_modules(vx.__path__))
-    return ["voxlens", *(f"voxlens.{name}" for name in found if not name.startswith("_"))]
+def code_in_user_docs(root):
+    """All that the README, the manual and the tutorials of a checkout show as code."""
+    pages = [root / "README.md", *(root / "docs").glob("*.md")]
+    texts = [page.read_text() for page in pages if page.name not in _FOR_CONTRIBUTORS]
+    code = []
+    for notebook in (root / "notebooks").glob("*.ipynb"):
+        for cell in json.loads(notebook.read_text())["cells"]:
+            (code if cell["cell_type"] == "code" else texts).append("".join(cell["source"]))
+    for text in texts:
+        code += re.findall(r"```.*?```|`[^`]+`", text, re.S)
+    return "\n".join(code)
 
 
-def listing(module_name, also=()):
+def documented(listed, code):
+    """The entries of a listing that the docs show. No other name is promised."""
+    words = set(re.findall(r"\w+", code)) | set(re.findall(r"-[-\w]+", code))
+
+    def is_shown(name):
+        if name.startswith("voxlens "):  # a command's flag or argument
+            return " argument " in name or name.split()[-1] in words
+        member = name.rpartition(".")[2]
+        return member in words or member in _PROTOCOLS
+
+    return {name: entry for name, entry in listed.items() if is_shown(name)}
+
+
+def listing(module_name):
     """By dotted name: each thing in the module, and each member of its classes."""
+    if module_name == "voxlens.cli":
+        return _flags()
     module, listed = importlib.import_module(module_name), {}
-    own = [name for name in vars(module) if name in vx.__all__]
-    # A name that a module has outside its `__all__` is still there for an older program.
-    for name in [*getattr(module, "__all__", own), *(n for n in also if hasattr(module, n))]:
+    for name in module.__all__:
         thing = getattr(module, name)
         listed[name] = _described(thing)
         if inspect.isclass(thing):
             listed |= _members(name, thing)
     for name, example in _examples(module_name).items():
-        own = _members(name, type(example))
+        listed |= _members(name, type(example))
         fields = set(vars(example)) - set(dir(type(example)))
-        listed |= own | {f"{name}.{field}": {} for field in sorted(fields) if field[0] != "_"}
-    return listed | (_flags() if module_name == "voxlens.cli" else {})
+        listed |= {f"{name}.{field}": {} for field in sorted(fields) if field[0] != "_"}
+        if name == "Dashboard":
+            listed |= _tabs(example)
+    return listed
+
+
+def _tabs(dashboard):
+    """Of the tabs that are no widget of their own, users have the state and no method."""
+    listed = {}
+    for name in ("analysis", "sizes"):
+        tab = getattr(dashboard, name)
+        for member in _members(name, type(tab)):
+            state = member.partition(".")[2]
+            if tab.has_trait(state) or state in ("summary", "values", "trials", "advised"):
+                listed[f"Dashboard.{member}"] = {}
+    return listed
 
 
 def _is_ours(thing):
@@ -49,16 +96,24 @@ def _examples(module_name):
     if module_name != "voxlens":
         return {}
     grid = vx.voxelize(points, 5)
-    examples = grid, grid.table.stats(), grid.device, vx.memory_stats()
-    return {
-        type(x).__name__: x for x in (*examples, vx.PointCloud(points), vx.NeighborIndex(points))
-    }
+    examples = [
+        grid,
+        grid.table.stats(),
+        grid.device,
+        vx.memory_stats(),
+        vx.PointCloud(points),
+        vx.NeighborIndex(points),
+        vx.rasterize(points, 5),
+        vx.register(points, points, max_distance=1),
+    ]
+    return {type(example).__name__: example for example in examples}
 
 
 def _members(name, cls):
     names = {member for owner in cls.__mro__ if _is_ours(owner) for member in vars(owner)}
+    names |= set(getattr(cls, "__dataclass_fields__", ()))
     return {
-        f"{name}.{member}": _described(getattr(cls, member), member not in _PROTOCOLS)
+        f"{name}.{member}": _described(getattr(cls, member, None), member not in _PROTOCOLS)
         for member in sorted(names)
         if not member.startswith("_") or member in _PROTOCOLS
     }
@@ -70,8 +125,8 @@ def _described(thing, with_parameters=True):
     if not (_is_ours(thing) and with_parameters):
         return {}
     if inspect.isclass(thing):
-        if issubclass(thing, Exception) or thing.__name__ in ("VoxelGrid", "Device"):
-            return {}  # only voxlens makes these
+        if issubclass(thing, Exception) or thing.__name__ in _MADE_BY_VOXLENS:
+            return {}
         thing = thing.__new__ if issubclass(thing, tuple) else thing.__init__
     return {
         "parameters": [
@@ -88,11 +143,12 @@ def _flags(*command):
     listed, position = {}, 0
     for action in print_help.call_args.args[0]._actions:
         position += not action.option_strings
-        for flag in action.option_strings or [f"argument {position}"]:
+        spellings = action.option_strings or [f"argument {position}"]
+        for flag in spellings:
             listed[" ".join(["voxlens", *command, flag])] = {
                 "takes": action.nargs,
                 "default": repr(action.default),
-                "required": action.required,
+                "required": action.required and flag == spellings[0],
                 "choices": list(action.choices or ()),
             }
         if isinstance(action.choices, dict):

@@ -4,6 +4,7 @@ Run it once for each release, with every extra installed: python tests/release/r
 """
 
 import json
+import warnings
 from pathlib import Path
 
 import interface
@@ -19,6 +20,7 @@ def write_json(path, entries):
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")  # of withheld points, and of what a format cannot hold
     release = Path(__file__).parent / vx.__version__
     files, modules = release / "files", release / "interface"
     files.mkdir(parents=True)
@@ -26,5 +28,6 @@ if __name__ == "__main__":
     stored.make(files)
     held = {path.name: stored.contents(stored.opened(path)) for path in sorted(files.iterdir())}
     write_json(release / "contents.json", held)
-    for name in interface.public_modules():
-        write_json(modules / f"{name}.json", interface.listing(name))
+    code = interface.code_in_user_docs(Path(__file__).parents[2])
+    for name in interface.MODULES:
+        write_json(modules / f"{name}.json", interface.documented(interface.listing(name), code))

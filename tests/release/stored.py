@@ -1,7 +1,6 @@
 """What users can store with voxlens: making one of each, and telling all that it holds."""
 
 import pickle
-import warnings
 
 import numpy as np
 
@@ -16,10 +15,12 @@ CRS = (
     'PARAMETER["false_easting",500000],PARAMETER["false_northing",0],UNIT["metre",1],'
     'AUTHORITY["EPSG","32612"]]'
 )
+# Heights in feet over a map in metres, and longitude and latitude.
+FEET_UP, DEGREES = "EPSG:32612+8228", "EPSG:4326"
 LAYOUTS = ("linear", "slab")
 
 
-def survey(start, count=12):
+def survey(start, count=12, crs=CRS):
     """A few points a voxel of 1. Later ones add a voxel, and outvote the earlier labels."""
     i = np.arange(start, start + count)
     x = i % (3 if start == 0 else 4) + i % 7 / 8
@@ -42,7 +43,7 @@ def survey(start, count=12):
         "label": np.where(i % 4 == 0, -1, i // 8).astype(np.int32),
         "species": np.where(i < 7, "oak", "Föhre"),
     }
-    return vx.PointCloud(points, attributes, CRS, metadata={"flown": "2024-05-01", "lines": [1, 2]})
+    return vx.PointCloud(points, attributes, crs, metadata={"flown": "2024-05-01", "lines": [1, 2]})
 
 
 def make(folder):
@@ -61,10 +62,9 @@ def make(folder):
     dump("cloud", cloud)
     dump("cloud-flat", vx.PointCloud(np.float32([[1, 2], [3, 4.5]])))
     finite = cloud[np.isfinite(cloud.points).all(axis=1)]
-    with warnings.catch_warnings(action="ignore"):  # most formats cannot hold all of it
-        for suffix in ("las", "laz", "ply", "pcd", "csv", "npz"):
-            vx.write(folder / f"written.{suffix}", finite)
-        write_parquet(folder / "written.npz", folder / "voxels.parquet")
+    for suffix in ("las", "laz", "ply", "pcd", "csv", "npz"):
+        vx.write(folder / f"written.{suffix}", finite)
+    write_parquet(folder / "written.npz", folder / "voxels.parquet")
     dump("cloud-from-las", vx.read(folder / "written.las"))
 
     chosen = {"stamp": "mean", "intensity": "sum", "height": "max", "species": "first"}
@@ -74,6 +74,33 @@ def make(folder):
         accumulator.add(cloud)
         dump(f"accumulator-{name}", accumulator)
     dump("accumulator-empty", vx.VoxelAccumulator((1, 2, 4), keep="lowest", device="host"))
+
+    in_feet = survey(0, crs=FEET_UP)
+    for name, thing in _on_a_cloud(finite):
+        dump(name, thing)
+    for name, thing in _on_a_cloud(in_feet[np.isfinite(in_feet.points).all(axis=1)]):
+        if name in ("index", "grid", "voxel-map"):
+            dump(f"{name}-z-in-feet", thing)
+    for name, crs, size in ("z-in-feet", FEET_UP, 0.5), ("degrees", DEGREES, (1, 1, 2)):
+        accumulator = vx.VoxelAccumulator(size)
+        accumulator.add(survey(0, crs=crs))
+        dump(f"accumulator-{name}", accumulator)
+
+
+def _on_a_cloud(cloud):
+    yield "index", vx.NeighborIndex(cloud, device="host")
+    yield "index-of-two", vx.NeighborIndex(cloud, splits=[0, 4, len(cloud)], device="host")
+    yield "grid", vx.voxelize(cloud, 0.5, origin=0.125, layout="slab", device="host")
+    yield "grid-of-two", vx.voxelize(cloud, 1, splits=[0, 4, len(cloud)], device="host")
+    world = vx.VoxelMap(1, 3, device="host")
+    world.add(cloud)
+    world.remove_far(cloud.points[0], 1.9)
+    yield "voxel-map", world
+    yield "voxel-map-empty", vx.VoxelMap(2)
+    yield "raster", vx.rasterize(cloud, 0.5)
+    yield "raster-of-counts", vx.rasterize(cloud, 1, reduce="count")
+    target = np.random.default_rng(0).random((200, 3))
+    yield "registration", vx.register(target - 0.01, target, max_distance=0.2)
 
 
 def write_parquet(source, target):
@@ -110,13 +137,15 @@ def opened(path, device=None):
 
 
 def contents(thing):
-    """As JSON can hold it. Tables and accumulators are also put to further use."""
+    """As JSON can hold it. What can be asked or added to is also put to further use."""
     if isinstance(thing, vx.HashMap | vx.HashSet):
         return _table_contents(thing)
     if isinstance(thing, vx.VoxelAccumulator):
         before = _accumulated(thing)
-        thing.add(survey(12, 16))
+        thing.add(survey(12, 16, thing.result().crs or CRS))
         return {"opened": before, "added to": _accumulated(thing)}
+    if isinstance(thing, vx.NeighborIndex | vx.VoxelGrid | vx.VoxelMap):
+        return contents(_answers(thing))
     if isinstance(thing, vx.PointCloud):
         parts = {name: getattr(thing, name) for name in ("points", "attributes", "crs", "metadata")}
         return contents(parts | {"names": list(thing.attributes)})
@@ -125,7 +154,7 @@ def contents(thing):
             "name": thing.name,
             "computes": vx.voxel_keys([[3, 5]], 2, device=thing)[0].tolist(),
         }
-    if isinstance(thing, vx.HashStats | vx.MemoryStats):
+    if isinstance(thing, vx.HashStats | vx.MemoryStats | vx.Raster | vx.Registration):
         return contents(vars(thing))
     if isinstance(thing, vx.ProbeStep):
         return contents(thing._asdict())
@@ -152,6 +181,28 @@ def _table_contents(table):
     }
     add = table.activate if isinstance(table, vx.HashMap) else table.insert
     return contents(held | {"next rows": add(np.arange(100, 112).reshape(4, 3))[0]})
+
+
+def _answers(thing):
+    asked = survey(12).points[:4]
+    splits = {"splits": [0, 1, 4]} if _is_a_batch(thing) else {}
+    if isinstance(thing, vx.NeighborIndex):
+        return {"size": len(thing), "knn": thing.knn(asked, 3, **splits)}
+    if isinstance(thing, vx.VoxelGrid):
+        names = "voxel_size", "origin", "inverse", "keys", "counts", "splits", "centroids"
+        return {name: getattr(thing, name) for name in names} | {
+            "layout": thing.table.layout,
+            "located": thing.locate(asked, **splits),
+            "nearest": thing.select("nearest"),
+        }
+    held = {name: getattr(thing, name) for name in ("voxel_size", "max_points", "points")}
+    held |= {"nearest": thing.nearest(asked), "slots": thing.table.slot_states()}
+    thing.add(survey(12, 16).points)
+    return held | {"added to": thing.points}
+
+
+def _is_a_batch(thing):
+    return len(thing.splits) > 2 if isinstance(thing, vx.VoxelGrid) else "clouds" in repr(thing)
 
 
 def _accumulated(accumulator):

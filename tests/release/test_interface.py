@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import voxlens as vx
-from release.interface import broken, listing
+from release.interface import broken, documented, listing
 
 LISTINGS = sorted(Path(__file__).parent.glob("*/interface/*.json"))
 NEEDS = {
@@ -20,9 +20,9 @@ NEEDS = {
 
 @pytest.mark.parametrize("path", LISTINGS, ids=lambda path: f"{path.parts[-3]}/{path.stem}")
 def test_every_name_parameter_and_flag_is_still_there(path):
-    pytest.importorskip(NEEDS.get(path.stem, "numpy"))
+    pytest.importorskip("torch" if "compat" in path.stem else NEEDS.get(path.stem, "numpy"))
     old = json.loads(path.read_text())
-    assert broken(old, listing(path.stem, also=old)) == []
+    assert broken(old, listing(path.stem)) == []
 
 
 @pytest.mark.parametrize(
@@ -55,3 +55,11 @@ def test_a_lost_or_changed_flag_is_noticed():
     new["voxlens downsample --keep"]["choices"].pop()
     new["voxlens doctor --reason"] = new["voxlens downsample -o"]
     assert len(broken(old, new)) == 4
+
+
+def test_only_what_the_docs_show_is_recorded():
+    names = ["knn", "Forest", "VoxelGrid.pool", "VoxelGrid.scores", "VoxelGrid.__len__"]
+    names += ["voxlens info argument 1", "voxlens info --json", "voxlens info --json-lines"]
+    code = "vx.knn(points)\n`grid.pool`\nvoxlens info --json scan.laz"
+    hidden = set(names) - set(documented(dict.fromkeys(names), code))
+    assert hidden == {"Forest", "VoxelGrid.scores", "voxlens info --json-lines"}
