@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from voxlens import plot, widgets
     from voxlens.widgets import explore
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Device",
@@ -103,7 +103,7 @@ runtime.guard_calls(
 
 def __getattr__(name: str) -> Any:
     """Parts that need more than NumPy load on first use."""
-    if name in ("plot", "widgets", "torch", "compat", "dask", "streaming"):
+    if name in ("plot", "widgets", "torch", "compat", "dask"):
         return importlib.import_module(f"voxlens.{name}")
     if name == "explore":
         return importlib.import_module("voxlens.widgets").explore

@@ -1,5 +1,1 @@
-"""Another name for `voxlens.VoxelAccumulator`, which programs and pickles of release 0.1.0 use."""
-
-from voxlens.voxels import VoxelAccumulator
-
-__all__ = ["VoxelAccumulator"]
+"""Where the accumulator pickles of release 0.1.0 look for their class."""

@@ -1,1 +1,3 @@
-from voxlens.voxels import VoxelAccumulator  # noqa: F401 - where release 0.1.0's pickles look
+from voxlens.voxels import VoxelAccumulator
+
+__all__ = ["VoxelAccumulator"]
