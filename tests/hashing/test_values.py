@@ -34,6 +34,8 @@ def test_accumulate_in_every_dtype(device, rng, dtype):
         if dtype.kind in "iu":
             limits = np.iinfo(dtype)
             values = rng.integers(limits.min, limits.max, (403, 2), dtype, endpoint=True)
+            if reduce == "sum":
+                values //= dtype.type(np.bincount(keys).max() + 1)  # so that every sum fits
         else:
             values = (rng.integers(-3, 3, (403, 2)) * (1 + 2j if dtype.kind == "c" else 1)).astype(
                 dtype
@@ -46,6 +48,20 @@ def test_accumulate_in_every_dtype(device, rng, dtype):
         others, totals = table.items()[1]
         assert_array_equal(totals, expected, strict=True)
         assert not others.any()
+
+
+@pytest.mark.parametrize("dtype", [each for each in DTYPES if each.kind in "iu"], ids=str)
+@pytest.mark.parametrize("others", [0, 50])
+def test_an_integer_sum_reaches_its_limit_and_is_refused_beyond(device, dtype, others):
+    limits = np.iinfo(dtype)
+    for limit, step in [(limits.max, 1), (limits.min, -1)][: 2 if limits.min else 1]:
+        table = vx.HashMap(4, np.int32, 1, dtype, (), device)
+        table.accumulate([7, 7, 7], np.array([limit - 2 * step, step, step], dtype))
+        table.activate(np.arange(100, 100 + others))
+        for keys, values in ([8, 7], [step, step]), ([8] * 3, [limit] * 3):
+            with pytest.raises(ValueError, match=f"table's {dtype} values cannot hold"):
+                table.accumulate(keys, np.array(values, dtype))
+        assert table.items()[1].tolist() == [limit] + [0] * others
 
 
 def test_accumulate_takes_one_number_or_one_element_for_all(where):

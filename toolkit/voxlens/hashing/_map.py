@@ -117,6 +117,7 @@ class HashMap(Table):
         Raises:
             IndexError: there is no value array `i`.
             TypeError: booleans cannot be summed, nor complex numbers ordered.
+            ValueError: a sum of integers does not fit their dtype. The table stays as it was.
 
         >>> counts = vx.HashMap(4, np.int32, 1, np.int32, ())
         >>> rows = counts.accumulate([7, 9, 7])
