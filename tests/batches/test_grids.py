@@ -93,5 +93,5 @@ def test_a_grid_pickles(device, rng):
         grid.origin,
         "slab",
     )
-    with pytest.raises(ValueError, match="format version 2"):
-        copy.__setstate__(grid.__getstate__() | {"version": 2})
+    with pytest.raises(ValueError, match="format version 3"):
+        copy.__setstate__(grid.__getstate__() | {"version": 3})

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from voxlens.analysis._neighborhoods import descriptions, neighborhoods
+from voxlens.cloud import scanner_positions, z_scale
 from voxlens.neighbors import Forest, checked_k, checked_radius, inclusive_bound
 from voxlens.runtime import Array, Call, finite_numbers, kernels, one_of, point_array
 
@@ -40,7 +41,8 @@ def normals(
             within `radius`.
         radius: points further away are left out.
         toward: a viewpoint (3,) that the normals face, such as the scanner, or (B, 3) for the
-            clouds of a batch. By default they have z >= 0.
+            clouds of a batch. By default each faces its own scanner where the cloud
+            [knows it](neighborhoods.md#which-way-normals-face), and else has z >= 0.
 
     Returns:
         (n, 3) unit vectors. One is NaN where the neighbourhood has fewer than three distinct
@@ -105,7 +107,7 @@ def _described(
         raise ValueError("k is None and radius is inf, so each neighbourhood is the whole cloud")
     call, cloud = neighborhoods(points, splits, device, dims=3)
     rows, dtype = cloud.points.batch.rows, cloud.forest.type
-    facing = _viewpoints(call, toward, cloud.points.batch.clouds, dtype)
+    facing = _viewpoints(call, toward, cloud.points.batch.clouds, dtype, z_scale(points))
     arrays = {
         name: call.result(
             (rows, 3) if name in ("eigenvalues", "normals") else (rows,),
@@ -119,7 +121,16 @@ def _described(
         call.run(kernels.describe_within, *cloud, bound, facing, out)
     else:
         call.run(kernels.describe_nearest, *cloud, bound, k, facing, out)
-    return {name: call.give(array) for name, array in arrays.items()}
+    results = {name: call.give(array) for name, array in arrays.items()}
+    if "normals" in results and toward is None:
+        _face_scanners(results["normals"], points)
+    return results
+
+
+def _face_scanners(normals: np.ndarray, cloud: Any) -> None:
+    if (scanners := scanner_positions(cloud)) is not None:
+        to_scanner = (scanners - cloud.points) * [1, 1, z_scale(cloud)]
+        normals[np.einsum("ij,ij->i", normals, to_scanner) < 0] *= -1
 
 
 def nearest_normals(call: Call, forest: Forest, points: Array, k: int) -> Array:
@@ -130,8 +141,10 @@ def nearest_normals(call: Call, forest: Forest, points: Array, k: int) -> Array:
     return out
 
 
-def _viewpoints(call: Call, toward: Any, clouds: int, dtype: np.dtype) -> kernels.Viewpoints:
+def _viewpoints(
+    call: Call, toward: Any, clouds: int, dtype: np.dtype, z_scale: float
+) -> kernels.Viewpoints:
     if toward is None:
         return kernels.Viewpoints(None, False)
-    places = finite_numbers(toward, "toward", (3,), (clouds, 3)).astype(dtype)
+    places = (finite_numbers(toward, "toward", (3,), (clouds, 3)) * [1, 1, z_scale]).astype(dtype)
     return kernels.Viewpoints(call.take(Array.from_numpy(places)), places.ndim == 2)

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from voxlens.cloud import warn_of_units
-from voxlens.neighbors import Forest
+from voxlens.cloud import check_units, z_scale
+from voxlens.neighbors import Forest, z_scaled
 from voxlens.runtime import (
     Array,
     Batch,
@@ -25,9 +25,10 @@ def neighborhoods(
     points: Any, splits: Any, device: Any, dims: int = 0
 ) -> tuple[Call, Neighborhoods]:
     cloud, given = describe_points(points, "points", dims=dims), describe_splits(splits)
-    warn_of_units(points)
+    check_units(points)
     call = Call(device, cloud, given)
-    batch, taken = Batch.checked(call, given, cloud), call.take(cloud, coordinate_dtype(cloud))
+    batch = Batch.checked(call, given, cloud)
+    taken = z_scaled(call, call.take(cloud, coordinate_dtype(cloud)), z_scale(points))
     return call, Neighborhoods(Forest(call, taken, batch).native, point_array(taken, batch))
 
 

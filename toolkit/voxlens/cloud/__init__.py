@@ -2,14 +2,7 @@
 
 from voxlens.cloud._bounds import Bounds, is_finite
 from voxlens.cloud._cloud import PointCloud, check_pickle_version
-from voxlens.cloud._crs import (
-    UNKNOWN_UNIT,
-    axis_units,
-    crs_name,
-    length_unit,
-    metres_per_unit,
-    warn_of_units,
-)
+from voxlens.cloud._crs import crs_name, horizontal_crs, parsed_crs, same_crs, same_horizontal_crs
 from voxlens.cloud._meanings import Meaning, meaning_of
 from voxlens.cloud._missing import (
     is_missing,
@@ -18,6 +11,7 @@ from voxlens.cloud._missing import (
     warn_of_withheld,
     without_withheld,
 )
+from voxlens.cloud._scanners import scanner_positions
 from voxlens.cloud._schema import (
     agreeing,
     attribute_differences,
@@ -27,21 +21,39 @@ from voxlens.cloud._schema import (
     concatenated,
     schema_of,
 )
+from voxlens.cloud._units import (
+    UNKNOWN_UNIT,
+    Frame,
+    axis_units,
+    check_one_unit,
+    check_same_place,
+    check_units,
+    in_degrees,
+    length_unit,
+    metres_per_unit,
+    z_scale,
+)
 
 __all__ = [
     "UNKNOWN_UNIT",
     "Bounds",
+    "Frame",
     "Meaning",
     "PointCloud",
     "agreeing",
     "attribute_differences",
     "axis_units",
+    "check_one_unit",
     "check_pickle_version",
+    "check_same_place",
+    "check_units",
     "checked_cloud",
     "common_schema",
     "concatenate",
     "concatenated",
     "crs_name",
+    "horizontal_crs",
+    "in_degrees",
     "is_finite",
     "is_missing",
     "is_withheld",
@@ -49,8 +61,12 @@ __all__ = [
     "meaning_of",
     "metres_per_unit",
     "no_data_of",
+    "parsed_crs",
+    "same_crs",
+    "same_horizontal_crs",
+    "scanner_positions",
     "schema_of",
-    "warn_of_units",
     "warn_of_withheld",
     "without_withheld",
+    "z_scale",
 ]

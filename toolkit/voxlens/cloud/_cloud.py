@@ -1,5 +1,6 @@
 """Points with their attributes, as they travel between files and operations."""
 
+import copy
 import warnings
 from collections.abc import Mapping
 from typing import Any, overload
@@ -7,6 +8,9 @@ from typing import Any, overload
 import numpy as np
 
 from voxlens.cloud._crs import crs_name
+from voxlens.cloud._motions import Affine, Motion, Reprojection, turned_normals
+from voxlens.cloud._names import spellings
+from voxlens.cloud._units import check_one_unit
 from voxlens.runtime import require, to_numpy
 
 _PICKLE_VERSION = 1
@@ -18,9 +22,14 @@ class PointCloud:
     Everything is held as NumPy arrays. An array in host memory is shared, not copied, except for
     points that are not C-contiguous. `attributes` and `metadata` are dicts that can be edited.
 
-    `cloud[name]`, `name in cloud` and `del cloud[name]` find a name in either case; assignment
-    stores it as spelled. An absent name is both a `KeyError` and a `ValueError`. `cloud["x"]`,
-    `"y"` and `"z"` are read-only views of the coordinates, unless an attribute has the name.
+    `cloud[name]`, `cloud[name] = values`, `name in cloud` and `del cloud[name]` find a name in
+    either case, with or without blanks and underscores between its words. A new name is stored as
+    spelled. An absent name is both a `KeyError` and a `ValueError`.
+
+    `cloud["x"]`, `"y"` and `"z"` are read-only views of the coordinates, unless an attribute has
+    the name. `cloud["z"] = values` sets that coordinate in a new array, so a shared one stays as it
+    is. float32 points become float64 if the values need it, and 2-D points gain their z.
+
     `cloud[rows]` is the cloud of the rows that a mask, indices or a slice pick.
 
     Args:
@@ -33,6 +42,9 @@ class PointCloud:
     >>> cloud["height"] = cloud.points[:, 2]
     >>> cloud[cloud["intensity"] > 8]
     PointCloud(1 point, float64; intensity: int64, height: float64)
+    >>> cloud["z"] = cloud["z"] + 10
+    >>> cloud.points[:, 2]
+    array([10., 12.])
     """
 
     __module__ = "voxlens"  # what pickles name, so that this file is free to move
@@ -48,7 +60,7 @@ class PointCloud:
         self._points = _as_points(points)
         self.attributes: dict[str, np.ndarray] = {}
         for name, values in _as_dict(attributes, "attributes").items():
-            self[name] = values
+            self.attributes[name] = self._as_attribute(name, values)
         self.crs = crs
         self.metadata: dict[str, Any] = _as_dict(metadata, "metadata")
 
@@ -63,10 +75,13 @@ class PointCloud:
         if self.attributes and len(points) != len(self):
             raise ValueError(f"points has {len(points)} rows, but the attributes have {len(self)}")
         self._points = points
+        # Nothing says where the scanners have gone, and normals would face where they were.
+        if poses_in(self.metadata) is not None:
+            del self.metadata["poses"]
 
     @property
     def crs(self) -> str | None:
-        """The coordinate reference system as WKT, or None."""
+        """The coordinate reference system as WKT, or None. Setting it moves no point."""
         return self._crs
 
     @crs.setter
@@ -99,7 +114,7 @@ class PointCloud:
             axes = list("xyz"[: self._points.shape[1]])
             if key.lower() in axes and key not in self:
                 column = self._points[:, axes.index(key.lower())]
-                # `cloud["z"] += 1` would move the points and also make an attribute of them.
+                # `cloud["z"] += 1` would change an array that others may share.
                 column.flags.writeable = False
                 return column
             return self.attributes[self._known(key)]
@@ -108,6 +123,33 @@ class PointCloud:
         return PointCloud(self._points[rows], attributes, self.crs, metadata=self.metadata)
 
     def __setitem__(self, name: str, values: Any) -> None:
+        known = spellings(name, self.attributes) if isinstance(name, str) else []
+        if len(known) > 1:
+            raise ValueError(f"{name!r} may mean any of the attributes {known}; spell it exactly")
+        if not known and name in ("x", "y", "z", "X", "Y", "Z"):
+            self._set_coordinate(name.lower(), values)
+        else:
+            name = known[0] if known else name
+            self.attributes[name] = self._as_attribute(name, values)
+
+    def _set_coordinate(self, name: str, values: Any) -> None:
+        axis, column = "xyz".index(name), to_numpy(values, name)
+        if column.dtype.kind not in "iuf":
+            raise TypeError(f"{name} has dtype {column.dtype}; expected real numbers")
+        if column.shape not in ((), (len(self),), (len(self), 1)):
+            raise ValueError(
+                f"{name} has shape {column.shape}; expected one number, or one for each of "
+                f"{len(self)} points"
+            )
+        with np.errstate(over="ignore"):
+            fits = np.array_equal(column.astype(self._points.dtype), column, equal_nan=True)
+        dims = self._points.shape[1]
+        points = np.empty((len(self), max(dims, axis + 1)), self._points.dtype if fits else float)
+        points[:, :dims] = self._points
+        points[:, axis] = column.ravel()
+        self.points = points
+
+    def _as_attribute(self, name: str, values: Any) -> np.ndarray:
         if not isinstance(name, str):
             raise TypeError(f"an attribute's name must be a string, not {name!r}")
         if not name:
@@ -123,7 +165,7 @@ class PointCloud:
                 f"attribute {name!r} has shape {array.shape}; expected {len(self)} rows, "
                 "one for each point"
             )
-        self.attributes[name] = array
+        return array
 
     def __delitem__(self, name: str) -> None:
         del self.attributes[self._known(str(name))]
@@ -151,6 +193,76 @@ class PointCloud:
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_pickle_version(state.get("version", 1), _PICKLE_VERSION)
         self.metadata = state["metadata"]
+
+    def transformed(self, matrix: Any) -> "PointCloud":
+        """A copy that is moved by a matrix. Its `normals`, `covariances` and scanners turn with it.
+
+        The CRS is kept. float32 points become float64 if they end over 64 times as far from the
+        origin, as at map coordinates.
+
+        Args:
+            matrix: (4, 4), with the shift in its last column, such as a `Registration`'s
+                `transform`. It may also scale or mirror.
+
+        Raises:
+            ValueError: the last row is not [0, 0, 0, 1]; or the matrix tilts a cloud whose axes
+                have unlike units, or takes 2-D points out of their plane.
+
+        >>> quarter_turn = [[0, -1, 0, 10], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+        >>> moved = vx.PointCloud([[1, 0, 0]], {"normals": [[1.0, 0, 0]]}).transformed(quarter_turn)
+        >>> moved.points, moved["normals"]
+        (array([[10.,  1.,  0.]]), array([[0., 1., 0.]]))
+        """
+        motion = Affine(matrix)
+        if self._points.shape[1] == 2 and not motion.keeps_the_plane:
+            raise ValueError('matrix takes 2-D points out of their plane; set cloud["z"] = 0 first')
+        if motion.tilts:
+            check_one_unit(self, "the cloud", "a matrix that tilts it")
+        return self._moved_by(motion, self.crs)
+
+    def to_crs(self, crs: Any) -> "PointCloud":
+        """A float64 copy in another coordinate reference system, through pyproj.
+
+        x is the easting or longitude. z gets [the new system's unit](attributes.md#units), and its
+        datum changes only if both systems have a vertical axis. `normals`, `covariances` and
+        scanners turn with the axes.
+
+        Args:
+            crs: a code such as `"EPSG:2154"`, WKT, or anything else that `pyproj.CRS` takes.
+                `"utm"` picks the zone of the cloud's middle, in metres.
+
+        Raises:
+            ValueError: the cloud has no CRS, a point is beyond the new one, or PROJ knows no way
+                between the two.
+
+        >>> lidar = vx.PointCloud([[9, 45, 120]], crs="EPSG:4326").to_crs("utm")
+        >>> lidar.points.round().tolist()
+        [[500000.0, 4982950.0, 120.0]]
+        """
+        motion = Reprojection(self.crs, crs, self._in_three_dimensions())
+        return self._moved_by(motion, motion.wkt)
+
+    def _moved_by(self, motion: Motion, crs: str | None) -> "PointCloud":
+        points, metadata = self._in_three_dimensions(), copy.deepcopy(self.metadata)
+        attributes = {name: np.array(values) for name, values in self.attributes.items()}
+        moved = motion.moved(points)[:, : self._points.shape[1]]
+        normals, covariances = self._spelled("normals"), self._spelled("covariances")
+        if normals and attributes[normals].shape[1:] == (3,):
+            attributes[normals] = turned_normals(attributes[normals], motion.jacobians(points))
+        if covariances and attributes[covariances].shape[1:] == (3, 3):
+            given, turn = attributes[covariances], motion.jacobians(points)
+            turned = turn @ given @ np.swapaxes(turn, -1, -2)
+            attributes[covariances] = turned.astype(np.result_type(given, np.float32))
+        if (poses := poses_in(metadata)) is not None:
+            places = poses[:, :3, 3].copy()
+            poses[:, :3, :3] = motion.jacobians(places) @ poses[:, :3, :3]
+            poses[:, :3, 3] = motion.moved(places)
+            metadata["poses"] = poses.tolist()
+        return PointCloud(moved, attributes, crs, metadata=metadata)
+
+    def _in_three_dimensions(self) -> np.ndarray:
+        points = self._points
+        return points if points.shape[1] == 3 else np.pad(points, [(0, 0), (0, 1)])
 
     def to_open3d(self) -> Any:
         """A copy as an `open3d.t.geometry.PointCloud`, with every dtype kept.
@@ -201,9 +313,7 @@ class PointCloud:
         return cls(points, {n: a[:, 0] if a.shape[1:] == (1,) else a for n, a in arrays.items()})
 
     def _spelled(self, name: str) -> str | None:
-        if name in self.attributes:
-            return name
-        alike = [known for known in self.attributes if known.lower() == name.lower()]
+        alike = spellings(name, self.attributes)
         return alike[0] if len(alike) == 1 else None
 
     def _known(self, name: str) -> str:
@@ -238,6 +348,15 @@ def check_pickle_version(version: int, newest: int) -> None:
         raise ValueError(
             f"the pickle has format version {version}; expected {newest} or less. Upgrade voxlens"
         )
+
+
+def poses_in(metadata: Mapping[str, Any]) -> np.ndarray | None:
+    """(scans, 4, 4): a copy of the scanners' poses. Anything else under that key is the user's."""
+    try:
+        poses = np.array(metadata["poses"], np.float64)
+    except (KeyError, TypeError, ValueError):
+        return None
+    return poses if poses.shape[1:] == (4, 4) else None
 
 
 def _as_dict(mapping: Any, argument: str) -> dict[str, Any]:

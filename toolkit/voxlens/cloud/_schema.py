@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud._cloud import PointCloud
+from voxlens.cloud._cloud import PointCloud, poses_in
 from voxlens.cloud._crs import crs_name, same_crs
 from voxlens.cloud._missing import no_data_of
 from voxlens.runtime import describe
@@ -39,9 +39,11 @@ def concatenate(clouds: Iterable[Any]) -> PointCloud:
 
     Returns:
         a `PointCloud` of all their rows, with the first one's metadata and the finest LAS scales.
+        Its points are float64 if any cloud's are.
 
     Raises:
-        ValueError: there are none, or one has another CRS, other attributes or other dtypes.
+        ValueError: there are none, or one has another CRS, other attributes or other dtypes
+            of them.
 
     >>> vx.concatenate([vx.PointCloud([[0, 0, 1]]), vx.PointCloud([[5, 0, 2]])])["z"]
     array([1., 2.])
@@ -80,7 +82,12 @@ def common_schema(known: PointCloud, new: PointCloud, subject: str, earlier: str
         scales, others = known.metadata["scales"], new.metadata["scales"]
         if (finer := np.abs(others) < np.abs(scales)).any():  # or LAS would round the new points
             metadata = metadata | {"scales": np.where(finer, others, scales).tolist()}
-    return PointCloud(known.points, known.attributes, known.crs, metadata=metadata)
+    poses = poses_in(metadata)
+    if poses is not None and not np.array_equal(poses_in(known.metadata), poses_in(new.metadata)):
+        # Each file numbers its scans from 0, so a number no longer tells the scanner.
+        metadata = {key: value for key, value in metadata.items() if key != "poses"}
+    points = known.points.astype(np.result_type(known.points, new.points), copy=False)
+    return PointCloud(points, known.attributes, known.crs, metadata=metadata)
 
 
 def _differences(known: PointCloud, new: PointCloud) -> list[str]:
@@ -89,8 +96,8 @@ def _differences(known: PointCloud, new: PointCloud) -> list[str]:
         ours, theirs = (repr(crs_name(c.crs)) if c.crs else "none" for c in (known, new))
         other = f"{theirs}, not {ours}" if ours != theirs else f"another definition of {ours}"
         found.append(f"its CRS is {other}")
-    if _type_name(new.points) != _type_name(known.points):
-        found.append(f"its points are {_type_name(new.points)}, not {_type_name(known.points)}")
+    if (dims := new.points.shape[1]) != known.points.shape[1]:
+        found.append(f"its points are {dims}-D, not {known.points.shape[1]}-D")
     found += attribute_differences(known, new).values()
     if (our_clock := _clock(known)) and (their_clock := _clock(new)) and our_clock != their_clock:
         found.append(f"its 'gps_time' is {their_clock}, not {our_clock}")

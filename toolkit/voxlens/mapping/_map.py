@@ -3,9 +3,12 @@
 import math
 from typing import Any
 
-from voxlens.cloud import warn_of_units
+import numpy as np
+
+from voxlens.cloud import Frame, check_units
 from voxlens.hashing import HashSet, entries_of, read_only_set, store_from
 from voxlens.mapping._voxels import Voxels
+from voxlens.neighbors import z_scaled
 from voxlens.runtime import (
     NUMPY,
     Array,
@@ -24,14 +27,17 @@ from voxlens.runtime import (
 )
 
 MOST_POINTS_IN_A_VOXEL = 4096
+_PICKLE_VERSION = 2
+# Of a voxel's side: how coarsely a float32 map may round the float64 points that it is given.
+_MOST_ROUNDING = 0.01
 
 
 class VoxelMap:
     """Points that are added sweep by sweep, a few to a voxel, as in KISS-ICP.
 
-    The first points that it is given settle its dtype (float32 or float64), the kind of array that
-    `points` is, and, unless `device` is named, its device. Later ones are converted. A map pickles,
-    may be shared between threads, and is changed whole or not at all.
+    The first points that it is given settle its dtype (float32 or float64), its CRS, the kind of
+    array that `points` is, and, unless `device` is named, its device. Later ones are converted. A
+    map pickles, may be shared between threads, and is changed whole or not at all.
 
     Args:
         voxel_size: a voxel's side.
@@ -53,6 +59,7 @@ class VoxelMap:
         self._device = None if device is None else choose_device(device)
         self._library, self._lock = NUMPY, new_lock()
         self._voxels: Voxels | None = None
+        self._frame = Frame()  # the voxels hold z in the unit of x
 
     def __len__(self) -> int:
         with self._lock:
@@ -85,7 +92,7 @@ class VoxelMap:
         """(len(map), 3): a copy, by the table's rows, and within a voxel in order of joining."""
         with self._lock:
             call, voxels = self._opened()
-            return call.give(voxels.points(call))
+            return call.give(z_scaled(call, voxels.points(call), 1 / self._frame.z_scale))
 
     @property
     def table(self) -> HashSet:
@@ -104,17 +111,22 @@ class VoxelMap:
         `voxel_size / sqrt(max_points)`. Non-finite points are left out.
 
         Raises:
-            ValueError: a point's key is beyond int64.
+            ValueError: a point's key is beyond int64; the cloud is in degrees, or has another CRS
+                than the map; or the map is float32, and too coarse so far from the origin.
         """
         cloud = describe_points(points, "points", dims=3)
-        if self._voxels is None:
-            warn_of_units(points, (self._voxel_size,))
+        check_units(points)
         if not len(cloud):
             return
         with whole_change(self._lock):
             call, voxels = self._opened(cloud)
-            voxels.add(call, call.take(cloud, voxels.dtype))
+            frame = self._frame if self._voxels else Frame.of(points)
+            z_scale = frame.z_scale_of(points, ("the map", "points"))
+            if voxels.dtype != coordinate_dtype(cloud) == np.float64:
+                self._check_rounding(call.read(cloud))
+            voxels.add(call, z_scaled(call, call.take(cloud, voxels.dtype), z_scale))
             if self._voxels is None:
+                self._frame = frame
                 self._voxels, self._device, self._library = voxels, call.device, call.library
 
     def remove_far(self, origin: Any, distance: float) -> None:
@@ -129,6 +141,7 @@ class VoxelMap:
             raise ValueError(f"distance is {distance}; expected 0 or more")
         with whole_change(self._lock):
             call, voxels = self._opened()
+            centre[2] *= self._frame.z_scale
             voxels.remove_far(call, tuple(centre.tolist()), distance)
 
     def nearest(self, queries: Any) -> tuple[Any, Any]:
@@ -142,8 +155,20 @@ class VoxelMap:
             call, voxels = self._opened(asked)
             distances = call.result((len(asked),), voxels.dtype)
             points = call.result(asked.shape, voxels.dtype)
-            voxels.nearest(call, call.take(asked, voxels.dtype), math.inf, points, distances)
+            z_scale = self._frame.z_scale_of(queries, ("the map", "queries"))
+            taken = z_scaled(call, call.take(asked, voxels.dtype), z_scale)
+            voxels.nearest(call, taken, math.inf, points, distances)
+            points = z_scaled(call, points, 1 / self._frame.z_scale)
         return call.give(distances), call.give(points)
+
+    def _check_rounding(self, points: np.ndarray) -> None:
+        sizes = np.abs(points)
+        furthest = float(sizes.max(where=np.isfinite(sizes), initial=0))
+        if (step := furthest * float(np.finfo(np.float32).eps)) > _MOST_ROUNDING * self._voxel_size:
+            raise ValueError(
+                f"the map's first points were float32, which would round a coordinate of "
+                f"{furthest:.6g} to about {step:.2g}. Begin the map with float64 points"
+            )
 
     def _opened(self, *arrays: Array) -> tuple[Call, Voxels]:
         """For use under the lock. Before the first points, the voxels are a stand-in."""
@@ -158,7 +183,8 @@ class VoxelMap:
         with self._lock:
             voxels = self._voxels
             return {
-                "version": 1,
+                "version": _PICKLE_VERSION,
+                "frame": tuple(self._frame),
                 "voxel_size": self._voxel_size,
                 "max_points": self._max_points,
                 "entries": voxels and entries_of(self._opened()[0], voxels.store, True),
@@ -167,9 +193,10 @@ class VoxelMap:
             }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        call = call_for_pickle(state, "map")
+        call = call_for_pickle(state, "map", _PICKLE_VERSION)
         device = state["device"] and call.device
         VoxelMap.__init__(self, state["voxel_size"], state["max_points"], device=device)
+        self._frame = Frame(*state.get("frame", ()))  # version 1 knew no CRS
         if state["entries"]:
             store = store_from(call, state["entries"])[0]
             self._voxels = Voxels(store, self._voxel_size, self._max_points)

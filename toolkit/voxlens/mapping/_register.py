@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import warn_of_units
+from voxlens.cloud import check_one_unit, check_same_place
 from voxlens.mapping._map import VoxelMap
 from voxlens.mapping._pairs import MapTarget, Pairs, PointTarget, Pose, Source
 from voxlens.mapping._steps import ALL_MOTIONS, Equations, rotation_by
@@ -85,7 +85,8 @@ def register(
         a `Registration`. No overlap, or an empty cloud, gives `converged=False` and no error.
 
     Raises:
-        ValueError: `initial` is not rigid, or `device` is not the map's.
+        ValueError: `initial` is not rigid; `device` is not the map's; or the clouds have two CRSs,
+            or one in degrees or with z in another unit than x, which `to_crs` converts.
 
     >>> target = np.random.default_rng(0).random((500, 3))
     >>> found = vx.register(target - [0.02, 0.01, 0.03], target, max_distance=0.2)
@@ -98,15 +99,19 @@ def register(
     settings = metric, reach, _rigid(initial), whole_number(max_iterations, "max_iterations", 1)
     k = _NEIGHBORS if size is None else _NEIGHBORS_IF_THINNED
     moving = describe_points(source, "source", dims=3)
-    warn_of_units(source)
+    check_one_unit(source, "source", "a rigid motion")
     if isinstance(target, VoxelMap):
         with target._lock:
+            check_same_place(source, target._frame, ("source", "the map"))
+            check_one_unit(target._frame, "the map", "a rigid motion")
             call, voxels = target._opened(moving)
             if device is not None and choose_device(device) != call.device and target._device:
                 raise ValueError(f"device is {device}, but the map lives on {call.device}")
             ours = Source(call, _thinned(call, moving, size), voxels.dtype, k)
             return _align(call, ours, MapTarget(call, voxels, ours), *settings)
     fixed = describe_points(target, "target", dims=3)
+    check_same_place(source, target, ("source", "target"))
+    check_one_unit(target, "target", "a rigid motion")
     call = Call(device, moving, fixed)
     points = _thinned(call, fixed, size)
     ours = Source(call, _thinned(call, moving, size), points.dtype, k)

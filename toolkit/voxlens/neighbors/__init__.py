@@ -10,6 +10,7 @@ from voxlens.neighbors._interpolate import (
     interpolate,
     neighbor_weights,
 )
+from voxlens.neighbors._scaling import scaled, z_scaled
 from voxlens.neighbors._search import checked_k, checked_radius, first_within, knn
 from voxlens.runtime.kernels import MOST_NEIGHBORS
 
@@ -31,4 +32,6 @@ __all__ = [
     "interpolate",
     "knn",
     "neighbor_weights",
+    "scaled",
+    "z_scaled",
 ]

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import warn_of_units
+from voxlens.cloud import check_units, z_scale
+from voxlens.neighbors._scaling import z_scaled
 from voxlens.runtime import (
     Array,
     Batch,
@@ -43,7 +44,7 @@ def furthest_points(
     array([0, 2, 3, 4, 6], dtype=int32)
     """
     cloud, given = describe_points(points, "points"), describe_splits(splits)
-    warn_of_units(points)
+    check_units(points)
     counts, starts = _describe_each(count, "count"), _describe_each(start, "start")
     call = Call(device, cloud, given, *(a for a in (counts, starts) if isinstance(a, Array)))
     batch = Batch.checked(call, given, cloud)
@@ -66,8 +67,9 @@ def furthest_points(
         (call.take(starts, np.int64), 0) if isinstance(starts, Array) else (None, starts)
     )
     if out.size:
-        taken = point_array(call.take(cloud, coordinate_dtype(cloud)), batch)
-        call.run(kernels.furthest_points, taken, kernels.Sampling(samples, *firsts, False, out))
+        taken = z_scaled(call, call.take(cloud, coordinate_dtype(cloud)), z_scale(points))
+        sampling = kernels.Sampling(samples, *firsts, False, out)
+        call.run(kernels.furthest_points, point_array(taken, batch), sampling)
     return call.give(out)
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import warn_of_units
+from voxlens.cloud import Frame, check_units
 from voxlens.neighbors._forest import Forest, Queries, inclusive_bound
+from voxlens.neighbors._scaling import z_scaled
 from voxlens.neighbors._search import checked_k, checked_radius
 from voxlens.runtime import (
     Batch,
@@ -18,6 +19,8 @@ from voxlens.runtime import (
     describe_splits,
     whole_number,
 )
+
+_PICKLE_VERSION = 2
 
 
 class NeighborIndex:
@@ -41,11 +44,12 @@ class NeighborIndex:
 
     def __init__(self, points: Any, *, splits: Any = None, device: Any = None) -> None:
         cloud, given = describe_points(points, "points"), describe_splits(splits)
-        warn_of_units(points)
+        check_units(points)
         call = Call(device, cloud, given)
         batch = Batch.checked(call, given, cloud, keep=True)
-        self._device = call.device
-        self._forest = Forest(call, call.take(cloud, coordinate_dtype(cloud)), batch)
+        self._device, self._frame = call.device, Frame.of(points)
+        taken = call.take(cloud, coordinate_dtype(cloud))
+        self._forest = Forest(call, z_scaled(call, taken, self._frame.z_scale), batch)
 
     @property
     def device(self) -> Device:
@@ -66,15 +70,17 @@ class NeighborIndex:
         call, forest = Call.on(self._device), self._forest
         points = np.array(call.read(forest.points(call))[:, : forest.dims])
         return {
-            "version": 1,
-            "points": points,
+            "version": _PICKLE_VERSION,
+            "points": points,  # with z in the unit of x
+            "frame": tuple(self._frame),
             "splits": forest.batch.stored(),
             "device": self._device.name,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        device = call_for_pickle(state, "index").device
+        device = call_for_pickle(state, "index", _PICKLE_VERSION).device
         NeighborIndex.__init__(self, state["points"], splits=state["splits"], device=device)
+        self._frame = Frame(*state.get("frame", ()))  # version 1 knew no CRS
 
     def knn(
         self, queries: Any, k: int, *, splits: Any = None, radius: float = math.inf
@@ -142,8 +148,9 @@ class NeighborIndex:
 
     def _prepare(self, queries: Any, splits: Any) -> tuple[Call, Forest, Queries]:
         asked = describe_points(queries, "queries", dims=self._forest.dims)
+        z_scale = self._frame.z_scale_of(queries, ("the index", "queries"))
         given = describe_splits(splits)
         call = Call.on(self._device, asked, given)
         batch = self._forest.batch.for_queries(call, given, asked, "splits")
         forest = self._forest.in_dtype(call, coordinate_dtype(asked))
-        return call, forest, Queries(call.take(asked, forest.dtype), batch)
+        return call, forest, Queries(z_scaled(call, call.take(asked, forest.dtype), z_scale), batch)

@@ -5,18 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import warn_of_units
 from voxlens.neighbors._forest import Forest, Queries, inclusive_bound
 from voxlens.neighbors._search import checked_k, checked_radius, prepared
 from voxlens.reduce import as_real, working_dtype
-from voxlens.runtime import (
-    Array,
-    Call,
-    describe_points,
-    describe_rows,
-    kernels,
-    real_number,
-)
+from voxlens.runtime import Array, Call, kernels, real_number
 
 
 def interpolate(
@@ -50,10 +42,7 @@ def interpolate(
     array([20., 50.])
     """
     (k, power), radius = checked_blend(k, power), checked_radius(radius)
-    cloud = describe_points(points, "points")
-    warn_of_units(points)
-    known = describe_rows(values, "values", len(cloud), "point")
-    call, forest, asking = prepared(cloud, queries, k, splits, query_splits, device, known)
+    call, forest, asking, known = prepared(points, queries, k, splits, query_splits, device, values)
     return call.give(blend(call, forest, known, asking, k, power, radius), known)
 
 
@@ -71,8 +60,7 @@ def neighbor_weights(
 ) -> tuple[Any, Any]:
     """The (m, k) indices and weights that `interpolate` blends with. `dtype` is the weights'."""
     (k, power), radius = checked_blend(k, power), checked_radius(radius)
-    cloud = describe_points(points, "points")
-    call, forest, asking = prepared(cloud, queries, k, splits, query_splits, device)
+    call, forest, asking, _ = prepared(points, queries, k, splits, query_splits, device)
     found = _weighted(call, forest, asking, k, power, radius, np.dtype(dtype), result=True)
     return call.give(found[0]), call.give(found[1])
 

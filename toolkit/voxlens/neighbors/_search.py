@@ -3,19 +3,22 @@
 import math
 from typing import Any
 
-from voxlens.cloud import warn_of_units
 from voxlens.neighbors._forest import Forest, Queries, exclusive_bound, inclusive_bound
+from voxlens.neighbors._scaling import z_scaled, z_scales
 from voxlens.runtime import (
     Array,
     Batch,
     Call,
     coordinate_dtype,
     describe_points,
+    describe_rows,
     describe_splits,
     real_number,
     whole_number,
 )
 from voxlens.runtime.kernels import MOST_NEIGHBORS, Listing
+
+_NO_VALUES = object()
 
 
 def knn(
@@ -44,9 +47,7 @@ def knn(
     array([1, 0, 3, 2], dtype=int32)
     """
     k, radius = checked_k(k), checked_radius(radius)
-    cloud = describe_points(points, "points")
-    warn_of_units(points)
-    call, forest, asking = prepared(cloud, queries, k, splits, query_splits, device)
+    call, forest, asking, _ = prepared(points, queries, k, splits, query_splits, device)
     found = forest.search(call, asking, k, inclusive_bound(radius, forest.dtype), result=True)
     return call.give(found[0]), call.give(found[1])
 
@@ -63,27 +64,31 @@ def first_within(
 ) -> Any:
     """(m, k) of the least indices strictly within `radius`, ascending and padded with -1."""
     k, radius = whole_number(k, "k", 1), checked_radius(radius)
-    cloud = describe_points(points, "points")
-    call, forest, asking = prepared(cloud, queries, 1, splits, query_splits, device)
+    call, forest, asking, _ = prepared(points, queries, 1, splits, query_splits, device)
     bound = exclusive_bound(radius, forest.dtype)
     return call.give(forest.search(call, asking, k, bound, Listing.FIRSTS, result=True)[1])
 
 
 def prepared(
-    cloud: Array,
+    points: Any,
     queries: Any,
     k: int,
     splits: Any,
     query_splits: Any,
     device: Any,
-    values: Array | None = None,
-) -> tuple[Call, Forest, Queries]:
+    values: Any = _NO_VALUES,
+) -> tuple[Call, Forest, Queries, Any]:
+    """The last is `values`, described as a row for each point."""
+    cloud, known = describe_points(points, "points"), None
+    if values is not _NO_VALUES:
+        known = describe_rows(values, "values", len(cloud), "point")
     asked = describe_points(queries, "queries", dims=cloud.shape[-1] if len(cloud) else 0)
+    z_scale, z_scale_of_queries = z_scales(points, queries)
     given = describe_splits(splits)
     shared = query_splits is None or query_splits is splits
     given_queries = given if shared else describe_splits(query_splits, "query_splits")
     call, dtype = (
-        Call(device, cloud, values, asked, given, given_queries),
+        Call(device, cloud, known, asked, given, given_queries),
         coordinate_dtype(cloud, asked),
     )
     batch = asking = Batch.checked(call, given, cloud)
@@ -91,10 +96,12 @@ def prepared(
         asking = batch.for_queries(call, given_queries, asked, "query_splits")
     elif len(asked) != len(cloud):
         asking = batch.for_queries(call, None, asked, "query_splits")
-    taken = call.take(cloud, dtype)
+    taken = z_scaled(call, call.take(cloud, dtype), z_scale)
     forest = Forest(call, taken, batch, len(asked), k)
-    own = asking is batch and _are_one(cloud, asked)
-    return call, forest, Queries(taken if own else call.take(asked, dtype), asking, own)
+    own = asking is batch and _are_one(cloud, asked) and z_scale == z_scale_of_queries
+    if not own:
+        taken = z_scaled(call, call.take(asked, dtype), z_scale_of_queries)
+    return call, forest, Queries(taken, asking, own), known
 
 
 def _are_one(a: Array, b: Array) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import PointCloud, is_finite, metres_per_unit
+from voxlens.cloud import PointCloud, check_units, is_finite, metres_per_unit
 from voxlens.neighbors import interpolate
 from voxlens.runtime import to_numpy
 from voxlens.survey._cells import Cells
@@ -38,6 +38,7 @@ class GroundSurface:
         order[shared] = tied[np.lexsort((cloud.points[rows[tied], 2], y[tied], x[tied], key[tied]))]
         self._cloud, self._points = cloud, cloud.points.take(rows[order], axis=0)
         self._alone = np.delete(rows[order], shared)  # in their place, and so on the surface
+        check_units(cloud)
         radius = RADIUS / metres_per_unit(cloud)[0] if radius is None else radius
         self._options = {"k": k, "power": power, "radius": radius, "device": device}
 
@@ -88,8 +89,8 @@ def height_above_ground(
         (n,) floats, with NaN where the point is not finite or has no ground within `radius`.
 
     Raises:
-        ValueError: there are points, but none is ground; they have no z; or a default in metres is
-            needed, and the CRS is geographic or geocentric.
+        ValueError: there are points, but none is ground; they have no z; the CRS is geographic; or
+            it is geocentric, and a default in metres is needed.
 
     >>> vx.height_above_ground([[0, 0, 10], [2, 0, 12], [1, 0, 30]], [True, True, False])
     array([ 0.,  0., 19.])

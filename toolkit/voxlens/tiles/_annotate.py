@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.analysis import FEATURES, features
-from voxlens.cloud import PointCloud, is_finite, warn_of_units
+from voxlens.cloud import PointCloud, check_units, is_finite
 from voxlens.survey import GROUND, LOW_NOISE, NOISE, UNCLASSIFIED, GroundSurface, in_classes
 from voxlens.tiles._buffers import Survey, surveyed
 from voxlens.tiles._map import prepared_outputs, write_tile
@@ -61,7 +61,7 @@ def annotate(
     if reach is None:
         reach = default_buffer(reader, finding=heights or "ground" in steps, heights=heights)
     if {"outliers", "normals", "features"}.intersection(steps):
-        warn_of_units(reader.schema)
+        check_units(reader.schema)
     outputs, everything = prepared_outputs(paths, folder.absolute()), range(len(tiles))
     absent = [number for number in everything if not outputs[number].exists()]
 

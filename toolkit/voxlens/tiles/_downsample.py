@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from voxlens.cloud import warn_of_units, warn_of_withheld
+from voxlens.cloud import warn_of_withheld
 from voxlens.runtime import Call, require
 from voxlens.tiles._output import check_output, write_voxels
 from voxlens.tiles._reading import Tile, TileReader, open_tiles, tile_paths
@@ -54,9 +54,8 @@ def downsample_to_frame(
 
 def _opened(paths: Iterable[Path], recipe: Recipe, reading: Any) -> tuple[TileReader, list[Tile]]:
     reader, tiles = open_tiles(list(paths), **reading)
-    recipe.lattice(reader.schema.points)
+    recipe.lattice(reader.schema)
     recipe.reductions(reader.schema)
-    warn_of_units(reader.schema, recipe.voxel_size)
     return reader, tiles
 
 

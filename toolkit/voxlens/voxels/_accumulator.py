@@ -12,16 +12,17 @@ from voxlens.cloud import (
     check_pickle_version,
     checked_cloud,
     common_schema,
+    in_degrees,
     schema_of,
-    warn_of_units,
     warn_of_withheld,
     without_withheld,
+    z_scale,
 )
 from voxlens.runtime import Call, Device, choose_device, new_lock, whole_change
 from voxlens.voxels._reduction import reductions_for, unit_vectors
 from voxlens.voxels.streamed import FIRST, Recipe, Unfinished, VoxelTable
 
-_PICKLE_VERSION = 2
+_PICKLE_VERSION = 3
 
 
 class VoxelAccumulator:
@@ -102,14 +103,12 @@ class VoxelAccumulator:
             return self._table.counts(self._call()) if self._table else np.empty(0, np.int64)
 
     def add(self, cloud: Any) -> None:
-        """Take in more points.
+        """Take in more points. From the first float64 ones on, it works in float64.
 
         Raises:
-            ValueError: its CRS, attributes or dtypes are not those of the clouds before it.
+            ValueError: its CRS, attributes or their dtypes are not those of the clouds before it.
         """
         cloud = checked_cloud(cloud)
-        if self._table is None:
-            warn_of_units(cloud, self._recipe.voxel_size)
         kept = cloud if self._keeps_withheld else without_withheld(cloud)
         with self._changing(cloud, "the cloud", self._recipe.reduce) as (table, call):
             table.add(call, kept)
@@ -135,7 +134,11 @@ class VoxelAccumulator:
             raise TypeError(f"other is a {type(other).__name__}; expected a VoxelAccumulator")
         # Once both have met their attributes, what counts is how those are in fact reduced.
         reduce = (self if self._table and other._table else other)._recipe.reduce
-        if other._recipe._replace(reduce=reduce) != self._recipe:
+        table = self._table or other._table
+        ours, theirs = (
+            each._recipe.as_applied_to(table and table.schema) for each in (self, other)
+        )
+        if theirs._replace(reduce=reduce) != ours:
             raise ValueError(f"other has {other._recipe}; expected {self._recipe}")
         self._merge(other.__getstate__())
 
@@ -162,8 +165,11 @@ class VoxelAccumulator:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_pickle_version(state["version"], _PICKLE_VERSION)
+        if state["version"] < 2:
+            state = _from_version_1(state)
+        if state["version"] < 3:
+            state = _from_version_2(state)
         VoxelAccumulator.__init__(self, **state["arguments"], device=state["device"])
-        state = state if state["version"] > 1 else _from_version_1(state)
         self._keeps_withheld = state["keeps_withheld"]
         self._merge(state)
 
@@ -208,6 +214,10 @@ class VoxelAccumulator:
             call, recipe = self._call(), self._recipe._replace(reduce=reduce)
             table = self._table or VoxelTable(call, schema_of(cloud), recipe)
             schema = common_schema(table.schema, cloud, subject, "what was added before")
+            if schema.points.dtype != table.schema.points.dtype:
+                narrow, reduce = table, table.attribute_reductions()
+                table = VoxelTable(call, schema, recipe._replace(reduce=reduce))
+                table.merge(call, narrow.export(call), narrow.dropped)
             yield table, call
             self._table, table.schema = table, schema
 
@@ -223,3 +233,11 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
             if reduction.is_direction:  # it kept no first direction, so the mean stands in
                 columns[name, FIRST] = unit_vectors(columns[name])[0]
     return state | {"reductions": reduce, "withheld": 0, "keeps_withheld": bool(state["voxels"])}
+
+
+def _from_version_2(state: dict[str, Any]) -> dict[str, Any]:
+    """It applied one voxel size to every axis as stored, as a size for each axis does."""
+    schema, size = state["schema"], tuple(state["arguments"]["voxel_size"])
+    if len(size) == 1 and (in_degrees(schema) or z_scale(schema) != 1):
+        size *= schema.points.shape[1]
+    return state | {"arguments": state["arguments"] | {"voxel_size": size}}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import PointCloud, warn_of_units, warn_of_withheld, without_withheld
+from voxlens.cloud import PointCloud, warn_of_withheld, without_withheld
 from voxlens.reduce import index_reduce
 from voxlens.voxels._grid import VoxelGrid, voxelize
 from voxlens.voxels._reduction import (
@@ -54,8 +54,7 @@ def voxel_downsample(
     cloud = cloud if isinstance(cloud, PointCloud) else PointCloud(cloud)
     reductions = reductions_for(cloud, checked_reduce(keep, reduce))
     kept = without_withheld(cloud)
-    grid = voxelize(kept.points, voxel_size, origin=origin, device=device)
-    warn_of_units(cloud, grid.voxel_size)
+    grid = voxelize(kept, voxel_size, origin=origin, device=device)
     warn_of_withheld(len(cloud) - len(kept))
     if keep != "centroid":
         return kept[grid.select(keep)]

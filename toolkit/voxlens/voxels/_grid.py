@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from voxlens.cloud import warn_of_units
+from voxlens.cloud import Frame
 from voxlens.hashing import HashSet, Options, Store, check_key_columns, read_only_set
-from voxlens.neighbors import Forest, Queries, blend, checked_blend
+from voxlens.neighbors import Forest, Queries, blend, checked_blend, scaled, z_scaled
 from voxlens.reduce import Grouping, checked_reduction
 from voxlens.runtime import (
     NUMPY,
@@ -31,6 +31,7 @@ from voxlens.voxels._lattice import Lattice
 from voxlens.voxels._offsets import checked_offsets
 
 SELECTIONS = ("first", "nearest", "lowest", "highest")
+_PICKLE_VERSION = 2
 
 T = TypeVar("T")
 
@@ -50,7 +51,8 @@ def voxelize(
 
     Args:
         voxel_size: a number, or one for each axis. A point's key is
-            `floor((p - origin) / voxel_size)` in the points' dtype, bit for bit as in NumPy.
+            `floor((p - origin) / voxel_size)` in the points' dtype, bit for bit as in NumPy. One
+            number makes cubes, even where [a cloud's z has another unit](attributes.md#units).
         splits: makes the points a batch, in which no voxel joins two clouds.
         origin: the corner of voxel (0, 0, 0): a number, or one for each axis.
         layout: for `grid.table`, as in `HashSet`. So are `hash` and `max_load_factor`.
@@ -60,7 +62,8 @@ def voxelize(
         a `VoxelGrid`.
 
     Raises:
-        ValueError: a key is beyond int64, or `hash="spatial"` is given a batch of 3-D points.
+        ValueError: a key is beyond int64; `hash="spatial"` is given a batch of 3-D points; or a
+            cloud in degrees is given one size for all axes.
 
     >>> grid = vx.voxelize([[0.2, 0, 0], [-0.4, 0, 0], [0.4, 0, 0]], 1)
     >>> len(grid), grid.inverse, grid.pool([10, 5, 20])
@@ -68,20 +71,31 @@ def voxelize(
     """
     cloud = describe_points(points, "points")
     dtype = coordinate_dtype(cloud)
-    lattice = Lattice.checked(voxel_size, origin, dtype, cloud.shape[1])
+    lattice = Lattice.for_cloud(points, voxel_size, origin, dtype, cloud.shape[1])
     options = Options.checked(layout, hash, max_load_factor, True)
-    warn_of_units(points, lattice.size[: cloud.shape[1]])
     given = describe_splits(splits)
     call = Call(device, cloud, given)
     batch = Batch.checked(call, given, cloud, keep=True)
-    return VoxelGrid(call, call.take(cloud, dtype, copy=True), batch, lattice, options)
+    taken, factors = call.take(cloud, dtype, copy=True), lattice.axis_factors(points)
+    return VoxelGrid(call, taken, batch, lattice, options, Frame.of(points), factors)
 
 
 def centroids_of(call: Call, points: Array, voxel_size: float) -> Array:
     """Of points that are on the device already, and left there."""
     lattice = Lattice.checked(voxel_size, 0, points.dtype, points.shape[1])
     options = Options.checked("linear", "default", None, True)
-    return VoxelGrid(call, points, Batch.of(points), lattice, options)._centroids(call)
+    grid = VoxelGrid(call, points, Batch.of(points), lattice, options, Frame(), (1.0, 1.0, 1.0))
+    return grid._centroids(call)
+
+
+def centroid_distances(
+    call: Call, points: Array, voxels: Array, centroids: Array, axis_factors: tuple[float, ...]
+) -> Array:
+    """What `keep="nearest"` compares, for each point and the centroid of its voxel."""
+    points, centroids = (scaled(call, each, axis_factors) for each in (points, centroids))
+    distances = call.empty((len(points),), points.dtype)
+    call.run(kernels.centroid_distances, point_array(points), voxels, centroids, distances)
+    return distances
 
 
 class VoxelGrid:
@@ -95,11 +109,18 @@ class VoxelGrid:
     __module__ = "voxlens"  # what pickles name, so that this file is free to move
 
     def __init__(
-        self, call: Call, points: Array, batch: Batch, lattice: Lattice, options: Options
+        self,
+        call: Call,
+        points: Array,
+        batch: Batch,
+        lattice: Lattice,
+        options: Options,
+        frame: Frame,
+        axis_factors: tuple[float, ...],
     ) -> None:
         if batch.starts is not None:
             check_key_columns(points.shape[1] + 1, options.hash, "splits adds a column to the keys")
-        self._batch = batch
+        self._batch, self._frame, self._axis_factors = batch, frame, axis_factors
         self._device, self._library = call.device, call.library
         self._points, self._lattice, self._options = points, lattice, options
         of_tensors = call.library.name == "torch" and call.library.home is call.device
@@ -127,21 +148,25 @@ class VoxelGrid:
 
     def __getstate__(self) -> dict[str, Any]:
         return {
-            "version": 1,
+            "version": _PICKLE_VERSION,
             "points": Call.on(self._device).read(self._points),
             "splits": self._batch.stored(),
             "lattice": tuple(self._lattice),
+            "frame": tuple(self._frame),
+            "axis_factors": self._axis_factors,
             "options": tuple(self._options),
             "device": self._device.name,
             "array_type": self._library.name,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        call = call_for_pickle(state, "grid")
+        call = call_for_pickle(state, "grid", _PICKLE_VERSION)
         points = call.take(describe_points(state["points"], "points"), copy=True)
         batch = Batch.checked(call, describe_splits(state["splits"]), points, keep=True)
         lattice, options = Lattice(*state["lattice"]), Options.checked(*state["options"])
-        VoxelGrid.__init__(self, call, points, batch, lattice, options)
+        # Version 1 knew no CRS.
+        frame, factors = Frame(*state.get("frame", ())), state.get("axis_factors", (1.0, 1.0, 1.0))
+        VoxelGrid.__init__(self, call, points, batch, lattice, options, frame, factors)
 
     @property
     def device(self) -> Device:
@@ -150,7 +175,7 @@ class VoxelGrid:
 
     @property
     def voxel_size(self) -> tuple[float, ...]:
-        """For each axis, as rounded to the points' dtype."""
+        """For each axis, in its own unit, as rounded to the points' dtype."""
         return self._lattice.size[: self._points.shape[1]]
 
     @property
@@ -261,7 +286,7 @@ class VoxelGrid:
         source = describe_rows(values, "values", len(self), "voxel")
         call = self._call(source)
         forest = self._kept("forest", self._forest)
-        queries = Queries(self._points, self._batch)
+        queries = Queries(scaled(call, self._points, self._axis_factors), self._batch)
         return call.give(blend(call, forest, source, queries, k, power), source)
 
     def select(self, keep: str = "nearest", seed: int = 0) -> Any:
@@ -297,7 +322,7 @@ class VoxelGrid:
 
         Raises:
             ValueError: the grid is a batch, and `splits` is missing or has another number of
-                clouds.
+                clouds; or the points have another CRS than the grid's.
         """
         asked, given = (
             describe_points(points, "points", dims=self._points.shape[1]),
@@ -305,7 +330,9 @@ class VoxelGrid:
         )
         call = Call.on(self._device, asked, given)
         batch = self._batch.for_queries(call, given, asked, "splits")
-        taken, out = call.take(asked, self._points.dtype), call.result((len(asked),), np.int32)
+        to_our_z = self._frame.z_scale_of(points, ("the grid", "points")) / self._frame.z_scale
+        taken = z_scaled(call, call.take(asked, self._points.dtype), to_our_z)
+        out = call.result((len(asked),), np.int32)
         keyed = point_array(taken, None if self._batch.starts is None else batch)
         call.run(kernels.locate, self._store().view(), keyed, self._lattice, out)
         return call.give(out)
@@ -376,7 +403,7 @@ class VoxelGrid:
         if self._batch.starts is not None:
             longest = min(self._batch.longest, len(self))
             batch = Batch(self._voxel_splits(call), self._batch.clouds, len(self), longest)
-        return Forest(call, self._centroids(call), batch)
+        return Forest(call, scaled(call, self._centroids(call), self._axis_factors), batch)
 
     def _centroids(self, call: Call) -> Array:
         return self._kept("centroids", lambda: self._grouping.reduce(call, self._points, "mean"))
@@ -400,10 +427,8 @@ class VoxelGrid:
             call.run(kernels.random_ranks, self._batch, seed, scores)
             return scores
         if keep == "nearest":
-            scores = call.empty((len(points),), points.dtype)
-            inputs = self._inverse, self._centroids(call)
-            call.run(kernels.centroid_distances, point_array(points), *inputs, scores)
-            return scores
+            centroids = self._centroids(call)
+            return centroid_distances(call, points, self._inverse, centroids, self._axis_factors)
         if points.shape[1] == 2:
             raise ValueError(f"keep is {keep!r}, but two-dimensional points have no z")
         z_offset = 2 * points.dtype.itemsize

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import warn_of_units
+from voxlens.cloud import check_units, in_degrees, z_scale
 from voxlens.runtime import (
     Call,
     coordinate_dtype,
@@ -28,6 +28,26 @@ class Lattice(kernels.Lattice):
         if not all(map(math.isfinite, corner)):
             raise ValueError(f"origin is {origin}; expected a finite {dtype}")
         return cls((*size, 1.0)[:3], (*corner, 0.0)[:3])
+
+    @classmethod
+    def for_cloud(
+        cls, cloud: Any, voxel_size: Any, origin: Any, dtype: np.dtype, dims: int
+    ) -> "Lattice":
+        """In the coordinates as stored. One size makes cubes, even where z has another unit."""
+        lattice = cls.checked(voxel_size, origin, dtype, dims)
+        if getattr(cloud, "crs", None) is None or describe(voxel_size, "voxel_size").size > 1:
+            return lattice
+        check_units(cloud, lattice.size[:1])
+        if (scale := z_scale(cloud)) == 1:
+            return lattice
+        side = lattice.size[0]
+        return cls.checked((side, side, side / scale), origin, dtype, dims)
+
+    def axis_factors(self, cloud: Any) -> tuple[float, ...]:
+        """What each axis is multiplied by to compare distances. Degrees count in voxels."""
+        if in_degrees(cloud) and np.shape(cloud)[-1] == 3:
+            return tuple(1 / side for side in self.size)
+        return 1.0, 1.0, z_scale(cloud)
 
 
 def _per_axis(value: Any, name: str, dtype: np.dtype, dims: int) -> list[float]:
@@ -63,8 +83,7 @@ def voxel_keys(
     """
     cloud = describe_points(points, "points")
     dtype = coordinate_dtype(cloud)
-    lattice = Lattice.checked(voxel_size, origin, dtype, cloud.shape[1])
-    warn_of_units(points, lattice.size[: cloud.shape[1]])
+    lattice = Lattice.for_cloud(points, voxel_size, origin, dtype, cloud.shape[1])
     call = Call(device, cloud)
     taken = call.take(cloud, dtype)
     call.run(kernels.check_key_range, point_array(taken), lattice)

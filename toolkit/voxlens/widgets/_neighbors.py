@@ -10,7 +10,7 @@ import numpy as np
 import traitlets as t
 
 from voxlens import plot
-from voxlens.cloud import axis_units, warn_of_units
+from voxlens.cloud import axis_units, check_units
 from voxlens.inspection import NeighborSearch, Rules, batch_searches
 from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.plot import Coloring, color_points, verdicts
@@ -83,7 +83,7 @@ class NeighborInspector(Panel):
         self._search = search = self._batches[0]()
         self._build(Names(units=axis_units(points)[: search.points.shape[1]]))
         with self._message.working("Opening"):
-            warn_of_units(points)
+            check_units(points)
         if search.comparison:
             with self._muting():
                 self.k = search.comparison.indices.shape[1]

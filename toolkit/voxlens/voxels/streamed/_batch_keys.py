@@ -7,7 +7,7 @@ import numpy as np
 from voxlens.cloud import PointCloud
 from voxlens.reduce import number_distinct
 from voxlens.runtime import Array, Call, kernels, point_array
-from voxlens.voxels.streamed._recipe import Recipe
+from voxlens.voxels._lattice import Lattice
 
 
 class BatchKeys(NamedTuple):
@@ -34,7 +34,7 @@ def distinct_keys(call: Call, keys: np.ndarray) -> BatchKeys:
 
 
 def voxels_of(
-    call: Call, cloud: PointCloud, recipe: Recipe, *, distinct: bool
+    call: Call, cloud: PointCloud, lattice: Lattice, *, distinct: bool
 ) -> tuple[BatchKeys, PointCloud]:
     """Of the cloud's finite points, which are returned too.
 
@@ -42,7 +42,7 @@ def voxels_of(
     than in the survey's table. Where few share a voxel, `distinct=False` skips that.
     """
     taken = call.take(Array.from_numpy(np.require(cloud.points, requirements="A")))
-    points, lattice = point_array(taken), recipe.lattice(cloud.points)
+    points = point_array(taken)
     if not distinct:
         keys, valid = call.empty(taken.shape, np.int64), call.empty((len(cloud),), bool)
         call.run(kernels.voxel_keys, points, None, len(cloud), lattice, keys, valid)
@@ -51,7 +51,7 @@ def voxels_of(
     numbers, firsts = call.empty((len(cloud),), np.int32), call.empty((len(cloud),), np.int32)
     voxels, finite = call.run(kernels.number_voxels, points, lattice, numbers, firsts)
     if finite < len(cloud):
-        return voxels_of(call, cloud[call.read(numbers) >= 0], recipe, distinct=True)
+        return voxels_of(call, cloud[call.read(numbers) >= 0], lattice, distinct=True)
     keys = call.empty((voxels, taken.shape[1]), np.int64)
     call.run(kernels.voxel_keys, points, firsts, voxels, lattice, keys, None)
     return BatchKeys(keys, numbers, firsts.rows(0, voxels)), cloud

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import PointCloud
+from voxlens.cloud import PointCloud, z_scale
 from voxlens.runtime import Device, DeviceError, describe
 from voxlens.voxels._lattice import Lattice
 from voxlens.voxels._reduction import Reduction, checked_reduce, reductions_for
@@ -27,11 +27,20 @@ class Recipe(NamedTuple):
         lengths = describe(voxel_size, "voxel_size").size, describe(origin, "origin").size
         dims = 2 if 2 in lengths else 3
         lattice = Lattice.checked(voxel_size, origin, np.dtype(np.float64), dims)
-        return cls(_shortest(lattice.size[:dims]), _shortest(lattice.origin[:dims]), keep, reduce)
+        # Equal sizes for each axis stay apart from one size, since only that is converted.
+        size = lattice.size[: dims if lengths[0] > 1 else 1]
+        return cls(size, _shortest(lattice.origin[:dims]), keep, reduce)
 
-    def lattice(self, points: np.ndarray) -> Lattice:
+    def lattice(self, cloud: PointCloud) -> Lattice:
         size, origin = (axes[0] if len(axes) == 1 else axes for axes in self[:2])
-        return Lattice.checked(size, origin, points.dtype, points.shape[1])
+        return Lattice.for_cloud(cloud, size, origin, cloud.points.dtype, cloud.points.shape[1])
+
+    def as_applied_to(self, schema: PointCloud | None) -> "Recipe":
+        """Equal for two recipes that give such a cloud the same voxels."""
+        size = self.voxel_size
+        if len(size) == 1 and (scale := z_scale(schema)) != 1:
+            size = size[0], size[0], size[0] / scale
+        return self._replace(voxel_size=_shortest(size))
 
     def reductions(self, schema: PointCloud) -> dict[str, Reduction]:
         """By column. A whole point is kept as the first is, until a better one replaces it."""

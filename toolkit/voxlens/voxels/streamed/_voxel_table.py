@@ -10,8 +10,9 @@ import numpy as np
 from voxlens.cloud import PointCloud, is_missing
 from voxlens.hashing import Store
 from voxlens.reduce import working_dtype
-from voxlens.runtime import Array, Call, interruptible, kernels, point_array
+from voxlens.runtime import Array, Call, interruptible
 from voxlens.voxels._digits import as_float_digits
+from voxlens.voxels._grid import centroid_distances
 from voxlens.voxels._reduction import Reduction, is_numeric
 from voxlens.voxels.streamed._batch_keys import BatchKeys, distinct_keys, voxels_of
 from voxlens.voxels.streamed._recipe import POINTS, Recipe, columns_of
@@ -36,6 +37,7 @@ class VoxelTable:
     def __init__(self, call: Call, schema: PointCloud, recipe: Recipe) -> None:
         recipe.check_device(call.device)
         self.schema, self._recipe, self._reductions = schema, recipe, recipe.reductions(schema)
+        self._lattice = recipe.lattice(schema)
         self._directions = [name for name, each in self._reductions.items() if each.is_direction]
         self.dropped = 0
         # For keep="nearest": the keys of a first pass, and their centroids.
@@ -63,7 +65,7 @@ class VoxelTable:
         # A key for each point means staging the whole table, so that must be small beside them.
         direct = self._is_scattered and len(self.totals) <= 2 * len(cloud)
         with interruptible():
-            keys, finite = voxels_of(call, cloud, self._recipe, distinct=not direct)
+            keys, finite = voxels_of(call, self._widened(cloud), self._lattice, distinct=not direct)
             columns, missing = self._columns(finite)
         self._absorb(call, keys, None, columns, {}, missing)
         self._is_scattered = 3 * len(keys.keys) > len(finite)
@@ -74,7 +76,7 @@ class VoxelTable:
         if self._recipe.keep == "nearest":
             recipe = self._recipe._replace(keep="centroid")
             first = VoxelTable(call, _with_digits(self.schema), recipe)
-            feed(lambda cloud: first.add(call, _with_digits(cloud)))
+            feed(lambda cloud: first.add(call, _with_digits(self._widened(cloud))))
             sums, counts = (first.totals.column(call, name) for name in ("digits", _COUNT))
             centroids = call.constant(sums.sum(axis=-1) / counts[:, None], self.schema.points.dtype)
             self._first_pass = first.totals.store, centroids
@@ -126,6 +128,13 @@ class VoxelTable:
         arrays = {name: self._finished(call, name, counts) for name in self._reductions}
         crs, metadata = self.schema.crs, self.schema.metadata
         return Downsampled(PointCloud(arrays.pop(POINTS), arrays, crs, metadata=metadata), counts)
+
+    def _widened(self, cloud: PointCloud) -> PointCloud:
+        """float32 points that join float64 ones get their keys in float64 too."""
+        if cloud.points.dtype == self.schema.points.dtype:
+            return cloud
+        points = cloud.points.astype(np.float64)
+        return PointCloud(points, cloud.attributes, cloud.crs, metadata=cloud.metadata)
 
     def _finished(self, call: Call, name: str, counts: np.ndarray) -> np.ndarray:
         reduction, values, empty = self._reductions[name], self.totals.column(call, name), None
@@ -204,10 +213,9 @@ class VoxelTable:
         rows, found = (call.empty((len(keys.keys),), dtype) for dtype in (np.int32, bool))
         store.find(call, keys.keys, rows, found)
         rows = keys.for_rows(call, rows)
-        taken, scores = call.take(Array.from_numpy(points)), call.empty(rows.shape, points.dtype)
-        inputs = point_array(taken), rows, centroids
-        call.run(kernels.centroid_distances, *inputs, scores)
-        return to_numpy(call, scores)
+        taken = call.take(Array.from_numpy(points))
+        factors = self._lattice.axis_factors(self.schema)
+        return to_numpy(call, centroid_distances(call, taken, rows, centroids, factors))
 
     def _replacements(
         self, call: Call, placement: Placement, score: Any, names: list
@@ -232,7 +240,7 @@ class VoxelTable:
 
 def _with_digits(cloud: PointCloud) -> PointCloud:
     """Points on a lattice tie for nearest, so centroids must be `voxelize`'s to the last bit."""
-    return PointCloud(cloud.points, {"digits": as_float_digits(cloud.points)})
+    return PointCloud(cloud.points, {"digits": as_float_digits(cloud.points)}, cloud.crs)
 
 
 def _neutral(reduction: Reduction) -> np.ndarray:

@@ -1,0 +1,126 @@
+"""The units of a cloud's axes, and what it takes to measure a distance in them."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxlens.cloud._crs import crs_name, parsed_crs, same_horizontal_crs
+
+UNKNOWN_UNIT = "scan units"
+_UNITS = {"metre": "m", "foot": "ft", "US survey foot": "US ft", "degree": "°"}
+_PROJECT_IT = 'Project the cloud first, as with cloud.to_crs("utm")'
+
+
+def length_unit(cloud: Any) -> str:
+    """What the cloud's coordinate system measures x and y in, if it has one."""
+    return axis_units(cloud)[0]
+
+
+def axis_units(cloud: Any) -> tuple[str, str, str]:
+    """Of x, y and z. A map that has no vertical axis is taken to measure heights as it does x."""
+    crs = parsed_crs(_crs_of(cloud))
+    units = [_UNITS.get(axis.unit_name, UNKNOWN_UNIT) for axis in crs.axis_info] if crs else []
+    flat = units[0] if units else UNKNOWN_UNIT
+    return flat, flat, units[2] if len(units) > 2 else UNKNOWN_UNIT if flat == "°" else flat
+
+
+def metres_per_unit(cloud: Any) -> tuple[float, float]:
+    """Across and up. A cloud that has no CRS is taken to be in metres."""
+    if not (crs := parsed_crs(cloud.crs)) or not crs.axis_info:
+        return 1.0, 1.0
+    if crs.is_geographic or crs.is_geocentric:
+        kind = "geographic: x and y are degrees" if crs.is_geographic else "geocentric: z is not up"
+        raise ValueError(f"the CRS {crs.name!r} is {kind}. {_PROJECT_IT}")
+    factors = [axis.unit_conversion_factor for axis in crs.axis_info]
+    return factors[0], factors[-1]
+
+
+def in_degrees(cloud: Any) -> bool:
+    """Whether x and y are longitude and latitude."""
+    return (wkt := _crs_of(cloud)) is not None and _is_geographic(wkt)
+
+
+def check_units(cloud: Any, voxel_size: Sequence[float] = ()) -> None:
+    """Before a distance is measured. `voxel_size` has one entry, or one for each axis."""
+    if len(voxel_size) < 2 and in_degrees(cloud):
+        sizes = ", or give a voxel size for each axis" if voxel_size else ""
+        raise ValueError(
+            f"the CRS {crs_name(cloud.crs)!r} is geographic: x and y are degrees, not lengths. "
+            f"{_PROJECT_IT}{sizes}"
+        )
+
+
+def check_one_unit(cloud: Any, name: str, purpose: str) -> None:
+    """For work that turns a cloud, and so cannot give its coordinates back as they were stored."""
+    check_units(cloud)
+    if z_scale(cloud) != 1:
+        flat, _, up = axis_units(cloud)
+        raise ValueError(
+            f"{name} has x and y in {flat} but z in {up}, and {purpose} needs one unit. Convert "
+            'the cloud first with to_crs: "utm", or its own horizontal CRS, gives z the unit of x'
+        )
+
+
+def z_scale(cloud: Any) -> float:
+    """What z is multiplied by to be in the unit of x."""
+    if isinstance(cloud, Frame):
+        return cloud.z_scale
+    if (wkt := _crs_of(cloud)) is None or (scale := _z_scale(wkt)) == 1:
+        return 1.0
+    return scale if np.shape(cloud)[-1] == 3 else 1.0
+
+
+def check_same_place(first: Any, second: Any, names: tuple[str, str]) -> None:
+    """Of two things that may have a `crs`. One that has none is taken to share the other's."""
+    ours, theirs = _crs_of(first), _crs_of(second)
+    if ours and theirs and not same_horizontal_crs(ours, theirs):
+        also = "another definition of " if crs_name(ours) == crs_name(theirs) else ""
+        raise ValueError(
+            f"the CRS of {names[0]} is {crs_name(ours)!r}, but that of {names[1]} is "
+            f"{also}{crs_name(theirs)!r}. Bring them into one with to_crs"
+        )
+
+
+class Frame(NamedTuple):
+    """What an index, a grid or a map remembers of its points' CRS, to take in others alike."""
+
+    crs: str | None = None
+    z_scale: float = 1.0
+
+    @classmethod
+    def of(cls, cloud: Any) -> "Frame":
+        return _NO_FRAME if (wkt := _crs_of(cloud)) is None else cls(wkt, z_scale(cloud))
+
+    def z_scale_of(self, other: Any, names: tuple[str, str]) -> float:
+        """What brings the z of other points into the unit of x. Bare ones are in this frame."""
+        if self.crs is None or _crs_of(other) is None:
+            return self.z_scale
+        check_same_place(self, other, names)
+        return z_scale(other)
+
+
+_NO_FRAME = Frame()
+
+
+def _crs_of(thing: Any) -> str | None:
+    """Another library's table may have a `crs` that is no text."""
+    wkt = getattr(thing, "crs", None)
+    return wkt if wkt and isinstance(wkt, str) else None
+
+
+@functools.lru_cache(maxsize=64)
+def _is_geographic(wkt: str) -> bool:
+    return bool(crs := parsed_crs(wkt)) and crs.is_geographic
+
+
+@functools.lru_cache(maxsize=64)
+def _z_scale(wkt: str) -> float:
+    crs = parsed_crs(wkt)
+    if not crs or crs.is_geographic or len(crs.axis_info) != 3:
+        return 1.0
+    scale = crs.axis_info[2].unit_conversion_factor / crs.axis_info[0].unit_conversion_factor
+    # The two kinds of foot differ by two millionths.
+    return 1.0 if math.isclose(scale, 1, rel_tol=1e-4) else scale
