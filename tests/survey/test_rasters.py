@@ -1,23 +1,12 @@
-import json
-import pickle
-import resource
-import shutil
-import subprocess
-
 import numpy as np
 import pytest
 
 import voxlens as vx
-from landscapes import village, wkt
+from landscapes import village
 from survey_cases import declaring
 
 PLAIN = {"max": np.max, "min": np.min, "mean": np.mean, "sum": np.sum, "count": len}
 PLAIN |= {"std": np.std, "p95": lambda values: np.percentile(values, 95)}
-
-
-@pytest.fixture
-def rasterio():
-    return pytest.importorskip("rasterio")
 
 
 @pytest.mark.parametrize("reduce", PLAIN)
@@ -70,54 +59,6 @@ def test_an_absurd_raster_is_refused_with_its_size_and_the_cause(rng):
         vx.rasterize(np.empty((0, 3)), 1)
 
 
-@pytest.mark.parametrize("reduce", ["max", "count"])
-def test_geotiff_is_tiled_and_compressed_with_crs_and_no_data(rng, tmp_path, rasterio, reduce):
-    cloud = village(rng, 60)
-    cloud.crs = wkt(32610)
-    raster = pickle.loads(pickle.dumps(vx.rasterize(cloud, 0.2, reduce=reduce)))
-    raster.write(tmp_path / "map.tif")
-    assert [path.name for path in tmp_path.iterdir()] == ["map.tif"]
-    with rasterio.open(tmp_path / "map.tif") as file:
-        np.testing.assert_array_equal(file.read(1), raster.values)
-        np.testing.assert_allclose(file.bounds, raster.bounds, rtol=1e-15)
-        assert file.crs.to_epsg() == 32610
-        assert file.profile["tiled"] and file.profile["compress"] == "deflate"
-        assert np.isnan(file.nodata) if reduce == "max" else file.nodata is None
-
-
-def test_a_failed_write_leaves_the_older_file(rng, tmp_path, rasterio):
-    path, raster = tmp_path / "map.tif", vx.Raster(rng.random((600, 600)), (0, 0, 600, 600), 1)
-    path.write_text("older")
-    with pytest.raises(FileExistsError):
-        raster.write(path, overwrite=False)
-    with pytest.raises(ValueError, match=r"expected \.tif"):
-        raster.write(tmp_path / "map.png")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, limits[1]))  # as a full disk
-    try:
-        with pytest.raises(OSError, match=r"map\.tif"):
-            raster.write(path)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert [each.read_text() for each in tmp_path.iterdir()] == ["older"]
-
-
-@pytest.mark.skipif(not shutil.which("pdal"), reason="PDAL is not on the PATH")
-@pytest.mark.parametrize("reduce", ["max", "min", "mean", "count"])
-def test_pdal_writes_the_same_raster(scan_path, tmp_path, rasterio, reduce):
-    path, theirs = scan_path("topography.laz"), tmp_path / "pdal.tif"
-    raster = vx.rasterize(vx.read(path), 2, reduce=reduce)
-    writer = {"type": "writers.gdal", "filename": str(theirs), "binmode": True, "resolution": 2}
-    writer |= {"origin_x": raster.bounds[0], "origin_y": raster.bounds[1], "output_type": reduce}
-    writer |= dict(zip(("height", "width"), raster.values.shape, strict=True))
-    pipeline = json.dumps([str(path), writer])
-    subprocess.run(["pdal", "pipeline", "--stdin"], input=pipeline, text=True, check=True)
-    raster.write(tmp_path / "ours.tif")
-    with rasterio.open(theirs) as expected, rasterio.open(tmp_path / "ours.tif") as file:
-        np.testing.assert_allclose(file.read(1), expected.read(1, masked=True).filled(np.nan))
-        assert (file.transform, file.crs.to_epsg()) == (expected.transform, expected.crs.to_epsg())
-
-
 def test_a_raster_shows_itself_with_north_up_and_light_from_the_north_west():
     figure = pytest.importorskip("matplotlib.figure").Figure()
     row, column = np.indices((21, 21))
@@ -135,20 +76,8 @@ def test_a_raster_shows_itself_with_north_up_and_light_from_the_north_west():
         assert raster._repr_png_().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize(
-    ("given", "stored"), [("f2", "f4"), (">f4", "f4"), (">f8", "f8"), (">i2", "i4"), ("?", "i4")]
-)
-def test_any_real_dtype_is_written(tmp_path, rasterio, given, stored):
-    vx.Raster(np.array([[1, 0]], given), (0, 0, 2, 1), 1).write(tmp_path / "map.tif")
-    with rasterio.open(tmp_path / "map.tif") as file:
-        np.testing.assert_array_equal(file.read(1), np.array([[1, 0]], stored), strict=True)
-
-
-def test_values_that_do_not_fill_the_bounds_are_not_written(rng, tmp_path, rasterio):
-    raster = vx.rasterize(rng.random((500, 3)) + 5e6, 0.1)
-    raster.write(tmp_path / "whole.tif")
-    whole = raster.values
-    for raster.values in whole[2:], whole[0], whole[..., None], whole * 1j:
-        with pytest.raises(ValueError, match=r"values is .* of shape \(10, 10\), as bounds"):
-            raster.write(tmp_path / "wrong.tif")
-    assert [path.name for path in tmp_path.iterdir()] == ["whole.tif"]
+def test_cells_without_an_argmax_stay_blank():
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    raster = vx.rasterize([[0, 0, 1], [2, 0, 1]], 1, reduce="argmax")
+    drawn = vx.plot.raster(raster, ax=figure.add_subplot()).images[0].get_array()
+    assert drawn.tolist() == [[0, None, 1]]

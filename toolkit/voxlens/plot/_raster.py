@@ -41,6 +41,8 @@ def raster(
     values = to_numpy(raster.values, "values")
     step = math.ceil(max(values.shape) / _MOST_DRAWN)
     values = np.ma.masked_invalid(values[::step, ::step].astype(np.float64))
+    if raster.no_data is not None:
+        values = np.ma.masked_equal(values, raster.no_data)
     unit = axis_units(raster)[0]
     ax = prepared(ax, title, f"x ({unit})", f"y ({unit})", grid=False)
     if not values.count():

@@ -8,13 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import Bounds, PointCloud, crs_name, is_finite, is_missing, no_data_of
+from voxlens.cloud import (
+    Bounds,
+    PointCloud,
+    check_pickle_version,
+    crs_name,
+    horizontal_crs,
+    is_finite,
+    is_missing,
+    no_data_of,
+)
 from voxlens.io import as_path
 from voxlens.reduce import checked_reduction
 from voxlens.runtime import positive_number, to_numpy
 from voxlens.survey._cells import Cells, reduce_cells
 from voxlens.survey._geotiff import writing_geotiff
 from voxlens.survey._points import call_for, given_back
+
+_PICKLE_VERSION = 2
+_NO_ELEVATIONS = ("count", "sum", "std", "argmin", "argmax")  # though they are taken of z
 
 
 @dataclass(eq=False, repr=False)
@@ -25,7 +37,8 @@ class Raster:
         values: (rows, columns). Row 0 is north, and column 0 is west.
         bounds: `(xmin, ymin, xmax, ymax)`, the outer edges of the cells.
         resolution: a cell's edge.
-        crs: as WKT, or None.
+        crs: as WKT, or None. It has a vertical part only if the values are elevations.
+        no_data: what integer values have in an empty cell, or None. Floats have NaN.
     """
 
     __module__ = "voxlens"  # what pickles name, so that this file is free to move
@@ -34,23 +47,34 @@ class Raster:
     bounds: tuple[float, float, float, float]
     resolution: float
     crs: str | None = None
+    no_data: int | None = None
 
     def __repr__(self) -> str:
         rows, columns = np.shape(self.values)
         crs = f"; crs: {crs_name(self.crs)}" if self.crs else ""
         return f"Raster({rows:,} rows x {columns:,} columns of {self.resolution:g}{crs})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"version": _PICKLE_VERSION, "bounds": tuple(self.bounds)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fields = state | {"bounds": Bounds(*state["bounds"])}
+        check_pickle_version(fields.pop("version", 1), _PICKLE_VERSION)
+        vars(self).update(fields)
+
     def write(self, path: str | os.PathLike, *, overwrite: bool = True) -> None:
         """Write a tiled, compressed GeoTIFF, whole or not at all. It needs the `survey` extra.
 
         float32 and float64 are kept, with NaN as no-data. Integers are 32-bit where they fit.
+        An older file's overviews and statistics, such as `.ovr` and `.aux.xml`, are removed.
 
         Args:
             path: ends in `.tif` or `.tiff`.
             overwrite: whether to replace a file that exists, or raise `FileExistsError`.
 
         Raises:
-            ValueError: `values` is not one real number for each cell of `bounds`.
+            ValueError: `values` is not one real number for each cell of `bounds`, or `crs` is no
+                coordinate reference system.
         """
         values, box = to_numpy(self.values, "values"), Bounds.checked(self.bounds)
         side = positive_number(self.resolution, "resolution")
@@ -63,7 +87,7 @@ class Raster:
             )
         values = _storable(values)
         place = box, side, values.shape, values.dtype, self.crs
-        no_data = np.nan if values.dtype.kind == "f" else None
+        no_data = np.nan if values.dtype.kind == "f" and self.no_data is None else self.no_data
         with writing_geotiff(as_path(path), *place, overwrite=overwrite, no_data=no_data) as write:
             write(values, 0, 0)
 
@@ -105,7 +129,8 @@ def rasterize(
 
     Returns:
         a `Raster` of floats, with NaN in empty cells; float64 if the values are integers. `"count"`
-        gives int64 and 0 instead, and `"argmin"` and `"argmax"` int32 and -1.
+        gives int64 and 0 instead, and `"argmin"` and `"argmax"` int32 and -1. Its CRS
+        is the cloud's for elevations of `"z"`, and else the horizontal part of that.
 
     Raises:
         ValueError: the attribute is absent; there are neither finite points nor `bounds`; or there
@@ -117,8 +142,9 @@ def rasterize(
     """
     call, reduce = call_for(cloud, device), checked_reduction(reduce)
     cloud = cloud if isinstance(cloud, PointCloud) else PointCloud(cloud)
-    no_data = None
+    no_data, is_elevation = None, False
     if isinstance(values, str):
+        is_elevation = values.lower() == "z" and reduce not in _NO_ELEVATIONS
         if reduce == "count" and values == "z" and cloud.points.shape[1] == 2:
             values = "x"
         values, no_data = cloud[values], no_data_of(cloud, values)
@@ -135,7 +161,10 @@ def rasterize(
         cells = cells_of(cloud.points, finite, resolution)
     counted = finite & ~is_missing(values, no_data)
     grid = reduced(cells, cloud.points, values, counted, reduce, call.device)
-    return Raster(given_back(call, grid), cells.bounds, cells.resolution, cloud.crs)
+    # Under a vertical CRS, GDAL shifts and scales the values when it reprojects them.
+    crs = cloud.crs if is_elevation else horizontal_crs(cloud.crs)
+    empty = -1 if reduce in ("argmin", "argmax") else None
+    return Raster(given_back(call, grid), cells.bounds, cells.resolution, crs, empty)
 
 
 def cells_of(points: np.ndarray, chosen: np.ndarray, resolution: Any) -> Cells:
