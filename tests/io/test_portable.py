@@ -57,3 +57,15 @@ def test_portable_says_what_it_costs(survey, tmp_path):
     survey["colors"] = -survey["colors"].astype(int)
     with pytest.raises(ValueError, match=r"a\.ply: colors runs from -"):
         write(tmp_path / "a.ply", survey, portable=True)
+
+
+@pytest.mark.parametrize("first", [0, np.nan])
+def test_colors_that_are_black_or_missing_suit_any_range(tmp_path, first):
+    def clouds(*values):
+        return (PointCloud([[1, 2, 3]], {"colors": np.float32([[v] * 3])}) for v in values)
+
+    with pytest.warns(UserWarning, match="missing colours"):
+        write(tmp_path / "a.ply", clouds(first, 65535, np.nan, 512), portable=True)
+    assert read(tmp_path / "a.ply")["colors"][:, 0].tolist() == [0, 255, 0, 2]
+    with pytest.raises(ValueError, match="another range than the 0 to 65535"):
+        write(tmp_path / "a.ply", clouds(first, 65535, 200), portable=True)

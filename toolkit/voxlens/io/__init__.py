@@ -5,7 +5,7 @@ from voxlens.io._formats import WRITTEN_SUFFIXES, as_path, format_of, suffix_of
 from voxlens.io._info import FileInfo, info
 from voxlens.io._reading import declared_count, read, read_chunks, read_schema
 from voxlens.io._sample import sample_scan
-from voxlens.io._writing import discard_partials, replacing, write
+from voxlens.io._writing import discard_partials, replacing, write, write_staged
 from voxlens.io.numpy import read_arrays
 
 __all__ = [
@@ -25,4 +25,5 @@ __all__ = [
     "sample_scan",
     "suffix_of",
     "write",
+    "write_staged",
 ]

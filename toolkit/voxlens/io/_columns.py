@@ -24,6 +24,7 @@ class Encoded(NamedTuple):
     header: Callable[[int], bytes]
     write_rows: Callable[[IO[bytes]], None]
     losses: list[str]
+    record: np.dtype | None = None  # of a row, unless rows are text
 
 
 def coordinates(cloud: PointCloud) -> list[Column]:
@@ -112,9 +113,9 @@ def fits(values: np.ndarray, low: float, high: float) -> bool:
 
 
 def color_range(colors: np.ndarray) -> int | None:
-    """The value that stands for full brightness, as far as the values tell."""
+    """The value that stands for full brightness, as far as the values that are not NaN tell."""
     ranges = (1, 255, 65535) if colors.dtype.kind == "f" else (255, 65535)
-    low, high = colors.min(initial=0).item(), colors.max(initial=0).item()
+    low, high = (end.reduce(colors, None, initial=0).item() for end in (np.fmin, np.fmax))
     return next((full for full in ranges if low >= 0 and high <= full), None)
 
 
@@ -130,11 +131,17 @@ def storage_dtype(values: np.ndarray) -> np.dtype:
     return np.dtype(widened or values.dtype).newbyteorder("<")
 
 
-def write_records(stream: IO[bytes], columns: list[Column], dtypes: list[np.dtype]) -> None:
+def as_records(
+    header: Callable[[int], bytes], columns: list[Column], dtypes: list[np.dtype], losses: list[str]
+) -> Encoded:
     record = record_dtype(
         np.dtype((dtype, column.values.shape[1:]))
         for column, dtype in zip(columns, dtypes, strict=True)
     )
+    return Encoded(header, lambda stream: write_records(stream, columns, record), losses, record)
+
+
+def write_records(stream: IO[bytes], columns: list[Column], record: np.dtype) -> None:
     for rows in row_slices(len(columns[0].values), record.itemsize):
         records = np.empty(rows.stop - rows.start, record)
         for field, column in zip(record.names or (), columns, strict=True):

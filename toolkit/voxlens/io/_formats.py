@@ -43,6 +43,7 @@ SIGNATURES = {
     "NPZ": rb"PK\x03\x04",
     "E57": rb"ASTM-E57",
     "CloudCompare BIN": rb"CCB2",
+    "an Esri ASCII raster": rb"(?i)ncols\s+\d+\s+nrows\s",
     "gzip": rb"\x1f\x8b\x08[\x00\x08]",
     "Git LFS pointer": rb"version https://git-lfs",
     "HTML": rb"(?i)\s*<(!doctype html|html)",
@@ -56,6 +57,11 @@ def as_path(path: Any) -> Path:
 
 
 def suffix_of(path: Path, *, writing: bool = False) -> str:
+    if writing and path.name.lower().endswith((".copc.laz", ".copc")):
+        raise ValueError(
+            f"{path}: voxlens does not write COPC, and PDAL refuses plain LAZ under that name; "
+            "use .laz alone"
+        )
     known = WRITTEN_SUFFIXES if writing else FORMATS
     for suffix in known:
         if path.name.lower().endswith(suffix):

@@ -1,7 +1,7 @@
 """From the columns that a file stores to a cloud's points and attributes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +20,39 @@ TRIPLES = {
         ("normal x", "normal y", "normal z"),
     ],
 }
-SYNONYMS = {"scalar_intensity": "intensity", "scalar_classification": "classification"}
+# laspy's name for each standard LAS field, with other words that PDAL, CloudCompare, lidR or
+# laspy 1 have for it. docs/formats.md prints this.
+LAS_FIELDS = {
+    "intensity": (),
+    "return_number": ("return_num",),
+    "number_of_returns": ("num_returns",),
+    "scan_direction_flag": ("scan_direction", "scan_dir_flag"),
+    "edge_of_flight_line": ("flightline_edge", "edge_flight_line"),
+    "classification": (),
+    "synthetic": ("synthetic_flag",),
+    "key_point": ("keypoint_flag",),
+    "withheld": ("withheld_flag",),
+    "overlap": ("overlap_flag",),
+    "scanner_channel": ("scan_channel",),
+    "scan_angle_rank": (),
+    "scan_angle": (),
+    "user_data": (),
+    "point_source_id": ("pt_src_id",),
+    "gps_time": (),
+    "nir": ("infrared", "near_infrared"),
+    **dict.fromkeys(["wavepacket_index", "wavepacket_offset", "wavepacket_size"], ()),
+    **dict.fromkeys(["return_point_wave_location", "x_t", "y_t", "z_t"], ()),
+}
 # The name of a column that only takes up room.
 PADDING = "_"
 
 _ELEMENT = re.compile(r"(.+)\[0\]")
+_SEPARATORS = re.compile(r"[\s_.\-]")
+_FIELD_OF = {
+    _SEPARATORS.sub("", words): field
+    for field, others in LAS_FIELDS.items()
+    for words in (field, *others)
+}
 
 
 class Target(NamedTuple):
@@ -40,6 +68,24 @@ def normalise(name: str) -> str:
     return name.strip().lower()
 
 
+def las_field(name: str) -> str | None:
+    """The standard field that a name spells. In PLY, CloudCompare puts `scalar_` before it."""
+    field = _FIELD_OF.get(_SEPARATORS.sub("", name.lower()).removeprefix("scalar"))
+    # laspy's scan_angle counts steps of 0.006 degrees. Other programs' is in degrees.
+    if field == "scan_angle" and name.strip() not in ("scan_angle", "SCAN_ANGLE"):
+        return "scan_angle_rank"
+    return field
+
+
+def respelled(names: Iterable[str]) -> dict[str, str]:
+    """laspy's name for each that spells a LAS field. Of several for one field, only one gets it."""
+    fields = {name: field for name in names if (field := las_field(name))}
+    chosen: dict[str, str] = {}
+    for name in sorted(fields, key=lambda n: (n != fields[n], normalise(n) != fields[n])):
+        chosen.setdefault(fields[name], name)
+    return {name: field for field, name in chosen.items()}
+
+
 def unclashed(name: str, taken: set[str]) -> str:
     """Claim `name`, with `extra_` before it if it is taken."""
     while name in taken:
@@ -48,9 +94,12 @@ def unclashed(name: str, taken: set[str]) -> str:
     return name
 
 
-def plan(names: Sequence[str], dtypes: Sequence[np.dtype], needs_z: bool = True) -> list[Target]:
+def plan(
+    names: Sequence[str], dtypes: Sequence[np.dtype], needs_z: bool = True, *, respell: bool = True
+) -> list[Target]:
     """The points first, then the attributes in the file's order."""
-    names = [normalise(name) or f"column_{i + 1}" for i, name in enumerate(names)]
+    known = respelled(names) if respell else {}
+    names = [known.get(n) or normalise(n) or f"column_{i + 1}" for i, n in enumerate(names)]
     if not set("xyz" if needs_z else "xy") <= set(names):
         shown = f"{[name[:40] for name in names[:20]]}{' and more' * (len(names) > 20)}"
         raise ValueError(f"the columns are {shown}; expected x, y and z among them")
@@ -66,8 +115,6 @@ def plan(names: Sequence[str], dtypes: Sequence[np.dtype], needs_z: bool = True)
     taken = {"x", "y", "z"}
     targets = [group._replace(name=unclashed(group.name, taken)) for group in groups]
     for i, name in free.items():
-        if name in SYNONYMS and SYNONYMS[name] not in free.values():
-            name = SYNONYMS[name]
         if name in TRIPLES and dtypes[i].shape != (3,):
             taken.add(name)
         dtype = dtypes[i].base

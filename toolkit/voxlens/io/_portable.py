@@ -14,7 +14,7 @@ def portability_advice(cloud: PointCloud, suffix: str) -> list[str]:
 
 def made_portable(cloud: PointCloud, suffix: str, losses: list[str]) -> PointCloud:
     changed = {
-        name: _as_bytes(values) if name == "colors" else _as_float32(name, values, losses)
+        name: _as_bytes(values, losses) if name == "colors" else _as_float32(name, values, losses)
         for name, values in _unusual(cloud, suffix).items()
     }
     points = changed.pop("points", cloud.points)
@@ -34,7 +34,10 @@ def _unusual(cloud: PointCloud, suffix: str) -> dict[str, np.ndarray]:
     }
 
 
-def _as_bytes(colors: np.ndarray) -> np.ndarray:
+def _as_bytes(colors: np.ndarray, losses: list[str]) -> np.ndarray:
+    if (missing := np.isnan(colors)).any():
+        losses.append("missing colours as bytes (they become 0)")
+        colors = np.where(missing, 0, colors)
     full = color_range(colors)
     if full is None:
         raise ValueError(

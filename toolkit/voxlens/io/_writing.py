@@ -18,6 +18,7 @@ from voxlens.cloud import PointCloud, agreeing, concatenate
 from voxlens.io._columns import Encoded, color_range, unlike_the_first
 from voxlens.io._formats import FORMATS, as_path, load, suffix_of
 from voxlens.io._portable import made_portable, portability_advice
+from voxlens.io._source import read_records
 from voxlens.runtime import users_stacklevel
 
 
@@ -41,8 +42,8 @@ def write(
             in PCD float32 points and normals. Other formats are written as usual.
 
     Raises:
-        ValueError: the extension is none of these; the points are 2-D, except in NPZ, or not
-            finite, in LAS; or a later cloud does not fit the header that the first decided.
+        ValueError: the extension is none of these, or is `.copc.laz`; the points are 2-D, except
+            in NPZ, or not finite, in LAS; or a later cloud does not fit the first one's header.
 
     >>> cloud = vx.PointCloud([[500000.01, 4900000.06, 0]], {"classification": [2]})
     >>> vx.write("ground.laz", cloud)
@@ -50,9 +51,16 @@ def write(
     array([2], dtype=uint8)
     """
     path = as_path(path)
+    write_staged(path, path, cloud, overwrite=overwrite, portable=portable)
+
+
+def write_staged(
+    path: Path, staged: Path, cloud: Any, *, overwrite: bool = True, portable: bool = False
+) -> None:
+    """As `write`, but into `staged`, which the caller renames. Messages name `path`."""
     suffix = suffix_of(path, writing=True)
     format = FORMATS[suffix]
-    if isinstance(cloud, list | tuple) and cloud and isinstance(cloud[0], PointCloud):
+    if isinstance(cloud, list | tuple) and cloud and _is_cloud(cloud[0]):
         cloud = concatenate(cloud)
     rest = None
     is_array = isinstance(cloud, Sequence) or hasattr(cloud, "shape") or hasattr(cloud, "__array__")
@@ -69,8 +77,8 @@ def write(
     losses: list[str] = []
     writer, is_las = load(str(format.writer)), format.name == "LAS"
     if rest and "colors" in cloud and (cloud["colors"].dtype != np.uint16 if is_las else portable):
-        rest = _with_colors_up_to(color_range(cloud["colors"]), rest)
-    with replacing(path, overwrite=overwrite) as stream:
+        rest = _with_colors_in(_ranges_of(cloud), rest)
+    with replacing(staged, overwrite=overwrite) as stream:
         try:
             if portable:
                 cloud = made_portable(cloud, suffix, losses)
@@ -80,34 +88,54 @@ def write(
             elif suffix == ".npz":
                 losses += writer.write(stream, cloud)
             else:
-                losses += _write_rows(stream, writer.encode, cloud, rest, path.resolve().parent)
+                losses += _write_rows(stream, writer.encode, cloud, rest, staged.resolve().parent)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
         lost = "; ".join(dict.fromkeys(losses))
         notes = [f"{suffix[1:].upper()} cannot hold {lost}"] if losses else []
         notes += portability_advice(cloud, suffix)
-        if path.name.lower().endswith(".copc.laz"):
-            notes.append("This is plain LAZ, which PDAL refuses under a COPC name; use .laz alone")
         # Before the file appears, so that a filter which makes warnings errors keeps the old one.
         if notes:
             warnings.warn(f"{path}: {'. '.join(notes)}", stacklevel=users_stacklevel())
 
 
+def _is_cloud(item: Any) -> bool:
+    """In contrast to one point of a list of points."""
+    return isinstance(item, PointCloud) or len(getattr(item, "shape", ())) == 2
+
+
 def _first_and_rest(clouds: Iterable[Any]) -> tuple[PointCloud, Iterator[PointCloud]]:
     """The first that has points, since its values decide what the header says."""
-    checked = (cloud for cloud, _ in agreeing(clouds))
+    checked = (_widened(cloud, schema) for cloud, schema in agreeing(clouds))
     for first in checked:
         if len(first):
             break
     return first, (cloud for cloud in checked if len(cloud))
 
 
-def _with_colors_up_to(full: int | None, clouds: Iterator[PointCloud]) -> Iterator[PointCloud]:
-    """Colours are rescaled by the range that their values suggest."""
+def _widened(cloud: PointCloud, schema: PointCloud) -> PointCloud:
+    """With float64 wherever an earlier cloud had it, and attributes in the first cloud's order."""
+    attributes = {
+        name: cloud[name].astype(known.dtype, copy=False) if known.dtype == float else cloud[name]
+        for name, known in schema.attributes.items()
+    }
+    points = cloud.points.astype(schema.points.dtype, copy=False)
+    return PointCloud(points, attributes, cloud.crs, metadata=cloud.metadata)
+
+
+def _with_colors_in(ranges: set[int | None], clouds: Iterator[PointCloud]) -> Iterator[PointCloud]:
+    """Each cloud's colours are rescaled by the range that they suggest, so all must suggest one."""
     for cloud in clouds:
-        if color_range(cloud["colors"]) != full and cloud["colors"].any():
-            raise unlike_the_first(f"has colours of another range than the 0 to {full}")
+        if len(found := ranges | _ranges_of(cloud)) > 1:
+            raise unlike_the_first(f"has colours of another range than the 0 to {ranges.pop()}")
+        ranges = found
         yield cloud
+
+
+def _ranges_of(cloud: PointCloud) -> set[int | None]:
+    """Black and missing colours suit any range."""
+    colors = cloud["colors"]
+    return {color_range(colors)} if (np.abs(colors) > 0).any() else set()
 
 
 def _write_rows(
@@ -117,24 +145,41 @@ def _write_rows(
     rest: Iterator[PointCloud] | None,
     folder: Path,
 ) -> list[str]:
-    (header, write_rows, losses), count = encode(first), len(first)
+    (header, write_rows, losses, record), count = encode(first), len(first)
     if rest is None:
         stream.write(header(count))
         write_rows(stream)
         return losses
-    with tempfile.TemporaryFile(dir=folder) as rows:  # until the header's count is known
+    # Rows wait in a temporary file until the header's count and types are known.
+    with tempfile.TemporaryFile(dir=folder) as rows:
         write_rows(rows)
+        narrower: list[tuple[np.dtype, int]] = []  # each earlier record type, and its last row
         for cloud in rest:
-            attributes = {name: cloud[name] for name in first.attributes}
-            later = encode(PointCloud(cloud.points, attributes, first.crs, metadata=first.metadata))
-            if later.header(0) != header(0):
-                raise unlike_the_first("has values that need other types than those")
+            later = encode(
+                PointCloud(cloud.points, cloud.attributes, first.crs, metadata=first.metadata)
+            )
+            if record is not None and later.record is not None and later.record != record:
+                if not _only_floats_differ(record, later.record):
+                    raise unlike_the_first("has values that need other types than those")
+                narrower.append((record, count))
+            header, record = later.header, later.record
             later.write_rows(rows)
-            count, losses = count + len(cloud), losses + later.losses
+            count += len(cloud)
+            losses += later.losses
         stream.write(header(count))
         rows.seek(0)
+        copied = 0
+        for stored, end in narrower:
+            for records in read_records(rows, rows.tell(), stored, end - copied):
+                stream.write(records.astype(record).data)
+            copied = end
         shutil.copyfileobj(rows, stream)
     return losses
+
+
+def _only_floats_differ(record: np.dtype, other: np.dtype) -> bool:
+    pairs = ((record[i].base, other[i].base) for i in range(len(record)))
+    return all(one == two or one.kind == two.kind == "f" for one, two in pairs)
 
 
 @contextmanager

@@ -34,11 +34,14 @@ def read(source: Source) -> Contents:
     header = _read_header(source)
     start = source.stream.tell()
     names, dtypes = list(header.names), list(header.dtypes)
-    packed = next(
-        (i for i, name in enumerate(names) if name in ("rgb", "rgba") and _is_word(dtypes[i])), None
-    )
+    packed = next((i for i, name in enumerate(names) if _is_packed(name, dtypes[i])), None)
     if packed is not None:
-        channels = ["blue", "green", "red", "alpha" if names[packed] == "rgba" else PADDING]
+        channels = [
+            "blue",
+            "green",
+            "red",
+            "alpha" if normalise(names[packed]) == "rgba" else PADDING,
+        ]
         names[packed : packed + 1] = channels
         dtypes[packed : packed + 1] = [np.dtype("u1")] * 4
     targets = plan(names, dtypes)
@@ -75,7 +78,7 @@ def _read_header(source: Source) -> Header:
     encoding = " ".join(entries["DATA"]).lower()
     if encoding not in ("ascii", "binary", "binary_compressed"):
         raise ValueError(f"DATA is {encoding[:40]!r}; expected ascii, binary or binary_compressed")
-    names = [normalise(name) for name in entries.get("FIELDS", [])]
+    names = entries.get("FIELDS", [])
     entries.setdefault("COUNT", ["1"] * len(names))
     for keyword in ("SIZE", "TYPE", "COUNT"):
         if len(entries.setdefault(keyword, [])) != len(names):
@@ -111,8 +114,8 @@ def _point_count(entries: dict[str, list[str]]) -> int:
     return grid
 
 
-def _is_word(dtype: np.dtype) -> bool:
-    return dtype.itemsize == 4 and not dtype.shape
+def _is_packed(name: str, dtype: np.dtype) -> bool:
+    return normalise(name) in ("rgb", "rgba") and dtype.itemsize == 4 and not dtype.shape
 
 
 def _unpack(block: Block, packed: int | None) -> Block:
@@ -197,7 +200,7 @@ def encode(cloud: PointCloud) -> _columns.Encoded:
         lines = (f"{keyword} {' '.join(map(str, words))}\n" for keyword, words in counted.items())
         return f"# .PCD v0.7 - Point Cloud Data file format\n{''.join(lines)}".encode()
 
-    return _columns.Encoded(header, lambda to: _columns.write_records(to, columns, dtypes), losses)
+    return _columns.as_records(header, columns, dtypes, losses)
 
 
 def _take_packed_colors(attributes: dict[str, np.ndarray]) -> list[_columns.Column]:

@@ -68,10 +68,8 @@ def encode(cloud: PointCloud) -> _columns.Encoded:
         for column, dtype in zip(columns, dtypes, strict=True)
     )
     start = "ply\nformat binary_little_endian 1.0\nelement vertex"
-    return _columns.Encoded(
-        lambda count: f"{start} {count}\n{properties}end_header\n".encode(),
-        lambda stream: _columns.write_records(stream, columns, dtypes),
-        losses,
+    return _columns.as_records(
+        lambda count: f"{start} {count}\n{properties}end_header\n".encode(), columns, dtypes, losses
     )
 
 
