@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import voxlens as vx
+from survey_cases import declaring
 
 
 @pytest.mark.parametrize(("name", "axis"), [("x", 0), ("Y", 1), ("z", 2), ("Z", 2)])
@@ -44,6 +45,13 @@ def test_another_spelling_sets_the_same_attribute(name):
         "scale_1_5": 1,
         "scale_15": 3,
     }
+
+
+def test_reduce_and_no_data_follow_any_spelling():
+    cloud = vx.PointCloud(np.zeros((3, 3)), {"echo_width": np.int16([4, 9, -9])})
+    cloud = declaring(cloud, echo_width=-9)
+    assert vx.voxel_downsample(cloud, 1, reduce={"EchoWidth": "max"})["echo_width"] == 9
+    assert vx.rasterize(cloud, 1, "Echo Width", "min").values == 4
 
 
 def test_attributes_that_differ_only_in_case_must_be_spelled_exactly():

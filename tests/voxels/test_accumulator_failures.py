@@ -55,8 +55,7 @@ def test_bad_arguments_fail_before_any_point(options, error, words):
         (one_point(nir=[1]), "extra attribute 'nir'"),
         (one_point(intensity=[0.5]), "'intensity' is float64, not uint16"),
         (one_point(intensity=np.uint16([[1, 2]])), r"'intensity' is uint16\[2\]"),
-        (one_point(np.zeros((1, 3), np.float32)), "points are float32"),
-        (one_point([[0, 0]]), r"points are float64\[2\]"),
+        (one_point([[0, 0]]), "points are 2-D, not 3-D"),
         (one_point(metadata={"global_encoding": 1}), "standard GPS time, not GPS week time"),
     ],
 )
@@ -269,7 +268,7 @@ def test_threads_share_one_accumulator(device, rng):
 
 def test_a_pickle_of_another_version_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("voxlens.voxels._accumulator._PICKLE_VERSION", 3)
+        patch.setattr("voxlens.voxels._accumulator._PICKLE_VERSION", 4)
         future = pickle.dumps(vx.VoxelAccumulator(1))
-    with pytest.raises(ValueError, match="version 3; expected 2"):
+    with pytest.raises(ValueError, match="version 4; expected 3"):
         pickle.loads(future)

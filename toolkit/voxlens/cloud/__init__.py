@@ -1,7 +1,7 @@
 """Points with their attributes, what each attribute means, and coordinate systems."""
 
 from voxlens.cloud._bounds import Bounds, is_finite
-from voxlens.cloud._cloud import PointCloud, check_pickle_version
+from voxlens.cloud._cloud import PointCloud, check_pickle_version, poses_in
 from voxlens.cloud._crs import crs_name, horizontal_crs, parsed_crs, same_crs, same_horizontal_crs
 from voxlens.cloud._meanings import Meaning, meaning_of
 from voxlens.cloud._missing import (
@@ -11,6 +11,7 @@ from voxlens.cloud._missing import (
     warn_of_withheld,
     without_withheld,
 )
+from voxlens.cloud._names import spellings
 from voxlens.cloud._scanners import scanner_positions
 from voxlens.cloud._schema import (
     agreeing,
@@ -20,6 +21,7 @@ from voxlens.cloud._schema import (
     concatenate,
     concatenated,
     schema_of,
+    widened,
 )
 from voxlens.cloud._units import (
     UNKNOWN_UNIT,
@@ -62,11 +64,14 @@ __all__ = [
     "metres_per_unit",
     "no_data_of",
     "parsed_crs",
+    "poses_in",
     "same_crs",
     "same_horizontal_crs",
     "scanner_positions",
     "schema_of",
+    "spellings",
     "warn_of_withheld",
+    "widened",
     "without_withheld",
     "z_scale",
 ]

@@ -223,7 +223,7 @@ class PointCloud:
     def to_crs(self, crs: Any) -> "PointCloud":
         """A float64 copy in another coordinate reference system, through pyproj.
 
-        x is the easting or longitude. z gets [the new system's unit](attributes.md#units), and its
+        x is the easting or longitude. z gets [the new system's unit](coordinates.md#units), and its
         datum changes only if both systems have a vertical axis. `normals`, `covariances` and
         scanners turn with the axes.
 

@@ -1,7 +1,12 @@
 """Coordinate reference systems, which clouds hold as WKT: their parts, and comparing them."""
 
 import functools
+import json
+import re
 from typing import Any
+
+# PROJ downloads a grid or an init file that is named by a URL. OGC's URLs are only names.
+_URL_SCHEME = re.compile(r"https?://(?!www\.opengis\.net/def/)", re.IGNORECASE)
 
 
 def crs_name(wkt: str) -> str:
@@ -17,8 +22,11 @@ def parsed_crs(wkt: str | None) -> Any:
     try:
         import pyproj
 
-        return pyproj.CRS(wkt)
-    except (ImportError, RuntimeError):  # the kernels run without pyproj, and with any text as CRS
+        if wkt.lstrip().startswith("{"):
+            wkt = json.dumps(json.loads(wkt))  # which undoes escapes
+        return pyproj.CRS(_URL_SCHEME.sub("url:", wkt))
+    # The kernels run without pyproj, and with any text as CRS.
+    except (ImportError, RuntimeError, ValueError):
         return None
 
 

@@ -6,13 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from voxlens.cloud._cloud import PointCloud
+from voxlens.cloud._names import spellings
 from voxlens.runtime import users_stacklevel
 
 
 def no_data_of(cloud: PointCloud, name: str) -> np.ndarray | None:
     """The row that the cloud's LAS file declared to mean no data, in the attribute's dtype."""
     described, values = cloud.metadata.get("extra_dimensions", {}), cloud[name]
-    dimensions = described.get(name) or described.get(name.lower(), [])
+    dimensions: list[dict] = next((described[each] for each in spellings(name, described)), [])
     if values.dtype.kind not in "iuf" or not dimensions:
         return None
     if any(dimension.get("no_data") is None for dimension in dimensions):

@@ -199,6 +199,8 @@ def _utm_zone(source: Any, points: np.ndarray) -> Any:
         side = "N" if latitude >= 0 else "S"
         datum = pyproj.crs.GeographicCRS(source.geodetic_crs.name, source.geodetic_crs.datum)
         name = f"{datum.name} / UTM zone {zone}{side}"
-        projected = pyproj.crs.ProjectedCRS(UTMConversion(zone, side), name, geodetic_crs=datum)
+        projected = pyproj.crs.ProjectedCRS(
+            UTMConversion(str(zone), side), name, geodetic_crs=datum
+        )
         return pyproj.CRS(projected.to_wkt())
     return target

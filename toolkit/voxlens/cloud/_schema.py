@@ -1,5 +1,6 @@
 """What clouds must have in common to be taken as one. A cloud of no rows describes that."""
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -39,7 +40,7 @@ def concatenate(clouds: Iterable[Any]) -> PointCloud:
 
     Returns:
         a `PointCloud` of all their rows, with the first one's metadata and the finest LAS scales.
-        Its points are float64 if any cloud's are.
+        float32 points or attributes that meet float64 ones become float64.
 
     Raises:
         ValueError: there are none, or one has another CRS, other attributes or other dtypes
@@ -48,7 +49,10 @@ def concatenate(clouds: Iterable[Any]) -> PointCloud:
     >>> vx.concatenate([vx.PointCloud([[0, 0, 1]]), vx.PointCloud([[5, 0, 2]])])["z"]
     array([1., 2.])
     """
-    parts, schemas = zip(*agreeing(clouds), strict=True)
+    checked = agreeing(clouds)
+    if not isinstance(clouds, list | tuple):  # a generator may refill its arrays for the next cloud
+        checked = ((copy.deepcopy(cloud), schema) for cloud, schema in checked)
+    parts, schemas = zip(*checked, strict=True)
     return concatenated([schemas[-1], *parts])
 
 
@@ -77,17 +81,43 @@ def common_schema(known: PointCloud, new: PointCloud, subject: str, earlier: str
     """The schema of both, or a `ValueError` that names every difference."""
     if differences := _differences(known, new):
         raise ValueError(f"{subject} differs from {earlier}: {'; '.join(differences)}")
-    metadata = known.metadata or new.metadata
-    if "scales" in known.metadata and "scales" in new.metadata:
-        scales, others = known.metadata["scales"], new.metadata["scales"]
+    wide = widened(known, new)
+    metadata = _common_metadata(known.metadata, new.metadata)
+    return PointCloud(wide.points, wide.attributes, known.crs, metadata=metadata)
+
+
+def widened(cloud: PointCloud, schema: PointCloud) -> PointCloud:
+    """With float64 where it has float32 and the schema float64. If there is none, it is itself."""
+    narrow = [
+        name
+        for name, values in cloud.attributes.items()
+        if _is_narrower(values, schema.attributes.get(name, values))
+    ]
+    if not narrow and not _is_narrower(cloud.points, schema.points):
+        return cloud
+    points = cloud.points.astype(np.result_type(cloud.points, schema.points), copy=False)
+    attributes = cloud.attributes | {name: cloud[name].astype(np.float64) for name in narrow}
+    return PointCloud(points, attributes, cloud.crs, metadata=cloud.metadata)
+
+
+def _is_narrower(first: np.ndarray, second: np.ndarray) -> bool:
+    return (first.dtype.char, second.dtype.char, first.shape[1:]) == ("f", "d", second.shape[1:])
+
+
+def _common_metadata(known: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    metadata = dict(known or new)
+    if "scales" in known and "scales" in new:
+        scales, others = known["scales"], new["scales"]
         if (finer := np.abs(others) < np.abs(scales)).any():  # or LAS would round the new points
-            metadata = metadata | {"scales": np.where(finer, others, scales).tolist()}
-    poses = poses_in(metadata)
-    if poses is not None and not np.array_equal(poses_in(known.metadata), poses_in(new.metadata)):
-        # Each file numbers its scans from 0, so a number no longer tells the scanner.
-        metadata = {key: value for key, value in metadata.items() if key != "poses"}
-    points = known.points.astype(np.result_type(known.points, new.points), copy=False)
-    return PointCloud(points, known.attributes, known.crs, metadata=metadata)
+            metadata["scales"] = np.where(finer, others, scales).tolist()
+    if "intensity_limits" in known and "intensity_limits" in new:  # or LAS would clip them
+        limits = *known["intensity_limits"], *new["intensity_limits"]
+        metadata["intensity_limits"] = [min(limits), max(limits)]
+    if poses_in(metadata) is not None:
+        ours, theirs = poses_in(known), poses_in(new)
+        if ours is None or theirs is None or not np.array_equal(ours, theirs):
+            del metadata["poses"]  # each file numbers its scans from 0
+    return metadata
 
 
 def _differences(known: PointCloud, new: PointCloud) -> list[str]:
@@ -110,7 +140,9 @@ def attribute_differences(known: PointCloud, new: PointCloud) -> dict[str, str]:
     for name, values in new.attributes.items():
         if name not in known.attributes:
             found[name] = f"it has the extra attribute {name!r}"
-        elif (theirs := _type_name(values)) != (ours := _type_name(known[name])):
+        elif (theirs := _type_name(values)) != (ours := _type_name(known[name])) and not (
+            _is_narrower(values, known[name]) or _is_narrower(known[name], values)
+        ):
             found[name] = f"its {name!r} is {theirs}, not {ours}"
         elif (theirs := _no_data_name(new, name)) != (ours := _no_data_name(known, name)):
             found[name] = f"the no-data of its {name!r} is {theirs}, not {ours}"

@@ -58,7 +58,7 @@ class Raster:
         return vars(self) | {"version": _PICKLE_VERSION, "bounds": tuple(self.bounds)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        fields = state | {"bounds": Bounds(*state["bounds"])}
+        fields: dict[str, Any] = state | {"bounds": Bounds(*state["bounds"])}
         check_pickle_version(fields.pop("version", 1), _PICKLE_VERSION)
         vars(self).update(fields)
 

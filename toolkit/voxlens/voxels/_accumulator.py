@@ -14,7 +14,9 @@ from voxlens.cloud import (
     common_schema,
     in_degrees,
     schema_of,
+    spellings,
     warn_of_withheld,
+    widened,
     without_withheld,
     z_scale,
 )
@@ -103,7 +105,7 @@ class VoxelAccumulator:
             return self._table.counts(self._call()) if self._table else np.empty(0, np.int64)
 
     def add(self, cloud: Any) -> None:
-        """Take in more points. From the first float64 ones on, it works in float64.
+        """Take in more points. What is float32 in one cloud and float64 in another is float64.
 
         Raises:
             ValueError: its CRS, attributes or their dtypes are not those of the clouds before it.
@@ -135,9 +137,8 @@ class VoxelAccumulator:
         # Once both have met their attributes, what counts is how those are in fact reduced.
         reduce = (self if self._table and other._table else other)._recipe.reduce
         table = self._table or other._table
-        ours, theirs = (
-            each._recipe.as_applied_to(table and table.schema) for each in (self, other)
-        )
+        schema = table.schema if table else None
+        ours, theirs = (each._recipe.as_applied_to(schema) for each in (self, other))
         if theirs._replace(reduce=reduce) != ours:
             raise ValueError(f"other has {other._recipe}; expected {self._recipe}")
         self._merge(other.__getstate__())
@@ -189,10 +190,8 @@ class VoxelAccumulator:
             if differing and len(voxels.keys):
                 others = {name: theirs[name] for name in differing}
                 difference = f"other reduces by {others}, not {differing}"
-                asked = {
-                    name.lower() for name in self._recipe.reduce | state["arguments"]["reduce"]
-                }
-                if any(name.lower() in asked for name in differing):
+                asked = self._recipe.reduce | state["arguments"]["reduce"]
+                if any(spellings(name, asked) for name in differing):
                     raise ValueError(difference)
                 warnings.warn(
                     f"{difference}, since a pickled accumulator keeps the defaults that it had. "
@@ -214,7 +213,7 @@ class VoxelAccumulator:
             call, recipe = self._call(), self._recipe._replace(reduce=reduce)
             table = self._table or VoxelTable(call, schema_of(cloud), recipe)
             schema = common_schema(table.schema, cloud, subject, "what was added before")
-            if schema.points.dtype != table.schema.points.dtype:
+            if widened(table.schema, schema) is not table.schema:
                 narrow, reduce = table, table.attribute_reductions()
                 table = VoxelTable(call, schema, recipe._replace(reduce=reduce))
                 table.merge(call, narrow.export(call), narrow.dropped)

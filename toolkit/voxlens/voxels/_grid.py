@@ -52,7 +52,7 @@ def voxelize(
     Args:
         voxel_size: a number, or one for each axis. A point's key is
             `floor((p - origin) / voxel_size)` in the points' dtype, bit for bit as in NumPy. One
-            number makes cubes, even where [a cloud's z has another unit](attributes.md#units).
+            number makes cubes, even where [a cloud's z has another unit](coordinates.md#units).
         splits: makes the points a batch, in which no voxel joins two clouds.
         origin: the corner of voxel (0, 0, 0): a number, or one for each axis.
         layout: for `grid.table`, as in `HashSet`. So are `hash` and `max_load_factor`.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import Meaning, PointCloud, is_missing, meaning_of, no_data_of
+from voxlens.cloud import Meaning, PointCloud, is_missing, meaning_of, no_data_of, spellings
 from voxlens.reduce import REDUCTIONS, result_dtype
 from voxlens.runtime import one_of
 from voxlens.voxels._digits import as_digits, mean_of_digits
@@ -93,11 +93,10 @@ def reductions_for(cloud: PointCloud, reduce: Mapping[str, str]) -> dict[str, Re
         raise ValueError(
             f"reduce names {unknown[0]!r}, but the attributes are {list(cloud.attributes)}"
         )
-    lower = {name.lower(): how for name, how in reduce.items() if name not in cloud.attributes}
-    return {
-        name: reduction_for(cloud, name, reduce.get(name) or lower.get(name.lower()))
-        for name in cloud.attributes
+    chosen = {spellings(name, cloud.attributes)[0]: how for name, how in reduce.items()} | {
+        **reduce
     }
+    return {name: reduction_for(cloud, name, chosen.get(name)) for name in cloud.attributes}
 
 
 def reduction_for(cloud: PointCloud, name: str, how: str | None = None) -> Reduction:

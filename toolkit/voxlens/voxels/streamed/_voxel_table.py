@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import PointCloud, is_missing
+from voxlens.cloud import PointCloud, is_missing, widened
 from voxlens.hashing import Store
 from voxlens.reduce import working_dtype
 from voxlens.runtime import Array, Call, interruptible
@@ -65,7 +65,8 @@ class VoxelTable:
         # A key for each point means staging the whole table, so that must be small beside them.
         direct = self._is_scattered and len(self.totals) <= 2 * len(cloud)
         with interruptible():
-            keys, finite = voxels_of(call, self._widened(cloud), self._lattice, distinct=not direct)
+            cloud = widened(cloud, self.schema)
+            keys, finite = voxels_of(call, cloud, self._lattice, distinct=not direct)
             columns, missing = self._columns(finite)
         self._absorb(call, keys, None, columns, {}, missing)
         self._is_scattered = 3 * len(keys.keys) > len(finite)
@@ -76,7 +77,7 @@ class VoxelTable:
         if self._recipe.keep == "nearest":
             recipe = self._recipe._replace(keep="centroid")
             first = VoxelTable(call, _with_digits(self.schema), recipe)
-            feed(lambda cloud: first.add(call, _with_digits(self._widened(cloud))))
+            feed(lambda cloud: first.add(call, _with_digits(widened(cloud, self.schema))))
             sums, counts = (first.totals.column(call, name) for name in ("digits", _COUNT))
             centroids = call.constant(sums.sum(axis=-1) / counts[:, None], self.schema.points.dtype)
             self._first_pass = first.totals.store, centroids
@@ -84,6 +85,7 @@ class VoxelTable:
 
     def merge(self, call: Call, other: Unfinished, dropped: int = 0) -> None:
         with interruptible():
+            other = self._widened(other)
             keys = distinct_keys(call, other.keys)
         self._absorb(call, keys, other.counts, other.columns, other.others, {})
         self.dropped += dropped
@@ -129,12 +131,22 @@ class VoxelTable:
         crs, metadata = self.schema.crs, self.schema.metadata
         return Downsampled(PointCloud(arrays.pop(POINTS), arrays, crs, metadata=metadata), counts)
 
-    def _widened(self, cloud: PointCloud) -> PointCloud:
-        """float32 points that join float64 ones get their keys in float64 too."""
-        if cloud.points.dtype == self.schema.points.dtype:
-            return cloud
-        points = cloud.points.astype(np.float64)
-        return PointCloud(points, cloud.attributes, cloud.crs, metadata=cloud.metadata)
+    def _widened(self, other: Unfinished) -> Unfinished:
+        """Values are told apart by their bits, so those of float32 clouds must be in our dtype."""
+        wide = {name for name, each in columns_of(self.schema).items() if each.dtype == np.float64}
+
+        def cast(name: Any, values: np.ndarray) -> np.ndarray:
+            attribute = name[0] if isinstance(name, tuple) else name
+            is_narrow = attribute in wide and values.dtype.char == "f"
+            return values.astype(np.float64) if is_narrow else values
+
+        return other._replace(
+            columns={name: cast(name, values) for name, values in other.columns.items()},
+            others={
+                name: each._replace(values=cast(name, each.values))
+                for name, each in other.others.items()
+            },
+        )
 
     def _finished(self, call: Call, name: str, counts: np.ndarray) -> np.ndarray:
         reduction, values, empty = self._reductions[name], self.totals.column(call, name), None

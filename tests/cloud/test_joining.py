@@ -1,4 +1,4 @@
-"""float32 points that meet float64 ones."""
+"""Clouds that are taken as one, though their dtypes or metadata differ."""
 
 import pickle
 
@@ -37,6 +37,25 @@ def test_an_accumulator_gives_the_voxels_of_the_joined_cloud(device, parts, keep
     assert_array_equal(found["label"], expected["label"])
 
 
+@pytest.mark.parametrize("dtypes", [("f4", "f8"), ("f8", "f4")])
+@pytest.mark.parametrize("merged", [False, True])
+def test_attributes_join_as_float64_under_every_reduction(device, rng, dtypes, merged):
+    reduce = {how: how for how in ("sum", "mean", "min", "max", "first", "mode")}
+    parts = []
+    for dtype in dtypes:
+        values = rng.choice([0.5, 1, 0.1, np.nan], 300).astype(dtype)
+        attributes = dict.fromkeys(reduce, values) | {"normals": rng.random((300, 3), dtype)}
+        parts.append(vx.PointCloud(rng.random((300, 3)) * 3, attributes))
+    first, second = (vx.VoxelAccumulator(1, reduce=reduce, device=device) for _ in parts)
+    first.add(parts[0])
+    (second if merged else first).add(parts[1])
+    first.merge(second)
+    expected = vx.voxel_downsample(vx.concatenate(parts), 1, reduce=reduce)
+    for name, values in expected.attributes.items():
+        assert values.dtype == np.float64
+        assert_allclose(first.result()[name], values, rtol=1e-12, err_msg=name, strict=True)
+
+
 def test_a_float32_map_refuses_points_that_it_would_round_out_of_place(device):
     world = vx.VoxelMap(0.5, device=device)
     world.add(np.float32([[0, 0, 0]]))
@@ -44,3 +63,20 @@ def test_a_float32_map_refuses_points_that_it_would_round_out_of_place(device):
     with pytest.raises(ValueError, match="Begin the map with float64"):
         world.add([[500_000.34, 4_900_000.21, 0]])
     assert len(world) == 2
+
+
+def test_a_generator_may_refill_its_arrays():
+    def chunks(points, labels):
+        for number in range(3):
+            points[:], labels[:] = number, number
+            yield vx.PointCloud(points, {"label": labels})
+
+    joined = vx.concatenate(chunks(np.empty((1, 3)), np.empty(1, int)))
+    assert joined["z"].tolist() == joined["label"].tolist() == [0, 1, 2]
+
+
+def test_the_limits_of_intensity_span_those_of_each_cloud():
+    limits = [0, 1], [-2048, 2047]
+    clouds = [vx.PointCloud([[0, 0, 0]], metadata={"intensity_limits": each}) for each in limits]
+    assert vx.concatenate(clouds).metadata == {"intensity_limits": [-2048, 2047]}
+    assert clouds[0].metadata == {"intensity_limits": [0, 1]}
