@@ -133,6 +133,7 @@ def test_a_depth_becomes_a_height(pyproj):
 def test_normals_turn_with_the_axes(rng, pyproj, crs):
     cloud = slope(rng, (8e5, 6e6, 50), "EPSG:32632")
     assert_across_the_surface(cloud.to_crs(crs), 1e-4)
+    assert_allclose(cloud.to_crs(crs).to_crs(cloud.crs).points, cloud.points, rtol=0, atol=1e-6)
     assert_across_the_surface(cloud.to_crs("EPSG:4326").to_crs(crs), 1e-4)
 
 
@@ -144,6 +145,7 @@ def test_normals_turn_with_the_axes(rng, pyproj, crs):
         ([0, 0, 0], "EPSG:4326", "Lambert?", "crs is 'Lambert"),
         ([0, 0, 0], "EPSG:4326", "EPSG:5703", "no x and y"),
         ([45, 120, 0], "EPSG:4326", "EPSG:32632", "Is the cloud's crs right"),
+        ([515_000, 4_918_000, 2300], "EPSG:4978", "utm", "km under the ground"),
         ([0, 89, 0], "EPSG:4326", "utm", "where UTM ends"),
         ([np.nan, 0, 0], "EPSG:4326", "utm", "no finite point"),
         ([0, 0, 0], "+proj=longlat +ellps=bessel", "EPSG:32631", "knows no way"),

@@ -11,6 +11,7 @@ from voxlens.runtime import finite_numbers
 
 # float32 points that end this many times as far from the origin have lost six bits of their detail.
 _MOST_GROWTH_IN_FLOAT32 = 64
+_DEEPEST_SCAN = 50_000  # metres
 
 
 class Motion(Protocol):
@@ -65,6 +66,8 @@ class Reprojection:
         if not (source := parsed_crs(wkt)):
             has = f"the cloud's crs, {wkt!r}, is no CRS" if wkt else "the cloud has no CRS"
             raise ValueError(f'{has}. Say what it is first, as in cloud.crs = "EPSG:4326"')
+        if source.is_geocentric:
+            _check_near_the_surface(source, points)
         if isinstance(crs, str) and crs.strip().lower() == "utm":
             target = _utm_zone(source, points)
         else:
@@ -132,6 +135,19 @@ def turned_normals(normals: np.ndarray, jacobians: np.ndarray) -> np.ndarray:
         before, after = (np.linalg.norm(n, axis=1, keepdims=True) for n in (normals, turned))
         turned *= np.where(before == 0, 0, before / after)
     return turned.astype(normals.dtype if normals.dtype.kind == "f" else np.float64)
+
+
+def _check_near_the_surface(geocentric: Any, points: np.ndarray) -> None:
+    """Files in map coordinates are sometimes labelled geocentric, and PROJ takes any depth."""
+    finite = points[is_finite(points)] * geocentric.axis_info[0].unit_conversion_factor
+    if not len(finite):
+        return
+    depth = geocentric.ellipsoid.semi_minor_metre - np.linalg.norm(finite, axis=1).max()
+    if depth > _DEEPEST_SCAN:
+        raise ValueError(
+            f"the CRS {geocentric.name!r} is geocentric, by which the points lie about "
+            f"{depth / 1000:,.0f} km under the ground. Set cloud.crs to the one that they are in"
+        )
 
 
 def _has_z(crs: Any) -> bool:
