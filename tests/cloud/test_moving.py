@@ -63,6 +63,12 @@ def test_float32_stays_unless_it_would_lose_its_detail(rng):
     assert_allclose(cloud.transformed(matrix).points[0] - matrix[:3, 3], [0.01, 0.02, 9], 1e-6)
 
 
+def test_a_scan_that_shrinks_keeps_its_detail_in_las(scan_path, tmp_path):
+    scan = vx.read(scan_path("extrabytes.las"))
+    vx.write(tmp_path / "small.las", scan.transformed(np.diag([1e-3, 1e-3, 1e-3, 1])))
+    assert_allclose(vx.read(tmp_path / "small.las").points * 1000, scan.points, rtol=0, atol=0.006)
+
+
 def test_a_registration_lays_its_source_on_its_target(rng):
     target = vx.PointCloud(rng.random((500, 3)))
     source = vx.PointCloud(target.points - [0.02, 0.01, 0.03])

@@ -1,7 +1,7 @@
 """Points with their attributes, what each attribute means, and coordinate systems."""
 
 from voxlens.cloud._bounds import Bounds, is_finite
-from voxlens.cloud._cloud import PointCloud, check_pickle_version, poses_in
+from voxlens.cloud._cloud import PointCloud, check_pickle_version
 from voxlens.cloud._crs import crs_name, horizontal_crs, parsed_crs, same_crs, same_horizontal_crs
 from voxlens.cloud._meanings import Meaning, meaning_of
 from voxlens.cloud._missing import (
@@ -11,6 +11,7 @@ from voxlens.cloud._missing import (
     warn_of_withheld,
     without_withheld,
 )
+from voxlens.cloud._motions import poses_in
 from voxlens.cloud._names import spellings
 from voxlens.cloud._scanners import scanner_positions
 from voxlens.cloud._schema import (

@@ -1,6 +1,5 @@
 """Points with their attributes, as they travel between files and operations."""
 
-import copy
 import warnings
 from collections.abc import Mapping
 from typing import Any, overload
@@ -8,8 +7,9 @@ from typing import Any, overload
 import numpy as np
 
 from voxlens.cloud._crs import crs_name
-from voxlens.cloud._motions import Affine, Motion, Reprojection, turned_normals
+from voxlens.cloud._motions import Affine, Motion, moved_metadata, poses_in, turned_attributes
 from voxlens.cloud._names import spellings
+from voxlens.cloud._reprojection import Reprojection
 from voxlens.cloud._units import check_one_unit
 from voxlens.runtime import require, to_numpy
 
@@ -218,7 +218,10 @@ class PointCloud:
             raise ValueError('matrix takes 2-D points out of their plane; set cloud["z"] = 0 first')
         if motion.tilts:
             check_one_unit(self, "the cloud", "a matrix that tilts it")
-        return self._moved_by(motion, self.crs)
+        moved = self._moved_by(motion, self.crs)
+        if "scales" in moved.metadata:  # or LAS would round away the detail of a cloud that shrank
+            moved.metadata["scales"] = [each * motion.shrinkage for each in self.metadata["scales"]]
+        return moved
 
     def to_crs(self, crs: Any) -> "PointCloud":
         """A float64 copy in another coordinate reference system, through pyproj.
@@ -243,22 +246,10 @@ class PointCloud:
         return self._moved_by(motion, motion.wkt)
 
     def _moved_by(self, motion: Motion, crs: str | None) -> "PointCloud":
-        points, metadata = self._in_three_dimensions(), copy.deepcopy(self.metadata)
-        attributes = {name: np.array(values) for name, values in self.attributes.items()}
+        points = self._in_three_dimensions()
         moved = motion.moved(points)[:, : self._points.shape[1]]
-        normals, covariances = self._spelled("normals"), self._spelled("covariances")
-        if normals and attributes[normals].shape[1:] == (3,):
-            attributes[normals] = turned_normals(attributes[normals], motion.jacobians(points))
-        if covariances and attributes[covariances].shape[1:] == (3, 3):
-            given, turn = attributes[covariances], motion.jacobians(points)
-            turned = turn @ given @ np.swapaxes(turn, -1, -2)
-            attributes[covariances] = turned.astype(np.result_type(given, np.float32))
-        if (poses := poses_in(metadata)) is not None:
-            places = poses[:, :3, 3].copy()
-            poses[:, :3, :3] = motion.jacobians(places) @ poses[:, :3, :3]
-            poses[:, :3, 3] = motion.moved(places)
-            metadata["poses"] = poses.tolist()
-        return PointCloud(moved, attributes, crs, metadata=metadata)
+        attributes = turned_attributes(self.attributes, motion, points)
+        return PointCloud(moved, attributes, crs, metadata=moved_metadata(self.metadata, motion))
 
     def _in_three_dimensions(self) -> np.ndarray:
         points = self._points
@@ -348,15 +339,6 @@ def check_pickle_version(version: int, newest: int) -> None:
         raise ValueError(
             f"the pickle has format version {version}; expected {newest} or less. Upgrade voxlens"
         )
-
-
-def poses_in(metadata: Mapping[str, Any]) -> np.ndarray | None:
-    """(scans, 4, 4): a copy of the scanners' poses. Anything else under that key is the user's."""
-    try:
-        poses = np.array(metadata["poses"], np.float64)
-    except (KeyError, TypeError, ValueError):
-        return None
-    return poses if poses.shape[1:] == (4, 4) else None
 
 
 def _as_dict(mapping: Any, argument: str) -> dict[str, Any]:

@@ -1,17 +1,18 @@
-"""Ways to move a cloud: by a matrix, or into another coordinate reference system."""
+"""Moving a cloud, and what must move with its points."""
 
+import copy
 import math
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
 
 from voxlens.cloud._bounds import is_finite
-from voxlens.cloud._crs import parsed_crs, same_horizontal_crs
+from voxlens.cloud._names import spellings
 from voxlens.runtime import finite_numbers
 
 # float32 points that end this many times as far from the origin have lost six bits of their detail.
 _MOST_GROWTH_IN_FLOAT32 = 64
-_DEEPEST_SCAN = 50_000  # metres
 
 
 class Motion(Protocol):
@@ -42,6 +43,13 @@ class Affine:
         """Whether points with z = 0 keep it."""
         return not self.tilts and self._shift[2] == 0
 
+    @property
+    def shrinkage(self) -> float:
+        """The power of ten, at most 1, by which it shortens any direction that it keeps."""
+        stretches = np.linalg.svd(self._linear, compute_uv=False)
+        least = stretches[stretches > 1e-9 * stretches[0]].min(initial=1)
+        return 1.0 if least > 0.9 else 10.0 ** math.floor(math.log10(least) + 1e-9)
+
     def moved(self, points: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore", over="ignore"):
             moved = points @ self._linear.T + self._shift
@@ -57,75 +65,42 @@ class Affine:
         return self._linear
 
 
-class Reprojection:
-    """z changes its datum only between two systems that both have one. It always takes the unit."""
-
-    def __init__(self, wkt: str | None, crs: Any, points: np.ndarray) -> None:
-        import pyproj
-
-        if not (source := parsed_crs(wkt)):
-            has = f"the cloud's crs, {wkt!r}, is no CRS" if wkt else "the cloud has no CRS"
-            raise ValueError(f'{has}. Say what it is first, as in cloud.crs = "EPSG:4326"')
-        if source.is_geocentric:
-            _check_near_the_surface(source, points)
-        if isinstance(crs, str) and crs.strip().lower() == "utm":
-            target = _utm_zone(source, points)
-        else:
-            try:
-                target = pyproj.CRS.from_user_input(crs)
-            except pyproj.exceptions.CRSError:
-                raise ValueError(
-                    f'crs is {crs!r}; expected "utm", a code such as "EPSG:2154", WKT or a '
-                    "pyproj CRS"
-                ) from None
-            if len(target.axis_info) < 2:
-                raise ValueError(f"the CRS {target.name!r} has no x and y")
-        self.wkt: str = target.to_wkt()
-        self._source, self._target = source, target
-        in_space = source.is_geocentric or target.is_geocentric
-        self._moves_z = in_space or (_has_z(source) and _has_z(target))
-        if self._moves_z:
-            source, target = source.to_3d(), target.to_3d()
-            self._z_before = _metres_up(self._source) / _metres_up(source)
-            self._z_after = _metres_up(target) / _metres_up(self._target)
-        else:
-            self._z_before, self._z_after = 1.0, _metres_up(source) / _metres_up(target)
-            source, target = source.to_2d(), target.to_2d()
-        in_place = not self._moves_z and same_horizontal_crs(source.to_wkt(), target.to_wkt())
-        self._transformer = None if in_place else _transformer(source, target)
-
-    def moved(self, points: np.ndarray) -> np.ndarray:
-        finite = is_finite(points)
-        moved = self._unchecked(points)
-        if lost := np.count_nonzero(finite & ~is_finite(moved)):
-            first = points[np.argmax(finite & ~is_finite(moved))].tolist()
-            raise ValueError(
-                f"{lost:,} points, such as {first}, cannot be taken from {self._source.name!r} to "
-                f"{self._target.name!r}. Is the cloud's crs right, and is x the easting or "
-                "longitude? A change of height may also need a grid that PROJ lacks"
-            )
-        moved[~finite] = np.nan
-        return moved
-
-    def jacobians(self, points: np.ndarray) -> np.ndarray:
-        """From steps of a metre. Directions are along the axes; in degrees, east, north and up."""
-        start = self._unchecked(points)
-        before = _metres_along_axes(self._source, points)
-        after = _metres_along_axes(self._target, start)
-        with np.errstate(all="ignore"):
-            steps = [self._unchecked(points + axis / before) - start for axis in np.eye(3)]
-            return np.stack([step * after for step in steps], axis=-1)
-
-    def _unchecked(self, points: np.ndarray) -> np.ndarray:
-        x, y, z = (points[:, axis].astype(np.float64) for axis in range(3))
-        z *= self._z_before
-        if self._transformer:
-            axes = (x, y, z) if self._moves_z else (x, y)
-            self._transformer.transform(*axes, inplace=True)
-        return np.stack([x, y, z * self._z_after], axis=1)
+def turned_attributes(
+    attributes: Mapping[str, np.ndarray], motion: Motion, points: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Copies, of which those that are directions have turned with the points."""
+    turned = {name: np.array(values) for name, values in attributes.items()}
+    for name in spellings("normals", attributes):
+        if turned[name].shape[1:] == (3,):
+            turned[name] = _turned_normals(turned[name], motion.jacobians(points))
+    for name in spellings("covariances", attributes):
+        if (given := turned[name]).shape[1:] == (3, 3):
+            turn, dtype = motion.jacobians(points), np.result_type(given, np.float32)
+            turned[name] = (turn @ given @ np.swapaxes(turn, -1, -2)).astype(dtype)
+    return turned
 
 
-def turned_normals(normals: np.ndarray, jacobians: np.ndarray) -> np.ndarray:
+def moved_metadata(metadata: dict[str, Any], motion: Motion) -> dict[str, Any]:
+    """A copy, in which the scanners have moved with the points."""
+    metadata = copy.deepcopy(metadata)
+    if (poses := poses_in(metadata)) is not None:
+        places = poses[:, :3, 3].copy()
+        poses[:, :3, :3] = motion.jacobians(places) @ poses[:, :3, :3]
+        poses[:, :3, 3] = motion.moved(places)
+        metadata["poses"] = poses.tolist()
+    return metadata
+
+
+def poses_in(metadata: Mapping[str, Any]) -> np.ndarray | None:
+    """(scans, 4, 4): a copy of the scanners' poses. Anything else under that key is the user's."""
+    try:
+        poses = np.array(metadata["poses"], np.float64)
+    except (KeyError, TypeError, ValueError):
+        return None
+    return poses if poses.shape[1:] == (4, 4) else None
+
+
+def _turned_normals(normals: np.ndarray, jacobians: np.ndarray) -> np.ndarray:
     """By the inverse transpose, which keeps them across a stretched surface. Lengths are kept."""
     a, b, c = np.moveaxis(jacobians, -1, 0)
     cofactors = np.stack([np.cross(b, c), np.cross(c, a), np.cross(a, b)], axis=-1)
@@ -135,88 +110,3 @@ def turned_normals(normals: np.ndarray, jacobians: np.ndarray) -> np.ndarray:
         before, after = (np.linalg.norm(n, axis=1, keepdims=True) for n in (normals, turned))
         turned *= np.where(before == 0, 0, before / after)
     return turned.astype(normals.dtype if normals.dtype.kind == "f" else np.float64)
-
-
-def _check_near_the_surface(geocentric: Any, points: np.ndarray) -> None:
-    """Files in map coordinates are sometimes labelled geocentric, and PROJ takes any depth."""
-    finite = points[is_finite(points)] * geocentric.axis_info[0].unit_conversion_factor
-    if not len(finite):
-        return
-    depth = geocentric.ellipsoid.semi_minor_metre - np.linalg.norm(finite, axis=1).max()
-    if depth > _DEEPEST_SCAN:
-        raise ValueError(
-            f"the CRS {geocentric.name!r} is geocentric, by which the points lie about "
-            f"{depth / 1000:,.0f} km under the ground. Set cloud.crs to the one that they are in"
-        )
-
-
-def _has_z(crs: Any) -> bool:
-    return len(crs.axis_info) > 2
-
-
-def _metres_up(crs: Any) -> float:
-    """For each unit of z; negative for a depth. Beside degrees, z is taken to be in metres."""
-    if not _has_z(crs):
-        return 1.0 if crs.is_geographic else crs.axis_info[0].unit_conversion_factor
-    axis = crs.axis_info[2]
-    return -axis.unit_conversion_factor if axis.direction == "down" else axis.unit_conversion_factor
-
-
-def _metres_along_axes(crs: Any, points: np.ndarray) -> np.ndarray:
-    """For each unit of x, y and z."""
-    unit, up = crs.axis_info[0].unit_conversion_factor, abs(_metres_up(crs))
-    if not crs.is_geographic:
-        return np.array([unit, unit, up])
-    # The radii of the parallel and of the meridian's curve. `unit` is in radians here.
-    latitude, geod = points[:, 1] * unit, crs.get_geod()
-    with np.errstate(invalid="ignore"):
-        w = np.sqrt(1 - geod.es * np.sin(latitude) ** 2)
-        east, north = geod.a * np.cos(latitude) / w, geod.a * (1 - geod.es) / w**3
-    return np.stack([east * unit, north * unit, np.full(len(points), up)], axis=1)
-
-
-def _transformer(source: Any, target: Any) -> Any:
-    import pyproj
-
-    try:
-        # A "ballpark" only renames the datum, which can be hundreds of metres off.
-        return pyproj.Transformer.from_crs(source, target, always_xy=True, allow_ballpark=False)
-    except pyproj.exceptions.ProjError:
-        raise ValueError(
-            f"PROJ knows no way from {source.name!r} to {target.name!r}, or lacks the grid for "
-            "it (see `pyproj sync`). A CRS without a vertical part keeps the heights as they are"
-        ) from None
-
-
-def _utm_zone(source: Any, points: np.ndarray) -> Any:
-    """That of the middle point: on WGS 84 or, where PROJ knows no way there, on its own datum."""
-    import pyproj
-    from pyproj.crs.coordinate_operation import UTMConversion
-
-    finite = points[is_finite(points)]
-    if not len(finite):
-        raise ValueError("the cloud has no finite point to choose a UTM zone by")
-    if source.geodetic_crs is None:
-        raise ValueError(f"the CRS {source.name!r} is a local one, with no place on the Earth")
-    # A real point, since halfway between 179 degrees east and west is the other side of the world.
-    middle = finite[np.argpartition(finite[:, 0], len(finite) // 2)[len(finite) // 2]]
-    roughly = pyproj.Transformer.from_crs(source.to_2d(), "EPSG:4326", always_xy=True)
-    longitude, latitude, _ = roughly.transform(*middle.tolist())
-    if not (math.isfinite(longitude) and -80 <= latitude <= 84):
-        raise ValueError(
-            f"the point {middle.tolist()} in {source.name!r} is not between 80° south and 84° "
-            "north, where UTM ends. Is x the easting or longitude? Near a pole, name another CRS"
-        )
-    zone = int((longitude + 180) % 360 // 6) + 1
-    target = pyproj.CRS.from_epsg((32600 if latitude >= 0 else 32700) + zone)
-    try:
-        _transformer(source.to_2d(), target)
-    except ValueError:
-        side = "N" if latitude >= 0 else "S"
-        datum = pyproj.crs.GeographicCRS(source.geodetic_crs.name, source.geodetic_crs.datum)
-        name = f"{datum.name} / UTM zone {zone}{side}"
-        projected = pyproj.crs.ProjectedCRS(
-            UTMConversion(str(zone), side), name, geodetic_crs=datum
-        )
-        return pyproj.CRS(projected.to_wkt())
-    return target

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from voxlens.cloud._bounds import is_finite
-from voxlens.cloud._cloud import PointCloud, poses_in
+from voxlens.cloud._cloud import PointCloud
+from voxlens.cloud._motions import poses_in
 
 # A scanner stands on the ground, near what it sees. In metres, which are E57's only unit.
 _MOST_BELOW_ITS_POINTS, _FURTHEST_FROM_ITS_POINTS = 2.0, 1000.0

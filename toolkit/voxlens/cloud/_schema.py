@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud._cloud import PointCloud, poses_in
+from voxlens.cloud._cloud import PointCloud
 from voxlens.cloud._crs import crs_name, same_crs
 from voxlens.cloud._missing import no_data_of
+from voxlens.cloud._motions import poses_in
 from voxlens.runtime import describe
 
 _STANDARD_GPS_TIME_BIT = 1

@@ -10,7 +10,7 @@ from voxlens.neighbors._interpolate import (
     interpolate,
     neighbor_weights,
 )
-from voxlens.neighbors._scaling import scaled, z_scaled
+from voxlens.neighbors._scaling import scaled, z_scaled, z_scales
 from voxlens.neighbors._search import checked_k, checked_radius, first_within, knn
 from voxlens.runtime.kernels import MOST_NEIGHBORS
 
@@ -34,4 +34,5 @@ __all__ = [
     "neighbor_weights",
     "scaled",
     "z_scaled",
+    "z_scales",
 ]
