@@ -36,6 +36,8 @@ def test_npy_columns_and_fields(tmp_path):
     [
         (np.array([[{}, 1, 2]], object), "pickled"),
         (np.zeros((3, 500)), r"shape \(3, 500\)"),
+        (np.zeros((4, 500)), r"shape \(4, 500\).*columns="),
+        (np.zeros((3, 48, 64)), r"shape \(3, 48, 64\).*columns="),
         (np.zeros(9), r"shape \(9,\)"),
         (np.zeros((4, 3), complex), "complex128"),
     ],
@@ -135,16 +137,43 @@ def test_two_columns_are_read_when_named(tmp_path, name):
     np.testing.assert_array_equal(read(tmp_path / name, columns=["x", "y"]).points, TABLE[:, :2])
 
 
+@pytest.mark.parametrize("name", ["sweep_source.ply", "kitti/000000.bin"])
 @pytest.mark.parametrize("shuffled", [False, True])
-@pytest.mark.parametrize("width", [3, 4, 5, 6, 7])
-def test_a_bin_of_another_width_warns(scan_path, saved, width, shuffled):
-    sweep, random = read(scan_path("sweep_source.ply")), np.random.default_rng(5)
-    table = np.c_[sweep.points, sweep["intensity"] / 255, random.random((len(sweep), 3))]
-    table = (random.permutation(table) if shuffled else table)[:4200, :width].astype(np.float32)
-    path = saved("a.bin", table.tobytes())
-    if width == 4:
-        np.testing.assert_array_equal(read(path).points, table[:, :3])
-    else:
-        with pytest.warns(UserWarning, match=f"may have .*{width}.* columns=$"):
-            read(path)
-    assert len(read(path, columns=[*"xyz", *"_" * (width - 3)])) == 4200
+@pytest.mark.parametrize("count", [60, 4200])
+def test_a_bin_of_another_width_is_refused(scan_path, saved, name, shuffled, count):
+    sweep, random = read(scan_path(name)), np.random.default_rng(5)
+    rows = random.permutation(len(sweep))[:count] if shuffled else np.arange(count)
+    table = np.c_[sweep.points[rows], sweep["intensity"][rows], random.random((count, 8))]
+    table = table.astype(np.float32)
+    for width in range(3, 13):
+        path = saved("a.bin", table[:, :width].tobytes())
+        if width == 4:
+            np.testing.assert_array_equal(read(path).points, table[:, :3])
+        else:
+            with pytest.raises(ValueError, match=rf"may have {width} .*columns=\['x', 'y', 'z'"):
+                read(path)
+        named = read(path, columns=[*"xyz", *"_" * (width - 3)])
+        np.testing.assert_array_equal(named.points, table[:, :3])
+
+
+@pytest.mark.parametrize("name", ["sweep_source.ply", "sweep_target.pcd", "kitti/000003.bin"])
+def test_a_bin_of_the_right_width_is_read(scan_path, saved, name):
+    sweep, random = read(scan_path(name)), np.random.default_rng(6)
+    table = np.c_[sweep.points, sweep["intensity"], np.arange(len(sweep)) % 32].astype(np.float32)
+    for count in [1, 30, 120, 840, 5040, 60_480] * 4:  # counts that allow many other widths
+        rows = table[random.integers(len(table) - count) :][:count]
+        assert len(read(saved("a.bin", rows[:, :4].tobytes()))) == count
+        assert len(read(saved("a.pcd.bin", rows.tobytes()))) == count
+
+
+def test_a_bin_whose_columns_are_all_alike_is_ambiguous(saved):
+    cube = np.random.default_rng(7).random((400, 3), np.float32)
+    with pytest.raises(ValueError, match=r"may have 3 or 5 or 6 columns.*columns="):
+        read(saved("a.bin", cube.tobytes()))
+
+
+@pytest.mark.parametrize("columns", [None, ["x", "y", "z", "intensity"]])
+@pytest.mark.parametrize("dtype", ["f8", "i4", ">f4"])
+def test_a_bin_of_another_type_is_refused(saved, dtype, columns):
+    with pytest.raises(ValueError, match=r"not seem to be float32.*np\.fromfile"):
+        read(saved("a.bin", (TABLE[:, :4] * 100).astype(dtype).tobytes()), columns=columns)

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from voxlens.io._names import plan
+from voxlens.io._names import numbered, plan
 from voxlens.io._source import Contents, Source
 
 FLOAT32 = np.dtype("<f4")
@@ -12,8 +12,14 @@ COLUMNS = {
     ".bin": ["x", "y", "z", "intensity"],
     ".pcd.bin": ["x", "y", "z", "intensity", "ring"],
 }
-OTHER_WIDTHS = (3, 4, 5, 6, 7)
-SAMPLE_BYTES = 16_000  # whole rows of either kind
+USUAL_WIDTHS, MAX_WIDTH = (3, 4, 5, 6, 7), 18
+# The sample is stretches of rows from all over the file.
+STRETCHES, STRETCH_ROWS = 4, 64
+BINS = 8
+# A difference in fit that chance does not give.
+CLEARLY = 25
+# Fewer rows may have columns that are alike by chance.
+ENOUGH_ROWS = 64
 
 
 def read(source: Source) -> Contents:
@@ -26,54 +32,95 @@ def read(source: Source) -> Contents:
             f"{source.size:,} bytes are not whole rows of {len(names)} float32 ({', '.join(names)})"
             ": the file is cut off, or has other columns, which columns= can name"
         )
-    _check_content(source)
+    _check_content(source, len(names), targets[0].sources)
     return source.records(0, dtypes, rows, targets)
 
 
-def _check_content(source: Source) -> None:
+def _check_content(source: Source, width: int, axes: tuple[int, ...]) -> None:
     """Any bytes read as floats, so look for the mix-ups that leave a trace."""
-    sample = source.read_at(0, min(source.size, SAMPLE_BYTES), "the first rows")
-    if len(sample) >= 32 and re.fullmatch(rb"[\t\r\n -~]+", sample):
+    start = source.read_at(0, min(source.size, 4096), "the first rows")
+    if len(start) >= 32 and re.fullmatch(rb"[\t\r\n -~]+", start):
         raise ValueError("the name says float32 rows, but the content is text; rename it to .txt")
-    if source.columns is not None:
+    numbers, rows = _sample(source, width)
+    with np.errstate(all="ignore"):  # other bytes may be signalling NaNs
+        if _is_another_type(rows[:, axes]):
+            raise ValueError(
+                "the values do not seem to be float32. columns= cannot name a type, so load them "
+                "with np.fromfile(path, dtype), and give their rows to vx.PointCloud"
+            )
+        if source.columns is not None:
+            return
+        widths = _other_widths(numbers, rows, source.size)
+    if not widths:
         return
-    names, values = COLUMNS[source.suffix], np.frombuffer(sample, FLOAT32)
-    other = ".pcd.bin" if source.suffix == ".bin" else ".bin"
-    fits_both = len(sample) >= 400 and source.size % 80 == 0
-    if fits_both and _ends_in_counts(values, len(COLUMNS[other])):
-        raise ValueError(
-            f"the rows seem to be {', '.join(COLUMNS[other])}; rename the file to end in "
-            f"{other}, or pass columns="
-        )
-    widths = [w for w in OTHER_WIDTHS if w != len(names) and source.size % (4 * w) == 0]
-    if widths and _is_interleaved(values.reshape(-1, len(names))):
-        source.warnings.append(
-            f"read as rows of {', '.join(names)}, but the intensities look like the y values, so "
-            f"the rows may have {' or '.join(map(str, widths))} columns; name them with columns="
-        )
+    names = COLUMNS[source.suffix]
+    example = numbered("xyz"[: widths[0]], widths[0])
+    advice = f"name them, as in columns={example}"
+    for suffix, others in COLUMNS.items():
+        if widths[0] == len(others):
+            advice += f", or if they are {', '.join(others)}, rename the file to end in {suffix}"
+    raise ValueError(
+        f"the rows may have {' or '.join(map(str, widths))} columns, rather than the {width} of "
+        f"{', '.join(names)}; {advice}"
+    )
 
 
-def _is_interleaved(rows: np.ndarray) -> bool:
-    """Cut at the wrong width, the second and fourth columns are one mixture of the true ones."""
-    if len(rows) < 64:  # too few to tell
-        return False
-    y, intensity = np.sort(rows[:, 1]), np.sort(rows[:, 3])
-    if _may_be_intensity(intensity) and not _may_be_intensity(y):
-        return False
-    # Kolmogorov and Smirnov's distance. Lasers that take turns keep it well above zero.
-    both = np.concatenate([y, intensity])
-    return bool(np.abs(y.searchsorted(both) - intensity.searchsorted(both)).max() < 0.4 * len(y))
+def _sample(source: Source, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of some rows, and the rows."""
+    row_bytes = width * FLOAT32.itemsize
+    count = source.size // row_bytes
+    length = min(STRETCH_ROWS, count) if count >= STRETCHES * STRETCH_ROWS else count
+    firsts = range(0, count - length + 1, max(count // STRETCHES, length))
+    data = b"".join(source.read_at(at * row_bytes, length * row_bytes, "the rows") for at in firsts)
+    numbers = np.add.outer(firsts, np.arange(length)).ravel()
+    return numbers, np.frombuffer(data, FLOAT32).reshape(-1, width)
 
 
-def _may_be_intensity(values: np.ndarray) -> bool:
-    """KITTI's run from 0 to 1, and nuScenes' are whole numbers."""
-    with np.errstate(invalid="ignore"):
-        return bool(values.min() >= 0 and (values.max() <= 1 or (values % 1 == 0).all()))
+def _is_another_type(points: np.ndarray) -> bool:
+    """Read as float32, half of a double has any size, and an integer is next to nothing."""
+    sizes = np.abs(points)
+    # Some programs mark a missing point with the greatest float32.
+    absurd = ((sizes > 1e15) & (sizes < 3e38)) | ((sizes > 0) & (sizes < 1e-35))
+    return bool(absurd.mean() > 0.05)
 
 
-def _ends_in_counts(values: np.ndarray, width: int) -> bool:
-    """Whether, in rows of this width, the last column is whole numbers and x is mostly not."""
-    rows = values.reshape(-1, width)
-    with np.errstate(invalid="ignore"):
-        whole = rows == np.floor(rows)
-    return bool(whole[:, -1].all() and whole[:, 0].mean() < 0.5)
+def _other_widths(numbers: np.ndarray, rows: np.ndarray, size: int) -> list[int]:
+    """At the right width each column has values of its own. At a wrong one, each is a mixture."""
+    width = rows.shape[1]
+    places = np.add.outer(numbers * width, np.arange(width)).ravel()
+    edges = np.sort(rows, axis=None)[np.arange(1, BINS) * rows.size // BINS]
+    bins = edges.searchsorted(rows.ravel())
+    # The usual file is settled quickly. Only the width or a multiple fits better than its divisors.
+    by_divisor = max((_fit(places, bins, n) for n in range(2, width) if width % n == 0), default=0)
+    divides = _fit(places, bins, width) > max(by_divisor, 0) + CLEARLY
+    if divides and not any(_alternate(numbers, rows, turns) for turns in (2, 3)):
+        return []
+    possible = [other for other in range(2, MAX_WIDTH + 1) if size % (4 * other) == 0]
+    fits = {other: _fit(places, bins, other) for other in possible}
+    best = max(fits, key=fits.__getitem__)
+    if fits[best] > max(fits[width], 0) + CLEARLY:
+        # Lasers that take turns make a multiple of the right width fit up to twice as well.
+        likely = [n for n in possible if best % n == 0 and fits[n] > fits[best] / 2.2]
+        return [] if width in likely else [n for n in likely if n > 2] or likely
+    if fits[width] > 0 or len(rows) < ENOUGH_ROWS:
+        return []
+    # All columns are alike, so nothing tells the possible widths apart.
+    return [other for other in possible if other != width and other in USUAL_WIDTHS]
+
+
+def _alternate(numbers: np.ndarray, rows: np.ndarray, turns: int) -> bool:
+    """Cut in two or three, a long row gives a point, and then colours, normals or labels.
+
+    Those are at most 1, or whole. All zeros are a sensor's missing returns.
+    """
+    sizes = np.abs(rows[numbers % turns == turns - 1, :3]).T.copy()
+    are_attributes = (sizes <= 1).all(axis=1) | (sizes == np.floor(sizes)).all(axis=1)
+    return bool(are_attributes.sum() > 1 and sizes.any())
+
+
+def _fit(places: np.ndarray, bins: np.ndarray, width: int) -> float:
+    """Pearson's chi-squared of column against size of value, less twice its degrees of freedom."""
+    counts = np.bincount(places % width * BINS + bins, minlength=width * BINS).reshape(width, BINS)
+    expected = counts.sum(axis=1, keepdims=True) * counts.sum(axis=0) / len(bins)
+    chi_squared = ((counts - expected) ** 2 / expected).sum(where=expected > 0)
+    return float(chi_squared) - 2 * (width - 1) * (BINS - 1)

@@ -55,8 +55,13 @@ class StoredArray:
         width = self.shape[-1]
         if given is not None and len(given) != width:
             raise ValueError(f"the array has {width} columns, but columns has {len(given)}")
-        transposed = len(self.shape) == 2 and self.shape[0] == 3 and width > 16
-        if given is None and (transposed or not 3 <= width <= MAX_COLUMNS):
+        has_few_rows = 3 in self.shape[:-1] or (len(self.shape) == 2 and 1 < self.shape[0] < 10)
+        if given is None and has_few_rows and width > 16:
+            raise ValueError(
+                f"the array has shape {self.shape}, so each point seems to be a column; save it "
+                "with x, y, z along the last axis, or name its columns with columns="
+            )
+        if given is None and not 3 <= width <= MAX_COLUMNS:
             raise ValueError(
                 f"the array has shape {self.shape}; expected a row for each point, "
                 "starting with x, y, z"
