@@ -3,7 +3,8 @@ import struct
 import numpy as np
 import pytest
 
-from voxlens.io import ply, read, write
+from voxlens.cloud import concatenate
+from voxlens.io import declared_count, info, ply, read, read_chunks, read_schema, write
 
 _lines = pytest.importorskip("voxlens.io.text._lines")
 
@@ -190,22 +191,79 @@ def declared_float32(request, saved):
     return save
 
 
+def printed(points, digits):
+    return "".join(" ".join(digits % v for v in row) + "\n" for row in points.tolist())
+
+
 @pytest.mark.parametrize(
     "rows",
     [
         "0 4900000.01 0\n0 4900000.21 0\n",
-        "0 0 0\n" * 5000 + "0 4900000.21 0\n" * 5000,
+        "0.1 0 0\n" * 5000 + "0 4900000.21 0\n" * 5000,
+        "0.1 0 0\n" * 9500 + "0 4900000.21 0\n" + "nan 0.3 0\n" * 300,
+        "0.1 0 0\n" * 9500 + "0 0.123456789012 0\n" + "0 0.3 0\n" * 300,
+        "0.1 0 0\n" * 9500 + "0 1e50 0\n" + "0 0.3 0\n" * 300,
         "-122.1234567 45.1234567 0\n-122.1234667 45.1234667 0\n",
+        "0 1100000.10 0\n",
+        "0 16777217 0\n",
     ],
-    ids=["metres", "late", "degrees"],
+    ids=["metres", "late", "one row", "long", "huge", "degrees", "last zero", "whole"],
 )
-def test_digits_that_float32_loses_warn(declared_float32, rows):
-    with pytest.warns(UserWarning, match="declared as float32, which moves .* double"):
-        read(declared_float32(rows))
+def test_digits_that_float32_would_lose_are_kept(declared_float32, monkeypatch, rows):
+    monkeypatch.setattr(_lines, "TEXT_BLOCK_BYTES", 20_000)
+    path, expected = declared_float32(rows), np.array(rows.split(), float).reshape(-1, 3)
+    np.testing.assert_array_equal(read(path).points, expected, strict=True)
+    chunks = [chunk.points for chunk in read_chunks(path, 1000)]
+    assert {points.dtype for points in [*chunks, read_schema(path).points]} == {expected.dtype}
+    np.testing.assert_array_equal(np.concatenate(chunks), expected)
+    x, y, _ = expected[0]
+    np.testing.assert_array_equal(
+        read(path, bounds=(x, y, x, y)).points[0], expected[0], strict=True
+    )
+    assert info(path).bounds.ymax == expected[np.isfinite(expected[:, 0]), 1].max()
 
 
-@pytest.mark.parametrize("digits", ["%.2f", "%.8g", "%.17g"])
-def test_float32_that_loses_nothing_of_note_is_quiet(declared_float32, survey, digits):
-    for points in (survey.points.astype(np.float32), survey.points - survey.points[0]):
-        rows = "".join(" ".join(digits % v for v in row) + "\n" for row in points.tolist())
-        np.testing.assert_allclose(read(declared_float32(rows)).points, points, atol=0.006)
+@pytest.mark.parametrize("digits", ["%.2f", "%.6f", "%.18e", *(f"%.{n}g" for n in range(6, 18))])
+def test_printed_float32_stays_float32(declared_float32, survey, digits):
+    random = np.random.default_rng(8)
+    any_size = random.normal(size=(3000, 3)) * 10.0 ** random.integers(-12, 12, (3000, 3))
+    points = np.r_[survey.points, any_size, [[np.nan, np.inf, 0]]].astype(np.float32)
+    path = declared_float32(rows := printed(points, digits))
+    for cloud in (read(path), *read_chunks(path)):
+        assert cloud.points.dtype == np.float32
+        np.testing.assert_array_equal(cloud.points.ravel(), np.array(rows.split(), np.float32))
+
+
+def test_a_tile_at_map_coordinates_joins_a_float32_one(declared_float32):
+    near, far = (read(declared_float32(rows)) for rows in ("0.5 1 2\n", "0.5 4900000.21 2\n"))
+    assert near.points.dtype == np.float32
+    assert concatenate([near, far])["y"].tolist() == [1, 4900000.21]
+
+
+def test_each_array_is_widened_alone_and_a_packed_colour_never(saved):
+    header = "FIELDS x y z rgb gps_time nx ny nz pair range\nCOUNT 1 1 1 1 1 1 1 1 2 1\n"
+    header += f"SIZE{' 4' * 10}\nTYPE{' F' * 10}\nPOINTS 1\nDATA ascii\n"
+    row = "1.1 2 3 4210800.01 245380.782 0.1 0 0.123456789012 0.1 16777217 0.1\n"
+    cloud = read(saved("a.pcd", header + row))
+    assert (cloud.points.dtype, cloud["range"].dtype) == (np.float32, np.float32)
+    assert cloud["colors"].tolist() == [[128, 128, 224]]
+    assert cloud["gps_time"].tolist() == [245380.782]
+    assert cloud["normals"].tolist() == [[0.1, 0, 0.123456789012]]
+    assert cloud["pair"].tolist() == [[0.1, 16777217]]
+
+
+def test_digits_after_a_list_are_kept(saved):
+    header = ply_of("ascii", 1, "property list uchar int seen\nproperty float time\n")
+    with pytest.warns(UserWarning, match="'seen'"):
+        cloud = read(saved("a.ply", header + b"1 2 3 2 7 8 245380.782\n"))
+    assert cloud["time"].tolist() == [245380.782]
+
+
+def test_the_declared_count_needs_no_rows(declared_float32):
+    assert declared_count(declared_float32("1 2 3\n4 five 6\n")) == 2
+
+
+def test_no_break_spaces_in_a_header_and_its_rows(declared_float32):
+    path = declared_float32("1 2 3.5\n")
+    path.write_bytes(path.read_bytes().replace(b" ", "\xa0".encode()))
+    assert read(path).points.tolist() == [[1, 2, 3.5]]

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from voxlens.io import read, read_chunks
+from voxlens.cloud import PointCloud
+from voxlens.io import info, read, read_chunks, write
 
 _lines = pytest.importorskip("voxlens.io.text._lines")
 
@@ -54,6 +55,18 @@ VARIANTS = {
     "units row": HEADER + "m,m,m,-\n" + ROWS,
     "surveyor's names": "Easting,Northing,Elevation,Intensity\n" + ROWS,
     "reordered": each_line(CLEAN, lambda line: ",".join(line.split(",")[::-1])),
+    "no-break spaces": CLEAN.replace(",", "\xa0"),
+    "ideographic spaces": CLEAN.replace(",", "\u3000"),
+    "no-break spaces in the header": HEADER.replace(",", "\xa0") + ROWS.replace(",", " "),
+    "one no-break space in the header": "x y z\xa0intensity\n" + ROWS.replace(",", " "),
+    "no-break spaces above commas": HEADER.replace(",", "\u202f") + ROWS,
+    "aligned with no-break spaces": CLEAN.replace(",", " \xa0 \xa0"),
+    "spaces of both kinds": each_line(
+        CLEAN, lambda line: line.replace(",", "\xa0", 1).replace(",", " ")
+    ),
+    "units apart from names": "X (m) Y [m] Z (m) intensity\n" + ROWS.replace(",", " "),
+    "quoted intensity": HEADER
+    + each_line(ROWS, lambda line: '{},"{}"'.format(*line.rsplit(",", 1))),
     "minus sign": CLEAN.replace("-", "\N{MINUS SIGN}"),
 }
 
@@ -151,6 +164,14 @@ def test_quoted_line_breaks_across_blocks(saved, monkeypatch):
         ('x,y,z\n"500,000.01",2,3\n', "line 2: '500,000.01' has thousands separators"),
         ("500.000,01;4.900.000,25;3\n", "line 1: '500.000,01' has thousands"),
         ("500 000,01;4 900 000,25;3;4;5\n", "line 1: '500 000,01' has thousands"),
+        ("500\xa0000,01 4\xa0900\xa0000,25 3 4 5\n", "line 1: .* has thousands"),
+        ("4\xa0500\xa0000,01;4\xa0900\xa0000,25;3\n", "line 1: .* has thousands"),
+        ("4 500 000,01;4 900 000,25;3\n", "line 1: .* has thousands"),
+        ("# y x z in metres\n" + ROWS, "line 1: .* another order .*columns="),
+        ("x,y,z,height\n1,2,3,0.5\n1,2,3,n.a.\n", "line 3: 'height' is 'n.a.'.*empty cell"),
+        ("x,y,z,height\n1,2,3,-\n1,2,3,0.5\n", "line 2: 'height' is '-'"),
+        ("x,y,z,ReturnNumber\n1,2,3,1\n1,2,3,#REF!\n", "line 3: 'ReturnNumber' is '#REF!'"),
+        ("ncols 3\nnrows 1\ncellsize 1\n1.5 2.5 3.5\n", "an Esri ASCII raster"),
         ("x,y,z\n1,5,2,5,3,5\n", "line 2: .* has 6 values; expected 3"),
         ("1 0.5 0.5 0.5\n2 0.5 0.5 0.5\n", "line 1: '1' may be x or a point's number"),
         ('x,y,z,n\n1,2,3,"open\n4,5,6,b\n', "line 2: a quote is never closed"),
@@ -168,24 +189,79 @@ def test_ambiguity_is_named_with_its_line(saved, monkeypatch, text, message, blo
         read(saved("a.csv", text))
 
 
-def test_a_cut_within_the_last_value_warns(saved):
-    with pytest.warns(UserWarning, match=r"may be cut off.*'3\.1'"):
-        read(saved("a.xyz", ("1.125 2.125 3.125\n" * 30)[:-3]))
+@pytest.mark.parametrize("last", ["3.125", "103.125"])
+def test_a_cut_within_the_last_value_is_refused(saved, last):
+    text = "1.125 2.125 3.125\n" * 30 + f"1.125 2.125 {last}"
+    assert read(saved("a.xyz", text))["z"][-1] == float(last)
+    with pytest.raises(ValueError, match=r"cut off.*3\.1'.*add a line break"):
+        read(saved("a.xyz", text[:-2]))
+    assert read(saved("a.xyz", text[:-2] + "\n"))["z"][-1] == float(last[:-2])
 
 
-@pytest.mark.parametrize("numbers", [(1001, 105), (105, 1001), (7,), (3, 9, 3)])
+@pytest.mark.parametrize("numbers", [(1001, 105), (105, 1001), (7,), (3, 9, 3), (1, 1, 1)])
 @pytest.mark.parametrize("end", ["12.5", "12", "12.5,oak"])
-def test_point_numbers_in_any_order_warn(saved, numbers, end):
-    path = saved("a.csv", "".join(f"{n},4900000.12,500000.34,{end}\n" for n in numbers))
-    with pytest.warns(UserWarning, match="line 1: .* a point's number.*columns="):
-        read(path)
+@pytest.mark.parametrize("name", ["a.csv", "a.pts"])
+def test_point_numbers_in_any_order_are_refused(saved, numbers, end, name):
+    path = saved(name, "".join(f"{n},4900000.12,500000.34,{end}\n" for n in numbers))
+    for reader in (read, info, lambda path: next(read_chunks(path))):
+        with pytest.raises(ValueError, match=r"line 1: .* a point's number.*columns=\['id', 'x'"):
+            reader(path)
     cloud = read(path, columns=["id", "y", "x", "z", "code"][: 4 + end.count(",")])
     assert cloud.points[0, :2].tolist() == [500000.34, 4900000.12]
 
 
-@pytest.mark.parametrize("rows", ["1 2 3 0.5\n4 5 6 0.5\n", "0 0.5 1.5 7\n" * 3])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "101 4900000 500000 12\n105 4900010 500020 13\n",
+        "101 4900000.12 500000.34 oak\n105 4900010.5 500020.5 ash\n",
+        "1 1000 2000 100\n2 1013 2044 101\n3 1008 2051 99\n",
+        "CP1 10.5 20.5 1.5\n101 11.25 21.5 1.5\n105 13.5 22.5 1.5\n",
+        "1.01e+02 1.5 2.5 3.5\n1.05e+02 1.75 2.25 3.5\n1.09e+02 4.5 2.5 3.5\n",
+        "".join(f"{i // 4} {i**2 / 7:.2f} 2.5 3.5\n" for i in range(1, 12)),
+    ],
+    ids=["whole metres", "no heights", "counting", "a named one", "savetxt", "numbers of lines"],
+)
+def test_point_numbers_in_other_forms_are_refused(saved, rows):
+    with pytest.raises(ValueError, match=r"a point's number.*columns="):
+        read(saved("a.txt", rows))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1 2 3 0.5\n4 5 6 0.5\n",
+        "0 0.5 1.5 7\n" * 3,
+        "".join(f"{i // 6} {i % 6 / 3:.3f} {i**2 / 7:.2f} 0.5\n" for i in range(30)),
+        "".join(f"{i} 0 0 0.5\n" for i in range(9)),
+        "".join(f"{500000 + i}.00 4900000.50 {i**2 / 7:.2f} 7\n" for i in range(9)),
+    ],
+)
 def test_a_grid_has_no_point_numbers(saved, rows):
     assert read(saved("a.xyz", rows))["column_4"][0] == float(rows.split()[3])
+
+
+@pytest.mark.parametrize("name", ["topography.laz", "autzen_trim.laz", "sweep_source.ply"])
+@pytest.mark.parametrize("digits", ["%.2f", "%.10g"])
+def test_real_coordinates_are_no_point_numbers(scan_path, tmp_path, name, digits):
+    pytest.importorskip("laspy")
+    scan = read(scan_path(name))
+    table = np.c_[scan.points, scan["intensity"]]
+    for first in range(0, len(table) - 40, len(table) // 15):
+        np.savetxt(tmp_path / "a.xyz", rows := table[first : first + 40], digits)
+        np.testing.assert_allclose(read(tmp_path / "a.xyz").points, rows[:, :3], 0, 0.006)
+
+
+def test_a_no_break_space_may_hold_a_name_together(saved):
+    cloud = read(saved("a.txt", "x y z tree\xa0name\n1 2 3 old\xa0oak\n"))
+    assert cloud["tree\xa0name"].tolist() == ["old\xa0oak"]
+
+
+@pytest.mark.parametrize("codes", [["007", "012"], ["1.10", "A3"], ["", "NA"], ["1,5", "2\n3"]])
+def test_text_that_looks_like_numbers_comes_back_as_text(tmp_path, codes):
+    write(tmp_path / "a.csv", PointCloud(np.ones((2, 3)), {"code": codes, "count": [1, 2]}))
+    cloud = read(tmp_path / "a.csv")
+    assert cloud["code"].tolist() == codes and cloud["count"].tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#NAME?", "#WERT!", "#NV", "########"])

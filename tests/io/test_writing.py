@@ -195,3 +195,56 @@ def test_bad_destinations_are_named(survey, tmp_path):
     with pytest.raises(ValueError, match=r"\(300, 2\)"):
         write(tmp_path / "a.ply", survey.points[:, :2])
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["a.copc.laz", "a.COPC.LAZ", "a.copc"])
+def test_a_copc_name_is_refused_before_anything_is_touched(survey, saved, name):
+    path, clouds = saved(name, "old"), iter([survey])
+    with pytest.raises(ValueError, match=r"does not write COPC.*use \.laz"):
+        write(path, clouds)
+    assert path.read_text() == "old" and next(clouds) is survey
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("bare", [False, True])
+def test_a_generator_may_refill_its_arrays(tmp_path, suffix, bare):
+    def refilled():
+        cloud = PointCloud(np.empty((2, 3)), {"step": np.empty(2, np.int32)})
+        for step in range(3):
+            cloud.points[:] = cloud["step"][:] = step
+            yield cloud.points if bare else cloud
+
+    write(tmp_path / f"a{suffix}", refilled())
+    back = read(tmp_path / f"a{suffix}")
+    assert back["x"].tolist() == [0, 0, 1, 1, 2, 2]
+    assert bare or back["step"].tolist() == [0, 0, 1, 1, 2, 2]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("container", [iter, list])
+@pytest.mark.parametrize("dtypes", ["fd", "df", "ffdf"])
+def test_float32_and_float64_points_join_without_loss(tmp_path, suffix, container, dtypes):
+    values = {"f": [500000.5, 4900000.5, 0.25], "d": [500000.01, 4900000.21, 0.1]}
+    clouds = [
+        PointCloud(np.array([values[dtype]] * 3, dtype), {"colors": np.full((3, 3), i, "u1")})
+        for i, dtype in enumerate(dtypes)
+    ]
+    write(tmp_path / f"a{suffix}", container(clouds))
+    back = read(tmp_path / f"a{suffix}")
+    expected = np.repeat([values[dtype] for dtype in dtypes], 3, axis=0)
+    np.testing.assert_allclose(back.points, expected, rtol=0, atol=1e-9 * (".la" in suffix))
+    assert back["colors"][::3, 0].astype("u1").tolist() == list(range(len(dtypes)))
+
+
+def test_a_list_of_arrays_is_joined(tmp_path):
+    write(tmp_path / "a.ply", [np.zeros((2, 3)), np.ones((1, 3))])
+    assert read(tmp_path / "a.ply")["x"].tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("dtypes", ["fd", "df"])
+def test_float32_and_float64_attributes_join_without_loss(tmp_path, suffix, dtypes):
+    times = {"f": 245380.5, "d": 245380.782}
+    clouds = (PointCloud([[0, 0, 0]], {"gps_time": np.array([times[t]], t)}) for t in dtypes)
+    write(tmp_path / f"a{suffix}", clouds)
+    assert read(tmp_path / f"a{suffix}")["gps_time"].tolist() == [times[t] for t in dtypes]

@@ -8,7 +8,9 @@ import numpy as np
 
 from voxlens.cloud import Bounds, is_finite
 from voxlens.io._formats import as_path
-from voxlens.io._reading import column_names, opened, read_chunks
+from voxlens.io._reading import clouds_of, column_names, opened, warn_of
+
+_CHUNK_SIZE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,15 @@ def info(path: str | os.PathLike, *, columns: Sequence[str] | None = None) -> Fi
     >>> vx.info("scan.laz").count, tuple(vx.info("scan.laz").bounds)
     (2, (0.0, 10.0, 4.0, 12.0))
     """
-    with opened(as_path(path), column_names(columns)) as (_, contents):
+    path = as_path(path)
+    with opened(path, column_names(columns)) as (source, contents):
         attributes = {t.name: np.dtype((t.dtype, t.shape)) for t in contents.targets[1:]}
-    corners = contents.corners
-    if corners is None:
-        chunks = (chunk.points for chunk in read_chunks(path, columns=columns))
-        finite = (points[is_finite(points)] for points in chunks)
-        corners = np.array([end for p in finite if len(p) for end in (p.min(0), p.max(0))])
+        corners = contents.corners
+        if corners is None:
+            chunks = (chunk.points for chunk in clouds_of(contents, _CHUNK_SIZE))
+            finite = (points[is_finite(points)] for points in chunks)
+            corners = np.array([end for p in finite if len(p) for end in (p.min(0), p.max(0))])
+            warn_of(path, source)
     heights = corners[:, 2].tolist() if corners.shape[1:] == (3,) else []
     z_range = (min(heights), max(heights)) if heights else None
     return FileInfo(contents.count, Bounds.of(corners), z_range, contents.crs, attributes)

@@ -13,7 +13,7 @@ import numpy as np
 
 from voxlens.cloud import Bounds, PointCloud, concatenated, schema_of
 from voxlens.io._formats import as_path, check_label, format_of, load, suffix_of
-from voxlens.io._source import Block, Contents, Source, copy_columns
+from voxlens.io._source import Block, Contents, DigitsLost, Source, copy_columns
 from voxlens.runtime import users_stacklevel
 
 _CROPPED_CHUNK = 250_000
@@ -26,7 +26,9 @@ def read(
 
     The extension gives the format: LAS, LAZ, COPC, E57, PLY, PCD, PTS, XYZ, CSV, TXT, NPY, NPZ,
     KITTI `.bin` or nuScenes `.pcd.bin`. Points are float64 from LAS and from text that declares
-    no type, else as stored. Attribute names are lower case; `colors` and `normals` are (n, 3).
+    no type, else as stored. ASCII that declares float32 is read as float64 if it prints more
+    digits than float32 keeps. Attribute names are lower case, standard LAS fields have laspy's
+    names, and `colors` and `normals` are (n, 3).
 
     Args:
         path: the file.
@@ -49,10 +51,18 @@ def read(
     """
     if bounds is not None:
         return concatenated(list(read_chunks(path, _CROPPED_CHUNK, columns=columns, bounds=bounds)))
-    path = as_path(path)
-    with opened(path, column_names(columns), streaming=False) as (source, contents):
-        [cloud] = _clouds(contents, max(contents.count, 1))
-    _warn(path, source)
+    path, names = as_path(path), column_names(columns)
+    try:
+        return _whole(path, names, streaming=False)
+    except DigitsLost:
+        pass  # read again only once the first attempt's arrays are freed
+    return _whole(path, names, streaming=True)
+
+
+def _whole(path: Path, columns: list[str] | None, streaming: bool) -> PointCloud:
+    with opened(path, columns, streaming) as (source, contents):
+        [cloud] = clouds_of(contents, max(contents.count, 1))
+    warn_of(path, source)
     return cloud
 
 
@@ -99,12 +109,12 @@ def declared_count(path: str | os.PathLike, columns: Sequence[str] | None = None
     """The number of points that the header gives, or None if it would take reading the rows."""
     if format_of(as_path(path)).name == "text":  # even PTS counts only its first scan there
         return None
-    with opened(as_path(path), column_names(columns)) as (_, contents):
+    with opened(as_path(path), column_names(columns), streaming=False) as (_, contents):
         return contents.count
 
 
 def read_schema(path: str | os.PathLike, columns: Sequence[str] | None = None) -> PointCloud:
-    """The file's cloud without its rows. Text has to be parsed for it; other formats do not."""
+    """The file's cloud without its rows. Text, in PLY and PCD too, has to be parsed for it."""
     with opened(as_path(path), column_names(columns)) as (_, contents):
         return _cloud(contents, [np.empty((0, *t.shape), t.dtype) for t in contents.targets])
 
@@ -113,9 +123,9 @@ def _stream(
     path: Path, chunk_size: int, columns: list[str] | None, bounds: Bounds | None
 ) -> Iterator[PointCloud]:
     with opened(path, columns, bounds=bounds) as (source, contents):
-        clouds = _clouds(contents, chunk_size)
+        clouds = clouds_of(contents, chunk_size)
         for cloud in _cropped(clouds, bounds) if bounds else clouds:
-            _warn(path, source)
+            warn_of(path, source)
             yield cloud
 
 
@@ -153,7 +163,7 @@ def opened(
             raise MemoryError(f"{path}: {error}; vx.read_chunks reads a part at a time") from error
 
 
-def _clouds(contents: Contents, chunk_size: int) -> Iterator[PointCloud]:
+def clouds_of(contents: Contents, chunk_size: int) -> Iterator[PointCloud]:
     firsts = range(0, max(contents.count, 1), chunk_size)
     sizes = (min(chunk_size, contents.count - first) for first in firsts)
     for arrays in map(contents.take, sizes) if contents.take else _gather(contents, sizes):
@@ -206,6 +216,6 @@ def column_names(columns: Any) -> list[str] | None:
     return names
 
 
-def _warn(path: Path, source: Source) -> None:
+def warn_of(path: Path, source: Source) -> None:
     while source.warnings:
         warnings.warn(f"{path}: {source.warnings.pop(0)}", stacklevel=users_stacklevel())

@@ -22,6 +22,10 @@ _FIRST_PROCESS = os.getpid()
 Block = list[np.ndarray]
 
 
+class DigitsLost(Exception):
+    """Rows need wider types than their reader announced. With `streaming`, it looks first."""
+
+
 @dataclass
 class Source:
     """An open file. Readers raise ValueError with a cause; the caller adds the file's name."""
@@ -57,7 +61,7 @@ class Source:
             contents.take = lambda rows: [fill(self.stream, np.empty((rows, 3), points.dtype))]
         return contents
 
-    def header_lines(self, comments: tuple[bytes, ...]) -> Iterator[list[str]]:
+    def header_lines(self, comments: tuple[str, ...]) -> Iterator[list[str]]:
         """The words of each line of a PLY or PCD header. Comments may be in any encoding."""
         # Classic Mac OS ended lines with a carriage return alone.
         classic = re.match(rb"[^\r\n]*\r[^\r\n]", self.stream.peek())
@@ -67,9 +71,9 @@ class Source:
                 self.stream.seek(-len(rest), os.SEEK_CUR)
             if self.stream.tell() > MAX_HEADER_BYTES:
                 raise ValueError(f"the header does not end within {MAX_HEADER_BYTES:,} bytes")
-            line = line.removeprefix(b"\xef\xbb\xbf").strip()
-            if line and not line.startswith(comments):
-                yield [word.decode(errors="backslashreplace") for word in line.split()]
+            words = line.decode("utf-8-sig", "backslashreplace").split()
+            if words and not words[0].startswith(comments):
+                yield words
         raise ValueError("the file is cut off: it ends within its header")
 
 

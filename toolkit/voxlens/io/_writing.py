@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from voxlens.cloud import PointCloud, agreeing, concatenate
+from voxlens.cloud import PointCloud, agreeing, concatenate, widened
 from voxlens.io._columns import Encoded, color_range, unlike_the_first
 from voxlens.io._formats import FORMATS, as_path, load, suffix_of
 from voxlens.io._portable import made_portable, portability_advice
@@ -106,21 +106,11 @@ def _is_cloud(item: Any) -> bool:
 
 def _first_and_rest(clouds: Iterable[Any]) -> tuple[PointCloud, Iterator[PointCloud]]:
     """The first that has points, since its values decide what the header says."""
-    checked = (_widened(cloud, schema) for cloud, schema in agreeing(clouds))
+    checked = (widened(cloud, schema) for cloud, schema in agreeing(clouds))
     for first in checked:
         if len(first):
             break
     return first, (cloud for cloud in checked if len(cloud))
-
-
-def _widened(cloud: PointCloud, schema: PointCloud) -> PointCloud:
-    """With float64 wherever an earlier cloud had it, and attributes in the first cloud's order."""
-    attributes = {
-        name: cloud[name].astype(known.dtype, copy=False) if known.dtype == float else cloud[name]
-        for name, known in schema.attributes.items()
-    }
-    points = cloud.points.astype(schema.points.dtype, copy=False)
-    return PointCloud(points, attributes, cloud.crs, metadata=cloud.metadata)
 
 
 def _with_colors_in(ranges: set[int | None], clouds: Iterator[PointCloud]) -> Iterator[PointCloud]:
@@ -155,9 +145,8 @@ def _write_rows(
         write_rows(rows)
         narrower: list[tuple[np.dtype, int]] = []  # each earlier record type, and its last row
         for cloud in rest:
-            later = encode(
-                PointCloud(cloud.points, cloud.attributes, first.crs, metadata=first.metadata)
-            )
+            attributes = {name: cloud[name] for name in first.attributes}
+            later = encode(PointCloud(cloud.points, attributes, first.crs, metadata=first.metadata))
             if record is not None and later.record is not None and later.record != record:
                 if not _only_floats_differ(record, later.record):
                     raise unlike_the_first("has values that need other types than those")
@@ -178,7 +167,7 @@ def _write_rows(
 
 
 def _only_floats_differ(record: np.dtype, other: np.dtype) -> bool:
-    pairs = ((record[i].base, other[i].base) for i in range(len(record)))
+    pairs = ((record[name].base, other[name].base) for name in record.names or ())
     return all(one == two or one.kind == two.kind == "f" for one, two in pairs)
 
 

@@ -33,33 +33,25 @@ class Header(NamedTuple):
 def read(source: Source) -> Contents:
     header = _read_header(source)
     start = source.stream.tell()
-    names, dtypes = list(header.names), list(header.dtypes)
+    names, dtypes, count = header.names, header.dtypes, header.points
     packed = next((i for i, name in enumerate(names) if _is_packed(name, dtypes[i])), None)
+    if header.encoding == "ascii":
+        from voxlens.io.text import declared_rows
+
+        dtypes, blocks = declared_rows(source, start, source.size, names, dtypes, count, (), packed)
+    elif header.encoding == "binary_compressed":
+        blocks = _compressed(source, start, header) if count else iter(())
     if packed is not None:
-        channels = [
-            "blue",
-            "green",
-            "red",
-            "alpha" if normalise(names[packed]) == "rgba" else PADDING,
-        ]
-        names[packed : packed + 1] = channels
-        dtypes[packed : packed + 1] = [np.dtype("u1")] * 4
+        alpha = "alpha" if normalise(names[packed]) == "rgba" else PADDING
+        names = [*names[:packed], "blue", "green", "red", alpha, *names[packed + 1 :]]
+        dtypes = [*dtypes[:packed], *[np.dtype("u1")] * 4, *dtypes[packed + 1 :]]
     targets = plan(names, dtypes)
 
     if header.encoding == "binary":
-        end = start + header.points * sum(dtype.itemsize for dtype in dtypes)
-        _check_binary_size(source, end, header.points)
-        contents = source.records(start, dtypes, header.points, targets)
+        _check_binary_size(source, start + count * sum(dtype.itemsize for dtype in dtypes), count)
+        contents = source.records(start, dtypes, count, targets)
     else:
-        if header.encoding == "ascii":
-            from voxlens.io.text import declared_rows
-
-            blocks = declared_rows(
-                source, start, source.size, header.names, header.dtypes, header.points
-            )
-        else:
-            blocks = _compressed(source, start, header) if header.points else iter(())
-        contents = Contents(header.points, targets, (_unpack(block, packed) for block in blocks))
+        contents = Contents(count, targets, (_unpack(block, packed) for block in blocks))
     if header.viewpoint != IDENTITY_VIEWPOINT:
         contents.metadata["viewpoint"] = header.viewpoint
     return contents
@@ -67,7 +59,7 @@ def read(source: Source) -> Contents:
 
 def _read_header(source: Source) -> Header:
     entries: dict[str, list[str]] = {}
-    for keyword, *words in source.header_lines(comments=(b"#",)):
+    for keyword, *words in source.header_lines(comments=("#",)):
         keyword = keyword.upper()
         if keyword not in KEYWORDS | {"DATA"} or keyword in entries:
             raise ValueError(f"not a PCD header: {keyword[:40]!r} is unknown or repeated")

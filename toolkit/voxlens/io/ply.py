@@ -51,8 +51,9 @@ def read(source: Source) -> Contents:
     if encoding == "ascii":
         from voxlens.io.text import declared_rows
 
-        blocks = declared_rows(source, start, end, names, dtypes, vertices.rows, vertices.lists)
-        return Contents(vertices.rows, targets, blocks)
+        rows = vertices.rows
+        dtypes, blocks = declared_rows(source, start, end, names, dtypes, rows, vertices.lists)
+        return Contents(rows, plan(names, dtypes), blocks)
     if vertices.lists:
         return Contents(vertices.rows, targets, _between_lists(source, start, vertices))
     return source.records(start, dtypes, vertices.rows, targets)
@@ -129,7 +130,7 @@ def _between_lists(source: Source, start: int, vertices: Element) -> Iterator[Bl
 
 def _read_header(source: Source) -> tuple[str, list[Element]]:
     """The encoding and the elements. The stream is left at the first of them."""
-    lines = source.header_lines(comments=(b"comment", b"obj_info"))
+    lines = source.header_lines(comments=("comment", "obj_info"))
     if [word.lower() for word in next(lines)] != ["ply"]:
         raise ValueError("not a PLY file: it does not begin with 'ply'")
     encoding = ""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-BLANKS = " "  # as a delimiter: any run of spaces and tabs
+BLANKS = " "  # as a delimiter: any run of spaces and tabs, no-break and other spaces included
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
 TEXT = np.dtype(np.dtypes.StringDType())
 
@@ -16,6 +16,7 @@ INTEGER = re.compile(r"[+-]?[0-9]{1,20}")
 _NUMBER = r"[+-]?(?:(?:[0-9]+(?:{0}[0-9]*)?|{0}[0-9]+)(?:e[+-]?[0-9]+)?|nan|inf|infinity)"
 NUMBER = {mark: re.compile(_NUMBER.format(re.escape(mark)), re.IGNORECASE) for mark in ".,"}
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([,.'\s])\d{3}(\1\d{3})*(?!\1)[.,]\d+")
+_GROUPED_DIGITS = re.compile(r"[+-]?[1-9]\d{0,2}(\s\d{3})+([.,]\d+)?")
 
 # A leading apostrophe keeps a spreadsheet from running text as a formula or making it a number.
 FORMULA = r"[=+\-@\t\r]"
@@ -52,8 +53,12 @@ def is_value(cell: str) -> bool:
     return is_number(cell) or cell in MISSING or bool(SHEET_ERROR.fullmatch(cell))
 
 
+def has_thousands(cell: str) -> bool:
+    return bool(_THOUSANDS.fullmatch(cell)) and not is_number(cell)
+
+
 def refuse_thousands(cell: str, index: int) -> None:
-    if _THOUSANDS.fullmatch(cell) and not is_number(cell):
+    if has_thousands(cell):
         raise BadLine(index, f"{cell[:40]!r} has thousands separators; save numbers without them")
 
 
@@ -76,7 +81,7 @@ def split(line: str, delimiter: str) -> list[str]:
 def rows(lines: list[str], delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank, with the index of its first line."""
     if delimiter == BLANKS:
-        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+        lines = [_plain_blanks(line) + "\n" for line in lines]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     index = 0
     try:
@@ -92,6 +97,23 @@ def rows(lines: list[str], delimiter: str, strict: bool = True) -> Iterator[tupl
             index = reader.line_num
     except csv.Error as error:
         raise BadLine(index, f"a quote is never closed, or a cell is too long ({error})") from None
+
+
+def _plain_blanks(line: str) -> str:
+    """Text pasted from a page has no-break spaces between its cells.
+
+    Beside ordinary spaces, though, they may hold together a name or a number's thousands.
+    """
+    line = line.replace("\t", " ").strip()
+    if line.isascii() or '"' in line:
+        return line
+    if " " not in line:
+        return " ".join(line.split())
+    cells = []
+    for cell in map(str.strip, line.split(" ")):
+        are_numbers = all(is_number(_ascii_minus(word)) for word in cell.split())
+        cells += cell.split() if are_numbers and not _GROUPED_DIGITS.fullmatch(cell) else [cell]
+    return " ".join(cells)
 
 
 def first_non_number(cells: list[str], decimal: str) -> int | None:

@@ -8,13 +8,15 @@ from typing import NamedTuple
 from voxlens.io._source import MAX_HEADER_BYTES, Source
 from voxlens.io.text import _cells
 from voxlens.io.text._cells import BLANKS, NUMBER, BadLine, is_comment, is_number, is_value
-from voxlens.io.text._names import NAME_THEM, find_coordinates, name_columns
+from voxlens.io.text._names import NAME_THEM, find_coordinates, name_columns, rejoined
 
 # In order of precedence: a file with semicolons may have decimal commas, and any may have blanks.
 DELIMITERS = [";", "\t", "|", ",", BLANKS]
 MAX_TITLE_LINES = 200
 SAMPLE_ROWS = 40
 COUNT = re.compile(r'[ "]*([0-9]{1,19})[\r\n\t ,;|"]*')
+# Parsing drops quotes, so to see them a mark takes the place of what they hold.
+QUOTED, QUOTE_MARK = re.compile(r'"[^"]*"?'), "\1"
 UNIT = re.compile(
     r"[\[(]?(m|mm|cm|km|ft|us-?ft|feet|met(er|re)s?|deg|units?|-)[\])]?", re.IGNORECASE
 )
@@ -26,6 +28,7 @@ class Layout(NamedTuple):
     decimal: str | None  # None if no fraction has been seen
     names: list[str]  # empty where a column has no name, as after a trailing delimiter
     sample: list[list[str]]
+    quoted: set[int]  # the columns that quotes mark as text
     counted: int | None  # the number of points, if a line above the rows gives it
     count_line: int
     is_named: bool  # by a header or the caller, not by position
@@ -51,6 +54,8 @@ def find_layout(source: Source) -> Layout:
             # CloudCompare puts the count below the header.
             first += first < len(lines) and bool(COUNT.fullmatch(lines[first]))
         rows = _first_rows(lines, first, delimiter)
+        if header is not None and delimiter == BLANKS and rows:
+            header = _fitted(header, len(rows[0][1]))
         names = name_columns(source, header, rows)
         decimal = _decimal_mark(rows, delimiter)
     except BadLine as error:
@@ -60,7 +65,9 @@ def find_layout(source: Source) -> Layout:
     counts = [(int(m[1]), i + 1) for i in range(first) if (m := COUNT.fullmatch(lines[i]))]
     counted, count_line = counts[-1] if counts else (None, 0)
     is_named = header is not None or source.columns is not None
-    return Layout(offsets[first], delimiter, decimal, names, sample, counted, count_line, is_named)
+    quoted = _quoted_columns(lines[first : first + SAMPLE_ROWS], delimiter, names)
+    start = offsets[first]
+    return Layout(start, delimiter, decimal, names, sample, quoted, counted, count_line, is_named)
 
 
 def _find_top(lines: list[str], columns: list[str] | None) -> tuple[int, str, list[str] | None]:
@@ -90,6 +97,8 @@ def _find_top(lines: list[str], columns: list[str] | None) -> tuple[int, str, li
         )
 
     index, delimiter = data
+    if columns is None:
+        _refuse_other_order(lines[:index])
     width = len(_cells.split(lines[index], delimiter))
     for above in reversed(range(index)):
         cells = _cells.split(lines[above], delimiter)
@@ -111,6 +120,8 @@ def _as_header(line: str, following: list[str]) -> tuple[str, list[str]] | None:
         if delimiter != BLANKS and delimiter not in line:
             continue
         cells = _cells.split(line, delimiter)
+        if delimiter == BLANKS and not find_coordinates(cells):
+            cells = line.split()  # at no-break spaces too
         if not find_coordinates(cells):
             continue
         # A title may mention x, y and z too. A header has the shape of the rows below it.
@@ -121,17 +132,45 @@ def _as_header(line: str, following: list[str]) -> tuple[str, list[str]] | None:
                 return delimiter, cells
         elif below == delimiter or len(_cells.split(row, delimiter)) == len(cells):
             return delimiter, cells
-        elif len(_cells.split(row, below)) == len(cells):
-            return below, cells
+        else:
+            width = len(_cells.split(row, below))
+            cells = _fitted(cells, width) if delimiter == BLANKS else cells
+            if len(cells) == width:
+                return below, cells
     return None
+
+
+def _fitted(header: list[str], width: int) -> list[str]:
+    """A header that was split at blanks, split another way if only that gives `width` names."""
+    words = [word for name in header for word in name.split()]
+    choices = (header, words, rejoined(header), rejoined(words))
+    return next((names for names in choices if len(names) == width), header)
+
+
+def _refuse_other_order(above: list[str]) -> None:
+    """A line that is no usable header may still say that the rows do not start with x, y, z."""
+    for index, line in enumerate(above):
+        axes = find_coordinates(re.findall(r"\w+", line))
+        if axes and list(axes) != sorted(axes):
+            raise BadLine(
+                index,
+                f"{line.strip()[:80]!r} has the coordinates in another order than x, y, z, but "
+                f"does not fit the rows as a header; {NAME_THEM}",
+            )
 
 
 def _delimiter_of(line: str, axes: int = 3) -> str | None:
     for delimiter in DELIMITERS:
         if delimiter == BLANKS or delimiter in line:
             cells = _cells.split(line, delimiter)
+            # Numbers with blanks between their thousands are refused later, not cut up.
+            thousands = sum(map(_cells.has_thousands, cells))
+            if delimiter != BLANKS and thousands and thousands + sum(map(is_number, cells)) >= axes:
+                return delimiter
             # Tabs between groups of numbers and spaces within them are all just blanks.
-            grouped = any(" " in cell and all(map(is_number, cell.split())) for cell in cells)
+            grouped = any(
+                len(words) > 1 and all(map(is_number, words)) for words in map(str.split, cells)
+            )
             if sum(map(is_number, cells)) >= axes and not grouped:
                 return delimiter
     return None
@@ -161,6 +200,19 @@ def _first_rows(lines: list[str], first: int, delimiter: str) -> list[tuple[int,
             (i, _cells.split(row, delimiter)) for i, row in named if _delimiter_of(row) == delimiter
         ]
     return sorted(rows)
+
+
+def _quoted_columns(lines: list[str], delimiter: str, names: list[str]) -> set[int]:
+    """Beside bare coordinates, a column of quoted cells is text, even if they look like numbers."""
+    text = "".join(line for line in lines if not is_comment(line))
+    if '"' not in text:
+        return set()
+    marked = QUOTED.sub(QUOTE_MARK, text).splitlines()
+    rows = [row for line in marked if len(row := _cells.split(line, delimiter)) >= len(names)]
+    marks = [[QUOTE_MARK in row[i] for row in rows] for i in range(len(names))]
+    if any(any(marks[i]) for i, name in enumerate(names) if name in ("x", "y", "z")):
+        return set()
+    return {i for i, column in enumerate(marks) if column and all(column)}
 
 
 def _decimal_mark(rows: list[tuple[int, list[str]]], delimiter: str) -> str | None:

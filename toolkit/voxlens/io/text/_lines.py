@@ -44,17 +44,18 @@ def skip_rows(source: Source, start: int, rows: int, what: str) -> int:
 
 
 def check_ending(source: Source, start: int, delimiter: str) -> None:
-    """Text that is cut within its last value still parses, so warn if that value looks short."""
+    """Text that is cut within its last value still parses, so refuse one that looks short."""
     length = min(source.size - start, 1 << 13)
     tail = source.read_at(source.size - length, length, "the last lines")
     if tail.endswith((b"\n", b"\r")):
         return
     separator = None if delimiter == " " else delimiter.encode()
     values = [line.split(separator)[-1].strip() for line in tail.splitlines()[1:] if line.strip()]
-    if len(values) > 20 and len(values[-1]) < min(map(len, values[:-1])):
-        source.warnings.append(
-            f"the file may be cut off: it ends without a line break, in the unusually short "
-            f"value {values[-1].decode(errors='replace')!r}"
+    decimals = [value.partition(b".")[2] for value in values]
+    if len(values) > 20 and any(len(v[-1]) < min(map(len, v[:-1])) for v in (values, decimals)):
+        raise ValueError(
+            "the file seems to be cut off: it ends without a line break, in the unusually short "
+            f"value {values[-1][:40].decode(errors='replace')!r}. If it is whole, add a line break"
         )
 
 

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 
-from voxlens.io._names import normalise, numbered
+from voxlens.io._names import las_field, normalise, numbered
 from voxlens.io._source import Source
-from voxlens.io.text._cells import INTEGER, BadLine, is_number, refuse_thousands, unescape
+from voxlens.io.text._cells import BadLine, is_number, refuse_thousands, unescape
+from voxlens.io.text._point_numbers import may_be_point_numbers
 
 COORDINATES = [
     ("x", "y", "z"),
@@ -35,6 +35,21 @@ def find_coordinates(names: Sequence[str]) -> tuple[int, ...] | None:
     return None
 
 
+def rejoined(words: list[str]) -> list[str]:
+    """Where blanks separate a header's names, they also cut up `Return Number` and `X (m)`."""
+    names: list[str] = []
+    at = 0
+    while at < len(words):
+        phrases = (n for n in (4, 3, 2) if las_field(" ".join(words[at : at + n])))
+        length = next(phrases, 1)
+        if names and _UNIT.fullmatch(words[at]):
+            names[-1] += f" {words[at]}"
+        else:
+            names.append(" ".join(words[at : at + length]))
+        at += length
+    return names
+
+
 def name_columns(
     source: Source, header: list[str] | None, rows: list[tuple[int, list[str]]]
 ) -> list[str]:
@@ -57,28 +72,28 @@ def name_columns(
 
 
 def _default_names(source: Source, rows: list[tuple[int, list[str]]], width: int) -> list[str]:
-    if source.suffix == ".pts" and width in PTS_COLUMNS:
-        return list(PTS_COLUMNS[width])
-    columns = [[cells[i] for _, cells in rows if i < len(cells)] for i in range(width)]
+    columns = [[cells[i] if i < len(cells) else "" for _, cells in rows] for i in range(width)]
     numbers = [i for i, column in enumerate(columns) if any(map(is_number, column))]
     # Otherwise such coordinates would pass for text, and later columns for x, y and z.
     for cell in rows[0][1][: numbers[2] if len(numbers) > 2 else width]:
         refuse_thousands(cell, rows[0][0])
-    if len(numbers) > 3:
-        _check_point_numbers(source, rows[0][0], [columns[i] for i in numbers[:4]])
+    if len(numbers) >= 3 and may_be_point_numbers([columns[i] for i in numbers[:4]]):
+        raise BadLine(rows[0][0], _point_number_advice(columns[numbers[0]][0], numbers, width))
+    if source.suffix == ".pts" and width in PTS_COLUMNS:
+        return list(PTS_COLUMNS[width])
     names = numbered([], width)
     for i, axis in zip(numbers if len(numbers) >= 3 else range(width), "xyz", strict=False):
         names[i] = axis
     return names
 
 
-def _check_point_numbers(source: Source, index: int, columns: list[list[str]]) -> None:
-    """Surveyors put a point's number before its coordinates, where it would pass for x."""
-    first = columns[0]
-    whole = [all(map(INTEGER.fullmatch, column)) for column in columns]
-    if not whole[0] or whole[1] or whole[2] or 2 * len(set(first)) <= len(first):
-        return
-    doubt = f"{first[0]!r} may be x or a point's number"
-    if not whole[3] and {int(b) - int(a) for a, b in pairwise(first)} == {1}:
-        raise BadLine(index, f"{doubt}; {NAME_THEM}")
-    source.warnings.append(f"line {index + 1}: {doubt}, and is read as x; {NAME_THEM}")
+def _point_number_advice(cell: str, numbers: list[int], width: int) -> str:
+    def example(*first: str) -> list[str]:
+        known = dict(zip(numbers, first, strict=False))
+        return [known.get(i, name) for i, name in enumerate(numbered([], width))]
+
+    return (
+        f"{cell!r} may be x or a point's number. Name the columns: columns={example(*'xyz')} if "
+        f"it is x, or else columns={example('id', *'xyz')}, with x and y swapped if the northing "
+        "comes first"
+    )

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from voxlens.io._names import PADDING, Target, normalise, numbered, plan
+from voxlens.cloud import Meaning, meaning_of
+from voxlens.io._names import LAS_FIELDS, PADDING, TRIPLES, Target, normalise, numbered, plan
 from voxlens.io._source import Block, Contents, Source, copy_columns
 from voxlens.io.text._cells import FORMULA, INTEGER, MISSING, TEXT, is_number
 from voxlens.io.text._layout import Layout, find_layout
@@ -67,20 +68,35 @@ def _table_for(layout: Layout, needs_z: bool) -> tuple[Table, tuple[int, ...]]:
     points, *others = plan(layout.names, [FLOAT] * width, needs_z)
     numeric = set(points.sources)
     for target in others:
-        if target.name in ("colors", "normals", "intensity"):
-            numeric |= {i for i in target.sources if any(map(is_number, columns[i]))}
+        for i in target.sources:
+            if _holds_quantities(target.name, columns[i], i in layout.quoted):
+                numeric.add(i)
 
     dtypes: list[np.dtype | None] = []
     for i, cells in enumerate(columns):
         skipped = normalise(layout.names[i]) == PADDING
+        starts_with_text = cells and not is_number(cells[0])
         if i in points.sources:
             dtypes.append(FLOAT)
-        elif i not in numeric and (skipped or (cells and not is_number(cells[0]))):
+        elif i not in numeric and (skipped or i in layout.quoted or starts_with_text):
             dtypes.append(TEXT)
         else:
             dtypes.append(None if all(map(INTEGER.fullmatch, cells)) else FLOAT)
     colors = next((target.sources for target in others if target.name == "colors"), ())
     return Table(layout.names, dtypes, numeric, layout.delimiter, layout.decimal), colors
+
+
+def _holds_quantities(name: str, cells: list[str], is_quoted: bool) -> bool:
+    """Read as text, these would be neither averaged nor stored in LAS. Codes lose nothing."""
+    numbers = list(filter(is_number, cells))
+    if not numbers:
+        return False
+    if name in LAS_FIELDS or name in TRIPLES:
+        return not is_quoted or len(numbers) == len(cells)
+    if is_quoted or 2 * len(numbers) < len(cells):
+        return False
+    are_whole = all(map(INTEGER.fullmatch, numbers))
+    return meaning_of(name, np.empty(0, int if are_whole else float)) is Meaning.MEASUREMENT
 
 
 def _refuse_total(source: Source, layout: Layout, rows: "Rows") -> None:

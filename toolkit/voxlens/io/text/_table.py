@@ -1,7 +1,7 @@
 """Delimited rows into columns. Arrow parses regular blocks; the rest go cell by cell."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -45,11 +45,13 @@ class Table:
     likely: dict[int, np.dtype] = field(default_factory=dict)
     # The share of the bytes that has been parsed.
     progress: float = 0.0
+    # What becomes of each block, in the thread that has parsed it.
+    finish: Callable[[Block], Block] = list
 
     def blocks(self, source: Source, start: int, end: int) -> Iterator[Block]:
         for offset, data, parsed in self._ahead(line_blocks(source, start, end)):
             try:
-                block = parsed.result() or self._parse_cells(data, offset)
+                block = parsed.result() or self._finished(self._parse_cells(data, offset))
             except BadLine as error:
                 line = line_number(source, offset) + error.index
                 raise ValueError(f"line {line}: {error.cause}") from None
@@ -77,7 +79,10 @@ class Table:
             block = self._parse_with_arrow(data, likely)
         if block is None and self.likely:
             block = self._parse_with_arrow(data, dtypes)
-        return block
+        return self._finished(block)
+
+    def _finished(self, block: Block | None) -> Block | None:
+        return self.finish(block) if block else None
 
     def _parse_with_arrow(self, data: bytes, dtypes: list[np.dtype | None]) -> Block | None:
         """None if the block has anything that `_parse_cells` would read differently."""
@@ -162,6 +167,8 @@ class Table:
                 raise BadLine(indices[bad], f"{cause} with {mark!r} as the decimal mark")
             if i in self.numeric:
                 _cells.refuse_thousands(cells[bad], indices[bad])
+                if not self.declared and name not in ("x", "y", "z"):
+                    cause += " or an empty cell. If the column is text, quote all its cells"
                 raise BadLine(indices[bad], cause)
             self.mixed[i] = (offset, indices[bad], cells[bad])
             self.dtypes[i], self.stale = TEXT, True
