@@ -123,10 +123,9 @@ def test_geotiff_keys_become_wkt_and_a_new_crs_replaces_them(tmp_path):
     assert read(tmp_path / "b.las").crs is None
 
 
-@pytest.mark.parametrize("keys", [{3072: 32767, 2048: 4269}, {3072: 32633, 3076: 9002}])
-def test_a_custom_projection_is_not_mistaken_for_an_epsg_one(tmp_path, keys):
+def test_a_custom_projection_is_not_mistaken_for_its_geodetic_base(tmp_path):
     with pytest.warns(UserWarning, match="match no EPSG"):
-        cloud = read(geo_keys_file(tmp_path / "a.las", keys))
+        cloud = read(geo_keys_file(tmp_path / "a.las", {3072: 32767, 2048: 4269}))
     assert cloud.crs is None
     write(tmp_path / "b.las", cloud)
     assert laspy.read(tmp_path / "b.las").vlrs.get("GeoKeyDirectoryVlr")
@@ -238,14 +237,8 @@ def test_degrees_get_finer_scales(tmp_path):
     assert laspy.read(tmp_path / "a.las").header.scales.tolist() == [1e-9, 1e-9, 1e-6]
     np.testing.assert_allclose(read(tmp_path / "a.las").points, points, rtol=0, atol=1e-9)
     cloud.metadata["scales"] = [0.01] * 3
-    with pytest.warns(UserWarning, match=r"x within 0.01°.*metadata\['scales'\]"):
-        write(tmp_path / "a.las", cloud)
-
-
-def test_a_copc_name_warns(tmp_path):
-    with pytest.warns(UserWarning, match=r"plain LAZ.*use \.laz"):
-        write(tmp_path / "a.COPC.laz", [[1, 2, 3]])
-    assert len(read(tmp_path / "a.COPC.laz")) == 1
+    write(tmp_path / "a.las", cloud)
+    assert laspy.read(tmp_path / "a.las").header.scales.tolist() == [1e-9, 1e-9, 0.01]
 
 
 def test_names_are_stored_as_spelled(tmp_path):
@@ -257,6 +250,43 @@ def test_names_are_stored_as_spelled(tmp_path):
     for name in ("a.las", "b.las"):
         names = laspy.read(tmp_path / name).point_format.extra_dimension_names
         assert list(names) == ["HeightAboveGround", "Pair[0]", "Pair[1]"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "ReturnNumber,NumberOfReturns,GpsTime,PointSourceId,ScanAngleRank,Infrared,Red,Green,Blue",
+        "Return Number,Number Of Returns,Gps Time,Point Source ID,Scan Angle,NIR,red,green,blue",
+    ],
+)
+def test_standard_fields_are_filled_under_any_spelling(tmp_path, names):
+    values = [[2], [3], [4.5], [6], [-12.0], [8], *np.uint16([[300], [400], [500]])]
+    cloud = PointCloud([[0, 0, 0]], dict(zip(names.split(","), values, strict=True)))
+    for written in (cloud, iter([cloud, cloud])):
+        write(tmp_path / "a.las", written)
+        las = laspy.read(tmp_path / "a.las")
+        fields = "return_number number_of_returns gps_time point_source_id scan_angle nir red blue"
+        assert [las[name][-1] for name in fields.split()] == [2, 3, 4.5, 6, -2000, 8, 300, 500]
+        assert not list(las.point_format.extra_dimensions)
+
+
+def test_an_extra_dimension_that_spells_a_standard_field_stays_one(tmp_path):
+    las = random_las(0, extra=[laspy.ExtraBytesParams("GpsTime", "f4")])
+    las.write(tmp_path / "a.las")
+    write(tmp_path / "b.las", read(tmp_path / "a.las"))
+    copy = laspy.read(tmp_path / "b.las")
+    np.testing.assert_array_equal(copy.points.array, las.points.array, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("values", "standard"), [([0, 0.25, 1], [0, 16384, 65535]), ([0.25, 7.75, np.nan], [0, 8, 0])]
+)
+def test_fractional_intensities_fill_their_field_and_are_kept_exactly(tmp_path, values, standard):
+    with pytest.warns(UserWarning, match="extra_intensity"):
+        write(tmp_path / "a.las", PointCloud(np.eye(3), {"intensity": values}))
+    back = read(tmp_path / "a.las")
+    assert back["intensity"].tolist() == standard
+    np.testing.assert_array_equal(back["extra_intensity"], values)
 
 
 @pytest.mark.parametrize("colors", ["102,211,248", "102.0,211.0,248.0"])

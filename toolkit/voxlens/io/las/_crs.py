@@ -1,24 +1,14 @@
 """The coordinate reference system in a LAS file's records."""
 
-import functools
 import re
-import struct
 
+from voxlens.cloud import parsed_crs
 from voxlens.io.las._header import Record, identity
 
-WKT = ("LASF_Projection", 2112)
-GEO_KEYS = ("LASF_Projection", 34735)
+PROJECTION_USER = "LASF_Projection"
+WKT = (PROJECTION_USER, 2112)
+GEO_KEYS = [(PROJECTION_USER, number) for number in (34735, 34736, 34737)]
 WKT_BIT = 16  # of the global encoding
-
-# GeoTIFF keys and values.
-MODEL, GEODETIC, PROJECTED, LINEAR_UNIT = 1024, 2048, 3072, 3076
-VERTICAL, VERTICAL_UNIT = 4096, 4099
-MODEL_PROJECTED = 1
-EPSG_CODES = range(1024, 32767)
-
-
-def _describes_crs(record: Record) -> bool:
-    return record["user_id"] == "LASF_Projection" or identity(record) == ("liblas", 2112)
 
 
 def crs_of(records: list[Record], encoding: int) -> tuple[str | None, str | None]:
@@ -26,12 +16,21 @@ def crs_of(records: list[Record], encoding: int) -> tuple[str | None, str | None
 
     The WKT bit decides between the two kinds of record, unless the chosen one gives no system.
     """
-    wkt = _wkt_in(records)
-    keys = next((r["data"] for r in reversed(records) if identity(r) == GEO_KEYS), None)
-    if keys is None or (wkt and encoding & WKT_BIT):
-        return wkt, None
-    crs, warning = _from_geo_keys(keys)
-    return (wkt, None) if wkt and crs is None else (crs, warning)
+    crs, warning = _wkt_in(records), None
+    keys = [_data_of(records, wanted) for wanted in GEO_KEYS]
+    if keys[0] and not (crs and encoding & WKT_BIT):
+        from voxlens.io.las._geo_keys import GeoKeys, crs_from  # pyproj is slow to load
+
+        crs, warning = crs_from(GeoKeys(*keys), crs)
+    if crs is None and "[" in (unread_text(records) or ""):
+        warning = "the WKT cannot be parsed, so crs is None; it is in metadata['crs_text']"
+    return crs, warning
+
+
+def unread_text(records: list[Record]) -> str | None:
+    """What the WKT record has in place of a CRS. Some writers leave a pair of quotes there."""
+    text = _text_in(records)
+    return text if text.strip("'\" ") and parsed_crs(text) is None else None
 
 
 def with_crs(
@@ -39,7 +38,8 @@ def with_crs(
 ) -> list[Record] | None:
     """The records with `crs` as WKT, or None if under this encoding they declare it already."""
     declared, warning = crs_of(records, encoding)
-    keys_ignored = bool(encoding & WKT_BIT) and _wkt_in(records) is None
+    has_keys = bool(_data_of(records, GEO_KEYS[0]))
+    keys_ignored = has_keys and bool(encoding & WKT_BIT) and _wkt_in(records) is None
     if crs == declared and keys_ignored and warning:
         losses.append(
             "GeoTIFF keys in this point format (they stay, but other programs will ignore them; "
@@ -52,21 +52,32 @@ def with_crs(
     return [*others, _wkt_record(crs, losses)] if crs else others
 
 
+def _describes_crs(record: Record) -> bool:
+    return record["user_id"] == PROJECTION_USER or identity(record) == ("liblas", 2112)
+
+
+def _data_of(records: list[Record], wanted: tuple[str, int]) -> bytes:
+    return next((bytes(r["data"]) for r in reversed(records) if identity(r) == wanted), b"")
+
+
+def _text_in(records: list[Record]) -> str:
+    return _data_of(records, WKT).split(b"\0")[0].decode(errors="backslashreplace")
+
+
 def _wkt_in(records: list[Record]) -> str | None:
-    data = next((r["data"] for r in reversed(records) if identity(r) == WKT), b"")
-    wkt = data.split(b"\0")[0].decode(errors="backslashreplace")
-    return wkt if "[" in wkt else None
+    text = _text_in(records)
+    if (parsed := parsed_crs(text)) is None:
+        return None
+    return text if re.match(r"\s*\w+\s*\[", text) else parsed.to_wkt()
 
 
 def _wkt_record(crs: str, losses: list[str]) -> Record:
     """LAS specifies WKT1. A name such as "EPSG:32633" is converted, and so is WKT2."""
-    if "[" not in crs or re.match(r"\s*\w+CRS\s*\[", crs, re.IGNORECASE):
+    if not re.match(r"\s*\w+(?<!CRS)\s*\[", crs, re.IGNORECASE):
         import pyproj
 
-        try:
-            parsed = pyproj.CRS(crs)
-        except pyproj.exceptions.CRSError as error:
-            raise ValueError(f"crs is {crs[:80]!r}; expected WKT") from error
+        if (parsed := parsed_crs(crs)) is None:
+            raise ValueError(f"crs is {crs[:80]!r}; expected WKT")
         try:
             crs = parsed.to_wkt("WKT1_GDAL")
         except pyproj.exceptions.CRSError:
@@ -74,36 +85,3 @@ def _wkt_record(crs: str, losses: list[str]) -> Record:
             losses.append(f"{parsed.name!r} as WKT1 (it is written as WKT2, which not all read)")
     data = crs.encode() + b"\0"
     return {"user_id": WKT[0], "record_id": WKT[1], "description": "OGC WKT", "data": data}
-
-
-# The tiles of a survey share their keys, and PROJ's database is slow to ask.
-@functools.lru_cache(maxsize=16)
-def _from_geo_keys(directory: bytes) -> tuple[str | None, str | None]:
-    import pyproj
-
-    entries = struct.iter_unpack("<4H", directory[8 : len(directory) // 8 * 8])
-    keys = {key: value for key, location, _, value in entries if location == 0}
-    if not keys.keys() & {MODEL, GEODETIC, PROJECTED}:
-        return None, None
-
-    def look_up(key: int, unit_key: int | None) -> pyproj.CRS | None:
-        try:
-            crs = pyproj.CRS.from_epsg(keys[key]) if keys.get(key, 0) in EPSG_CODES else None
-        except pyproj.exceptions.CRSError:
-            return None
-        # Files pair the code of a system in metres with a unit of feet; the code alone is wrong.
-        overridden = crs and unit_key in keys and crs.axis_info[0].unit_code != str(keys[unit_key])
-        return None if overridden else crs
-
-    kept = "its records stay in the metadata, and are written to LAS again"
-    # A projection of the file's own also names its geodetic base, which is not the points' system.
-    projected = PROJECTED in keys or keys.get(MODEL) == MODEL_PROJECTED
-    crs = look_up(PROJECTED, LINEAR_UNIT) if projected else look_up(GEODETIC, None)
-    if crs is None:
-        return None, f"the GeoTIFF keys match no EPSG system, so crs is None; {kept}"
-    if VERTICAL not in keys:
-        return crs.to_wkt(), None
-    vertical = look_up(VERTICAL, VERTICAL_UNIT)
-    if vertical is None or not vertical.is_vertical or len(crs.axis_info) != 2:
-        return crs.to_wkt(), f"the vertical system has no EPSG code, so crs lacks it; {kept}"
-    return pyproj.crs.CompoundCRS(f"{crs.name} + {vertical.name}", [crs, vertical]).to_wkt(), None

@@ -7,6 +7,8 @@ import laspy
 import numpy as np
 
 from voxlens.io import _columns
+from voxlens.io._names import respelled
+from voxlens.io.las._sixteen_bits import Intensities, stretched_colors
 
 RGB = ("red", "green", "blue")
 NAME_BYTES = 32
@@ -22,9 +24,6 @@ WITH_FIELD = {
 WIDER_FIELDS = {"classification": (31, 255), "return_number": (7, 15), "number_of_returns": (7, 15)}
 WITH_WIDER_FIELDS = {0: 6, 1: 6, 2: 7, 3: 7, 4: 9, 5: 10}
 DEGREES_PER_STEP = 0.006  # of scan_angle; scan_angle_rank, before format 6, has whole degrees
-STANDARD_NAMES = {"colors", "normals"}.union(
-    *(list(laspy.PointFormat(number).dimension_names)[3:] for number in (5, 10))
-)
 
 
 class Field(NamedTuple):
@@ -44,12 +43,19 @@ class Field(NamedTuple):
         return values
 
 
-def standard_names(attributes: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """`Classification` means the standard field too, unless `classification` is there as well."""
-    renamed: dict[str, np.ndarray] = {}
-    for name, values in attributes.items():
-        free = name.lower() not in attributes and name.lower() not in renamed
-        renamed[name.lower() if free and name.lower() in STANDARD_NAMES else name] = values
+def standard_names(
+    attributes: Mapping[str, np.ndarray], described: Mapping[str, Any]
+) -> dict[str, np.ndarray]:
+    """`ReturnNumber` means the standard field, unless the file had it as an extra dimension."""
+    names = [name for name in attributes if name.lower() not in described]
+    standard = {n: field for n, field in respelled(names).items() if field not in attributes}
+    for name in ("colors", "normals", *RGB):
+        if name not in attributes:
+            standard |= dict.fromkeys([n for n in names if n.lower() == name][:1], name)
+    renamed = {standard.get(name, name): values for name, values in attributes.items()}
+    channels = [renamed[name] for name in RGB if name in renamed and name not in described]
+    if "colors" not in renamed and len(channels) == 3 and all(map(_is_number_each, channels)):
+        renamed["colors"] = np.stack([renamed.pop(name) for name in RGB], axis=1)
     return renamed
 
 
@@ -69,6 +75,7 @@ def assign(
     attributes: Mapping[str, np.ndarray],
     point_format: laspy.PointFormat,
     described: Mapping[str, list[dict[str, Any]]],
+    intensities: Intensities | None,
     losses: list[str],
 ) -> list[Field]:
     """`described` has the extra dimensions of the file that the cloud was read from."""
@@ -79,8 +86,12 @@ def assign(
         as_read = name if name.lower() in attributes else name.lower()
         if values.dtype.kind not in "biuf":
             others[name] = values
-        elif name == "colors" and "red" in standard and (rgb := _rgb(values, losses)) is not None:
-            fields += map(Field, RGB, rgb.T)
+        elif name == "colors" and "red" in standard and _are_colors(values):
+            fields += map(Field, RGB, stretched_colors(values, losses).T)
+        elif name == "intensity" and intensities:
+            fields.append(Field(name, intensities.stretched(values, losses)))
+            if not intensities.has_declared_limits:
+                others[name] = values
         elif name in standard and name not in RGB and _fits_field(values, standard[name]):
             fields.append(Field(name, values))
         elif restored := _as_described(values, described.get(as_read, [])):
@@ -89,7 +100,7 @@ def assign(
             others[name] = values
 
     for name in others.keys() & (standard.keys() | {"colors"}):
-        losses.append(f"the values of {name!r} in its standard field")
+        losses.append(f"the exact values of {name!r} in its standard field")
     packed = point_format.dtype().names
     columns = _columns.flat_columns(
         others,
@@ -134,18 +145,8 @@ def _short(name: str) -> str:
     return name.replace("\0", "_").encode()[:NAME_BYTES].decode(errors="ignore")
 
 
-def _rgb(colors: np.ndarray, losses: list[str]) -> np.ndarray | None:
-    """The specification wants colours to span 16 bits, or viewers show them as black."""
-    full = _columns.color_range(colors) if colors.shape[1:] == (3,) else None
-    if full is None:
-        return None
-    if colors.dtype == np.uint16:  # as LAS files have them, however dark
-        return colors
-    if full > 1 and _columns.fits(colors, 0, full):
-        return colors.astype(np.uint16) * np.uint16(65535 // full)
-    if colors.size:
-        losses.append(f"'colors' from 0 to {full} (they are rounded to 0 to 65535)")
-    return np.rint(colors.astype(np.float64) * (65535 // full)).astype(np.uint16)
+def _are_colors(values: np.ndarray) -> bool:
+    return values.shape[1:] == (3,) and _columns.color_range(values) is not None
 
 
 def _fits_field(values: np.ndarray, dimension: Any) -> bool:

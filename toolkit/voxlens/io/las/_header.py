@@ -1,18 +1,25 @@
-"""A LAS header and its records, checked against the file before laspy trusts their counts."""
+"""A LAS header and its records: checked before laspy trusts their counts, and finished after it."""
 
+import json
 import struct
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import laspy
 import numpy as np
 
 from voxlens.io._source import Source, cut_off
+from voxlens.io.las._extra_bytes import apply_descriptors
 
 LASZIP = ("laszip encoded", 22204)
 EXTRA_BYTES = ("LASF_Spec", 4)
 WAVEFORMS = ("LASF_Spec", 65535)
 SPATIAL_INDEX = ("LAStools", 30)
 INTERNAL_WAVEFORMS_BIT = 2
+# Our own record: a JSON object of the metadata that LAS has no field for.
+NOTES = ("voxlens", 1)
+NOTE_KEYS = ("poses", "crs_text")
+
+CREATION_AT, LEGACY_COUNTS_AT = 90, 107
 
 Record = dict[str, Any]
 
@@ -22,6 +29,8 @@ class Header(NamedTuple):
     vlrs: list[Record]
     evlrs: list[Record]
     points_end: int
+    created: tuple[int, int]  # day of the year, and year; laspy would change a day of 0
+    descriptors: list[Any]  # of the extra dimensions
 
 
 def identity(record: Record) -> tuple[str, int]:
@@ -63,7 +72,10 @@ def read_header(source: Source) -> Header:
         ends.append(first)
     if parsed.start_of_waveform_data_packet_record >= points_start:
         ends.append(parsed.start_of_waveform_data_packet_record)
-    return Header(parsed, vlrs, evlrs, min(ends))
+    described = [record["data"] for record in vlrs + evlrs if identity(record) == EXTRA_BYTES]
+    descriptors = apply_descriptors(parsed.point_format, described)
+    created = struct.unpack_from("<HH", start, CREATION_AT)
+    return Header(parsed, vlrs, evlrs, min(ends), created, descriptors)
 
 
 def metadata_of(header: Header) -> dict[str, Any]:
@@ -78,36 +90,63 @@ def metadata_of(header: Header) -> dict[str, Any]:
         "file_source_id": parsed.file_source_id,
         "project_id": str(parsed.uuid),
         "system_identifier": _text(parsed.system_identifier),
+        "creation_day": header.created[0],
+        "creation_year": header.created[1],
         **({"gps_time_offset": parsed.gps_time_offset} if parsed.version.minor >= 5 else {}),
         "vlrs": [record for record in header.vlrs if _outlives_the_file(record)],
         "evlrs": [record for record in header.evlrs if _outlives_the_file(record)],
+        **{k: v for record in header.vlrs + header.evlrs for k, v in _notes_in(record).items()},
     }
 
 
-def describe_extra(parsed: laspy.LasHeader, dimension: Any) -> dict[str, Any]:
-    """What it takes to write an extra dimension again as it was stored."""
-    entries = [e for vlr in parsed.vlrs.get("ExtraBytesVlr") for e in vlr.extra_bytes_structs]
-    # laspy leaves no_data out of the dimension. Untyped bytes use its flag for their length.
-    declared = (e.no_data for e in entries if e.format_name() == dimension.name and e.data_type)
-    with np.errstate(over="ignore"):  # a double, which need not fit a float32 dimension
-        no_data = next(declared, None)
-    numbers = {"scales": dimension.scales, "offsets": dimension.offsets, "no_data": no_data}
-    return {
-        "name": dimension.name,
-        "dtype": dimension.dtype.base.name,
-        "shape": list(dimension.dtype.shape),
-        "description": dimension.description,
-    } | {key: None if value is None else value.tolist() for key, value in numbers.items()}
+def notes_record(notes: dict[str, Any]) -> Record:
+    data = json.dumps(notes, default=np.ndarray.tolist).encode()
+    return {"user_id": NOTES[0], "record_id": NOTES[1], "description": "JSON", "data": data}
+
+
+def finish_header(stream: IO[bytes], written: laspy.LasHeader, metadata: dict[str, Any]) -> None:
+    """Writes what laspy gets wrong or leaves out over what it wrote."""
+    if "creation_year" in metadata:
+        stream.seek(CREATION_AT)
+        stream.write(struct.pack("<HH", metadata.get("creation_day", 1), metadata["creation_year"]))
+    # Programs that know only LAS 1.2 would find no points.
+    if written.point_format.id <= 5 and written.point_count < 2**32:
+        stream.seek(LEGACY_COUNTS_AT)
+        by_return = written.number_of_points_by_return[:5].tolist()
+        stream.write(struct.pack("<6I", written.point_count, *by_return))
+
+
+def finish_records(stream: IO[bytes], at: int, records: list[Any], length: str) -> None:
+    """laspy cuts the last letter off a user or a description that fills its field."""
+    layout = _record_layout(length)
+    for record in records:
+        size = len(record.record_data_bytes())
+        user, about = (_text(text).encode() for text in (record.user_id, record.description))
+        stream.seek(at)
+        stream.write(layout.pack(user, record.record_id, size, about))
+        at += layout.size + size
+
+
+def _notes_in(record: Record) -> dict[str, Any]:
+    try:
+        notes = json.loads(record["data"]) if identity(record) == NOTES else {}
+        return {key: notes[key] for key in NOTE_KEYS if key in notes}
+    except (ValueError, TypeError, RecursionError):
+        return {}  # and it stays among the records
 
 
 def _outlives_the_file(record: Record) -> bool:
     """Records that describe where this file's bytes lie would be wrong in any other."""
     layout = (LASZIP, EXTRA_BYTES, WAVEFORMS, SPATIAL_INDEX)
-    return identity(record) not in layout and record["user_id"] != "copc"
+    return identity(record) not in layout and record["user_id"] != "copc" and not _notes_in(record)
+
+
+def _record_layout(length: str) -> struct.Struct:
+    return struct.Struct(f"<2x16sH{length}32s")
 
 
 def _read_records(source: Source, at: int, end: int, count: int, length: str) -> list[Record]:
-    layout = struct.Struct(f"<2x16sH{length}32s")
+    layout = _record_layout(length)
     records = []
     for number in range(1, count + 1):
         what = f"record {number} of {count:,}"

@@ -9,8 +9,9 @@ import numpy as np
 from voxlens.io._names import plan
 from voxlens.io._source import Block, Contents, Source, cut_off, read_records
 from voxlens.io.las._copc import chunks_outside
-from voxlens.io.las._crs import crs_of
-from voxlens.io.las._header import Header, describe_extra, metadata_of, read_header
+from voxlens.io.las._crs import crs_of, unread_text
+from voxlens.io.las._extra_bytes import describe_extra
+from voxlens.io.las._header import Header, metadata_of, read_header
 from voxlens.io.las._laz import Decompressor
 
 
@@ -27,15 +28,17 @@ def read(source: Source) -> Contents:
     dimensions = list(parsed.point_format.dimensions)
     empty = _columns(np.empty(0, parsed.point_format.dtype()), parsed, dimensions)
     dtypes = [np.dtype((column.dtype, column.shape[1:])) for column in empty]
-    targets = plan([dimension.name for dimension in dimensions], dtypes)
+    targets = plan([dimension.name for dimension in dimensions], dtypes, respell=False)
 
     metadata = metadata_of(header)
     metadata["extra_dimensions"] = {
-        target.name: [describe_extra(parsed, dimensions[i]) for i in target.sources]
+        target.name: [describe_extra(header.descriptors, dimensions[i]) for i in target.sources]
         for target in targets
         if not dimensions[target.sources[0]].is_standard
     }
     crs, warning = crs_of(header.vlrs + header.evlrs, parsed.global_encoding.value)
+    if text := unread_text(header.vlrs + header.evlrs):
+        metadata["crs_text"] = text
     source.warnings += [warning] if warning else []
     blocks = (_columns(block, parsed, dimensions) for block in records)
     contents = Contents(count, targets, _bounded(blocks, source, parsed), crs, metadata)

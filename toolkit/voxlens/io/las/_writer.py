@@ -1,5 +1,6 @@
 """Writes LAS and LAZ, as the cloud's metadata describes where it has any."""
 
+import struct
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,25 +10,34 @@ from typing import IO, Any
 
 import laspy
 import numpy as np
+from laspy.header import LAS_HEADERS_SIZE
 from laspy.point.dims import VERSION_TO_POINT_FMT
 from laspy.vlrs.vlrlist import VLRList
 
-from voxlens.cloud import PointCloud, length_unit
+from voxlens.cloud import PointCloud
 from voxlens.io._columns import unlike_the_first
 from voxlens.io._source import forked, row_slices
-from voxlens.io.las._crs import WKT_BIT, with_crs
+from voxlens.io.las._crs import WKT_BIT, unread_text, with_crs
+from voxlens.io.las._extra_bytes import Extremes
 from voxlens.io.las._fields import Field, assign, point_format_for, standard_names
-from voxlens.io.las._header import INTERNAL_WAVEFORMS_BIT, Record
+from voxlens.io.las._header import (
+    INTERNAL_WAVEFORMS_BIT,
+    NOTE_KEYS,
+    Record,
+    finish_header,
+    finish_records,
+    notes_record,
+)
+from voxlens.io.las._lattice import check_fits, lattice_for
+from voxlens.io.las._sixteen_bits import Intensities, intensities_of
 from voxlens.runtime import whole_change
 
-# The exponent of the finest scale, and the coarsest scale that needs no warning.
-LENGTH_SCALES, DEGREE_SCALES = (-6, 1e-3), (-9, 1e-7)
-INT32_MAX = 2**31 - 1
 MAX_VLR_BYTES = 65535
 BLOCK_BYTES = 1 << 24  # several LAZ chunks, so that they are compressed in parallel
 METADATA_KEYS = {
     *("version", "point_format", "scales", "offsets", "global_encoding", "gps_time_offset"),
-    *("file_source_id", "project_id", "system_identifier", "vlrs", "evlrs", "extra_dimensions"),
+    *("file_source_id", "project_id", "system_identifier", "creation_day", "creation_year"),
+    *("vlrs", "evlrs", "extra_dimensions", "intensity_limits", *NOTE_KEYS),
 }
 
 
@@ -36,16 +46,21 @@ def write(
 ) -> list[str]:
     """The `first` cloud decides the header. `rest` is None where it is known to be the only one."""
     losses: list[str] = []
-    if foreign := [key for key in first.metadata if key not in METADATA_KEYS]:
+    metadata = first.metadata
+    if foreign := [key for key in metadata if key not in METADATA_KEYS]:
         losses.append(f"the metadata {foreign}")
-    try:
-        header, fields, evlrs = _describe(first, losses, leave_room=rest is not None)
-    except (laspy.LaspyException, KeyError, AttributeError) as error:
-        raise ValueError(f"the metadata is not a LAS header's: {error!r}") from error
+    with _blaming_the_metadata():
+        described = metadata.get("extra_dimensions", {})
+        attributes = standard_names(first.attributes, described)
+        intensities = intensities_of(attributes.get("intensity"), metadata.get("intensity_limits"))
+        point_format = laspy.PointFormat(point_format_for(attributes, metadata))
+        fields = assign(attributes, point_format, described, intensities, losses)
+        header, evlrs = _header_for(first, point_format, fields, losses)
+        header.scales, header.offsets = lattice_for(first, losses, leave_room=rest is not None)
 
-    later = ((cloud, _fields_under(header, first, cloud, losses)) for cloud in rest or ())
+    later = ((c, _fields_under(header, first, intensities, c, losses)) for c in rest or ())
     backend = laspy.LazBackend.Lazrs if forked() else laspy.LazBackend.LazrsParallel
-    target = _Guarded(stream)
+    target, extremes = _Guarded(stream), Extremes(header)
     channels: set[int] = set()
     with target.calling():
         writer = laspy.LasWriter(target, header, compress, backend, closefd=False)
@@ -62,13 +77,28 @@ def write(
             )
         for rows in row_slices(len(cloud), header.point_format.size, BLOCK_BYTES):
             records = _pack(cloud.points[rows], its_fields, rows, header)
+            extremes.add(records.array)
             with target.calling():
                 writer.write_points(records)
+    written = writer.header
+    extremes.declare_in(written)
     with target.calling():
         if evlrs:
-            writer.write_evlrs(VLRList(map(_as_vlr, evlrs)))
+            writer.write_evlrs(evlrs)
         writer.close()
+    with _blaming_the_metadata():
+        finish_header(stream, written, metadata)
+    finish_records(stream, LAS_HEADERS_SIZE[str(written.version)], written.vlrs, "H")
+    finish_records(stream, written.start_of_first_evlr, evlrs, "Q")
     return losses
+
+
+@contextmanager
+def _blaming_the_metadata() -> Iterator[None]:
+    try:
+        yield
+    except (laspy.LaspyException, KeyError, AttributeError, TypeError, struct.error) as error:
+        raise ValueError(f"the metadata is not a LAS header's: {error!r}") from error
 
 
 class _Guarded:
@@ -99,31 +129,32 @@ class _Guarded:
 
 
 def _fields_under(
-    header: laspy.LasHeader, first: PointCloud, cloud: PointCloud, losses: list[str]
+    header: laspy.LasHeader,
+    first: PointCloud,
+    intensities: Intensities | None,
+    cloud: PointCloud,
+    losses: list[str],
 ) -> list[Field]:
     """Of a later cloud, which has to fit the header that is already written."""
-    lattice = {"scales": header.scales, "offsets": header.offsets}
-    if (np.abs(cloud.metadata.get("scales", np.inf)) < np.abs(header.scales)).any():
-        losses.append(f"coordinates more finely than the first cloud's scales {header.scales}")
-    attributes = {name: cloud[name] for name in first.attributes}
-    metadata = first.metadata | lattice | {"point_format": header.point_format.id}
-    needed, fields, _ = _describe(
-        PointCloud(cloud.points, attributes, first.crs, metadata=metadata), losses
-    )
-    if (needed.scales != header.scales).any() or (needed.offsets != header.offsets).any():
-        raise unlike_the_first("lies too far away for the scales and offsets")
-    if needed.point_format.dtype() != header.point_format.dtype():
+    check_fits(cloud, first, header, losses)
+    described = first.metadata.get("extra_dimensions", {})
+    attributes = standard_names({name: cloud[name] for name in first.attributes}, described)
+    metadata = first.metadata | {"point_format": header.point_format.id}
+    needed = laspy.PointFormat(point_format_for(attributes, metadata))
+    fields = assign(attributes, needed, described, intensities, losses)
+    for field in fields:
+        if field.extra is not None:
+            needed.add_extra_dimension(field.extra)
+    if needed.dtype() != header.point_format.dtype():
         raise unlike_the_first("has values that do not fit the point format")
     return fields
 
 
-def _describe(
-    cloud: PointCloud, losses: list[str], leave_room: bool = False
-) -> tuple[laspy.LasHeader, list[Field], list[Record]]:
-    metadata, attributes = cloud.metadata, standard_names(cloud.attributes)
-    point_format = laspy.PointFormat(point_format_for(attributes, metadata))
-    fields = assign(attributes, point_format, metadata.get("extra_dimensions", {}), losses)
-
+def _header_for(
+    cloud: PointCloud, point_format: laspy.PointFormat, fields: list[Field], losses: list[str]
+) -> tuple[laspy.LasHeader, VLRList]:
+    """And the records that follow the points."""
+    metadata = cloud.metadata
     version = metadata.get("version", "1.4")
     encoding = metadata.get("global_encoding", 0) | (WKT_BIT if point_format.id > 5 else 0)
     vlrs, evlrs = list(metadata.get("vlrs", [])), list(metadata.get("evlrs", []))
@@ -131,6 +162,11 @@ def _describe(
         vlrs, evlrs = [r for r in records if r not in evlrs], [r for r in records if r in evlrs]
         if cloud.crs:
             version, encoding = max(version, "1.4"), encoding | WKT_BIT
+    notes = {key: metadata[key] for key in NOTE_KEYS if key in metadata}
+    if notes.get("crs_text") == unread_text(vlrs + evlrs):
+        notes.pop("crs_text", None)
+    if notes:
+        vlrs.append(notes_record(notes))
     evlrs += [record for record in vlrs if len(record["data"]) > MAX_VLR_BYTES]
     vlrs = [record for record in vlrs if len(record["data"]) <= MAX_VLR_BYTES]
     if evlrs:
@@ -140,7 +176,6 @@ def _describe(
     able = [v for v, ids in VERSION_TO_POINT_FMT.items() if v >= version and point_format.id in ids]
 
     header = laspy.LasHeader(version=min(able, default=version), point_format=point_format)
-    header.scales, header.offsets = _lattice(cloud, losses, leave_room)
     header.global_encoding.value = encoding & ~INTERNAL_WAVEFORMS_BIT
     header.generating_software = "voxlens"
     header.system_identifier = metadata.get("system_identifier", "OTHER")
@@ -149,52 +184,7 @@ def _describe(
     header.uuid = uuid.UUID(metadata.get("project_id", "0" * 32))
     header.vlrs.extend(map(_as_vlr, vlrs))
     header.add_extra_dims([field.extra for field in fields if field.extra is not None])
-    for vlr in header.vlrs.get("ExtraBytesVlr"):
-        for entry in vlr.extra_bytes_structs:
-            # laspy would record the first point's value as the least and the greatest.
-            if entry.data_type:
-                entry.options &= ~(entry.MIN_BIT_MASK | entry.MAX_BIT_MASK)
-    return header, fields, evlrs
-
-
-def _lattice(
-    cloud: PointCloud, losses: list[str], leave_room: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Scales and offsets under which every coordinate is an int32."""
-    points, metadata = cloud.points, cloud.metadata
-    scales, offsets = np.empty(3), np.empty(3)
-    for axis, name in enumerate("xyz"):
-        column = points[:, axis] if len(points) else np.zeros(1)
-        low, high = float(column.min()), float(column.max())
-        if not np.isfinite([low, high]).all():
-            row = int(np.argmin(np.isfinite(column)))
-            raise ValueError(
-                f"points[{row}] is {points[row]}, but LAS holds finite points only; "
-                "write cloud[np.isfinite(cloud.points).all(axis=1)]"
-            )
-        middle = low / 2 + high / 2
-        # The range comes first, since a CRS is slow to parse.
-        is_angle = name != "z" and max(-low, high) <= 360 and length_unit(cloud) == "°"
-        finest, wanted = DEGREE_SCALES if is_angle else LENGTH_SCALES
-        finest += 2 * leave_room  # for clouds yet to come: 214 km or 214° each way
-        choices = [(float(f"1e{e}"), float(round(middle))) for e in range(finest, 300)]
-        if "scales" in metadata:
-            scale = float(np.broadcast_to(metadata["scales"], 3)[axis])
-            offset = float(np.broadcast_to(metadata.get("offsets", 0), 3)[axis])
-            if not (scale and np.isfinite([scale, offset]).all()):
-                raise ValueError(f"the metadata's scale {scale} and offset {offset} are unusable")
-            # Points that were moved keep their lattice, about a new offset.
-            moved = offset + scale * float(np.rint((middle - offset) / scale))
-            choices[:0] = [(scale, offset), (scale, moved)]
-            wanted = abs(scale)
-            if is_angle and wanted >= 1e-4:  # left over from before reprojecting
-                losses.append(f"{name} within {scale:g}°, unless metadata['scales'] is deleted")
-        scales[axis], offsets[axis] = next(
-            (s, o) for s, o in choices if max(high - o, o - low) <= abs(s) * INT32_MAX
-        )
-        if abs(scales[axis]) > wanted:
-            losses.append(f"{name} more finely than {scales[axis]:g}, from {low:g} to {high:g}")
-    return scales, offsets
+    return header, VLRList(map(_as_vlr, evlrs))
 
 
 def _pack(points: np.ndarray, fields: list[Field], rows: slice, header: laspy.LasHeader) -> Any:

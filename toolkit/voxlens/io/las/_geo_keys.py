@@ -1,0 +1,258 @@
+"""The coordinate reference system that GeoTIFF keys describe.
+
+pyproj reads EPSG codes and units. Anything more takes GDAL, which comes with rasterio.
+"""
+
+import functools
+import math
+import struct
+import warnings
+from typing import Any, NamedTuple
+
+import pyproj
+
+from voxlens.cloud import parsed_crs
+
+MODEL, GEODETIC, ANGULAR_UNIT = 1024, 2048, 2054
+PROJECTED, PROJECTION, METHOD, LINEAR_UNIT, LINEAR_UNIT_SIZE = 3072, 3074, 3075, 3076, 3077
+VERTICAL, VERTICAL_UNIT = 4096, 4099
+MODEL_PROJECTED, MODEL_GEOGRAPHIC, MODEL_GEOCENTRIC = 1, 2, 3
+EPSG_CODES, USER_DEFINED, DEGREE = range(1024, 32767), 32767, 9102
+# The TIFF tags of the keys and of their values, which are also the LAS records' numbers.
+DIRECTORY, DOUBLES, TEXT = 34735, 34736, 34737
+
+_ENTRY = struct.Struct("<4H")  # key, the tag that has its values, their count, value or position
+_UNKNOWN_PLANE = 'LOCAL_CS["unknown",UNIT["metre",1],AXIS["Easting",EAST],AXIS["Northing",NORTH]]'
+_UNKNOWN_GLOBE = (
+    'GEOGCS["unknown",DATUM["unknown",SPHEROID["WGS 84",6378137,298.257223563]],'
+    'PRIMEM["Greenwich",0],UNIT["degree",0.0174532925199433]]'
+)
+_UNKNOWN_HEIGHT = 'VERT_CS["unknown",VERT_DATUM["unknown",2005],UNIT["metre",1],AXIS["Up",UP]]'
+_KEPT = "the keys stay in the metadata, and are written to LAS again"
+
+Unit = dict[str, Any]  # in PROJJSON
+
+
+class GeoKeys(NamedTuple):
+    """The data of the three records."""
+
+    directory: bytes
+    doubles: bytes
+    text: bytes
+
+    def entries(self) -> list[tuple[int, ...]]:
+        """In order, and without the blank one that some writers add. GDAL would refuse both."""
+        found = _ENTRY.iter_unpack(self.directory[8 : len(self.directory) // 8 * 8])
+        return sorted(entry for entry in found if entry[0])
+
+    def numbers(self) -> dict[int, Any]:
+        numbers = {}
+        for key, tag, _, value in self.entries():
+            if tag == 0 and value:  # 0 means undefined
+                numbers[key] = value
+            elif tag == DOUBLES and 8 * value + 8 <= len(self.doubles):
+                (numbers[key],) = struct.unpack_from("<d", self.doubles, 8 * value)
+        return numbers
+
+
+# The tiles of a survey share their keys, and PROJ's database is slow to ask.
+@functools.lru_cache(maxsize=16)
+def crs_from(keys: GeoKeys, wkt: str | None) -> tuple[str | None, str | None]:
+    """The WKT, and a warning if the keys say more than it does.
+
+    The file's own `wkt` is taken for a system that the keys give no EPSG code for.
+    """
+    numbers = keys.numbers()
+    up = _unit(numbers, VERTICAL_UNIT)
+    if wkt and not _coded_horizontal(numbers):
+        given = parsed_crs(wkt)
+        if len(given.axis_info) != 2 or _has_unit(given, up):
+            return wkt, None
+        return _with_heights(given, _vertical(keys, given), up).to_wkt(), None
+
+    warning = None
+    if (horizontal := _horizontal(keys)) is None:
+        horizontal = _of_units_alone(numbers)
+        says_more = numbers.keys() & {PROJECTION, METHOD} or numbers.get(PROJECTED) in EPSG_CODES
+        if says_more or (horizontal is None and numbers.keys() & {MODEL, GEODETIC, PROJECTED}):
+            outcome = "has only their units" if horizontal else "is None"
+            warning = (
+                f"the GeoTIFF keys match no EPSG system, so crs {outcome} (a projection that they "
+                f"define is read by rasterio, from the survey extra); {_KEPT}"
+            )
+        if horizontal is None:
+            return None, warning
+    vertical = _vertical(keys, horizontal)
+    if not vertical and numbers.get(VERTICAL) in EPSG_CODES:
+        warning = warning or f"the vertical system is unknown, so crs lacks its datum; {_KEPT}"
+    return _with_heights(horizontal, vertical, up).to_wkt(), warning
+
+
+def _horizontal(keys: GeoKeys) -> Any:
+    numbers = keys.numbers()
+    coded, unit = _coded_horizontal(numbers), _unit(numbers, LINEAR_UNIT)
+    if coded and (not coded.is_projected or _has_unit(coded, unit, axis=0)):
+        return coded
+    # GDAL makes a local system in metres of a projection that it cannot read, whatever its unit.
+    for crs in _read_by_gdal(keys):
+        if _is_projected(numbers) and crs.is_projected:
+            return _in_unit(crs, unit)
+        if not _is_projected(numbers) and crs.is_geographic:
+            return _in_unit(crs, _angular_unit(numbers))
+    return coded and _in_unit(coded, unit)
+
+
+def _vertical(keys: GeoKeys, horizontal: Any) -> Any:
+    """GDAL knows the codes of GeoTIFF 1.0 and some names, but is slow to load for plain keys."""
+    numbers = keys.numbers()
+    coded = _coded(numbers, VERTICAL)
+    if coded and coded.is_vertical and not coded.is_compound:
+        return coded
+    is_plain = horizontal == _coded_horizontal(numbers) and VERTICAL not in numbers
+    if is_plain and _has_unit(horizontal, _unit(numbers, VERTICAL_UNIT)):
+        return None
+    known = (crs for crs in _read_by_gdal(keys) if crs.is_vertical and crs.datum.name != "unknown")
+    return next(known, None)
+
+
+def _is_projected(numbers: dict[int, Any]) -> bool:
+    """A projection of the file's own also names its geodetic base, which the points are not in."""
+    if numbers.get(PROJECTED) in EPSG_CODES or numbers.get(MODEL) == MODEL_PROJECTED:
+        return True
+    is_geodetic = numbers.get(MODEL) in (MODEL_GEOGRAPHIC, MODEL_GEOCENTRIC)
+    return not is_geodetic and bool(numbers.keys() & {PROJECTED, PROJECTION, METHOD})
+
+
+def _coded(numbers: dict[int, Any], key: int) -> Any:
+    try:
+        return pyproj.CRS.from_epsg(numbers[key]) if numbers.get(key) in EPSG_CODES else None
+    except pyproj.exceptions.CRSError:
+        return None
+
+
+def _coded_horizontal(numbers: dict[int, Any]) -> Any:
+    return _coded(numbers, PROJECTED if _is_projected(numbers) else GEODETIC)
+
+
+def _of_units_alone(numbers: dict[int, Any]) -> Any:
+    """None for metres, which a cloud without a CRS is taken to be in."""
+    if not _is_projected(numbers) and numbers.get(MODEL) == MODEL_GEOGRAPHIC:
+        return _in_unit(pyproj.CRS(_UNKNOWN_GLOBE), _angular_unit(numbers))
+    plane, up = pyproj.CRS(_UNKNOWN_PLANE), _unit(numbers, VERTICAL_UNIT)
+    across = _unit(numbers, LINEAR_UNIT) or up
+    return None if _has_unit(plane, across) and _has_unit(plane, up) else _in_unit(plane, across)
+
+
+def _with_heights(crs: Any, vertical: Any, up: Unit | None) -> Any:
+    """A map without a vertical axis is taken to measure z as it does x, so that needs none."""
+    if crs.is_geocentric:
+        return crs
+    if len(crs.axis_info) == 3:
+        if _has_unit(crs, up):
+            return crs
+        crs, vertical = crs.sub_crs_list or (crs.to_2d(), None)
+    if not vertical and _has_unit(crs, up):
+        return crs
+    if not vertical and crs.is_geographic and _has_unit(pyproj.CRS(_UNKNOWN_HEIGHT), up):
+        return crs
+    vertical = vertical or pyproj.CRS(_UNKNOWN_HEIGHT)
+    if not _has_unit(vertical, up):
+        vertical = _in_unit(vertical, up)
+    return pyproj.crs.CompoundCRS(f"{crs.name} + {vertical.name}", [crs, vertical])
+
+
+def _unit(numbers: dict[int, Any], key: int) -> Unit | None:
+    size = numbers.get(LINEAR_UNIT_SIZE, 0)
+    if key == LINEAR_UNIT and numbers.get(key) == USER_DEFINED and 0 < size < math.inf:
+        return {"type": "LinearUnit", "name": f"{size:g} metre", "conversion_factor": size}
+    return _epsg_units("linear").get(numbers.get(key))
+
+
+def _angular_unit(numbers: dict[int, Any]) -> Unit:
+    units = _epsg_units("angular")
+    return units.get(numbers.get(ANGULAR_UNIT), units[DEGREE])
+
+
+@functools.cache
+def _epsg_units(category: str) -> dict[Any, Unit]:
+    return {
+        int(unit.code): {
+            "type": f"{category.title()}Unit",
+            "name": unit.name,
+            "conversion_factor": unit.conv_factor,
+            "id": {"authority": "EPSG", "code": int(unit.code)},
+        }
+        for unit in pyproj.database.get_units_map("EPSG", category).values()
+        if unit.conv_factor and not unit.name.startswith("degree ")  # notations of the degree
+    }
+
+
+def _has_unit(crs: Any, unit: Unit | None, axis: int = -1) -> bool:
+    size = crs.axis_info[axis].unit_conversion_factor
+    return unit is None or math.isclose(size, unit["conversion_factor"], rel_tol=1e-9)
+
+
+def _in_unit(crs: Any, unit: Unit | None) -> Any:
+    """Files pair the code of a system in metres with a unit of feet, and mean that system in feet.
+
+    The code has to go, or the next program would look it up and get metres. GDAL leaves it.
+    """
+    if unit is None:
+        return crs
+    if crs.is_compound:
+        flat, *others = crs.sub_crs_list
+        return pyproj.crs.CompoundCRS(crs.name, [_in_unit(flat, unit), *others])
+    whole = crs.to_json_dict()
+    system = whole.get("source_crs", whole)  # within a datum shift, if there is one
+    code = system.get("id", {}).get("code")
+    if not _has_unit(pyproj.CRS.from_epsg(code) if code else crs, unit, axis=0):
+        system.pop("id", None)
+        system["name"] += f" ({unit['name']})"
+    for axis in system["coordinate_system"]["axis"]:
+        axis["unit"] = unit
+    return pyproj.CRS.from_json_dict(whole)
+
+
+@functools.lru_cache(maxsize=1)
+def _read_by_gdal(keys: GeoKeys) -> list[Any]:
+    """The horizontal system and the vertical one, as far as there are any."""
+    try:
+        import rasterio
+    except ImportError:
+        return []
+    with (
+        warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning),
+        rasterio.Env(GTIFF_REPORT_COMPD_CS=True),
+        rasterio.MemoryFile(_as_tiff(keys)) as memory,
+    ):
+        try:
+            with memory.open(driver="GTiff") as image:
+                crs = image.crs and pyproj.CRS(image.crs.to_wkt())
+        except (ValueError, pyproj.exceptions.CRSError):  # the keys are damaged
+            return []
+    return (crs.sub_crs_list or [crs.to_2d() if crs.is_projected else crs]) if crs else []
+
+
+def _as_tiff(keys: GeoKeys) -> bytes:
+    """An image of one pixel, since GDAL reads keys only from a TIFF file."""
+    entries = keys.entries()
+    directory = b"".join(_ENTRY.pack(*entry) for entry in [(1, 1, 0, len(entries)), *entries])
+    one, short, double, text = struct.pack("<H", 1), (3, 2), (12, 8), (2, 1)  # type, bytes
+    tags = [
+        *((tag, short, one) for tag in (256, 257, 273, 279)),  # width, height, offset, length
+        (DIRECTORY, short, directory),
+        (DOUBLES, double, keys.doubles.ljust(8, b"\0")),
+        # LAS ends each text with a null, and GeoTIFF with a bar.
+        # A citation may hold WKT, and PROJ can be set to fetch an address in that.
+        (TEXT, text, keys.text.replace(b"\0", b"|").replace(b"://", b"   ") + b"\0"),
+    ]
+    table, values = struct.pack("<2sHIH", b"II", 42, 8, len(tags)), b""
+    values_start = len(table) + 12 * len(tags) + 4
+    for tag, (kind, size), data in tags:
+        table += struct.pack("<HHI", tag, kind, len(data) // size)
+        if len(data) <= 4:
+            table += data.ljust(4, b"\0")
+        else:
+            table += struct.pack("<I", values_start + len(values))
+            values += data
+    return table + bytes(4) + values

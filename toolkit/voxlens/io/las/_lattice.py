@@ -1,0 +1,156 @@
+"""The scales and offsets under which every coordinate is an int32."""
+
+import math
+from typing import NamedTuple
+
+import laspy
+import numpy as np
+
+from voxlens.cloud import PointCloud, parsed_crs
+from voxlens.io._columns import unlike_the_first
+from voxlens.io.las._crs import crs_of
+
+INT32_MAX = 2**31 - 1
+EARTH_RADIUS = 6_378_137.0
+# In metres. A length's scale would be far too coarse for a larger unit, such as a degree.
+LARGE_UNIT = 100.0
+# In metres: the 1e-7 degrees that LAS files commonly have.
+COARSEST_STEP = 0.0112
+
+
+class _Axis(NamedTuple):
+    name: str
+    values: np.ndarray
+    low: float
+    high: float
+    unit: float  # in metres, at the equator
+
+    def fits(self, scale: float, offset: float) -> bool:
+        return max(self.high - offset, offset - self.low) <= abs(scale) * INT32_MAX
+
+    def lies_on(self, scale: float, offset: float) -> bool:
+        """As points do that have not moved since they were read."""
+        if not self.fits(scale, offset):
+            return False
+        shifted = self.values.astype(np.float64) - offset
+        rounding = 4 * np.spacing(max(-self.low, self.high, abs(offset)))
+        return bool((np.abs(shifted - scale * np.rint(shifted / scale)) <= rounding).all())
+
+    def is_too_coarse(self, scale: float) -> bool:
+        return self.unit > LARGE_UNIT and abs(scale) * self.unit > COARSEST_STEP
+
+
+def lattice_for(
+    cloud: PointCloud, losses: list[str], leave_room: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The metadata's, as far as they suit the points. `leave_room` is for clouds yet to come."""
+    metadata, axes = cloud.metadata, _axes_of(cloud, cloud.crs)
+    if "scales" not in metadata:
+        chosen = [_finest(axis, 2 * leave_room, losses) for axis in axes]
+        return tuple(np.transpose(chosen))
+
+    scales = np.broadcast_to(metadata["scales"], 3).astype(float)
+    offsets = np.broadcast_to(metadata.get("offsets", 0), 3).astype(float)
+    if not (scales.all() and np.isfinite([scales, offsets]).all()):
+        raise ValueError(f"the metadata's scales {scales} and offsets {offsets} are unusable")
+    records = [*metadata.get("vlrs", []), *metadata.get("evlrs", [])]
+    declared, _ = crs_of(records, metadata.get("global_encoding", 0))
+    units_as_read = _units_of(declared or cloud.crs)
+    width = max(axis.high - axis.low for axis in axes[:2])
+    chosen = [
+        _inherited(*each, width, leave_room, losses)
+        for each in zip(axes, scales, offsets, units_as_read, strict=True)
+    ]
+    return tuple(np.transpose(chosen))
+
+
+def check_fits(
+    cloud: PointCloud, first: PointCloud, header: laspy.LasHeader, losses: list[str]
+) -> None:
+    """Of a cloud that comes after the header is written."""
+    axes = _axes_of(cloud, first.crs)
+    for axis, scale, offset in zip(axes, header.scales, header.offsets, strict=True):
+        if not axis.fits(scale, offset):
+            raise unlike_the_first("lies too far away for the scales and offsets")
+        # The first cloud may have lain on a lattice of whole metres or more by chance.
+        if axis.is_too_coarse(scale / 100) and not axis.lies_on(scale, offset):
+            raise unlike_the_first(f"needs a finer scale for {axis.name} than the {scale:g}")
+    accepted = np.minimum(np.abs(header.scales), np.abs(first.metadata.get("scales", np.inf)))
+    if (np.abs(cloud.metadata.get("scales", np.inf)) < accepted).any():
+        losses.append(f"coordinates more finely than the first cloud's scales {header.scales}")
+
+
+def _inherited(
+    axis: _Axis,
+    scale: float,
+    offset: float,
+    unit_as_read: float,
+    width: float,
+    leave_room: bool,
+    losses: list[str],
+) -> tuple[float, float]:
+    """A scale outlives reprojection and scaling, after which it is one of another unit."""
+    is_flat = axis.name != "z"
+    would_collapse = is_flat and 0 < width < 10 * abs(scale)
+    if (axis.is_too_coarse(scale) or would_collapse) and not axis.lies_on(scale, offset):
+        return _finest(axis, (1 if axis.unit > LARGE_UNIT else 2) * leave_room, losses)
+
+    on_a_map = is_flat and axis.unit <= LARGE_UNIT and max(-axis.low, axis.high) > 360
+    was_an_angle = (unit_as_read > LARGE_UNIT >= axis.unit) or (on_a_map and abs(scale) <= 1e-7)
+    if was_an_angle and not axis.lies_on(scale, offset):
+        return _finest(axis, 2 * leave_room, losses)
+
+    # From feet to metres, the same scale would round three times as much.
+    if 1.01 * unit_as_read < axis.unit <= LARGE_UNIT and not axis.lies_on(scale, offset):
+        scale = float(f"{scale / 10:.15g}")
+
+    # Points that were moved keep their lattice, about a new offset.
+    middle = axis.low / 2 + axis.high / 2
+    moved = offset + scale * float(np.rint((middle - offset) / scale))
+    is_cramped = leave_room and not axis.fits(scale / 2, offset) and not axis.lies_on(scale, offset)
+    for choice in (moved,) if is_cramped else (offset, moved):
+        if axis.fits(scale, choice):
+            return scale, choice
+    return _finest(axis, 2 * leave_room, losses, wanted=abs(scale))
+
+
+def _finest(
+    axis: _Axis, spare_digits: int, losses: list[str], wanted: float | None = None
+) -> tuple[float, float]:
+    """From 1e-6, or 1e-9 for degrees. Two spare digits reach 214 km or 214 degrees each way."""
+    finest, enough = -6, -3
+    if axis.unit > LARGE_UNIT:
+        enough = math.floor(math.log10(COARSEST_STEP / axis.unit))
+        finest = enough - 2
+    offset = float(round(axis.low / 2 + axis.high / 2))
+    scales = (float(f"1e{exponent}") for exponent in range(finest + spare_digits, 300))
+    scale = next(scale for scale in scales if axis.fits(scale, offset))
+    if scale > (wanted or float(f"1e{enough}")):
+        losses.append(f"{axis.name} more finely than {scale:g}, from {axis.low:g} to {axis.high:g}")
+    return scale, offset
+
+
+def _axes_of(cloud: PointCloud, crs: str | None) -> list[_Axis]:
+    points, axes = cloud.points if len(cloud) else np.zeros((1, 3)), []
+    for name, values, unit in zip("xyz", points.T, _units_of(crs), strict=True):
+        low, high = float(values.min()), float(values.max())
+        if not np.isfinite([low, high]).all():
+            row = int(np.argmin(np.isfinite(values)))
+            raise ValueError(
+                f"points[{row}] is {points[row]}, but LAS holds finite points only; "
+                "write cloud[np.isfinite(cloud.points).all(axis=1)]"
+            )
+        # Files that claim degrees are often in metres.
+        is_mislabelled = unit > EARTH_RADIUS / 100 and max(-low, high) > 400
+        axes.append(_Axis(name, values, low, high, 1.0 if is_mislabelled else unit))
+    return axes
+
+
+def _units_of(wkt: str | None) -> tuple[float, float, float]:
+    crs = parsed_crs(wkt)
+    sizes = [axis.unit_conversion_factor for axis in crs.axis_info] if crs else []
+    if not sizes or not all(0 < size < math.inf for size in sizes):
+        return 1.0, 1.0, 1.0
+    if crs.is_geographic:  # its factor gives radians
+        return sizes[0] * EARTH_RADIUS, sizes[0] * EARTH_RADIUS, [*sizes, 1.0][2]
+    return sizes[0], sizes[0], sizes[-1]
