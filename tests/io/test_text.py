@@ -178,6 +178,7 @@ def test_quoted_line_breaks_across_blocks(saved, monkeypatch):
         ("n,x,y,z\na,1,2,3\nb,4,5,6\nTotal,5,7,9\n", "line 4: this is the sum"),
         ("x,y,z,n\n1,2,3,Süd\n".encode("latin-1"), "line 2: byte 0xfc is not UTF-8"),
         (CLEAN.encode("utf-16"), "UTF-16.*save the file as UTF-8"),
+        ("x,y,z,n\n1,2,3,oak\0\n", "line 2 has a NUL byte"),
         ("1 2\n3 4\n", "no row of three numbers"),
         ("\n \n", "no row of three numbers"),
     ],

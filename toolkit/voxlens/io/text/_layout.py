@@ -36,8 +36,11 @@ class Layout(NamedTuple):
 
 def find_layout(source: Source) -> Layout:
     head = source.read_at(0, min(source.size, MAX_HEADER_BYTES // 4), "the first lines")
-    if b"\0" in head[:4096]:
-        raise ValueError("this is binary data or UTF-16, not UTF-8 text; save the file as UTF-8")
+    if (nul := head.find(b"\0", 0, 4096)) >= 0:
+        raise ValueError(
+            f"line {len(head[: nul + 1].splitlines())} has a NUL byte, as binary data and UTF-16 "
+            "do; save the file as UTF-8, without any"
+        )
     skipped = len(BOM_UTF8) if head.startswith(BOM_UTF8) else 0
     raw = head[skipped:].splitlines(keepends=True)[: MAX_TITLE_LINES + SAMPLE_ROWS]
     if len(head) < source.size and len(raw) > 1 and not raw[-1].endswith((b"\n", b"\r")):

@@ -93,7 +93,7 @@ def _point_number_advice(cell: str, numbers: list[int], width: int) -> str:
         return [known.get(i, name) for i, name in enumerate(numbered([], width))]
 
     return (
-        f"{cell!r} may be x or a point's number. Name the columns: columns={example(*'xyz')} if "
-        f"it is x, or else columns={example('id', *'xyz')}, with x and y swapped if the northing "
-        "comes first"
+        f"{cell!r} may be x or a point's number. If it is a point's number, pass "
+        f"columns={example('id', *'xyz')}, with x and y swapped if the northing comes first. "
+        f"If it is x, pass columns={example(*'xyz')}"
     )
