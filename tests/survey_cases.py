@@ -132,6 +132,15 @@ def assert_frame_is_the_answer(frame, cloud, voxel_size, keep="centroid", **opti
         assert_same_values(frame[name].to_numpy(), values, name)
 
 
+def tiles_in(folder):
+    return sorted(folder.glob("[!.]*"))
+
+
+def scratch_in(folder):
+    """All that is hidden in it, but for the record of what made its tiles."""
+    return [path for path in folder.glob(".*") if path.name != ".voxlens-tiles.jsonl"]
+
+
 def loopback_cluster(workers=2):
     from distributed import LocalCluster
 

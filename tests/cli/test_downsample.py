@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import signal
+import struct
 import subprocess
 import sys
 import termios
@@ -197,12 +198,60 @@ def test_columns_can_be_named(voxlens, tmp_path, where, name):
     assert voxlens(*line, "--columns", "x,,z").status == 2
 
 
-def test_degrees_are_one_warning(voxlens, tmp_path, where):
-    for name in "ab":
-        vx.write(tmp_path / f"{name}.npz", vx.PointCloud([[8.5, 47, 400]], crs=pyproj.CRS(4326)))
-    line = "downsample", tmp_path / "?.npz", "-o", tmp_path / "out.npz", "--voxel-size", 0.5
-    status, _, err = voxlens(*line, *where)
-    assert status == 0 and len(err.splitlines()) == 1 and "is geographic" in err
+def test_degrees_need_a_size_for_each_axis(voxlens, tmp_path, where):
+    for name, x in [("a", 8.5), ("b", 8.6)]:
+        vx.write(tmp_path / f"{name}.npz", vx.PointCloud([[x, 47, 400]], crs=pyproj.CRS(4326)))
+    line = "downsample", tmp_path / "?.npz", "-o", tmp_path / "out.npz", *where, "--voxel-size"
+    assert voxlens(*line, 0.5).failed_with("is geographic", "to_crs", "--voxel-size X,Y,Z")
+    assert len(list(tmp_path.iterdir())) == 2
+    assert voxlens(*line, "0,5").status == 2
+    assert voxlens(*line, "1e-5,1e-5,1", "--keep", "nearest").err == ""
+    assert sorted(vx.read(tmp_path / "out.npz")["x"]) == [8.5, 8.6]
+
+
+@pytest.mark.parametrize("keep", KEEPS)
+def test_voxels_are_cubes_where_z_has_another_unit(voxlens, scan_path, tmp_path, where, keep):
+    tiles = write_uneven_tiles(vx.read(scan_path("bmx_2010.las")), tmp_path)
+    out, cloud = tmp_path / "out.npz", read_all(tiles)
+    assert (
+        voxlens("downsample", *tiles, "-o", out, "--voxel-size=3", "--keep", keep, *where).err == ""
+    )
+    result, expected = vx.read(out), vx.voxel_downsample(cloud, 3, keep=keep)
+    assert len(expected) < len(vx.voxel_downsample(cloud.points, 3))
+    assert_same_cloud(*(c[np.lexsort(c.points.round(6).T)] for c in (result, expected)))
+
+
+@pytest.mark.parametrize("keep", ["centroid", "nearest"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_float32_tiles_join_float64_ones(voxlens, rng, tmp_path, where, order, keep):
+    """Tenths lie on the voxels' faces, where the two types fall differently."""
+    tiles = [tmp_path / "single.ply", tmp_path / "double.ply"][::order]
+    for tile in tiles:
+        dtype = np.float32 if tile.stem == "single" else np.float64
+        points, heights = rng.integers(0, 9, (900, 3)) / 10, rng.random(900)
+        vx.write(tile, vx.PointCloud(points.astype(dtype), {"height": heights.astype(dtype)}))
+    out, cloud = tmp_path / "out.npz", vx.concatenate(map(vx.read, tiles))
+    assert (
+        voxlens("downsample", *tiles, "-o", out, "--voxel-size=.1", "--keep", keep, *where)[0] == 0
+    )
+    result, expected = vx.read(out), vx.voxel_downsample(cloud, 0.1, keep=keep)
+    assert_same_cloud(*(c[np.argsort(c["height"])] for c in (result, expected)))
+
+
+@pytest.mark.parametrize("out", ["out.npz", "out.parquet"])
+def test_a_warning_about_any_tile_reaches_the_user_once(voxlens, tiles, where, out):
+    with tiles[2].open("r+b") as file:
+        file.seek(179)  # the header's bounds
+        file.write(struct.pack("<4d", 2, 1, 2, 1))
+    line = "downsample", *tiles, "-o", out, "--voxel-size", 1
+    for _ in range(2):
+        status, _, err = voxlens(*line, "--keep", "nearest", "--overwrite", *where)
+        assert status == 0 and err.count("tile 2.laz: x runs from") == 1
+
+
+def test_a_copc_name_is_refused_before_the_tiles_are_read(voxlens, tmp_path):
+    outcome = voxlens("downsample", "absent.laz", "-o", tmp_path / "a.copc.laz", "--voxel-size", 1)
+    assert outcome.failed_with("does not write COPC")
 
 
 def spoil_the_points(path):

@@ -92,3 +92,33 @@ def test_failures_name_their_cause(voxlens, scan, tmp_path):
     assert voxlens("inspect", scan, "--voxel-size", 1e-300).failed_with("voxel_size", "int64")
     scan.write_bytes(scan.read_bytes()[:1000])
     assert voxlens("inspect", scan).failed_with("scan é.npz")
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "voxels"),
+    [
+        ("autzen_trim.laz", 5, 25_968),
+        ("nebraska_1_4.las", 1, 9_058),
+        ("extrabytes.las", 100, 787),
+        ("sweep_source.ply", 0.25, 6_167),
+        ("sweep_target.pcd", 0.25, 6_147),
+        ("room_scan1.pcd", 0.05, 27_906),
+        ("office1.pcd", 0.02, 67_102),
+        ("table_mug.pcd", 0.01, 9_387),
+        ("autzen_utm.pcd", 50, 505),
+        ("autzen.pts", 10, 7),
+        ("autzen_bmx.txt", 1, 103),
+        ("extra_fields.ply", 1, 1),
+        ("topography.laz", 2, 41_406),
+    ],
+)
+def test_real_scans_have_the_voxels_that_numpy_counts(voxlens, scan_path, name, size, voxels):
+    status, out, _ = voxlens("inspect", scan_path(name), "--voxel-size", size, "--json")
+    assert (status, strict_json(out)["voxels"]) == (0, voxels)
+
+
+def test_voxels_are_cubes_where_z_is_in_feet(voxlens, scan_path):
+    path = scan_path("bmx_2010.las")
+    status, out, err = voxlens("inspect", path, "--voxel-size", 3, "--json")
+    cubes = np.unique(np.floor(vx.read(path).points / (3, 3, 3 * 3937 / 1200)), axis=0)
+    assert (status, err, strict_json(out)["voxels"]) == (0, "", len(cubes))

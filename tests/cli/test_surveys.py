@@ -11,7 +11,7 @@ import pytest
 
 import voxlens as vx
 from landscapes import in_order, village, wkt, write_tiles
-from survey_cases import assert_same_cloud, loopback_cluster
+from survey_cases import assert_same_cloud, loopback_cluster, scratch_in, tiles_in
 
 rasterio = pytest.importorskip("rasterio")
 
@@ -88,7 +88,7 @@ def test_heights_from_given_ground_and_shapes_are_the_whole_clouds(voxlens, fore
     cloud, tiles = forest
     outcome = voxlens("annotate", *tiles, "-o", tmp_path, "--with", "features,height,normals")
     assert outcome == (0, f"{tmp_path}: 9 tiles of 73,403 points\n", "")
-    result = in_order(tmp_path.iterdir())
+    result = in_order(tiles_in(tmp_path))
     np.testing.assert_array_equal(result["HeightAboveGround"], vx.height_above_ground(cloud))
     for name, values in vx.features(cloud, names=["normals", "planarity", "verticality"]).items():
         np.testing.assert_allclose(result[name], values, atol=1e-6)
@@ -101,7 +101,7 @@ def test_heights_from_given_ground_and_shapes_are_the_whole_clouds(voxlens, fore
 def test_outliers_and_ground_are_the_whole_clouds(voxlens, forest, tmp_path):
     cloud, tiles = forest
     outcome = voxlens("annotate", *tiles, "-o", tmp_path, "--with", "outliers,ground,height")
-    result, outliers = in_order(tmp_path.iterdir()), vx.outliers(cloud)
+    result, outliers = in_order(tiles_in(tmp_path)), vx.outliers(cloud)
     assert f"{outliers.sum():,} outliers" in outcome.out
     np.testing.assert_array_equal(result["classification"] == 7, outliers)
     found = result["classification"][~outliers] == 2
@@ -112,7 +112,7 @@ def test_outliers_and_ground_are_the_whole_clouds(voxlens, forest, tmp_path):
 
 def test_without_a_buffer_there_are_seams(voxlens, forest, tmp_path):
     voxlens("annotate", *forest[1], "-o", tmp_path, "--with", "height", "--buffer", "0")
-    heights = in_order(tmp_path.iterdir())["HeightAboveGround"]
+    heights = in_order(tiles_in(tmp_path))["HeightAboveGround"]
     assert abs(heights - vx.height_above_ground(forest[0])).max() > 1
 
 
@@ -126,7 +126,7 @@ def test_outliers_whose_neighbours_lie_beyond_the_buffer(voxlens, tiles, tmp_pat
     command = ["annotate", *paths, "-o", out, "--with=outliers", "--overwrite"]
     for buffer, sigmas in ((0, 0.1), (2, 0.1), (50, 2)):
         voxlens(*command, "--buffer", buffer, "--sigmas", sigmas)
-        result = in_order(out.iterdir())
+        result = in_order(tiles_in(out))
         assert (result["classification"][:2] == 7).all()
         np.testing.assert_array_equal(result["classification"] == 7, vx.outliers(result, 8, sigmas))
 
@@ -161,7 +161,7 @@ def test_class_2_in_one_tile_decides_for_all_and_the_radius_is_in_feet(voxlens, 
     outcome = voxlens("annotate", *tiles, "-o", tmp_path / "out", "--with", "height")
     expected = vx.height_above_ground(in_order(tiles))
     assert f"warning: {np.isnan(expected).sum():,} points have no ground within 50 m" in outcome.err
-    result = in_order((tmp_path / "out").iterdir())
+    result = in_order(tiles_in(tmp_path / "out"))
     np.testing.assert_array_equal(result["HeightAboveGround"], expected)
 
 
@@ -171,8 +171,8 @@ def test_annotating_twice_replaces_heights_and_plain_formats_gain_classes(voxlen
         write_tiles(village(rng, 40), first, 2, suffix)
         voxlens("annotate", first / "*", "-o", second, "--with", "ground,height")
         assert voxlens("annotate", second / "*", "-o", third, "--with", "height,ground").status == 0
-        result = in_order(third.iterdir())
-        assert_same_cloud(result, in_order(second.iterdir()))
+        result = in_order(tiles_in(third))
+        assert_same_cloud(result, in_order(tiles_in(second)))
         assert ((result["classification"] == 2) == result["truth"]).mean() > 0.99
 
 
@@ -203,17 +203,17 @@ def test_an_absurd_raster_is_refused_before_the_work(voxlens, rng, tmp_path, of)
 def test_a_bad_tile_is_named_and_finished_tiles_stay(voxlens, tiles, tmp_path):
     command = ["annotate", *tiles, "-o", out := tmp_path / "out", "--with", "ground"]
     assert voxlens(*command).status == 0
-    whole, good = in_order(out.iterdir()), tiles[2].read_bytes()
+    whole, good = in_order(tiles_in(out)), tiles[2].read_bytes()
     assert voxlens(*command).failed_with("0.laz exists", "--resume", "--overwrite")
     (out / "3.laz").unlink()
     tiles[2].write_bytes(good[:-999])
     assert voxlens(*command, "--resume").failed_with("2.laz")
     raster = ["-o", tmp_path / "a.tif", "--resolution", 1, "--of", "surface"]
     assert voxlens("raster", *tiles, *raster).failed_with("2.laz")
-    assert len(list(out.iterdir())) == 3
+    assert len(tiles_in(out)) == 3 and not scratch_in(out)
     tiles[2].write_bytes(good)
     assert "3 finished tiles kept" in voxlens(*command, "--resume").out
-    assert_same_cloud(in_order(out.iterdir()), whole)
+    assert_same_cloud(in_order(tiles_in(out)), whole)
     assert "4 finished tiles kept" in voxlens(*command, "--resume").out
 
 
@@ -238,14 +238,15 @@ def test_a_killed_run_resumes_and_clears_up(voxlens, tiles, tmp_path):
     out, script = tmp_path / "out", [sys.executable, "-c", KILLED_AT_THE_THIRD_TILE]
     assert subprocess.run([*script, *command, out]).returncode == -signal.SIGKILL
     finished = {path: path.stat().st_ino for path in out.glob("*.laz")}
-    assert len(finished) == 2 and len(list(out.iterdir())) == 4
+    assert len(finished) == 2 and len(tiles_in(out)) == 2 and scratch_in(out)
     assert voxlens(*command, out) == (
         0,
         voxlens(*command, tmp_path / "ref").out.replace("/ref:", "/out:"),
         "",
     )
     assert all(path.stat().st_ino == inode for path, inode in finished.items())
-    assert_same_cloud(in_order(out.iterdir()), in_order((tmp_path / "ref").iterdir()))
+    assert not scratch_in(out)
+    assert_same_cloud(in_order(tiles_in(out)), in_order(tiles_in(tmp_path / "ref")))
 
 
 @pytest.mark.parametrize("changed", [False, True])
@@ -308,8 +309,8 @@ def test_on_a_cluster(voxlens, tiles, tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path)  # which is not the workers' folder
         there = ["--scheduler", cluster.scheduler_address]
         assert voxlens(*annotate, "here").status == voxlens(*annotate, "there", *there).status == 0
-        result = in_order((tmp_path / "there").iterdir())
-        assert_same_cloud(result, in_order((tmp_path / "here").iterdir()))
+        result = in_order(tiles_in(tmp_path / "there"))
+        assert_same_cloud(result, in_order(tiles_in(tmp_path / "here")))
         for of in ("terrain", "canopy", "density"):
             voxlens("raster", "there/*", "-o", f"{of}.tif", "--resolution", 1, "--of", of, *there)
             assert_file_is(f"{of}.tif", expected_raster(result, of, 1))

@@ -5,7 +5,7 @@ import pytest
 
 import voxlens as vx
 from landscapes import in_order, village, wkt, write_tiles
-from survey_cases import assert_same_cloud
+from survey_cases import assert_same_cloud, scratch_in, tiles_in
 
 
 @pytest.fixture
@@ -28,7 +28,8 @@ def test_a_buffer_leaves_no_seam(rng, tmp_path, suffix):
     tiles = write_tiles(village(rng, 45), tmp_path / "in", suffix=suffix)
     expected, out = counted(in_order(tiles)), tmp_path / "new" / "out"
     paths = vx.map_tiles(counted, tmp_path / "in" / "*", out, buffer=3)
-    assert paths == sorted(out.iterdir()) == [out / tile.name for tile in tiles]
+    assert paths == tiles_in(out) == [out / tile.name for tile in tiles]
+    assert not scratch_in(out)
     assert_same_cloud(in_order(paths), expected)
     assert (in_order(vx.map_tiles(counted, tiles, out))["crowd"] < expected["crowd"]).any()
 
@@ -79,7 +80,8 @@ def test_a_failure_names_its_tile_and_a_second_run_resumes(tiles, tmp_path):
 
     with pytest.raises(ZeroDivisionError, match=r"3\.laz"):
         vx.map_tiles(failing_once, tiles, out, buffer=3)
-    finished = {path: path.stat().st_ino for path in out.iterdir()}
+    finished = {path: path.stat().st_ino for path in tiles_in(out)}
+    assert not scratch_in(out)
     assert sorted(path.name for path in finished) == ["0.laz", "1.laz", "2.laz"]
     paths = vx.map_tiles(failing_once, tiles, out, buffer=3, resume=True)
     assert len(calls) == 10 and calls[3] == calls[4]

@@ -18,19 +18,20 @@ def map_tiles(
     buffer: float = 0.0,
     resume: bool = False,
     columns: Sequence[str] | None = None,
+    crs: Any = None,
 ) -> list[Path]:
     """`vx.map_tiles` with a task for each tile, on the current client or else on Dask's threads.
 
-    `function`, `paths`, `out`, `buffer`, `resume`, `columns`, the result and the errors are as
-    there. It returns when all are written. Every worker must reach the tiles and `out` by the same
-    paths.
+    `function`, `paths`, `out`, `buffer`, `resume`, `columns`, `crs`, the result and the errors are
+    as there. It returns when all are written, and repeats the workers' warnings. Every worker must
+    reach the tiles and `out` by the same paths.
 
     >>> vx.write("west.laz", [[0, 0, 5], [9, 0, 1]])
     >>> [path] = vx.dask.map_tiles(lambda cloud: cloud[cloud["z"] > 2], "west.laz", "high")
     >>> vx.read(path).points
     array([[0., 0., 5.]])
     """
-    return map_tiles_with(run_on_dask, function, paths, out, buffer, resume, columns)
+    return map_tiles_with(run_on_dask, function, paths, out, buffer, resume, columns, crs)
 
 
 def voxel_downsample(
@@ -44,6 +45,7 @@ def voxel_downsample(
     npartitions: int | None = None,
     columns: Sequence[str] | None = None,
     attributes: Sequence[str] | None = None,
+    crs: Any = None,
 ) -> Any:
     """`vx.voxel_downsample` of all the files together. Only headers are read here.
 
@@ -58,6 +60,7 @@ def voxel_downsample(
             many as there are files, up to 8.
         columns: as in `vx.read`, for every file.
         attributes: those to keep, for tiles whose others differ. By default all.
+        crs: what every tile has, as in `vx.map_tiles`. No point is moved.
 
     Returns:
         a lazy Dask DataFrame with one row for each voxel, also for one that straddles tiles: `x`,
@@ -66,7 +69,7 @@ def voxel_downsample(
 
     Raises:
         ValueError: here or when it is computed, naming a tile that is damaged, or whose CRS or
-            attributes differ from the first one's.
+            attributes differ from the first one's; or the CRS is in degrees, and there is one size.
 
     >>> vx.write("west.laz", [[0.25, 0, 0], [5, 0, 0]])
     >>> vx.write("east.laz", [[0.75, 0, 0]])
@@ -77,5 +80,5 @@ def voxel_downsample(
     """
     recipe = Recipe.checked(voxel_size, origin, keep, reduce)
     return downsample_to_frame(
-        paths, recipe, device, npartitions, columns=columns, attributes=attributes
+        paths, recipe, device, npartitions, columns=columns, attributes=attributes, crs=crs
     )

@@ -1,6 +1,7 @@
 """The `voxlens` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import functools
 import importlib
 import os
 import sys
@@ -27,7 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line. Returns 0, 2 for wrong usage, or 1 for any other failure."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            say_once = functools.cache(say)  # a tile may be read several times
+            warnings.showwarning = lambda message, *_, **__: say_once(f"warning: {message}")
             status = _run(argv)
         sys.stdout.flush()
         return status

@@ -7,6 +7,7 @@ from voxlens.cli._messages import counted, printable
 from voxlens.cli._options import (
     add_buffer,
     add_columns,
+    add_crs,
     add_device,
     add_inputs,
     add_scheduler,
@@ -44,15 +45,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_buffer(parser)
     add_columns(parser)
+    add_crs(parser)
     existing = parser.add_mutually_exclusive_group()
-    existing.add_argument("--resume", action="store_true", help="keep the tiles that FOLDER has")
-    existing.add_argument("--overwrite", action="store_true", help="replace them")
+    existing.add_argument(
+        "--resume",
+        action="store_true",
+        help="keep the tiles in FOLDER that these options made from these inputs",
+    )
+    existing.add_argument("--overwrite", action="store_true", help="replace the tiles in FOLDER")
     add_scheduler(parser)
     add_device(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    passed = ("sigmas", "buffer", "overwrite", "resume", "scheduler", "device", "columns")
+    passed = ("sigmas", "buffer", "overwrite", "resume", "scheduler", "device", "columns", "crs")
     totals = annotate(args.inputs, args.output, args.steps, **{n: getattr(args, n) for n in passed})
     parts = [f"{counted(totals['written'], 'tile')} of {counted(totals['points'], 'point')}"]
     parts += [counted(totals["outliers"], "outlier")] * ("outliers" in args.steps)

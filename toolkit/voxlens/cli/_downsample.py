@@ -5,12 +5,13 @@ import argparse
 from voxlens.cli._messages import printable
 from voxlens.cli._options import (
     add_columns,
+    add_crs,
     add_device,
     add_inputs,
     add_scheduler,
     names,
     path_ending_in,
-    positive_number,
+    voxel_sizes,
 )
 from voxlens.tiles import OUTPUT_SUFFIXES, downsample_to_file
 from voxlens.voxels import KEEPS
@@ -30,9 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--voxel-size",
         required=True,
-        type=positive_number,
+        type=voxel_sizes,
         metavar="S",
-        help="a voxel's edge, in the scans' units",
+        help="a voxel's edge, in the unit of x; or X,Y,Z, each in its own axis's unit",
     )
     parser.add_argument(
         "--keep",
@@ -41,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="each voxel's centroid (the default), or one of its real points",
     )
     add_columns(parser)
+    add_crs(parser)
     parser.add_argument(
         "--attributes",
         type=names,
@@ -59,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     recipe = Recipe.checked(args.voxel_size, 0, args.keep, None)
-    passed = ("device", "overwrite", "portable", "scheduler", "columns", "attributes")
+    passed = ("device", "overwrite", "portable", "scheduler", "columns", "crs", "attributes")
     options = {name: getattr(args, name) for name in passed}
     points, voxels = downsample_to_file(args.inputs, args.output, recipe, **options)
     print(f"{printable(str(args.output))}: {voxels:,} voxels from {points:,} finite points")

@@ -12,10 +12,10 @@ import numpy as np
 from tqdm import tqdm
 
 from voxlens.cli._messages import counted, printable
-from voxlens.cli._options import add_columns, add_inputs
-from voxlens.cloud import UNKNOWN_UNIT, Bounds, axis_units, crs_name, is_finite
+from voxlens.cli._options import add_columns, add_crs, add_inputs
+from voxlens.cloud import UNKNOWN_UNIT, Bounds, axis_units, crs_name, is_finite, same_crs
 from voxlens.io import read_chunks
-from voxlens.tiles import tile_paths
+from voxlens.tiles import declared, tile_paths
 
 _TALLIED = {"classes": "classification", "returns": "return_number"}
 _MOST_TALLIED = 256
@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser, "FILE")
     parser.add_argument("--json", action="store_true", help="print a list, with an object a file")
     add_columns(parser)
+    add_crs(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     with tqdm(unit=" points", unit_scale=True, leave=False, disable=None) as bar:
         for number, path in enumerate(paths):
             bar.set_description(f"file {number + 1} of {len(paths)}", refresh=False)
-            reports.append(_report(path, args.columns, bar.update))
+            reports.append(_report(path, args.columns, args.crs, bar.update))
             if not args.json:
                 bar.write("\n" * bool(number) + _as_text(reports[-1]))
     if args.json:
@@ -47,7 +48,9 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _report(path: Path, columns: Any, advance: Callable[[int], Any]) -> dict[str, Any]:
+def _report(
+    path: Path, columns: Any, crs: str | None, advance: Callable[[int], Any]
+) -> dict[str, Any]:
     count, finite, boxes, heights = 0, 0, [], []
     tallies = {key: Counter[str]() for key in _TALLIED}
     for chunk in read_chunks(path, columns=columns):
@@ -63,6 +66,7 @@ def _report(path: Path, columns: Any, advance: Callable[[int], Any]) -> dict[str
                 labels = (str(value).removesuffix(".0") for value in values.tolist())
                 tallies[key].update(dict(zip(labels, counts.tolist(), strict=True)))
         advance(len(chunk))
+    chunk = declared(chunk, crs)
     box, (across, _, up) = Bounds.around(boxes), axis_units(chunk)
     return {
         "path": str(path),
@@ -99,7 +103,7 @@ def _together(reports: list[dict[str, Any]]) -> dict[str, Any]:
         **{key: summed(key) for key in _TALLIED},
     }
     total |= {key: sum(report[key] for report in reports) for key in ("count", "finite")}
-    if len({report["crs"] and crs_name(report["crs"]) for report in reports}) > 1:
+    if not all(same_crs(reports[0]["crs"], report["crs"]) for report in reports):
         return total | {"crs": "differs between the files"}
     box = Bounds.around(report["bounds"] for report in reports)
     heights = [z for report in reports for z in report["z_range"] or ()]

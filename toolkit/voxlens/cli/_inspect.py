@@ -9,7 +9,8 @@ import numpy as np
 
 import voxlens as vx
 from voxlens.cli._messages import printable
-from voxlens.cli._options import add_device, add_scan, path_ending_in
+from voxlens.cli._options import add_crs, add_device, add_scan, path_ending_in
+from voxlens.cloud import check_units
 from voxlens.inspection import choose_voxel_size, interpolation_errors, root_mean_square
 from voxlens.io import replacing
 from voxlens.runtime import choose_device
@@ -18,7 +19,8 @@ _FIGURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_scan(parser)
+    add_scan(parser, size_for_each_axis=True)
+    add_crs(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument(
         "--figure",
@@ -35,7 +37,9 @@ def run(args: argparse.Namespace) -> int:
     if args.figure and args.figure.exists() and not args.overwrite:
         raise FileExistsError(f"{args.figure} exists; pass --overwrite to replace it")
     cloud = vx.read(args.file, columns=args.columns) if args.file else vx.sample_scan()
-    voxel_size = args.voxel_size or choose_voxel_size(cloud.points, device)
+    cloud.crs = args.crs or cloud.crs
+    check_units(cloud, np.atleast_1d(args.voxel_size or 1).tolist())
+    voxel_size = args.voxel_size or choose_voxel_size(cloud, device)
     grid = vx.voxelize(cloud, voxel_size, device=device)
     stats = grid.table.stats()
     report = {
@@ -72,7 +76,7 @@ def _as_text(title: str, report: dict[str, Any], stats: vx.HashStats) -> str:
         "scan": title,
         "device": report["device"],
         "points": f"{points:,}" + (f" ({dropped:,} not finite, left out)" if dropped else ""),
-        "voxel size": f"{report['voxel_size']:g}",
+        "voxel size": ", ".join(f"{size:g}" for size in np.atleast_1d(report["voxel_size"])),
         "voxels": f"{voxels:,}"
         + (f" ({(points - dropped) / voxels:,.1f} points each)" if voxels else ""),
         "load factor": f"{stats.load_factor:.3f}",

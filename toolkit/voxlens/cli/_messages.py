@@ -5,6 +5,15 @@ import sys
 
 _EXPECTED = (ValueError, TypeError, IndexError, MemoryError, OSError, ImportError)
 
+# The library advises in Python's terms, and of one cloud.
+_REWORDED = {
+    "vx.write(..., portable=True)": "--portable",
+    'Project the cloud first, as with cloud.to_crs("utm")': "Project the files first, in Python, "
+    'with voxlens.map_tiles(lambda cloud: cloud.to_crs("utm"), FILES, "projected")',
+    "give a voxel size for each axis": "give a voxel size for each axis, as --voxel-size X,Y,Z",
+    '; del cloud["withheld"] keeps them': ", since that flag marks them as deleted",
+}
+
 
 def printable(text: str) -> str:
     """Names come from files, and a terminal would obey the control characters in them."""
@@ -18,7 +27,8 @@ def counted(number: int, noun: str) -> str:
 def say(message: str) -> None:
     if "columns=" in message:  # the readers advise in Python's terms
         message += " (on the command line, --columns x,y,z,...)"
-    message = message.replace("vx.write(..., portable=True)", "--portable")
+    for advice, reworded in _REWORDED.items():
+        message = message.replace(advice, reworded)
     print(f"voxlens: {printable(message)}", file=sys.stderr)
 
 

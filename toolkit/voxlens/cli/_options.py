@@ -25,6 +25,16 @@ def positive_number(text: str) -> float:
     return number
 
 
+def voxel_sizes(text: str) -> float | list[float]:
+    """Two are refused, since that is how some write a decimal comma."""
+    sizes = [_number(part) for part in text.split(",")]
+    if len(sizes) not in (1, 3) or not all(0 < size < math.inf for size in sizes):
+        raise argparse.ArgumentTypeError(
+            f"got {text!r}; expected a positive number, such as 0.1, or one each for x,y,z"
+        )
+    return sizes if len(sizes) == 3 else sizes[0]
+
+
 def path_ending_in(suffixes: tuple[str, ...]) -> Callable[[str], Path]:
     def checked(text: str) -> Path:
         if not Path(text).name.lower().endswith(suffixes):
@@ -60,14 +70,33 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_scan(parser: argparse.ArgumentParser) -> None:
+def add_crs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--crs",
+        type=_crs,
+        metavar="CRS",
+        help="what the scans have, whatever their files say, such as EPSG:25832 or "
+        "EPSG:25832+7837; no point is moved",
+    )
+
+
+def _crs(text: str) -> str | None:
+    from voxlens.tiles import declared_crs
+
+    try:
+        return declared_crs(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def add_scan(parser: argparse.ArgumentParser, *, size_for_each_axis: bool = False) -> None:
     parser.add_argument(
         "file", nargs="?", type=Path, metavar="FILE", help="a scan (default: the sample scan)"
     )
     add_columns(parser)
     parser.add_argument(
         "--voxel-size",
-        type=positive_number,
+        type=voxel_sizes if size_for_each_axis else positive_number,
         metavar="S",
         help="a voxel's edge, in the scan's units (default: chosen from the point spacing)",
     )

@@ -6,6 +6,7 @@ from voxlens.cli._messages import printable
 from voxlens.cli._options import (
     add_buffer,
     add_columns,
+    add_crs,
     add_device,
     add_inputs,
     add_scheduler,
@@ -42,13 +43,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_buffer(parser)
     add_columns(parser)
+    add_crs(parser)
     parser.add_argument("--overwrite", action="store_true", help="replace OUT.tif if it exists")
     add_scheduler(parser)
     add_device(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    passed = ("buffer", "overwrite", "scheduler", "device", "columns")
+    passed = ("buffer", "overwrite", "scheduler", "device", "columns", "crs")
     options = {name: getattr(args, name) for name in passed}
     cells = raster_to_file(args.inputs, args.output, args.resolution, args.of, **options)
     size = f"{cells.columns:,} x {cells.rows:,} cells of {cells.resolution:g}"

@@ -5,7 +5,7 @@ from voxlens.tiles._downsample import downsample_to_file, downsample_to_frame
 from voxlens.tiles._map import map_tiles, map_tiles_with
 from voxlens.tiles._output import OUTPUT_SUFFIXES
 from voxlens.tiles._raster import RASTERS, raster_to_file
-from voxlens.tiles._reading import tile_paths
+from voxlens.tiles._reading import declared, declared_crs, tile_paths
 from voxlens.tiles._workspace import run_on_dask
 
 __all__ = [
@@ -13,6 +13,8 @@ __all__ = [
     "OUTPUT_SUFFIXES",
     "RASTERS",
     "annotate",
+    "declared",
+    "declared_crs",
     "downsample_to_file",
     "downsample_to_frame",
     "map_tiles",

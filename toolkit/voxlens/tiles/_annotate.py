@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import voxlens
 from voxlens.analysis import FEATURES, features
 from voxlens.cloud import PointCloud, check_units, is_finite
 from voxlens.survey import GROUND, LOW_NOISE, NOISE, UNCLASSIFIED, GroundSurface, in_classes
 from voxlens.tiles._buffers import Survey, surveyed
-from voxlens.tiles._map import prepared_outputs, write_tile
+from voxlens.tiles._folder import TileFolder, input_digests, input_paths, stage_tile, tile_folder
 from voxlens.tiles._outliers import Outliers, find_outliers
 from voxlens.tiles._reading import naming
 from voxlens.tiles._roles import (
@@ -24,12 +25,12 @@ from voxlens.tiles._roles import (
     open_survey,
     warn_of_no_ground,
 )
-from voxlens.tiles._workspace import runner, workspace
+from voxlens.tiles._scratch import scratch, stopped_runs
+from voxlens.tiles._workspace import Workspace, runner
 
 ANNOTATIONS = ("outliers", "ground", "height", "normals", "features")
 HEIGHT = "HeightAboveGround"
 _RATIOS = [name for name in FEATURES if name not in ("eigenvalues", "normals", "count")]
-_STAGE = "annotating"
 
 
 class _Job(NamedTuple):
@@ -53,55 +54,74 @@ def annotate(
     scheduler: str | None,
     device: str | None,
     columns: Any,
+    crs: Any,
 ) -> Counter[str]:
     """Returns how many tiles were written and kept, and the points, outliers and ground written."""
-    reader, tiles = open_survey(inputs, columns)
-    paths, heights = [tile.path for tile in tiles], "height" in steps
-    reach = buffer
+    reader, tiles = open_survey(input_paths(inputs, folder), columns, crs)
+    check_units(reader.schema)
+    heights, reach = "height" in steps, buffer
     if reach is None:
         reach = default_buffer(reader, finding=heights or "ground" in steps, heights=heights)
-    if {"outliers", "normals", "features"}.intersection(steps):
-        check_units(reader.schema)
-    outputs, everything = prepared_outputs(paths, folder.absolute()), range(len(tiles))
-    absent = [number for number in everything if not outputs[number].exists()]
-
-    def to_write() -> list[int]:
-        if not (overwrite or resume) and (there := [path for path in outputs if path.exists()]):
-            advice = "pass --resume to keep such tiles, or --overwrite to replace them"
-            raise FileExistsError(f"{folder / there[0].name} exists; {advice}")
-        return list(everything) if overwrite else absent
-
-    identity = "annotate", tiles, sorted(steps), sigmas, buffer, columns
-    with runner(scheduler, device) as run, workspace(folder, paths, identity, run) as work:
-        pending = sorted({*work.once("to write", to_write), *(everything if overwrite else absent)})
-        if not pending:
-            return Counter(kept=len(tiles))
-        survey, findings = surveyed(work, reader, tiles, reach, lend_roles)
-        is_given = False
-        if heights or "ground" in steps:
-            is_given = has_given_ground(findings, wanted="ground" not in steps)
-        near = survey
-        if buffer is None:
-            near = replace(survey, buffer=default_buffer(reader, finding=False, heights=True))
-        outliers = find_outliers(work, near, sigmas, device) if "outliers" in steps else None
-        for number in absent:
-            work.forget(_STAGE, number)
-        job = _Job(near if is_given else survey, outputs, steps, outliers, is_given, device)
-        counts = work.each(_STAGE, _annotate_tile, job, pending)
-    totals = sum(
-        map(Counter, counts), Counter(written=len(pending), kept=len(tiles) - len(pending))
-    )
+    options = voxlens.__version__, sorted(steps), sigmas, buffer, columns, reader.crs
+    with tile_folder(folder, tiles, "annotate", options) as out:
+        keeps = _keeps_finished_tiles(out, overwrite, resume)
+        with (
+            runner(scheduler, device) as run,
+            scratch(out.hidden, f"{out.job}-{out.survey}") as scratch_folder,
+        ):
+            if keeps and out.is_finished():
+                return Counter(kept=len(tiles))
+            work = Workspace(scratch_folder, run)
+            survey, findings = surveyed(work, reader, tiles, reach, lend_roles)
+            is_given = False
+            if heights or "ground" in steps:
+                is_given = has_given_ground(findings, wanted="ground" not in steps)
+            near = survey
+            if buffer is None:
+                near = replace(survey, buffer=default_buffer(reader, finding=False, heights=True))
+            survey = near if is_given else survey
+            # Every tile has a say in the threshold for outliers.
+            contents = [found["sha256"] for found in findings] if "outliers" in steps else None
+            digests = input_digests(survey, findings, (is_given, contents))
+            pending = out.outdated(digests) if keeps else list(range(len(tiles)))
+            outliers = find_outliers(work, near, sigmas, device) if contents and pending else None
+            job = _Job(survey, out.outputs, steps, outliers, is_given, device)
+            results = out.write(work, "annotating", _annotate_tile, job, pending, digests)
+    totals = Counter(written=len(results), kept=len(tiles) - len(results))
+    for result in results:
+        totals.update(result["counts"])
     warn_of_no_ground(totals["without height"])
     return totals
 
 
-def _annotate_tile(job: _Job, number: int) -> dict[str, int]:
+def _keeps_finished_tiles(out: TileFolder, overwrite: bool, resume: bool) -> bool:
+    """Or refuses the run, before anything that a stopped one left has been touched."""
+    was_stopped = bool(stopped_runs(out.hidden, out.job))
+    if overwrite:
+        return was_stopped
+    if resume:
+        if strangers := out.strangers():
+            raise FileExistsError(
+                f"{strangers[0]} exists, but the folder's record has no run that made it; move it "
+                "away, or pass --overwrite to replace every tile"
+            )
+    elif (existing := out.existing()) and not (was_stopped and out.is_all_this_jobs()):
+        raise FileExistsError(
+            f"{existing[0]} exists; pass --resume to keep the tiles that these options made, or "
+            "--overwrite to replace them all"
+        )
+    return True
+
+
+def _annotate_tile(job: _Job, number: int) -> dict[str, Any]:
     source = job.survey.tiles[number]
     cloud = job.survey.reader.read(source)
     with naming(source.path):
         counts = _add_to(cloud, buffered(job.survey, number, cloud, job.device), job)
-    write_tile(job.outputs[number], cloud, source.path)
-    return {name: int(count) for name, count in counts.items()}
+    return {
+        "sha256": stage_tile(job.survey, number, job.outputs[number], cloud),
+        "counts": {name: int(count) for name, count in counts.items()},
+    }
 
 
 def _add_to(cloud: PointCloud, tile: Buffered, job: _Job) -> dict[str, Any]:
@@ -121,10 +141,23 @@ def _add_to(cloud: PointCloud, tile: Buffered, job: _Job) -> dict[str, Any]:
         surface = GroundSurface(PointCloud(tile.points, crs=cloud.crs), ground, job.device)
         _put(cloud, HEIGHT, surface.heights(tile.own))
         counts["without height"] = (np.isnan(cloud[HEIGHT]) & is_finite(cloud.points)).sum()
-    if names := ["normals"] * ("normals" in job.steps) + _RATIOS * ("features" in job.steps):
-        for name, values in features(tile.points, names=names, device=job.device).items():
+    names = ["normals"] if "normals" in job.steps else []
+    if "features" in job.steps:
+        names += _RATIOS
+    if names:
+        shapes = features(_with_own_scanners(tile, cloud), names=names, device=job.device)
+        for name, values in shapes.items():
             _put(cloud, name, values[tile.own])
     return counts
+
+
+def _with_own_scanners(tile: Buffered, own: PointCloud) -> PointCloud:
+    """Borrowed points are of no scan, since their files' scan numbers mean other scanners."""
+    cloud = PointCloud(tile.points, crs=own.crs, metadata=own.metadata)
+    if "scan" in own and own["scan"].dtype.kind in "iu" and own["scan"].ndim == 1:
+        cloud["scan"] = np.full(len(cloud), -1)
+        cloud["scan"][tile.own] = own["scan"]
+    return cloud
 
 
 def _classes(cloud: PointCloud) -> np.ndarray:

@@ -14,6 +14,7 @@ import numpy as np
 from voxlens.cloud import Bounds, PointCloud, concatenated, is_finite
 from voxlens.io import format_of, info, read_chunks, write
 from voxlens.tiles._reading import Tile, TileReader, naming
+from voxlens.tiles._record import checksum
 from voxlens.tiles._workspace import Workspace
 
 # Is given a tile's chunks. Yields what may be lent of each, and may note findings in the dict.
@@ -50,7 +51,7 @@ class Survey:
 def surveyed(
     work: Workspace, reader: TileReader, tiles: list[Tile], buffer: float, lender: Lender
 ) -> tuple[Survey, list[dict[str, Any]]]:
-    """Reads every tile. Also returns what the lender found in each."""
+    """Reads every tile. Also returns what the lender found in each, and its `sha256`."""
     declared = declared_boxes(tiles)
     slack = (declared[:, 2:] - declared[:, :2]).max(axis=1, keepdims=True) / 1000
     guess = Survey(reader, tiles, declared + slack * (-1, -1, 1, 1), buffer, work.folder)
@@ -83,6 +84,7 @@ def meeting(boxes: np.ndarray, box: Any, distance: float) -> list[int]:
 def _set_rim_aside(shared: tuple[Survey, Lender], number: int) -> dict[str, Any]:
     survey, lender = shared
     tile, found, boxes, rim = survey.tiles[number], dict[str, Any](), [], []
+    found["sha256"] = checksum(tile.path)
     for chunk in lender(survey.reader.chunks(tile), found):
         finite = is_finite(chunk.points)
         boxes.append(box := Bounds.of(chunk.points, finite))

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from voxlens.cloud import warn_of_withheld
+from voxlens.io import discard_partials, suffix_of
 from voxlens.runtime import Call, require
-from voxlens.tiles._output import check_output, write_voxels
+from voxlens.tiles._output import check_output, is_data_set, write_voxels
 from voxlens.tiles._reading import Tile, TileReader, open_tiles, tile_paths
-from voxlens.voxels.streamed import Recipe, VoxelTable
+from voxlens.tiles._scratch import claim, scratch
+from voxlens.voxels.streamed import Downsampled, Recipe, VoxelTable
 
 
 def downsample_to_file(
@@ -26,20 +28,19 @@ def downsample_to_file(
 
     `reading` goes to `open_tiles`.
     """
+    if not is_data_set(output):
+        suffix_of(output, writing=True)  # which refuses a COPC name
     paths = tile_paths(inputs)
     check_output(output, paths, overwrite)
-    if scheduler:
-        shuffle = _shuffle_module()
-        planned = shuffle.plan(*_opened(map(Path.absolute, paths), recipe, reading), recipe, device)
-        return shuffle.to_file(*planned, output, overwrite, portable, scheduler)
-    call, (reader, tiles) = Call(device), _opened(paths, recipe, reading)
-    table = VoxelTable(call, reader.schema, recipe)
-    with reader.showing_progress(tiles, passes=2 if recipe.keep == "nearest" else 1) as feed:
-        withheld = table.add_all(call, feed)
-    warn_of_withheld(withheld)
-    voxels = table.finished(call)
-    del table  # writing needs the memory
-    write_voxels(output, voxels, recipe, overwrite, portable)
+    with claim(output) as hidden, scratch(hidden) as folder:
+        discard_partials([output])
+        if scheduler:
+            shuffle = _shuffle_module()
+            opened = _opened(map(Path.absolute, paths), recipe, reading)
+            planned = shuffle.plan(*opened, recipe, device)
+            return shuffle.to_file(*planned, output, folder, overwrite, portable, scheduler)
+        voxels = _streamed(Call(device), *_opened(paths, recipe, reading), recipe)
+        write_voxels(output, folder, voxels, recipe, overwrite, portable)
     return voxels.totals()
 
 
@@ -50,6 +51,14 @@ def downsample_to_frame(
     # Workers have working directories of their own.
     opened = _opened(map(Path.absolute, tile_paths(inputs)), recipe, reading)
     return shuffle.to_frame(*shuffle.plan(*opened, recipe, device, partitions))
+
+
+def _streamed(call: Call, reader: TileReader, tiles: list[Tile], recipe: Recipe) -> Downsampled:
+    table = VoxelTable(call, reader.schema, recipe)
+    with reader.showing_progress(tiles, passes=2 if recipe.keep == "nearest" else 1) as feed:
+        withheld = table.add_all(call, feed)
+    warn_of_withheld(withheld)
+    return table.finished(call)
 
 
 def _opened(paths: Iterable[Path], recipe: Recipe, reading: Any) -> tuple[TileReader, list[Tile]]:

@@ -1,22 +1,33 @@
-"""A function of each tile and its buffer, and the folder of tiles that it makes."""
+"""A function of each tile and its buffer."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import PointCloud, concatenated, is_finite, schema_of
-from voxlens.io import WRITTEN_SUFFIXES, as_path, discard_partials, suffix_of, write
-from voxlens.runtime import real_number, users_stacklevel
+from voxlens.cloud import PointCloud, concatenated, poses_in, schema_of
+from voxlens.io import as_path
+from voxlens.runtime import real_number
 from voxlens.tiles._buffers import Survey, surveyed
-from voxlens.tiles._output import check_output
-from voxlens.tiles._reading import naming, open_tiles, tile_paths
-from voxlens.tiles._workspace import Runner, run_here, workspace
+from voxlens.tiles._folder import input_digests, input_paths, stage_tile, tile_folder
+from voxlens.tiles._reading import naming, open_tiles
+from voxlens.tiles._record import Record
+from voxlens.tiles._scratch import claim, scratch
+from voxlens.tiles._workspace import Runner, Workspace, run_here
 
 Function = Callable[[PointCloud], PointCloud]
+_COMMAND = "map_tiles"
+
+
+class _Job(NamedTuple):
+    """`poses` has each tile's scanner poses, or an empty list."""
+
+    survey: Survey
+    function: Function
+    outputs: list[Path]
+    poses: list[list]
 
 
 def map_tiles(
@@ -27,6 +38,7 @@ def map_tiles(
     buffer: float = 0.0,
     resume: bool = False,
     columns: Any = None,
+    crs: Any = None,
 ) -> list[Path]:
     """Call `function(cloud)` on each tile with its neighbours' points, and write what it returns.
 
@@ -40,8 +52,11 @@ def map_tiles(
         paths: files, or patterns such as `"tiles/*.laz"`.
         out: a folder, which is made if need be. Files in it are replaced, but never an input.
         buffer: how far beyond a tile's box, in x and y, points are borrowed.
-        resume: leave alone each tile whose output exists.
+        resume: keep the tiles that the last call wrote to `out`, whatever its function was, unless
+            their inputs [have changed](large-surveys.md#stopping-and-resuming).
         columns: as in `read`, for every file.
+        crs: what every tile has, whatever the files say: WKT, a code such as `"EPSG:25832"`, or a
+            pyproj CRS. No point is moved.
 
     Returns:
         the `Path` of each tile's output, in a list.
@@ -51,6 +66,8 @@ def map_tiles(
             first](large-surveys.md#bad-tiles), or already has `borrowed`; an output is an input; or
             `function` returns other points without `borrowed`. Any error names its tile, and
             finished tiles stay.
+        FileExistsError: with `resume`, a file that no run made has a tile's name.
+        BlockingIOError: another run is writing to `out`.
 
     >>> vx.write("west.laz", [[0, 0, 5], [9, 0, 1]])
     >>> vx.write("east.laz", [[10, 0, 3], [30, 0, 2]])
@@ -61,75 +78,71 @@ def map_tiles(
     >>> vx.read(east)["gap"]
     array([ 1., 20.])
     """
-    return map_tiles_with(run_here, function, paths, out, buffer, resume, columns)
+    return map_tiles_with(run_here, function, paths, out, buffer, resume, columns, crs)
 
 
 def map_tiles_with(
-    run: Runner, function: Function, paths: Any, out: Any, buffer: Any, resume: bool, columns: Any
+    run: Runner,
+    function: Function,
+    paths: Any,
+    out: Any,
+    buffer: Any,
+    resume: bool,
+    columns: Any,
+    crs: Any,
 ) -> list[Path]:
     if not callable(function):
         raise TypeError(f"function is {function!r}; expected a function of a cloud")
     if not 0 <= (buffer := real_number(buffer, "buffer")) < math.inf:
         raise ValueError(f"buffer is {buffer}; expected a finite number, 0 or more")
-    paths, out = [path.absolute() for path in tile_paths(paths)], as_path(out)
-    reader, tiles = open_tiles(paths, columns)
+    out = as_path(out)
+    if not resume and Record(out).has_tiles_of(_COMMAND):
+        # Functions cannot be compared. So this is the last run from here on, even if a bad header
+        # ends it before it has written a tile.
+        with claim(out, is_folder=True):
+            Record(out).retire(_COMMAND)
+    paths = input_paths(paths, out)
+    reader, tiles = open_tiles(paths, columns, crs=crs)
     if "borrowed" in reader.schema:
         raise ValueError(
             f"{paths[0]} has an attribute 'borrowed', which map_tiles needs for itself"
         )
-    outputs = prepared_outputs(paths, out)
-    if pending := [n for n, path in enumerate(outputs) if not (resume and path.exists())]:
-        with workspace(out, paths, None, run) as work:
-            survey, _ = surveyed(work, reader, tiles, buffer, _whole_chunks)
-            work.each("mapping", _map_tile, (survey, function, outputs, Path.cwd()), pending)
-    return outputs
+    options = buffer, None if columns is None else list(columns), reader.crs
+    with tile_folder(out, tiles, _COMMAND, options) as folder:
+        if resume and (strangers := folder.strangers()):
+            raise FileExistsError(
+                f"{strangers[0]} exists, but the folder's record has no run that made it; move it "
+                "away, or pass resume=False to replace every tile"
+            )
+        with scratch(folder.hidden) as scratch_folder:
+            if not (resume and folder.is_finished()):
+                work = Workspace(scratch_folder, run)
+                survey, findings = surveyed(work, reader, tiles, buffer, _whole_chunks)
+                digests = input_digests(survey, findings, None)
+                pending = folder.outdated(digests) if resume else list(range(len(tiles)))
+                job = _Job(survey, function, folder.outputs, [found["poses"] for found in findings])
+                folder.write(work, "mapping", _map_tile, job, pending, digests)
+    return folder.outputs
 
 
-def prepared_outputs(paths: list[Path], folder: Path) -> list[Path]:
-    """Where each tile goes, once that is known to be safe."""
-    sources: dict[str, Path] = {}
-    outputs = [folder / _output_name(path) for path in paths]
-    for path, output in zip(paths, outputs, strict=True):
-        # Some file systems take no notice of case.
-        if (other := sources.setdefault(output.name.lower(), path)) != path:
-            raise ValueError(f"{other} and {path} would both be written to {output}; rename one")
-    if folder.exists() and not folder.is_dir():
-        raise NotADirectoryError(f"{folder} is a file; expected a folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    inputs = {(status.st_dev, status.st_ino) for status in map(Path.stat, paths)}
-    for output in outputs:
-        if output.exists() and (output.stat().st_dev, output.stat().st_ino) in inputs:
-            raise ValueError(f"{output} is one of the inputs; choose another folder")
-        check_output(output, [], overwrite=True)
-    discard_partials(outputs)
-    return outputs
+def _whole_chunks(chunks: Iterator[PointCloud], found: dict[str, Any]) -> Iterator[PointCloud]:
+    for chunk in chunks:
+        poses = poses_in(chunk.metadata)
+        found["poses"] = [] if poses is None else poses.tolist()
+        yield chunk
 
 
-def write_tile(output: Path, cloud: PointCloud, source: Path) -> None:
-    if suffix_of(output) != suffix_of(source) and not (finite := is_finite(cloud.points)).all():
-        lost = f"{output}: LAZ cannot hold {(~finite).sum():,} points that are not finite"
-        warnings.warn(lost, stacklevel=users_stacklevel())
-        cloud = cloud[finite]
-    write(output, cloud)
-
-
-def _output_name(path: Path) -> str:
-    suffix = ".copc.laz" if path.name.lower().endswith(".copc.laz") else suffix_of(path)
-    return path.name if suffix in WRITTEN_SUFFIXES else f"{path.name[: -len(suffix)]}.laz"
-
-
-def _whole_chunks(chunks: Iterator[PointCloud], _: dict[str, Any]) -> Iterator[PointCloud]:
-    return chunks
-
-
-def _map_tile(shared: tuple[Survey, Function, list[Path], Path], number: int) -> None:
-    survey, function, outputs, home = shared
+def _map_tile(job: _Job, number: int) -> dict[str, str]:
+    survey, function, outputs, _ = job
     tile = survey.tiles[number]
     own = survey.reader.read(tile)
     parts = sorted([(number, own), *survey.borrowed(number)], key=lambda part: part[0])
+    poses = _renumber_scans(parts, job.poses, number)
     cloud = concatenated([schema_of(own), *(part for _, part in parts)])
     borrowed = np.repeat([n != number for n, _ in parts], [len(part) for _, part in parts])
     cloud["borrowed"], points = borrowed.copy(), cloud.points
+    if poses:
+        cloud.metadata["poses"] = poses
     del own, parts
     with naming(tile.path):
         result = function(cloud)
@@ -144,4 +157,27 @@ def _map_tile(shared: tuple[Survey, Function, list[Path], Path], number: int) ->
     result = result[~borrowed]
     if "borrowed" in result:
         del result["borrowed"]
-    write_tile(home / outputs[number], result, tile.path)
+    if poses and (moved := poses_in(result.metadata)) is not None:
+        result.metadata["poses"] = moved[: len(job.poses[number])].tolist()
+    return {"sha256": stage_tile(survey, number, outputs[number], result)}
+
+
+def _renumber_scans(parts: list[tuple[int, PointCloud]], poses: list[list], own: int) -> list:
+    """Each file numbers its scans from 0, so borrowed ones get numbers after the tile's own.
+
+    Returns the poses of them all, or an empty list if the tile's own will do.
+    """
+    others = [(other, part) for other, part in parts if poses[other] != poses[own]]
+    if not poses[own] or not others:
+        return []
+    joined, firsts = list(poses[own]), dict[int, int]()
+    for other, part in others:
+        if "scan" not in part or part["scan"].dtype.kind not in "iu":
+            return []
+        if other not in firsts:
+            firsts[other] = len(joined)
+            joined += poses[other]
+        scans = part["scan"].astype(np.int32)
+        has_pose = (scans >= 0) & (scans < len(poses[other]))
+        part["scan"] = np.where(has_pose, scans + firsts[other], -1)
+    return joined

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.io import replacing
 from voxlens.survey import BLOCK, Cells, writing_geotiff
+from voxlens.tiles._scratch import save_arrays
 
 SIDE = 4 * BLOCK  # cells along the edge of a window, and of the usual piece
 
@@ -20,9 +20,7 @@ Piece = list[Any]
 def set_aside(folder: Path, name: str, cells: Cells, values: np.ndarray, empty: float) -> Piece:
     """Only the cells that hold something, so that the folder grows no faster than the points."""
     filled = ~np.isnan(values) if np.isnan(empty) else values != empty
-    with replacing(folder / name) as stream:
-        np.save(stream, np.packbits(filled))
-        np.save(stream, values.take(np.flatnonzero(filled)))
+    save_arrays(folder / name, np.packbits(filled), values.take(np.flatnonzero(filled)))
     return [name, *cells]
 
 

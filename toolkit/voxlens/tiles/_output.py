@@ -37,7 +37,7 @@ def check_output(output: Path, inputs: list[Path], overwrite: bool) -> None:
 
 
 def write_voxels(
-    path: Path, voxels: Downsampled, recipe: Recipe, overwrite: bool, portable: bool
+    path: Path, scratch: Path, voxels: Downsampled, recipe: Recipe, overwrite: bool, portable: bool
 ) -> None:
     if not is_data_set(path):
         return write(path, voxels.cloud, overwrite=overwrite, portable=portable)
@@ -45,7 +45,7 @@ def write_voxels(
 
     empty_table(voxels.cloud, f"{path}: Parquet")
     starts = range(0, max(len(voxels.counts), 1), ROWS_PER_PART)
-    with replacing_data_set(path, len(starts), overwrite=overwrite) as folder:
+    with replacing_data_set(path, scratch, len(starts), overwrite=overwrite) as folder:
         for number, start in enumerate(starts):
             rows = slice(start, start + ROWS_PER_PART)
             write_part(folder, number, Downsampled(voxels.cloud[rows], voxels.counts[rows]), recipe)

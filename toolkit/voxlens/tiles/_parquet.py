@@ -4,8 +4,6 @@ import errno
 import json
 import os
 import re
-import secrets
-import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -58,11 +56,9 @@ def check_replaceable(path: Path) -> None:
 
 
 @contextmanager
-def replacing_data_set(path: Path, parts: int, *, overwrite: bool) -> Iterator[Path]:
-    """A hidden folder beside `path`, which takes its name once the block has put `parts` in it."""
-    target = path.resolve()
-    hidden = f".voxlens-{secrets.token_hex(8)}"
-    partial, old = (target.with_name(f"{hidden}.{role}") for role in ("partial", "old"))
+def replacing_data_set(path: Path, scratch: Path, parts: int, *, overwrite: bool) -> Iterator[Path]:
+    """A folder in `scratch`, which takes the name `path` once the block has put `parts` in it."""
+    target, partial, old = path.resolve(), scratch / "new", scratch / "old"
     partial.mkdir()
     try:
         yield partial
@@ -81,10 +77,6 @@ def replacing_data_set(path: Path, parts: int, *, overwrite: bool) -> Iterator[P
     finally:
         if old.exists() and not target.exists():
             old.rename(target)
-        elif old.is_file():
-            old.unlink()
-        for folder in (partial, old):
-            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _is_part(path: Path) -> bool:

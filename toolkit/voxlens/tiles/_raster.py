@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import Bounds, PointCloud, metres_per_unit
-from voxlens.io import discard_partials, replacing
+import voxlens
+from voxlens.cloud import Bounds, PointCloud, check_units, horizontal_crs, metres_per_unit
+from voxlens.io import discard_partials
 from voxlens.runtime import require
 from voxlens.survey import RADIUS, Cells, GroundSurface, is_sound, reduced
 from voxlens.tiles._buffers import Survey, as_boxes, declared_boxes, meeting, surveyed
 from voxlens.tiles._mosaic import SIDE, Piece, set_aside, write_mosaic
 from voxlens.tiles._output import check_output
-from voxlens.tiles._reading import Tile, TileReader, naming
+from voxlens.tiles._reading import Tile, TileReader, naming, tile_paths
 from voxlens.tiles._roles import (
     buffered,
     default_buffer,
@@ -25,7 +26,8 @@ from voxlens.tiles._roles import (
     open_survey,
     warn_of_no_ground,
 )
-from voxlens.tiles._workspace import Workspace, runner, workspace
+from voxlens.tiles._scratch import claim, digest, save_arrays, scratch
+from voxlens.tiles._workspace import Workspace, runner
 
 RASTERS = ("surface", "terrain", "canopy", "density")
 
@@ -49,20 +51,25 @@ def raster_to_file(
     scheduler: str | None,
     device: str | None,
     columns: Any,
+    crs: Any,
 ) -> Cells:
     require("rasterio", "survey")
-    reader, tiles = open_survey(inputs, columns)
+    reader, tiles = open_survey(tile_paths(inputs), columns, crs)
     check_output(output, [tile.path for tile in tiles], overwrite)
     needs_ground, reach = of in ("terrain", "canopy"), buffer
+    if needs_ground:
+        check_units(reader.schema)
     if needs_ground and reach is None:
         reach = default_buffer(reader, finding=True, heights=of == "canopy")
     boxes = _refuse_at_once(reader, tiles, resolution)
-    discard_partials([output])
-    identity, everything = ("raster", tiles, resolution, of, buffer, columns), range(len(tiles))
+    label = digest((voxlens.__version__, tiles, resolution, of, buffer, columns, reader.crs))
     with (
+        claim(output) as hidden,
         runner(scheduler, device) as run,
-        workspace(output.parent, output.name, identity, run) as work,
+        scratch(hidden, label) as folder,
     ):
+        discard_partials([output])
+        work, everything = Workspace(folder, run), range(len(tiles))
         survey, is_given = Survey(reader, tiles, boxes, 0, work.folder), False
         if needs_ground:
             survey, findings = surveyed(work, reader, tiles, reach or 0, lend_roles)
@@ -81,8 +88,10 @@ def raster_to_file(
             cells = _cells(tiles, findings, resolution)
             pieces = [piece for found in findings for piece in found["pieces"]]
             warn_of_no_ground(sum(found["without height"] for found in findings))
-        crs, counts = reader.schema.crs, of == "density"
-        write_mosaic(output, cells, crs, work.folder, pieces, counts=counts, overwrite=overwrite)
+        wkt, counts = reader.schema.crs, of == "density"
+        if of in ("canopy", "density"):  # under a vertical CRS, GDAL takes values for elevations
+            wkt = horizontal_crs(wkt)
+        write_mosaic(output, cells, wkt, work.folder, pieces, counts=counts, overwrite=overwrite)
     return cells
 
 
@@ -184,8 +193,7 @@ def _set_ground_aside(job: _Job, number: int) -> Bounds | None:
     with naming(survey.tiles[number].path):
         tile = buffered(survey, number, cloud, job.device)
         points = cloud.points[tile.ground(cloud.crs, job.ground_is_given, job.device)[tile.own]]
-    with replacing(survey.folder / f"ground {number}.npy") as stream:
-        np.save(stream, points)
+    save_arrays(survey.folder / f"ground {number}.npy", points)
     return Bounds.of(points)
 
 

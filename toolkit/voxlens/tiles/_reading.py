@@ -2,24 +2,35 @@
 
 import glob
 import os
+import re
 import shlex
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from voxlens.cloud import (
     PointCloud,
     attribute_differences,
     checked_cloud,
     common_schema,
+    crs_name,
+    parsed_crs,
+    same_crs,
+    same_horizontal_crs,
     without_withheld,
 )
 from voxlens.io import as_path, declared_count, format_of, read, read_chunks, read_schema
+from voxlens.runtime import users_stacklevel
 from voxlens.voxels.streamed import Feed
 
 CHUNK_SIZE = 1_000_000
+# Formats that may have to be parsed for their schema. They hold no CRS, scales or poses.
+_PARSED = ("text", "PLY", "PCD")
 
 
 @dataclass(frozen=True)
@@ -29,7 +40,7 @@ class Tile:
     path: Path
     points: int | None
     size: int
-    modified: int
+    modified_ns: int
 
     @property
     def most_points(self) -> int:
@@ -39,33 +50,36 @@ class Tile:
     def check_unchanged(self) -> None:
         """A tile that is read again, in a second pass or by another worker, must be the same."""
         now = self.path.stat()
-        if (now.st_size, int(now.st_mtime)) != (self.size, self.modified):
+        # To the second, since machines that share a disk may see its times rounded.
+        if (now.st_size, now.st_mtime_ns // 10**9) != (self.size, self.modified_ns // 10**9):
             raise ValueError(f"{self.path}: the file changed during the job")
 
 
 class TileReader(NamedTuple):
-    """`schema` is that of the `first` tile, with the finest scales of them all.
+    """`schema` is that of the `first` tile, with the finest scales and widest floats of them all.
 
     `columns` is as in `read`. `attributes` names those to keep, or is None for all.
+    `crs` is what the user has declared, in place of the files' own.
     """
 
     schema: PointCloud
     first: Path
     columns: Sequence[str] | None
     attributes: Sequence[str] | None
+    crs: str | None
 
     def chunks(self, tile: Tile) -> Iterator[PointCloud]:
         """Every row and attribute, once those that are kept have been checked."""
         for chunk in read_chunks(tile.path, CHUNK_SIZE, columns=self.columns):
             self.joined(_chosen(chunk, self.attributes, tile.path), tile.path)
-            yield chunk
+            yield self._conformed(chunk)
         tile.check_unchanged()
 
     def read(self, tile: Tile) -> PointCloud:
         """A tile whose `chunks` have been checked before."""
         cloud = read(tile.path, columns=self.columns)
         tile.check_unchanged()
-        return cloud
+        return self._conformed(cloud)
 
     def feed(self, tile: Tile, consume: Callable[[PointCloud], object]) -> int:
         """Hands over what is kept of the chunks. Returns how many points were withheld."""
@@ -79,16 +93,34 @@ class TileReader(NamedTuple):
 
     def joined(self, cloud: PointCloud, path: Path) -> "TileReader":
         """With the schema that also holds for a cloud from `path`."""
+        cloud = declared(cloud, self.crs)
         try:
             return self._replace(
                 schema=common_schema(self.schema, cloud, str(path), str(self.first))
             )
         except ValueError as error:
-            if not (differing := attribute_differences(self.schema, cloud)):
-                raise
-            shared = shlex.quote(",".join(n for n in self.schema.attributes if n not in differing))
-            advice = f"--attributes {shared} (in Python, attributes=) keeps only those that agree"
-            raise ValueError(f"{error}. {advice}") from None
+            sentences = [str(error)]
+            if not same_crs(self.schema.crs, cloud.crs):
+                sentences.append(
+                    "If all the tiles are in one system, --crs (in Python, crs=) says which, and "
+                    "moves no point"
+                )
+            if differing := attribute_differences(self.schema, cloud):
+                shared = ",".join(n for n in self.schema.attributes if n not in differing)
+                sentences.append(
+                    f"--attributes {shlex.quote(shared)} (in Python, attributes=) keeps only those "
+                    "that agree"
+                )
+            raise ValueError(". ".join(sentences)) from None
+
+    def _conformed(self, cloud: PointCloud) -> PointCloud:
+        """As it would be among the other tiles in one cloud."""
+        points = cloud.points.astype(np.result_type(cloud.points, self.schema.points), copy=False)
+        attributes = dict(cloud.attributes)
+        for name, example in self.schema.attributes.items():
+            if example.dtype.kind == "f" and attributes[name].itemsize < example.itemsize:
+                attributes[name] = attributes[name].astype(example.dtype)
+        return PointCloud(points, attributes, self.crs or cloud.crs, metadata=cloud.metadata)
 
     @contextmanager
     def showing_progress(self, tiles: list[Tile], passes: int) -> Iterator[Feed]:
@@ -120,10 +152,11 @@ def naming(path: Path) -> Iterator[None]:
         raise
 
 
-def tile_paths(paths: Any) -> list[Path]:
+def tile_paths(paths: Any, is_output: Callable[[Path], bool] | None = None) -> list[Path]:
     """A name that no file has may be a pattern, which stands for the files that it matches, sorted.
 
-    A file that is named twice, by whatever path or link, is one tile.
+    A file that is named twice, by whatever path or link, is one tile. A pattern passes over the
+    job's outputs, unless it matches nothing else.
     """
     if isinstance(paths, str | bytes | os.PathLike):
         paths = [paths]
@@ -137,7 +170,8 @@ def tile_paths(paths: Any) -> list[Path]:
                 f"{path} is a folder; expected files, or a pattern such as {example!r}"
             )
         matches = [] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
-        found += sorted(match for match in map(Path, matches) if not match.is_dir()) or [path]
+        files = sorted(match for match in map(Path, matches) if not match.is_dir())
+        found += [file for file in files if not (is_output and is_output(file))] or files or [path]
     if not found:
         raise ValueError("paths is empty; expected at least one file")
     distinct: dict[tuple[int, int], Path] = {}
@@ -148,7 +182,10 @@ def tile_paths(paths: Any) -> list[Path]:
 
 
 def open_tiles(
-    paths: list[Path], columns: Sequence[str] | None = None, attributes: Sequence[str] | None = None
+    paths: list[Path],
+    columns: Sequence[str] | None = None,
+    attributes: Sequence[str] | None = None,
+    crs: Any = None,
 ) -> tuple[TileReader, list[Tile]]:
     """Reads the headers, so that most bad tiles fail before hours are spent on the good ones."""
     if attributes is not None and not (
@@ -156,18 +193,55 @@ def open_tiles(
     ):
         raise TypeError(f"attributes is {attributes!r}; expected a list of names")
 
-    def schema(path: Path) -> PointCloud:
-        return _chosen(read_schema(path, columns), attributes, path)
+    crs, overruled = declared_crs(crs), dict[str, Path]()
 
-    reader, tiles = TileReader(schema(paths[0]), paths[0], columns, attributes), []
-    for path in paths:
+    def schema(path: Path) -> PointCloud:
+        found = _chosen(read_schema(path, columns), attributes, path)
+        if crs and found.crs and not same_horizontal_crs(found.crs, crs):
+            overruled.setdefault(found.crs, path)
+        return declared(found, crs)
+
+    reader, tiles = TileReader(schema(paths[0]), paths[0], columns, attributes, crs), []
+    for number, path in enumerate(paths):
         status = path.stat()
-        tiles.append(
-            Tile(path, declared_count(path, columns), status.st_size, int(status.st_mtime))
-        )
-        if format_of(path).name == "LAS":  # other formats may have to be parsed for theirs
+        tiles.append(Tile(path, declared_count(path, columns), status.st_size, status.st_mtime_ns))
+        # One float64 tile decides how the float32 ones before it fall into voxels.
+        if number and (format_of(path).name not in _PARSED or _has_float32(reader.schema)):
             reader = reader.joined(schema(path), path)
+    for own, path in overruled.items():
+        warnings.warn(
+            f"{path} says that its CRS is {crs_name(own)!r}. It is taken to be "
+            f"{crs_name(crs or '')!r} as declared, and no point is moved",
+            stacklevel=users_stacklevel(),
+        )
     return reader, tiles
+
+
+def declared_crs(crs: Any) -> str | None:
+    """As WKT. A bare name is refused, since PROJ would take any system that has a similar one."""
+    if crs is None:
+        return None
+    text = crs.to_wkt() if hasattr(crs, "to_wkt") else str(crs).strip()
+    if not (re.search(r"^\d+$|[:=\[]", text) and (parsed := parsed_crs(text))):
+        raise ValueError(
+            f"crs is {text[:80]!r}; expected WKT, or a code such as EPSG:25832 or EPSG:25832+7837"
+        )
+    if len(parsed.axis_info) < 2:
+        raise ValueError(
+            f"crs is {parsed.name!r}, which has no x and y; expected a code such as EPSG:25832+7837"
+        )
+    return parsed.to_wkt()
+
+
+def declared(cloud: PointCloud, crs: str | None) -> PointCloud:
+    """The same points and attributes, in `crs` if there is one."""
+    if not crs:
+        return cloud
+    return PointCloud(cloud.points, cloud.attributes, crs, metadata=cloud.metadata)
+
+
+def _has_float32(schema: PointCloud) -> bool:
+    return any(array.dtype.char == "f" for array in (schema.points, *schema.attributes.values()))
 
 
 def _chosen(cloud: PointCloud, names: Sequence[str] | None, path: Path) -> PointCloud:

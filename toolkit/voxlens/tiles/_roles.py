@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from voxlens.cloud import Bounds, PointCloud, is_finite, metres_per_unit
 from voxlens.neighbors import NeighborIndex
 from voxlens.survey import GROUND, GROUND_REACH, RADIUS, ground, in_classes, is_sound, may_be_ground
 from voxlens.tiles._buffers import Survey
-from voxlens.tiles._reading import Tile, TileReader, open_tiles, tile_paths
+from voxlens.tiles._reading import Tile, TileReader, open_tiles
 from voxlens.voxels import voxel_downsample
 
 SOUND, MAY_BE_GROUND, IS_GROUND = 1, 2, 4
@@ -31,9 +32,9 @@ class Buffered(NamedTuple):
         return mask
 
 
-def open_survey(inputs: Any, columns: Any) -> tuple[TileReader, list[Tile]]:
+def open_survey(paths: list[Path], columns: Any, crs: Any) -> tuple[TileReader, list[Tile]]:
     """No attribute passes from tile to tile, so those need not agree."""
-    reader, tiles = open_tiles([path.absolute() for path in tile_paths(inputs)], columns, [])
+    reader, tiles = open_tiles([path.absolute() for path in paths], columns, [], crs)
     if reader.schema.points.shape[1] != 3:
         raise ValueError(f"{reader.first}: its points have no z")
     return reader, tiles

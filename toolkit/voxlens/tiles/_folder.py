@@ -1,0 +1,172 @@
+"""A folder with an output for each tile: their names, which can be kept, and writing the rest.
+
+A task writes its tile among the scratch files, and the caller moves it into the folder. So nothing
+arrives there once the run has ended.
+"""
+
+import shutil
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from voxlens.cloud import PointCloud, is_finite
+from voxlens.io import WRITTEN_SUFFIXES, discard_partials, replacing, suffix_of, write_staged
+from voxlens.runtime import users_stacklevel
+from voxlens.tiles._buffers import Survey
+from voxlens.tiles._output import check_output
+from voxlens.tiles._reading import Tile, tile_paths
+from voxlens.tiles._record import Entry, Record, checksum
+from voxlens.tiles._scratch import claim, digest
+from voxlens.tiles._workspace import Task, Workspace
+
+
+class TileFolder:
+    """`hidden` is what `claim` gave. `job` stands for the options, and `survey` for the inputs."""
+
+    def __init__(
+        self, path: Path, hidden: Path, tiles: list[Tile], command: str, options: Any
+    ) -> None:
+        self.hidden, self.job, self.survey = hidden, digest((command, options)), digest(tiles)
+        self.outputs = [path / _output_name(tile.path) for tile in tiles]
+        self._places = [output.absolute() for output in self.outputs]  # a function may chdir
+        self._tiles, self._command, self._record = tiles, command, Record(path.absolute())
+
+    def existing(self) -> list[Path]:
+        return [output for output in self.outputs if output.exists()]
+
+    def strangers(self) -> list[Path]:
+        """The files under tiles' names that no run made, or that have been changed since."""
+        return [self.outputs[number] for number, entry in self._made.items() if not entry]
+
+    def is_all_this_jobs(self) -> bool:
+        """Whether these options made whatever is there, from files of the same paths."""
+        return all(
+            entry and (entry.job, entry.source) == (self.job, self._source(number))
+            for number, entry in self._made.items()
+        )
+
+    def is_finished(self) -> bool:
+        """Whether this job made every tile, and no input has been touched since."""
+        return len(self._made) == len(self.outputs) and all(
+            entry and (entry.job, entry.survey) == (self.job, self.survey)
+            for entry in self._made.values()
+        )
+
+    def outdated(self, inputs: list[str]) -> list[int]:
+        """The tiles that are absent, or that another job made, or made from other `inputs`."""
+        current = {
+            n for n, e in self._made.items() if e and (e.job, e.inputs) == (self.job, inputs[n])
+        }
+        return [number for number in range(len(inputs)) if number not in current]
+
+    def write(
+        self,
+        work: Workspace,
+        stage: str,
+        task: Task,
+        shared: Any,
+        numbers: list[int],
+        inputs: list[str],
+    ) -> list[Any]:
+        """The task calls `stage_tile`, and returns a dict with the `sha256` that this gave.
+
+        Returns those dicts, also of the tiles that the stopped run before this one wrote.
+        """
+
+        def publish(number: int, result: dict[str, Any]) -> None:
+            staged, output = _staged(work.folder, number), self._places[number]
+            made = self._command, self.job, self._source(number), self.survey, inputs[number]
+            status = staged.stat()
+            entry = Entry(output.name, *made, status.st_size, status.st_mtime_ns, result["sha256"])
+            self._record.announce(entry)
+            with replacing(output) as stream:  # which follows a link, perhaps to another disk
+                shutil.copymode(stream.name, staged)
+                shutil.move(staged, stream.name)
+            self._record.confirm(entry)
+
+        discard_partials(self._places)
+        for number in numbers:
+            work.forget(stage, number)
+        earlier = [number for number in range(len(inputs)) if work.is_done(stage, number)]
+        results = work.each(stage, task, shared, [*earlier, *numbers], publish)
+        self._record.save()
+        return results
+
+    @cached_property
+    def _made(self) -> dict[int, Entry | None]:
+        """By tile, for the outputs that were there before this run wrote any."""
+        places = enumerate(self._places)
+        return {number: self._record.entry_of(path) for number, path in places if path.exists()}
+
+    def _source(self, number: int) -> str:
+        return digest(str(self._tiles[number].path))
+
+
+def input_paths(patterns: Any, folder: Path) -> list[Path]:
+    """A pattern such as `in/**/*.laz` passes over the tiles that runs have written to `in/out`."""
+    return [path.absolute() for path in tile_paths(patterns, Record(folder).names)]
+
+
+@contextmanager
+def tile_folder(path: Path, tiles: list[Tile], command: str, options: Any) -> Iterator[TileFolder]:
+    """Made, checked and claimed. `options` are told apart by their `repr`."""
+    if path.exists() and not path.is_dir():
+        raise NotADirectoryError(f"{path} is a file; expected a folder")
+    outputs = _safe_outputs([tile.path for tile in tiles], path)
+    path.mkdir(parents=True, exist_ok=True)
+    for output in outputs:
+        check_output(output, [], overwrite=True)
+    with claim(path, is_folder=True) as hidden:
+        yield TileFolder(path, hidden, tiles, command, options)
+
+
+def input_digests(survey: Survey, findings: list[dict[str, Any]], common: Any) -> list[str]:
+    """For each tile, of all that decides its output. `common` is what decides every tile's."""
+    contents = [found["sha256"] for found in findings]
+    schema = survey.reader.schema
+    common = digest((common, [a.dtype for a in (schema.points, *schema.attributes.values())]))
+    return [
+        digest((common, own, [contents[n] for n in sorted([number, *survey.neighbors(number)])]))
+        for number, own in enumerate(contents)
+    ]
+
+
+def stage_tile(survey: Survey, number: int, output: Path, cloud: PointCloud) -> str:
+    """Writes what is to become `output`, and returns its checksum."""
+    is_converted = suffix_of(output) != suffix_of(survey.tiles[number].path)
+    if is_converted and not (finite := is_finite(cloud.points)).all():
+        lost = f"{output}: LAZ cannot hold {(~finite).sum():,} points that are not finite"
+        warnings.warn(lost, stacklevel=users_stacklevel())
+        cloud = cloud[finite]
+    write_staged(output, _staged(survey.folder, number), cloud)
+    return checksum(_staged(survey.folder, number))
+
+
+def _safe_outputs(paths: list[Path], folder: Path) -> list[Path]:
+    outputs = [folder / _output_name(path) for path in paths]
+    inputs = {(status.st_dev, status.st_ino) for status in map(Path.stat, paths)}
+    for output in outputs:
+        if output.exists() and (output.stat().st_dev, output.stat().st_ino) in inputs:
+            raise ValueError(
+                f"{output} is one of the inputs; choose another folder, or leave this one's tiles "
+                "out of the inputs"
+            )
+    sources: dict[str, Path] = {}
+    for path, output in zip(paths, outputs, strict=True):
+        # Some file systems take no notice of case.
+        if (other := sources.setdefault(output.name.lower(), path)) != path:
+            raise ValueError(f"{other} and {path} would both be written to {output}; rename one")
+    return outputs
+
+
+def _output_name(path: Path) -> str:
+    suffix = ".copc.laz" if path.name.lower().endswith(".copc.laz") else suffix_of(path)
+    return path.name if suffix in WRITTEN_SUFFIXES else f"{path.name[: -len(suffix)]}.laz"
+
+
+def _staged(scratch: Path, number: int) -> Path:
+    """Without an extension, so that no search for tiles finds it."""
+    return scratch / f"tile {number}"
