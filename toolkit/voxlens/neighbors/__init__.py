@@ -11,7 +11,7 @@ from voxlens.neighbors._interpolate import (
     neighbor_weights,
 )
 from voxlens.neighbors._scaling import scaled, z_scaled, z_scales
-from voxlens.neighbors._search import checked_k, checked_radius, first_within, knn
+from voxlens.neighbors._search import checked_k, checked_radius, first_within, knn, prepared
 from voxlens.runtime.kernels import MOST_NEIGHBORS
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "interpolate",
     "knn",
     "neighbor_weights",
+    "prepared",
     "scaled",
     "z_scaled",
     "z_scales",
