@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from voxlens import __version__
 from voxlens.cli._messages import counted, printable
 from voxlens.cli._options import (
     add_buffer,
@@ -59,7 +60,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     passed = ("sigmas", "buffer", "overwrite", "resume", "scheduler", "device", "columns", "crs")
-    totals = annotate(args.inputs, args.output, args.steps, **{n: getattr(args, n) for n in passed})
+    options = {name: getattr(args, name) for name in passed}
+    totals = annotate(args.inputs, args.output, args.steps, release=__version__, **options)
     parts = [f"{counted(totals['written'], 'tile')} of {counted(totals['points'], 'point')}"]
     parts += [counted(totals["outliers"], "outlier")] * ("outliers" in args.steps)
     parts += [f"{totals['ground']:,} on the ground"] * ("ground" in args.steps)

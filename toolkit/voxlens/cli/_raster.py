@@ -2,6 +2,7 @@
 
 import argparse
 
+from voxlens import __version__
 from voxlens.cli._messages import printable
 from voxlens.cli._options import (
     add_buffer,
@@ -52,7 +53,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     passed = ("buffer", "overwrite", "scheduler", "device", "columns", "crs")
     options = {name: getattr(args, name) for name in passed}
-    cells = raster_to_file(args.inputs, args.output, args.resolution, args.of, **options)
+    cells = raster_to_file(
+        args.inputs, args.output, args.resolution, args.of, release=__version__, **options
+    )
     size = f"{cells.columns:,} x {cells.rows:,} cells of {cells.resolution:g}"
     print(f"{printable(str(args.output))}: {args.of}, {size}")
     return 0

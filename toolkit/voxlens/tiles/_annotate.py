@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import voxlens
 from voxlens.analysis import FEATURES, features
 from voxlens.cloud import PointCloud, check_units, is_finite
 from voxlens.survey import GROUND, LOW_NOISE, NOISE, UNCLASSIFIED, GroundSurface, in_classes
@@ -55,14 +54,18 @@ def annotate(
     device: str | None,
     columns: Any,
     crs: Any,
+    release: str,
 ) -> Counter[str]:
-    """Returns how many tiles were written and kept, and the points, outliers and ground written."""
+    """Returns how many tiles were written and kept, and the points, outliers and ground written.
+
+    Tiles that another `release` of voxlens made are not kept, since its methods may differ.
+    """
     reader, tiles = open_survey(input_paths(inputs, folder), columns, crs)
     check_units(reader.schema)
     heights, reach = "height" in steps, buffer
     if reach is None:
         reach = default_buffer(reader, finding=heights or "ground" in steps, heights=heights)
-    options = voxlens.__version__, sorted(steps), sigmas, buffer, columns, reader.crs
+    options = release, sorted(steps), sigmas, buffer, columns, reader.crs
     with tile_folder(folder, tiles, "annotate", options) as out:
         keeps = _keeps_finished_tiles(out, overwrite, resume)
         with (

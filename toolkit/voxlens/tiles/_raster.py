@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import voxlens
 from voxlens.cloud import Bounds, PointCloud, check_units, horizontal_crs, metres_per_unit
 from voxlens.io import discard_partials
 from voxlens.runtime import require
@@ -52,7 +51,9 @@ def raster_to_file(
     device: str | None,
     columns: Any,
     crs: Any,
+    release: str,
 ) -> Cells:
+    """A stopped run goes on only under the same `release` of voxlens."""
     require("rasterio", "survey")
     reader, tiles = open_survey(tile_paths(inputs), columns, crs)
     check_output(output, [tile.path for tile in tiles], overwrite)
@@ -62,7 +63,7 @@ def raster_to_file(
     if needs_ground and reach is None:
         reach = default_buffer(reader, finding=True, heights=of == "canopy")
     boxes = _refuse_at_once(reader, tiles, resolution)
-    label = digest((voxlens.__version__, tiles, resolution, of, buffer, columns, reader.crs))
+    label = digest((release, tiles, resolution, of, buffer, columns, reader.crs))
     with (
         claim(output) as hidden,
         runner(scheduler, device) as run,
