@@ -128,6 +128,17 @@ def test_normals_and_heights_where_z_has_another_unit(voxlens, feet_high, tmp_pa
     np.testing.assert_array_equal(result["HeightAboveGround"], vx.height_above_ground(cloud))
 
 
+def test_a_geocentric_scan_has_normals_but_no_ground(voxlens, rng, tmp_path):
+    cloud = village(rng, 30, 1)
+    cloud.crs = wkt(4978)
+    command = "annotate", *write_tiles(cloud, tmp_path / "in", 2, ".npz"), "-o", tmp_path / "out"
+    assert voxlens(*command, "--with=ground", "--buffer=5").failed_with("is geocentric")
+    assert not (tmp_path / "out").exists()
+    assert voxlens(*command, "--with=normals").status == 0
+    normals = in_order(tiles_in(tmp_path / "out"))["normals"]
+    np.testing.assert_allclose(normals, vx.normals(cloud), atol=1e-6)
+
+
 def test_degrees_are_refused_at_once_with_a_remedy_that_works(
     voxlens, unlike, tmp_path, monkeypatch
 ):

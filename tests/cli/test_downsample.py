@@ -354,3 +354,6 @@ def test_portable_is_advised_as_an_option_and_gives_the_usual_types(voxlens, tmp
     assert "; --portable gives" in voxlens(*command).err
     assert voxlens(*command, "--portable").err == ""
     assert vx.read(tmp_path / "b.ply")["colors"].tolist() == [[0, 0, 255]]
+    assert voxlens(*command).status == 0
+    advice = voxlens("annotate", tmp_path / "b.ply", "-o", tmp_path / "c", "--with=outliers").err
+    assert "portable=True" in advice and "--portable" not in advice  # which annotate lacks

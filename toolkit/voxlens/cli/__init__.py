@@ -27,10 +27,7 @@ _COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line. Returns 0, 2 for wrong usage, or 1 for any other failure."""
     try:
-        with warnings.catch_warnings():
-            say_once = functools.cache(say)  # a tile may be read several times
-            warnings.showwarning = lambda message, *_, **__: say_once(f"warning: {message}")
-            status = _run(argv)
+        status = _run(argv)
         sys.stdout.flush()
         return status
     except SystemExit as stop:  # argparse has said why
@@ -61,4 +58,14 @@ def _run(argv: Sequence[str] | None) -> int:
     description = f"{summary[0].upper()}{summary[1:]}."
     parser = argparse.ArgumentParser(prog=f"voxlens {chosen.command}", description=description)
     module.add_arguments(parser)
-    return module.run(parser.parse_args(rest))
+    args = parser.parse_args(rest)
+
+    @functools.cache  # a tile may be read several times
+    def warn(message: str) -> None:
+        if "portable" in args:
+            message = message.replace("vx.write(..., portable=True)", "--portable")
+        say(f"warning: {message}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: warn(str(message))
+        return module.run(args)

@@ -7,7 +7,6 @@ _EXPECTED = (ValueError, TypeError, IndexError, MemoryError, OSError, ImportErro
 
 # The library advises in Python's terms, and of one cloud.
 _REWORDED = {
-    "vx.write(..., portable=True)": "--portable",
     'Project the cloud first, as with cloud.to_crs("utm")': "Project the files first, in Python, "
     'with voxlens.map_tiles(lambda cloud: cloud.to_crs("utm"), FILES, "projected")',
     "give a voxel size for each axis": "give a voxel size for each axis, as --voxel-size X,Y,Z",

@@ -18,6 +18,7 @@ from voxlens.tiles._reading import naming
 from voxlens.tiles._roles import (
     Buffered,
     buffered,
+    check_level,
     default_buffer,
     has_given_ground,
     lend_roles,
@@ -63,8 +64,10 @@ def annotate(
     reader, tiles = open_survey(input_paths(inputs, folder), columns, crs)
     check_units(reader.schema)
     heights, reach = "height" in steps, buffer
+    if needs_ground := heights or "ground" in steps:
+        check_level(reader)
     if reach is None:
-        reach = default_buffer(reader, finding=heights or "ground" in steps, heights=heights)
+        reach = default_buffer(reader, finding=needs_ground, heights=heights)
     options = release, sorted(steps), sigmas, buffer, columns, reader.crs
     with tile_folder(folder, tiles, "annotate", options) as out:
         keeps = _keeps_finished_tiles(out, overwrite, resume)
@@ -76,9 +79,7 @@ def annotate(
                 return Counter(kept=len(tiles))
             work = Workspace(scratch_folder, run)
             survey, findings = surveyed(work, reader, tiles, reach, lend_roles)
-            is_given = False
-            if heights or "ground" in steps:
-                is_given = has_given_ground(findings, wanted="ground" not in steps)
+            is_given = needs_ground and has_given_ground(findings, wanted="ground" not in steps)
             near = survey
             if buffer is None:
                 near = replace(survey, buffer=default_buffer(reader, finding=False, heights=True))

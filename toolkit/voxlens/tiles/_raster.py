@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import Bounds, PointCloud, check_units, horizontal_crs, metres_per_unit
+from voxlens.cloud import Bounds, PointCloud, horizontal_crs, metres_per_unit
 from voxlens.io import discard_partials
 from voxlens.runtime import require
 from voxlens.survey import RADIUS, Cells, GroundSurface, is_sound, reduced
@@ -19,6 +19,7 @@ from voxlens.tiles._output import check_output
 from voxlens.tiles._reading import Tile, TileReader, naming, tile_paths
 from voxlens.tiles._roles import (
     buffered,
+    check_level,
     default_buffer,
     has_given_ground,
     lend_roles,
@@ -59,7 +60,7 @@ def raster_to_file(
     check_output(output, [tile.path for tile in tiles], overwrite)
     needs_ground, reach = of in ("terrain", "canopy"), buffer
     if needs_ground:
-        check_units(reader.schema)
+        check_level(reader)
     if needs_ground and reach is None:
         reach = default_buffer(reader, finding=True, heights=of == "canopy")
     boxes = _refuse_at_once(reader, tiles, resolution)

@@ -108,8 +108,8 @@ class TileReader(NamedTuple):
             if differing := attribute_differences(self.schema, cloud):
                 shared = ",".join(n for n in self.schema.attributes if n not in differing)
                 sentences.append(
-                    f"--attributes {shlex.quote(shared)} (in Python, attributes=) keeps only those "
-                    "that agree"
+                    f"In downsampling, --attributes {shlex.quote(shared)} (in Python, attributes=) "
+                    "keeps only those that agree"
                 )
             raise ValueError(". ".join(sentences)) from None
 

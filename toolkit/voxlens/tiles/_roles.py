@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import Bounds, PointCloud, is_finite, metres_per_unit
+from voxlens.cloud import Bounds, PointCloud, is_finite, metres_per_unit, parsed_crs
 from voxlens.neighbors import NeighborIndex
 from voxlens.survey import GROUND, GROUND_REACH, RADIUS, ground, in_classes, is_sound, may_be_ground
 from voxlens.tiles._buffers import Survey
@@ -77,10 +77,16 @@ def buffered(survey: Survey, number: int, own: PointCloud, device: Any) -> Buffe
     )
 
 
+def check_level(reader: TileReader) -> None:
+    """Before any work that needs the ground: x and y must be lengths, and z must be up."""
+    metres_per_unit(reader.schema)
+
+
 def default_buffer(reader: TileReader, *, finding: bool, heights: bool) -> float:
     """A height needs the ground within its radius, and finding that needs what is around it."""
     metres = max(GROUND_REACH * finding + RADIUS * heights, RADIUS)
-    return metres / metres_per_unit(reader.schema)[0]
+    crs = parsed_crs(reader.schema.crs)  # which may be geocentric, where no ground is needed
+    return metres / (crs.axis_info[0].unit_conversion_factor if crs and crs.axis_info else 1)
 
 
 def has_given_ground(findings: list[dict[str, Any]], *, wanted: bool = True) -> bool:
