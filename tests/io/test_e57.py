@@ -190,10 +190,16 @@ def test_poses_reach_every_chunk_and_las_so_normals_face_the_scanner(tmp_path, r
 
     vx.write(tmp_path / "room.laz", vx.read_chunks(path, 4000))
     back = vx.read(tmp_path / "room.laz")
-    assert (back.metadata["poses"], back.metadata["vlrs"]) == (chunk.metadata["poses"], [])
+    assert (back.metadata["poses"], back.metadata["evlrs"]) == (chunk.metadata["poses"], [])
     assert main(["annotate", str(path), "-o", str(tmp_path / "out"), "--with", "normals"]) == 0
     for normals in (vx.normals(back), vx.read(tmp_path / "out/room.laz")["normals"]):
         assert ((normals * ([10, 20, 1] - back.points)).sum(axis=1) > 0).all()
+
+
+def test_a_stream_of_two_files_does_not_get_the_poses_of_the_first(tmp_path):
+    paths = [write_e57(tmp_path / f"{x}.e57", scan(np.eye(3), at=(x, 0, 0))) for x in (1, 9)]
+    vx.write(tmp_path / "a.laz", map(vx.read, paths))
+    assert "poses" not in vx.read(tmp_path / "a.laz").metadata
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")

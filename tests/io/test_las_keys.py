@@ -146,3 +146,13 @@ def test_a_plain_code_loads_no_gdal(tmp_path):
     code = "import sys, voxlens; voxlens.read(sys.argv[1]); sys.exit('rasterio' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, path], check=True)
     assert vx.read(path).crs == pyproj.CRS(32633).to_wkt()
+
+
+def test_keys_go_with_the_crs_unless_an_earlier_release_left_them_unread(scan_path, tmp_path):
+    cloud = vx.read(scan_path("mvk_thin.las"))
+    crs, cloud.crs = cloud.crs, None
+    vx.write(tmp_path / "a.las", cloud)
+    assert vx.read(tmp_path / "a.las").crs is None
+    del cloud.metadata["creation_day"], cloud.metadata["creation_year"]
+    vx.write(tmp_path / "a.las", cloud)
+    assert vx.read(tmp_path / "a.las").crs == crs

@@ -81,3 +81,12 @@ def test_a_stream_that_starts_on_a_coarse_lattice_by_chance_is_refused(tmp_path)
     cloud = vx.PointCloud([[6, 46, 0], [6.001, 46, 0]], crs="EPSG:4326", metadata={"scales": 0.01})
     with pytest.raises(ValueError, match=r"finer scale for x.*write a list"):
         vx.write(tmp_path / "a.las", iter([cloud[:1], cloud[1:]]))
+
+
+def test_a_stream_does_not_round_a_later_cloud_that_is_finer(tmp_path):
+    coarse, fine = (vx.PointCloud([[s, 0, 0]], metadata={"scales": s}) for s in (0.01, 0.001))
+    with pytest.raises(ValueError, match=r"finer scale for x than the 0\.01.*write a list"):
+        vx.write(tmp_path / "a.las", iter([coarse, fine]))
+    for clouds in ([fine, coarse], iter([fine, coarse])):
+        vx.write(tmp_path / "a.las", clouds)
+        assert vx.read(tmp_path / "a.las")["x"].tolist() == [0.001, 0.01]

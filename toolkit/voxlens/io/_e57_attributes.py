@@ -86,9 +86,8 @@ def _limits_of(scans: list[Scan], fields: tuple[str, ...]) -> list[tuple[Limits 
             low, high = _measured(scan, fields)
             holding = [ends for ends in declared if ends[0] <= low and high <= ends[1]]
             own = min(low, 0), max(high, 1)
-            limits[number] = [min(holding, key=lambda e: (e[1] - e[0], e), default=own)] * len(
-                fields
-            )
+            narrowest = min(holding, key=lambda ends: (ends[1] - ends[0], ends), default=own)
+            limits[number] = [narrowest] * len(fields)
     absent = [None] * len(fields)
     return list(zip(*(limits.get(number, absent) for number in range(len(scans))), strict=True))
 

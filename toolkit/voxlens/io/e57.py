@@ -54,7 +54,8 @@ def _blocks(source: Source, attributes: list[Attribute]) -> Iterator[Block]:
         for number, scan in enumerate(scans_of(file)):
             if not scan.size:
                 continue
-            rotation, translation = np.hsplit(scan.pose()[:3], [3])
+            pose = scan.pose()
+            rotation, translation = pose[:3, :3].copy(), pose[:3, 3:]
             axes = CARTESIAN if CARTESIAN[0] in scan.fields else SPHERICAL
             optional = (name for name in (axes[3], *fields, *flags) if name in scan.fields)
             for block in scan.records([*axes[:3], *optional]):

@@ -2,12 +2,14 @@
 
 import re
 
+import pyproj
+
 from voxlens.cloud import parsed_crs
+from voxlens.io.las._geo_keys import DIRECTORY, DOUBLES, TEXT, GeoKeys, crs_from, is_plain_code
 from voxlens.io.las._header import Record, identity
 
 PROJECTION_USER = "LASF_Projection"
 WKT = (PROJECTION_USER, 2112)
-GEO_KEYS = [(PROJECTION_USER, number) for number in (34735, 34736, 34737)]
 WKT_BIT = 16  # of the global encoding
 
 
@@ -17,11 +19,9 @@ def crs_of(records: list[Record], encoding: int) -> tuple[str | None, str | None
     The WKT bit decides between the two kinds of record, unless the chosen one gives no system.
     """
     crs, warning = _wkt_in(records), None
-    keys = [_data_of(records, wanted) for wanted in GEO_KEYS]
-    if keys[0] and not (crs and encoding & WKT_BIT):
-        from voxlens.io.las._geo_keys import GeoKeys, crs_from  # pyproj is slow to load
-
-        crs, warning = crs_from(GeoKeys(*keys), crs)
+    keys = _keys_in(records)
+    if keys.directory and not (crs and encoding & WKT_BIT):
+        crs, warning = crs_from(keys, crs)
     if crs is None and "[" in (unread_text(records) or ""):
         warning = "the WKT cannot be parsed, so crs is None; it is in metadata['crs_text']"
     return crs, warning
@@ -33,12 +33,18 @@ def unread_text(records: list[Record]) -> str | None:
     return text if text.strip("'\" ") and parsed_crs(text) is None else None
 
 
+def crs_in_unread_keys(records: list[Record], encoding: int) -> str | None:
+    """Of a cloud that was stored by 0.2.0 or earlier, which gave no CRS for such keys."""
+    was_read = _wkt_in(records) or is_plain_code(_keys_in(records))
+    return None if was_read else crs_of(records, encoding)[0]
+
+
 def with_crs(
     records: list[Record], crs: str | None, encoding: int, losses: list[str]
 ) -> list[Record] | None:
     """The records with `crs` as WKT, or None if under this encoding they declare it already."""
     declared, warning = crs_of(records, encoding)
-    has_keys = bool(_data_of(records, GEO_KEYS[0]))
+    has_keys = bool(_keys_in(records).directory)
     keys_ignored = has_keys and bool(encoding & WKT_BIT) and _wkt_in(records) is None
     if crs == declared and keys_ignored and warning:
         losses.append(
@@ -60,6 +66,10 @@ def _data_of(records: list[Record], wanted: tuple[str, int]) -> bytes:
     return next((bytes(r["data"]) for r in reversed(records) if identity(r) == wanted), b"")
 
 
+def _keys_in(records: list[Record]) -> GeoKeys:
+    return GeoKeys(*(_data_of(records, (PROJECTION_USER, n)) for n in (DIRECTORY, DOUBLES, TEXT)))
+
+
 def _text_in(records: list[Record]) -> str:
     return _data_of(records, WKT).split(b"\0")[0].decode(errors="backslashreplace")
 
@@ -74,8 +84,6 @@ def _wkt_in(records: list[Record]) -> str | None:
 def _wkt_record(crs: str, losses: list[str]) -> Record:
     """LAS specifies WKT1. A name such as "EPSG:32633" is converted, and so is WKT2."""
     if not re.match(r"\s*\w+(?<!CRS)\s*\[", crs, re.IGNORECASE):
-        import pyproj
-
         if (parsed := parsed_crs(crs)) is None:
             raise ValueError(f"crs is {crs[:80]!r}; expected WKT")
         try:

@@ -88,10 +88,17 @@ def crs_from(keys: GeoKeys, wkt: str | None) -> tuple[str | None, str | None]:
     return _with_heights(horizontal, vertical, up).to_wkt(), warning
 
 
+def is_plain_code(keys: GeoKeys) -> bool:
+    """Whether an EPSG code says all about x and y."""
+    numbers = keys.numbers()
+    coded, unit = _coded_horizontal(numbers), _unit(numbers, LINEAR_UNIT)
+    return bool(coded) and (not coded.is_projected or _has_unit(coded, unit, axis=0))
+
+
 def _horizontal(keys: GeoKeys) -> Any:
     numbers = keys.numbers()
     coded, unit = _coded_horizontal(numbers), _unit(numbers, LINEAR_UNIT)
-    if coded and (not coded.is_projected or _has_unit(coded, unit, axis=0)):
+    if is_plain_code(keys):
         return coded
     # GDAL makes a local system in metres of a projection that it cannot read, whatever its unit.
     for crs in _read_by_gdal(keys):
@@ -108,7 +115,7 @@ def _vertical(keys: GeoKeys, horizontal: Any) -> Any:
     coded = _coded(numbers, VERTICAL)
     if coded and coded.is_vertical and not coded.is_compound:
         return coded
-    is_plain = horizontal == _coded_horizontal(numbers) and VERTICAL not in numbers
+    is_plain = is_plain_code(keys) and VERTICAL not in numbers
     if is_plain and _has_unit(horizontal, _unit(numbers, VERTICAL_UNIT)):
         return None
     known = (crs for crs in _read_by_gdal(keys) if crs.is_vertical and crs.datum.name != "unknown")

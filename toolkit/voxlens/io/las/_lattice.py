@@ -64,20 +64,17 @@ def lattice_for(
     return tuple(np.transpose(chosen))
 
 
-def check_fits(
-    cloud: PointCloud, first: PointCloud, header: laspy.LasHeader, losses: list[str]
-) -> None:
+def check_fits(cloud: PointCloud, first: PointCloud, header: laspy.LasHeader) -> None:
     """Of a cloud that comes after the header is written."""
-    axes = _axes_of(cloud, first.crs)
-    for axis, scale, offset in zip(axes, header.scales, header.offsets, strict=True):
+    accepted = np.minimum(np.abs(header.scales), np.abs(first.metadata.get("scales", np.inf)))
+    finer = np.abs(cloud.metadata.get("scales", np.inf)) < accepted
+    lattice = zip(_axes_of(cloud, first.crs), header.scales, header.offsets, finer, strict=True)
+    for axis, scale, offset, is_finer in lattice:
         if not axis.fits(scale, offset):
             raise unlike_the_first("lies too far away for the scales and offsets")
-        # The first cloud may have lain on a lattice of whole metres or more by chance.
-        if axis.is_too_coarse(scale / 100) and not axis.lies_on(scale, offset):
+        # The first cloud may have lain on a lattice of degrees, a metre or more apart, by chance.
+        if (is_finer or axis.is_too_coarse(scale / 100)) and not axis.lies_on(scale, offset):
             raise unlike_the_first(f"needs a finer scale for {axis.name} than the {scale:g}")
-    accepted = np.minimum(np.abs(header.scales), np.abs(first.metadata.get("scales", np.inf)))
-    if (np.abs(cloud.metadata.get("scales", np.inf)) < accepted).any():
-        losses.append(f"coordinates more finely than the first cloud's scales {header.scales}")
 
 
 def _inherited(

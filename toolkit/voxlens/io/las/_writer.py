@@ -17,7 +17,7 @@ from laspy.vlrs.vlrlist import VLRList
 from voxlens.cloud import PointCloud
 from voxlens.io._columns import unlike_the_first
 from voxlens.io._source import forked, row_slices
-from voxlens.io.las._crs import WKT_BIT, unread_text, with_crs
+from voxlens.io.las._crs import WKT_BIT, crs_in_unread_keys, unread_text, with_crs
 from voxlens.io.las._extra_bytes import Extremes
 from voxlens.io.las._fields import Field, assign, point_format_for, standard_names
 from voxlens.io.las._header import (
@@ -55,7 +55,7 @@ def write(
         intensities = intensities_of(attributes.get("intensity"), metadata.get("intensity_limits"))
         point_format = laspy.PointFormat(point_format_for(attributes, metadata))
         fields = assign(attributes, point_format, described, intensities, losses)
-        header, evlrs = _header_for(first, point_format, fields, losses)
+        header, evlrs, notes = _header_for(first, point_format, fields, losses)
         header.scales, header.offsets = lattice_for(first, losses, leave_room=rest is not None)
 
     later = ((c, _fields_under(header, first, intensities, c, losses)) for c in rest or ())
@@ -65,6 +65,8 @@ def write(
     with target.calling():
         writer = laspy.LasWriter(target, header, compress, backend, closefd=False)
     for cloud, its_fields in chain([(first, fields)], later):
+        if "poses" in notes and not np.array_equal(cloud.metadata.get("poses", []), notes["poses"]):
+            del notes["poses"]  # `scan` numbers the scans of more than one file
         if compress and header.point_format.id >= 9:
             channels.update(
                 *(np.unique(f.values) for f in its_fields if f.name == "scanner_channel")
@@ -80,6 +82,9 @@ def write(
             extremes.add(records.array)
             with target.calling():
                 writer.write_points(records)
+    if notes:
+        with _blaming_the_metadata():
+            evlrs.append(_as_vlr(notes_record(notes)))
     written = writer.header
     extremes.declare_in(written)
     with target.calling():
@@ -136,7 +141,7 @@ def _fields_under(
     losses: list[str],
 ) -> list[Field]:
     """Of a later cloud, which has to fit the header that is already written."""
-    check_fits(cloud, first, header, losses)
+    check_fits(cloud, first, header)
     described = first.metadata.get("extra_dimensions", {})
     attributes = standard_names({name: cloud[name] for name in first.attributes}, described)
     metadata = first.metadata | {"point_format": header.point_format.id}
@@ -152,24 +157,25 @@ def _fields_under(
 
 def _header_for(
     cloud: PointCloud, point_format: laspy.PointFormat, fields: list[Field], losses: list[str]
-) -> tuple[laspy.LasHeader, VLRList]:
-    """And the records that follow the points."""
+) -> tuple[laspy.LasHeader, VLRList, dict[str, Any]]:
+    """And what follows the points: records, and the metadata for our own."""
     metadata = cloud.metadata
     version = metadata.get("version", "1.4")
     encoding = metadata.get("global_encoding", 0) | (WKT_BIT if point_format.id > 5 else 0)
     vlrs, evlrs = list(metadata.get("vlrs", [])), list(metadata.get("evlrs", []))
-    if (records := with_crs(vlrs + evlrs, cloud.crs or None, encoding, losses)) is not None:
+    crs = cloud.crs or None
+    if crs is None and vlrs and "creation_year" not in metadata:
+        crs = crs_in_unread_keys(vlrs + evlrs, encoding)
+    if (records := with_crs(vlrs + evlrs, crs, encoding, losses)) is not None:
         vlrs, evlrs = [r for r in records if r not in evlrs], [r for r in records if r in evlrs]
-        if cloud.crs:
+        if crs:
             version, encoding = max(version, "1.4"), encoding | WKT_BIT
     notes = {key: metadata[key] for key in NOTE_KEYS if key in metadata}
     if notes.get("crs_text") == unread_text(vlrs + evlrs):
         notes.pop("crs_text", None)
-    if notes:
-        vlrs.append(notes_record(notes))
     evlrs += [record for record in vlrs if len(record["data"]) > MAX_VLR_BYTES]
     vlrs = [record for record in vlrs if len(record["data"]) <= MAX_VLR_BYTES]
-    if evlrs:
+    if evlrs or notes:
         version = max(version, "1.4")
     if encoding & INTERNAL_WAVEFORMS_BIT:
         losses.append("the waveform samples of the file that was read")
@@ -184,7 +190,7 @@ def _header_for(
     header.uuid = uuid.UUID(metadata.get("project_id", "0" * 32))
     header.vlrs.extend(map(_as_vlr, vlrs))
     header.add_extra_dims([field.extra for field in fields if field.extra is not None])
-    return header, VLRList(map(_as_vlr, evlrs))
+    return header, VLRList(map(_as_vlr, evlrs)), notes
 
 
 def _pack(points: np.ndarray, fields: list[Field], rows: slice, header: laspy.LasHeader) -> Any:
