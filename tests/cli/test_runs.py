@@ -194,16 +194,16 @@ def test_after_ctrl_c_on_a_cluster_the_next_run_has_only_its_own_tiles(voxlens, 
     started, released = out.parent / "started", out.parent / "released"
 
     def hold_features():
-        from voxlens.tiles import _annotate
+        from voxlens.tiles import _shapes
 
-        def features(cloud, names, device):
+        def features(cloud, k, names, device):
             if "planarity" in names:
                 started.touch()
                 while not released.exists():
                     time.sleep(0.02)
-            return vx.features(cloud, names=names, device=device)
+            return vx.features(cloud, k, names=names, device=device)
 
-        _annotate.features = features
+        _shapes.features = features
 
     with loopback_cluster() as cluster, distributed.Client(cluster) as client:
         client.run(hold_features)

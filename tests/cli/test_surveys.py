@@ -131,6 +131,27 @@ def test_outliers_whose_neighbours_lie_beyond_the_buffer(voxlens, tiles, tmp_pat
         np.testing.assert_array_equal(result["classification"] == 7, vx.outliers(result, 8, sigmas))
 
 
+def test_shapes_of_a_sparse_scan_whose_neighbours_lie_beyond_the_buffer(
+    voxlens, scan_path, tmp_path
+):
+    cloud = vx.read(scan_path("extrabytes.las"))
+    cloud["serial"] = np.arange(len(cloud), dtype=np.int32)
+    tiles, out = write_tiles(cloud, tmp_path / "in"), tmp_path / "out"
+    vx.write(tiles[0], vx.read(tiles[0])[:2])
+    command = "annotate", *tiles, "-o", out, "--with", "normals,features"
+
+    def errors(*options):
+        assert voxlens(*command, *options).status == 0
+        result = in_order(tiles_in(out))
+        shapes = vx.features(in_order(tiles), names=["normals", "planarity"])
+        return np.column_stack([abs(result[name] - values) for name, values in shapes.items()])
+
+    assert np.nanmax(errors("--buffer", 50)) > 0.1
+    assert errors("--overwrite").max() < 1e-6
+    vx.write(tiles[1], vx.read(tiles[1])[::4])
+    assert errors("--resume").max() < 1e-6
+
+
 @pytest.mark.parametrize("of", ["surface", "terrain", "canopy", "density"])
 def test_a_raster_is_the_whole_clouds(voxlens, forest, tmp_path, of):
     """The missing tile is a gap, which the terrain spans."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.analysis import FEATURES, features
+from voxlens.analysis import FEATURES
 from voxlens.cloud import PointCloud, check_units, is_finite
 from voxlens.survey import GROUND, LOW_NOISE, NOISE, UNCLASSIFIED, GroundSurface, in_classes
 from voxlens.tiles._buffers import Survey, surveyed
@@ -26,6 +26,7 @@ from voxlens.tiles._roles import (
     warn_of_no_ground,
 )
 from voxlens.tiles._scratch import scratch, stopped_runs
+from voxlens.tiles._shapes import mend_from_all_tiles, reaching_beyond, shapes_of
 from voxlens.tiles._workspace import Workspace, runner
 
 ANNOTATIONS = ("outliers", "ground", "height", "normals", "features")
@@ -39,6 +40,7 @@ class _Job(NamedTuple):
     steps: Collection[str]
     outliers: Outliers | None
     ground_is_given: bool
+    buffer_is_given: bool
     device: str | None
 
 
@@ -84,12 +86,12 @@ def annotate(
             if buffer is None:
                 near = replace(survey, buffer=default_buffer(reader, finding=False, heights=True))
             survey = near if is_given else survey
-            # Every tile has a say in the threshold for outliers.
-            contents = [found["sha256"] for found in findings] if "outliers" in steps else None
-            digests = input_digests(survey, findings, (is_given, contents))
+            digests = input_digests(survey, findings, is_given)
             pending = out.outdated(digests) if keeps else list(range(len(tiles)))
-            outliers = find_outliers(work, near, sigmas, device) if contents and pending else None
-            job = _Job(survey, out.outputs, steps, outliers, is_given, device)
+            outliers = None
+            if pending and "outliers" in steps:
+                outliers = find_outliers(work, near, sigmas, device)
+            job = _Job(survey, out.outputs, steps, outliers, is_given, buffer is not None, device)
             results = out.write(work, "annotating", _annotate_tile, job, pending, digests)
     totals = Counter(written=len(results), kept=len(tiles) - len(results))
     for result in results:
@@ -121,14 +123,18 @@ def _annotate_tile(job: _Job, number: int) -> dict[str, Any]:
     source = job.survey.tiles[number]
     cloud = job.survey.reader.read(source)
     with naming(source.path):
-        counts = _add_to(cloud, buffered(job.survey, number, cloud, job.device), job)
+        tile = buffered(job.survey, number, cloud, job.device)
+        counts = _add_classes_and_heights(cloud, tile, job)
+        reached_beyond = _add_shapes(cloud, tile, job, number)
     return {
         "sha256": stage_tile(job.survey, number, job.outputs[number], cloud),
+        # Every tile has a say in the threshold for outliers.
+        "depends on all": reached_beyond or "outliers" in job.steps,
         "counts": {name: int(count) for name, count in counts.items()},
     }
 
 
-def _add_to(cloud: PointCloud, tile: Buffered, job: _Job) -> dict[str, Any]:
+def _add_classes_and_heights(cloud: PointCloud, tile: Buffered, job: _Job) -> dict[str, Any]:
     counts: dict[str, Any] = {"points": len(cloud)}
     if job.outliers:
         outliers = np.concatenate([job.outliers.among(*source) for source in tile.sources])
@@ -145,23 +151,25 @@ def _add_to(cloud: PointCloud, tile: Buffered, job: _Job) -> dict[str, Any]:
         surface = GroundSurface(PointCloud(tile.points, crs=cloud.crs), ground, job.device)
         _put(cloud, HEIGHT, surface.heights(tile.own))
         counts["without height"] = (np.isnan(cloud[HEIGHT]) & is_finite(cloud.points)).sum()
-    names = ["normals"] if "normals" in job.steps else []
-    if "features" in job.steps:
-        names += _RATIOS
-    if names:
-        shapes = features(_with_own_scanners(tile, cloud), names=names, device=job.device)
-        for name, values in shapes.items():
-            _put(cloud, name, values[tile.own])
     return counts
 
 
-def _with_own_scanners(tile: Buffered, own: PointCloud) -> PointCloud:
-    """Borrowed points are of no scan, since their files' scan numbers mean other scanners."""
-    cloud = PointCloud(tile.points, crs=own.crs, metadata=own.metadata)
-    if "scan" in own and own["scan"].dtype.kind in "iu" and own["scan"].ndim == 1:
-        cloud["scan"] = np.full(len(cloud), -1)
-        cloud["scan"][tile.own] = own["scan"]
-    return cloud
+def _add_shapes(cloud: PointCloud, tile: Buffered, job: _Job, number: int) -> bool:
+    """Returns whether a neighbourhood reached beyond the buffer."""
+    names = ["normals"] if "normals" in job.steps else []
+    if "features" in job.steps:
+        names += _RATIOS
+    if not names:
+        return False
+    shapes = shapes_of(cloud, tile.points, tile.own, [*names, "eigenvalues"], job.device)
+    eigenvalues, far = shapes.pop("eigenvalues"), np.empty(0, np.intp)
+    if not job.buffer_is_given:
+        far = reaching_beyond(job.survey.buffer, cloud, tile.points, eigenvalues, job.device)
+    if len(far):
+        mend_from_all_tiles(shapes, far, job.survey, number, cloud, job.device)
+    for name, values in shapes.items():
+        _put(cloud, name, values)
+    return len(far) > 0
 
 
 def _classes(cloud: PointCloud) -> np.ndarray:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from voxlens.cloud import PointCloud, is_finite
 from voxlens.io import WRITTEN_SUFFIXES, discard_partials, replacing, suffix_of, write_staged
@@ -21,6 +21,13 @@ from voxlens.tiles._reading import Tile, tile_paths
 from voxlens.tiles._record import Entry, Record, checksum
 from voxlens.tiles._scratch import claim, digest
 from voxlens.tiles._workspace import Task, Workspace
+
+
+class Inputs(NamedTuple):
+    """Digests of what decides an output: by tile, of it and its neighbours; or of every tile."""
+
+    near: list[str]
+    everything: str
 
 
 class TileFolder:
@@ -55,12 +62,15 @@ class TileFolder:
             for entry in self._made.values()
         )
 
-    def outdated(self, inputs: list[str]) -> list[int]:
+    def outdated(self, inputs: Inputs) -> list[int]:
         """The tiles that are absent, or that another job made, or made from other `inputs`."""
-        current = {
-            n for n, e in self._made.items() if e and (e.job, e.inputs) == (self.job, inputs[n])
-        }
-        return [number for number in range(len(inputs)) if number not in current]
+
+        def is_current(number: int) -> bool:
+            if not (entry := self._made.get(number)) or entry.job != self.job:
+                return False
+            return entry.inputs in (inputs.near[number], inputs.everything)
+
+        return [number for number in range(len(self.outputs)) if not is_current(number)]
 
     def write(
         self,
@@ -69,16 +79,18 @@ class TileFolder:
         task: Task,
         shared: Any,
         numbers: list[int],
-        inputs: list[str],
+        inputs: Inputs,
     ) -> list[Any]:
         """The task calls `stage_tile`, and returns a dict with the `sha256` that this gave.
 
+        The dict says `"depends on all"` if tiles beyond the buffer had a say in the output.
         Returns those dicts, also of the tiles that the stopped run before this one wrote.
         """
 
         def publish(number: int, result: dict[str, Any]) -> None:
             staged, output = _staged(work.folder, number), self._places[number]
-            made = self._command, self.job, self._source(number), self.survey, inputs[number]
+            contents = inputs.everything if result.get("depends on all") else inputs.near[number]
+            made = self._command, self.job, self._source(number), self.survey, contents
             status = staged.stat()
             entry = Entry(output.name, *made, status.st_size, status.st_mtime_ns, result["sha256"])
             self._record.announce(entry)
@@ -90,7 +102,7 @@ class TileFolder:
         discard_partials(self._places)
         for number in numbers:
             work.forget(stage, number)
-        earlier = [number for number in range(len(inputs)) if work.is_done(stage, number)]
+        earlier = [number for number in range(len(self.outputs)) if work.is_done(stage, number)]
         results = work.each(stage, task, shared, [*earlier, *numbers], publish)
         self._record.save()
         return results
@@ -123,15 +135,16 @@ def tile_folder(path: Path, tiles: list[Tile], command: str, options: Any) -> It
         yield TileFolder(path, hidden, tiles, command, options)
 
 
-def input_digests(survey: Survey, findings: list[dict[str, Any]], common: Any) -> list[str]:
-    """For each tile, of all that decides its output. `common` is what decides every tile's."""
+def input_digests(survey: Survey, findings: list[dict[str, Any]], common: Any) -> Inputs:
+    """`common` is what else the whole survey decides for every tile."""
     contents = [found["sha256"] for found in findings]
     schema = survey.reader.schema
     common = digest((common, [a.dtype for a in (schema.points, *schema.attributes.values())]))
-    return [
+    near = [
         digest((common, own, [contents[n] for n in sorted([number, *survey.neighbors(number)])]))
         for number, own in enumerate(contents)
     ]
+    return Inputs(near, digest((common, contents)))
 
 
 def stage_tile(survey: Survey, number: int, output: Path, cloud: PointCloud) -> str:

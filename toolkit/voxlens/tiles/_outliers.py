@@ -9,6 +9,7 @@ from voxlens.analysis import mean_neighbor_distances
 from voxlens.cloud import PointCloud
 from voxlens.neighbors import knn
 from voxlens.tiles._buffers import Survey
+from voxlens.tiles._distant import nearest_in_all_tiles
 from voxlens.tiles._reading import naming
 from voxlens.tiles._roles import buffered
 from voxlens.tiles._scratch import save_arrays
@@ -52,31 +53,9 @@ def _measure(shared: tuple[Survey, Any], number: int) -> list[float]:
     )
     if len(far) and len(survey.tiles) > 1:
         far = far[knn(cloud, own.points[far], K + 1, device=device)[0][:, K] > survey.buffer]
-        distances[far] = _in_all_tiles(survey, number, own, far, device)
+        if len(far):
+            nearest = nearest_in_all_tiles(survey, number, own, far, K + 1, device).distances
+            distances[far] = np.ma.masked_invalid(nearest[:, 1:]).mean(axis=1).filled(0)
     save_arrays(_distances(survey.folder, number), distances)
     known = distances[np.isfinite(distances)]
     return [len(known), known.mean(), known.var() * len(known)] if len(known) else [0, 0, 0]
-
-
-def _in_all_tiles(
-    survey: Survey, number: int, own: PointCloud, rows: np.ndarray, device: Any
-) -> np.ndarray:
-    """Reads the other tiles, nearest first, while they may hold a nearer point."""
-    if not len(rows):
-        return np.empty(0)
-    queries, lows, highs = own.points[rows], survey.boxes[:, :2], survey.boxes[:, 2:]
-    best, places = knn(own, queries, K + 1, device=device)[0], queries[:, :2]
-    gaps = _gaps(places.min(axis=0), places.max(axis=0), lows, highs)
-    for other in np.argsort(gaps).tolist():
-        if not gaps[other] < best[:, K].max():
-            break
-        asking = _gaps(places, places, lows[other], highs[other]) < best[:, K]
-        if other != number and asking.any():
-            for chunk in survey.reader.chunks(survey.tiles[other]):
-                found = knn(chunk, queries[asking], K + 1, device=device)[0]
-                best[asking] = np.sort(np.hstack([best[asking], found]))[:, : K + 1]
-    return np.ma.masked_invalid(best[:, 1:]).mean(axis=1).filled(0)
-
-
-def _gaps(low: np.ndarray, high: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(np.maximum(np.maximum(lows - high, low - highs), 0), axis=1)
