@@ -75,8 +75,31 @@ def test_a_generator_may_refill_its_arrays():
     assert joined["z"].tolist() == joined["label"].tolist() == [0, 1, 2]
 
 
-def test_the_limits_of_intensity_span_those_of_each_cloud():
-    limits = [0, 1], [-2048, 2047]
-    clouds = [vx.PointCloud([[0, 0, 0]], metadata={"intensity_limits": each}) for each in limits]
-    assert vx.concatenate(clouds).metadata == {"intensity_limits": [-2048, 2047]}
-    assert clouds[0].metadata == {"intensity_limits": [0, 1]}
+def scanned(intensity, low, high):
+    metadata = {"intensity_limits": [low, high]}
+    return vx.PointCloud([[0, 0, 0]], {"intensity": intensity[None]}, metadata=metadata)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16])
+def test_intensities_are_brought_to_the_first_clouds_scale(dtype):
+    clouds = [scanned(dtype(25), 0, 100), scanned(np.int16(1), -1, 3), scanned(dtype(75), 0, 100)]
+    joined = vx.concatenate(clouds)
+    assert joined["intensity"].tolist() == [25, 50, 75]
+    assert joined.metadata == {"intensity_limits": [0, 100]}
+    for cloud in clouds:
+        cloud["intensity"] = [0.5]
+    assert vx.concatenate(clouds)["intensity"].tolist() == [0.5] * 3
+
+
+def test_an_accumulator_rescales_intensities_or_refuses_them():
+    floats, integers, other = (vx.VoxelAccumulator(1) for _ in range(3))
+    later = scanned(np.int16(2), -1, 3)
+    floats.add(scanned(np.float32(25), 0, 100))
+    floats.add(later)
+    assert floats.result()["intensity"] == 50
+    integers.add(scanned(np.int16(25), 0, 100))
+    other.add(later)
+    for change in lambda: integers.add(later), lambda: floats.merge(other):
+        with pytest.raises(ValueError, match="intensities of another scale"):
+            change()
+    assert (floats.counts, integers.counts) == (2, 1)

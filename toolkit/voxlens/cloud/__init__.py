@@ -3,6 +3,7 @@
 from voxlens.cloud._bounds import Bounds, is_finite
 from voxlens.cloud._cloud import PointCloud, check_pickle_version
 from voxlens.cloud._crs import crs_name, horizontal_crs, parsed_crs, same_crs, same_horizontal_crs
+from voxlens.cloud._intensities import on_other_scales, on_scale_of
 from voxlens.cloud._meanings import Meaning, meaning_of
 from voxlens.cloud._missing import (
     is_missing,
@@ -64,6 +65,8 @@ __all__ = [
     "meaning_of",
     "metres_per_unit",
     "no_data_of",
+    "on_other_scales",
+    "on_scale_of",
     "parsed_crs",
     "poses_in",
     "same_crs",

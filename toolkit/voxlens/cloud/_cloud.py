@@ -131,6 +131,8 @@ class PointCloud:
         else:
             name = known[0] if known else name
             self.attributes[name] = self._as_attribute(name, values)
+            if name == "intensity":  # the new values may be on any scale
+                self.metadata.pop("intensity_limits", None)
 
     def _set_coordinate(self, name: str, values: Any) -> None:
         axis, column = "xyz".index(name), to_numpy(values, name)

@@ -8,6 +8,7 @@ import numpy as np
 
 from voxlens.cloud._cloud import PointCloud
 from voxlens.cloud._crs import crs_name, same_crs
+from voxlens.cloud._intensities import have_limits, on_other_scales, on_scale_of
 from voxlens.cloud._missing import no_data_of
 from voxlens.cloud._motions import poses_in
 from voxlens.runtime import describe
@@ -41,7 +42,8 @@ def concatenate(clouds: Iterable[Any]) -> PointCloud:
 
     Returns:
         a `PointCloud` of all their rows, with the first one's metadata and the finest LAS scales.
-        float32 points or attributes that meet float64 ones become float64.
+        float32 points or attributes that meet float64 ones become float64. Intensities from E57
+        files are brought to the first one's scale.
 
     Raises:
         ValueError: there are none, or one has another CRS, other attributes or other dtypes
@@ -65,7 +67,7 @@ def agreeing(clouds: Iterable[Any]) -> Iterator[tuple[PointCloud, PointCloud]]:
     for number, cloud in enumerate(map(checked_cloud, clouds)):
         known = schema_of(cloud) if schema is None else schema
         schema = common_schema(known, cloud, f"cloud {number}", "cloud 0")
-        yield cloud, schema
+        yield on_scale_of(schema, cloud), schema
     if schema is None:
         raise ValueError("there are no clouds; expected at least one")
 
@@ -84,7 +86,10 @@ def common_schema(known: PointCloud, new: PointCloud, subject: str, earlier: str
         raise ValueError(f"{subject} differs from {earlier}: {'; '.join(differences)}")
     wide = widened(known, new)
     metadata = _common_metadata(known.metadata, new.metadata)
-    return PointCloud(wide.points, wide.attributes, known.crs, metadata=metadata)
+    schema = PointCloud(wide.points, wide.attributes, known.crs, metadata=metadata)
+    if have_limits(known, new) and not _is_joined_as_it_is(known, new):
+        schema.attributes["intensity"] = known["intensity"].astype(np.float64)
+    return schema
 
 
 def widened(cloud: PointCloud, schema: PointCloud) -> PointCloud:
@@ -101,6 +106,11 @@ def widened(cloud: PointCloud, schema: PointCloud) -> PointCloud:
     return PointCloud(points, attributes, cloud.crs, metadata=cloud.metadata)
 
 
+def _is_joined_as_it_is(known: PointCloud, new: PointCloud) -> bool:
+    """Intensities that are rescaled, or of two dtypes, are float64."""
+    return not on_other_scales(known, new) and known["intensity"].dtype == new["intensity"].dtype
+
+
 def _is_narrower(first: np.ndarray, second: np.ndarray) -> bool:
     return (first.dtype.char, second.dtype.char, first.shape[1:]) == ("f", "d", second.shape[1:])
 
@@ -111,9 +121,6 @@ def _common_metadata(known: dict[str, Any], new: dict[str, Any]) -> dict[str, An
         scales, others = known["scales"], new["scales"]
         if (finer := np.abs(others) < np.abs(scales)).any():  # or LAS would round the new points
             metadata["scales"] = np.where(finer, others, scales).tolist()
-    if "intensity_limits" in known and "intensity_limits" in new:  # or LAS would clip them
-        limits = *known["intensity_limits"], *new["intensity_limits"]
-        metadata["intensity_limits"] = [min(limits), max(limits)]
     if poses_in(metadata) is not None:
         ours, theirs = poses_in(known), poses_in(new)
         if ours is None or theirs is None or not np.array_equal(ours, theirs):
@@ -141,13 +148,21 @@ def attribute_differences(known: PointCloud, new: PointCloud) -> dict[str, str]:
     for name, values in new.attributes.items():
         if name not in known.attributes:
             found[name] = f"it has the extra attribute {name!r}"
-        elif (theirs := _type_name(values)) != (ours := _type_name(known[name])) and not (
-            _is_narrower(values, known[name]) or _is_narrower(known[name], values)
-        ):
+        elif not _can_join(name, known, new):
+            theirs, ours = _type_name(values), _type_name(known[name])
             found[name] = f"its {name!r} is {theirs}, not {ours}"
         elif (theirs := _no_data_name(new, name)) != (ours := _no_data_name(known, name)):
             found[name] = f"the no-data of its {name!r} is {theirs}, not {ours}"
     return found
+
+
+def _can_join(name: str, known: PointCloud, new: PointCloud) -> bool:
+    ours, theirs = known[name], new[name]
+    if name == "intensity" and ours.ndim == theirs.ndim == 1 and have_limits(known, new):
+        return True  # the limits say what the values mean, whatever their dtypes
+    if _is_narrower(ours, theirs) or _is_narrower(theirs, ours):
+        return True
+    return _type_name(ours) == _type_name(theirs)
 
 
 def _no_data_name(cloud: PointCloud, name: str) -> str:

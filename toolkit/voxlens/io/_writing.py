@@ -30,8 +30,9 @@ def write(
     The file appears whole or not at all: after a failure, an older one is as it was. Whatever the
     format cannot hold is named in one warning. NPZ holds everything.
 
-    LAS keeps the version, point format, scales and records in `cloud.metadata`. Without those it
-    takes the finest power-of-ten scale that fits, down to 1e-6, or 1e-9 for degrees.
+    LAS keeps the version, point format and records in `cloud.metadata`, and the scales if they suit
+    the unit. Otherwise it takes the finest power of ten that fits, down to 1e-6, or 1e-9 for
+    degrees.
 
     Args:
         path: the file.

@@ -11,17 +11,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from voxlens.cloud import (
     PointCloud,
     attribute_differences,
     checked_cloud,
     common_schema,
     crs_name,
+    on_scale_of,
     parsed_crs,
     same_crs,
     same_horizontal_crs,
+    widened,
     without_withheld,
 )
 from voxlens.io import as_path, declared_count, format_of, read, read_chunks, read_schema
@@ -115,12 +115,9 @@ class TileReader(NamedTuple):
 
     def _conformed(self, cloud: PointCloud) -> PointCloud:
         """As it would be among the other tiles in one cloud."""
-        points = cloud.points.astype(np.result_type(cloud.points, self.schema.points), copy=False)
-        attributes = dict(cloud.attributes)
-        for name, example in self.schema.attributes.items():
-            if example.dtype.kind == "f" and attributes[name].itemsize < example.itemsize:
-                attributes[name] = attributes[name].astype(example.dtype)
-        return PointCloud(points, attributes, self.crs or cloud.crs, metadata=cloud.metadata)
+        cloud = widened(on_scale_of(self.schema, cloud), self.schema)
+        crs = self.crs or cloud.crs
+        return PointCloud(cloud.points, cloud.attributes, crs, metadata=cloud.metadata)
 
     @contextmanager
     def showing_progress(self, tiles: list[Tile], passes: int) -> Iterator[Feed]:

@@ -13,6 +13,8 @@ from voxlens.cloud import (
     checked_cloud,
     common_schema,
     in_degrees,
+    on_other_scales,
+    on_scale_of,
     schema_of,
     spellings,
     warn_of_withheld,
@@ -113,7 +115,7 @@ class VoxelAccumulator:
         cloud = checked_cloud(cloud)
         kept = cloud if self._keeps_withheld else without_withheld(cloud)
         with self._changing(cloud, "the cloud", self._recipe.reduce) as (table, call):
-            table.add(call, kept)
+            table.add(call, on_scale_of(table.schema, kept))
             self._withheld += len(cloud) - len(kept)
 
     def merge(self, other: "VoxelAccumulator") -> None:
@@ -182,6 +184,7 @@ class VoxelAccumulator:
             return
         theirs = state["reductions"]
         with self._changing(state["schema"], "other", theirs) as (table, call):
+            _check_intensities(state["schema"], table.schema)
             ours, voxels = (
                 table.attribute_reductions(),
                 Unfinished.from_plain_data(*state["voxels"]),
@@ -213,12 +216,27 @@ class VoxelAccumulator:
             call, recipe = self._call(), self._recipe._replace(reduce=reduce)
             table = self._table or VoxelTable(call, schema_of(cloud), recipe)
             schema = common_schema(table.schema, cloud, subject, "what was added before")
+            _check_intensities(table.schema, schema)
             if widened(table.schema, schema) is not table.schema:
                 narrow, reduce = table, table.attribute_reductions()
                 table = VoxelTable(call, schema, recipe._replace(reduce=reduce))
                 table.merge(call, narrow.export(call), narrow.dropped)
             yield table, call
             self._table, table.schema = table, schema
+
+
+def _check_intensities(totalled: PointCloud, schema: PointCloud) -> None:
+    """Of the schema that some totals have. They cannot be rescaled, nor integers take fractions."""
+    if "intensity" not in schema.attributes:
+        return
+    if (
+        on_other_scales(totalled, schema)
+        or totalled["intensity"].dtype.kind != schema["intensity"].dtype.kind
+    ):
+        raise ValueError(
+            "one cloud has intensities of another scale or dtype than the rest. Give them one "
+            'scale first, as in cloud["intensity"] = cloud["intensity"] / 2047'
+        )
 
 
 def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
