@@ -143,3 +143,16 @@ def test_each_axis_is_labelled_with_its_own_unit(ax, rng):
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("x from the query (m)", "z from the query (ft)")
     with pytest.raises(ValueError, match="unit is"):
         vx.plot.scan(cloud, unit=("m", "m"), ax=ax)
+
+
+@pytest.mark.parametrize("count", [2000, 30_000])  # as dots, and as an image
+@pytest.mark.parametrize("view", ["xy", "xz"])
+@pytest.mark.parametrize("crs", ["EPSG:32612+8228", "EPSG:4326"])
+def test_a_cube_is_drawn_square_whatever_the_units(ax, rng, crs, view, count):
+    cube = vx.PointCloud(100 * rng.random((count, 3)) + (500_000, 6_650_000, 0), crs="EPSG:32612")
+    stored = cube.to_crs(crs)
+    vx.plot.scan(stored, view=view, ax=ax)
+    width, height = np.ptp(stored.points[:, [0, "xyz".index(view[1])]], axis=0)
+    assert height * ax.get_aspect() == pytest.approx(width, rel=0.01)
+    for image in ax.images:
+        assert image.get_array().shape[0] == pytest.approx(image.get_array().shape[1], abs=3)

@@ -1,6 +1,7 @@
 """A cloud seen along one axis."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
 
-from voxlens.cloud import PointCloud, axis_units, no_data_of
+from voxlens.cloud import PointCloud, axis_units, in_degrees, no_data_of, z_scale
 from voxlens.inspection import sample_rows
 from voxlens.plot._coloring import Coloring, color_points, ramp
 from voxlens.plot._framing import VIEWS, fullest_view
@@ -19,6 +20,7 @@ from voxlens.runtime import one_of
 
 _MOST_DRAWN = 2_000_000
 _MOST_DOTS = 20_000
+_METRES_PER_DEGREE = 111_195  # of latitude, on a sphere: near enough for a picture
 
 
 def scan(
@@ -33,6 +35,8 @@ def scan(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a cloud from above or from the side, nearer points over farther ones.
+
+    The axes show the coordinates as stored. The shape is true even where their units differ.
 
     Args:
         cloud: a `PointCloud`, or points. Of over two million, that many are drawn.
@@ -56,7 +60,8 @@ def scan(
     rows = rows[np.isfinite(cloud.points[rows]).all(axis=1)]
     points = cloud.points[rows].astype(np.float64)
     views = tuple(VIEWS)[: 1 if points.shape[1] == 2 else 3]
-    view = fullest_view(points) if view is None else one_of(view, "view", views)
+    lengths = _unit_lengths(cloud, points)
+    view = fullest_view(points * lengths) if view is None else one_of(view, "view", views)
     ax = prepared(ax, title, titles[view[0]], titles[view[1]], grid=False)
     if not len(points):
         return say_empty(ax, "no finite points")
@@ -64,16 +69,27 @@ def scan(
     coloring = color_points(name, values, cmap, rows, no_data)
     order = _far_to_near(points, view)
     flat, rgb = points[:, VIEWS[view]][order], coloring.rgb[order]
+    across, up = lengths[list(VIEWS[view])]
     if len(flat) <= _MOST_DOTS or not np.ptp(flat, axis=0).all():
         area = np.clip(4e4 / len(flat), 2, 30)
         ax.scatter(flat[:, 0], flat[:, 1], area, rgb / 255, lw=0, rasterized=True)
     else:
-        _paint(ax, flat, rgb)
-    ax.set_aspect("equal")
+        _paint(ax, flat, rgb, up / across)
+    ax.set_aspect(up / across)
     ax.ticklabel_format(useOffset=False, style="plain")
     ax.locator_params(nbins=4)
     _explain(ax, coloring, name if label is None else label)
     return ax
+
+
+def _unit_lengths(cloud: PointCloud, points: np.ndarray) -> np.ndarray:
+    """How long a unit of each axis is, compared with the others."""
+    lengths = [1.0, 1.0, z_scale(cloud)]
+    if in_degrees(cloud) and len(points):
+        eastward = _METRES_PER_DEGREE * math.cos(math.radians(np.median(points[:, 1])))
+        upward = 0.3048 if axis_units(cloud)[2].endswith("ft") else 1.0
+        lengths = [max(eastward, 1.0), _METRES_PER_DEGREE, upward]
+    return np.array(lengths[: points.shape[1]])
 
 
 def _values(cloud: PointCloud, color: Any, height: str) -> tuple[str, np.ndarray, Any]:
@@ -93,10 +109,10 @@ def _far_to_near(points: np.ndarray, view: str) -> np.ndarray:
     return np.argsort({"xy": points[:, 2], "xz": -points[:, 1], "yz": points[:, 0]}[view])
 
 
-def _paint(ax: Axes, flat: np.ndarray, rgb: np.ndarray) -> None:
+def _paint(ax: Axes, flat: np.ndarray, rgb: np.ndarray, aspect: float) -> None:
     """As an image, since a marker for each of a million points takes seconds."""
     low, extent = flat.min(axis=0), np.ptp(flat, axis=0)
-    pixel = extent.max() / min(1.3 * len(flat) ** 0.5, 900)
+    pixel = (extent * (1, aspect)).max() / min(1.3 * len(flat) ** 0.5, 900) / np.array([1, aspect])
     column, row = ((flat - low) / pixel).astype(int).T
     nearest = np.full((row.max() + 2, column.max() + 2), -1)
     for down, right in itertools.product((0, 1), repeat=2):
