@@ -6,6 +6,8 @@ import re
 import ipywidgets
 import numpy as np
 
+import voxlens as vx
+
 
 def parts(widget):
     yield widget
@@ -36,6 +38,36 @@ def words(widget, kind="answer"):
 
 def pictures(widget):
     return [part.value for part in parts(widget) if "vx-chart" in part._dom_classes]
+
+
+def part_of(widget, kind):
+    return next(part for part in parts(widget) if type(part).__name__ == kind)
+
+
+def upload(dashboard, path):
+    piece = {"kind": "piece", "name": path.name, "first": True, "last": True}
+    part_of(dashboard, "Transfer")._handle_custom_msg(piece, [path.read_bytes()])
+
+
+def click_download(dashboard, folder):
+    """The files that the browser is given."""
+    offered = []
+
+    def save(name, content):
+        offered.append(folder / name)
+        offered[-1].write_bytes(content)
+
+    part_of(dashboard, "Transfer").offer = save
+    control(dashboard, "Download").click()
+    return offered
+
+
+def downloaded(dashboard, what, suffix, folder):
+    enter(dashboard, "What to download", what)
+    enter(dashboard, "Format", suffix)
+    offered = click_download(dashboard, folder)
+    assert not words(dashboard, "message")
+    return vx.read(*offered)
 
 
 def drawn_positions(widget):

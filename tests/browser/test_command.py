@@ -1,5 +1,6 @@
 """`voxlens explore` as a process."""
 
+import json
 import os
 import signal
 import socket
@@ -10,10 +11,13 @@ import urllib.request
 import numpy as np
 import psutil
 import pytest
+import zmq
+from jupyter_client import KernelManager
 
 from benchmarks.served import COMMAND, served
 from voxlens.cli import main
 from voxlens.widgets import page
+from widget_user import control, enter, upload, words
 
 
 def fetch(url):
@@ -25,6 +29,13 @@ def fetch(url):
         return error.read().decode()
 
 
+def security_of(port):
+    """The mechanism that a ZeroMQ socket names in its greeting, by ZMTP 3."""
+    with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
+        connection.sendall(b"\xff" + bytes(8) + b"\x7f\x03")
+        return connection.makefile("rb").read(32)[12:].rstrip(b"\0")
+
+
 @pytest.fixture
 def scan(tmp_path, rng):
     np.save(tmp_path / "scan.npy", rng.random((100, 3)))
@@ -32,7 +43,9 @@ def scan(tmp_path, rng):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_only_the_token_starts_a_kernel_and_a_signal_ends_it(scan, tmp_path, stop):
+def test_only_the_token_starts_a_kernel_which_is_encrypted_and_a_signal_ends_it(
+    scan, tmp_path, stop
+):
     (scratch := tmp_path / "scratch").mkdir()
     environment = os.environ | {"TMPDIR": str(scratch)}
     with served(scan, env=environment, stderr=subprocess.PIPE) as (url, process):
@@ -47,6 +60,9 @@ def test_only_the_token_starts_a_kernel_and_a_signal_ends_it(scan, tmp_path, sto
         assert "Dashboard(100 points" in fetch(url)
         kernels = server.children(recursive=True)
         assert kernels
+        (connection,) = scratch.glob("voxlens-*/**/kernel-*.json")
+        ports = [n for key, n in json.loads(connection.read_text()).items() if "_port" in key]
+        assert [security_of(port) for port in ports] == [b"CURVE"] * 5
         process.send_signal(stop)
         assert process.wait(30) == 0
         assert not psutil.wait_procs(kernels, 10)[1]
@@ -60,6 +76,22 @@ def test_a_port_in_use_is_one_message(scan):
         result = subprocess.run(command, capture_output=True, text=True, timeout=90)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
     assert "--port" in result.stderr
+
+
+@pytest.mark.parametrize("package", ["ipykernel", "jupyter-client", "pyzmq"])
+def test_without_encryption_nothing_is_served(scan, monkeypatch, capsys, package):
+    monkeypatch.setattr("voxlens.cli._server._Server", None)  # so that serving fails, not hangs
+    if package == "ipykernel":
+        spec = {"argv": ["python"], "display_name": "Python", "metadata": {"debugger": True}}
+        monkeypatch.setattr("ipykernel.kernelspec.get_kernel_dict", lambda: spec)
+    elif package == "jupyter-client":
+        monkeypatch.delattr(KernelManager, "transport_encryption")
+    else:
+        monkeypatch.setattr(zmq, "has", lambda capability: False)
+    assert main(["explore", str(scan), "--no-browser"]) == 1
+    said = capsys.readouterr().err
+    assert "must be encrypted" in said
+    assert package in said.split("Run: pip install")[1]
 
 
 def test_wrong_usage_and_bad_files_fail_before_serving(tmp_path, capsys):
@@ -92,6 +124,29 @@ def test_columns_name_the_given_file_also_after_a_reload(tmp_path, monkeypatch):
         assert dashboard.path.name == "scan.bin"
         np.testing.assert_allclose(dashboard.grid.centroids, [rows[:, 1:4].mean(axis=0)], 1e-5)
         dashboard.close()
+
+
+def test_a_reload_keeps_columns_that_were_typed_and_only_the_last_upload(
+    tmp_path, monkeypatch, rng
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tempfile.tempdir", None)
+    np.save("wide.npy", rows := rng.random((3, 20)))
+    arguments = str(tmp_path), "wide.npy", 1e-6, None, str(tmp_path / "tab")
+    dashboard = page(*arguments)
+    assert "the Columns box" in words(dashboard, "message")
+    for names in ("x,y,z", "z,y,x"):
+        enter(dashboard, "Columns", names + ",_" * 17)
+        assert dashboard.path.name == "wide.npy"
+        upload(dashboard, tmp_path / "wide.npy")
+    assert control(dashboard, "Columns").layout.display is None
+    enter(dashboard, "Columns", "y,x,z" + ",_" * 17)
+    reloaded = page(*arguments)
+    reloaded.voxel_size = 1e-6
+    np.testing.assert_array_equal(reloaded.grid.centroids, rows[:, [1, 0, 2]])
+    assert len(list(tmp_path.glob("tab/**/wide.npy"))) == 1
+    dashboard.close()
+    reloaded.close()
 
 
 def test_a_setting_is_kept_before_it_is_drawn(tmp_path, monkeypatch, rng):

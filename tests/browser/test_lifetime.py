@@ -4,6 +4,7 @@ import numpy as np
 import psutil
 from playwright.sync_api import expect
 
+import voxlens as vx
 from benchmarks.served import served
 
 expect.set_options(timeout=30_000)
@@ -55,3 +56,38 @@ def test_a_reload_keeps_the_scan_and_kernels_end_with_their_pages(browser, tmp_p
         process.terminate()
         expect(other.get_by_role("alert")).to_contain_text("The server does not answer")
         other.close()
+
+
+def test_a_copy_of_the_address_keeps_its_own_scan_and_results(browser, tmp_path, rng):
+    clouds = {"first": rng.random((123, 3)), "second": rng.random((234, 3))}
+    for name, points in clouds.items():
+        np.save(tmp_path / f"{name}.npy", points)
+
+    def expect_scan(page, name):
+        expect(page.locator(".vx-title")).to_contain_text(name, timeout=90_000)
+
+    def upload(page, name):
+        page.locator("input[type=file]").set_input_files(tmp_path / name, timeout=90_000)
+        expect_scan(page, name)
+
+    with served(tmp_path / "second.npy") as (url, _), browser.new_context() as window:
+        first, second = window.new_page(), window.new_page()
+        first.goto(url, timeout=90_000)
+        upload(first, "first.npy")
+        for name in ("outliers", "clusters"):
+            first.get_by_label("Colour by").select_option(name)
+            expect(first.locator(".vx-legend")).to_contain_text(name)
+
+        second.goto(first.url, timeout=90_000)
+        expect_scan(second, "first.npy")
+        upload(second, "second.npy")
+        first.reload(timeout=90_000)
+        expect_scan(first, "first.npy")
+        expect(first.locator(".vx-analysis .vx-note")).to_contain_text("outlier, cluster.")
+        first.get_by_label("What to download").select_option("all\xa0points")
+        with first.expect_download() as download:
+            first.get_by_role("button", name="Download", exact=True).click()
+        download.value.save_as(tmp_path / "all.ply")
+    saved = vx.read(tmp_path / "all.ply")
+    assert list(saved.attributes) == ["outlier", "cluster"]
+    np.testing.assert_array_equal(saved["outlier"], vx.outliers(clouds["first"]))

@@ -1,9 +1,11 @@
 """The served dashboard, used in Chromium."""
 
+import contextlib
 import io
 import re
 
 import numpy as np
+import psutil
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
@@ -27,7 +29,7 @@ def session(browser, cloud, tmp_path_factory):
     path = tmp_path_factory.mktemp("scans") / f"{HOSTILE}.npz"
     vx.write(path, cloud)
     page, faults = browser.new_page(viewport={"width": 1280, "height": 800}), []
-    with served(path, "--voxel-size", 0.05) as (url, _):
+    with served(path, "--voxel-size", 0.05) as (url, process):
         own = (url.split("?")[0], "blob:", "data:")
 
         def offline(route):
@@ -42,16 +44,32 @@ def session(browser, cloud, tmp_path_factory):
         page.on("dialog", lambda dialog: (faults.append("a script ran"), dialog.dismiss()))
         page.goto(url, timeout=90_000)
         page.locator(".vx-view").get_by_text(re.compile(r"point \d")).wait_for(timeout=90_000)
-        yield page, faults, path
+        yield page, faults, path, psutil.Process(process.pid)
         page.close()
 
 
 @pytest.fixture
 def page(session):
-    page, faults, _ = session
+    page, faults, *_ = session
     yield page
     found, faults[:] = faults[:], []
     assert not found
+
+
+@pytest.fixture
+def busy_kernel(session):
+    """Within this the kernel answers nothing, as while it works on a large scan."""
+
+    @contextlib.contextmanager
+    def paused():
+        (kernel,) = session[3].children()
+        kernel.suspend()
+        try:
+            yield
+        finally:
+            kernel.resume()
+
+    return paused
 
 
 def type_in(field, text):
@@ -76,7 +94,10 @@ def test_a_click_shows_that_points_blend_and_its_voxels_search(page, cloud):
     expect(page.locator(".vx-neighbors td:nth-child(2)")).to_have_text([str(n) for n in nearest])
 
     # The mark is on the point drawn, which is where the click was.
-    mark = page.locator(".vx-canvas circle").last.bounding_box()
+    expect(page.locator(".vx-view").get_by_text(f"point {point}", exact=True)).to_be_visible()
+    mark = page.locator(".vx-canvas svg").evaluate(  # in one step: each frame has new circles
+        "svg => [...svg.querySelectorAll('circle')].at(-1).getBoundingClientRect().toJSON()"
+    )
     assert mark["x"] + mark["width"] / 2 == pytest.approx(box["x"] + box["width"] * 0.4, abs=15)
     assert mark["y"] + mark["height"] / 2 == pytest.approx(box["y"] + box["height"] * 0.7, abs=15)
     page.get_by_text("Why is this key slow?").click()
@@ -154,6 +175,82 @@ def test_sliders_have_names_charts_have_text_and_a_traces_end_is_in_view(page):
     expect(rows.nth(4)).to_be_attached()
     expect(rows.nth(3).locator("td").last).not_to_be_in_viewport()
     expect(rows.last.locator("td").last).to_be_in_viewport(ratio=0.9)
+
+
+def test_a_click_does_not_overtake_the_changes_before_it(page, cloud, busy_kernel):
+    page.get_by_text("Why is this key slow?").click()
+    type_in(page.get_by_label("Key", exact=True), "1000, 0, 0")
+    answer = page.locator(".vx-probes .vx-answer")
+    expect(answer).to_contain_text("is absent")
+    with page.expect_download() as download, busy_kernel():
+        for size, layout, suffix in ((0.2, "slab", "csv"), (0.1, "linear", "npz")):
+            type_in(page.get_by_label("Voxel size ("), size)
+            page.get_by_label("Layout").select_option(layout)
+            page.get_by_label("Format").select_option(suffix)
+        page.locator(".vx-probes .vx-chips button").first.click()
+        page.get_by_role("button", name="Download", exact=True).click()
+    assert download.value.suggested_filename.endswith("-0.1.npz")
+    most = vx.voxelize(cloud, 0.1).table.stats().max_probes
+    expect(answer).to_contain_text(f"is found in {most} probes")
+    type_in(page.get_by_label("Voxel size ("), 0.05)
+
+
+def test_a_button_that_moves_under_the_pointer_is_clicked_unless_the_pointer_leaves(page):
+    def press(button):
+        button.hover()
+        page.mouse.down()
+
+    size, alert = page.get_by_label("Voxel size ("), page.get_by_role("alert")
+    page.get_by_text("Why is this key slow?").click()
+    type_in(page.get_by_label("Key", exact=True), "1000, 0, 0")
+    expect(page.locator(".vx-probes .vx-answer")).to_contain_text("(1000, 0, 0)")
+    button = page.get_by_role("button", name="An absent key")
+    size.fill("1,5")
+    press(button)  # which leaves the box, and its error pushes the tabs down
+    expect(alert).to_be_visible()
+    page.mouse.up()
+    expect(page.locator(".vx-probes .vx-answer")).to_contain_text("(1000, 0, 1)")
+
+    press(button)
+    page.mouse.move(5, 5)
+    page.mouse.up()
+    type_in(size, "0.050")
+    expect(size).to_have_value("0.05")  # so the kernel has caught up
+    expect(page.get_by_label("Key", exact=True)).to_have_value("1000, 0, 1")
+
+
+def test_a_late_answer_does_not_overwrite_what_is_being_typed(page, busy_kernel):
+    page.get_by_text("Where is this value from?").click()
+    field, answer = page.get_by_label("Point", exact=True), page.locator(".vx-neighbors .vx-answer")
+    for typed in ("12", "12"):  # the second is what the box had before the answer
+        with busy_kernel():
+            page.get_by_role("button", name="Next worst").click()
+            field.fill(typed)
+        expect(answer).to_contain_text("number 1 among the worst")
+        field.press("Enter")
+        expect(answer).to_contain_text("Point 12 gets")
+    page.get_by_role("button", name="Whole cloud").click()
+
+
+def test_a_comma_is_misread_by_no_box_or_slider(page):
+    page.get_by_text("How full should a table be?").click()
+    readout, size = page.get_by_label("Load factor, typed"), page.get_by_label("Voxel size (")
+    type_in(readout, "0.6")
+    expect(page.locator(".vx-load .vx-answer")).to_contain_text("At load 0.60")
+    type_in(readout, "0,7")
+    expect(readout).to_have_text("0.60")
+
+    button = page.get_by_role("button", name="Download", exact=True)
+    with page.expect_download() as first_download:
+        size.fill("1,5")
+        button.click()
+        expect(size).to_be_focused()  # as the kernel's answer to the click
+        expect(page.get_by_role("alert")).to_contain_text("Voxel size is '1,5'")
+        size.fill("1.5")
+        button.click()
+    assert "-1.5." in first_download.value.suggested_filename
+    expect(page.get_by_role("alert")).to_have_count(0)
+    type_in(size, 0.05)
 
 
 def test_download_is_the_downsampled_cloud(page, cloud, tmp_path):

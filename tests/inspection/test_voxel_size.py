@@ -24,6 +24,14 @@ def test_a_cloud_without_spacing_gets_one(points):
     assert choose_voxel_size(points) == 1
 
 
+def test_the_spacing_is_measured_with_z_in_the_unit_of_x():
+    pole = np.outer(np.arange(100.0), (0, 0, 1))
+    assert choose_voxel_size(pole) == 10
+    assert choose_voxel_size(vx.PointCloud(pole, crs=pyproj.CRS("EPSG:32612+8228"))) == 2
+    with pytest.raises(ValueError, match="to_crs"):
+        choose_voxel_size(vx.PointCloud(pole, crs=pyproj.CRS(4326)))
+
+
 def test_interpolation_errors(device):
     points = np.array([[0, 0, 0.25], [np.inf, 0, np.inf], [0, 0, 0.75]])
     errors = interpolation_errors(vx.voxelize(points, 1, device=device), points)

@@ -8,7 +8,7 @@ import pytest
 from scipy.spatial import KDTree
 
 import voxlens as vx
-from widget_user import control, enter, parts, pictures, words
+from widget_user import control, downloaded, enter, pictures, words
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -33,16 +33,6 @@ def neighbors_of(points, point, k):
     rows = np.flatnonzero(np.isfinite(points).all(axis=1))
     distances, nearest = KDTree(points[rows]).query(points[point], k)
     return distances, rows[nearest]
-
-
-def downloaded(dashboard, what, suffix, folder):
-    files = next(part for part in parts(dashboard) if type(part).__name__ == "FileBar")
-    files._transfer.offer = lambda name, content: (folder / name).write_bytes(content)
-    enter(dashboard, "What to download", what)
-    enter(dashboard, "Format", suffix)
-    control(dashboard, "Download").click()
-    assert not words(dashboard, "message")
-    return vx.read(max(folder.glob(f"*.{suffix}"), key=lambda path: path.stat().st_mtime_ns))
 
 
 def test_each_result_is_the_librarys_at_the_parameters_in_the_page(yard):
@@ -153,6 +143,29 @@ def test_a_download_has_all_that_was_computed(yard, suffix, tmp_path):
     assert list(yard.attributes) == ["planarity"]
 
 
+def test_a_download_holds_what_the_page_says_after_a_refresh_and_of_an_earlier_one(yard, tmp_path):
+    dashboard, names = vx.explore(yard, 2), []
+    for prefix in ("", "computed_", "computed_computed_"):
+        for name in ("outliers", "clusters", "z"):
+            dashboard.color_by = name
+        dashboard.refresh()
+        new = [f"{prefix}outlier", f"{prefix}cluster"]
+        assert words(dashboard.analysis, "note").endswith(f"computed: {', '.join(new)}.")
+        saved = downloaded(dashboard, "all points", "npz", tmp_path)
+        assert list(saved.attributes) == (names := names + new)
+        dashboard.show(saved)
+
+
+def test_normals_face_the_scanner_as_the_functions_do(yard):
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = np.diag([-1, -1, 1]), (500_015, 4_900_015, -30)
+    yard["scan"], yard.metadata["poses"] = np.zeros(len(yard), np.uint8), [pose.tolist()]
+    dashboard = vx.explore(yard, 1)
+    dashboard.color_by = "normals"
+    assert np.nanmedian(dashboard.analysis.values[:, 2]) < -0.9
+    np.testing.assert_array_equal(dashboard.analysis.values, vx.normals(yard))
+
+
 def test_what_cannot_be_computed_leaves_the_page_as_it_was(yard, rng):
     dashboard = vx.explore(yard, 1)
     dashboard.color_by = "ground"
@@ -162,10 +175,9 @@ def test_what_cannot_be_computed_leaves_the_page_as_it_was(yard, rng):
         assert said in words(dashboard, "message")
         assert dashboard.analysis.cell is None
         assert (dashboard.analysis.values, pictures(dashboard.analysis)) == before
-    with pytest.warns(UserWarning, match="geographic"):
-        dashboard.show(vx.PointCloud(rng.random((50, 3)), crs=pyproj.CRS(4326)))
+    dashboard.show(vx.PointCloud(rng.random((50, 3)), crs=pyproj.CRS(4978)))
     enter(dashboard, "Colour by", "ground")
-    assert "Project the points first" in words(dashboard, "message")
+    assert "is geocentric: z is not up" in words(dashboard, "message")
     assert dashboard.color_by == control(dashboard, "Colour by").value == "z"
 
 

@@ -9,13 +9,9 @@ from matplotlib.figure import Figure
 
 import voxlens as vx
 from voxlens.widgets import _scene
-from widget_user import click_point, control, drawn_positions, enter, markup, parts, words
+from widget_user import click_point, control, drawn_positions, enter, markup, part_of, words
 
 HOSTILE = "<img src=x onerror=alert(1)>"
-
-
-def part_of(dashboard, kind):
-    return next(part for part in parts(dashboard) if type(part).__name__ == kind)
 
 
 def test_a_click_selects_the_voxels_key_and_the_neighbours(cloud, device):
@@ -110,7 +106,7 @@ def test_what_is_no_number_is_refused_each_time_and_stays_to_be_mended(cloud, la
     assert said.startswith(f"{label} is {typed!r}; expected a")
     assert (box.value, dashboard.grid, dashboard.neighbors.query) == (typed, *before)
     enter(dashboard, "Colour by", "x")
-    assert not words(dashboard, "message")
+    assert words(dashboard, "message") == said
     box._handle_custom_msg({"event": "submit"}, [])  # a second Enter
     assert words(dashboard, "message") == said
     enter(dashboard, label, " 2 ")
@@ -200,10 +196,9 @@ def test_an_absent_key_outlasts_a_change_of_hash(cloud):
     assert dashboard.probes.trace == dashboard.grid.table.trace((1, 2, 3))
 
 
-def test_the_librarys_warnings_show_in_the_page_and_in_python(cloud, tmp_path):
-    (cut := tmp_path / "cut.csv").write_text("x,y,z\n" + "1.25,2.25,3.25\n" * 30 + "7.25,8.25,9.")
-    with pytest.warns(UserWarning, match="cut.csv") as caught:
-        dashboard = vx.explore(cut)
+def test_the_librarys_warnings_show_in_the_page_and_in_python(cloud):
+    with pytest.warns(UserWarning, match="1 withheld point") as caught:
+        dashboard = vx.explore(vx.PointCloud(cloud.points, {"withheld": np.arange(3000) == 1}))
     assert words(dashboard, "warnings") == str(caught[0].message)
     dashboard.show(cloud)
     assert not words(dashboard, "warnings")
@@ -225,24 +220,11 @@ def test_a_download_is_of_the_scans_own_format_if_that_can_be_written(tmp_path, 
     for source, suffix in (
         (tmp_path / "a.LAZ", "laz"),
         (tmp_path / "b.npy", "ply"),
+        (vx.PointCloud(points, crs="EPSG:32612"), "laz"),
         (points[:, :2], "npz"),
     ):
         dashboard.show(source)
         assert part_of(dashboard, "FileBar")._format.value == suffix
-
-
-def test_errors_keep_what_was_typed_and_clear_at_the_next_action_anywhere(cloud):
-    dashboard = vx.explore(cloud, 1)
-    box = part_of(dashboard, "FileBar")._path
-    box.value = "~nobody-here/x.las"
-    assert words(dashboard, "message") == "~nobody-here/x.las: No such file or directory"
-    enter(dashboard, "Key", "1, 2, x")
-    assert words(dashboard, "message") == "Key is '1, 2, x'; expected 3 integers"
-    assert control(dashboard, "Key").value == "1, 2, x"
-    click_point(dashboard, 5)
-    assert not words(dashboard, "message")
-    box._handle_custom_msg({"event": "submit"}, [])  # a second Enter
-    assert words(dashboard, "message").startswith(box.value)
 
 
 def test_the_page_follows_a_new_scan_though_an_observer_raises(cloud):

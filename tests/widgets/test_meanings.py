@@ -1,7 +1,6 @@
-"""The dashboard treats attributes, withheld points and units as the rest of voxlens does."""
+"""The dashboard treats attributes and withheld points as the rest of voxlens does."""
 
 import numpy as np
-import pyproj
 import pytest
 
 import voxlens as vx
@@ -71,25 +70,44 @@ def test_no_data_is_in_no_blend_error_or_colour_scale(no_data, name):
     assert words(dashboard, "legend").endswith("no value")
 
 
-def test_each_axis_has_its_own_unit_and_mixing_them_warns(cloud):
-    cloud.crs = pyproj.CRS("EPSG:32612+8228")  # heights in feet
-    with pytest.warns(UserWarning, match="z in ft"):
-        dashboard = vx.explore(cloud, 1)
-    assert control(dashboard, "Voxel size").description == "Voxel size (m; z in ft)"
-    assert "RMS error in z (ft)" in words(dashboard, "tiles")
-    assert "mixed units away" in words(dashboard.neighbors)
-    assert "z in ft" in words(dashboard, "warnings")
-    dashboard.color_by = "x"
-    assert words(dashboard, "legend").startswith("x (m)")
-    with pytest.warns(UserWarning, match="z in ft"):
-        inspector = vx.widgets.NeighborInspector(cloud, cloud.points[:5])
-    assert "z in ft" in words(inspector, "warnings")
+def test_one_neighbour_restores_unsigned_integers_without_wrapping(scan_path):
+    dashboard = vx.explore(scan_path("autzen_trim.laz"))
+    dashboard.neighbors.k, dashboard.attribute = 1, "intensity"
+    control(dashboard, "Next worst").click()
+    assert dashboard.neighbors.query == 53042
+    assert "the error is 194." in words(dashboard.neighbors)
+    dashboard.attribute = "colors"
+    assert dashboard._state.restoration.overall_error(1) == pytest.approx(10.07, abs=0.005)
 
 
-def test_a_cloud_in_degrees_warns_in_the_page(rng):
-    cloud = vx.PointCloud(rng.random((50, 3)), crs=pyproj.CRS(4326))
-    with pytest.warns(UserWarning, match="geographic"):
-        dashboard = vx.explore(cloud, 0.5)
-        dashboard.voxel_size = 0.2
-    assert words(dashboard, "warnings").count("is geographic") == 1
-    assert "(°)" not in words(dashboard, "tiles")
+@pytest.mark.parametrize("columns", [(), (3,)])
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u8", "i8", "f2"])
+def test_errors_are_right_at_the_ends_of_any_dtype(dtype, columns):
+    limits = np.finfo(dtype) if dtype[0] == "f" else np.iinfo(dtype)
+    values = np.array([limits.min, limits.max, limits.max, limits.max], dtype)
+    cloud = vx.PointCloud([[0, 0], [1, 0], [2, 0], [3, 0], [np.nan, 0]])
+    cloud["intensity"] = np.multiply.outer(np.r_[values, values[:1]], np.ones(columns, dtype))
+    dashboard = vx.explore(cloud, 10)
+    dashboard.neighbors.k, dashboard.attribute = 1, "intensity"
+    dashboard.color_by = "interpolation error"
+    span = (float(limits.max) - float(limits.min)) * np.prod(columns) ** 0.5
+    expected = span * np.array([0.75, 0.25, 0.25, 0.25, np.nan])
+    np.testing.assert_allclose(dashboard._state.restoration.scores(1), expected, rtol=0.01)
+
+
+def test_an_attribute_that_is_spelled_like_a_coordinate_is_another_field(cloud):
+    dashboard = vx.explore(vx.PointCloud(cloud.points, {"Z": cloud.points[:, 2] + 100}), 1)
+    assert words(dashboard, "tiles") == words(vx.explore(cloud.points, 1), "tiles")
+
+
+@pytest.mark.parametrize("k", [1, 3])
+def test_a_scan_without_colour_beside_one_with_it(cloud, k):
+    east = cloud["note"] == "east"
+    cloud["colors"] = np.where(east[:, None], np.nan, np.float32([255, 0, 0]))
+    dashboard = vx.explore(cloud, 1)
+    drawn = np.frombuffer(dashboard._scene.viewer.colors, np.uint8).reshape(-1, 4)[:, :3]
+    expected = np.where(east[:, None], (0xB8, 0xBE, 0xC6), (255, 0, 0))
+    np.testing.assert_array_equal(drawn, expected[dashboard._scene.rows])
+    dashboard.neighbors.k, dashboard.attribute = k, "colors"
+    assert dashboard._state.restoration.overall_error(k) == pytest.approx(0, abs=1e-3)
+    assert words(dashboard, "legend").endswith("no value")

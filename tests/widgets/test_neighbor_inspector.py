@@ -56,6 +56,17 @@ def test_batches_as_the_pointnet_operators_have_them(rng):
     np.testing.assert_allclose(inspector.value, expected, 1e-5)
 
 
+def test_as_many_channels_as_points_are_refused_with_a_way_on(rng):
+    points, features = rng.random((2, 16, 3)), rng.random((2, 16, 16))
+    with pytest.raises(ValueError, match=r"\(B, n, C\) or \(B, C, n\).*swapaxes"):
+        vx.widgets.NeighborInspector(points, points + 0.1, features)
+    inspector = vx.widgets.NeighborInspector(
+        points, points + 0.1, features.swapaxes(1, 2)[..., None]
+    )
+    expected = features[0][:, inspector.indices] @ inspector.weights
+    np.testing.assert_allclose(inspector.value[:, 0], expected)
+
+
 def test_too_few_points_and_a_query_that_is_not_finite():
     queries = [[0, 0, 0], [np.nan, 0, 0]]
     inspector = vx.widgets.NeighborInspector([[0, 0, 0], [1, 0, 0]], queries, [4, 8])

@@ -1,4 +1,4 @@
-"""The dashboard under Voilà: on loopback, behind a token."""
+"""The dashboard under Voilà: on loopback, behind a token, with its kernels' traffic encrypted."""
 
 import html
 import json
@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import secrets
+import shutil
 import signal
 import tempfile
 import threading
@@ -16,6 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+import zmq
+from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 from tornado.httpserver import HTTPServer
 from tornado.ioloop import IOLoop
@@ -70,6 +73,7 @@ class _Server(Voila):
 
 def serve(arguments: dict, port: int, open_browser: bool) -> None:
     """`page(**arguments)`, until Ctrl-C or SIGTERM ends the kernels too. Port 0 is any."""
+    _check_encryption()
     with tempfile.TemporaryDirectory(prefix="voxlens-") as name:
         folder = Path(name)
         _install_template(folder)
@@ -79,7 +83,7 @@ def serve(arguments: dict, port: int, open_browser: bool) -> None:
         config.VoilaConfiguration.extension_allowlist = _EXTENSIONS
         config.VoilaConfiguration.file_allowlist = []
         config.VoilaConfiguration.prelaunch_hook = partial(_prepare_page, folder, arguments)
-        config.KernelManager.transport_encryption = "auto"
+        config.KernelManager.transport_encryption = "required"
         server = _Server(
             config=config,
             port=port,
@@ -91,6 +95,28 @@ def serve(arguments: dict, port: int, open_browser: bool) -> None:
         logging.getLogger("tornado").setLevel(logging.ERROR)
         server.initialize([str(_write_notebook(folder))])
         server.start()
+
+
+def _check_encryption() -> None:
+    """A kernel's ports take no token, so without encryption any local user could read the scan.
+
+    Jupyter would fail only once a page is opened, or else ignore a setting that it does not know.
+    """
+    declared = _ThisPython().get_kernel_spec("python3").metadata.get("supported_encryption", ())
+    if "curve" not in declared:
+        cause, remedy = "this ipykernel is too old", 'pip install --upgrade "ipykernel>=7.3"'
+    elif not hasattr(KernelManager, "transport_encryption"):
+        cause = "this jupyter-client is too old"
+        remedy = 'pip install --upgrade "jupyter-client>=8.10"'
+    elif not zmq.has("curve"):
+        cause = "this pyzmq was built without CurveZMQ"
+        remedy = "pip install --force-reinstall --only-binary pyzmq pyzmq"
+    else:
+        return
+    raise ImportError(
+        f"the dashboard's traffic must be encrypted, or other users of this machine could read "
+        f"the scan, but {cause}. Run: {remedy}"
+    )
 
 
 def _install_template(folder: Path) -> None:
@@ -111,11 +137,17 @@ def _write_notebook(folder: Path) -> Path:
 
 
 def _prepare_page(folder: Path, arguments: dict, request: Any, notebook: Any, cwd: str) -> None:
-    """Each browser tab has a name in its URL, and a folder in which to keep what it shows."""
+    """Each page gets a new name for its URL, and a folder in which to keep what it shows.
+
+    It starts from what the page that is named in its URL has kept. A reload cannot be told from a
+    copy of the address in another tab, so that page's folder stays as it is.
+    """
     request.xsrf_token  # noqa: B018 - sets the cookie that a closing page needs to end its kernel
-    tab = request.get_argument("tab", "")
-    notebook.metadata.tab = tab if re.fullmatch("[0-9a-f]{16}", tab) else secrets.token_hex(8)
-    given = arguments | {"folder": str(Path.cwd()), "memory": str(folder / notebook.metadata.tab)}
+    before, notebook.metadata.tab = request.get_argument("tab", ""), secrets.token_hex(8)
+    memory = folder / notebook.metadata.tab
+    if re.fullmatch("[0-9a-f]{16}", before) and (folder / before / "kept").exists():
+        shutil.copytree(folder / before / "kept", memory / "kept", copy_function=os.link)
+    given = arguments | {"folder": str(Path.cwd()), "memory": str(memory)}
     code = f"from voxlens.widgets import page\npage(**{given!a})"
     notebook.cells = [nbformat.v4.new_code_cell(code)]
 

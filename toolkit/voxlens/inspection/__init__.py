@@ -23,6 +23,7 @@ from voxlens.inspection._sight import SLOPE, UP_AXES, PointBudget, Sight, camera
 from voxlens.inspection._sizes import SizeSweep, SizeTrial, coarsest_within
 from voxlens.inspection._summaries import (
     Progress,
+    in_one_unit,
     magnitudes,
     missing_rows,
     root_mean_square,

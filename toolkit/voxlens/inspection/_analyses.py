@@ -1,13 +1,14 @@
 """What the dashboard can compute for every point, and the evidence for one point's result."""
 
 import math
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from voxlens.analysis import FEATURES, cluster, features, mean_neighbor_distances, outliers
-from voxlens.cloud import PointCloud, is_finite, metres_per_unit
+from voxlens.cloud import PointCloud, horizontal_crs, is_finite, metres_per_unit
 from voxlens.inspection._scan import Scan
 from voxlens.inspection._sight import upright
 from voxlens.inspection._summaries import sample_rows
@@ -61,14 +62,17 @@ class Near(NamedTuple):
 
 
 class Analysis:
-    """`values` has a row for each point. `uses` names the parameters that it depends on."""
+    """`values` has a row for each point. `uses` names the parameters that it depends on.
+
+    The results are the functions' own on the cloud. `points`, for the evidence, are in one unit.
+    """
 
     uses: tuple[str, ...]
     values: np.ndarray
 
     def __init__(self, owner: "Analyses", name: str, parameters: Parameters) -> None:
         self.owner, self.name, self.parameters = owner, name, parameters
-        self.scan, self.points, self.device = owner.scan, owner.scan.kept.points, owner.device
+        self.scan, self.points, self.device = owner.scan, owner.scan.points, owner.device
         self.values = self._compute()
 
     def _compute(self) -> np.ndarray:
@@ -85,9 +89,9 @@ class Shape(Analysis):
 
     def _compute(self) -> np.ndarray:
         k, self.radius = self.parameters.k, self.parameters.radius or math.inf
-        points = self.points
+        points: PointCloud | np.ndarray = self.scan.kept  # which may know its scanners
         if self.name == "verticality":
-            self.uses, points = (*self.uses, "up"), upright(points, self.parameters.up)
+            self.uses, points = (*self.uses, "up"), upright(self.points, self.parameters.up)
         found = features(points, k, radius=self.radius, names=self.name, device=self.device)
         return found[self.name]
 
@@ -149,9 +153,13 @@ class Terrain(Analysis):
     @cached_property
     def cloud(self) -> PointCloud:
         kept, up = self.scan.kept, self.parameters.up
-        return (
-            kept if up == "z" else PointCloud(upright(kept.points, up), kept.attributes, kept.crs)
-        )
+        if up == "z":
+            return kept
+        return PointCloud(upright(self.points, up), kept.attributes, horizontal_crs(kept.crs))
+
+    @property
+    def height_unit(self) -> str:
+        return self.scan.height_unit(self.parameters.up)
 
     @cached_property
     def classified(self) -> np.ndarray:
@@ -218,18 +226,25 @@ _SAVED_AS = {
 class Analyses:
     """The latest of each for one scan. Every device gives the same, so they outlast a change of it.
 
-    `names` has them by what a page calls them. A scan's own attribute keeps its name.
+    `names` has them by what a page calls them. A scan's own attribute keeps its name. `computed`
+    names all that a download holds.
     """
 
     def __init__(self, scan: Scan, device: str) -> None:
         self.scan, self.device, self.up = scan, device, scan.up
         kinds = _KINDS if scan.cloud.points.shape[1] == 3 else _FLAT
         self.names = {name + " (computed)" * (name in scan.fields): name for name in kinds}
+        self.computed: list[str] = []
         self._done: dict[str, Analysis] = {}
+
+    def include(self, names: Iterable[str]) -> None:
+        """Count these as computed. The work waits until they are shown or downloaded."""
+        possible = (name for name in names if name in self.names.values())
+        self.computed = list(dict.fromkeys([*self.computed, *possible]))
 
     @cached_property
     def index(self) -> NeighborIndex:
-        return NeighborIndex(self.scan.kept.points, device=self.device)
+        return NeighborIndex(self.scan.points, device=self.device)
 
     def get(self, name: str, parameters: Parameters) -> Analysis:
         done = self._done.get(name)
@@ -237,12 +252,19 @@ class Analyses:
             getattr(done.parameters, n) != getattr(parameters, n) for n in done.uses
         ):
             self._done[name] = _KINDS[name](self, name, parameters)
+            self.include([name])
         return self._done[name]
+
+    def saved_as(self, name: str) -> str:
+        """An attribute's name that the scan does not have, even if it is an earlier download."""
+        saved = _SAVED_AS.get(name, name)
+        while saved in self.scan.cloud:
+            saved = f"computed_{saved}"
+        return saved
 
     def annotated(self, parameters: Parameters) -> PointCloud:
         """The scan with all that has been computed for it, at these parameters."""
         cloud = self.scan.cloud[:]
-        for name in list(self._done):
-            saved = _SAVED_AS.get(name, name)
-            cloud["computed_" * (saved in cloud) + saved] = self.get(name, parameters).values
+        for name in self.computed:
+            cloud[self.saved_as(name)] = self.get(name, parameters).values
         return cloud

@@ -9,7 +9,8 @@ import numpy as np
 from voxlens.cloud import PointCloud
 from voxlens.inspection._comparison import Rules
 from voxlens.inspection._neighbors import NeighborSearch
-from voxlens.neighbors import MOST_NEIGHBORS, checked_radius
+from voxlens.inspection._summaries import in_one_unit
+from voxlens.neighbors import MOST_NEIGHBORS, checked_radius, z_scales
 from voxlens.runtime import Batch, Call, describe_points, describe_splits, to_numpy
 
 
@@ -17,6 +18,7 @@ def batch_searches(
     points: Any, queries: Any, values: Any, compare: Any, device: Any, rules: Rules
 ) -> list[Callable[[], NeighborSearch]]:
     """Calling an entry makes the search of one cloud of a dense batch, or else of everything."""
+    scales = z_scales(points, queries)
     points, queries = to_numpy(points, "points"), to_numpy(queries, "queries")
     batched = points.ndim == 3
     dims = describe_points(points, "points", batched=batched).shape[-1]
@@ -35,8 +37,8 @@ def batch_searches(
             None if array is None else np.array(array[batch] if batched else array, order="C")
             for array in (points, queries, values, compare)
         ]
-        coordinates = PointCloud(own[0]).points, PointCloud(own[1]).points
-        return partial(NeighborSearch, *coordinates, own[2], own[3], device, rules)
+        known, asked = (in_one_unit(PointCloud(own[n]).points, scales[n]) for n in (0, 1))
+        return partial(NeighborSearch, known, asked, own[2], own[3], device, rules)
 
     return [later(batch) for batch in range(len(points) if batched else 1)]
 
@@ -73,6 +75,11 @@ def _checked_values(values: Any, rows: tuple[int, ...]) -> np.ndarray:
     values = to_numpy(values, "values")
     if values.dtype.kind not in "biuf":
         raise TypeError(f"values has dtype {values.dtype}; expected real numbers")
+    if len(rows) == 2 and rows[1] > 1 and values.shape == (*rows, rows[1]):
+        raise ValueError(
+            f"values has shape {values.shape}, which may be (B, n, C) or (B, C, n). Pass "
+            "values[..., None] if it is the first, or else values.swapaxes(1, 2)[..., None]"
+        )
     if values.shape[: len(rows)] == rows:
         return values
     if len(rows) == 2 and values.ndim == 3 and values.shape[::2] == rows:

@@ -12,14 +12,16 @@ from voxlens.cloud import (
     Meaning,
     PointCloud,
     axis_units,
+    in_degrees,
     is_finite,
     is_withheld,
     meaning_of,
     no_data_of,
     warn_of_withheld,
+    z_scale,
 )
 from voxlens.inspection._neighbors import NeighborSearch
-from voxlens.inspection._summaries import magnitudes, missing_rows, root_mean_square
+from voxlens.inspection._summaries import in_one_unit, magnitudes, missing_rows, root_mean_square
 from voxlens.inspection._tables import TableSnapshot
 from voxlens.inspection._voxel_size import choose_voxel_size
 from voxlens.io import read, sample_scan
@@ -32,10 +34,13 @@ COUNTS, PROBES, ERRORS = MEASURES = ("points per voxel", "probe length", "interp
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    cloud: PointCloud
+    """`columns` are those that the file at `path` was read with."""
+
+    given: PointCloud
     name: str
-    units: tuple[str, ...]
     path: Path | None = None
+    columns: list[str] | None = None
+    known_unit: str | None = None  # of a cloud that has no CRS to tell it
     _sizes: list[float] = field(default_factory=list, init=False)
 
     @classmethod
@@ -43,7 +48,7 @@ class Scan:
         if isinstance(source, Scan):
             return source
         if source is None:
-            return cls(sample_scan(), "sample scan", ("m",) * 3)
+            return cls(sample_scan(), "sample scan", known_unit="m")
         name, path = "point cloud", None
         if isinstance(source, str | bytes | os.PathLike):
             path = Path(os.fsdecode(source))
@@ -52,7 +57,35 @@ class Scan:
             cloud = PointCloud.from_open3d(source)
         else:
             cloud = source if isinstance(source, PointCloud) else PointCloud(source)
-        return cls(cloud, name, axis_units(cloud)[: cloud.points.shape[1]], path)
+        return cls(cloud, name, path, columns)
+
+    @cached_property
+    def cloud(self) -> PointCloud:
+        """What is measured, shown and downloaded. Degrees are no lengths, so they are projected."""
+        return self.given.to_crs("utm") if in_degrees(self.given) else self.given
+
+    @property
+    def is_projected(self) -> bool:
+        return self.cloud is not self.given
+
+    @cached_property
+    def units(self) -> tuple[str, ...]:
+        """Of each coordinate. Distances are in the first."""
+        units = (self.known_unit,) * 3 if self.known_unit else axis_units(self.cloud)
+        return units[: self.cloud.points.shape[1]]
+
+    def height_unit(self, up: str) -> str:
+        """z's own, unless the scan is turned, which takes one unit."""
+        return self.units[-1 if up == "z" else 0]
+
+    @cached_property
+    def z_scale(self) -> float:
+        return z_scale(self.cloud)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """Those of `kept` in their true shape, to draw and to measure between."""
+        return in_one_unit(self.kept.points, self.z_scale)
 
     @cached_property
     def withheld(self) -> np.ndarray:
@@ -98,15 +131,17 @@ class Scan:
     def natural_size(self, device: str) -> float:
         """A round voxel size that suits the spacing of the points."""
         if not self._sizes:
-            self._sizes.append(choose_voxel_size(self.kept.points, device))
+            self._sizes.append(choose_voxel_size(self.points, device))
         return self._sizes[0]
 
     def titled(self, name: str) -> str:
         """A coordinate's name comes with its unit."""
-        return name if name in self.cloud else f"{name} ({self.units['xyz'.index(name)]})"
+        if name in self.cloud.attributes:
+            return name
+        return f"{name} ({self.units['xyz'.index(name)]})"
 
     def no_data(self, name: str) -> np.ndarray | None:
-        return no_data_of(self.cloud, name) if name in self.cloud else None
+        return no_data_of(self.cloud, name) if name in self.cloud.attributes else None
 
 
 class Settings(NamedTuple):
@@ -125,7 +160,7 @@ class Restoration(NeighborSearch):
 
     def __init__(self, grid: VoxelGrid, scan: Scan, attribute: str) -> None:
         self._grid, self._withheld, self.truths = grid, scan.withheld, scan.fields[attribute]
-        if attribute in scan.cloud:
+        if attribute in scan.cloud.attributes:
             meaning = meaning_of(attribute, self.truths)
             pooled = pool_attribute(grid, scan.kept, attribute)
         else:
@@ -137,8 +172,9 @@ class Restoration(NeighborSearch):
         self._unknown = missing_rows(self.truths, scan.no_data(attribute))
         empty = missing_rows(pooled, scan.no_data(attribute))
         self._all_known = not empty.any()
-        sources = np.where(empty[:, None], np.nan, grid.centroids)  # which no search finds
-        super().__init__(sources, scan.kept.points, pooled, device=grid.device)
+        centroids = in_one_unit(grid.centroids, scan.z_scale)
+        sources = np.where(empty[:, None], np.nan, centroids)  # which no search finds
+        super().__init__(sources, scan.points, pooled, device=grid.device)
         self._errors: dict[int, np.ndarray] = {}
 
     def truth(self, query: int) -> np.ndarray | None:
@@ -163,15 +199,17 @@ class Restoration(NeighborSearch):
             restored = self.values[self.index.knn(self.queries, 1)[1][:, 0]]
             if self.has_labels:
                 return (restored != self.truths).astype(np.float32)
-            restored = restored.astype(np.float64)
         elif self._all_known:
             restored = self._grid.interpolate(self.values, k)
         else:
             restored = interpolate(
                 self.points, self.values, self.queries, k, device=self.index.device
             )
-        restored -= self.truths
-        return np.abs(restored) if restored.ndim == 1 else magnitudes(restored)
+        # From one voxel, a value comes back in its own dtype, in which a difference could wrap.
+        dtype = np.float32 if self.truths.dtype == np.float32 else np.float64
+        errors = restored.astype(dtype, copy=False)
+        errors -= self.truths
+        return np.abs(errors) if errors.ndim == 1 else magnitudes(errors)
 
     def overall_error(self, k: int) -> float:
         """The root mean square, or the share of wrong labels."""
@@ -216,9 +254,10 @@ class VoxelizedScan:
         return by_voxel[self.grid.inverse[rows]]
 
     def voxel_of(self, point: int) -> tuple[tuple[int, ...], np.ndarray] | None:
-        """The key of a point's voxel, and the voxel's lowest and highest corners."""
+        """The key of a point's voxel, and the voxel's lowest and highest corners in one unit."""
         voxel = self.grid.inverse[point]
         if voxel < 0:
             return None
         key = self.table.key(voxel)
-        return key, (np.array(key, np.float64) + np.array([[0], [1]])) * self.grid.voxel_size
+        corners = (np.array(key, np.float64) + np.array([[0], [1]])) * self.grid.voxel_size
+        return key, in_one_unit(corners, self.settings.scan.z_scale)

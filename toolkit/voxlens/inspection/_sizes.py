@@ -48,7 +48,7 @@ class SizeSweep:
     def _trial(self, size: float, device: str) -> SizeTrial:
         if size not in self._trials:
             scan, attribute, k = self.asked
-            grid = voxelize(scan.kept.points, size, device=device)
+            grid = voxelize(scan.kept, size, device=device)
             error = Restoration(grid, scan, attribute).overall_error(k)
             self._trials[size] = SizeTrial(size, len(grid), error)
         return self._trials[size]

@@ -33,8 +33,13 @@ def magnitudes(values: np.ndarray) -> np.ndarray:
     """One entry a row: the length of a vector, or the first of several texts."""
     rows = values.reshape(len(values), int(np.prod(values.shape[1:])))
     if rows.dtype.kind in "biufc":
-        return np.linalg.norm(np.abs(rows).astype(np.float64), axis=1)
+        return np.linalg.norm(rows.astype(np.result_type(rows, np.float64)), axis=1)
     return rows[:, 0]
+
+
+def in_one_unit(points: np.ndarray, z_scale: float) -> np.ndarray:
+    """With z in the unit of x, as the searches have it. Most clouds need no copy."""
+    return points if z_scale == 1 else points * np.array([1, 1, z_scale], points.dtype)
 
 
 def missing_rows(values: np.ndarray, no_data: np.ndarray | None = None) -> np.ndarray:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import PointCloud
-from voxlens.inspection._summaries import sample_rows
+from voxlens.cloud import PointCloud, check_units, z_scale
+from voxlens.inspection._summaries import in_one_unit, sample_rows
 from voxlens.neighbors import knn
 from voxlens.voxels import VoxelGrid, voxelize
 
@@ -16,7 +16,8 @@ _NEIGHBORS = 16
 
 def choose_voxel_size(points: Any, device: Any = None) -> float:
     """A round size (1, 2 or 5 times a power of ten) that puts a handful of points in a voxel."""
-    points = PointCloud(points).points
+    check_units(points)
+    points = in_one_unit(PointCloud(points).points, z_scale(points))
     if not np.isfinite(points).all():
         points = points[np.isfinite(points).all(axis=1)]
     reach = _reach(points, device)

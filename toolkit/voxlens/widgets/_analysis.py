@@ -68,7 +68,9 @@ class AnalysisTab(Tab):
             for name, (label, most, blank) in _FIELDS.items()
         }
         self._offers = {
-            name: self._message.button(name.capitalize(), partial(self._choose, name))
+            name: self._message.button(
+                name.capitalize(), partial(self._choose, name), reads_boxes=True
+            )
             for name in _OFFERED
         }
         self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
@@ -88,11 +90,9 @@ class AnalysisTab(Tab):
         """`afresh` forgets the lengths, which were in the units of another scan."""
         self._analyses, self.shown = analyses, None
         with self._muting():
-            for name, (label, _, blank) in _FIELDS.items():
-                if blank:
-                    setattr(self, name, None if afresh else getattr(self, name))
-                    unit = analyses.scan.units[-1 if name == "tolerance" else 0]
-                    self._boxes[name].description = label + f" ({unit})" * (unit != UNKNOWN_UNIT)
+            for name, field in _FIELDS.items():
+                if field.blank and afresh:
+                    setattr(self, name, None)
         for name, offer in self._offers.items():
             offer.layout.display = None if name in analyses.names.values() else "none"
 
@@ -108,6 +108,8 @@ class AnalysisTab(Tab):
         name = self._analyses.names.get(coloring)
         self.shown, self._point = self.compute(name) if name else None, point
         self._coloring, self._why = coloring, None
+        for hidden in _FIELDS.keys() - (self.shown.uses if self.shown else ()):
+            self._show_trait[hidden]()  # refused text could not be mended there
         if self.values is not (values := self.shown.values if self.shown else None):
             self.set_trait("values", values)
         self._changed()
@@ -164,9 +166,15 @@ class AnalysisTab(Tab):
             f"{said} Choose something to compute, and click a point to see why it has its result."
         )
 
+    def _label(self, name: str) -> str:
+        scan, field = self._analyses.scan, _FIELDS[name]
+        unit = scan.height_unit(self._analyses.up) if name == "tolerance" else scan.units[0]
+        return f"{field.label} ({unit})" if field.blank and unit != UNKNOWN_UNIT else field.label
+
     def _draw(self) -> None:
         why, uses = self._reasons(), self.shown.uses if self.shown else ()
         for name, box in self._boxes.items():
+            box.description = self._label(name)
             box.layout.display = None if name in uses else "none"
         for name, offer in self._offers.items():
             chosen = self.shown and self.shown.name == name
@@ -178,4 +186,5 @@ class AnalysisTab(Tab):
             else:
                 chart.value = ""
         self._table.value = table_of(why.columns if why else [])
-        self._note.value = "Download includes everything that has been computed." * bool(why)
+        held = ", ".join(map(self._analyses.saved_as, self._analyses.computed))
+        self._note.value = f"Download includes what has been computed: {held}." if held else ""

@@ -8,7 +8,7 @@ import ipywidgets as w
 import numpy as np
 import traitlets as t
 
-from voxlens.cloud import PointCloud
+from voxlens.cloud import PointCloud, crs_name
 from voxlens.inspection import (
     ERRORS,
     UP_AXES,
@@ -49,8 +49,10 @@ def explore(
     """The dashboard: a cloud in 3-D, with the reasons for every result that it shows.
 
     Args:
-        cloud_or_path: a file, a `PointCloud` or points. By default the sample scan.
-        voxel_size: by default a round number, from the spacing of the points.
+        cloud_or_path: a file, a `PointCloud` or points. By default the sample scan. One in
+            degrees is projected with `to_crs("utm")`.
+        voxel_size: in the unit of x, or in metres for a cloud in degrees. By default a round
+            number, from the spacing of the points.
         device: where to compute.
 
     Returns:
@@ -79,14 +81,14 @@ class Dashboard(Panel):
     device = t.Any()
     grid = t.Instance(VoxelGrid, read_only=True)
 
-    def __init__(self, source: Any, voxel_size: float | None, device: Any, error: str = "") -> None:
+    def __init__(self, source: Any, voxel_size: float | None, device: Any) -> None:
         with heard() as said:
             state = VoxelizedScan.of(
                 source, voxel_size, "linear", "default", str(choose_device(device))
             )
         super().__init__()
         self._state = self._next = state
-        self._files = FileBar(self._message, self.show, self._result)
+        self._files = FileBar(self._message, self._open, self._result)
         self.neighbors = NeighborTab(lambda: self._scene.zoom_to_point())
         self.probes, self.load = ProbeTab(state.table), LoadTab(state.table)
         self.analysis = AnalysisTab(partial(setattr, self, "color_by"))
@@ -101,12 +103,14 @@ class Dashboard(Panel):
         self._colorings = w.Dropdown(description="Colour by")
         for tab in self._tabs.children:
             tab.join(self._message)
+        self._message.warn("Opening", said)
         self._start(state)
         names = [str(present) for present in devices()]
+        button = partial(self._message.button, reads_boxes=True)
         controls = row(
             self._size,
-            self._message.button("Finer", lambda: self._scale(-1), "The next smaller round size"),
-            self._message.button("Coarser", lambda: self._scale(1), "The next larger round size"),
+            button("Finer", lambda: self._scale(-1), "The next smaller round size"),
+            button("Coarser", lambda: self._scale(1), "The next larger round size"),
             self._bind("attribute", self._attributes),
             self._bind("color_by", self._colorings),
             *self._hash_controls(),
@@ -122,9 +126,6 @@ class Dashboard(Panel):
         self.neighbors.observe(self._on_k_changed, "k")
         self.probes.observe(self._on_key_chosen, "key")
         self.observe(self._announce, _SETTINGS)  # after the controls have followed
-        self._message.warn("Opening", said)
-        if error:
-            self._message.report(error)
 
     @property
     def path(self) -> Path | None:
@@ -133,8 +134,13 @@ class Dashboard(Panel):
 
     def show(self, cloud_or_path: Any, voxel_size: float | None = None) -> None:
         """Show another cloud. If it cannot be read, the present one stays."""
+        self._open(cloud_or_path, None, voxel_size)
+
+    def _open(
+        self, source: Any, columns: list[str] | None, voxel_size: float | None = None
+    ) -> None:
         with self._message.working("Opening", afresh=True) as progress:
-            scan = Scan.of(cloud_or_path)
+            scan = Scan.of(source, columns)
             progress(1, 2)
             state = VoxelizedScan.of(
                 scan, voxel_size, self.layout_name, self.hash_name, self.device
@@ -159,7 +165,9 @@ class Dashboard(Panel):
     def _start(self, state: VoxelizedScan, afresh: bool = True) -> None:
         self._state = self._next = state
         scan = state.settings.scan
-        self._analyses = Analyses(scan, state.settings.device)
+        computed = [] if afresh else self._analyses.computed
+        self._analyses: Analyses = Analyses(scan, state.settings.device)
+        self._analyses.include(computed)
         self._colorings_offered = (*scan.colorings, *self._analyses.names)
         photo = "colors" in scan.numeric_fields and scan.fields["colors"].any()
         with self._muting():
@@ -172,12 +180,12 @@ class Dashboard(Panel):
             self._attributes.value, self._colorings.value = self.attribute, self.color_by
             self.analysis.start(self._analyses, afresh)
         self._title.value = f"<b>voxlens</b><span>{text(scan.name)}</span>"
-        flat, up = scan.units[0], scan.units[-1]
-        self._size.description = f"Voxel size ({flat}{f'; z in {up}' * (up != flat)})"
-        self._scene.show(scan.kept.points, self._coloring)
+        self._message.warn("Projecting", [_projection(scan)] if scan.is_projected else [])
+        self._size.description = f"Voxel size ({scan.units[0]})"
+        self._scene.show(scan.points, self._coloring)
         central = self._scene.central_rows()
         crowded = state.grid.counts[state.grid.inverse[central]].argmax()  # so there is a blend
-        self._files.suggest_format(scan.path, flat=scan.cloud.points.shape[1] == 2)
+        self._files.suggest_format(scan.path, scan.cloud)
         self._apply(int(central[crowded]), paint=False)
         self._announce()
 
@@ -240,7 +248,9 @@ class Dashboard(Panel):
         for tab in self._tabs.children:
             tab.set_in_sight(False)
         with self._muting():
-            self.neighbors.show(state.restoration, point, self.attribute, state.settings.scan.units)
+            self.neighbors.show(
+                state.restoration, point, self.attribute, state.settings.scan.units[0]
+            )
             self.probes.show(state.table, key or (voxel[0] if voxel else ()))
             self.load.show(state.table)
             self.analysis.show(self.color_by, point)
@@ -291,7 +301,8 @@ class Dashboard(Panel):
 
     def _result(self, every_point: bool) -> tuple[str, PointCloud]:
         """To download: a file name without its suffix, and the scan with all that was computed."""
-        name = Path(self._state.settings.scan.name).stem
+        scan = self._state.settings.scan
+        name = Path(scan.name).stem + ("-utm" if scan.is_projected else "")
         cloud = self._analyses.annotated(self.analysis.parameters())
         if every_point:
             return f"{name}-annotated", cloud
@@ -329,3 +340,11 @@ class Dashboard(Panel):
             self._draw_figures()
         if self.color_by == ERRORS:
             self._paint()
+
+
+def _projection(scan: Scan) -> str:
+    assert scan.cloud.crs
+    return (
+        f"{scan.name} is in degrees, so it is projected to {crs_name(scan.cloud.crs)}. Every "
+        "length and coordinate here is in metres, and so are those of a download."
+    )

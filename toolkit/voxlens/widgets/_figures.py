@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voxlens.inspection import COUNTS, ERRORS, Analysis, VoxelizedScan
+from voxlens.inspection import COUNTS, ERRORS, Analysis, Height, VoxelizedScan
 from voxlens.plot import ERROR_COLORMAP, Coloring, cluster_colors, color_points, verdicts
 from voxlens.widgets._html import number
 
@@ -44,5 +44,5 @@ def analysis_colors(analysis: Analysis, rows: np.ndarray) -> tuple[str, Coloring
         return name, verdicts(values, ("other", "ground"), "#a6761d")
     if name == "clusters":
         return name, cluster_colors(values)
-    unit = f" ({analysis.scan.units[-1]})" * (name == "height above ground")
+    unit = f" ({analysis.height_unit})" if isinstance(analysis, Height) else ""
     return name + unit, color_points(name, values.astype(np.float32, copy=False))

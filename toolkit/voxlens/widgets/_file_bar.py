@@ -1,6 +1,7 @@
 """The dashboard's controls for opening a cloud and downloading what was made of it."""
 
 import os
+import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -11,45 +12,100 @@ import ipywidgets as w
 from voxlens.cloud import PointCloud
 from voxlens.io import write
 from voxlens.widgets._html import plain, styled
-from voxlens.widgets._notices import TRANSFERS, Notices
+from voxlens.widgets._notices import TRANSFERS, USER_ERRORS, Notices, worded
 from voxlens.widgets._transfer import Transfer
 
 _FORMATS = ("ply", "laz", "las", "pcd", "csv", "npz")
+_COLUMNS_ADVICE = re.compile(r"columns=(?:\[([^]]*)\])?")
 
 
 class FileBar(w.Box):
-    """`result(every_point)` gives the name, less its suffix, and the cloud to download."""
+    """`show(path, columns)` opens a file, and `result(every_point)` gives the name, less its
+    suffix, and the cloud to download.
+    """
 
     def __init__(
         self,
         notices: Notices,
-        show: Callable[[Path], None],
+        show: Callable[[Path, list[str] | None], None],
         result: Callable[[bool], tuple[str, PointCloud]],
     ) -> None:
         self._notices, self._show, self._result = notices, show, result
-        self._path = w.Text(
-            description="Path", placeholder="or type a path, and Enter", continuous_update=False
-        )
-        self._path.observe(self._open_typed, "value")
-        self._path.on_msg(self._open_typed)  # Enter, also when the text is as it was
-        self._transfer = Transfer(notices.reporting()(show), notices.report)
+        self._path = self._box("Path", "or type a path, and Enter", self._open_typed)
+        self._columns = self._box("Columns", "Columns, such as _,x,y,z", self._open_with_columns)
+        self._await_columns(None)
+        self._transfer = Transfer(self._open_uploaded, notices.report)
         self._format = w.Dropdown(description="Format", options=_FORMATS)
         self._what = w.Dropdown(description="What to download", options=("voxels", "all points"))
-        download = notices.button("Download", self._download, "With all that has been computed")
-        super().__init__([self._transfer, self._path, download, self._what, self._format])
+        download = notices.button(
+            "Download", self._download, "With all that has been computed", reads_boxes=True
+        )
+        parts = self._transfer, self._path, self._columns, download, self._what, self._format
+        super().__init__(parts)
         styled(self, "files")
 
-    def suggest_format(self, path: Path | None, flat: bool) -> None:
-        """The scan's own, which loses least, where it can be written. Only NPZ holds 2-D."""
+    def suggest_format(self, path: Path | None, cloud: PointCloud) -> None:
+        """The scan's own, which loses least, where it can be written."""
         own = path.suffix[1:].lower() if path else ""
-        self._format.value = "npz" if flat else own if own in _FORMATS else _FORMATS[0]
+        if cloud.points.shape[1] == 2:
+            self._format.value = "npz"  # no other holds 2-D points
+        elif own in _FORMATS:
+            self._format.value = own
+        else:
+            self._format.value = "laz" if cloud.crs else "ply"  # which holds no CRS
+
+    def failed(self, path: Path | None, error: Exception) -> str:
+        """The error in the page's words. If it asks for columns, a box takes them."""
+        said = worded(error)
+        if not _COLUMNS_ADVICE.search(said):
+            return said
+        self._await_columns(path)
+        said = _COLUMNS_ADVICE.sub(_as_typed, said)
+        return f"{said}. Type the names into the Columns box above, and Enter; _ skips a column"
+
+    def _box(self, label: str, hint: str, act: Callable[..., None]) -> w.Text:
+        box = w.Text(description=label, placeholder=hint, continuous_update=False)
+        self._notices.watch(box)
+        box.observe(act, "value")
+        box.on_msg(act)  # Enter, also when the text is as it was
+        return box
+
+    def _await_columns(self, path: Path | None) -> None:
+        self._unread = path
+        self._columns.layout.display = None if path else "none"
+        if not path:
+            self._columns.value = ""
 
     def _open_typed(self, *_: Any) -> None:
         typed = self._path.value.strip().strip("\"'")
         if typed:
-            with self._notices.reporting():
-                self._show(Path(os.path.expanduser(typed)))  # noqa: PTH111 - takes an unknown ~name
-                self._path.value = ""
+            self._await_columns(None)
+            with self._notices.reporting(self._path):
+                self._open(Path(os.path.expanduser(typed)))  # noqa: PTH111 - takes an unknown ~name
+
+    def _open_uploaded(self, path: Path) -> bool:
+        self._path.value = ""
+        self._await_columns(None)
+        with self._notices.reporting():
+            self._open(path)
+        return self._unread is not None
+
+    def _open_with_columns(self, *_: Any) -> None:
+        """Also takes the names as Python lists them."""
+        typed = self._columns.value.strip(" []")
+        if typed and self._unread:
+            self._path.value = ""
+            with self._notices.reporting(self._columns):
+                self._open(self._unread, [name.strip(" '\"") for name in typed.split(",")])
+
+    def _open(self, path: Path, columns: list[str] | None = None) -> None:
+        try:
+            self._show(path, columns)
+        except USER_ERRORS as error:
+            raise ValueError(self.failed(path, error)) from None
+        self._path.value = ""
+        self._await_columns(None)
+        self._transfer.discard()
 
     def _download(self) -> None:
         with (
@@ -62,3 +118,7 @@ class FileBar(w.Box):
             )
             write(path, cloud)
             self._transfer.offer(plain(name) + path.suffix, path.read_bytes())
+
+
+def _as_typed(advice: re.Match[str]) -> str:
+    return "“" + re.sub("[' ]", "", advice[1]) + "”" if advice[1] else "the Columns box"

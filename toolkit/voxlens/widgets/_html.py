@@ -59,7 +59,8 @@ def number(value: Any, digits: int = 4) -> str:
         return f"({', '.join(shown)}{', …' * (values.size > 4)})"
     if values.dtype.kind != "f":
         return str(values)
-    return f"{values:.3f}" if digits > 3 and 10 <= abs(values) < 1e12 else f"{values:.{digits}g}"
+    real = float(values)
+    return f"{real:.3f}" if digits > 3 and 10 <= abs(real) < 1e12 else f"{real:.{digits}g}"
 
 
 def column(values: Any, digits: int = 4, *, least: bool = False) -> list[str]:

@@ -82,7 +82,8 @@ class LoadFactorInspector(TablePanel):
         self._read(snapshot)
 
     def _read(self, snapshot: TableSnapshot) -> None:
-        self._snapshot, self._message.value = snapshot, ""
+        self._snapshot = snapshot
+        self._message.clear()
         self._sweeps: dict[tuple, tuple[list[LoadTrial], float | None]] = {}
         self._trials: dict[tuple, LoadTrial] = {}
         try:

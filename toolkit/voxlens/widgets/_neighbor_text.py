@@ -13,13 +13,7 @@ class Names(NamedTuple):
     query: str = "query"
     point: str = "point"
     value: str = "value"
-    units: tuple[str, ...] = (UNKNOWN_UNIT,) * 3
-
-    @property
-    def unit(self) -> str:
-        """Of a distance. The two kinds of foot are all but equal."""
-        alike = len({unit.removeprefix("US ") for unit in self.units}) == 1
-        return self.units[0] if alike else "mixed units"
+    unit: str = UNKNOWN_UNIT  # of a distance
 
 
 def answer(search: NeighborSearch, query: int, blend: Blend, names: Names) -> str:

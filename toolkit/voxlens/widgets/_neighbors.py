@@ -10,12 +10,12 @@ import numpy as np
 import traitlets as t
 
 from voxlens import plot
-from voxlens.cloud import axis_units, check_units
+from voxlens.cloud import length_unit, z_scale
 from voxlens.inspection import NeighborSearch, Rules, batch_searches
 from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.plot import Coloring, color_points, verdicts
 from voxlens.runtime import whole_number
-from voxlens.widgets._html import row, styled
+from voxlens.widgets._html import row, styled, text
 from voxlens.widgets._neighbor_text import Names, advice, answer, details
 from voxlens.widgets._notices import OutOfRange, refusing
 from voxlens.widgets._panel import Chart, Panel, Tab
@@ -28,9 +28,11 @@ class NeighborInspector(Panel):
     """Where did this value come from? Shows a query's neighbours, weights and blend, in 3-D.
 
     Args:
-        points: (n, 3), (n, 2), a `PointCloud`, or batched as (B, n, 3).
+        points: (n, 3), (n, 2), batched as (B, n, 3), or a `PointCloud`, whose units are taken as
+            `knn` takes them.
         queries: likewise.
-        values: a row for each point. Batched features may also be (B, C, n), as in `vx.ops`.
+        values: a row for each point. Batched features may also be (B, C, n), as in `vx.ops`. If C
+            is n, give them as (B, n, C, 1).
         compare: (queries, k) or (B, queries, k) indices that another library found.
         splits: makes (n, 3) points a batch, as in `knn`. Indices are into the whole array.
         query_splits: those of the queries. By default `splits`.
@@ -54,6 +56,9 @@ class NeighborInspector(Panel):
     >>> inspector.indices, inspector.mismatches
     (array([0], dtype=int32), [0])
     """
+
+    _names: Names
+    _converts_z = False
 
     query = t.Any(0)
     k = t.Any(3)
@@ -81,19 +86,25 @@ class NeighborInspector(Panel):
         self._given = points, queries, values, compare, device, rules
         self._batches = batch_searches(*self._given)
         self._search = search = self._batches[0]()
-        self._build(Names(units=axis_units(points)[: search.points.shape[1]]))
-        with self._message.working("Opening"):
-            check_units(points)
+        self._build(Names())
         if search.comparison:
             with self._muting():
                 self.k = search.comparison.indices.shape[1]
+        self._read_units()
         self._show(search, search.worst(self.k)[0] if search.mismatches else 0)
 
     def refresh(self) -> None:
         """Read the arrays again, after they have changed."""
         if self._scene:
             self._batches = batch_searches(*self._given)
+            self._read_units()
             self._show(self._batches[min(self.batch, len(self._batches) - 1)](), self.query)
+
+    def _read_units(self) -> None:
+        points, queries = self._given[:2]
+        unit = length_unit(points if getattr(points, "crs", None) else queries)
+        self._names = self._names._replace(unit=unit)
+        self._converts_z = z_scale(points) != 1 or z_scale(queries) != 1
 
     @property
     def _clouds(self) -> int:
@@ -220,7 +231,8 @@ class NeighborInspector(Panel):
     def _findings(self) -> list[str]:
         said = answer(self._search, self.query, self._blend, self._names)
         ranked = f" It is number {self._rank} among the worst." * (self._rank > 0)
-        return [said + ranked, advice(self._search)]
+        converted = f"z has another unit than x, and is converted to {text(self._names.unit)}."
+        return [said + ranked, advice(self._search), converted if self._converts_z else ""]
 
     def _marks(self) -> Marks:
         """The others are the compared neighbours that are wrong."""
@@ -235,7 +247,7 @@ class NeighborInspector(Panel):
         return Marks(name, search.queries[self.query], near, search.points[wrong])
 
     def _draw(self) -> None:
-        search, units = self._search, self._names.units
+        search, unit = self._search, self._names.unit
         self._answer.value = " ".join(self._findings())
         self._table.value = details(search, self.query, self._blend, self._names)
         self._back.disabled = not self._rank
@@ -243,13 +255,13 @@ class NeighborInspector(Panel):
         if self._scene:
             self._scene.mark(marks)
         weights = self.weights[: len(near)]
-        self._close_up.draw(plot.neighborhood, query, near, weights, wrong=wrong, unit=units)
+        self._close_up.draw(plot.neighborhood, query, near, weights, wrong=wrong, unit=unit)
         reaches = search.sampled_reaches(self.k)
         self._histogram.draw(
             plot.distance_histogram,
             reaches,
             mark=self.distances[max(len(near) - 1, 0)],
-            unit=self._names.unit,
+            unit=unit,
             title=f"Distance to neighbour {self.k}",
         )
         worst = "most wrongly matched" if search.mismatches else search.worst_means
@@ -265,8 +277,8 @@ class NeighborTab(Tab, NeighborInspector):
         self._batches, self._zoom = [], zoom
         self._build(Names("point", "voxel"))
 
-    def show(self, search: NeighborSearch, query: int, value: str, units: tuple[str, ...]) -> None:
-        self._names = self._names._replace(value=value, units=units)
+    def show(self, search: NeighborSearch, query: int, value: str, unit: str) -> None:
+        self._names = self._names._replace(value=value, unit=unit)
         self._show(search, query)
 
     def marks(self, voxel: np.ndarray | None) -> Marks:

@@ -47,13 +47,18 @@ def worded(error: Exception | str) -> str:
 
 
 class Notices(w.HTML):
-    """The last error. `lines` shows it with the warnings, and `status` floats over the page."""
+    """The errors. `lines` shows them with the warnings, and `status` floats over the page.
+
+    An error lasts until the next action, but that of a box's text lasts as long as the text.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.status, self._warnings = styled(w.HTML(), "status"), styled(w.HTML(), "warnings")
         self.lines = styled(w.VBox([self, self._warnings]), "notices")
         self._warned: dict[str, list[str]] = {}
+        self._error = ""
+        self._refused: dict[w.Text, str] = {}
         self._on_page = [self]
         styled(self, "message")
 
@@ -63,16 +68,43 @@ class Notices(w.HTML):
         self._on_page.append(self)
 
     def report(self, error: Exception | str) -> None:
-        self.value = f'<p role="alert">{text(worded(error))}</p>'
+        self._error = worded(error)
+        self._draw()
+
+    def clear(self) -> None:
+        self._error = ""
+        self._draw()
+
+    def watch(self, box: w.Text) -> None:
+        """Before anything else observes the box, so that new text is judged afresh."""
+        box.observe(lambda _: self._accept(box), "value")
+
+    def refuses(self, control: w.Widget) -> bool:
+        return control in self._refused
 
     @contextlib.contextmanager
-    def reporting(self) -> Iterator[None]:
+    def reporting(self, box: w.Text | None = None) -> Iterator[None]:
+        """Around an action, which may be to take in the text of a `box`."""
         for notices in self._on_page:
-            notices.value = ""
+            notices.clear()
         try:
             yield
         except USER_ERRORS as error:
-            self.report(error)
+            if box is None:
+                self._error = worded(error)
+            else:
+                self._refused[box] = worded(error)
+            self._draw()
+        else:
+            self._accept(box)
+
+    def _accept(self, box: w.Text | None) -> None:
+        if self._refused.pop(box, None):
+            self._draw()
+
+    def _draw(self) -> None:
+        errors = filter(None, [*self._refused.values(), self._error])
+        self.value = "".join(f'<p role="alert">{text(error)}</p>' for error in errors)
 
     @contextlib.contextmanager
     def working(self, doing: str, *, afresh: bool = False) -> Iterator[Progress]:
@@ -107,10 +139,28 @@ class Notices(w.HTML):
         self._warned = ({} if afresh else self._warned) | {doing: said}
         self._warnings.value = "".join(f'<p role="note">{text(s)}</p>' for s in self.warnings)
 
-    def button(self, label: str, action: Callable[[], Any], tooltip: str = "") -> w.Button:
+    def button(
+        self, label: str, action: Callable[[], Any], tooltip: str = "", *, reads_boxes: bool = False
+    ) -> w.Button:
+        """One that `reads_boxes` does nothing while a box shows other than the value in use."""
+
+        def click(_: w.Button) -> None:
+            with self.reporting():
+                if not (reads_boxes and self._lead_to_refused_box()):
+                    action()
+
         button = w.Button(description=label, tooltip=tooltip)
-        button.on_click(self.reporting()(lambda _: action()))
+        button.on_click(click)
         return button
+
+    def _lead_to_refused_box(self) -> bool:
+        for notices in self._on_page:
+            for box, error in notices._refused.items():
+                box.focus()
+                if notices not in (self, self._on_page[0]):  # its tab may be out of sight
+                    self.report(error)
+                return True
+        return False
 
 
 @contextlib.contextmanager

@@ -8,21 +8,17 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import anywidget
 import ipywidgets as w
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from voxlens.hashing import HASHES, LAYOUTS
 from voxlens.inspection import TableSnapshot
+from voxlens.widgets._controls import ControlKeeper, within
 from voxlens.widgets._html import Widget, styled, text, unmarked, web_source
 from voxlens.widgets._notices import USER_ERRORS, Notices, Refused
 
 _STYLE = web_source("style.css")
-
-
-class _SliderNames(anywidget.AnyWidget):
-    _esm = web_source("names.js")
 
 
 class Chart(w.HTML):
@@ -64,6 +60,7 @@ class Panel(w.VBox):
     def __init__(self) -> None:
         super().__init__()
         self._message = Notices()
+        self._show_trait: dict[str, Callable[[], None]] = {}  # in its control
         self._in_sight, self._drawn, self._muted = self._alone, False, False
 
     def __repr__(self) -> str:
@@ -88,7 +85,7 @@ class Panel(w.VBox):
     def _lay_out(self, kind: str, *parts: w.Widget) -> None:
         if self._alone:
             parts = (styled(w.HTML(f"<style>{_STYLE}</style>"), "sheet"), *parts)
-            parts += (styled(_SliderNames(), "sheet"),)
+            parts += (styled(ControlKeeper(*parts), "sheet"),)
             styled(self, "root")
         self.children = (self._message.status, *parts)
         styled(self, "panel", kind)
@@ -109,6 +106,8 @@ class Panel(w.VBox):
     ) -> Widget:
         """Tie a control to a trait. A refused value leaves a message, and the trait as it was."""
 
+        box = control if isinstance(control, w.Text) else None
+
         def set_control(_: Any = None) -> None:
             with self._muting():
                 control.value = shown(getattr(self, name))
@@ -116,20 +115,22 @@ class Panel(w.VBox):
         def set_trait(*_: Any) -> None:
             if self._muted:
                 return
-            with self._message.reporting():
+            with self._message.reporting(box):
                 try:
                     setattr(self, name, meant(control.value))
                 except USER_ERRORS as error:
                     error.args = tuple(_labelled(said, name, control) for said in error.args)
                     raise
-            if not (isinstance(control, w.Text) and self._message.value):  # text can be mended
+            if not self._message.refuses(control):  # text can be mended
                 set_control()
 
         set_control()
         self.observe(set_control, name)
+        self._show_trait[name] = set_control
+        if box:
+            self._message.watch(box)
+            box.on_msg(set_trait)  # Enter, also when the text is as it was
         control.observe(set_trait, "value")
-        if isinstance(control, w.Text):
-            control.on_msg(set_trait)  # Enter, also when the text is as it was
         return control
 
     def _number_box(self, name: str, label: str, kind: type = float, blank: str = "") -> w.Text:
@@ -210,8 +211,9 @@ def _labelled(said: Any, name: str, control: w.Widget) -> Any:
 
 def close_all(*widgets: w.Widget) -> None:
     """ipywidgets holds every widget until it is closed, and closing a box leaves what is in it."""
-    for widget in widgets:
-        close_all(*getattr(widget, "children", ()))
+    for widget in within(*widgets):
         for part in (getattr(widget, "layout", None), getattr(widget, "style", None), widget):
-            if isinstance(part, w.Widget):
-                w.Widget.close(part)  # a panel's own `close` is what called this
+            if isinstance(part, Panel):
+                w.Widget.close(part)  # its own `close` is what called this
+            elif isinstance(part, w.Widget):
+                part.close()

@@ -56,11 +56,11 @@ class ProbeInspector(TablePanel):
         charts = row(self._histogram, self._map, kind="charts")
         parts = (
             controls,
+            slowest,  # above what grows with the trace, so that they stay under the pointer
             self._message.lines,
             self._answer,
             charts,
             self._steps,
-            slowest,
             self._note,
         )
         self._lay_out("probes", *parts)

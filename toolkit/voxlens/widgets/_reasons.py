@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from voxlens.cloud import z_scale
 from voxlens.inspection import (
     UP_AXES,
     Analysis,
@@ -22,7 +23,6 @@ from voxlens.inspection import (
 from voxlens.neighbors import MOST_NEIGHBORS, neighbor_weights
 from voxlens.plot import beside_levels, value_histogram
 from voxlens.widgets._html import bold, column, counted, number, share_bar, text
-from voxlens.widgets._neighbor_text import Names
 from voxlens.widgets._scene import Marks
 
 _FORMULAS = {
@@ -169,7 +169,7 @@ def _clusters(found: Clusters, point: int) -> Reasons:
 
 @reasons.register
 def _ground(found: Ground, point: int) -> Reasons:
-    k, unit = found.parameters.ground_k, text(found.scan.units[-1])
+    k, unit = found.parameters.ground_k, text(found.height_unit)
     near = found.below(point, min(k + 1, MOST_NEIGHBORS)).without(point, k)
     height, why = _over_ground(found, point, near, 2.0, found.sampled_heights)
     said = f"is {bold('ground' if found.mask[point] else 'not ground')}"
@@ -191,7 +191,7 @@ def _ground(found: Ground, point: int) -> Reasons:
 
 @reasons.register
 def _height(found: Height, point: int) -> Reasons:
-    given, unit = found.parameters, text(found.scan.units[-1])
+    given, unit = found.parameters, text(found.height_unit)
     near, height = found.below(point, given.ground_k), found.values[point]
     why = _over_ground(found, point, near, given.power, _sample(found.values))[1]
     if len(near.rows):
@@ -213,14 +213,15 @@ def _over_ground(
     found: Terrain, point: int, near: Near, power: float, heights: np.ndarray
 ) -> tuple[float, Reasons]:
     """The point's height over some ground points, and all but the words."""
-    flat, unit = found.scan.units[0], found.scan.units[-1]
+    flat, unit = found.scan.units[0], found.height_unit
     own, ground = (found.cloud.points[rows].astype(np.float64) for rows in (point, near.rows))
     weights, height, marks = np.zeros(len(ground)), math.nan, _marks(found, point, near)
     if len(ground):
         order, shares = neighbor_weights(ground[:, :2], own[None, :2], len(ground), power, float)
         weights[order[0]] = shares[0]
         height = own[2] - weights @ ground[:, 2]
-        foot = found.points[point] - height * np.array(UP_AXES[found.parameters.up][2])
+        drop = height * z_scale(found.cloud)
+        foot = found.points[point] - drop * np.array(UP_AXES[found.parameters.up][2])
         plumb = np.array([found.points[point], foot])
         marks = marks._replace(
             lines=[plumb, *(np.array([foot, each]) for each in marks.neighbors)], joined=False
@@ -245,7 +246,7 @@ def _over_ground(
 
 
 def _unit(analysis: Analysis) -> str:
-    return Names(units=analysis.scan.units).unit
+    return analysis.scan.units[0]
 
 
 def _sample(values: np.ndarray) -> np.ndarray:

@@ -26,7 +26,9 @@ class SizeTab(Tab):
         self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
         self._kept, self._errors, self._table = Chart(), Chart(), styled(w.HTML(), "table")
         self._box = self._number_box("tolerance", "Tolerance", blank="the error to allow")
-        self._use = self._message.button("Use it", lambda: use(self.advised or self._present.size))
+        self._use = self._message.button(
+            "Use it", lambda: use(self.advised or self._present.size), reads_boxes=True
+        )
         charts = row(self._kept, self._errors, kind="charts")
         parts = self._message.lines, self._answer, charts, self._table, self._note
         self._lay_out("sizes", row(self._box, self._use), *parts)
@@ -56,7 +58,7 @@ class SizeTab(Tab):
         self._error += f" {scan.titled(attribute)}"
         if before != (scan, attribute, k):
             self._sweep = SizeSweep(scan, attribute, k)
-        if before and (before[0].cloud, before[1]) != (scan.cloud, attribute):
+        if before and (before[0].given, before[1]) != (scan.given, attribute):
             with self._muting():
                 self.tolerance = None  # which was in another unit
         self._changed()

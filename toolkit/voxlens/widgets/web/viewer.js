@@ -34,7 +34,12 @@ function* overlay(camera, { label, dots = [], lines = [], face = [] }, width, he
 }
 
 function listen(canvas, camera, { moved, pointAt, picked }) {
-  const place = (event) => [event.offsetX - canvas.clientWidth / 2, canvas.clientHeight / 2 - event.offsetY];
+  // During a press, places are in the box as it was: an answer from the kernel may move the canvas.
+  let box;
+  const place = (event) => {
+    if (!pointers.size) box = canvas.getBoundingClientRect();
+    return [event.clientX - box.x - box.width / 2, box.y + box.height / 2 - event.clientY];
+  };
   const focus = (x, y) => [pointAt(x, y)].filter(Boolean).forEach((point) => camera.focus(point));
   const pointers = new Map();
   let [travelled, lastWheel] = [0, -Infinity];
@@ -44,8 +49,8 @@ function listen(canvas, camera, { moved, pointAt, picked }) {
     pointers.set(event.pointerId, place(event));
   };
   canvas.onpointermove = (event) => {
+    if (!pointers.has(event.pointerId)) return;
     const [before, now] = [pointers.get(event.pointerId), place(event)];
-    if (!before) return;
     pointers.set(event.pointerId, now);
     const step = add(now, before, -1);
     if ((travelled += Math.hypot(...step)) < 4) return;
@@ -57,7 +62,8 @@ function listen(canvas, camera, { moved, pointAt, picked }) {
     moved();
   };
   canvas.onpointerup = (event) => {
-    if (pointers.delete(event.pointerId) && travelled < 4 && !event.button) picked(...place(event));
+    if (pointers.has(event.pointerId) && travelled < 4 && !event.button) picked(...place(event));
+    pointers.delete(event.pointerId);
   };
   canvas.onpointercancel = (event) => pointers.delete(event.pointerId);
   canvas.oncontextmenu = (event) => (event.preventDefault(), event.stopPropagation());
