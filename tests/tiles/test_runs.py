@@ -123,6 +123,11 @@ def test_a_copy_of_the_survey_and_its_folder_resumes(tiles, out, tmp_path):
     assert marks(tmp_path / "copy/out") == [1] * 8 + [2]
 
 
+def test_a_listing_of_the_outputs_can_be_the_next_jobs_input(tiles, out, tmp_path):
+    vx.map_tiles(marking(1), tiles, out)
+    assert len(vx.map_tiles(marking(2), out.iterdir(), tmp_path / "next")) == 9
+
+
 def test_resuming_a_finished_job_reads_no_points(tiles, out, monkeypatch):
     paths = vx.map_tiles(marking(1), tiles, out)
     monkeypatch.delattr("voxlens.tiles._reading.read_chunks")

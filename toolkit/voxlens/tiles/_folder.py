@@ -139,7 +139,8 @@ def input_digests(survey: Survey, findings: list[dict[str, Any]], common: Any) -
     """`common` is what else the whole survey decides for every tile."""
     contents = [found["sha256"] for found in findings]
     schema = survey.reader.schema
-    common = digest((common, [a.dtype for a in (schema.points, *schema.attributes.values())]))
+    dtypes = [array.dtype.str for array in (schema.points, *schema.attributes.values())]
+    common = digest((common, dtypes, schema.metadata.get("intensity_limits")))
     near = [
         digest((common, own, [contents[n] for n in sorted([number, *survey.neighbors(number)])]))
         for number, own in enumerate(contents)

@@ -26,6 +26,7 @@ from voxlens.cloud import (
 )
 from voxlens.io import as_path, declared_count, format_of, read, read_chunks, read_schema
 from voxlens.runtime import users_stacklevel
+from voxlens.tiles._record import RECORD_NAME
 from voxlens.voxels.streamed import Feed
 
 CHUNK_SIZE = 1_000_000
@@ -161,6 +162,8 @@ def tile_paths(paths: Any, is_output: Callable[[Path], bool] | None = None) -> l
         raise TypeError(f"paths is a {type(paths).__name__}; expected file names")
     found: list[Path] = []
     for path in map(as_path, paths):
+        if path.name == RECORD_NAME:  # as listing a folder of outputs gives
+            continue
         if path.is_dir():
             example = str(path / "*.laz")
             raise IsADirectoryError(

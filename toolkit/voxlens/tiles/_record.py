@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from voxlens.io import discard_partials, replacing
 
-NAME = ".voxlens-tiles.jsonl"
+RECORD_NAME = ".voxlens-tiles.jsonl"
 VERSION = 1
 
 
@@ -46,7 +46,7 @@ class Record:
     """Only the run that has claimed the folder may change it."""
 
     def __init__(self, folder: Path) -> None:
-        self._path, self._is_tidy = folder / NAME, False
+        self._path, self._is_tidy = folder / RECORD_NAME, False
         # Of several entries for one name, the last may be of a tile that never arrived.
         self._entries: dict[str, list[Entry]] = defaultdict(list)
         header, *lines = self._path.read_bytes().split(b"\n") if self._path.is_file() else [b""]
