@@ -1,6 +1,7 @@
 // What each back end supplies, apart from launching. See sycl/, cuda/ and host/driver.cpp.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,9 @@ size_t largest_block_bytes(const DeviceHandle& device);
 // Null when the device has no more.
 void* allocate(const DeviceHandle& device, size_t bytes, MemoryKind kind);
 void deallocate(const DeviceHandle& device, void* data) noexcept;
+
+// For another library's work on the device. The thread is then left with the device that it had.
+void while_current(const DeviceHandle& device, const std::function<void()>& work);
 
 // Bracket each call; `enter` returns the queue that it is to use. A GPU schedule only queues its
 // launches, and all such calls on a device run in one order, so that a block which one has released

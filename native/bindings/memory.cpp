@@ -25,6 +25,12 @@ void bind_memory(nb::module_& module) {
            })
       .def("shares_main_memory",
            [](const MemoryPool& pool) { return driver::shares_main_memory(pool.device()); })
+      .def("while_current",
+           [](const MemoryPool& pool, nb::handle function) {
+             nb::object result;
+             driver::while_current(pool.device(), [&] { result = function(); });
+             return result;
+           })
       .def("obtainable_bytes", &MemoryPool::obtainable_bytes)
       .def("empty_cache", &MemoryPool::empty_cache, unlocked)
       .def("set_limit", &MemoryPool::set_limit, unlocked)

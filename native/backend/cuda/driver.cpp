@@ -4,17 +4,17 @@
 #include <mutex>
 
 #include "backend/cuda/check.hpp"
+#include "backend/cuda/context.hpp"
 
 namespace vx {
 
 struct DeviceHandle {
-  int ordinal;
+  PrimaryContext context;
   int multiprocessors;
   size_t memory_bytes;
 
   // Held from enter() to leave(), as are the rest.
   mutable std::mutex mutex{};
-  mutable int callers_device = 0;
   mutable cudaEvent_t last_call = nullptr;
   mutable driver::Queue last_queue = nullptr;
   mutable void* pinned = nullptr;  // reads through pageable memory take twice as long
@@ -23,18 +23,11 @@ struct DeviceHandle {
 namespace driver {
 namespace {
 
-// Returns the device that was current.
-int make_current(int ordinal) noexcept {
-  int previous = ordinal;
-  cudaGetDevice(&previous);
-  if (previous != ordinal) cudaSetDevice(ordinal);
-  return previous;
-}
-
 struct Entered {
-  int previous;
-  explicit Entered(const DeviceHandle& device) : previous(make_current(device.ordinal)) {}
-  ~Entered() { make_current(previous); }
+  const PrimaryContext& context;
+  explicit Entered(const DeviceHandle& device) : context(device.context) { context.push(); }
+  Entered(const Entered&) = delete;
+  ~Entered() { context.pop(); }
 };
 
 __global__ void copy_to_pinned(char* to, const char* from) { to[threadIdx.x] = from[threadIdx.x]; }
@@ -64,7 +57,8 @@ int current_device() {
 const DeviceHandle* open(uintptr_t identity) {
   const int ordinal = static_cast<int>(identity);
   const cudaDeviceProp properties = properties_of(ordinal);
-  return new DeviceHandle{ordinal, properties.multiProcessorCount, properties.totalGlobalMem};
+  return new DeviceHandle{PrimaryContext(ordinal), properties.multiProcessorCount,
+                          properties.totalGlobalMem};
 }
 
 bool is_cpu(const DeviceHandle&) { return false; }
@@ -81,11 +75,23 @@ void* allocate(const DeviceHandle& device, size_t bytes, MemoryKind) {
   return nullptr;
 }
 
-void deallocate(const DeviceHandle&, void* data) noexcept { cudaFree(data); }
+void deallocate(const DeviceHandle& device, void* data) noexcept {
+  try {
+    const Entered entered(device);  // or cudaFree would open a context on GPU 0
+    cudaFree(data);
+  } catch (const std::exception&) {
+    // The context is gone, and the block with it.
+  }
+}
+
+void while_current(const DeviceHandle& device, const std::function<void()>& work) {
+  const Entered entered(device);
+  work();
+}
 
 Queue enter(const DeviceHandle& device, Queue queue, bool, bool captured) {
   std::unique_lock lock(device.mutex);
-  Entered entered(device);
+  const Entered entered(device);
   if (!captured) {
     if (!device.pinned) check(cudaMallocHost(&device.pinned, kMostReadBytes));
     if (!device.last_call)
@@ -96,7 +102,7 @@ Queue enter(const DeviceHandle& device, Queue queue, bool, bool captured) {
     }
     device.last_queue = queue;
   }
-  device.callers_device = std::exchange(entered.previous, device.ordinal);
+  device.context.push();  // until leave()
   lock.release();
   return queue;
 }
@@ -105,7 +111,7 @@ void finish(const DeviceHandle&, Queue) {}
 
 void leave(const DeviceHandle& device, Queue queue, bool captured) noexcept {
   if (!captured) cudaEventRecord(device.last_call, static_cast<cudaStream_t>(queue));
-  make_current(device.callers_device);
+  device.context.pop();
   device.mutex.unlock();
 }
 

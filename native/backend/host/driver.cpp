@@ -30,6 +30,8 @@ void* allocate(const DeviceHandle&, size_t bytes, MemoryKind) {
 
 void deallocate(const DeviceHandle&, void* data) noexcept { std::free(data); }
 
+void while_current(const DeviceHandle&, const std::function<void()>& work) { work(); }
+
 Queue enter(const DeviceHandle&, Queue queue, bool, bool) { return queue; }
 void finish(const DeviceHandle&, Queue) {}
 void leave(const DeviceHandle&, Queue, bool) noexcept {}

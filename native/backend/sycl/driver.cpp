@@ -82,6 +82,8 @@ void deallocate(const DeviceHandle& handle, void* data) noexcept {
   sycl::free(data, handle.context);
 }
 
+void while_current(const DeviceHandle&, const std::function<void()>& work) { work(); }
+
 Queue enter(const DeviceHandle& handle, Queue queue, bool gpu_schedule, bool) {
   return gpu_schedule ? &handle.in_order : queue;
 }

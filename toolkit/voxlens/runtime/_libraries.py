@@ -171,8 +171,8 @@ class Cupy(_OnCuda):
         self._cupy = cupy
 
     def allocate(self, shape: tuple[int, ...], dtype: Any, near: Device) -> Array:
-        with self._cupy.cuda.Device(self._number):
-            array = self._cupy.empty(shape, dtype)
+        # Not `with cupy.cuda.Device`, whose way back opens a context on GPU 0.
+        array = self.home._pool.while_current(lambda: self._cupy.empty(shape, dtype))
         return Array(array.data.ptr, shape, array.dtype, array, self.home, on_host=False)
 
     def holds(self, array: Array) -> bool:
@@ -186,8 +186,7 @@ class Cupy(_OnCuda):
     def wrap(self, array: Array) -> Any:
         if self.holds(array):
             return array.owner.reshape(array.shape)
-        with self._cupy.cuda.Device(self._number):
-            return self._cupy.asarray(_CudaView(array))
+        return self.home._pool.while_current(lambda: self._cupy.asarray(_CudaView(array)))
 
     def stream(self) -> int:
         return int(self._cupy.cuda.get_current_stream(self._number).ptr)
