@@ -56,6 +56,9 @@ def _by_segment(reduce):
 FIXED = {
     "knn": lambda t: vxt.knn(t["points"], t["queries"], 3, radius=0.6, **_batches(t)),
     "knn of one cloud": lambda t: vxt.knn(t["points"], t["points"], 16),
+    "knn of learned points": lambda t: vxt.knn(t["values"], t["totals"], 3)[0].to(
+        t["values"].dtype
+    ),
     "first_within": lambda t: vxt.first_within(t["points"], t["queries"], 0.6, 4, **_batches(t)),
     "furthest_points": lambda t: vxt.furthest_points(t["points"], 4, splits=t["halves"], start=1),
     "interpolate": lambda t: vxt.interpolate(t["points"], t["values"], t["queries"], **_batches(t)),
@@ -78,6 +81,12 @@ FIXED = {
 CALLS = FIXED | {
     "furthest_points of each": lambda t: vxt.furthest_points(
         t["points"], t["counts"], splits=t["splits"]
+    ),
+    "spaced_within": lambda t: vxt.spaced_within(
+        t["points"], t["queries"], 3, 0.2, 0.7, t["splits"], t["query_splits"]
+    ),
+    "edges_within": lambda t: vxt.edges_within(
+        t["points"], t["queries"], 300, 0.6, t["splits"], t["query_splits"], None
     ),
     "index_reduce without a size": lambda t: vxt.index_reduce(t["values"], t["index"]),
 }

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import voxlens as vx
-from torch_cases import CALLS, GRADED, LEARNED, PLACE, make_inputs, torch, vxt
+from torch_cases import CALLS, GRADED, PLACE, make_inputs, torch, vxt
 
 PLAIN = {
     "sum": lambda rows: rows.sum(0),
@@ -95,14 +95,6 @@ def test_a_batch_is_a_loop_over_its_clouds(device, t):
     assert_same_with_gradient(blend, torch.cat(blends), values)
     found = vxt.furthest_points(points, t["counts"], splits=t["splits"], device=device)
     assert torch.equal(found, torch.cat(samples))
-
-
-def test_coordinates_that_require_a_gradient_get_none(t, recwarn):
-    t = {name: x.detach() if name in LEARNED else x for name, x in t.items()}
-    t["points"].requires_grad_()
-    assert not CALLS["knn"](t)[0].requires_grad
-    assert not CALLS["interpolate"](t).requires_grad
-    assert not recwarn.list
 
 
 @pytest.mark.parametrize("reduce", GRADED)

@@ -162,16 +162,6 @@ def test_a_result_may_be_changed_in_place(operator, leaf):
     torch.testing.assert_close(*(torch.autograd.grad(out.sum(), values) for out in outs))
 
 
-def test_coordinates_get_no_gradient(device, leaf):
-    points, values = leaf(1, 9, 3), leaf(9)
-    distances, indices = vxt.three_nn(points, points, device=device)
-    assert not distances.requires_grad
-    assert torch.equal(indices[0, :, 0], torch.arange(9, dtype=torch.int32))
-    vxt.interpolate(points[0], values, points[0] + 0.1, device=device).sum().backward()
-    assert points.grad is None
-    assert values.grad.sum().item() == pytest.approx(9)
-
-
 def test_an_index_that_changes_before_the_backward_pass_cannot_mislead_it(device, leaf):
     src, index = leaf(2), np.array([0, 1])
     from_array = vxt.index_reduce(src, index, device=device)

@@ -148,3 +148,14 @@ def test_pooling_is_one_graph_for_one_grid_after_another(kind):
         torch.testing.assert_close(with_gradients(partial(compiled, grid), inputs), expected)
     exported = torch.export.export(Pooling(grid), (inputs,)).module()
     torch.testing.assert_close(with_gradients(exported, inputs), expected)
+
+
+@pytest.mark.parametrize("name", SOME)
+def test_tensors_from_inference_mode_serve_inside_and_outside_it(name):
+    plain = {key: x.detach() for key, x in make_inputs().items()}
+    expected = results(CALLS[name], plain)
+    with torch.inference_mode():
+        frozen = {key: x.clone() for key, x in plain.items()}
+        torch.testing.assert_close(results(CALLS[name], frozen), expected)
+    with torch.autograd.forward_ad.dual_level():
+        torch.testing.assert_close(results(CALLS[name], frozen), expected)

@@ -8,8 +8,8 @@ import pytest
 
 import voxlens as vx
 from torch_cases import make_inputs, torch, vxt
-from voxlens.runtime import _pytorch
 
+forward_ad = torch.autograd.forward_ad
 CALLS = {
     "knn": lambda x, index, grid, table: vx.knn(x, x, 3)[0],
     "a package's knn": lambda x, index, grid, table: vx.neighbors.knn(x, x, k=3)[0],
@@ -63,24 +63,61 @@ assert "voxlens.torch" not in sys.modules
     assert (result.returncode, result.stderr) == (0, "")
 
 
-def test_a_lost_gradient_warns_once_and_names_the_cure(monkeypatch, recwarn):
-    monkeypatch.setattr(_pytorch, "_warned", set())
-    t = make_inputs()
-    points, values, grid = t["points"], t["values"], vx.voxelize(t["points"], 0.5)
+# Each is a function of the points, and the cure that its error names.
+WITHOUT_DERIVATIVE = {
+    "knn": (lambda x: vx.knn(x, x, 3)[0], "torch.knn,"),
+    "three_nn": (lambda x: vx.ops.three_nn(x[None], x[None])[0], "torch.three_nn,"),
+    "interpolate": (lambda x: vx.interpolate(x.detach(), values=x, queries=x.detach()), "late,"),
+    "index_reduce": (lambda x: vx.index_reduce(x, [0] * len(x)), "torch.index_reduce,"),
+    "an index's points": (lambda x: vx.NeighborIndex(x).radius(x.detach(), 0.5)[0], "torch.knn,"),
+    "its queries": (lambda x: vx.NeighborIndex(x.detach()).knn(x, 2)[0], "torch.knn,"),
+    "centroids": (lambda x: vx.voxelize(x, 0.5).centroids, "torch.pool,"),
+    "pool": (lambda x: vx.voxelize(x.detach(), 0.5).pool(x), "torch.pool,"),
+    "normals": (lambda x: vx.normals(x), "detach"),
+    "features": (lambda x: vx.features(x)["planarity"], "detach"),
+}
+
+
+@pytest.mark.parametrize("name", WITHOUT_DERIVATIVE)
+def test_asking_for_a_derivative_that_would_be_lost_is_an_error_with_the_cure(name):
+    function, cure = WITHOUT_DERIVATIVE[name]
+    points = make_inputs()["points"].requires_grad_()
+    found = function(points)
+    assert torch.equal(found, function(points.detach()))
+    with pytest.raises(ValueError, match=f"has no derivative.*{cure}"):
+        (found.mul_(2).sum() + points.sum()).backward()
+    with forward_ad.dual_level(), pytest.raises(ValueError, match=f"has no derivative.*{cure}"):
+        function(forward_ad.make_dual(points.detach(), torch.ones_like(points)))
     with torch.no_grad():
-        grid.pool(values)
-    grid.pool(values.detach())
-    vxt.pool(grid, values)
-    assert not recwarn.list
-    for _ in range(2):
-        grid.pool(values)
-        vx.interpolate(points, values=values, queries=points)
-        vx.NeighborIndex(values)
-    assert {warning.filename for warning in recwarn} == {__file__}
-    pooled, blended, indexed = (str(warning.message) for warning in recwarn)
-    assert "voxlens.torch.pool," in pooled
-    assert "voxlens.torch.interpolate," in blended
-    assert indexed.startswith("NeighborIndex was given")
+        assert not function(points).requires_grad
+
+
+def test_what_no_graph_could_follow_is_refused_before_anything_changes():
+    points = make_inputs()["points"].requires_grad_()
+    keys = torch.arange(24, device=points.device)[:, None]
+    table = vx.HashMap(8, "int64", (1,), ["float32"] * 2, [(3,)] * 2)
+    world, totals = vx.VoxelMap(0.5), torch.zeros(1, 3, device=points.device)
+    for refused in [
+        lambda: vx.index_add(totals, [0] * 24, points),
+        lambda: table.insert(keys, [points.detach(), points]),
+        lambda: world.add(points),
+        lambda: vx.voxel_downsample(points, 0.5),
+        lambda: vx.knn(points.numpy(force=True), points, 1),
+    ]:
+        with pytest.raises(ValueError, match="has no derivative"):
+            refused()
+    assert (len(table), len(world), totals.any()) == (0, 0, False)
+
+
+@pytest.mark.filterwarnings("error")
+def test_indices_and_grids_lose_nothing():
+    points = make_inputs()["points"].requires_grad_()
+    grid, near = vx.voxelize(points, 0.5), vx.knn(points, points, 3)[1]
+    samples = points[vx.furthest_points(points, 4)]
+    constant = grid.pool(torch.ones_like(points)).sum() + grid.centers.sum()
+    loss = vxt.gather(points, near).sum() + vxt.pool(grid, points, "sum").sum() + samples.sum()
+    (loss + constant).backward()
+    assert points.grad.sum() == 3 * (24 * 3 + 24 + 4)
 
 
 def test_functions_still_pickle():

@@ -101,7 +101,10 @@ def test_a_stage_compiles_as_one_graph(batch):
     def stage(xyz, offset, new_offset):
         new_xyz = xyz[pointops.farthest_point_sampling(xyz, offset, new_offset)]
         grouped, _ = pointops.knn_query_and_group(xyz, xyz, offset, new_xyz, new_offset, nsample=4)
-        return pointops.interpolation(new_xyz, xyz, grouped.amax(1), new_offset, offset)
+        _, distances = pointops.ball_query(4, 0.5, 0, xyz, offset, new_xyz, new_offset)
+        return pointops.interpolation(
+            new_xyz, xyz, grouped.amax(1) + distances[:, 1:], new_offset, offset
+        )
 
     compiled, given = torch.compile(stage, backend="eager", fullgraph=True), (*batch[:2], batch[3])
     assert torch.equal(compiled(*given), stage(*given))
@@ -112,3 +115,27 @@ def test_bad_input(batch):
         pointops.ball_query(4, 1, 2, *batch)
     with pytest.raises(ValueError, match="nsample"):
         pointops.knn_query_and_group(batch[0], *batch)
+
+
+@pytest.mark.parametrize(("most", "least"), [(0.7, 0), (0.7, 0.4), (np.inf, 0)])
+def test_ball_query_in_pieces_gives_the_same(batch, monkeypatch, most, least):
+    xyz, offset = batch[0].clone(), batch[1]
+    xyz[7] = torch.nan
+    expected = pointops.ball_query(6, most, least, xyz, offset)
+    assert expected[0][7].tolist() == [-1] * 6
+    monkeypatch.setattr("voxlens.torch._balls.pairs_at_once", lambda points: 100)
+    assert all(map(torch.equal, pointops.ball_query(6, most, least, xyz, offset), expected))
+
+
+def test_ball_query_leaves_out_a_point_at_the_outer_radius_and_keeps_one_at_the_inner():
+    xyz = torch.tensor([[0.0, 0, 0], [0.1, 0, 0], [0.2, 0, 0], [0.3, 0, 0]], device=PLACE)
+    offsets = torch.tensor([[4], [1]], device=PLACE)
+    indices, _ = pointops.ball_query(4, 0.3, 0.2, xyz, offsets[0], xyz[:1], offsets[1])
+    assert indices.tolist() == [[0, 2, -1, -1]]
+
+
+def test_ball_query_of_nothing(batch):
+    xyz, none = batch[0], torch.tensor([0], device=PLACE)
+    assert pointops.ball_query(2, 1, 0, xyz, none + 90, xyz[:0], none)[0].shape == (0, 2)
+    indices, distances = pointops.ball_query(2, 1, 0, xyz[:0], none, xyz[:1], none + 1)
+    assert (indices.tolist(), distances.tolist()) == ([[-1, -1]], [[1e5, 1e5]])

@@ -128,3 +128,16 @@ def test_bad_batches_are_refused():
     for points in (x, x.repeat(1, 2)):
         with pytest.raises(ValueError, match="batch_size is 2"):
             tc.knn_graph(points, 1, put([0, 1, 2]), batch_size=2)
+
+
+@pytest.mark.parametrize("loop", [False, True])
+def test_a_search_in_pieces_gives_the_same(clouds, monkeypatch, loop):
+    for module in ("voxlens.torch", "voxlens.torch._balls"):
+        monkeypatch.setattr(f"{module}.pairs_at_once", lambda points: 5000)
+    x, batch = np.repeat(clouds[0], 12, axis=0), np.repeat(clouds[2], 12)
+    for choose, found in [
+        (first_of, tc.radius_graph(put(x), 3.0, put(batch), loop, 260, "target_to_source")),
+        (nearest_of, tc.knn_graph(put(x), 260, put(batch), loop, "target_to_source")),
+    ]:
+        edges = plain_edges(x, x, batch, batch, choose(260 if loop else 261))
+        torch.testing.assert_close(found, edges if loop else edges[:, edges[0] != edges[1]])

@@ -88,6 +88,18 @@ def segment_numbers(indptr: Tensor, src: Tensor, length: int) -> Tensor:
     return torch.searchsorted(bounds.contiguous(), places.contiguous(), right=True)
 
 
+def products_by_doubling(ones: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """Of each group's entries, by plain multiplications, whose derivatives are right at 0 too."""
+    index, order = index.movedim(dim, 0).sort(dim=0, stable=True)
+    running, step = src.movedim(dim, 0).gather(0, order), 1
+    while step < len(index):
+        earlier = torch.where(index[step:] == index[:-step], running[:-step], 1)
+        running, step = torch.cat([running[:step], running[step:] * earlier]), 2 * step
+    last = torch.cat([index[1:] != index[:-1], torch.ones_like(index[:1], dtype=torch.bool)])
+    empty = ones.movedim(dim, 0).scatter(0, index, 0)
+    return empty.scatter_add(0, index, torch.where(last, running, 0)).movedim(0, dim)
+
+
 def by_index(src: Tensor, index: Tensor, dim: int, out: Tensor | None, size: int | None) -> Groups:
     if not -src.ndim <= dim < src.ndim:
         raise IndexError(f"dim is {dim}, but src has {src.ndim} dimensions")

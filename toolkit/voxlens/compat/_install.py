@@ -81,12 +81,11 @@ def _radius(
     num_workers: int = 1,
     ignore_same_index: bool = False,
 ) -> Tensor:
-    most = max_num_neighbors + ignore_same_index
-    lists = _search.within(x, y, r, most, *_paired(x, y, ptr_x, ptr_y))
-    if ignore_same_index:
-        lists = _search.without_loops(lists)
-        lists = lists.masked_fill((lists >= 0).cumsum(1) > max_num_neighbors, -1)
-    return _search.edges(lists)
+    ptr_x, ptr_y = _paired(x, y, ptr_x, ptr_y)
+    if not ignore_same_index:
+        return _search.within(x, y, r, max_num_neighbors, ptr_x, ptr_y)
+    edges = _search.within(x, y, r, max_num_neighbors + 1, ptr_x, ptr_y, loops=False)
+    return _search.at_most(edges, max_num_neighbors)  # one that is not among its own first has more
 
 
 def _nearest(

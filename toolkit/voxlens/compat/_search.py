@@ -1,18 +1,18 @@
 """torch_cluster's searches in any dimension: by voxlens up to three, and by PyTorch past that.
 
-Lists are (m, k) indices into `x`, for the rows of `y`, padded with -1.
+Lists are (m, k) indices into `x`, for the rows of `y`, padded with -1. Edges are (2, E) int64: rows
+of `y`, ascending, above rows of `x`.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
 import voxlens.torch as vxt
 from voxlens.neighbors import MOST_NEIGHBORS
-
-_MOST_DISTANCES = 2**24  # held at once
+from voxlens.runtime import MOST_ROWS
 
 
 def rows(points: Tensor) -> Tensor:
@@ -33,18 +33,27 @@ def nearest(
         x, y = x / x.norm(dim=1, keepdim=True), y / y.norm(dim=1, keepdim=True)
     if x.shape[1] <= 3 and k <= MOST_NEIGHBORS:
         return vxt.knn(x, y, k, splits=of_x, query_splits=of_y)[1]
-    return _by_brute_force(x, y, k, of_x, of_y, lambda distances: distances)
+    return _nearest_by_brute_force(x, y, k, of_x, of_y)
 
 
 def within(
-    x: Tensor, y: Tensor, r: float, k: int, of_x: Tensor | None, of_y: Tensor | None
+    x: Tensor,
+    y: Tensor,
+    r: float,
+    k: int,
+    of_x: Tensor | None,
+    of_y: Tensor | None,
+    loops: bool = True,
 ) -> Tensor:
+    """Edges. A huge k is how users ask for all, so no lists are made of that width."""
     x, y = rows(x), rows(y)
-    if k > MOST_NEIGHBORS:
-        k = max(min(k, x.shape[0]), 1)  # a huge k is how users ask for all
-    if x.shape[1] <= 3:
-        return vxt.first_within(x, y, r, k, splits=of_x, query_splits=of_y)
-    return _by_brute_force(x, y, k, of_x, of_y, lambda d: torch.where(d < r, 0.0, torch.inf))
+    if x.shape[1] > 3:
+        found = _within_by_brute_force(x, y, r, k, of_x, of_y)
+    elif k > MOST_NEIGHBORS:
+        found = vxt.edges_within(x, y, min(k, MOST_ROWS), float(r), of_x, of_y, None)
+    else:
+        return edges(vxt.first_within(x, y, r, k, splits=of_x, query_splits=of_y), loops)
+    return found if loops else found[:, found[0] != found[1]]
 
 
 def partners(x: Tensor, y: Tensor, of_x: Tensor | None, of_y: Tensor | None) -> Tensor:
@@ -71,15 +80,19 @@ def furthest(points: Tensor, splits: Tensor, counts: Tensor, starts: Tensor) -> 
     return torch.cat(samples)
 
 
-def without_loops(lists: Tensor) -> Tensor:
-    own = torch.arange(lists.shape[0], device=lists.device)
-    return lists.masked_fill(lists == own[:, None], -1)
-
-
-def edges(lists: Tensor) -> Tensor:
-    """(2, E) int64: rows of `y` above rows of `x`."""
+def edges(lists: Tensor, loops: bool = True) -> Tensor:
+    if not loops:
+        own = torch.arange(lists.shape[0], device=lists.device)
+        lists = lists.masked_fill(lists == own[:, None], -1)
     query, place = (lists >= 0).nonzero().unbind(1)
     return torch.stack([query, lists[query, place].long()])
+
+
+def at_most(edges: Tensor, k: int) -> Tensor:
+    """The first `k` edges of each row of `y`."""
+    queries = edges[0]
+    ranks = torch.arange(len(queries), device=edges.device) - torch.searchsorted(queries, queries)
+    return edges[:, ranks < k]
 
 
 def _clouds(splits: Tensor) -> Iterator[slice]:
@@ -87,23 +100,39 @@ def _clouds(splits: Tensor) -> Iterator[slice]:
 
 
 @torch.compiler.disable
-def _by_brute_force(
-    x: Tensor,
-    y: Tensor,
-    k: int,
-    of_x: Tensor | None,
-    of_y: Tensor | None,
-    score: Callable[[Tensor], Tensor],
+def _nearest_by_brute_force(
+    x: Tensor, y: Tensor, k: int, of_x: Tensor | None, of_y: Tensor | None
 ) -> Tensor:
-    """The k least finite scores of the distances. Ties go to the lowest index."""
+    """Ties go to the lowest index."""
+    lists = torch.full((len(y), min(k, len(x) + 1)), -1, device=y.device)
+    for first_query, first_point, distances in _all_distances(x, y, of_x, of_y):
+        least, order = (best[:, :k] for best in distances.sort(dim=1, stable=True))
+        found = torch.where(least.isfinite(), first_point + order, -1)
+        lists[first_query : first_query + len(found), : found.shape[1]] = found
+    return lists
+
+
+@torch.compiler.disable
+def _within_by_brute_force(
+    x: Tensor, y: Tensor, r: float, k: int, of_x: Tensor | None, of_y: Tensor | None
+) -> Tensor:
+    found = [y.new_empty((2, 0), dtype=torch.int64)]
+    for first_query, first_point, distances in _all_distances(x, y, of_x, of_y):
+        query, point = (distances < r).nonzero().unbind(1)
+        found.append(at_most(torch.stack([first_query + query, first_point + point]), k))
+    return torch.cat(found, dim=1)
+
+
+def _all_distances(
+    x: Tensor, y: Tensor, of_x: Tensor | None, of_y: Tensor | None
+) -> Iterator[tuple[int, int, Tensor]]:
+    """From a few rows of `y` at a time to their cloud, after the first row of each side."""
     if of_x is None or of_y is None:
         of_x, of_y = torch.tensor([0, len(x)]), torch.tensor([0, len(y)])
-    lists = torch.full((len(y), min(k, len(x) + 1)), -1, device=y.device)
     for cloud, queries in zip(_clouds(of_x), _clouds(of_y), strict=True):
-        step = max(_MOST_DISTANCES // max(len(x[cloud]), 1), 1)
-        for asked, out in zip(y[queries].split(step), lists[queries].split(step), strict=True):
+        step = vxt.pairs_at_once(x) // max(len(x[cloud]), 1)
+        for start in range(queries.start, queries.stop, step):
+            asked = y[start : min(start + step, queries.stop)]
             # A matrix product would be quicker, but loses the small distances to rounding.
             distances = torch.cdist(asked, x[cloud], compute_mode="donot_use_mm_for_euclid_dist")
-            scores, order = (best[:, :k] for best in score(distances).sort(dim=1, stable=True))
-            out[:, : order.shape[1]] = torch.where(scores.isfinite(), cloud.start + order, -1)
-    return lists
+            yield start, cloud.start, distances

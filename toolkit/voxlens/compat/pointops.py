@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 import voxlens.torch as vxt
-from voxlens.neighbors import NeighborIndex
 
 __all__ = [
     "ball_query",
@@ -21,7 +20,6 @@ __all__ = [
 ]
 
 _PADDING_DISTANCE = 1e5
-_SAME_POINT = 1e-5**0.5  # a ball holds what is this near, whatever its radii
 
 
 def knn_query(
@@ -38,7 +36,6 @@ def knn_query(
     return indices, distances.masked_fill_(indices < 0, _PADDING_DISTANCE)
 
 
-@torch.compiler.disable
 def ball_query(
     nsample: int,
     max_radius: float,
@@ -53,24 +50,9 @@ def ball_query(
         raise ValueError(f"min_radius is {min_radius}; expected less than {max_radius}")
     if new_xyz is None or new_offset is None:
         new_xyz, new_offset = xyz, offset
-    index = NeighborIndex(xyz.detach(), splits=_splits(offset))
-    reach = max(max_radius, _SAME_POINT)
-    distances, indices, splits = index.radius(new_xyz.detach(), reach, splits=_splits(new_offset))
-    inside = (distances <= _SAME_POINT) | ((distances >= min_radius) & (distances < max_radius))
-    kept = inside.nonzero()[:, 0]
-    splits = torch.searchsorted(kept, splits)
-    counts, places = splits.diff()[:, None], torch.arange(nsample, device=kept.device)
-    # In float32, and by a tensor: CUDA would multiply by a number's reciprocal.
-    steps = (counts.float() / torch.full((), float(nsample), device=kept.device)).clamp(min=1)
-    padding = places >= counts
-    chosen = vxt.gather(
-        kept, (splits[:-1, None] + (steps * places).long()).masked_fill(padding, -1)
-    )
-    chosen.masked_fill_(padding, -1)
-    return (
-        vxt.gather(indices, chosen).masked_fill_(padding, -1),
-        vxt.gather(distances, chosen).masked_fill_(padding, _PADDING_DISTANCE),
-    )
+    batches = _splits(offset), _splits(new_offset)
+    distances, indices = vxt.spaced_within(xyz, new_xyz, nsample, min_radius, max_radius, *batches)
+    return indices, distances.masked_fill_(indices < 0, _PADDING_DISTANCE)
 
 
 def farthest_point_sampling(xyz: Tensor, offset: Tensor, new_offset: Tensor) -> Tensor:

@@ -39,7 +39,8 @@ def knn_graph(
 ) -> Tensor:
     """(2, E): edges to each point from its k nearest."""
     (splits,) = _splits(batch_size, x=(x, batch))
-    return _graph(_search.nearest(x, x, k if loop else k + 1, splits, splits, cosine), loop, flow)
+    lists = _search.nearest(x, x, k if loop else k + 1, splits, splits, cosine)
+    return _directed(_search.edges(lists, loop), flow)
 
 
 def radius(
@@ -54,7 +55,7 @@ def radius(
 ) -> Tensor:
     """(2, E): each row of `y`, above the first rows of `x` that are strictly within `r`."""
     splits = _splits(batch_size, x=(x, batch_x), y=(y, batch_y))
-    return _search.edges(_search.within(x, y, r, max_num_neighbors, *splits))
+    return _search.within(x, y, r, max_num_neighbors, *splits)
 
 
 def radius_graph(
@@ -73,7 +74,7 @@ def radius_graph(
     """
     (splits,) = _splits(batch_size, x=(x, batch))
     most = max_num_neighbors if loop else max_num_neighbors + 1
-    return _graph(_search.within(x, x, r, most, splits, splits), loop, flow)
+    return _directed(_search.within(x, x, r, most, splits, splits, loop), flow)
 
 
 def nearest(
@@ -127,8 +128,7 @@ def grid_cluster(
     return (cell(pos) * strides).sum(1)
 
 
-def _graph(lists: Tensor, loop: bool, flow: str) -> Tensor:
-    edges = _search.edges(lists if loop else _search.without_loops(lists))
+def _directed(edges: Tensor, flow: str) -> Tensor:
     inward = one_of(flow, "flow", ("source_to_target", "target_to_source")) == "source_to_target"
     return edges.flip(0) if inward else edges
 

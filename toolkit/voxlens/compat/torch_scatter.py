@@ -7,8 +7,16 @@ is `src.size(dim)`.
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
-from voxlens.compat._groups import Groups, broadcast, by_index, by_indptr, segment_numbers
+from voxlens.compat._groups import (
+    Groups,
+    broadcast,
+    by_index,
+    by_indptr,
+    products_by_doubling,
+    segment_numbers,
+)
 from voxlens.runtime import one_of
 
 __all__ = [
@@ -84,7 +92,12 @@ def scatter_mul(
     dim_size: int | None = None,
 ) -> Tensor:
     ones = by_index(src, index, dim, out, dim_size).full(src, 1)
-    products = ones.scatter_reduce(dim, broadcast(index.long(), src, dim), src, "prod")
+    index = broadcast(index.long(), src, dim)
+    # In forward mode, PyTorch gives zeros for the derivative of its own product.
+    if torch._C._are_functorch_transforms_active() or unpack_dual(src).tangent is not None:
+        products = products_by_doubling(ones, dim, index, src)
+    else:
+        products = ones.scatter_reduce(dim, index, src, "prod")
     return products if out is None else out.mul_(products)
 
 
@@ -122,7 +135,9 @@ def scatter_std(
     squares = _reduce(groups, deviations.square(), "sum", out)
     divisors = (counts - 1).clamp(min=1) if unbiased else counts
     wide = torch.promote_types(squares.dtype, torch.float32)
-    return (squares / (divisors.to(wide) + 1e-6)).sqrt().to(squares.dtype)
+    variances = squares / (divisors.to(wide) + 1e-6)
+    level = variances == 0  # where the root's gradient would be NaN
+    return variances.masked_fill(level, 1).sqrt().masked_fill(level, 0).to(squares.dtype)
 
 
 def scatter_logsumexp(

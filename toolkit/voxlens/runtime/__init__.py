@@ -24,6 +24,7 @@ from voxlens.runtime._checks import (
 )
 from voxlens.runtime._device import INTEL_GPU_NEEDS, choose_device, devices, library_of
 from voxlens.runtime._extras import install_command, require
+from voxlens.runtime._gradients import has_derivative
 from voxlens.runtime._intake import describe, describe_writable, note_changed, numpy_dtype, to_numpy
 from voxlens.runtime._libraries import TorchOnHost, library_named
 from voxlens.runtime._memory import (
@@ -66,6 +67,7 @@ __all__ = [
     "fill_value",
     "finite_numbers",
     "guard_calls",
+    "has_derivative",
     "install_command",
     "interruptible",
     "kernels",

@@ -175,12 +175,9 @@ def describe_writable(value: Any, name: str) -> Array:
     """For an array to change in place. Call `note_changed` afterwards."""
     array = describe(value, name)
     library = array.library.name
-    if library == "torch":
-        if value.requires_grad and sys.modules["torch"].is_grad_enabled():
-            raise ValueError(f"{name} requires grad; use voxlens.torch.index_add")
-    elif library == "numpy" and not hasattr(value, "__dlpack__"):
+    if library == "numpy" and not hasattr(value, "__dlpack__"):
         raise TypeError(f"{name} is a {type(value).__name__}; expected an array to change in place")
-    else:
+    if library != "torch":
         flags = getattr(value if isinstance(value, np.ndarray) else array.owner, "flags", None)
         if not getattr(flags, "writeable", getattr(flags, "writable", True)):
             raise ValueError(f"{name} is read-only")

@@ -9,24 +9,14 @@ import functools
 import inspect
 import operator
 import sys
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
-_WITH_GRADIENT = {
-    "VoxelGrid.interpolate": "interpolate",
-    "VoxelGrid.pool": "pool",
-    "VoxelGrid.unpool": "unpool",
-    "index_add": "index_add",
-    "index_reduce": "index_reduce",
-    "interpolate": "interpolate",
-    "three_interpolate": "three_interpolate",
-    "three_interpolate_grad": "three_interpolate_grad",
-}
+from voxlens.runtime._gradients import call_without_derivative
+
 _SPECIAL_METHODS = ("__init__", "__contains__", "__getitem__", "__setitem__", "__delitem__")
 _NOT_THE_USERS = ("voxlens.", "torch.")
 _untraced: Any = operator.call
-_warned: set[str] = set()
 
 
 def guard_calls(things: Iterable[Any]) -> None:
@@ -75,11 +65,7 @@ def _guarded(function: Callable) -> Callable:
     def call(*args: Any, **kwargs: Any) -> Any:
         if not _pytorch_is_loaded():
             return function(*args, **kwargs)
-        result = _untraced(function, *args, **kwargs)
-        for value in (*args, *kwargs.values()) if kwargs else args:
-            if getattr(value, "requires_grad", None) is True:
-                _warn_of_lost_gradient(function.__qualname__)
-        return result
+        return _untraced(call_without_derivative, function, args, kwargs)
 
     return call
 
@@ -101,18 +87,3 @@ def _pytorch_is_loaded() -> bool:
 
 # As `torch.compiler.assume_constant_result` does: the compiler runs it, rather than tracing it.
 _pytorch_is_loaded._dynamo_marked_constant = True  # type: ignore[attr-defined]
-
-
-def _warn_of_lost_gradient(name: str) -> None:
-    if name in _warned or not sys.modules["torch"].is_grad_enabled():
-        return
-    _warned.add(name)
-    if name in _WITH_GRADIENT:
-        advice = f"Use voxlens.torch.{_WITH_GRADIENT[name]}"
-    else:
-        advice = "Take the rows that you need with voxlens.torch.gather or voxlens.torch.pool"
-    warnings.warn(
-        f"{name.removesuffix('.__init__')} was given a tensor that requires a gradient, and passes "
-        f"none back. {advice}, or detach the tensor.",
-        stacklevel=users_stacklevel(),
-    )

@@ -1,8 +1,8 @@
-"""PyTorch operators, differentiable in features, weights and values. See [PyTorch](pytorch.md).
+"""PyTorch operators with derivatives of any order, in any mode. See [PyTorch](pytorch.md).
 
-One that names another function has that one's arguments, result and errors. Coordinates get no
-gradient. Results are tensors on the device of the first tensor passed, and gradients have the same
-bits on every run. float16 and bfloat16 are computed in float32.
+One that names another function has that one's arguments, result and errors. Results are tensors on
+the device of the first tensor passed, and gradients have the same bits on every run. float16 and
+bfloat16 are computed in float32.
 """
 
 # ruff: noqa: E402
@@ -10,7 +10,12 @@ from voxlens.runtime import require
 
 require("torch", "torch")  # first, so that a missing PyTorch is reported with its cure
 
-from voxlens.torch._neighbors import first_within, furthest_points, interpolate, knn
+# These three are for voxlens.compat.
+from voxlens.torch._balls import edges_within as edges_within
+from voxlens.torch._balls import pairs_at_once as pairs_at_once
+from voxlens.torch._balls import spaced_within as spaced_within
+from voxlens.torch._interpolation import interpolate
+from voxlens.torch._neighbors import first_within, furthest_points, knn
 from voxlens.torch._pointnet import (
     ball_query,
     furthest_point_sampling,

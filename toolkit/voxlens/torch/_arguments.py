@@ -6,18 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from voxlens.cloud import PointCloud
+from voxlens.neighbors import z_scales
 from voxlens.runtime import (
     Call,
     TorchOnHost,
     describe,
     describe_integers,
+    has_derivative,
     real_number,
     whole_number,
 )
 
 _HALVES = (torch.float16, torch.bfloat16)
 _INTEGERS = ("index", "splits", "query_splits", "count", "start")
-_COORDINATES = ("points", "queries", "centers")
 
 
 def tensors(**arguments: Any) -> list[Tensor]:
@@ -26,12 +28,26 @@ def tensors(**arguments: Any) -> list[Tensor]:
     found = []
     for name, value in arguments.items():
         value = tensor(value, name)
-        if value.requires_grad and name in _COORDINATES:
-            value = value.detach()
         if places and value.device != places[0]:
             value = value.to(places[0])
         found.append(value.float() if value.dtype in _HALVES else value)
     return found
+
+
+def in_one_unit(points: Any, queries: Any) -> tuple[Any, Any]:
+    """As `vx.knn` takes a `PointCloud` on either side: with z in the unit of x, or not at all."""
+    if not (isinstance(points, PointCloud) or isinstance(queries, PointCloud)):
+        return points, queries
+    of_points, of_queries = z_scales(points, queries)
+    return _z_scaled(points, "points", of_points), _z_scaled(queries, "queries", of_queries)
+
+
+def _z_scaled(value: Any, name: str, scale: float) -> Any:
+    if scale == 1 or value is None:
+        return value
+    given = tensor(value, name)
+    given = given.to(distance_dtype(given))
+    return torch.cat([given[..., :2], given[..., 2:] * scale], dim=-1)
 
 
 def tensor(value: Any, name: str) -> Tensor:
@@ -70,7 +86,17 @@ def real(value: Any, name: str) -> float:
     return value if type(value) is float else real_number(value, name)
 
 
+def constant(value: Any, name: str) -> Any:
+    """For a number that a result depends on, but that an operator cannot take as a tensor."""
+    if isinstance(value, Tensor) and (
+        has_derivative(value) or torch._C._functorch.is_functorch_wrapped_tensor(value)
+    ):
+        raise ValueError(f"{name} can have no derivative: pass a number, such as {name}.item()")
+    return value
+
+
 def scalar(value: Any, name: str) -> Any:
+    value = constant(value, name)
     if isinstance(value, np.generic):
         value = value.item()
     fits = -(2**63) <= value < 2**64 if isinstance(value, int) else isinstance(value, complex)

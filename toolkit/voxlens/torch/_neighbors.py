@@ -1,5 +1,6 @@
-"""Search, sampling and interpolation in ragged batches."""
+"""Search and sampling in ragged batches."""
 
+import inspect
 import math
 from typing import Any
 
@@ -7,18 +8,20 @@ import torch
 from torch import Tensor
 
 from voxlens import neighbors
-from voxlens.reduce import Grouping, as_real
-from voxlens.runtime import Call, describe, numpy_dtype
 from voxlens.torch._arguments import (
     distance_dtype,
+    in_one_unit,
     integer,
-    narrowed,
     optional,
     real,
     tensor,
     tensors,
 )
+from voxlens.torch._autograd import dispatch
+from voxlens.torch._distances import with_derivatives
 from voxlens.torch._library import device_name, operator
+
+_plain_knn = inspect.unwrap(neighbors.knn)  # an operator's kernel needs no guard, which takes 2 µs
 
 
 def knn(
@@ -31,14 +34,18 @@ def knn(
     radius: float = math.inf,
     device: Any = None,
 ) -> tuple[Tensor, Tensor]:
-    """`vx.knn`: `(distances, indices)` of the `k` nearest within `radius`, with no gradient.
+    """`vx.knn`: `(distances, indices)` of the `k` nearest within `radius`.
+
+    The distances are differentiable in `points` and `queries`. Padding and a distance of 0 give no
+    gradient.
 
     >>> points = [[0.0, 0], [1, 0], [0, 0]]
     >>> vx.torch.knn(points, points, 2, splits=[0, 2, 3])[1].tolist()
     [[0, 1], [1, 0], [2, -1]]
     """
-    search = _search(k, radius, splits, query_splits, device)
-    return _knn(*tensors(points=points, queries=queries), *search)
+    search = search_options(k, radius, splits, query_splits, device)
+    points, queries = in_one_unit(points, queries)
+    return dispatch(_knn, *tensors(points=points, queries=queries), *search)
 
 
 def first_within(
@@ -59,7 +66,8 @@ def first_within(
     >>> vx.torch.first_within([[9.0, 0], [1, 0], [0, 0]], [[0.0, 0]], 2, 3)
     tensor([[ 1,  2, -1]], dtype=torch.int32)
     """
-    search = _search(k, radius, splits, query_splits, device)
+    search = search_options(k, radius, splits, query_splits, device)
+    points, queries = in_one_unit(points, queries)
     return _first_within(*tensors(points=points, queries=queries), *search)
 
 
@@ -73,39 +81,11 @@ def furthest_points(
     """
     amounts = *_one_or_each(count, "count"), *_one_or_each(start, "start")
     splits = optional(splits, "splits")
+    points, _ = in_one_unit(points, None)
     return _furthest_points(*tensors(points=points), splits, *amounts, device_name(device))
 
 
-def interpolate(
-    points: Any,
-    values: Any,
-    queries: Any,
-    k: int = 3,
-    power: float = 1.0,
-    *,
-    splits: Any = None,
-    query_splits: Any = None,
-    radius: float = math.inf,
-    device: Any = None,
-) -> Tensor:
-    """`vx.interpolate`, differentiable in `values`. `k`, `power` and `radius` are as there.
-
-    >>> import torch
-    >>> values = torch.tensor([10.0, 50.0], requires_grad=True)
-    >>> vx.torch.interpolate([[0.0, 0], [4, 0]], values, [[1.0, 0]]).sum().backward()
-    >>> values.grad
-    tensor([0.7500, 0.2500])
-    """
-    points, wide, queries = tensors(points=points, values=values, queries=queries)
-    search = real(power, "power"), *_search(k, radius, splits, query_splits, device)
-    if wide.requires_grad and torch.is_grad_enabled() and wide.shape[:1] == points.shape[:1]:
-        # In two steps, so that the backward pass need not search again.
-        found = _neighbor_weights(points, queries, _real_dtype(wide), *search)
-        return narrowed(_blend(wide, *found, search[-1]), values)
-    return narrowed(_interpolate(wide, points, queries, *search), values)
-
-
-def _search(k: Any, radius: Any, splits: Any, query_splits: Any, device: Any) -> tuple:
+def search_options(k: Any, radius: Any, splits: Any, query_splits: Any, device: Any) -> tuple:
     batches = optional(splits, "splits"), optional(query_splits, "query_splits")
     return integer(k, "k"), real(radius, "radius"), *batches, device_name(device)
 
@@ -116,19 +96,20 @@ def _one_or_each(value: Any, name: str) -> tuple[int, Tensor | None]:
     return integer(value, name), None
 
 
-def _real_dtype(values: Tensor) -> torch.dtype:
-    return values.real.dtype if values.is_complex() else values.dtype
-
-
 def _lists(queries: Tensor, k: int, dtype: torch.dtype = torch.int32) -> Tensor:
     return queries.new_empty((queries.shape[0], k), dtype=dtype)
 
 
-def _empty_knn(points: Tensor, queries: Tensor, k: int, *_: Any) -> tuple[Tensor, Tensor]:
+def empty_lists(points: Tensor, queries: Tensor, k: int, *_: Any) -> tuple[Tensor, Tensor]:
     return _lists(queries, k, distance_dtype(points, queries)), _lists(queries, k)
 
 
-@operator(_empty_knn)
+def _differentiable_knn(points: Tensor, queries: Tensor, *search: Any) -> tuple[Tensor, Tensor]:
+    distances, indices = _knn(points.detach(), queries.detach(), *search)
+    return with_derivatives(points, queries, distances, indices, False, search[-1]), indices
+
+
+@operator(empty_lists, _differentiable_knn)
 def _knn(
     points: Tensor,
     queries: Tensor,
@@ -138,7 +119,7 @@ def _knn(
     query_splits: Tensor | None,
     device: str | None,
 ) -> tuple[Tensor, Tensor]:
-    return neighbors.knn(
+    return _plain_knn(
         points, queries, k, splits=splits, query_splits=query_splits, radius=radius, device=device
     )
 
@@ -180,109 +161,3 @@ def _furthest_points(
 ) -> Tensor:
     count, start = count if counts is None else counts, start if starts is None else starts
     return neighbors.furthest_points(points, count, splits=splits, start=start, device=device)
-
-
-def _empty_weights(
-    points: Tensor, queries: Tensor, dtype: torch.dtype, power: float, k: int, *_: Any
-) -> tuple[Tensor, Tensor]:
-    return _lists(queries, k), _lists(queries, k, dtype)
-
-
-@operator(_empty_weights)
-def _neighbor_weights(
-    points: Tensor,
-    queries: Tensor,
-    dtype: torch.dtype,
-    power: float,
-    k: int,
-    radius: float,
-    splits: Tensor | None,
-    query_splits: Tensor | None,
-    device: str | None,
-) -> tuple[Tensor, Tensor]:
-    where: dict[str, Any] = {"splits": splits, "query_splits": query_splits, "radius": radius}
-    indices, weights = neighbors.neighbor_weights(
-        points, queries, k, power, numpy_dtype(dtype), device=device, **where
-    )
-    # A neighbour without weight gets no gradient, even where that is not finite.
-    return indices.masked_fill_(weights == 0, -1), weights
-
-
-def _rows_like(values: Tensor, count: int, dtype: torch.dtype | None = None) -> Tensor:
-    return values.new_empty((count, *values.shape[1:]), dtype=dtype)
-
-
-def _empty_blend(
-    values: Tensor, points: Tensor, queries: Tensor, power: float, k: int, *_: Any
-) -> Tensor:
-    same = values.is_floating_point() or values.is_complex() or k == 1
-    return _rows_like(values, queries.shape[0], None if same else torch.float64)
-
-
-def _keep_search(ctx: Any, out: Tensor, values: Tensor, *search: Any) -> None:
-    points, queries, *ctx.numbers, splits, query_splits, _ = search
-    ctx.save_for_backward(points, queries, splits, query_splits)
-
-
-def _of_interpolate(ctx: Any, grad: Tensor) -> tuple:
-    """For an exported program that was traced without gradients."""
-    points, queries, *batches = ctx.saved_tensors
-    found = _neighbor_weights(
-        points, queries, _real_dtype(grad), *ctx.numbers, *batches, ctx.device
-    )
-    return (_spread(grad, *found, points.shape[0], ctx.device),)
-
-
-@operator(_empty_blend, _keep_search, _of_interpolate)
-def _interpolate(
-    values: Tensor,
-    points: Tensor,
-    queries: Tensor,
-    power: float,
-    k: int,
-    radius: float,
-    splits: Tensor | None,
-    query_splits: Tensor | None,
-    device: str | None,
-) -> Tensor:
-    where: dict[str, Any] = {"splits": splits, "query_splits": query_splits, "radius": radius}
-    return neighbors.interpolate(points, values, queries, k, power, device=device, **where)
-
-
-# The next two are linear maps, and each is the other's adjoint.
-
-
-def _keep(ctx: Any, out: Tensor, rows: Tensor, indices: Tensor, weights: Tensor, *_: Any) -> None:
-    ctx.size = rows.shape[0]
-    ctx.save_for_backward(indices, weights)
-
-
-def _of_blend(ctx: Any, grad: Tensor) -> tuple:
-    return (_spread(grad, *ctx.saved_tensors, ctx.size, ctx.device),)
-
-
-@operator(lambda values, indices, *_: _rows_like(values, indices.shape[0]), _keep, _of_blend)
-def _blend(values: Tensor, indices: Tensor, weights: Tensor, device: str | None) -> Tensor:
-    call, source, rows, shares = _taken(device, values=values, indices=indices, weights=weights)
-    out = call.result((len(rows), *source.shape[1:]), source.dtype)
-    return call.give(neighbors.blend_rows(call, as_real(source), rows, shares, out))
-
-
-def _of_spread(ctx: Any, grad: Tensor) -> tuple:
-    return (_blend(grad, *ctx.saved_tensors, ctx.device),)
-
-
-@operator(lambda grad, indices, weights, size, _: _rows_like(grad, size), _keep, _of_spread)
-def _spread(
-    grad: Tensor, indices: Tensor, weights: Tensor, size: int, device: str | None
-) -> Tensor:
-    call, source, rows, shares = _taken(device, grad=grad, indices=indices, weights=weights)
-    out = call.fill(call.result((size, *source.shape[1:]), source.dtype), 0)
-    Grouping(rows.view((rows.size,)), size, in_order=True).combine(call, out, source, "add", shares)
-    return call.give(out)
-
-
-def _taken(device: Any, **given: Tensor) -> tuple:
-    arrays = [describe(value, name) for name, value in given.items()]
-    call = Call(device, *arrays)
-    return call, *map(call.take, arrays)

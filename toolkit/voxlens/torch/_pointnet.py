@@ -7,16 +7,21 @@ from torch import Tensor
 
 from voxlens import ops
 from voxlens.torch._arguments import distance_dtype, integer, narrowed, real, tensors
+from voxlens.torch._autograd import Derivatives, dispatch, multilinear
+from voxlens.torch._distances import with_derivatives
 from voxlens.torch._library import device_name, operator
 
 
 def three_nn(queries: Any, points: Any, *, device: Any = None) -> tuple[Tensor, Tensor]:
-    """`ops.three_nn`: `(squared distances, indices)`, each (B, N, 3). Neither has a gradient.
+    """`ops.three_nn`: `(squared distances, indices)`, each (B, N, 3).
+
+    The first is differentiable in `queries` and `points`. Padding and a distance of 0 give no
+    gradient, even through a square root.
 
     >>> vx.torch.three_nn([[[0.0, 0, 0]]], [[[3.0, 0, 0], [2, 0, 0], [1, 0, 0]]])[1]
     tensor([[[2, 1, 0]]], dtype=torch.int32)
     """
-    return _three_nn(*tensors(queries=queries, points=points), device_name(device))
+    return dispatch(_three_nn, *tensors(queries=queries, points=points), device_name(device))
 
 
 def ball_query(
@@ -51,7 +56,7 @@ def three_interpolate(features: Any, indices: Any, weights: Any, *, device: Any 
     tensor([[[0.2000, 0.8000]]])
     """
     given = tensors(features=features, indices=indices, weights=weights)
-    return narrowed(_three_interpolate(*given, device_name(device)), features)
+    return narrowed(dispatch(_three_interpolate, *given, device_name(device)), features)
 
 
 def three_interpolate_grad(
@@ -77,7 +82,17 @@ def _empty_triples(queries: Tensor, points: Tensor, *_: Any) -> tuple[Tensor, Te
     return torch.empty_like(indices, dtype=distance_dtype(queries, points)), indices
 
 
-@operator(_empty_triples)
+def _differentiable_triples(
+    queries: Tensor, points: Tensor, device: str | None
+) -> tuple[Tensor, Tensor]:
+    squares, indices = _three_nn(queries.detach(), points.detach(), device)
+    starts = points.shape[1] * torch.arange(points.shape[0], device=indices.device)
+    rows = (indices + starts[:, None, None]).masked_fill(squares.isinf(), -1)
+    flat = [batch.flatten(0, 1) for batch in (points, queries, squares, rows)]
+    return with_derivatives(*flat, True, device).view_as(squares), indices
+
+
+@operator(_empty_triples, _differentiable_triples)
 def _three_nn(queries: Tensor, points: Tensor, device: str | None) -> tuple[Tensor, Tensor]:
     return ops.three_nn(queries, points, device=device)
 
@@ -121,7 +136,10 @@ def _of_blend(ctx: Any, grad: Tensor) -> tuple:
     )
 
 
-@operator(lambda features, indices, *_: _channels(features, indices.shape[1]), _keep, _of_blend)
+@operator(
+    lambda features, indices, *_: _channels(features, indices.shape[1]),
+    Derivatives(_keep, _of_blend, multilinear),
+)
 def _three_interpolate(
     features: Tensor, indices: Tensor, weights: Tensor, device: str | None
 ) -> Tensor:
@@ -137,7 +155,10 @@ def _of_features_grad(ctx: Any, features: Tensor) -> tuple:
     )
 
 
-@operator(lambda grad, indices, weights, M, _: _channels(grad, M), _keep, _of_features_grad)
+@operator(
+    lambda grad, indices, weights, M, _: _channels(grad, M),
+    Derivatives(_keep, _of_features_grad, multilinear),
+)
 def _three_interpolate_grad(
     grad: Tensor, indices: Tensor, weights: Tensor, M: int, device: str | None
 ) -> Tensor:
@@ -157,7 +178,7 @@ def _of_weights_grad(ctx: Any, weights: Tensor) -> tuple:
     )
 
 
-@operator(_empty_weights, _keep, _of_weights_grad)
+@operator(_empty_weights, Derivatives(_keep, _of_weights_grad, multilinear))
 def _three_weights_grad(
     features: Tensor, indices: Tensor, grad: Tensor, device: str | None
 ) -> Tensor:

@@ -1,6 +1,7 @@
 """Each reduction's derivative, however its rows were grouped."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,15 +9,28 @@ from torch import Tensor
 COUNTING = ("sum", "mean", "first")  # whose gradients do not depend on the values
 
 
+class Groups(NamedTuple):
+    index: Tensor  # each row's group
+    by_group: Callable[[Tensor, str], Tensor]  # reduces rows to groups
+    by_row: Callable[[Tensor], Tensor]  # gives each row its group's value
+
+
+def tangent_of_reduction(
+    reduce: str, groups: Groups, tangent: Tensor, src: Tensor, result: Tensor
+) -> Tensor | None:
+    """An entry bears on one result alone, so the gradient of their sum is the whole Jacobian."""
+    if not (result.is_floating_point() or result.is_complex()):
+        return None
+    if reduce in COUNTING:  # which are linear
+        return groups.by_group(tangent, reduce)
+    partials = gradient_of_reduction(reduce, groups, torch.ones_like(result), src, result)
+    return groups.by_group(partials * tangent, "sum")
+
+
 def gradient_of_reduction(
-    reduce: str,
-    index: Tensor,
-    by_group: Callable[[Tensor, str], Tensor],
-    by_row: Callable[[Tensor], Tensor],
-    grad: Tensor,
-    *src_and_result: Tensor,
+    reduce: str, groups: Groups, grad: Tensor, *src_and_result: Tensor
 ) -> Tensor:
-    """`by_group` reduces rows to groups, and `by_row` gives each row its group's value."""
+    index, by_group, by_row = groups
     if reduce == "sum":
         return by_row(grad)
     column = (index.shape[0], *[1] * (grad.ndim - 1))

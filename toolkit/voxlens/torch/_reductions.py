@@ -1,6 +1,5 @@
 """Gathering rows, and reducing them by index or by segment."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,8 +9,14 @@ from torch.types import Number
 from voxlens import reduce as plain
 from voxlens.runtime import numpy_dtype
 from voxlens.torch._arguments import integer, narrowed, scalar, tensor, tensors, text
+from voxlens.torch._autograd import Derivatives, dispatch, multilinear
 from voxlens.torch._library import device_name, operator
-from voxlens.torch._reduction_gradients import COUNTING, gradient_of_reduction
+from voxlens.torch._reduction_gradients import (
+    COUNTING,
+    Groups,
+    gradient_of_reduction,
+    tangent_of_reduction,
+)
 
 
 def gather(src: Any, index: Any, *, device: Any = None) -> Tensor:
@@ -33,7 +38,7 @@ def gather(src: Any, index: Any, *, device: Any = None) -> Tensor:
             [10.,  0.]])
     """
     if isinstance(src, Tensor):  # not widened: a copy is exact
-        return _gather(src, tensor(index, "index").to(src.device), device_name(device))
+        return dispatch(_gather, src, tensor(index, "index").to(src.device), device_name(device))
     return _gather(*tensors(src=src, index=index), device_name(device))
 
 
@@ -49,7 +54,7 @@ def index_add(
     tensor([ 10.,   0., 101.])
     """
     options = integer(axis, "axis"), bool(deterministic), device_name(device)
-    return narrowed(_index_add(*tensors(dst=dst, index=index, src=src), *options), dst)
+    return narrowed(dispatch(_index_add, *tensors(dst=dst, index=index, src=src), *options), dst)
 
 
 def index_reduce(
@@ -79,7 +84,7 @@ def index_reduce(
     """
     size = None if size is None else integer(size, "size")
     how = text(reduce, "reduce"), integer(axis, "axis"), scalar(fill, "fill"), bool(deterministic)
-    out = _index_reduce(*tensors(src=src, index=index), size, *how, device_name(device))
+    out = dispatch(_index_reduce, *tensors(src=src, index=index), size, *how, device_name(device))
     return narrowed(out, src)
 
 
@@ -101,7 +106,8 @@ def segment_reduce(
     tensor([5., 0., 2.])
     """
     how = text(reduce, "reduce"), scalar(fill, "fill"), device_name(device)
-    return narrowed(_segment_reduce(*tensors(src=src), tensor(splits, "splits"), *how), src)
+    out = dispatch(_segment_reduce, *tensors(src=src), tensor(splits, "splits"), *how)
+    return narrowed(out, src)
 
 
 # The next two are linear maps, and each is the other's adjoint.
@@ -117,7 +123,8 @@ def _of_gather(ctx: Any, grad: Tensor) -> tuple:
 
 
 @operator(
-    lambda src, index, _: src.new_empty((*index.shape, *src.shape[1:])), _keep_index, _of_gather
+    lambda src, index, _: src.new_empty((*index.shape, *src.shape[1:])),
+    Derivatives(_keep_index, _of_gather, multilinear),
 )
 def _gather(src: Tensor, index: Tensor, device: str | None) -> Tensor:
     if src.dtype == torch.bfloat16:  # which would be widened
@@ -125,10 +132,13 @@ def _gather(src: Tensor, index: Tensor, device: str | None) -> Tensor:
     return plain.gather_rows(src, index, device=device)
 
 
+def _of_add_rows(ctx: Any, grad: Tensor) -> tuple:
+    return (_gather(grad, *ctx.saved_tensors, ctx.device),)
+
+
 @operator(
     lambda src, index, size, _: src.new_empty((size, *src.shape[index.ndim :])),
-    _keep_index,
-    lambda ctx, grad: (_gather(grad, *ctx.saved_tensors, ctx.device),),
+    Derivatives(_keep_index, _of_add_rows, multilinear),
 )
 def _add_rows(src: Tensor, index: Tensor, size: int, device: str | None) -> Tensor:
     return plain.add_rows(src, index, size, device=device)
@@ -146,7 +156,17 @@ def _of_index_add(ctx: Any, grad: Tensor) -> tuple:
     return grad, None, rows.movedim(0, ctx.axis)
 
 
-@operator(lambda dst, *_: torch.empty_like(dst), _keep_axis, _of_index_add)
+def _index_add_tangent(_: Any, tangents: tuple, dst: Tensor, index: Tensor, *rest: Any) -> Tensor:
+    of_dst, _, of_src = tangents[:3]
+    if of_src is None:
+        return of_dst.clone()
+    return _index_add(torch.zeros_like(dst) if of_dst is None else of_dst, index, of_src, *rest[1:])
+
+
+@operator(
+    lambda dst, *_: torch.empty_like(dst),
+    Derivatives(_keep_axis, _of_index_add, _index_add_tangent),
+)
 def _index_add(
     dst: Tensor, index: Tensor, src: Tensor, axis: int, deterministic: bool, device: str | None
 ) -> Tensor:
@@ -176,28 +196,38 @@ def _keep_groups(
     ctx.save_for_backward(groups, *(() if reduce in COUNTING else (src, out)))
 
 
-def _of_groups(ctx: Any, grad: Tensor, index: Tensor, by_group: Callable) -> tuple:
-    def by_row(values: Tensor) -> Tensor:
-        return _gather(values, index, ctx.device)
-
+def _of_groups(ctx: Any, grad: Tensor, groups: Groups) -> tuple:
     rows_first = [values.movedim(ctx.axis, 0) for values in (grad, *ctx.saved_tensors[1:])]
-    of_src = gradient_of_reduction(ctx.reduce, index, by_group, by_row, *rows_first)
-    return (of_src.movedim(0, ctx.axis),)
+    return (gradient_of_reduction(ctx.reduce, groups, *rows_first).movedim(0, ctx.axis),)
+
+
+def _by_index(index: Tensor, size: int, device: str | None) -> Groups:
+    return Groups(
+        index,
+        lambda values, reduce: _index_reduce(values, index, size, reduce, 0, 0, True, device),
+        lambda values: _gather(values, index, device),
+    )
 
 
 def _of_index_reduce(ctx: Any, grad: Tensor) -> tuple:
-    index, size = ctx.saved_tensors[0], grad.shape[ctx.axis]
+    return _of_groups(ctx, grad, _by_index(ctx.saved_tensors[0], grad.shape[ctx.axis], ctx.device))
 
-    def by_group(values: Tensor, reduce: str) -> Tensor:
-        return _index_reduce(values, index, size, reduce, 0, 0, True, ctx.device)
 
-    return _of_groups(ctx, grad, index, by_group)
+def _index_reduce_tangent(_: Any, tangents: tuple, *arguments: Any) -> Tensor | None:
+    src, index, _, reduce, axis, *_, device = arguments
+    out = _index_reduce(*arguments)
+    rows_first = [values.movedim(axis, 0) for values in (tangents[0], src, out)]
+    found = tangent_of_reduction(reduce, _by_index(index, out.shape[axis], device), *rows_first)
+    return None if found is None else found.movedim(0, axis)
 
 
 @operator(
     _empty_by_index,
-    lambda ctx, out, src, index, size, *how: _keep_groups(ctx, out, src, index, *how[:2]),
-    _of_index_reduce,
+    Derivatives(
+        lambda ctx, out, src, index, size, *how: _keep_groups(ctx, out, src, index, *how[:2]),
+        _of_index_reduce,
+        _index_reduce_tangent,
+    ),
 )
 def _index_reduce(
     src: Tensor,
@@ -213,22 +243,35 @@ def _index_reduce(
     return plain.index_reduce(src, index, size, axis=axis, device=device, **how)
 
 
-def _of_segment_reduce(ctx: Any, grad: Tensor) -> tuple:
-    splits = ctx.saved_tensors[0]
+def _by_segment(splits: Tensor, rows: int, place: torch.device, device: str | None) -> Groups:
     # Not among splits[1:]: on a GPU, PyTorch 2.11's Inductor loses the offset of that slice.
-    starts = splits.to(grad.device, torch.int64).contiguous()
-    index = torch.searchsorted(starts, torch.arange(ctx.rows, device=grad.device), right=True) - 1
+    starts = splits.to(place, torch.int64).contiguous()
+    index = torch.searchsorted(starts, torch.arange(rows, device=place), right=True) - 1
+    return Groups(
+        index,
+        lambda values, reduce: _segment_reduce(values, splits, reduce, 0, device),
+        lambda values: _gather(values, index, device),
+    )
 
-    def by_group(values: Tensor, reduce: str) -> Tensor:
-        return _segment_reduce(values, splits, reduce, 0, ctx.device)
 
-    return _of_groups(ctx, grad, index, by_group)
+def _of_segment_reduce(ctx: Any, grad: Tensor) -> tuple:
+    groups = _by_segment(ctx.saved_tensors[0], ctx.rows, grad.device, ctx.device)
+    return _of_groups(ctx, grad, groups)
+
+
+def _segment_reduce_tangent(_: Any, tangents: tuple, *arguments: Any) -> Tensor | None:
+    src, splits, reduce, _, device = arguments
+    groups = _by_segment(splits, src.shape[0], src.device, device)
+    return tangent_of_reduction(reduce, groups, tangents[0], src, _segment_reduce(*arguments))
 
 
 @operator(
     lambda src, splits, reduce, *_: _empty_reduced(src, splits.shape[0] - 1, reduce),
-    lambda ctx, out, src, splits, reduce, *_: _keep_groups(ctx, out, src, splits, reduce),
-    _of_segment_reduce,
+    Derivatives(
+        lambda ctx, out, src, splits, reduce, *_: _keep_groups(ctx, out, src, splits, reduce),
+        _of_segment_reduce,
+        _segment_reduce_tangent,
+    ),
 )
 def _segment_reduce(
     src: Tensor, splits: Tensor, reduce: str, fill: Number, device: str | None

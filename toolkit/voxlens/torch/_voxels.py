@@ -5,7 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from voxlens.runtime import has_derivative
 from voxlens.torch._arguments import tensor
+from voxlens.torch._autograd import is_transformed
 from voxlens.torch._reductions import gather, index_reduce
 from voxlens.voxels import VoxelGrid
 
@@ -19,7 +21,7 @@ def pool(grid: VoxelGrid, values: Any, reduce: str = "mean") -> Tensor:
     tensor([15.,  5.])
     """
     values = tensor(values, "values")
-    if not (torch.compiler.is_compiling() or (values.requires_grad and torch.is_grad_enabled())):
+    if not (torch.compiler.is_compiling() or is_transformed() or has_derivative(values)):
         return grid.pool(values, reduce)
     inverse, voxels, has_dropped, device = _operands(grid, values)
     _check_rows(values, len(inverse), "point")
@@ -50,8 +52,13 @@ def _operands(grid: VoxelGrid, near: Tensor) -> tuple[Tensor, int, bool, Any]:
     inverse, voxels, has_dropped, device = grid._operands
     if torch.compiler.is_compiling() and inverse is not None:
         return torch.as_tensor(inverse).to(near.device), voxels, has_dropped, device
-    numbers = torch.arange(voxels, dtype=torch.int32, device=near.device)
-    return grid.unpool(numbers, fill=-1), voxels, has_dropped, grid.device
+    return _inverse(grid, near.device), voxels, has_dropped, grid.device
+
+
+@torch.compiler.disable
+def _inverse(grid: VoxelGrid, place: torch.device) -> Tensor:
+    with torch._C._DisableFuncTorch():  # whose tensors have no memory for a kernel to read
+        return grid.unpool(torch.arange(len(grid), dtype=torch.int32, device=place), fill=-1)
 
 
 def _check_rows(values: Tensor, count: int, of: str) -> None:
