@@ -54,6 +54,10 @@ install_packages() {
   local extras=$1 list=$venv/requirements.txt
   shift
   say "installing Python packages ($extras)"
+  if [[ $* == *torch==* && $(uname) = Linux ]] && ! pip show torch 2>/dev/null; then
+    say "PyPI's PyTorch comes with NVIDIA's libraries: about 5 GB. For its CPU build, of under" \
+      "1 GB, stop this and see \"Sizes\" in docs/devices.md"
+  fi
   "$python" - "$root/pyproject.toml" "$extras" >"$list" <<'PYTHON'
 import sys, tomllib
 with open(sys.argv[1], "rb") as file:
