@@ -188,14 +188,14 @@ def test_killing_a_worker_in_mid_job_changes_no_bit(client, lone_star, tmp_path,
 
     tiles, cloud = lone_star
     marker = tmp_path / "killed"
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     undisturbed = vx.dask.voxel_downsample(tiles, 0.1).compute()
     # Under new names, so that the cluster has nothing of the first job to reuse.
     copies = [shutil.copy(tile, tmp_path) for tile in tiles]
     workers = set(client.run(os.getpid).values())
     client.register_plugin(KillOnce())
     frame = vx.dask.voxel_downsample(copies, 0.1).compute()
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     client.unregister_worker_plugin("kill-once")
     assert workers - set(client.run(os.getpid).values()) == {int(marker.read_text())}
     assert frame.equals(undisturbed)

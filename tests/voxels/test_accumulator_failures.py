@@ -272,3 +272,15 @@ def test_a_pickle_of_another_version_is_refused(monkeypatch):
         future = pickle.dumps(vx.VoxelAccumulator(1))
     with pytest.raises(ValueError, match="version 4; expected 3"):
         pickle.loads(future)
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.int64])
+def test_an_integer_mean_is_exact_up_to_its_limit_and_refused_beyond(dtype):
+    most, accumulator = np.iinfo(dtype).max, vx.VoxelAccumulator(1)
+    accumulator.add(vx.PointCloud([[0, 0, 0]], {"range": [dtype(most)]}))
+    for _ in range(31):
+        accumulator.merge(pickle.loads(pickle.dumps(accumulator)))
+    assert accumulator.result()["range"].tolist() == [most]
+    accumulator.merge(pickle.loads(pickle.dumps(accumulator)))
+    with pytest.raises(ValueError, match=r"4,294,967,296 points.*smaller voxels"):
+        accumulator.result()

@@ -42,6 +42,11 @@ class Reduction(NamedTuple):
 
     def mean(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """From sums of `terms`. Integers are rounded half to even."""
+        if self.is_integer_mean and self.dtype.itemsize >= 4 and counts.max(initial=0) > 2**31:
+            raise ValueError(
+                f"a voxel has {counts.max():,} points, and the sums for a mean of {self.dtype} "
+                "hold 2^31. Use smaller voxels, or give that attribute as floats"
+            )
         counts = np.maximum(counts, 1).reshape(*counts.shape, *[1] * (sums.ndim - counts.ndim))
         if self.is_integer_mean and self.dtype.itemsize == 8:
             return mean_of_digits(sums, counts[..., 0].astype(np.int64), self.dtype)
