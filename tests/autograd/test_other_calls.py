@@ -88,6 +88,8 @@ def test_asking_for_a_derivative_that_would_be_lost_is_an_error_with_the_cure(na
         (found.mul_(2).sum() + points.sum()).backward()
     with forward_ad.dual_level(), pytest.raises(ValueError, match=f"has no derivative.*{cure}"):
         function(forward_ad.make_dual(points.detach(), torch.ones_like(points)))
+    with pytest.raises(TypeError, match=r"inside a transform of torch\.func"):
+        torch.func.grad(lambda x: function(x).sum())(points.detach())
     with torch.no_grad():
         assert not function(points).requires_grad
 

@@ -71,6 +71,15 @@ def test_its_radius_graph_keeps_to_the_limit(geometric):
     assert edges.tolist() == [[1, 2, 0, 2, 0, 1, 0, 1], [0, 0, 1, 1, 2, 2, 3, 3]]
 
 
+@pytest.mark.parametrize("dims", [3, 4])
+def test_its_radius_graph_keeps_to_a_high_limit_too(geometric, dims):
+    points = torch.zeros(310, dims, device=PLACE)
+    sources, targets = geometric.radius_graph(points, 1.0, max_num_neighbors=300)
+    assert targets.bincount().tolist() == [300] * 310
+    assert sources[targets == 0].tolist() == list(range(1, 301))
+    assert sources[targets == 309].tolist() == list(range(300))
+
+
 def test_its_layers_search_among_features(geometric):
     layer = geometric.DynamicEdgeConv(torch.nn.Identity(), k=2).to(PLACE)
     features = torch.tensor([0.0, 1, 3], device=PLACE)[:, None].repeat(1, 5)

@@ -84,8 +84,8 @@ def _radius(
     ptr_x, ptr_y = _paired(x, y, ptr_x, ptr_y)
     if not ignore_same_index:
         return _search.within(x, y, r, max_num_neighbors, ptr_x, ptr_y)
-    edges = _search.within(x, y, r, max_num_neighbors + 1, ptr_x, ptr_y, loops=False)
-    return _search.at_most(edges, max_num_neighbors)  # one that is not among its own first has more
+    k = max_num_neighbors + 1
+    return _search.within(x, y, r, k, ptr_x, ptr_y, loops=False, most=max_num_neighbors)
 
 
 def _nearest(

@@ -44,16 +44,21 @@ def within(
     of_x: Tensor | None,
     of_y: Tensor | None,
     loops: bool = True,
+    most: int | None = None,
 ) -> Tensor:
-    """Edges. A huge k is how users ask for all, so no lists are made of that width."""
+    """Edges to the first `k`, less the loops if they are unwanted, and then to the first `most`.
+
+    A huge k is how users ask for all, so no lists are made of that width.
+    """
     x, y = rows(x), rows(y)
     if x.shape[1] > 3:
         found = _within_by_brute_force(x, y, r, k, of_x, of_y)
     elif k > MOST_NEIGHBORS:
         found = vxt.edges_within(x, y, min(k, MOST_ROWS), float(r), of_x, of_y, None)
     else:
-        return edges(vxt.first_within(x, y, r, k, splits=of_x, query_splits=of_y), loops)
-    return found if loops else found[:, found[0] != found[1]]
+        return edges(vxt.first_within(x, y, r, k, splits=of_x, query_splits=of_y), loops, most)
+    found = found if loops else found[:, found[0] != found[1]]
+    return found if most is None else _at_most(found, most)
 
 
 def partners(x: Tensor, y: Tensor, of_x: Tensor | None, of_y: Tensor | None) -> Tensor:
@@ -80,18 +85,20 @@ def furthest(points: Tensor, splits: Tensor, counts: Tensor, starts: Tensor) -> 
     return torch.cat(samples)
 
 
-def edges(lists: Tensor, loops: bool = True) -> Tensor:
+def edges(lists: Tensor, loops: bool = True, most: int | None = None) -> Tensor:
     if not loops:
         own = torch.arange(lists.shape[0], device=lists.device)
         lists = lists.masked_fill(lists == own[:, None], -1)
+    if most is not None:
+        lists = lists.masked_fill((lists >= 0).cumsum(1) > most, -1)
     query, place = (lists >= 0).nonzero().unbind(1)
     return torch.stack([query, lists[query, place].long()])
 
 
-def at_most(edges: Tensor, k: int) -> Tensor:
+def _at_most(edges: Tensor, k: int) -> Tensor:
     """The first `k` edges of each row of `y`."""
     queries = edges[0]
-    ranks = torch.arange(len(queries), device=edges.device) - torch.searchsorted(queries, queries)
+    ranks = torch.arange(edges.shape[1], device=edges.device) - torch.searchsorted(queries, queries)
     return edges[:, ranks < k]
 
 
@@ -119,7 +126,7 @@ def _within_by_brute_force(
     found = [y.new_empty((2, 0), dtype=torch.int64)]
     for first_query, first_point, distances in _all_distances(x, y, of_x, of_y):
         query, point = (distances < r).nonzero().unbind(1)
-        found.append(at_most(torch.stack([first_query + query, first_point + point]), k))
+        found.append(_at_most(torch.stack([first_query + query, first_point + point]), k))
     return torch.cat(found, dim=1)
 
 

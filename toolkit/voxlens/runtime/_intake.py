@@ -114,6 +114,11 @@ def _from_torch(tensor: Any, name: str) -> tuple[Array, ArrayLibrary]:
         if not tensor.is_contiguous():
             strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
     except (TypeError, RuntimeError) as error:
+        if sys.modules["torch"]._C._are_functorch_transforms_active():
+            raise TypeError(
+                f"{name} cannot be read inside a transform of torch.func. Use the functions of "
+                "voxlens.torch there, and make grids and indexes beforehand"
+            ) from None
         raise TypeError(
             f"{name} is a {tensor.dtype} tensor on {tensor.device}; expected a dense one, "
             f"of a dtype that NumPy has too ({error})"
