@@ -195,6 +195,21 @@ def test_a_click_does_not_overtake_the_changes_before_it(page, cloud, busy_kerne
     type_in(page.get_by_label("Voxel size ("), 0.05)
 
 
+def test_a_tolerance_is_used_without_enter(page, cloud, busy_kernel):
+    dashboard = vx.explore(cloud, 0.05)
+    dashboard.sizes.tolerance = 0.02
+    advised = dashboard.sizes.advised
+    dashboard.close()
+    page.get_by_text("Which voxel size?").click()
+    expect(page.locator(".vx-sizes .vx-answer")).to_contain_text("Give a tolerance")
+    with busy_kernel():
+        page.get_by_label("Tolerance", exact=True).fill("0.02")
+        page.get_by_role("button", name="Use it").click()
+    assert advised > 0.05
+    expect(page.get_by_label("Voxel size (")).to_have_value(f"{advised:g}")
+    type_in(page.get_by_label("Voxel size ("), 0.05)
+
+
 def test_a_button_that_moves_under_the_pointer_is_clicked_unless_the_pointer_leaves(page):
     def press(button):
         button.hover()

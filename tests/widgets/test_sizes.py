@@ -34,9 +34,14 @@ def test_a_tolerance_that_nothing_meets_and_one_for_another_attribute(cloud):
     dashboard.sizes.tolerance = 5
     dashboard.attribute = "intensity"
     assert dashboard.sizes.tolerance is None
+    control(dashboard, "Use").click()
+    assert words(dashboard, "message") == "Give a tolerance first"
     dashboard.sizes.tolerance = 5
     assert dashboard.sizes.advised is None
     assert "No size is within the tolerance of 5" in dashboard.sizes.summary
+    control(dashboard, "Use").click()
+    assert words(dashboard, "message") == "No size is within the tolerance of 5"
+    assert dashboard.voxel_size == 1
     with pytest.raises(ValueError, match="tolerance is -1"):
         dashboard.sizes.tolerance = -1
 

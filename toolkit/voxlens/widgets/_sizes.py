@@ -26,9 +26,8 @@ class SizeTab(Tab):
         self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
         self._kept, self._errors, self._table = Chart(), Chart(), styled(w.HTML(), "table")
         self._box = self._number_box("tolerance", "Tolerance", blank="the error to allow")
-        self._use = self._message.button(
-            "Use it", lambda: use(self.advised or self._present.size), reads_boxes=True
-        )
+        # Never disabled: a tolerance that is still in the box, or on its way, must count.
+        self._use = self._message.button("Use it", lambda: use(self._to_use()), reads_boxes=True)
         charts = row(self._kept, self._errors, kind="charts")
         parts = self._message.lines, self._answer, charts, self._table, self._note
         self._lay_out("sizes", row(self._box, self._use), *parts)
@@ -62,6 +61,13 @@ class SizeTab(Tab):
             with self._muting():
                 self.tolerance = None  # which was in another unit
         self._changed()
+
+    def _to_use(self) -> float:
+        if self.tolerance is None:
+            raise ValueError("Give a tolerance first")
+        if (advised := self.advised) is None:
+            raise ValueError(f"No size is within the tolerance of {self.tolerance:g}")
+        return advised
 
     @t.validate("tolerance")
     def _checked(self, proposal: Any) -> float | None:
@@ -104,7 +110,6 @@ class SizeTab(Tab):
         sizes, voxels, errors = (list(each) for each in zip(*trials, strict=True))
         size, present = f"voxel size ({scan.units[0]})", self._present.size
         self._answer.value = " ".join(self._findings())
-        self._use.disabled = advised in (None, present)
         self._use.description = "Use it" if advised is None else f"Use {advised:g}"
         self._kept.draw(by_voxel_size, ("Voxels kept", size, "voxels"), sizes, voxels, present)
         words = "Error", size, self._error
