@@ -23,7 +23,7 @@ _PACKET = 32  # so many queries walk the tree together, and may be in any order
 
 def pairs_at_once(points: Tensor) -> int:
     """Of a query and a point. A GPU needs more of them to be busy."""
-    return max(2**20 if points.is_cpu else 2**24, points.shape[0])
+    return max(2**20 if points.is_cpu else 2**22, points.shape[0])
 
 
 def spaced_within(
@@ -66,9 +66,8 @@ def _spaced_within(
     coinciding = skipped = torch.zeros_like(counts)
     if hollow := min_radius > _SAME_POINT:
         coinciding = balls.count(same)
-        skipped = (
-            balls.count(max(neighbors.bound_below(min_radius, balls.dtype), same)) - coinciding
-        )
+        inner = max(neighbors.bound_below(min_radius, balls.dtype), same)
+        skipped = balls.count(inner) - coinciding
 
     for piece in _pieces(counts + k, pairs_at_once(points)):
         near, rows, starts = balls.lists(piece, outer, counts[piece])
