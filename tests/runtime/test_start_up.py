@@ -1,4 +1,5 @@
 import importlib.util
+from importlib.util import find_spec
 
 import pytest
 
@@ -49,6 +50,8 @@ def test_a_process_started_by_a_user_of_open3d_exits_cleanly(python, sycl_cpu, o
 
 @pytest.mark.parametrize("missing", ["driver", "voxlens._sycl"])
 def test_without_sycl_the_host_works_after_one_warning(python, missing):
+    if missing == "driver" and find_spec("voxlens._sycl") and not find_spec("dpctl"):
+        pytest.skip("the wheel does not warn a user who left out its sycl extra")
     variables = {"CUDA_VISIBLE_DEVICES": "", "ONEAPI_DEVICE_SELECTOR": "!*:*"}
     program = f"""
         import sys, warnings
