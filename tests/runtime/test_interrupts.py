@@ -38,6 +38,12 @@ def test_a_second_interrupt_does_not_break_the_clean_up():
     assert steps == ["cleaned up"]
 
 
+@pytest.fixture
+def two_threads(monkeypatch):
+    """A kernel hears of Ctrl-C every 0.2 s. On many cores it would be done by then."""
+    monkeypatch.setattr("voxlens.runtime._call.loader_threads", lambda: 2)
+
+
 LONG_CALLS = {
     "search": lambda points, device: vx.knn(points, points, 256, device=device),
     "furthest_points": lambda points, device: vx.ops.furthest_point_sampling(
@@ -46,6 +52,7 @@ LONG_CALLS = {
 }
 
 
+@pytest.mark.usefixtures("two_threads")
 @pytest.mark.parametrize("kernel", LONG_CALLS)
 def test_a_long_kernel_is_left_unfinished(device, kernel, rng, monkeypatch):
     if device._gpu_schedule:
@@ -85,6 +92,7 @@ NEIGHBORHOODS = {
 }
 
 
+@pytest.mark.usefixtures("two_threads")
 @pytest.mark.parametrize("kernel", NEIGHBORHOODS)
 def test_a_neighborhood_kernel_is_left_unfinished(device, kernel, rng, monkeypatch):
     if device._gpu_schedule:
