@@ -1,5 +1,6 @@
 #include "primitives/arrays.hpp"
 #include "bindings/bind.hpp"
+#include "primitives/roles.hpp"
 #include "primitives/sort.hpp"
 #include "primitives/splits.hpp"
 
@@ -17,6 +18,9 @@ void bind_arrays(nb::module_& module) {
   VX_BIND(module, integer_range);
   VX_BIND(module, indices_within);
   VX_BIND(module, positions_of);
+  VX_BIND(module, assign_roles);
+  VX_BIND(module, replace_role);
+  VX_BIND(module, rows_with_roles);
   VX_BIND(module, sort_pairs);
   VX_BIND(module, sort_pairs_portably);
   VX_BIND(module, sort_rows);

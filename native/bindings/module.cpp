@@ -35,4 +35,5 @@ VX_DEFINE_MODULE(VX_MODULE, module) {
   vx::bind_voxel(module);
   vx::bind_analysis(module);
   vx::bind_mapping(module);
+  vx::bind_survey(module);
 }

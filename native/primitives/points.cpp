@@ -1,7 +1,7 @@
 #include "primitives/points.hpp"
 
 #include "primitives/arrays.hpp"
-#include "primitives/loops.hpp"
+#include "primitives/lane_box.hpp"
 
 namespace vx {
 namespace detail {
@@ -21,28 +21,12 @@ struct WidenBoxes {
                                                  : partition_point(begin, tile_end, [&](Index i) {
                                                      return segments.of(i) == segment;
                                                    });
-      T low[3] = {kInfinity<T>, kInfinity<T>, kInfinity<T>};
-      T high[3] = {-kInfinity<T>, -kInfinity<T>, -kInfinity<T>};
-      int32_t finite = 0;
+      LaneBox<T> box;
       for (Index i = begin + team.lane(); i < end; i += AnyTeam::kSize) {
         const Point<T> p = points[members[i]];
-        if (!p.finite()) continue;
-        const T at[3] = {p.x, p.y, p.z};
-        VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
-          low[axis] = lesser(low[axis], at[axis]);
-          high[axis] = greater(high[axis], at[axis]);
-        }
-        ++finite;
+        if (p.finite()) box.add(p);
       }
-      SharedBox<T>& box = boxes[segment];
-      finite = team_sum(team, finite);
-      if (team.lane() == 0) atomic_add(&box.finite_points, finite);
-      VX_UNROLL for (int face = 0; face < 6; ++face) {
-        const auto word = box.encode(team_max(team, face < 3 ? -low[face % 3] : high[face % 3]));
-        if (team.lane() == 0 && word > atomic_load(&box.faces[face])) {
-          atomic_max(&box.faces[face], word);
-        }
-      }
+      box.merge_into(team, boxes[segment]);
     }
   }
 };

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from voxlens.cloud._bounds import Bounds
 from voxlens.cloud._crs import crs_name, parsed_crs, same_horizontal_crs
 
 UNKNOWN_UNIT = "scan units"
@@ -29,13 +30,31 @@ def axis_units(cloud: Any) -> tuple[str, str, str]:
 
 def metres_per_unit(cloud: Any) -> tuple[float, float]:
     """Across and up. A cloud that has no CRS is taken to be in metres."""
-    if not (crs := parsed_crs(cloud.crs)) or not crs.axis_info:
+    if not (crs := parsed_crs(_crs_of(cloud))) or not crs.axis_info:
         return 1.0, 1.0
     if crs.is_geographic or crs.is_geocentric:
         kind = "geographic: x and y are degrees" if crs.is_geographic else "geocentric: z is not up"
         raise ValueError(f"the CRS {crs.name!r} is {kind}. {_PROJECT_IT}")
     factors = [axis.unit_conversion_factor for axis in crs.axis_info]
     return factors[0], factors[-1]
+
+
+def upward(cloud: Any) -> int:
+    """1 where z is a height, and -1 where the CRS makes it a depth."""
+    crs = parsed_crs(_crs_of(cloud))
+    return -1 if crs and crs.axis_info and crs.axis_info[-1].direction == "down" else 1
+
+
+def check_not_degrees(box: Bounds, z_range: tuple[float, float]) -> None:
+    """Of a whole survey that has no CRS, before it is taken to be in metres."""
+    width, height = max(box.xmax - box.xmin, box.ymax - box.ymin), z_range[1] - z_range[0]
+    fits = max(-box.xmin, box.xmax) <= 180 and max(-box.ymin, box.ymax) <= 90
+    if fits and 0 < 100 * width < height:
+        raise ValueError(
+            f"x and y seem to be degrees: they span {width:.3g} while z spans {height:.3g}, and "
+            'there is no CRS. Say which it is, as with cloud.crs = "EPSG:4326", and project the '
+            'cloud with cloud.to_crs("utm")'
+        )
 
 
 def in_degrees(cloud: Any) -> bool:

@@ -8,23 +8,23 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlens.analysis import FEATURES, cluster, features, mean_neighbor_distances, outliers
-from voxlens.cloud import PointCloud, horizontal_crs, is_finite, metres_per_unit
+from voxlens.cloud import (
+    GROUND,
+    PointCloud,
+    Role,
+    has_role,
+    horizontal_crs,
+    in_classes,
+    is_finite,
+    is_usable,
+    metres_per_unit,
+)
 from voxlens.inspection._scan import Scan
 from voxlens.inspection._sight import upright
 from voxlens.inspection._summaries import sample_rows
 from voxlens.inspection._voxel_size import next_round_size
 from voxlens.neighbors import NeighborIndex
-from voxlens.survey import (
-    GROUND,
-    RADIUS,
-    TOLERANCE,
-    GroundSurface,
-    ground,
-    height_above_ground,
-    in_classes,
-    is_sound,
-    may_be_ground,
-)
+from voxlens.survey import RADIUS, TOLERANCE, GroundSurface, ground, height_above_ground
 
 _MOST_SAMPLED = 20_000
 
@@ -164,7 +164,7 @@ class Terrain(Analysis):
     @cached_property
     def classified(self) -> np.ndarray:
         """The ground that the file itself names."""
-        return in_classes(self.cloud, GROUND) & is_sound(self.cloud)
+        return in_classes(self.cloud, GROUND) & is_usable(self.cloud)
 
     @property
     def radius(self) -> float:
@@ -189,7 +189,7 @@ class Ground(Terrain):
     def _compute(self) -> np.ndarray:
         options = {name: getattr(self.parameters, name) for name in self.uses[:-1]}
         self.mask = ground(self.cloud, **options, device=self.device)
-        self.candidates = may_be_ground(self.cloud)
+        self.candidates = has_role(self.cloud, Role.CANDIDATE)
         self.tolerance = self.parameters.tolerance or TOLERANCE / metres_per_unit(self.cloud)[1]
         return self.mask
 

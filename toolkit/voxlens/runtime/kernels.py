@@ -18,6 +18,9 @@ class Memory(Protocol):
 NO_ROW = -1
 MOST_READ_BYTES = 256
 MOST_NEIGHBORS = 256
+FINITE_ROLE = 1
+USABLE_ROLE = 2
+CANDIDATE_ROLE = 4
 ABSENT = -1
 SLAB_BYTES = 128
 SLAB_ENTRIES = 24
@@ -133,6 +136,13 @@ class Viewpoints(NamedTuple):
     for_each_cloud: bool
 
 
+class PointLabels(NamedTuple):
+    classes: Memory | None
+    withheld: Memory | None
+    return_numbers: Memory | None
+    return_counts: Memory | None
+
+
 class Pairs(NamedTuple):
     keys: Memory
     values: Memory
@@ -239,6 +249,9 @@ def convert(to: Memory, source: Memory, count: int, /) -> None: ...
 def integer_range(values: Memory, count: int, /) -> tuple[int, int]: ...
 def indices_within(indices: Memory | None, count: int, size: int, out: Memory, /) -> None: ...
 def positions_of(mask: Memory, count: int, wanted: bool, positions: Memory, /) -> int: ...
+def assign_roles(points: PointArray, labels: PointLabels, class_roles: Memory, roles: Memory, box: Memory, /) -> int: ...
+def replace_role(roles: Memory, count: int, role: int, mask: Memory, /) -> None: ...
+def rows_with_roles(roles: Memory, count: int, wanted: int, unwanted: int, rows: Memory, /) -> int: ...
 def sort_pairs(count: int, bits: int, pairs: Pairs, spare: Pairs, /) -> bool: ...
 def sort_pairs_portably(count: int, bits: int, pairs: Pairs, spare: Pairs, /) -> bool: ...
 def sort_rows(rows: Memory, count: int, bound: int, /) -> None: ...

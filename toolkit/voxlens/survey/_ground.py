@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import Bounds, PointCloud, metres_per_unit
+from voxlens.cloud import Bounds, Role, has_role, metres_per_unit
 from voxlens.survey._cells import MOST_FOR_EACH_POINT, positive
 from voxlens.survey._filter import Filter
-from voxlens.survey._points import call_for, column, given_back, is_sound, with_heights
+from voxlens.survey._points import call_for, given_back, with_heights
 
 # The defaults, in metres.
 CELL, WIDTH, TOLERANCE = 1.0, 40.0, 0.5
@@ -73,20 +73,12 @@ def ground(
     unit = cell, cell, cell * across / up
     widest, slope = max(math.ceil(round(width / cell / 2, 6)), 1), positive(slope, "slope")
     method = Filter(widest, slope, tolerance / unit[2], 1 / (cell * across), call.device)
-    mask = may_be_ground(cloud)
+    mask = has_role(cloud, Role.CANDIDATE)
     if len(rows := np.flatnonzero(mask)):
         with np.errstate(over="ignore"):
             x, y, z = (np.divide(cloud.points[:, a][rows], unit[a], dtype=float) for a in range(3))
         mask[rows] = _in_pieces(x, y, z, method, cell)
     return given_back(call, mask)
-
-
-def may_be_ground(cloud: PointCloud) -> np.ndarray:
-    sound = is_sound(cloud)
-    if "return_number" in cloud and "number_of_returns" in cloud:
-        number, last = column(cloud, "return_number"), column(cloud, "number_of_returns")
-        sound &= (number >= last) | (number == 0)
-    return sound
 
 
 def _in_pieces(

@@ -4,12 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import PointCloud, check_units, is_finite, metres_per_unit
+from voxlens.cloud import (
+    GROUND,
+    PointCloud,
+    check_units,
+    in_classes,
+    is_finite,
+    is_usable,
+    metres_per_unit,
+)
 from voxlens.neighbors import interpolate
 from voxlens.runtime import to_numpy
 from voxlens.survey._cells import Cells
 from voxlens.survey._ground import ground as find_ground
-from voxlens.survey._points import GROUND, call_for, given_back, in_classes, is_sound, with_heights
+from voxlens.survey._points import call_for, given_back, with_heights
 from voxlens.survey._raster import Raster, cells_of
 
 RADIUS = 50.0  # metres
@@ -127,14 +135,14 @@ def terrain(
     array([[10., 11., 12.]])
     """
     call, cloud = call_for(cloud, device), with_heights(cloud)
-    cells = cells_of(cloud.points, is_sound(cloud), resolution)
+    cells = cells_of(cloud.points, is_usable(cloud), resolution)
     surface = GroundSurface(cloud, _mask(cloud, ground, call.device), call.device, k, power, radius)
     return Raster(given_back(call, surface.over(cells)), cells.bounds, cells.resolution, cloud.crs)
 
 
 def _mask(cloud: PointCloud, ground: Any, device: Any) -> np.ndarray:
     if ground is None:
-        mask = in_classes(cloud, GROUND) & is_sound(cloud)
+        mask = in_classes(cloud, GROUND) & is_usable(cloud)
         mask = mask if mask.any() else find_ground(cloud, device=device)
         cause = "no point is a finite last return that is neither withheld nor noise"
     else:

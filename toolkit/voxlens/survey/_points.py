@@ -1,35 +1,11 @@
-"""Which of a survey's points count, and arrays on their way in and out."""
+"""Arrays on their way in and out."""
 
 from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import PointCloud, is_finite, is_withheld
+from voxlens.cloud import PointCloud
 from voxlens.runtime import Array, Call, describe
-
-# Classes of the LAS specification.
-UNCLASSIFIED, GROUND, LOW_NOISE, HIGH_NOISE = 1, 2, 7, 18
-NOISE = (LOW_NOISE, HIGH_NOISE)
-
-
-def column(cloud: PointCloud, name: str) -> np.ndarray:
-    """One value for each point, from (n,) or from (n, 1) as Open3D has it."""
-    values = cloud[name]
-    if values.size != len(cloud):
-        raise ValueError(f"attribute {name!r} has shape {values.shape}; expected one value a point")
-    return values.reshape(len(cloud))
-
-
-def in_classes(cloud: PointCloud, *classes: int) -> np.ndarray:
-    found = np.zeros(len(cloud), bool)
-    for number in classes if "classification" in cloud else ():
-        found |= column(cloud, "classification") == number
-    return found
-
-
-def is_sound(cloud: PointCloud) -> np.ndarray:
-    """Finite, and neither withheld nor noise."""
-    return is_finite(cloud.points) & ~is_withheld(cloud) & ~in_classes(cloud, *NOISE)
 
 
 def with_heights(cloud: Any) -> PointCloud:

@@ -9,8 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.analysis import FEATURES
-from voxlens.cloud import PointCloud, check_units, is_finite
-from voxlens.survey import GROUND, LOW_NOISE, NOISE, UNCLASSIFIED, GroundSurface, in_classes
+from voxlens.cloud import (
+    GROUND,
+    LOW_NOISE,
+    NOISE,
+    UNCLASSIFIED,
+    PointCloud,
+    check_units,
+    in_classes,
+    is_finite,
+)
+from voxlens.survey import GroundSurface
 from voxlens.tiles._buffers import Survey, surveyed
 from voxlens.tiles._folder import TileFolder, input_digests, input_paths, stage_tile, tile_folder
 from voxlens.tiles._outliers import Outliers, find_outliers

@@ -9,10 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import Bounds, PointCloud, horizontal_crs, metres_per_unit
+from voxlens.cloud import (
+    Bounds,
+    PointCloud,
+    horizontal_crs,
+    is_usable,
+    metres_per_unit,
+)
 from voxlens.io import discard_partials
 from voxlens.runtime import require
-from voxlens.survey import RADIUS, Cells, GroundSurface, is_sound, reduced
+from voxlens.survey import RADIUS, Cells, GroundSurface, reduced
 from voxlens.tiles._buffers import Survey, as_boxes, declared_boxes, meeting, surveyed
 from voxlens.tiles._mosaic import SIDE, Piece, set_aside, write_mosaic
 from voxlens.tiles._output import check_output
@@ -111,7 +117,7 @@ def _refuse_at_once(reader: TileReader, tiles: list[Tile], resolution: float) ->
                 raise
         for number in suspects:
             chunks = reader.chunks(tiles[number])
-            box = Bounds.around(Bounds.of(chunk.points, is_sound(chunk)) for chunk in chunks)
+            box = Bounds.around(Bounds.of(chunk.points, is_usable(chunk)) for chunk in chunks)
             boxes[number] = box or np.nan
         measured |= suspects
     return boxes
@@ -140,7 +146,7 @@ def _rasterize_tile(job: _Job, number: int) -> dict[str, Any]:
     found: dict[str, Any] = {"rows": 0, "sound": None, "without height": 0, "pieces": []}
     most = sum(tile.most_points for tile in survey.tiles)
     for cloud, values in _chunks_and_values(job, number):
-        sound, found["rows"] = is_sound(cloud), found["rows"] + len(cloud)
+        sound, found["rows"] = is_usable(cloud), found["rows"] + len(cloud)
         if not (box := Bounds.of(cloud.points, sound)):
             continue
         found["sound"] = Bounds.around([found["sound"], box])

@@ -7,9 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import Bounds, PointCloud, is_finite, metres_per_unit, parsed_crs
+from voxlens.cloud import (
+    GROUND,
+    Bounds,
+    PointCloud,
+    Role,
+    has_role,
+    in_classes,
+    is_finite,
+    is_usable,
+    metres_per_unit,
+    parsed_crs,
+)
 from voxlens.neighbors import NeighborIndex
-from voxlens.survey import GROUND, GROUND_REACH, RADIUS, ground, in_classes, is_sound, may_be_ground
+from voxlens.survey import GROUND_REACH, RADIUS, ground
 from voxlens.tiles._buffers import Survey
 from voxlens.tiles._reading import Tile, TileReader, open_tiles
 from voxlens.voxels import voxel_downsample
@@ -41,8 +52,8 @@ def open_survey(paths: list[Path], columns: Any, crs: Any) -> tuple[TileReader, 
 
 
 def roles_of(cloud: PointCloud) -> np.ndarray:
-    sound = is_sound(cloud)
-    roles = sound * np.uint8(SOUND) + may_be_ground(cloud) * np.uint8(MAY_BE_GROUND)
+    sound = is_usable(cloud)
+    roles = sound * np.uint8(SOUND) + has_role(cloud, Role.CANDIDATE) * np.uint8(MAY_BE_GROUND)
     return roles + (sound & in_classes(cloud, GROUND)) * np.uint8(IS_GROUND)
 
 

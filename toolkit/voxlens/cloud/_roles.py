@@ -1,0 +1,131 @@
+"""Which points take part in a job, and as what. Functions, commands and pages all ask here."""
+
+import enum
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from voxlens.cloud._bounds import Bounds
+from voxlens.cloud._cloud import PointCloud
+from voxlens.cloud._missing import is_withheld
+from voxlens.runtime import Array, Call, describe, kernels, point_array
+
+# Classes of the LAS specification.
+NEVER_CLASSIFIED, UNCLASSIFIED, GROUND, LOW_NOISE, KEY_POINT, WATER, HIGH_NOISE = (
+    0,
+    1,
+    2,
+    7,
+    8,
+    9,
+    18,
+)
+NOISE = (LOW_NOISE, HIGH_NOISE)
+GROUND_CLASSES = (GROUND, KEY_POINT, WATER)
+
+
+class Role(enum.IntFlag):
+    """A point that has any of the roles after USABLE is usable too."""
+
+    FINITE = kernels.FINITE_ROLE
+    USABLE = kernels.USABLE_ROLE  # finite, and neither withheld nor noise
+    CANDIDATE = kernels.CANDIDATE_ROLE  # a last return, so it may prove to be ground
+    GROUND = 8  # of one of the ground classes
+    NAMES_GROUND = 16  # shows that the ground was classified, which water alone does not
+    CLASSIFIED = 32  # of a class above 1
+
+
+class Roles:
+    """A cloud's points on a device, and a byte of `Role`s for each.
+
+    `present` has the roles that any point has. `box` and `z_range` are those of the usable points,
+    or None. `cloud` is a `PointCloud`, or else every finite point is usable.
+    """
+
+    def __init__(
+        self, call: Call, cloud: Any, points: Array, ground_classes: Collection[int] | None = None
+    ) -> None:
+        self.call, self.points = call, points
+        self.bits, corners = call.empty((len(points),), np.uint8), call.empty((6,), points.dtype)
+        labels, table = _labels(call, cloud), call.constant(_class_roles(ground_classes))
+        self.present = Role(
+            call.run(kernels.assign_roles, point_array(points), labels, table, self.bits, corners)
+        )
+        self.box: Bounds | None = None
+        self.z_range: tuple[float, float] | None = None
+        if Role.USABLE in self.present:
+            xmin, ymin, zmin, xmax, ymax, zmax = call.read(corners).tolist()
+            self.box, self.z_range = Bounds(xmin, ymin, xmax, ymax), (zmin, zmax)
+
+    def rows(self, role: Role, without: int = 0) -> Array:
+        """The int32 rows that have the role, in order."""
+        rows = self.call.empty(self.bits.shape, np.int32)
+        count = self.call.run(kernels.rows_with_roles, self.bits, len(rows), role, without, rows)
+        return rows.rows(0, count)
+
+    def set_ground(self, mask: Array) -> None:
+        """The usable points of a mask take the place of the ground classes."""
+        self.call.run(kernels.replace_role, self.bits, len(self.bits), Role.GROUND, mask)
+
+
+def roles_of(cloud: PointCloud, ground_classes: Collection[int] | None = None) -> np.ndarray:
+    """For work on the host: a uint8 of `Role`s for each point."""
+    call = Call("host")
+    return call.give(Roles(call, cloud, describe(cloud.points, "points"), ground_classes).bits)
+
+
+def has_role(cloud: PointCloud, role: Role) -> np.ndarray:
+    return roles_of(cloud) & np.uint8(role) > 0
+
+
+def is_usable(cloud: PointCloud) -> np.ndarray:
+    return has_role(cloud, Role.USABLE)
+
+
+def in_classes(cloud: PointCloud, *classes: int) -> np.ndarray:
+    found = np.zeros(len(cloud), bool)
+    for number in classes if "classification" in cloud else ():
+        found |= _column(cloud, "classification") == number
+    return found
+
+
+def _class_roles(ground_classes: Collection[int] | None) -> np.ndarray:
+    table = np.full(256, Role.USABLE | Role.CANDIDATE | Role.CLASSIFIED, np.uint8)
+    table[[NEVER_CLASSIFIED, UNCLASSIFIED]] = Role.USABLE | Role.CANDIDATE
+    table[list(ground_classes or GROUND_CLASSES)] |= np.uint8(Role.GROUND)
+    table[list(ground_classes or [GROUND])] |= np.uint8(Role.NAMES_GROUND)
+    table[list(NOISE)] = 0
+    return table
+
+
+def _labels(call: Call, cloud: Any) -> kernels.PointLabels:
+    classes = withheld = numbers = counts = None
+    if isinstance(cloud, PointCloud):
+        if "classification" in cloud:
+            classes = call.constant(_as_bytes(_column(cloud, "classification")))
+        if "withheld" in cloud:
+            withheld = call.constant(is_withheld(cloud))
+        if "return_number" in cloud and "number_of_returns" in cloud:
+            numbers = call.constant(_as_bytes(_column(cloud, "return_number")))
+            counts = call.constant(_as_bytes(_column(cloud, "number_of_returns")))
+    return kernels.PointLabels(classes, withheld, numbers, counts)
+
+
+def _as_bytes(values: np.ndarray) -> np.ndarray:
+    """LAS has bytes already. What no byte can hold becomes 255, and what is no number 0."""
+    if values.dtype == np.uint8:
+        return values
+    if values.dtype.kind not in "biuf":
+        return np.zeros(len(values), np.uint8)
+    with np.errstate(invalid="ignore"):
+        narrow = values.astype(np.uint8)
+    return np.where(narrow == values, narrow, np.uint8(255) * (values == values))
+
+
+def _column(cloud: PointCloud, name: str) -> np.ndarray:
+    """One value for each point, from (n,) or from (n, 1) as Open3D has it."""
+    values = cloud[name]
+    if values.size != len(cloud):
+        raise ValueError(f"attribute {name!r} has shape {values.shape}; expected one value a point")
+    return values.reshape(len(cloud))

@@ -1,0 +1,51 @@
+"""A cloud as the survey jobs take it in: on a device, with its roles and units."""
+
+from collections.abc import Collection
+from typing import Any
+
+from voxlens.cloud import (
+    PointCloud,
+    Roles,
+    check_not_degrees,
+    check_units,
+    metres_per_unit,
+    upward,
+)
+from voxlens.runtime import Array, Call, coordinate_dtype, describe_points
+
+
+class SurveyScan(Roles):
+    """`cloud` is a `PointCloud` or any array of points. `others` are the call's other arrays.
+
+    `upward` is 1, or -1 where z is a depth. A part of a survey, such as a tile, is not `whole`.
+    """
+
+    def __init__(
+        self,
+        cloud: Any,
+        device: Any,
+        *others: Array | None,
+        dims: int = 3,
+        ground_classes: Collection[int] | None = None,
+        whole: bool = True,
+    ) -> None:
+        described = describe_points(cloud, "points", dims=dims)
+        call = Call(device, described, *others)
+        points = call.take(described, coordinate_dtype(described))
+        super().__init__(call, cloud, points, ground_classes)
+        self.crs = cloud.crs if isinstance(cloud, PointCloud) else None
+        self.upward, self._whole = upward(self), whole
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def check_lengths(self) -> None:
+        """That x and y are no degrees."""
+        check_units(self)
+        if self._whole and not self.crs and self.box and self.z_range:
+            check_not_degrees(self.box, self.z_range)
+
+    def metres_per_unit(self) -> tuple[float, float]:
+        """Across and up."""
+        self.check_lengths()
+        return metres_per_unit(self)
