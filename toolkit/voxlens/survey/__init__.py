@@ -2,7 +2,7 @@
 
 from voxlens.survey._cells import Cells
 from voxlens.survey._geotiff import BLOCK, GEOTIFF_SUFFIXES, writing_geotiff
-from voxlens.survey._ground import GROUND_REACH, TOLERANCE, ground
+from voxlens.survey._ground import GROUND_REACH, TOLERANCE, find_ground, ground, ground_reach
 from voxlens.survey._heights import RADIUS, GroundSurface, height_above_ground, terrain
 from voxlens.survey._raster import Raster, rasterize, reduced
 
@@ -15,7 +15,9 @@ __all__ = [
     "Cells",
     "GroundSurface",
     "Raster",
+    "find_ground",
     "ground",
+    "ground_reach",
     "height_above_ground",
     "rasterize",
     "reduced",

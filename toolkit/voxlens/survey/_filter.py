@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.neighbors import knn
-from voxlens.survey._cells import reduce_cells
+from voxlens.reduce import index_reduce
 from voxlens.survey._opening import highest_around, standing_out
 
 _PIT_RADIUS, _PIT_SLOPE = 5, 2.0
@@ -32,7 +32,9 @@ class Filter(NamedTuple):
         shape = int(row.max()) + 1, int(column.max()) + 1
         cells, z = row * shape[1] + column, z.astype(np.float32)
         places = np.stack([x, y], axis=1, dtype=np.float32)
-        lowest = reduce_cells(z, cells, shape[0] * shape[1], "min", self.device)
+        lowest = index_reduce(
+            z, cells, shape[0] * shape[1], reduce="min", fill=np.nan, device=self.device
+        )
         bare, doubtful = self._opened(lowest.reshape(shape))
 
         seeds = np.flatnonzero(z == lowest.take(cells))

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import Bounds, Role, has_role, metres_per_unit
-from voxlens.survey._cells import MOST_FOR_EACH_POINT, positive
+from voxlens.cloud import Bounds, Role
+from voxlens.runtime import Array, positive_number
 from voxlens.survey._filter import Filter
-from voxlens.survey._points import call_for, given_back, with_heights
+from voxlens.survey._scan import SurveyScan
 
 # The defaults, in metres.
 CELL, WIDTH, TOLERANCE = 1.0, 40.0, 0.5
 GROUND_REACH = 1.5 * WIDTH  # what lies further from a point all but never decides its class
-_MOST_CELLS_ACROSS_WIDTH = 1000
+_MOST_CELLS_ACROSS_WIDTH, _MOST_FOR_EACH_POINT = 1000, 100
 _MOST_CELLS, _MOST_IN_A_PIECE = 2**26, 2**22
 
 
@@ -60,25 +60,44 @@ def ground(
     >>> vx.ground([*field, [4.5, 4.5, 0.1], [4.5, 4.5, 6]])[-2:]
     array([ True, False])
     """
-    call, cloud = call_for(cloud, device), with_heights(cloud)
-    across, up = metres_per_unit(cloud)
-    cell = CELL / across if cell is None else positive(cell, "cell")
-    width = WIDTH / across if width is None else positive(width, "width")
-    tolerance = TOLERANCE / up if tolerance is None else positive(tolerance, "tolerance")
+    scan = SurveyScan(cloud, device)
+    mask = find_ground(scan, cell=cell, width=width, slope=slope, tolerance=tolerance)
+    return scan.call.give(mask)
+
+
+def ground_reach(width: float | None, cell: float | None) -> float:
+    """The buffer that a tile needs so as to leave no seam. All three are in metres."""
+    return 1.5 * (width or WIDTH) + 20 * max((cell or CELL) - CELL, 0)
+
+
+def find_ground(
+    scan: SurveyScan,
+    *,
+    cell: float | None = None,
+    width: float | None = None,
+    slope: float = 0.15,
+    tolerance: float | None = None,
+) -> Array:
+    """As `ground`, giving a mask on the scan's device."""
+    call, points = scan.call, scan.call.read(scan.points)
+    across, up = scan.metres_per_unit()
+    cell = CELL / across if cell is None else positive_number(cell, "cell")
+    width = WIDTH / across if width is None else positive_number(width, "width")
+    tolerance = TOLERANCE / up if tolerance is None else positive_number(tolerance, "tolerance")
     if width / cell > _MOST_CELLS_ACROSS_WIDTH:
         raise ValueError(
             f"width is {width:g} and cell is {cell:g}; expected a width of at most "
             f"{_MOST_CELLS_ACROSS_WIDTH} cells"
         )
-    unit = cell, cell, cell * across / up
-    widest, slope = max(math.ceil(round(width / cell / 2, 6)), 1), positive(slope, "slope")
-    method = Filter(widest, slope, tolerance / unit[2], 1 / (cell * across), call.device)
-    mask = has_role(cloud, Role.CANDIDATE)
+    unit = cell, cell, scan.upward * cell * across / up
+    widest, slope = max(math.ceil(round(width / cell / 2, 6)), 1), positive_number(slope, "slope")
+    method = Filter(widest, slope, tolerance / abs(unit[2]), 1 / (cell * across), call.device)
+    mask = call.read(scan.bits) & np.uint8(Role.CANDIDATE) > 0
     if len(rows := np.flatnonzero(mask)):
         with np.errstate(over="ignore"):
-            x, y, z = (np.divide(cloud.points[:, a][rows], unit[a], dtype=float) for a in range(3))
+            x, y, z = (np.divide(points[:, a][rows], unit[a], dtype=float) for a in range(3))
         mask[rows] = _in_pieces(x, y, z, method, cell)
-    return given_back(call, mask)
+    return call.constant(mask)
 
 
 def _in_pieces(
@@ -92,7 +111,7 @@ def _in_pieces(
     for piece in _pieces(x, y, slice(None), everywhere, 3 * method.widest + 20):
         pieces.append(piece)
         cells += piece.box.grown(method.widest + 10).area
-        if cells > max(_MOST_CELLS, MOST_FOR_EACH_POINT * len(x)):
+        if cells > max(_MOST_CELLS, _MOST_FOR_EACH_POINT * len(x)):
             raise ValueError(
                 f"finding the ground would take over {cells:,.0f} cells of {cell:g} for {len(x):,} "
                 f"points that span {np.ptp(x) * cell:.6g} x {np.ptp(y) * cell:.6g}. If those are "
