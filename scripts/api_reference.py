@@ -49,7 +49,7 @@ An entry lists its own errors. Any call may also raise:
 SECTIONS = {
     "Voxels": "voxelize VoxelGrid voxel_downsample voxel_keys VoxelAccumulator",
     "Neighbours": "NeighborIndex knn interpolate furthest_points",
-    "Neighbourhoods": "normals features outliers cluster thin",
+    "Neighbourhoods": "normals features outliers isolated cluster thin",
     "Surveys": "ground height_above_ground terrain rasterize Raster map_tiles",
     "Maps and registration": "VoxelMap register Registration",
     "Reductions": "index_add index_reduce",

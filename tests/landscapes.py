@@ -3,6 +3,7 @@
 import numpy as np
 
 import voxlens as vx
+from voxlens.cloud import metres_per_unit
 
 
 def elevation(x, y):
@@ -57,3 +58,24 @@ def kappa(found, truth):
     """Cohen's, in per cent."""
     chance = found.mean() * truth.mean() + (1 - found.mean()) * (1 - truth.mean())
     return 100 * ((found == truth).mean() - chance) / (1 - chance)
+
+
+def with_birds_and_echoes(cloud, rng, count):
+    """Adds birds 20 m over all that is within 5 m of them, and echoes 15 m under it.
+
+    They are 6 m apart or more, so a small scan gets fewer. Also returns which of them are birds.
+    """
+    across, up = metres_per_unit(cloud)
+    places, z = cloud.points[:, :2] * across, cloud.points[:, 2]
+    rows = rng.choice(len(cloud), 2 * count, replace=False)
+    rows = rows[vx.thin(places[rows], 6)]
+    birds = np.arange(len(rows)) < len(rows) // 2
+    planted = cloud[rows]
+    for number, row in enumerate(rows):
+        distances = np.linalg.norm(places - places[row], axis=1)
+        around = z[distances <= max(5, np.partition(distances, 5)[5])]
+        planted.points[number, 2] = (
+            around.max() + 20 / up if birds[number] else around.min() - 15 / up
+        )
+    planted["classification"][:] = 1
+    return vx.concatenate([cloud, planted]), birds

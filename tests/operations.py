@@ -51,6 +51,7 @@ def _neighborhoods(points, device):
         *vx.features(points, 40, **options).values(),
         vx.features(points, None, radius=0.5, names="count", **options)["count"],
         vx.outliers(points, **options),
+        vx.isolated(points, radius=0.125, **options),
         vx.cluster(points, 0.3, 4, **options),
         vx.thin(points, 0.5, **options),
     )

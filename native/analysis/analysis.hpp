@@ -26,6 +26,9 @@ void describe_nearest(Executor& exec, Forest forest, PointArray points, double b
 void describe_within(Executor& exec, Forest forest, PointArray points, double bound,
                      Viewpoints toward, Descriptions out);
 
+// The first `dims` coordinates of each point, or NaN where its roles say that it is not usable.
+void usable_points(Executor& exec, PointArray points, const uint8_t* roles, int dims, void* out);
+
 // Each value's cloud, or kNoRow where it is not finite.
 void group_finite(Executor& exec, Typed values, Splits batch, Row* clouds);
 
@@ -33,6 +36,21 @@ void group_finite(Executor& exec, Typed values, Splits batch, Row* clouds);
 // `spreads` are the population's.
 void flag_outliers(Executor& exec, Typed values, Index count, const Row* clouds, const void* means,
                    const void* spreads, const Row* sizes, double sigmas, uint8_t* flags);
+
+// Each point's n-th nearest other point, or infinity and kNoRow where it has none.
+void nth_neighbors(Executor& exec, Forest forest, PointArray points, int n, void* distances,
+                   Row* rows);
+
+// What to write for each point. The lengths are of the points' type, and both or neither are null.
+struct Isolation {
+  uint8_t* flags;
+  Optional<void*> radii;    // as they have grown
+  Optional<void*> reaches;  // in x and y: no point that is further off has a say in the flag
+};
+
+// `spacings` and `neighbors` are those of `nth_neighbors` in x and y, for n = `count`.
+void flag_isolated(Executor& exec, Forest forest, PointArray points, double radius, int count,
+                   const void* spacings, const Row* neighbors, Isolation out);
 
 // DBSCAN. This and `thin` leave the forest ranked, and of no further use.
 void cluster(Executor& exec, Forest forest, PointArray points, double bound, Index min_points,

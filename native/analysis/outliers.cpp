@@ -1,9 +1,23 @@
 // The steps of statistical outlier removal that come before and after the clouds' statistics.
 #include "analysis/analysis.hpp"
 #include "primitives/loops.hpp"
+#include "primitives/roles.hpp"
 
 namespace vx {
 namespace detail {
+
+template <class T>
+void copy_usable(Executor& exec, Points<T> points, Index count, const uint8_t* roles, int dims,
+                 T* out) {
+  for_each(
+      exec, count, VX_KERNEL(Index i) {
+        const bool usable = (roles[i] & kUsableRole) != 0;
+        const Point<T> p = points[i];
+        out[i * dims] = usable ? p.x : kNaN<T>;
+        out[i * dims + 1] = usable ? p.y : kNaN<T>;
+        if (dims == 3) out[i * dims + 2] = usable ? p.z : kNaN<T>;
+      });
+}
 
 template <class T>
 void drop_non_finite(Executor& exec, const T* values, Index count, Row* clouds) {
@@ -24,6 +38,12 @@ void flag_beyond(Executor& exec, const T* values, Index count, const Row* clouds
 }
 
 }  // namespace detail
+
+void usable_points(Executor& exec, PointArray points, const uint8_t* roles, int dims, void* out) {
+  with_real(points.coordinates.type, [&]<class T>(T) {
+    detail::copy_usable(exec, points.as<T>(), points.batch.rows, roles, dims, static_cast<T*>(out));
+  });
+}
 
 void group_finite(Executor& exec, Typed values, Splits batch, Row* clouds) {
   number_clouds(exec, batch, clouds);

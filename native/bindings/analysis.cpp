@@ -6,8 +6,11 @@ namespace vx {
 void bind_analysis(nb::module_& module) {
   VX_BIND(module, describe_nearest);
   VX_BIND(module, describe_within);
+  VX_BIND(module, usable_points);
   VX_BIND(module, group_finite);
   VX_BIND(module, flag_outliers);
+  VX_BIND(module, nth_neighbors);
+  VX_BIND(module, flag_isolated);
   VX_BIND(module, cluster);
   VX_BIND(module, thin);
 }

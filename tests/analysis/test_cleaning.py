@@ -95,6 +95,7 @@ JOBS = {
         points, None, radius=0.06, **options
     ).values(),
     "outliers": lambda points, **options: [vx.outliers(points, **options)],
+    "isolated": lambda points, **options: [vx.isolated(points, radius=0.01, **options)],
     "cluster": lambda points, **options: [vx.cluster(points, 0.3, 5, **options)],
     "thin": lambda points, **options: [vx.thin(points, 0.02, **options)],
 }

@@ -85,6 +85,7 @@ MEASURES = {
     "toward": lambda c, d: vx.normals(c, toward=c.points.mean(axis=0), device=d),
     "features": lambda c, d: vx.features(c, k=None, radius=3, device=d)["verticality"],
     "outliers": lambda c, d: vx.outliers(c, 2, 1, device=d),
+    "isolated": lambda c, d: vx.isolated(c, radius=0.1, count=2, device=d),
     "cluster": lambda c, d: vx.cluster(c, 1.2, min_points=3, device=d),
     "thin": lambda c, d: vx.thin(c, 2, device=d),
     "map": lambda c, d: mapped(c, d).nearest(c)[0],

@@ -87,6 +87,16 @@ def test_an_outlier_is_explained_by_its_distance_beside_the_threshold(yard):
         assert [float(number) for number in shown] == pytest.approx(expected, abs=6e-4)
 
 
+def test_noise_is_no_part_of_the_evidence_for_an_outlier():
+    points = np.array([[x, 0, 0] for x in range(20)] + [[3, 0.1, 0], [900, 0, 0]])
+    cloud = vx.PointCloud(points, {"classification": np.array([1] * 20 + [7, 18], np.uint8)})
+    dashboard = vx.explore(cloud, 1)
+    assert "points is 2.62" in ask(dashboard, "outliers", 3)  # 1, 1, 2, 2, 3, 3, 4 and 5
+    assert 20 not in dashboard.analysis.shown.near(3).rows
+    np.testing.assert_array_equal(dashboard.analysis.values, vx.outliers(cloud))
+    assert "is an outlier by its class" in ask(dashboard, "outliers", 20)
+
+
 def test_core_border_and_noise_are_told_apart():
     dashboard = vx.explore([[0, 0], [1, 0], [2, 0], [3, 0], [9, 0]], 1)
     dashboard.analysis.cluster_radius, dashboard.analysis.min_points = 1, 3

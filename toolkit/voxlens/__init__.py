@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from voxlens import ops, runtime
-from voxlens.analysis import cluster, features, normals, outliers, thin
+from voxlens.analysis import cluster, features, isolated, normals, outliers, thin
 from voxlens.cloud import PointCloud, concatenate
 from voxlens.hashing import (
     DeviceView,
@@ -72,6 +72,7 @@ __all__ = [
     "index_reduce",
     "info",
     "interpolate",
+    "isolated",
     "knn",
     "map_tiles",
     "memory_stats",

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from voxlens.cloud import check_units, z_scale
+from voxlens.cloud import PointCloud, Roles, check_units, z_scale
 from voxlens.neighbors import Forest, z_scaled
 from voxlens.runtime import (
     Array,
@@ -22,14 +22,26 @@ class Neighborhoods(NamedTuple):
 
 
 def neighborhoods(
-    points: Any, splits: Any, device: Any, dims: int = 0
+    points: Any, splits: Any, device: Any, dims: int = 0, *, usable_only: bool = False
 ) -> tuple[Call, Neighborhoods]:
+    """With `usable_only`, withheld points and noise are like points that are not finite."""
     cloud, given = describe_points(points, "points", dims=dims), describe_splits(splits)
     check_units(points)
     call = Call(device, cloud, given)
     batch = Batch.checked(call, given, cloud)
-    taken = z_scaled(call, call.take(cloud, coordinate_dtype(cloud)), z_scale(points))
+    taken = call.take(cloud, coordinate_dtype(cloud))
+    if usable_only and isinstance(points, PointCloud):
+        taken = usable_points(Roles(call, points, taken), taken.shape[1])
+    taken = z_scaled(call, taken, z_scale(points))
     return call, Neighborhoods(Forest(call, taken, batch).native, point_array(taken, batch))
+
+
+def usable_points(roles: Roles, dims: int) -> Array:
+    """The first `dims` coordinates. The other points are NaN, so that all keep their rows."""
+    call, points = roles.call, roles.points
+    usable = call.empty((len(points), dims), points.dtype)
+    call.run(kernels.usable_points, point_array(points), roles.bits, dims, usable)
+    return usable
 
 
 def descriptions(**wanted: Array) -> kernels.Descriptions:

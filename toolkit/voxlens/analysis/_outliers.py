@@ -17,7 +17,8 @@ def outliers(
     """Find the points that are unusually far from their neighbours, as PDAL does.
 
     A point is an outlier if its mean distance to the nearest other points is far above its cloud's
-    mean of that. So is a point that is not finite.
+    mean of that. So is a point that is not finite, withheld, or of the noise classes 7 and 18, and
+    those take no part. In an aerial scan this also marks tree crowns and wires: use `isolated`.
 
     Args:
         k: how many other points, from 1 to 255.
@@ -43,7 +44,7 @@ def outliers(
 
 
 def mean_neighbor_distances(points: Any, k: int, *, device: Any = None) -> Any:
-    """What `outliers` compares: NaN for a point that is not finite, and 0 for one that is alone."""
+    """What `outliers` compares: NaN for a point that takes no part, and 0 for one that is alone."""
     call, distances, _ = _mean_distances(points, k, None, device)
     return call.give(distances)
 
@@ -52,7 +53,7 @@ def _mean_distances(
     points: Any, k: Any, splits: Any, device: Any
 ) -> tuple[Call, Array, kernels.Splits]:
     k = whole_number(k, "k", 1, MOST_NEIGHBORS - 1)
-    call, cloud = neighborhoods(points, splits, device)
+    call, cloud = neighborhoods(points, splits, device, usable_only=True)
     distances = call.result((cloud.points.batch.rows,), cloud.forest.type)
     out = descriptions(mean_distance=distances)
     call.run(

@@ -10,6 +10,7 @@ import numpy as np
 from voxlens.analysis import FEATURES, cluster, features, mean_neighbor_distances, outliers
 from voxlens.cloud import (
     GROUND,
+    NOISE,
     PointCloud,
     Role,
     has_role,
@@ -110,15 +111,23 @@ class Outliers(Analysis):
 
     def _compute(self) -> np.ndarray:
         k, sigmas = self.parameters.outlier_k, self.parameters.sigmas
+        # Noise is marked, as by the function, but is nobody's neighbour.
+        self.points = np.where(is_usable(self.scan.kept)[:, None], self.points, np.nan)
         self.distances = mean_neighbor_distances(self.points, k, device=self.device)
         known = self.distances[np.isfinite(self.distances)].astype(np.float64)
+        known = known if len(known) else np.zeros(1)  # the scan is all noise
         self.mean, self.deviation = known.mean(), known.std(ddof=min(len(known) - 1, 1))
         self.threshold = self.mean + sigmas * self.deviation
         return outliers(self.points, k, sigmas, device=self.device) & ~self.scan.withheld
 
     def near(self, point: int) -> Near:
         k = self.parameters.outlier_k
-        return self._near(point, k + 1).without(point, k)
+        return Near.of(self._index, self.points[point], k + 1, math.inf).without(point, k)
+
+    @cached_property
+    def _index(self) -> NeighborIndex:
+        has_noise = in_classes(self.scan.kept, *NOISE).any()
+        return NeighborIndex(self.points, device=self.device) if has_noise else self.owner.index
 
 
 class Clusters(Analysis):

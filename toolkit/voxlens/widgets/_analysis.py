@@ -153,7 +153,10 @@ class AnalysisTab(Tab):
         subject, why = bold(f"Point {self._point}"), self._reasons()
         if why:
             return [f"{subject} {why.own}", why.overall]
-        cause = "withheld" if self.shown.scan.withheld[self._point] else "not finite"
+        scan = self.shown.scan
+        if np.isfinite(scan.points[self._point]).all():
+            return [f"{subject} is {bold('an outlier')} by its class, and takes no part."]
+        cause = "withheld" if scan.withheld[self._point] else "not finite"
         return [f"{subject} takes no part, since it is {cause}."]
 
     def _invitation(self) -> str:
