@@ -73,6 +73,7 @@ struct Lanes {
   VX_LANEWISE(Lanes, operator+, a + b)
   VX_LANEWISE(Lanes, operator-, a - b)
   VX_LANEWISE(Lanes, operator*, a* b)
+  VX_LANEWISE(Lanes, operator/, a / b)
   VX_LANEWISE(Lanes, operator&, a& b)
   VX_LANEWISE(Lanes, operator|, a | b)
   // As x86's instructions have it: the second value, unless the comparison holds.
@@ -174,34 +175,37 @@ VX_FN Lanes<int32_t, N> high_words(const Lanes<T, N>& x) {
   return result;
 }
 
-// The bits of each value as a float32, which keeps their order but may make two equal.
 template <class T, int N>
-VX_FN Lanes<int32_t, N> float_bits(const Lanes<T, N>& x) {
+VX_FN Lanes<float, N> as_floats(const Lanes<T, N>& x) {
   if constexpr (sizeof(T) == 4) {
-    return high_words(x);
+    return x;
   } else {
-    using Words = Lanes<int32_t, N>;
-    Words result;
-    VX_UNROLL for (int p = 0; p < Words::kParts; ++p) {
-      if constexpr (Words::kPerPart == 1) {
-        result.parts[p] = high_word(static_cast<float>(x.parts[p]));
+    using Floats = Lanes<float, N>;
+    Floats result;
+    VX_UNROLL for (int p = 0; p < Floats::kParts; ++p) {
+      if constexpr (Floats::kPerPart == 1) {
+        result.parts[p] = static_cast<float>(x.parts[p]);
       } else {
 #if !defined(VX_CUDA) && __has_builtin(__builtin_shufflevector)
-        using Half = typename Register<float, Words::kPerPart / 2>::type;
+        using Half = typename Register<float, Floats::kPerPart / 2>::type;
         const Half a = __builtin_convertvector(x.parts[2 * p], Half);
         const Half b = __builtin_convertvector(x.parts[2 * p + 1], Half);
-        if constexpr (Words::kPerPart == 8) {
-          result.parts[p] =
-              bits_as<typename Words::Part>(__builtin_shufflevector(a, b, 0, 1, 2, 3, 4, 5, 6, 7));
+        if constexpr (Floats::kPerPart == 8) {
+          result.parts[p] = __builtin_shufflevector(a, b, 0, 1, 2, 3, 4, 5, 6, 7);
         } else {
-          result.parts[p] =
-              bits_as<typename Words::Part>(__builtin_shufflevector(a, b, 0, 1, 2, 3));
+          result.parts[p] = __builtin_shufflevector(a, b, 0, 1, 2, 3);
         }
 #endif
       }
     }
     return result;
   }
+}
+
+// The bits of each value as a float32, which keeps their order but may make two equal.
+template <class T, int N>
+VX_FN Lanes<int32_t, N> float_bits(const Lanes<T, N>& x) {
+  return high_words(as_floats(x));
 }
 
 }  // namespace vx

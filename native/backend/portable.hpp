@@ -34,6 +34,13 @@
 #define VX_KEEP_LOOP
 #endif
 
+// For a long function with several callers that is seldom run: one copy keeps the build quick.
+#if defined(__CUDACC__)
+#define VX_RARE __device__ __noinline__
+#else
+#define VX_RARE [[gnu::noinline]]
+#endif
+
 namespace vx {
 
 using std::int16_t, std::int32_t, std::int64_t, std::int8_t;
@@ -85,6 +92,13 @@ VX_FN T greater(T a, std::type_identity_t<T> b) {
 template <class T>
 VX_FN T choose(bool condition, T a, std::type_identity_t<T> b) {
   return b ^ ((a ^ b) & (T{0} - condition));
+}
+
+// Each bit of the result depends on all those given, and no two words give the same.
+VX_FN uint32_t mixed_bits(uint32_t x) {
+  x = (x ^ x >> 16) * 0x85ebca6b;
+  x = (x ^ x >> 13) * 0xc2b2ae35;
+  return x ^ x >> 16;
 }
 
 VX_FN constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }

@@ -11,6 +11,7 @@ void bind_neighbors(nb::module_& module) {
   VX_BIND(module, search);
   VX_BIND(module, count_neighbors);
   VX_BIND(module, measure_lists);
+  VX_BIND(module, triangles);
   VX_BIND(module, interpolation_weights);
   VX_BIND(module, blend_rows);
   VX_BIND(module, blend_channels);

@@ -9,6 +9,7 @@ void bind_reduce(nb::module_& module) {
   VX_BIND(module, reduce_groups);
   VX_BIND(module, group_sizes);
   VX_BIND(module, add_atomically);
+  VX_BIND(module, reduce_to_extremes);
   VX_BIND(module, reduce_to_mode);
   VX_BIND(module, add_few);
   VX_BIND(module, reduce_to_quantile);

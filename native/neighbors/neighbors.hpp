@@ -65,6 +65,11 @@ void count_neighbors(Executor& exec, Forest forest, Queries queries, double boun
 std::pair<Index, Index> measure_lists(Executor& exec, Forest forest, Queries queries, double bound,
                                       Index most, Index most_in_all, Index* splits);
 
+// For each 2-D query, the three corners of the Delaunay triangle around it among the points within
+// `bound`, and their barycentric weights; or -1 and NaN. The forest must not be flat.
+void triangles(Executor& exec, Forest forest, Queries queries, double bound, void* weights,
+               Row* indices);
+
 // Inverse-distance weights for `count` lists of k neighbours. May work in place.
 void interpolation_weights(Executor& exec, Typed distances, const Row* indices, Index count, int k,
                            double exponent, Typed weights);

@@ -62,6 +62,11 @@ bool add_atomically(Executor& exec, Destination out, Indices index, Source sourc
 // that is too large for it.
 bool add_few(Executor& exec, Destination out, Indices index, Source source);
 
+// Either schedule, for one column: `out` gets each destination's least or greatest value, or the
+// low bytes of `fill`. Of floats, a NaN wins, and 0 is greater than -0.
+void reduce_to_extremes(Executor& exec, bool greatest, void* out, Index size, Indices index,
+                        Source source, uint64_t fill);
+
 // The commonest value in each group and column; of several, the least. Any numeric type.
 void reduce_to_mode(Executor& exec, Destination out, Indices index, Source source);
 

@@ -91,19 +91,19 @@ def written(raster, path, rasterio):
     return rasterio.open(path)
 
 
-def flat(value, crs=None):
-    return vx.Raster(np.full((600, 600), value, np.float32), (0, 0, 600, 600), 1, crs)
+def flat(value, crs=None, side=600):
+    return vx.Raster(np.full((side, side), value, np.float32), (0, 0, side, side), 1, crs)
 
 
 @pytest.mark.parametrize("kind", ["TIFF_USE_OVR", "USE_RRD"])
 def test_the_older_files_overviews_statistics_and_mask_go_with_it(tmp_path, rasterio, kind):
     path = tmp_path / "map.tif"
-    flat(1).write(path)
+    flat(1, side=120).write(path)  # too small for overviews of its own, which GDAL would prefer
     options = {kind: True, "TIFF_USE_OVR": True, "GDAL_TIFF_INTERNAL_MASK": False}
     with rasterio.Env(**options), rasterio.open(path, "r+") as file:
         file.build_overviews([4])
     with rasterio.Env(**options), rasterio.open(path, "r+") as file:
-        file.write_mask(np.zeros((600, 600), np.uint8))
+        file.write_mask(np.zeros((120, 120), np.uint8))
     (tmp_path / "map.tif.aux.xml").write_text("<PAMDataset/>")
     sidecars = set(tmp_path.iterdir())
     assert len(sidecars) >= 4

@@ -14,7 +14,7 @@ def blended(ground, places, k=10, power=2, radius=50):
         return (weights * ground[nearest, 2]).sum(axis=1) / weights.sum(axis=1)
 
 
-@pytest.mark.parametrize("options", [{}, {"k": 1}, {"k": 4, "power": 1, "radius": 6}])
+@pytest.mark.parametrize("options", [{"k": 10}, {"k": 1}, {"k": 4, "power": 1, "radius": 6}])
 def test_heights_and_terrain_are_the_blend_of_the_nearest_ground(rng, device, options):
     points, mask = rng.uniform(-40, 40, (600, 3)), rng.random(600) < 0.2
     heights = vx.height_above_ground(points, mask, device=device, **options)

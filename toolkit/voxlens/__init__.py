@@ -17,7 +17,7 @@ from voxlens.hashing import (
 )
 from voxlens.io import FileInfo, info, read, read_chunks, sample_scan, write
 from voxlens.mapping import Registration, VoxelMap, register
-from voxlens.neighbors import NeighborIndex, furthest_points, interpolate, knn
+from voxlens.neighbors import NeighborIndex, furthest_points, interpolate, knn, triangles
 from voxlens.reduce import index_add, index_reduce
 from voxlens.runtime import (
     Device,
@@ -29,7 +29,16 @@ from voxlens.runtime import (
     memory_stats,
     set_memory_limit,
 )
-from voxlens.survey import Raster, ground, height_above_ground, rasterize, terrain
+from voxlens.survey import (
+    Raster,
+    canopy,
+    ground,
+    height_above_ground,
+    rasterize,
+    read_raster,
+    surface,
+    terrain,
+)
 from voxlens.tiles import map_tiles
 from voxlens.voxels import VoxelAccumulator, VoxelGrid, voxel_downsample, voxel_keys, voxelize
 
@@ -57,6 +66,7 @@ __all__ = [
     "VoxelGrid",
     "VoxelMap",
     "asarray",
+    "canopy",
     "cluster",
     "concatenate",
     "devices",
@@ -83,11 +93,14 @@ __all__ = [
     "rasterize",
     "read",
     "read_chunks",
+    "read_raster",
     "register",
     "sample_scan",
     "set_memory_limit",
+    "surface",
     "terrain",
     "thin",
+    "triangles",
     "voxel_downsample",
     "voxel_keys",
     "voxelize",

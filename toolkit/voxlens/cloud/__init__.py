@@ -2,7 +2,14 @@
 
 from voxlens.cloud._bounds import Bounds, is_finite
 from voxlens.cloud._cloud import PointCloud, check_pickle_version
-from voxlens.cloud._crs import crs_name, horizontal_crs, parsed_crs, same_crs, same_horizontal_crs
+from voxlens.cloud._crs import (
+    crs_name,
+    horizontal_crs,
+    parsed_crs,
+    same_crs,
+    same_horizontal_crs,
+    vertical_crs,
+)
 from voxlens.cloud._intensities import on_other_scales, on_scale_of
 from voxlens.cloud._meanings import Meaning, meaning_of
 from voxlens.cloud._missing import (
@@ -53,6 +60,7 @@ from voxlens.cloud._units import (
     metres_per_unit,
     upward,
     z_scale,
+    z_scale_in,
 )
 
 __all__ = [
@@ -106,8 +114,10 @@ __all__ = [
     "schema_of",
     "spellings",
     "upward",
+    "vertical_crs",
     "warn_of_withheld",
     "widened",
     "without_withheld",
     "z_scale",
+    "z_scale_in",
 ]

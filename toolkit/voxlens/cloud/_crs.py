@@ -48,6 +48,12 @@ def horizontal_crs(wkt: str | None) -> str | None:
     return crs.to_2d().to_wkt()
 
 
+def vertical_crs(wkt: str) -> str | None:
+    """The system of z, where that is a part of its own."""
+    crs = parsed_crs(wkt)
+    return crs.sub_crs_list[-1].to_wkt() if crs and crs.is_compound else None
+
+
 @functools.lru_cache(maxsize=64)
 def same_horizontal_crs(first: str, second: str) -> bool:
     """Whether x and y mean the same. A hint for changing the datum (TOWGS84) does not count."""

@@ -58,10 +58,11 @@ class Roles:
             xmin, ymin, zmin, xmax, ymax, zmax = call.read(corners).tolist()
             self.box, self.z_range = Bounds(xmin, ymin, xmax, ymax), (zmin, zmax)
 
-    def rows(self, role: Role, without: int = 0) -> Array:
-        """The int32 rows that have the role, in order."""
-        rows = self.call.empty(self.bits.shape, np.int32)
-        count = self.call.run(kernels.rows_with_roles, self.bits, len(rows), role, without, rows)
+    def rows(self, role: Role, without: int = 0, start: int = 0, stop: int | None = None) -> Array:
+        """The int32 rows that have the role, in order, and counted from `start`."""
+        bits = self.bits.rows(start, len(self.bits) if stop is None else stop)
+        rows = self.call.empty(bits.shape, np.int32)
+        count = self.call.run(kernels.rows_with_roles, bits, len(rows), role, without, rows)
         return rows.rows(0, count)
 
     def set_ground(self, mask: Array) -> None:

@@ -87,7 +87,7 @@ def z_scale(cloud: Any) -> float:
     """What z is multiplied by to be in the unit of x."""
     if isinstance(cloud, Frame):
         return cloud.z_scale
-    if (wkt := _crs_of(cloud)) is None or (scale := _z_scale(wkt)) == 1:
+    if (wkt := _crs_of(cloud)) is None or (scale := z_scale_in(wkt)) == 1:
         return 1.0
     return scale if np.shape(cloud)[-1] == 3 else 1.0
 
@@ -136,7 +136,8 @@ def _is_geographic(wkt: str) -> bool:
 
 
 @functools.lru_cache(maxsize=64)
-def _z_scale(wkt: str) -> float:
+def z_scale_in(wkt: str | None) -> float:
+    """As `z_scale`, for any heights in a CRS."""
     crs = parsed_crs(wkt)
     if not crs or crs.is_geographic or len(crs.axis_info) != 3:
         return 1.0

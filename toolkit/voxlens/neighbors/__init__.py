@@ -5,6 +5,7 @@ from voxlens.neighbors._furthest import furthest_points
 from voxlens.neighbors._index import NeighborIndex
 from voxlens.neighbors._interpolate import (
     blend,
+    blend_linearly,
     blend_rows,
     checked_blend,
     interpolate,
@@ -12,6 +13,7 @@ from voxlens.neighbors._interpolate import (
 )
 from voxlens.neighbors._scaling import scaled, z_scaled, z_scales
 from voxlens.neighbors._search import checked_k, checked_radius, first_within, knn, prepared
+from voxlens.neighbors._triangles import triangles
 from voxlens.runtime.kernels import MOST_NEIGHBORS
 
 __all__ = [
@@ -20,6 +22,7 @@ __all__ = [
     "NeighborIndex",
     "Queries",
     "blend",
+    "blend_linearly",
     "blend_rows",
     "bound_below",
     "checked_blend",
@@ -34,6 +37,7 @@ __all__ = [
     "neighbor_weights",
     "prepared",
     "scaled",
+    "triangles",
     "z_scaled",
     "z_scales",
 ]

@@ -21,7 +21,10 @@ class Queries(NamedTuple):
 
 
 class Forest:
-    """`queries` is how many it will ever be asked, where that is known, and `k` for how many."""
+    """`queries` is how many it will ever be asked, where that is known, and `k` for how many.
+
+    Where that is quicker it is only a list of the points, unless it `needs_tree`.
+    """
 
     def __init__(
         self,
@@ -30,15 +33,16 @@ class Forest:
         batch: Batch | None = None,
         queries: float = math.inf,
         k: int = 1,
+        *,
+        needs_tree: bool = False,
     ) -> None:
         self.batch, self.dims, self.dtype = (
             batch or Batch.of(points),
             points.shape[-1],
             points.dtype,
         )
-        shape = kernels.Forest(
-            None, self.dtype, self.batch, self._is_quicker_flat(call, queries, k)
-        )
+        flat = not needs_tree and self._is_quicker_flat(call, queries, k)
+        shape = kernels.Forest(None, self.dtype, self.batch, flat)
         memory = call.empty((call.run(kernels.forest_bytes, shape),), np.uint8)
         self.native = kernels.Forest(memory, *shape[1:])
         self._widened: Forest | None = None

@@ -1,14 +1,16 @@
-"""Inverse-distance interpolation."""
+"""Interpolation, by inverse distance or over triangles."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from voxlens.neighbors._forest import Forest, Queries, inclusive_bound
 from voxlens.neighbors._search import checked_k, checked_radius, prepared
+from voxlens.neighbors._triangles import corners_and_weights
 from voxlens.reduce import as_real, working_dtype
-from voxlens.runtime import Array, Call, kernels, real_number
+from voxlens.runtime import Array, Call, kernels, one_of, real_number
 
 
 def interpolate(
@@ -21,28 +23,39 @@ def interpolate(
     splits: Any = None,
     query_splits: Any = None,
     radius: float = math.inf,
+    method: str = "idw",
     device: Any = None,
 ) -> Any:
-    """Each query's blend of the values at its nearest points.
+    """Each query's blend of the values at the points around it.
 
-    Weights are `1 / (distance + 1e-8)**power`, normalised over the neighbours that exist.
-    Neighbours at distance 0 share all the weight.
+    By default the weights are `1 / (distance + 1e-8)**power`, normalised over the nearest `k`
+    points that exist. Neighbours at distance 0 share all the weight.
 
     Args:
         values: (n, ...), a row for each point.
         k: how many points are blended, from 1 to 256.
         power: finite, and 0 or more.
         radius: points further away are left out.
+        method: `"idw"`, or for 2-D points `"linear"`, which blends the corners that `triangles`
+            gives. That is exact on a plane, and takes neither `k` nor `power`.
 
     Returns:
-        (m, ...) in the dtype of `values`, and NaN where a query has no neighbour. Integers give
-        float64, except that `k=1` keeps any dtype, for labels; then no neighbour gives 0.
+        (m, ...) in the dtype of `values`, and NaN where a query has no neighbour or triangle.
+        Integers give float64, except that `k=1` keeps any dtype, for labels; then no neighbour
+        gives 0.
 
     >>> vx.interpolate([[0.0, 0], [4, 0]], [10, 50], [[1.0, 0], [4, 0]]).round(3)
     array([20., 50.])
     """
     (k, power), radius = checked_blend(k, power), checked_radius(radius)
-    call, forest, asking, known = prepared(points, queries, k, splits, query_splits, device, values)
+    linear = one_of(method, "method", ("idw", "linear")) == "linear"
+    if linear and (k, power) != (3, 1):
+        raise ValueError(f"k is {k} and power is {power:g}, but method='linear' takes neither")
+    call, forest, asking, known = prepared(
+        points, queries, k, splits, query_splits, device, values, planar=linear
+    )
+    if linear:
+        return call.give(blend_linearly(call, forest, known, asking, radius), known)
     return call.give(blend(call, forest, known, asking, k, power, radius), known)
 
 
@@ -106,22 +119,43 @@ def blend(
     power: float,
     radius: float = math.inf,
 ) -> Array:
-    inexact = values.dtype.kind in "fc"
     if k == 1:
         nearest = forest.search(call, queries, 1, inclusive_bound(radius, forest.dtype))[1]
-        return call.gather(call.take(values), nearest, np.nan if inexact else 0, result=True)
+        fill = np.nan if values.dtype.kind in "fc" else 0
+        return call.gather(call.take(values), nearest, fill, result=True)
 
-    dtype = values.dtype if inexact else np.dtype(np.float64)
-    working = working_dtype(dtype)
-    rows = queries.batch.rows
+    def weigh(piece: Queries, dtype: np.dtype) -> tuple[Array, Array]:
+        return _weighted(call, forest, piece, k, power, radius, dtype)
+
+    return _blend_in_pieces(call, values, queries, k, weigh)
+
+
+def blend_linearly(
+    call: Call, forest: Forest, values: Array, queries: Queries, radius: float
+) -> Array:
+    def weigh(piece: Queries, dtype: np.dtype) -> tuple[Array, Array]:
+        indices, weights = corners_and_weights(call, forest, piece, radius)
+        return indices, call.take(weights, dtype)
+
+    return _blend_in_pieces(call, values, queries, 3, weigh)
+
+
+def _blend_in_pieces(
+    call: Call,
+    values: Array,
+    queries: Queries,
+    k: int,
+    weigh: Callable[[Queries, np.dtype], tuple[Array, Array]],
+) -> Array:
+    """So that a large k takes no more working memory than k = 3, nor a huge cloud 2 GB."""
+    dtype = values.dtype if values.dtype.kind in "fc" else np.dtype(np.float64)
+    working, rows = working_dtype(dtype), queries.batch.rows
     out = call.result((rows, *values.shape[1:]), working)
     source = as_real(call.take(values, working))
-    # In pieces, so that a large k takes no more working memory than k = 3, nor a huge cloud 2 GB.
     step = max(3 * min(rows, 2**25) // k, rows if call.capturing else 4096)
     for start in range(0, rows, step):
         stop = min(start + step, rows)
-        piece = queries.rows(call, start, stop)
-        found = _weighted(call, forest, piece, k, power, radius, source.dtype)
+        found = weigh(queries.rows(call, start, stop), source.dtype)
         blend_rows(call, source, *found, out.rows(start, stop))
         del found
     return call.take(out, dtype)

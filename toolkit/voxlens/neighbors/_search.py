@@ -77,12 +77,19 @@ def prepared(
     query_splits: Any,
     device: Any,
     values: Any = _NO_VALUES,
+    *,
+    planar: bool = False,
 ) -> tuple[Call, Forest, Queries, Any]:
-    """The last is `values`, described as a row for each point."""
+    """The last is `values`, described as a row for each point. Triangles need it `planar`."""
     cloud, known = describe_points(points, "points"), None
     if values is not _NO_VALUES:
         known = describe_rows(values, "values", len(cloud), "point")
     asked = describe_points(queries, "queries", dims=cloud.shape[-1] if len(cloud) else 0)
+    if planar and (deep := [a for a in (cloud, asked) if len(a) and a.shape[-1] == 3]):
+        raise ValueError(
+            f"{deep[0].name} has shape {deep[0].shape}, but triangles lie in a plane; expected "
+            "(n, 2), such as points[:, :2]"
+        )
     z_scale, z_scale_of_queries = z_scales(points, queries)
     given = describe_splits(splits)
     shared = query_splits is None or query_splits is splits
@@ -97,7 +104,7 @@ def prepared(
     elif len(asked) != len(cloud):
         asking = batch.for_queries(call, None, asked, "query_splits")
     taken = z_scaled(call, call.take(cloud, dtype), z_scale)
-    forest = Forest(call, taken, batch, len(asked), k)
+    forest = Forest(call, taken, batch, len(asked), k, needs_tree=planar)
     own = asking is batch and _are_one(cloud, asked) and z_scale == z_scale_of_queries
     if not own:
         taken = z_scaled(call, call.take(asked, dtype), z_scale_of_queries)

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LightSource
 
-from voxlens.cloud import axis_units, metres_per_unit
+from voxlens.cloud import axis_units, metres_per_unit, upward
 from voxlens.plot._style import MUTED, prepared, say_empty
 from voxlens.runtime import to_numpy
-from voxlens.survey import Raster
+from voxlens.survey import Raster, scale_of_values
 
 _MOST_DRAWN = 2000  # cells along an edge
 
@@ -54,8 +54,9 @@ def raster(
     extent = west, east, south, north
     image = ax.imshow(values, cmap, vmin=low, vmax=high, extent=extent, origin="upper")
     if hillshade and min(values.shape) > 1:
-        across, up = metres_per_unit(raster)
-        shadow = _shadow(values.filled(np.nan), step * raster.resolution * across / up)
+        metres_per_unit(raster)  # refuses degrees
+        heights = values.filled(np.nan) * (scale_of_values(raster) * upward(raster))
+        shadow = _shadow(heights, step * raster.resolution)
         ax.imshow(shadow, extent=extent, origin="upper")
     ax.ticklabel_format(useOffset=False, style="plain")
     ax.locator_params(nbins=4)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.reduce._grouping import Grouping, number_distinct, source_of
+from voxlens.reduce._grouping import Grouping, number_distinct, source_of, takes_extremes
 from voxlens.reduce._reductions import checked_reduction, result_dtype, working_dtype
 from voxlens.runtime import (
     MOST_ROWS,
@@ -142,15 +142,22 @@ def index_reduce(
     if atomic and reduce == "sum" and fill == 0 and dtype.char in "fdl":
         out = call.fill(call.result((rows, *values.shape[1:]), dtype), 0)
         _add(call, out, indices, call.take(values, dtype), deterministic, limit)
-    elif rows > 4 * len(indices) + 65536 and not call.capturing:
-        # A grouping keeps totals for every destination, so it is given only those that are used.
-        numbers, firsts = number_distinct(call, indices)
-        used = Grouping(numbers, len(firsts)).reduce(call, values, reduce)
-        out = call.fill(call.result((rows, *values.shape[1:]), dtype), fill)
-        call.copy_rows(out, call.gather(indices, firsts), used, None)
     else:
-        out = Grouping(indices, rows, span).reduce(call, values, reduce, fill, result=True)
+        out = reduce_checked(call, values, indices, rows, span, reduce, fill)
     return call.give(out.moved_axis(0, axis), source)
+
+
+def reduce_checked(
+    call: Call, values: Array, indices: Array, rows: int, span: tuple[int, int], how: str, fill: Any
+) -> Array:
+    """`index_reduce` on the device, of indices that lie in `span`."""
+    if rows <= 4 * len(indices) + 65536 or call.capturing or takes_extremes(values, how):
+        return Grouping(indices, rows, span).reduce(call, values, how, fill, result=True)
+    # A grouping keeps totals for every destination, so it is given only those that are used.
+    numbers, firsts = number_distinct(call, indices)
+    used = Grouping(numbers, len(firsts)).reduce(call, values, how)
+    out = call.fill(call.result((rows, *values.shape[1:]), used.dtype), fill)
+    return call.copy_rows(out, call.gather(indices, firsts), used, None)
 
 
 def segment_reduce(

@@ -41,6 +41,11 @@ def number_distinct(call: Call, keys: Array) -> tuple[Array, Array]:
     return numbers, firsts.rows(0, distinct)
 
 
+def takes_extremes(values: Array, reduction: str) -> bool:
+    """Whether a kernel reduces them that needs no groups, and no memory but the result's."""
+    return reduction in ("min", "max") and values.columns == 1
+
+
 class Grouping:
     """`index` was checked to lie in `span`. It may be negative, for no group, if `in_order`."""
 
@@ -110,9 +115,17 @@ class Grouping:
         if reduction == "mean" and values.dtype.kind in "biu" and values.dtype.itemsize < 8:
             reduction = "mean_of_integers"
         out = (allocate if working == dtype else call.empty)(shape, working)
-        if fill is not None:
-            call.fill(out, fill)
-        self._reduce_into(call, out, call.take(values, working), reduction)
+        values = call.take(values, working)
+        if takes_extremes(values, reduction):
+            empty = int.from_bytes(
+                np.array(0 if fill is None else fill, working).tobytes(), "little"
+            )
+            given = out, self.size, self.index, source_of(values)
+            call.run(kernels.reduce_to_extremes, reduction == "max", *given, empty)
+        else:
+            if fill is not None:
+                call.fill(out, fill)
+            self._reduce_into(call, out, values, reduction)
         return out if working == dtype else call.convert(allocate(shape, dtype), out)
 
     def positions_of(

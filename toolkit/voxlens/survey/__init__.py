@@ -1,10 +1,14 @@
 """Ground, heights and rasters of an aerial survey. docs/terrain.md describes them."""
 
 from voxlens.survey._cells import Cells
+from voxlens.survey._finish import Finish
 from voxlens.survey._geotiff import BLOCK, GEOTIFF_SUFFIXES, writing_geotiff
 from voxlens.survey._ground import GROUND_REACH, TOLERANCE, find_ground, ground, ground_reach
-from voxlens.survey._heights import RADIUS, GroundSurface, height_above_ground, terrain
-from voxlens.survey._raster import Raster, rasterize, reduced
+from voxlens.survey._ground_model import RADIUS, GroundSurface
+from voxlens.survey._heights import height_above_ground, terrain
+from voxlens.survey._raster import Raster, read_raster, scale_of_values
+from voxlens.survey._rasterize import rasterize, reduced
+from voxlens.survey._surfaces import canopy, surface
 
 __all__ = [
     "BLOCK",
@@ -13,14 +17,19 @@ __all__ = [
     "RADIUS",
     "TOLERANCE",
     "Cells",
+    "Finish",
     "GroundSurface",
     "Raster",
+    "canopy",
     "find_ground",
     "ground",
     "ground_reach",
     "height_above_ground",
     "rasterize",
+    "read_raster",
     "reduced",
+    "scale_of_values",
+    "surface",
     "terrain",
     "writing_geotiff",
 ]

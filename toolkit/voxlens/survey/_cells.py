@@ -1,19 +1,16 @@
 """A rectangle of the lattice whose cells are `floor(coordinate / resolution)`."""
 
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from voxlens.cloud import Bounds
-from voxlens.reduce import index_reduce
-from voxlens.runtime import choose_device, real_number
+from voxlens.runtime import MOST_ROWS, Array, Call, kernels, point_array, positive_number
 
 # A raster is absurd if it passes both limits. A file is written in windows, so it may be larger.
 MOST_IN_MEMORY, MOST_IN_A_FILE = 2**28, 2**31
 MOST_FOR_EACH_POINT = 100
-_ROWS_AT_ONCE = 1 << 14  # so that the arithmetic stays in the cache
 
 
 class Cells(NamedTuple):
@@ -27,24 +24,24 @@ class Cells(NamedTuple):
 
     @classmethod
     def holding(
-        cls, box: Bounds, resolution: Any, points: int, *, in_file: bool = False
+        cls, box: Bounds, resolution: Any, points: int, dtype: Any, *, in_file: bool = False
     ) -> "Cells":
-        """The cells of `points` points that span the box."""
-        resolution = positive(resolution, "resolution")
-        with np.errstate(over="ignore"):
-            edges = np.floor(np.divide(box, resolution)) + np.array([0, 0, 1, 1])
+        """The cells of `points` points of a dtype, which span the box."""
+        resolution = positive_number(resolution, "resolution")
+        edges = _cells_at(np.array(box), resolution, dtype) + np.array([0, 0, 1, 1])
         return cls._between(edges, box, resolution, points, in_file)
 
     @classmethod
-    def spanning(cls, box: Bounds, resolution: float) -> "Cells":
+    def spanning(cls, box: Bounds, resolution: float, dtype: Any) -> "Cells":
         """As `holding`, however many they are."""
-        west, south, east, north = (math.floor(edge / resolution) for edge in box)
+        cells = np.clip(_cells_at(np.array(box), resolution, dtype), -(2.0**60), 2.0**60)
+        west, south, east, north = map(int, cells)
         return cls(resolution, west, south, east - west + 1, north - south + 1)
 
     @classmethod
     def covering(cls, box: Bounds, resolution: Any, points: int) -> "Cells":
         """An edge within rounding of the lattice is on it, so a raster's bounds give its cells."""
-        resolution = positive(resolution, "resolution")
+        resolution = positive_number(resolution, "resolution")
         with np.errstate(over="ignore", invalid="ignore"):
             edges = np.divide(box, resolution)
             edges = np.where(np.isclose(edges, np.rint(edges), 1e-15, 1e-9), np.rint(edges), edges)
@@ -59,6 +56,7 @@ class Cells(NamedTuple):
         west, south, east, north = edges.tolist()
         columns, rows = east - west, north - south
         most = max(MOST_IN_A_FILE if in_file else MOST_IN_MEMORY, MOST_FOR_EACH_POINT * points)
+        most = most if in_file else min(most, MOST_ROWS - 1)
         if not (0 < columns * rows <= most and np.abs(edges).max() < 2**53):
             raise ValueError(
                 f"the raster would have {columns:,.15g} x {rows:,.15g} cells "
@@ -73,6 +71,19 @@ class Cells(NamedTuple):
     def bounds(self) -> Bounds:
         edges = self.west, self.south, self.west + self.columns, self.south + self.rows
         return Bounds(*(edge * self.resolution for edge in edges))
+
+    @property
+    def size(self) -> int:
+        return self.rows * self.columns
+
+    @property
+    def lattice(self) -> kernels.CellLattice:
+        north = self.south + self.rows
+        return kernels.CellLattice(self.west, north, self.resolution, self.columns, self.rows)
+
+    def grown(self, by: int) -> "Cells":
+        west, south = self.west - by, self.south - by
+        return Cells(self.resolution, west, south, self.columns + 2 * by, self.rows + 2 * by)
 
     def window(self, row: int, column: int, side: int) -> "Cells":
         """The square whose north-west cell is given, as far as it lies within these."""
@@ -91,6 +102,12 @@ class Cells(NamedTuple):
         row, column = self.south + self.rows - part.south - part.rows, part.west - self.west
         return slice(row, row + part.rows), slice(column, column + part.columns)
 
+    def view(self, grid: Array, part: "Cells") -> Array:
+        """A part of a grid of these cells."""
+        rows, columns = self.slices_of(part)
+        offset = rows.start * grid.row_bytes + columns.start * grid.dtype.itemsize
+        return grid.view((part.rows, part.columns), offset=offset, strides=grid.byte_strides)
+
     def cut(
         self, points: np.ndarray, mask: np.ndarray, side: int
     ) -> Iterator[tuple["Cells", np.ndarray | slice]]:
@@ -105,51 +122,55 @@ class Cells(NamedTuple):
         order = np.argsort(windows.astype(np.min_scalar_type(windows.max(initial=0))), stable=True)
         for group in np.split(rows[order], np.flatnonzero(np.diff(windows[order])) + 1):
             if box := Bounds.of(points.take(group, axis=0)):
-                yield Cells.spanning(box, self.resolution), group
+                yield Cells.spanning(box, self.resolution, points.dtype), group
 
-    def numbers(self, points: np.ndarray) -> np.ndarray:
-        """Each point's cell, row by row from the north; one past the last for those outside."""
-        numbers = np.empty(len(points), np.int64)
-        for first in range(0, len(points), _ROWS_AT_ONCE):
-            x, y = points[first : first + _ROWS_AT_ONCE].T[:2]
-            with np.errstate(over="ignore", invalid="ignore"):
-                column = np.floor(np.divide(x, self.resolution, dtype=float)) - self.west
-                row = (
-                    self.south
-                    + self.rows
-                    - 1
-                    - np.floor(np.divide(y, self.resolution, dtype=float))
-                )
-                inside = (column >= 0) & (column < self.columns) & (row >= 0) & (row < self.rows)
-                number = row * self.columns + column
-            number[~inside] = self.rows * self.columns
-            numbers[first : first + _ROWS_AT_ONCE] = number
+    def number(
+        self, call: Call, points: Array, roles: Array | None = None, values: Array | None = None
+    ) -> Array:
+        """Each point's cell, row by row from the north.
+
+        One past the last is for those outside, those that are not usable, and values of NaN.
+        """
+        starts = (
+            call.constant(_starts(first + np.arange(count + 1.0), self.resolution, points.dtype))
+            for first, count in ((self.west, self.columns), (self.south, self.rows))
+        )
+        edges = kernels.CellEdges(
+            next(starts), next(starts), self.resolution, self.columns, self.rows
+        )
+        numbers = call.empty((len(points),), np.int32 if self.size <= MOST_ROWS else np.int64)
+        value_type = (points if values is None else values).dtype
+        call.run(
+            kernels.number_cells, point_array(points), edges, roles, values, value_type, numbers
+        )
         return numbers
 
-    def centers(self, first: int, stop: int) -> np.ndarray:
-        """Of the cells so numbered."""
-        row, column = np.divmod(np.arange(first, stop), self.columns)
-        places = self.west + column + 0.5, self.south + self.rows - row - 0.5
-        return np.column_stack(places) * self.resolution
+    def numbers(self, points: np.ndarray) -> np.ndarray:
+        """`number`, for a tile's arrays."""
+        call = Call("host")
+        return call.give(self.number(call, call.constant(points)))
 
 
-def positive(value: Any, name: str) -> float:
-    if not 0 < (value := real_number(value, name)) < math.inf:
-        raise ValueError(f"{name} is {value}; expected a positive number")
-    return value
+def edge_slack(cells: np.ndarray, resolution: float, dtype: Any) -> np.ndarray:
+    """How far before a cell, in cells, rounding may have left a coordinate that is on its edge."""
+    distance, dtype = np.abs(cells), np.dtype(dtype)
+    with np.errstate(over="ignore", invalid="ignore"):
+        # That of a few operations, but float32 on a map has too few digits to allow for more
+        # than the storing.
+        computed = np.clip(distance * np.finfo(dtype).eps * (dtype.itemsize // 4) ** 2, 1e-9, 1e-3)
+        stored = np.spacing((distance * resolution).astype(dtype)).astype(float) / (2 * resolution)
+    return np.fmin(np.fmax(computed, stored), 0.25)
 
 
-def reduce_cells(
-    values: np.ndarray, numbers: np.ndarray, size: int, how: str, device: Any
-) -> np.ndarray:
-    """As `index_reduce` of floats. An empty cell is NaN, or 0 for a count."""
-    if how not in ("min", "max") or not choose_device(device).is_cpu or np.isinf(values).any():
-        fill = 0 if how in ("count", "argmin", "argmax") else np.nan
-        return index_reduce(values, numbers, size, reduce=how, fill=fill, device=device)
-    # With about a point to a cell, this takes under half the time of the kernel, which also counts.
-    extreme, empty = (np.minimum, np.inf) if how == "min" else (np.maximum, -np.inf)
-    cells = np.full(size, empty, values.dtype)
-    with np.errstate(invalid="ignore"):
-        extreme.at(cells, numbers, values)
-        cells += cells * 0  # NaN in place of infinity, with no branch
-    return cells
+def _starts(cells: np.ndarray, resolution: float, dtype: Any) -> np.ndarray:
+    """The least coordinate of the dtype that is in each cell."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        starts = (cells - edge_slack(cells, resolution, dtype)) * resolution
+        rounded = starts.astype(dtype)
+        return np.where(rounded < starts, np.nextafter(rounded, np.inf), rounded)
+
+
+def _cells_at(coordinates: np.ndarray, resolution: float, dtype: Any) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        cells = np.floor(coordinates / resolution)
+    return cells + (coordinates >= _starts(cells + 1, resolution, dtype))

@@ -1,6 +1,7 @@
 """GeoTIFF files, which appear whole or not at all."""
 
 import errno
+import math
 import mmap
 import os
 import warnings
@@ -13,10 +14,12 @@ import numpy as np
 
 from voxlens.cloud import Bounds, crs_name, horizontal_crs, parsed_crs
 from voxlens.io import replacing
-from voxlens.runtime import require, users_stacklevel
+from voxlens.runtime import MOST_ROWS, require, users_stacklevel
 
 GEOTIFF_SUFFIXES = (".tif", ".tiff")
 BLOCK = 256
+_SMALLEST_OVERVIEW = 128  # cells along its longer edge, at most
+_Z_SCALE = "Z_SCALE"  # a tag, for the unit of heights that have no vertical CRS
 _CACHE_BYTES = 64 << 20  # GDAL would keep a twentieth of the machine's memory in unwritten blocks
 # Overviews, statistics and masks, which GDAL and ArcGIS prefer to what the file itself says.
 _SIDECARS = (".ovr", ".aux.xml", ".msk", ".msk.ovr", ".ovr.aux.xml", ".msk.aux.xml", ".vat.dbf")
@@ -33,6 +36,7 @@ def writing_geotiff(
     *,
     overwrite: bool,
     no_data: float | None = np.nan,
+    z_scale: float | None = None,
 ) -> Iterator[Callable[[np.ndarray, int, int], None]]:
     """A function that writes values from a row and column on. The rest is `no_data`, or else 0."""
     rasterio = require("rasterio", "survey")
@@ -51,15 +55,31 @@ def writing_geotiff(
         file.write(values[None], [1], window=window)
 
     # GDAL would put what GeoTIFF cannot say in a second file, under the hidden name.
-    settings = rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, GDAL_PAM_ENABLED=False)
+    settings = rasterio.Env(
+        GDAL_CACHEMAX=_CACHE_BYTES,
+        GDAL_PAM_ENABLED=False,
+        GDAL_TIFF_OVR_BLOCKSIZE=BLOCK,
+        ZLEVEL_OVERVIEW=1,
+        GDAL_NUM_THREADS="ALL_CPUS",
+    )
     with replacing(path, overwrite=overwrite) as stream, settings:
         name = _name_for_gdal(stream)
         try:
             with rasterio.open(name, "w", nodata=no_data, **profile) as file:
+                if z_scale:
+                    file.update_tags(**{_Z_SCALE: repr(z_scale)})
                 yield write
+                if factors := _overview_factors(max(shape)):
+                    # An average of labels or row numbers would be neither.
+                    how = "average" if dtype.kind == "f" else "nearest"
+                    file.build_overviews(factors, rasterio.enums.Resampling[how])
             # GDAL only logs a write that fails in another thread or on closing.
             with rasterio.open(name) as file:
                 is_whole, has_crs = _is_whole(file, stream), file.crs is not None
+                is_whole &= len(file.overviews(1)) == len(factors)
+            for level in range(len(factors)):
+                with rasterio.open(name, overview_level=level) as file:
+                    is_whole &= _is_whole(file, stream)
         except (rasterio.errors.RasterioIOError, rasterio.errors.RasterBlockError):
             is_whole = False
         if not is_whole:
@@ -69,6 +89,73 @@ def writing_geotiff(
             warnings.warn(message, stacklevel=users_stacklevel())
     for each in {path, Path(os.path.realpath(path))}:
         _remove_sidecars(each)
+
+
+def _overview_factors(longest: int) -> list[int]:
+    levels = math.ceil(math.log2(longest / _SMALLEST_OVERVIEW))
+    return [2**level for level in range(1, levels + 1)]
+
+
+def read_geotiff(path: Path) -> tuple[np.ndarray, Bounds, float, str | None, Any, float | None]:
+    """The fields of a `Raster`."""
+    rasterio = require("rasterio", "survey")
+    # Opening it here first keeps GDAL from taking the name for a URL or an archive.
+    with path.open("rb") as stream, warnings.catch_warnings():
+        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        name = str(path.absolute())  # by which GDAL finds a world file beside it
+        try:
+            with rasterio.open(
+                name if name.isprintable() else _name_for_gdal(stream), driver="GTiff"
+            ) as file:
+                box, side = _place_of(path, file)
+                values, no_data = _band_of(file)
+                crs, z_scale = file.crs.to_wkt() if file.crs else None, file.tags().get(_Z_SCALE)
+                north_up = values[:: -1 if file.transform.e > 0 else 1]
+        except rasterio.errors.RasterioIOError as error:
+            raise ValueError(f"{path} is no whole GeoTIFF: {error.__cause__ or error}") from None
+    return (
+        np.ascontiguousarray(north_up),
+        box,
+        side,
+        crs,
+        no_data,
+        float(z_scale) if z_scale else None,
+    )
+
+
+def _place_of(path: Path, file: Any) -> tuple[Bounds, float]:
+    step = file.transform
+    if file.count != 1 or "complex" in file.dtypes[0]:
+        bands = f"{file.count} bands" if file.count != 1 else "complex values"
+        raise ValueError(f"{path} has {bands}; expected one band of real numbers")
+    if step.is_identity and not file.crs:
+        raise ValueError(f"{path} is a picture that is not placed on a map")
+    if step.b or step.d or not math.isclose(step.a, abs(step.e), rel_tol=1e-9):
+        shape = "turned" if step.b or step.d else f"{step.a:.10g} x {abs(step.e):.10g}"
+        raise ValueError(
+            f"{path}: its cells are {shape}; expected squares along x and y. Resample it, as with "
+            "gdalwarp -tr"
+        )
+    if file.width * file.height >= MOST_ROWS:
+        raise ValueError(
+            f"{path} has {file.width:,} x {file.height:,} cells; at most {MOST_ROWS - 1:,} are "
+            "supported. Cut a part out, as with gdal_translate -projwin"
+        )
+    west, south, east, north = file.bounds
+    return Bounds(west, min(south, north), east, max(south, north)), step.a
+
+
+def _band_of(file: Any) -> tuple[np.ndarray, int | None]:
+    band, scale, offset = file.read(1, masked=True), file.scales[0], file.offsets[0]
+    if (scale, offset) != (1, 0):
+        band = band.astype(np.float64) * scale + offset
+    if band.dtype.kind != "f":
+        if file.nodata is not None:
+            return band.filled(int(file.nodata)), int(file.nodata)
+        if not np.ma.is_masked(band):
+            return band.data, None
+        band = band.astype(np.float64)
+    return band.filled(np.nan), None
 
 
 def _storable_crs(path: Path, wkt: str | None) -> str | None:

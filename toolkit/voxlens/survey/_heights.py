@@ -4,108 +4,53 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import (
-    GROUND,
-    PointCloud,
-    check_units,
-    in_classes,
-    is_finite,
-    is_usable,
-    metres_per_unit,
-)
-from voxlens.neighbors import interpolate
-from voxlens.runtime import to_numpy
-from voxlens.survey._cells import Cells
-from voxlens.survey._ground import ground as find_ground
-from voxlens.survey._points import call_for, given_back, with_heights
-from voxlens.survey._raster import Raster, cells_of
-
-RADIUS = 50.0  # metres
-_CELLS_AT_ONCE = 1 << 22
-
-
-class GroundSurface:
-    """Through the points of a mask. Where it has none within the radius, it is NaN."""
-
-    def __init__(
-        self,
-        cloud: PointCloud,
-        mask: np.ndarray,
-        device: Any,
-        k: int = 10,
-        power: float = 2.0,
-        radius: float | None = None,
-    ) -> None:
-        rows = np.flatnonzero(mask)
-        x, y = (cloud.points[:, axis][rows].astype(np.float64) for axis in (0, 1))
-        # Ties go to the earlier row. In an order of their own, they fall alike in every tile.
-        order = np.argsort(key := x + np.pi * y)
-        shared = np.flatnonzero(np.diff(key[order]) == 0)
-        shared = np.union1d(shared, shared + 1)
-        tied = order[shared]
-        order[shared] = tied[np.lexsort((cloud.points[rows[tied], 2], y[tied], x[tied], key[tied]))]
-        self._cloud, self._points = cloud, cloud.points.take(rows[order], axis=0)
-        self._alone = np.delete(rows[order], shared)  # in their place, and so on the surface
-        check_units(cloud)
-        radius = RADIUS / metres_per_unit(cloud)[0] if radius is None else radius
-        self._options = {"k": k, "power": power, "radius": radius, "device": device}
-
-    def heights(self, rows: slice = slice(None)) -> np.ndarray:
-        """Of the cloud's points."""
-        points, asked = self._cloud.points[rows], np.ones(len(self._cloud), bool)
-        asked[self._alone] = False
-        finite = is_finite(points)
-        asking = np.flatnonzero(asked[rows] & finite)
-        heights = np.zeros(len(points), points.dtype)
-        heights[~finite] = np.nan
-        heights[asking] = self.heights_of(points.take(asking, axis=0))
-        return heights
-
-    def heights_of(self, points: np.ndarray) -> np.ndarray:
-        """Of any finite points."""
-        return points[:, 2] - self._at(points[:, :2])
-
-    def over(self, cells: Cells) -> np.ndarray:
-        flat = np.empty(cells.rows * cells.columns)
-        for first in range(0, len(flat), _CELLS_AT_ONCE):
-            stop = min(first + _CELLS_AT_ONCE, len(flat))
-            flat[first:stop] = self._at(cells.centers(first, stop))
-        return flat.reshape(cells.rows, cells.columns)
-
-    def _at(self, places: np.ndarray) -> np.ndarray:
-        return interpolate(self._points[:, :2], self._points[:, 2], places, **self._options)
+from voxlens.cloud import Role, check_same_place, horizontal_crs, upward
+from voxlens.runtime import Array, describe, kernels, point_array
+from voxlens.survey._ground import find_ground
+from voxlens.survey._ground_model import GroundModel
+from voxlens.survey._raster import Raster, sampled, scale_of_values
+from voxlens.survey._rasterize import cells_of
+from voxlens.survey._scan import SurveyScan
 
 
 def height_above_ground(
     cloud: Any,
     ground: Any = None,
     *,
-    k: int = 10,
-    power: float = 2.0,
+    k: int | None = None,
+    power: float | None = None,
     radius: float | None = None,
     device: Any = None,
 ) -> Any:
-    """Each point's z less the ground's.
+    """How far each point is above the ground, which is linear over its Delaunay triangles.
+
+    A point that has no triangle, as at a survey's edge, gets a blend of the nearest ground points.
+    Withheld points and noise get a height, but are never ground.
 
     Args:
-        ground: (n,) bool. By default class 2 if there is any, else `vx.ground(cloud)`.
-        k: how many of the nearest ground points, in x and y, are blended as in `interpolate`.
-        power: of the distance in their weights.
+        ground: (n,) bool, or a `Raster` of the terrain. By default classes 2, 8 and 9 if there is
+            any class 2, else `vx.ground(cloud)`.
+        k: how many ground points a blend has, as in `interpolate`; by default 10. Passing it, or
+            `power`, gives the blend everywhere.
+        power: of the distance in the blend's weights; by default 2.
         radius: ground further away is left out. In the cloud's units; by default 50 m.
 
     Returns:
-        (n,) floats, with NaN where the point is not finite or has no ground within `radius`.
+        (n,) floats in z's unit, with NaN where the point is not finite or has no ground within
+        `radius`. They are positive upwards, even where z is a depth.
 
     Raises:
-        ValueError: there are points, but none is ground; they have no z; the CRS is geographic; or
-            it is geocentric, and a default in metres is needed.
+        ValueError: there are points, but none is ground; they have no z; x and y are degrees; or
+            the CRS is geocentric, and a default in metres is needed.
 
-    >>> vx.height_above_ground([[0, 0, 10], [2, 0, 12], [1, 0, 30]], [True, True, False])
-    array([ 0.,  0., 19.])
+    >>> points = [[0, 0, 10], [4, 0, 14], [0, 4, 10], [1, 1, 30]]
+    >>> vx.height_above_ground(points, [True, True, True, False])
+    array([ 0.,  0.,  0., 19.])
     """
-    call, cloud = call_for(cloud, device), with_heights(cloud)
-    surface = GroundSurface(cloud, _mask(cloud, ground, call.device), call.device, k, power, radius)
-    return given_back(call, surface.heights())
+    if isinstance(ground, Raster) and (k, power, radius) != (None, None, None):
+        raise ValueError("k, power and radius are for ground points, but ground is a Raster")
+    scan = scan_with_ground(cloud, ground, device)
+    return scan.call.give(heights_of(scan, ground, k, power, radius))
 
 
 def terrain(
@@ -113,46 +58,94 @@ def terrain(
     resolution: float,
     ground: Any = None,
     *,
-    k: int = 10,
-    power: float = 2.0,
+    k: int | None = None,
+    power: float | None = None,
     radius: float | None = None,
+    bounds: Any = None,
     device: Any = None,
 ) -> Raster:
-    """The ground's height at the centre of each cell.
+    """The ground's z at the centre of each cell, linear over its Delaunay triangles.
 
     Args:
         resolution: a cell's edge, in the cloud's units.
-        ground: as in `height_above_ground`. So are `k`, `power` and `radius`.
+        ground: a mask, as in `height_above_ground`. So are `k`, `power` and `radius`.
+        bounds: as in `rasterize`.
 
     Returns:
-        a float64 `Raster` that spans the points, but for those that are withheld or noise. A cell
-        is NaN where no ground is within `radius`.
+        a `Raster` that spans the points, but for those that are withheld or noise. A cell that has
+        no triangle within `radius` is NaN, unless it holds a point: then it gets the blend. It is
+        float64, where the device has that.
 
     Raises:
         ValueError: as in `height_above_ground` and `rasterize`.
 
-    >>> vx.terrain([[0.5, 0.5, 10], [2.5, 0.5, 12]], 1, [True, True]).values
-    array([[10., 11., 12.]])
+    >>> points = [[0.5, 0.5, 10], [2.5, 0.5, 12], [0.5, 1.5, 20]]
+    >>> vx.terrain(points, 1, [True, True, True]).values
+    array([[20., nan, nan],
+           [10., 11., 12.]])
     """
-    call, cloud = call_for(cloud, device), with_heights(cloud)
-    cells = cells_of(cloud.points, is_usable(cloud), resolution)
-    surface = GroundSurface(cloud, _mask(cloud, ground, call.device), call.device, k, power, radius)
-    return Raster(given_back(call, surface.over(cells)), cells.bounds, cells.resolution, cloud.crs)
+    if isinstance(ground, Raster):
+        raise TypeError("ground is a Raster; expected a mask of the points that make the terrain")
+    mask = None if ground is None else describe(ground, "ground")
+    scan = SurveyScan(cloud, device, mask)
+    call, cells = scan.call, cells_of(scan, resolution, bounds)
+    _settle_ground(scan, mask)
+    measured = call.fill(call.empty((cells.size + 1,), np.uint8), 0)
+    call.run(kernels.mark_cells, cells.number(call, scan.points, scan.bits), len(scan), measured)
+    levels = GroundModel(scan, k, power, radius).over(cells, measured)
+    return Raster(call.give(levels), cells.bounds, cells.resolution, scan.crs)
 
 
-def _mask(cloud: PointCloud, ground: Any, device: Any) -> np.ndarray:
-    if ground is None:
-        mask = in_classes(cloud, GROUND) & is_usable(cloud)
-        mask = mask if mask.any() else find_ground(cloud, device=device)
-        cause = "no point is a finite last return that is neither withheld nor noise"
-    else:
-        mask = to_numpy(ground, "ground")
-        if mask.shape != (len(cloud),) or (len(mask) and mask.dtype != bool):
+def scan_with_ground(cloud: Any, ground: Any, device: Any) -> SurveyScan:
+    """Its ground points have that role, unless `ground` is a raster."""
+    if isinstance(ground, Raster):
+        return SurveyScan(cloud, device)
+    mask = None if ground is None else describe(ground, "ground")
+    scan = SurveyScan(cloud, device, mask)
+    _settle_ground(scan, mask)
+    return scan
+
+
+def heights_of(scan: SurveyScan, ground: Any, *options: Any) -> Array:
+    """Of what `scan_with_ground` gave. The options are a `GroundModel`'s."""
+    if not isinstance(ground, Raster):
+        return GroundModel(scan, *options).heights()
+    check_same_place(scan, ground, ("cloud", "ground"))
+    if _has_z_axis(scan) and _has_z_axis(ground) and not _have_one_z(scan, ground):
+        raise ValueError(
+            "the cloud's z and the raster's values differ in unit or direction. Bring the cloud "
+            "into the raster's system with cloud.to_crs(ground.crs)"
+        )
+    call, points = scan.call, scan.points
+    levels = call.take(sampled(call, ground, points), points.dtype)
+    heights = call.result(levels.shape, levels.dtype)
+    given = point_array(points), None, len(points), levels
+    call.run(kernels.subtract_levels, *given, scan.upward, heights)
+    return heights
+
+
+def _has_z_axis(thing: SurveyScan | Raster) -> bool:
+    return thing.crs != horizontal_crs(thing.crs)
+
+
+def _have_one_z(scan: SurveyScan, raster: Raster) -> bool:
+    return (scan.z_scale, scan.upward) == (scale_of_values(raster), upward(raster))
+
+
+def _settle_ground(scan: SurveyScan, mask: Array | None) -> None:
+    if mask is not None:
+        if mask.shape != (len(scan),) or (len(mask) and mask.dtype != bool):
             raise ValueError(
                 f"ground is {mask.dtype} of shape {mask.shape}; expected a boolean for each of "
-                f"{len(cloud):,} points"
+                f"{len(scan):,} points"
             )
-        mask, cause = mask.astype(bool) & is_finite(cloud.points), "the mask holds no finite point"
-    if len(cloud) and not mask.any():
-        raise ValueError(f"there is no ground: {cause}")
-    return mask
+        cause = "the mask holds no finite point that is neither withheld nor noise"
+    elif Role.NAMES_GROUND in scan.present:
+        return
+    else:
+        mask = find_ground(scan)
+        cause = "no point is a finite last return that is neither withheld nor noise"
+    if len(scan):
+        scan.set_ground(scan.call.take(mask))
+        if not len(scan.rows(Role.GROUND)):
+            raise ValueError(f"there is no ground: {cause}")

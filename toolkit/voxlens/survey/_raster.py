@@ -1,7 +1,8 @@
-"""Raster and rasterize."""
+"""A value for each cell of a map."""
 
 import importlib
 import io
+import math
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -10,23 +11,32 @@ import numpy as np
 
 from voxlens.cloud import (
     Bounds,
-    PointCloud,
     check_pickle_version,
+    check_same_place,
+    check_units,
     crs_name,
     horizontal_crs,
-    is_finite,
-    is_missing,
-    no_data_of,
+    same_crs,
+    same_horizontal_crs,
+    vertical_crs,
+    z_scale_in,
 )
 from voxlens.io import as_path
-from voxlens.reduce import checked_reduction
-from voxlens.runtime import positive_number, to_numpy
-from voxlens.survey._cells import Cells, reduce_cells
-from voxlens.survey._geotiff import writing_geotiff
-from voxlens.survey._points import call_for, given_back
+from voxlens.runtime import (
+    Array,
+    Call,
+    coordinate_dtype,
+    describe,
+    describe_points,
+    kernels,
+    point_array,
+    positive_number,
+    to_numpy,
+)
+from voxlens.survey._cells import Cells, edge_slack
+from voxlens.survey._geotiff import read_geotiff, writing_geotiff
 
 _PICKLE_VERSION = 2
-_NO_ELEVATIONS = ("count", "sum", "std", "argmin", "argmax")  # though they are taken of z
 
 
 @dataclass(eq=False, repr=False)
@@ -39,6 +49,11 @@ class Raster:
         resolution: a cell's edge.
         crs: as WKT, or None. It has a vertical part only if the values are elevations.
         no_data: what integer values have in an empty cell, or None. Floats have NaN.
+        z_scale: what a height in it is multiplied by to be in the unit of x, or None where the CRS
+            tells. A canopy in feet over a map in metres has 0.3048.
+
+    `a - b` is a raster of floats over the cells that both cover. Another resolution or CRS, or no
+    cell in common, is a `ValueError`.
     """
 
     __module__ = "voxlens"  # what pickles name, so that this file is free to move
@@ -48,6 +63,7 @@ class Raster:
     resolution: float
     crs: str | None = None
     no_data: int | None = None
+    z_scale: float | None = None
 
     def __repr__(self) -> str:
         rows, columns = np.shape(self.values)
@@ -62,9 +78,68 @@ class Raster:
         check_pickle_version(fields.pop("version", 1), _PICKLE_VERSION)
         vars(self).update(fields)
 
-    def write(self, path: str | os.PathLike, *, overwrite: bool = True) -> None:
-        """Write a tiled, compressed GeoTIFF, whole or not at all. It needs the `survey` extra.
+    def at(self, points: Any, *, device: Any = None) -> Any:
+        """The value under each point, bilinear between the centres of the cells around it.
 
+        Empty cells have no say, and beyond the outermost centres the value is level.
+
+        Args:
+            points: a cloud, (n, 3) or (n, 2).
+
+        Returns:
+            (n,) floats, with NaN outside the raster and in an empty cell.
+
+        >>> vx.Raster(np.array([[10.0, 20]]), (0, 0, 2, 1), 1).at([[1.25, 0.5], [3, 0.5]])
+        array([17.5,  nan])
+        """
+        check_same_place(self, points, ("the raster", "points"))
+        places = describe_points(points, "points")
+        call = Call(device, places, self._checked()[0])
+        return call.give(sampled(call, self, call.take(places, coordinate_dtype(places))))
+
+    def __sub__(self, other: "Raster") -> "Raster":
+        if not isinstance(other, Raster):
+            return NotImplemented
+        ours, theirs = _shared_cells(self, other)
+        shared = ours.overlap(theirs)
+        if min(shared.rows, shared.columns) <= 0:
+            raise ValueError(
+                f"the rasters have no cell in common: their bounds are {tuple(self.bounds)} and "
+                f"{tuple(other.bounds)}"
+            )
+        with np.errstate(invalid="ignore"):
+            values = (
+                _as_floats(self)[ours.slices_of(shared)]
+                - _as_floats(other)[theirs.slices_of(shared)]
+            )
+        both = np.array([self.bounds, other.bounds], float)
+        box = Bounds(*both[:, :2].max(axis=0).tolist(), *both[:, 2:].min(axis=0).tolist())
+        # A difference is no elevation, so it keeps the unit but not the vertical CRS.
+        known, given = self if self.crs else other, describe(self.values, "values")
+        scale, crs = scale_of_values(known), horizontal_crs(known.crs)
+        values = Call(given.device or "host", given).give(Array.from_numpy(values))
+        return Raster(values, box, self.resolution, crs, z_scale=None if scale == 1 else scale)
+
+    def volumes(self) -> tuple[float, float]:
+        """`(cut, fill)`: the volumes of the negative and of the positive cells, both 0 or more.
+
+        They are in the unit of x, cubed. Empty cells count for nothing.
+
+        >>> before = vx.Raster(np.array([[5.0, 5, 5]]), (0, 0, 6, 2), 2)
+        >>> after = vx.Raster(np.array([[4.0, 5, 8]]), (0, 0, 6, 2), 2)
+        >>> (after - before).volumes()
+        (4.0, 12.0)
+        """
+        self._checked()
+        check_units(self)
+        values, cell = _as_floats(self), self.resolution**2 * scale_of_values(self)
+        cut, fill = (values.sum(where=side, dtype=float) for side in (values < 0, values > 0))
+        return float(abs(cut) * cell), float(fill * cell)
+
+    def write(self, path: str | os.PathLike, *, overwrite: bool = True) -> None:
+        """Write a tiled, compressed GeoTIFF with overviews, whole or not at all.
+
+        It needs the `survey` extra.
         float32 and float64 are kept, with NaN as no-data. Integers are 32-bit where they fit.
         An older file's overviews and statistics, such as `.ovr` and `.aux.xml`, are removed.
 
@@ -76,20 +151,25 @@ class Raster:
             ValueError: `values` is not one real number for each cell of `bounds`, or `crs` is no
                 coordinate reference system.
         """
-        values, box = to_numpy(self.values, "values"), Bounds.checked(self.bounds)
+        box, values = self._checked()[1], _storable(to_numpy(self.values, "values"))
+        place = box, self.resolution, values.shape, values.dtype, self.crs
+        no_data = np.nan if values.dtype.kind == "f" and self.no_data is None else self.no_data
+        with writing_geotiff(
+            as_path(path), *place, overwrite=overwrite, no_data=no_data, z_scale=self.z_scale
+        ) as write:
+            write(values, 0, 0)
+
+    def _checked(self) -> tuple[Array, Bounds]:
+        values, box = describe(self.values, "values"), Bounds.checked(self.bounds)
         side = positive_number(self.resolution, "resolution")
         # Values that were cropped without their bounds would land in the wrong place.
         shape = np.rint([(box.ymax - box.ymin) / side, (box.xmax - box.xmin) / side])
-        if values.dtype.kind not in "biuf" or not np.array_equal(values.shape, shape):
+        if values.dtype.kind == "c" or not (values.size and np.array_equal(values.shape, shape)):
             raise ValueError(
                 f"values is {values.dtype} of shape {values.shape}; expected real numbers of shape "
                 f"({shape[0]:.0f}, {shape[1]:.0f}), as bounds and resolution give"
             )
-        values = _storable(values)
-        place = box, side, values.shape, values.dtype, self.crs
-        no_data = np.nan if values.dtype.kind == "f" and self.no_data is None else self.no_data
-        with writing_geotiff(as_path(path), *place, overwrite=overwrite, no_data=no_data) as write:
-            write(values, 0, 0)
+        return values, box
 
     def _repr_png_(self) -> bytes:
         from matplotlib.figure import Figure
@@ -108,79 +188,75 @@ def _storable(values: np.ndarray) -> np.ndarray:
     return narrow if np.array_equal(narrow, values) else values.astype(values.dtype.name)
 
 
-def rasterize(
-    cloud: Any,
-    resolution: float,
-    values: Any = "z",
-    reduce: str = "max",
-    *,
-    bounds: Any = None,
-    device: Any = None,
-) -> Raster:
-    """Reduce the values of the points in each cell, which is `floor(coordinate / resolution)`.
+def read_raster(path: str | os.PathLike) -> Raster:
+    """Read a GeoTIFF that has one band of square cells. It needs the `survey` extra.
 
-    Args:
-        cloud: every finite point counts, whatever its class.
-        resolution: a cell's edge, in the cloud's units.
-        values: an attribute's name, or a number for each point. NaN and no-data take no part.
-        reduce: as in `index_reduce`.
-        bounds: `(xmin, ymin, xmax, ymax)`, which grows to whole cells. A point on the east or north
-            edge of those is outside. By default the cells that span the points.
-
-    Returns:
-        a `Raster` of floats, with NaN in empty cells; float64 if the values are integers. `"count"`
-        gives int64 and 0 instead, and `"argmin"` and `"argmax"` int32 and -1. Its CRS
-        is the cloud's for elevations of `"z"`, and else the horizontal part of that.
+    Floats get NaN in empty cells, and integers keep their `no_data`. A band's scale and offset are
+    applied.
 
     Raises:
-        ValueError: the attribute is absent; there are neither finite points nor `bounds`; or there
-            would be over 268 million cells, and over 100 for each point.
+        ValueError: the file is no GeoTIFF, has several bands, is not placed on a map, or has cells
+            that are turned or not square.
 
-    >>> vx.rasterize([[0.5, 0.5, 3], [0.7, 0.2, 4], [1.5, 1.5, 9]], 1).values
-    array([[nan,  9.],
-           [ 4., nan]])
+    >>> vx.rasterize([[0.5, 0.5, 3], [1.5, 0.5, 4]], 1).write("two.tif")
+    >>> vx.read_raster("two.tif").values
+    array([[3., 4.]])
     """
-    call, reduce = call_for(cloud, device), checked_reduction(reduce)
-    cloud = cloud if isinstance(cloud, PointCloud) else PointCloud(cloud)
-    no_data, is_elevation = None, False
-    if isinstance(values, str):
-        is_elevation = values.lower() == "z" and reduce not in _NO_ELEVATIONS
-        if reduce == "count" and values == "z" and cloud.points.shape[1] == 2:
-            values = "x"
-        values, no_data = cloud[values], no_data_of(cloud, values)
-    values = to_numpy(values, "values")
-    if values.shape != (len(cloud),) or values.dtype.kind not in "biuf":
+    return Raster(*read_geotiff(as_path(path)))
+
+
+def scale_of_values(raster: Raster) -> float:
+    """What a height in it is multiplied by to be in the unit of x."""
+    return raster.z_scale or z_scale_in(raster.crs)
+
+
+def sampled(call: Call, raster: Raster, points: Array) -> Array:
+    """`raster.at`, of points on the device."""
+    values, box = raster._checked()
+    side, (rows, columns) = raster.resolution, values.shape
+    if raster.no_data is not None:
+        values = describe(_as_floats(raster), "values")
+    dtype = np.result_type(values.dtype, points.dtype) if call.device.has_float64 else np.float32
+    lattice = kernels.CellLattice(box.xmin / side, box.ymax / side, side, columns, rows)
+    slack = edge_slack(np.divide(box, side), side, points.dtype).max()
+    out, places = call.result((len(points),), dtype), point_array(call.take(points, dtype))
+    call.run(kernels.sample_cells, lattice, call.take(values, dtype), places, float(slack), out)
+    return out
+
+
+def _as_floats(raster: Raster) -> np.ndarray:
+    """With NaN in empty cells."""
+    values = to_numpy(raster.values, "values")
+    floats = values if values.dtype.kind == "f" else values.astype(np.float64)
+    return floats if raster.no_data is None else np.where(values == raster.no_data, np.nan, floats)
+
+
+def _shared_cells(first: Raster, second: Raster) -> tuple[Cells, Cells]:
+    """Both on a lattice that starts at the first one's south-west corner."""
+    (ours, box), (theirs, other), side = first._checked(), second._checked(), first.resolution
+    if not math.isclose(side, second.resolution, rel_tol=1e-9):
+        raise ValueError(f"the resolutions differ: {side:g} and {second.resolution:g}")
+    if first.crs and second.crs and not _have_one_crs(first.crs, second.crs):
+        also = "another definition of " if crs_name(first.crs) == crs_name(second.crs) else ""
         raise ValueError(
-            f"values is {values.dtype} of shape {values.shape}; expected one number for each of "
-            f"{len(cloud):,} points"
+            f"the CRS of one raster is {crs_name(first.crs)!r}, but that of the other is "
+            f"{also}{crs_name(second.crs)!r}. Bring their clouds into one with to_crs"
         )
-    finite = is_finite(cloud.points)
-    if bounds is not None:
-        cells = Cells.covering(Bounds.checked(bounds), resolution, len(cloud))
-    else:
-        cells = cells_of(cloud.points, finite, resolution)
-    counted = finite & ~is_missing(values, no_data)
-    grid = reduced(cells, cloud.points, values, counted, reduce, call.device)
-    # Under a vertical CRS, GDAL shifts and scales the values when it reprojects them.
-    crs = cloud.crs if is_elevation else horizontal_crs(cloud.crs)
-    empty = -1 if reduce in ("argmin", "argmax") else None
-    return Raster(given_back(call, grid), cells.bounds, cells.resolution, crs, empty)
+    if first.crs and second.crs and not math.isclose(*map(scale_of_values, (first, second))):
+        raise ValueError("the rasters' heights have different units")
+    east, north = (other.xmin - box.xmin) / side, (other.ymin - box.ymin) / side
+    if max(abs(east - round(east)), abs(north - round(north))) > 1e-3:
+        raise ValueError(
+            f"the cells do not line up: one raster starts {east:.10g} cells east and {north:.10g} "
+            "north of the other. Sample one at the other's centres with at"
+        )
+    return (
+        Cells(side, 0, 0, ours.shape[1], ours.shape[0]),
+        Cells(side, round(east), round(north), theirs.shape[1], theirs.shape[0]),
+    )
 
 
-def cells_of(points: np.ndarray, chosen: np.ndarray, resolution: Any) -> Cells:
-    box = Bounds.of(points, chosen)
-    if box is None:
-        raise ValueError("there are no finite points to make a raster of")
-    return Cells.holding(box, resolution, len(points))
-
-
-def reduced(
-    cells: Cells, points: np.ndarray, values: np.ndarray, counted: np.ndarray, how: str, device: Any
-) -> np.ndarray:
-    """Points that do not count go to a spare cell, which is quicker than copying the others."""
-    numbers, size = cells.numbers(points), cells.rows * cells.columns
-    numbers[~counted] = size
-    if values.dtype.kind != "f":
-        values = values.astype(np.float64)
-    flat = reduce_cells(values, numbers, size + 1, how, device)
-    return flat[:size].reshape(cells.rows, cells.columns)
+def _have_one_crs(first: str, second: str) -> bool:
+    """GeoTIFF respells a system, so its parts are compared."""
+    verticals = vertical_crs(first), vertical_crs(second)
+    return same_horizontal_crs(first, second) and same_crs(*verticals)

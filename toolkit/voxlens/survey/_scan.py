@@ -10,6 +10,7 @@ from voxlens.cloud import (
     check_units,
     metres_per_unit,
     upward,
+    z_scale,
 )
 from voxlens.runtime import Array, Call, coordinate_dtype, describe_points
 
@@ -34,10 +35,17 @@ class SurveyScan(Roles):
         points = call.take(described, coordinate_dtype(described))
         super().__init__(call, cloud, points, ground_classes)
         self.crs = cloud.crs if isinstance(cloud, PointCloud) else None
+        self.z_scale = z_scale(cloud)
         self.upward, self._whole = upward(self), whole
 
     def __len__(self) -> int:
         return len(self.points)
+
+    def coordinate(self, axis: int) -> Array:
+        """A strided view."""
+        points = self.points
+        offset = axis * points.dtype.itemsize
+        return points.view((len(points),), offset=offset, strides=(points.row_bytes,))
 
     def check_lengths(self) -> None:
         """That x and y are no degrees."""

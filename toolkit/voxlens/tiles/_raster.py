@@ -133,7 +133,7 @@ def _cells(tiles: list[Tile], findings: list[dict[str, Any]], resolution: float)
 def _cells_around(tiles: list[Tile], boxes: np.ndarray, resolution: float, points: int) -> Cells:
     box = Bounds(*np.nanmin(boxes[:, :2], axis=0), *np.nanmax(boxes[:, 2:], axis=0))
     try:
-        return Cells.holding(box, resolution, points, in_file=True)
+        return Cells.holding(box, resolution, points, np.float64, in_file=True)
     except ValueError as error:
         middle = np.nanmedian(boxes.reshape(-1, 2), axis=0)
         furthest = np.nanargmax(np.abs(boxes - np.tile(middle, 2)).max(axis=1))
@@ -151,7 +151,7 @@ def _rasterize_tile(job: _Job, number: int) -> dict[str, Any]:
             continue
         found["sound"] = Bounds.around([found["sound"], box])
         with naming(survey.tiles[number].path):
-            cells = Cells.holding(box, job.resolution, most, in_file=True)
+            cells = Cells.holding(box, job.resolution, most, cloud.points.dtype, in_file=True)
         if job.of == "canopy":
             found["without height"] += int((sound & np.isnan(values)).sum())
             sound &= ~np.isnan(values)
@@ -186,7 +186,7 @@ def _terrain(work: Workspace, job: _Job, cells: Cells) -> list[Piece]:
     side = min(math.ceil(max(usual_edge, 4 * radius) / job.resolution), SIDE)
     corners = set[tuple[int, ...]]()
     for box in known:
-        near = cells.overlap(Cells.spanning(Bounds(*box).grown(radius), job.resolution))
+        near = cells.overlap(Cells.spanning(Bounds(*box).grown(radius), job.resolution, np.float64))
         spans = (range(s.start // side * side, s.stop, side) for s in cells.slices_of(near))
         corners.update(itertools.product(*spans))
     squares = [cells.window(row, column, side) for row, column in sorted(corners)]
@@ -214,4 +214,5 @@ def _interpolate_square(shared: tuple[_Job, np.ndarray, list[Cells], float], num
         return []
     ground = PointCloud(np.concatenate(parts))
     surface = GroundSurface(ground, np.ones(len(ground), bool), job.device, radius=radius)
-    return set_aside(folder, f"piece {number}", square, surface.over(square), np.nan)
+    levels = surface.over(square, np.ones((square.rows, square.columns), bool))
+    return set_aside(folder, f"piece {number}", square, levels, np.nan)
