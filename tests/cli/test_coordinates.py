@@ -106,9 +106,10 @@ def test_only_a_raster_of_elevations_has_a_vertical_crs(voxlens, unlike, tmp_pat
 @pytest.mark.parametrize("buffer", [[], ["--buffer", 0.5]])
 def test_outliers_where_z_has_another_unit(voxlens, feet_high, tmp_path, buffer):
     cloud, tiles = feet_high
-    assert voxlens("annotate", *tiles, "-o", tmp_path, "--with", "outliers", *buffer).err == ""
+    steps = "--with", "outliers", "--sigmas", 2
+    assert voxlens("annotate", *tiles, "-o", tmp_path, *steps, *buffer).err == ""
     assert (vx.outliers(cloud) != vx.outliers(cloud.points)).any()
-    found = in_order(tiles_in(tmp_path))["classification"] == 7
+    found = np.isin(in_order(tiles_in(tmp_path))["classification"], (7, 18))
     np.testing.assert_array_equal(found, vx.outliers(cloud))
 
 
@@ -182,11 +183,11 @@ def test_float32_tiles_join_float64_ones(voxlens, rng, tmp_path, order):
     )
     voxlens("annotate", *tiles, "-o", tmp_path / "out", "--with", "height", "--overwrite")
     heights = in_order(tiles_in(tmp_path / "out"))["HeightAboveGround"]
-    np.testing.assert_array_equal(heights, vx.height_above_ground(whole))
+    np.testing.assert_array_equal(heights, vx.height_above_ground(whole).astype(np.float32))
 
     voxlens("raster", *tiles, "-o", tmp_path / "a.tif", "--resolution", 0.1, "--of", "surface")
     with rasterio.open(tmp_path / "a.tif") as file:
-        np.testing.assert_array_equal(file.read(1), vx.rasterize(whole, 0.1).values)
+        np.testing.assert_array_equal(file.read(1), vx.surface(whole, 0.1).values)
 
 
 def cloud_as_float64(path):

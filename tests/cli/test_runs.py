@@ -91,10 +91,12 @@ def test_resuming_redoes_the_tiles_of_other_options(voxlens, tiles, out):
     assert "kept" not in voxlens(*command, "ground,height", "--resume", "--buffer", 5).out
 
 
-@pytest.mark.parametrize(("steps", "kept"), [("normals", 3), ("outliers", 0), ("height", 0)])
+@pytest.mark.parametrize(
+    ("steps", "kept"), [("normals", 3), ("outliers --sigmas 2", 0), ("height", 0)]
+)
 def test_resuming_redoes_what_a_changed_tile_decides(voxlens, tiles, out, tmp_path, steps, kept):
     """Even from afar, a tile moves the threshold for outliers, and its class 2 is the ground."""
-    command = "annotate", *tiles, "--with", steps, "--buffer", 0, "-o"
+    command = "annotate", *tiles, "--with", *steps.split(), "--buffer", 0, "-o"
     voxlens(*command, out)
     before, cloud = inodes(out), vx.read(tiles[3])[::3]
     cloud["classification"][:] = 2

@@ -30,13 +30,15 @@ def tiles(rng, tmp_path):
 
 
 def expected_raster(cloud, of, resolution):
-    cloud = cloud[~np.isin(cloud["classification"], (7, 18)) & (cloud["withheld"] == 0)]
-    if of == "terrain":
-        return vx.terrain(cloud, resolution)
-    values = vx.height_above_ground(cloud) if of == "canopy" else "z"
-    raster = vx.rasterize(cloud, resolution, values, "count" if of == "density" else "max")
-    raster.values = raster.values / (resolution**2 if of == "density" else 1)
+    if of != "density":
+        return getattr(vx, of)(cloud, resolution)
+    raster = vx.rasterize(cloud, resolution, reduce="count")
+    raster.values = raster.values / resolution**2
     return raster
+
+
+def heights_of(cloud):
+    return vx.height_above_ground(cloud).astype(np.float32)
 
 
 def assert_file_is(path, raster):
@@ -89,7 +91,7 @@ def test_heights_from_given_ground_and_shapes_are_the_whole_clouds(voxlens, fore
     outcome = voxlens("annotate", *tiles, "-o", tmp_path, "--with", "features,height,normals")
     assert outcome == (0, f"{tmp_path}: 9 tiles of 73,403 points\n", "")
     result = in_order(tiles_in(tmp_path))
-    np.testing.assert_array_equal(result["HeightAboveGround"], vx.height_above_ground(cloud))
+    np.testing.assert_array_equal(result["HeightAboveGround"], heights_of(cloud), strict=True)
     for name, values in vx.features(cloud, names=["normals", "planarity", "verticality"]).items():
         np.testing.assert_allclose(result[name], values, atol=1e-6)
     assert (result.metadata["version"], result.metadata["point_format"]) == ("1.4", 1)
@@ -98,16 +100,20 @@ def test_heights_from_given_ground_and_shapes_are_the_whole_clouds(voxlens, fore
     assert_same_cloud(result, cloud)
 
 
-def test_outliers_and_ground_are_the_whole_clouds(voxlens, forest, tmp_path):
+@pytest.mark.parametrize("options", [[], ["--sigmas", 2]])
+def test_outliers_and_ground_are_the_whole_clouds(voxlens, forest, tmp_path, options):
     cloud, tiles = forest
-    outcome = voxlens("annotate", *tiles, "-o", tmp_path, "--with", "outliers,ground,height")
-    result, outliers = in_order(tiles_in(tmp_path)), vx.outliers(cloud)
-    assert f"{outliers.sum():,} outliers" in outcome.out
+    steps = "--with", "outliers,ground,height", "--reclassify"
+    outcome = voxlens("annotate", *tiles, "-o", tmp_path, *steps, *options)
+    result, outliers = (
+        in_order(tiles_in(tmp_path)),
+        (vx.outliers if options else vx.isolated)(cloud),
+    )
+    assert f" {outliers.sum():,} outliers" in outcome.out
     np.testing.assert_array_equal(result["classification"] == 7, outliers)
     found = result["classification"][~outliers] == 2
     assert (found != vx.ground(cloud[~outliers])).mean() < 0.001
-    differences = abs(result["HeightAboveGround"] - vx.height_above_ground(result))
-    assert (differences > 1e-9).mean() < 0.001
+    np.testing.assert_array_equal(result["HeightAboveGround"], heights_of(result))
 
 
 def test_without_a_buffer_there_are_seams(voxlens, forest, tmp_path):
@@ -127,8 +133,9 @@ def test_outliers_whose_neighbours_lie_beyond_the_buffer(voxlens, tiles, tmp_pat
     for buffer, sigmas in ((0, 0.1), (2, 0.1), (50, 2)):
         voxlens(*command, "--buffer", buffer, "--sigmas", sigmas)
         result = in_order(tiles_in(out))
-        assert (result["classification"][:2] == 7).all()
-        np.testing.assert_array_equal(result["classification"] == 7, vx.outliers(result, 8, sigmas))
+        is_noise = np.isin(result["classification"], (7, 18))
+        assert is_noise[:2].all()
+        np.testing.assert_array_equal(is_noise, vx.outliers(result.points, 8, sigmas))
 
 
 def test_shapes_of_a_sparse_scan_whose_neighbours_lie_beyond_the_buffer(
@@ -162,6 +169,14 @@ def test_a_raster_is_the_whole_clouds(voxlens, forest, tmp_path, of):
     assert len(list(tmp_path.iterdir())) == 1
 
 
+@pytest.mark.parametrize("of", ["surface", "canopy"])
+def test_a_raw_raster_has_the_highest_points(voxlens, forest, tmp_path, of):
+    (cloud, tiles), path = forest, tmp_path / "a.tif"
+    voxlens("raster", *tiles, "-o", path, "--resolution", 0.7, "--of", of, "--raw")
+    values = vx.height_above_ground(cloud) if of == "canopy" else "z"
+    assert_file_is(path, vx.rasterize(cloud, 0.7, values))
+
+
 @pytest.mark.parametrize("of", ["surface", "terrain", "canopy", "density"])
 @pytest.mark.parametrize("resolution", [0.1, 500])
 def test_many_windows_noise_and_found_ground(voxlens, tiles, tmp_path, monkeypatch, of, resolution):
@@ -174,13 +189,13 @@ def test_many_windows_noise_and_found_ground(voxlens, tiles, tmp_path, monkeypat
     assert_file_is(tmp_path / "a.tif", expected_raster(in_order(tiles), of, resolution))
 
 
-def test_class_2_in_one_tile_decides_for_all_and_the_radius_is_in_feet(voxlens, rng, tmp_path):
+def test_a_classified_tile_borrows_its_ground_and_the_radius_is_in_feet(voxlens, rng, tmp_path):
     cloud = village(rng, 300, 0.05)
-    cloud.crs, cloud["classification"] = wkt(2992), np.ones(len(cloud), np.uint8)
+    cloud.crs, cloud["classification"] = wkt(2992), np.full(len(cloud), 5, np.uint8)
     tiles = write_tiles(cloud, tmp_path / "in")
     edit(tiles[0], classification=2)
     outcome = voxlens("annotate", *tiles, "-o", tmp_path / "out", "--with", "height")
-    expected = vx.height_above_ground(in_order(tiles))
+    expected = heights_of(in_order(tiles))
     assert f"warning: {np.isnan(expected).sum():,} points have no ground within 50 m" in outcome.err
     result = in_order(tiles_in(tmp_path / "out"))
     np.testing.assert_array_equal(result["HeightAboveGround"], expected)
@@ -296,23 +311,30 @@ def test_an_interrupted_raster_resumes_unless_a_tile_changed(
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.tif", "in"]
 
 
-def test_memory_follows_a_window_and_not_the_raster(voxlens, tiles, tmp_path):
+@pytest.mark.parametrize(("side", "options"), [(1024, [0.01, "--raw"]), (128, [0.05])])
+def test_memory_follows_a_window_and_not_the_raster(
+    voxlens, tiles, tmp_path, monkeypatch, side, options
+):
+    for module in ("_mosaic", "_raster"):
+        monkeypatch.setattr(f"voxlens.tiles.{module}.SIDE", side)
+    command = "raster", *tiles, "-o", tmp_path / "a.tif", "--of", "surface", "--overwrite"
+    voxlens(*command, "--resolution", 5)  # which imports what is needed
     tracemalloc.start()
-    voxlens("raster", *tiles, "-o", tmp_path / "a.tif", "--resolution", 0.01, "--of", "surface")
+    voxlens(*command, "--resolution", *options)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     with rasterio.open(tmp_path / "a.tif") as file:
-        assert peak < 50e6 < 250e6 < file.width * file.height * 8
+        assert peak < file.width * file.height * 8 / 5
 
 
 def test_a_stray_does_not_make_its_tile_borrow_the_survey(voxlens, rng, tmp_path, monkeypatch):
-    from voxlens.tiles import _roles
+    from voxlens.tiles import _ground
 
-    tiles, sizes = write_tiles(village(rng, 60, 1), tmp_path / "in"), []
+    tiles, sizes, find = write_tiles(village(rng, 60, 1), tmp_path / "in"), [], _ground.find_ground
     add_point(tiles[8], (0, 0, 0))
-    monkeypatch.setattr(_roles, "ground", lambda c, device: sizes.append(len(c)) or vx.ground(c))
+    monkeypatch.setattr(_ground, "find_ground", lambda scan: sizes.append(len(scan)) or find(scan))
     voxlens("annotate", *tiles, "-o", tmp_path / "out", "--with", "ground", "--buffer", 2)
-    assert len(sizes) == 9 and max(sizes) < 3600 / 4
+    assert np.count_nonzero(sizes) == 9 and max(sizes) < 3600 / 4
 
 
 @pytest.mark.parametrize(

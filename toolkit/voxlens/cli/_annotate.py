@@ -10,8 +10,10 @@ from voxlens.cli._options import (
     add_columns,
     add_crs,
     add_device,
+    add_ground_options,
     add_inputs,
     add_scheduler,
+    ground_options,
     names,
     positive_number,
 )
@@ -34,16 +36,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_steps,
         dest="steps",
         metavar="LIST",
-        help="any of outliers (class 7), ground (class 2), height (HeightAboveGround), normals "
-        "and features, with commas between them",
+        help="any of outliers (class 7 or 18), ground (class 2), height (HeightAboveGround), "
+        "normals and features, with commas between them",
     )
     parser.add_argument(
         "--sigmas",
         type=positive_number,
-        default=2.0,
         metavar="S",
-        help="how many standard deviations make an outlier (default: 2)",
+        help="mark as outliers the points whose distance to their neighbours is S standard "
+        "deviations above the survey's mean (default: mark only isolated points)",
     )
+    parser.add_argument(
+        "--reclassify",
+        action="store_true",
+        help="let outliers and ground replace any class (default: only classes 0, 1 and 2)",
+    )
+    add_ground_options(parser)
     add_buffer(parser)
     add_columns(parser)
     add_crs(parser)
@@ -59,14 +67,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    passed = ("sigmas", "buffer", "overwrite", "resume", "scheduler", "device", "columns", "crs")
-    options = {name: getattr(args, name) for name in passed}
-    totals = annotate(args.inputs, args.output, args.steps, release=__version__, **options)
+    passed = "sigmas reclassify buffer overwrite resume scheduler device columns crs"
+    options = {name: getattr(args, name) for name in passed.split()}
+    ground = ground_options(args, are_used=bool(args.steps & {"ground", "height"}))
+    totals, changes = annotate(
+        args.inputs, args.output, args.steps, ground=ground, release=__version__, **options
+    )
     parts = [f"{counted(totals['written'], 'tile')} of {counted(totals['points'], 'point')}"]
-    parts += [counted(totals["outliers"], "outlier")] * ("outliers" in args.steps)
-    parts += [f"{totals['ground']:,} on the ground"] * ("ground" in args.steps)
+    if "outliers" in args.steps:
+        parts.append(counted(totals["outliers"], "outlier"))
+    if "ground" in args.steps:
+        parts.append(f"{totals['ground']:,} on the ground")
     kept = f"; {counted(totals['kept'], 'finished tile')} kept" if totals["kept"] else ""
     print(f"{printable(str(args.output))}: {', '.join(parts)}{kept}")
+    for (old, new), count in sorted(changes.items()):
+        print(f"  class {old} to {new}: {count:,}")
+    if totals["spared"]:
+        print(f"  outliers left in a class above 2, without --reclassify: {totals['spared']:,}")
     return 0
 
 

@@ -9,6 +9,9 @@ _EXPECTED = (ValueError, TypeError, IndexError, MemoryError, OSError, ImportErro
 _REWORDED = {
     'Project the cloud first, as with cloud.to_crs("utm")': "Project the files first, in Python, "
     'with voxlens.map_tiles(lambda cloud: cloud.to_crs("utm"), FILES, "projected")',
+    'as with cloud.crs = "EPSG:4326", and project the cloud with cloud.to_crs("utm")': "and "
+    'project the files, in Python, with voxlens.map_tiles(lambda cloud: cloud.to_crs("utm"), '
+    'FILES, "projected", crs="EPSG:4326")',
     "give a voxel size for each axis": "give a voxel size for each axis, as --voxel-size X,Y,Z",
     '; del cloud["withheld"] keeps them': ", since that flag marks them as deleted",
 }

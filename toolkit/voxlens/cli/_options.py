@@ -2,8 +2,12 @@
 
 import argparse
 import math
+import warnings
 from collections.abc import Callable
 from pathlib import Path
+
+from voxlens.cloud import NOISE
+from voxlens.tiles import GroundOptions, declared_crs
 
 
 def _number(text: str) -> float:
@@ -81,8 +85,6 @@ def add_crs(parser: argparse.ArgumentParser) -> None:
 
 
 def _crs(text: str) -> str | None:
-    from voxlens.tiles import declared_crs
-
     try:
         return declared_crs(text)
     except ValueError as error:
@@ -116,6 +118,41 @@ def add_buffer(parser: argparse.ArgumentParser) -> None:
         help="how far to borrow neighbouring tiles' points, in the scans' units "
         "(default: far enough to leave no seam)",
     )
+
+
+def add_ground_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the ground", "Lengths are in the scans' units.")
+    meanings = {
+        "--cell": "the edge of the cells whose lowest points are judged first (default: 1 m)",
+        "--width": "of the widest building to remove (default: 40 m)",
+        "--slope": "how steep the flanks of a ridge may be, as rise over run (default: 0.15)",
+        "--tolerance": "how far from level ground a point may lie (default: 0.5 m)",
+    }
+    for option, meaning in meanings.items():
+        group.add_argument(option, type=positive_number, metavar=option[2].upper(), help=meaning)
+    group.add_argument(
+        "--ground-classes",
+        type=_classes,
+        metavar="LIST",
+        help="the classes that heights are measured from (default: 2,8,9)",
+    )
+
+
+def ground_options(args: argparse.Namespace, *, are_used: bool) -> GroundOptions:
+    options = GroundOptions(args.cell, args.width, args.slope, args.tolerance, args.ground_classes)
+    if any(options) and not are_used:
+        name = next(iter(options.of_filter), "ground-classes")
+        warnings.warn(f"--{name} has no effect, since no ground is needed", stacklevel=2)
+    return options
+
+
+def _classes(text: str) -> tuple[int, ...]:
+    listed = [int(name) if name.isdecimal() else -1 for name in names(text)]
+    if not listed or not all(0 <= number <= 255 and number not in NOISE for number in listed):
+        raise argparse.ArgumentTypeError(
+            f"got {text!r}; expected classes from 0 to 255 but for 7 and 18, such as 2,8,9"
+        )
+    return tuple(sorted(set(listed)))
 
 
 def add_scheduler(parser: argparse.ArgumentParser) -> None:

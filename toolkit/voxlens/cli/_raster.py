@@ -9,8 +9,10 @@ from voxlens.cli._options import (
     add_columns,
     add_crs,
     add_device,
+    add_ground_options,
     add_inputs,
     add_scheduler,
+    ground_options,
     path_ending_in,
     positive_number,
 )
@@ -42,6 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a cell's greatest z, the ground at its centre, its greatest height above ground, "
         "or its points per unit of area",
     )
+    parser.add_argument(
+        "--raw",
+        action="store_true",
+        help="a surface or canopy of just the highest points, with its holes and pits",
+    )
+    add_ground_options(parser)
     add_buffer(parser)
     add_columns(parser)
     add_crs(parser)
@@ -51,8 +59,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    passed = ("buffer", "overwrite", "scheduler", "device", "columns", "crs")
+    passed = ("raw", "buffer", "overwrite", "scheduler", "device", "columns", "crs")
     options = {name: getattr(args, name) for name in passed}
+    options["ground"] = ground_options(args, are_used=args.of in ("terrain", "canopy"))
     cells = raster_to_file(
         args.inputs, args.output, args.resolution, args.of, release=__version__, **options
     )

@@ -84,6 +84,13 @@ def is_usable(cloud: PointCloud) -> np.ndarray:
     return has_role(cloud, Role.USABLE)
 
 
+def classes_of(cloud: PointCloud) -> np.ndarray:
+    """A byte for each point, as `Roles` reads them. A cloud that has none is all unclassified."""
+    if "classification" not in cloud:
+        return np.full(len(cloud), UNCLASSIFIED, np.uint8)
+    return _as_bytes(_column(cloud, "classification"))
+
+
 def in_classes(cloud: PointCloud, *classes: int) -> np.ndarray:
     found = np.zeros(len(cloud), bool)
     for number in classes if "classification" in cloud else ():

@@ -8,6 +8,7 @@ from voxlens.survey._ground_model import RADIUS, GroundSurface
 from voxlens.survey._heights import height_above_ground, terrain
 from voxlens.survey._raster import Raster, read_raster, scale_of_values
 from voxlens.survey._rasterize import rasterize, reduced
+from voxlens.survey._scan import SurveyScan
 from voxlens.survey._surfaces import canopy, surface
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Finish",
     "GroundSurface",
     "Raster",
+    "SurveyScan",
     "canopy",
     "find_ground",
     "ground",

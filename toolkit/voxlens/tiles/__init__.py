@@ -2,6 +2,7 @@
 
 from voxlens.tiles._annotate import ANNOTATIONS, annotate
 from voxlens.tiles._downsample import downsample_to_file, downsample_to_frame
+from voxlens.tiles._ground import GroundOptions
 from voxlens.tiles._map import map_tiles, map_tiles_with
 from voxlens.tiles._output import OUTPUT_SUFFIXES
 from voxlens.tiles._raster import RASTERS, raster_to_file
@@ -12,6 +13,7 @@ __all__ = [
     "ANNOTATIONS",
     "OUTPUT_SUFFIXES",
     "RASTERS",
+    "GroundOptions",
     "annotate",
     "declared",
     "declared_crs",

@@ -4,7 +4,7 @@ One pass sets aside each tile's rim, which is what any other tile may borrow. So
 twice, and not once more for each of its eight neighbours.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,9 @@ class Survey:
 
     def neighbors(self, number: int) -> list[int]:
         return [n for n in meeting(self.boxes, self.boxes[number], self.buffer) if n != number]
+
+    def with_neighbors(self, numbers: Iterable[int]) -> set[int]:
+        return {other for number in numbers for other in (number, *self.neighbors(number))}
 
     def borrowed(self, number: int) -> Iterator[tuple[int, PointCloud]]:
         """Chunks of the other tiles' points within the buffer of this one's box, and whose."""

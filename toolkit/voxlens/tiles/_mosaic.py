@@ -1,14 +1,13 @@
-"""A raster that is made in pieces, by any number of tasks, and then written in windows."""
+"""A raster that is made in pieces, by any number of tasks, and then read and written in windows."""
 
 import itertools
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from voxlens.survey import BLOCK, Cells, writing_geotiff
+from voxlens.survey import BLOCK, Cells
 from voxlens.tiles._scratch import save_arrays
 
 SIDE = 4 * BLOCK  # cells along the edge of a window, and of the usual piece
@@ -24,44 +23,52 @@ def set_aside(folder: Path, name: str, cells: Cells, values: np.ndarray, empty: 
     return [name, *cells]
 
 
-def write_mosaic(
-    path: Path,
-    cells: Cells,
-    crs: str | None,
-    folder: Path,
-    pieces: list[Piece],
-    *,
-    counts: bool,
-    overwrite: bool,
-) -> None:
-    """Pieces that overlap give the greatest value. `counts` add up, and become densities."""
-    from tqdm import tqdm
+class Mosaic:
+    """Pieces that overlap give the greatest value, or as `counts` their sum."""
 
-    empty, combine = (0.0, np.add) if counts else (np.nan, np.fmax)
-    windows = defaultdict(list)
-    for name, *fields in pieces:
-        for corner in _windows_under(Cells(*fields), cells):
-            windows[corner].append((folder / name, Cells(*fields)))
-    about = cells.bounds, cells.resolution, (cells.rows, cells.columns), np.dtype(np.float64), crs
-    with (
-        writing_geotiff(
-            path, *about, overwrite=overwrite, no_data=None if counts else empty
-        ) as put,
-        tqdm(sorted(windows), "writing", unit=" windows", leave=False, disable=None) as corners,
-    ):
-        for row, column in corners:
-            window = cells.window(row, column, SIDE)
-            values = np.full((window.rows, window.columns), empty)
-            for file, piece in windows[row, column]:
-                shared = window.overlap(piece)
-                part = values[window.slices_of(shared)]
-                combine(part, _loaded(file, piece, empty)[piece.slices_of(shared)], out=part)
-            put(values / cells.resolution**2 if counts else values, row, column)
+    def __init__(
+        self, cells: Cells, folder: Path, pieces: list[Piece], *, counts: bool = False
+    ) -> None:
+        self.cells, self._counts = cells, counts
+        self._files = [folder / name for name, *_ in pieces]
+        self.pieces = [Cells(*fields) for _, *fields in pieces]
+        self._starts = np.reshape([(p.west, p.south) for p in self.pieces], (-1, 2))
+        self._stops = self._starts + np.reshape([(p.columns, p.rows) for p in self.pieces], (-1, 2))
+
+    def values_in(self, window: Cells) -> np.ndarray:
+        empty, combine = (0.0, np.add) if self._counts else (np.nan, np.fmax)
+        values = np.full((window.rows, window.columns), empty)
+        start = np.array((window.west, window.south))
+        meets = (self._starts < np.add(start, (window.columns, window.rows))) & (
+            start < self._stops
+        )
+        for number in np.flatnonzero(meets.all(axis=1)):
+            piece = self.pieces[number]
+            shared, loaded = window.overlap(piece), _loaded(self._files[number], piece, empty)
+            part = values[window.slices_of(shared)]
+            combine(part, loaded[piece.slices_of(shared)], out=part)
+        return values
+
+    def write(self, put: Callable[[np.ndarray, int, int], None], divisor: float) -> None:
+        """`put` is what `writing_geotiff` gives."""
+        from tqdm import tqdm
+
+        windows = windows_over(self.cells, self.pieces, SIDE)
+        with tqdm(windows, "writing", unit=" windows", leave=False, disable=None) as bar:
+            for window in bar:
+                rows, columns = self.cells.slices_of(window)
+                put(self.values_in(window) / divisor, rows.start, columns.start)
 
 
-def _windows_under(piece: Cells, cells: Cells) -> Iterator[tuple[int, ...]]:
-    spans = (range(s.start // SIDE * SIDE, s.stop, SIDE) for s in cells.slices_of(piece))
-    return itertools.product(*spans)
+def windows_over(cells: Cells, parts: Iterable[Cells], side: int) -> list[Cells]:
+    """Of the squares that the cells are cut into, those that meet any of the parts."""
+    corners = set[tuple[int, ...]]()
+    for part in parts:
+        spans = cells.slices_of(cells.overlap(part))
+        corners.update(
+            itertools.product(*(range(s.start // side * side, s.stop, side) for s in spans))
+        )
+    return [cells.window(row, column, side) for row, column in sorted(corners)]
 
 
 def _loaded(file: Path, cells: Cells, empty: float) -> np.ndarray:

@@ -7,8 +7,7 @@ import numpy as np
 from voxlens.analysis import features
 from voxlens.cloud import PointCloud, is_finite
 from voxlens.neighbors import knn
-from voxlens.tiles._buffers import Survey
-from voxlens.tiles._distant import nearest_in_all_tiles
+from voxlens.tiles._distant import Lookup
 
 K = 16
 
@@ -42,15 +41,11 @@ def reaching_beyond(
     return rows[distances[:, -1] > buffer]
 
 
-def mend_from_all_tiles(
-    shapes: Shapes, rows: np.ndarray, survey: Survey, number: int, own: PointCloud, device: Any
-) -> None:
+def mend_from_all_tiles(shapes: Shapes, rows: np.ndarray, lookup: Lookup) -> None:
     """Gives these rows the shapes of their true neighbourhoods."""
-    found = nearest_in_all_tiles(survey, number, own, rows, K, device).points
-    if not any(len(points) for _, points in found):
+    own = lookup.own
+    cloud, own_rows = lookup.joined(lookup.nearest(own.points[rows], K).parts)
+    if len(cloud) == len(own):
         return
-    parts = sorted([(number, own.points), *found], key=lambda part: part[0])
-    first = sum(len(points) for other, points in parts if other < number)
-    points, own_rows = np.concatenate([p for _, p in parts]), slice(first, first + len(own))
-    for name, values in shapes_of(own, points, own_rows, list(shapes), device).items():
+    for name, values in shapes_of(own, cloud.points, own_rows, list(shapes), lookup.device).items():
         shapes[name][rows] = values[rows]
