@@ -13,6 +13,7 @@ void bind_survey(nb::module_& module) {
   VX_BIND(module, mark_cells);
   VX_BIND(module, cell_centres);
   VX_BIND(module, sample_cells);
+  VX_BIND(module, close_grid);
   VX_BIND(module, close_pits);
   VX_BIND(module, list_holes);
   VX_BIND(module, scatter_cells);

@@ -1,6 +1,6 @@
 // Sorts points along a Hilbert curve, whose stretches are compact, unlike a Z-curve's.
 //
-// The curve has at most 1024 cells a side. That is too coarse where density varies a thousandfold,
+// The curve has at most 2^30 cells. That is too coarse where density varies a thousandfold,
 // or one stray point stretches the box. So crowded cells are sorted again, each within its own
 // bounding box, until all that remain hold copies of one point. Copies stay in index order.
 #include <bit>
@@ -13,7 +13,7 @@
 namespace vx {
 namespace detail {
 
-constexpr int kCurveBits = 10;
+constexpr int kCurveBits = 10, kPlanarCurveBits = 15;
 constexpr Index kSmallCloud = 8192;
 
 VX_FN uint32_t spread_bits(uint32_t x) {
@@ -36,6 +36,26 @@ VX_FN uint32_t hilbert_position(uint32_t x, uint32_t y, uint32_t z) {
     z ^= z_swap;
   }
   uint32_t code = spread_bits(x) << 2 | spread_bits(y) << 1 | spread_bits(z);
+  VX_UNROLL for (int shift = 1; shift < 32; shift *= 2) code ^= code >> shift;
+  return code;
+}
+
+// Likewise in a plane, since one face of the curve in space has gaps.
+VX_FN uint32_t hilbert_position(uint32_t x, uint32_t y) {
+  VX_UNROLL for (int level = kPlanarCurveBits - 1; level > 0; --level) {
+    const uint32_t below = (1u << level) - 1;
+    x ^= below & -(x >> level & 1);
+    const uint32_t y_set = -(y >> level & 1), y_swap = (x ^ y) & below & ~y_set;
+    x ^= (below & y_set) | y_swap;
+    y ^= y_swap;
+  }
+  const auto spread = [](uint32_t v) {
+    v = (v | v << 8) & 0x00ff00ff;
+    v = (v | v << 4) & 0x0f0f0f0f;
+    v = (v | v << 2) & 0x33333333;
+    return (v | v << 1) & 0x55555555;
+  };
+  uint32_t code = spread(x) << 1 | spread(y);
   VX_UNROLL for (int shift = 1; shift < 32; shift *= 2) code ^= code >> shift;
   return code;
 }
@@ -66,6 +86,20 @@ void enclosing_cubes(Executor& exec, Points<T> points, Indices members, Index co
       });
 }
 
+// Turns each cell into its segment's number and the first `bits` of its position along the curve.
+template <int kDims>
+void follow_curve(Executor& exec, Index count, Segments segments, int bits, uint32_t* keys) {
+  for_each(
+      exec, count, VX_KERNEL(Index i) {
+        constexpr int kBits = kDims == 2 ? kPlanarCurveBits : kCurveBits;
+        constexpr uint32_t kMask = (1 << kBits) - 1;
+        const uint32_t cell = keys[i], last = cell & kMask, middle = cell >> kBits & kMask;
+        const uint32_t position = kDims == 2 ? hilbert_position(middle, last)
+                                             : hilbert_position(cell >> 2 * kBits, middle, last);
+        keys[i] = uint32_t(segments.of(i)) << bits | position >> (kDims * kBits - bits);
+      });
+}
+
 // Sorts the members that are in `sorter`, by segment and then along the curve.
 template <class T>
 void sort_segments(Executor& exec, Points<T> points, Index count, Segments segments,
@@ -75,30 +109,31 @@ void sort_segments(Executor& exec, Points<T> points, Index count, Segments segme
   // less than another round.
   const int spare = exec.on_cpu() ? 1 : 3;
   const int wanted = greater(int(std::bit_width(uint64_t(count / segments.count))) / 2 + spare, 4);
-  const int bits = 3 * lesser(lesser(wanted, kCurveBits), (32 - segment_bits) / 3);
+  const int dims = points.dims, axis_bits = dims == 2 ? kPlanarCurveBits : kCurveBits;
+  const int bits = dims * lesser(lesser(wanted, axis_bits), (32 - segment_bits) / dims);
   uint32_t* const keys = sorter.keys();
   const Row* const members = sorter.values();
+  const T last_cell = (1 << axis_bits) - 1;
   for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
-        constexpr T kLastCell = (1 << kCurveBits) - 1;
         const Cube<T>& cube = cubes[segments.of(i)];
         const Point<T> p = points[members[i]];
         const auto cell = [&](T x, int axis) {
           const T share = (x / 2 - cube.half_low[axis]) / cube.half_side;
-          return static_cast<uint32_t>(static_cast<int32_t>(share * kLastCell));
+          return static_cast<uint32_t>(static_cast<int32_t>(share * last_cell));
         };
-        keys[i] = p.finite() && cube.half_side > 0
-                      ? cell(p.x, 0) << 2 * kCurveBits | cell(p.y, 1) << kCurveBits | cell(p.z, 2)
-                      : 0;
+        uint32_t key = 0;
+        if (p.finite() && cube.half_side > 0) {
+          key = cell(p.x, 0) << axis_bits | cell(p.y, 1);
+          if (dims == 3) key = key << axis_bits | cell(p.z, 2);
+        }
+        keys[i] = key;
       });
-  for_each(
-      exec, count, VX_KERNEL(Index i) {
-        constexpr uint32_t kMask = (1 << kCurveBits) - 1;
-        const uint32_t cell = keys[i];
-        const uint32_t position =
-            hilbert_position(cell >> 2 * kCurveBits, cell >> kCurveBits & kMask, cell & kMask);
-        keys[i] = uint32_t(segments.of(i)) << bits | position >> (3 * kCurveBits - bits);
-      });
+  if (dims == 2) {
+    follow_curve<2>(exec, count, segments, bits, keys);
+  } else {
+    follow_curve<3>(exec, count, segments, bits, keys);
+  }
   sorter.sort(segment_bits + bits);
 }
 

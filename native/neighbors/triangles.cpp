@@ -200,7 +200,7 @@ void find_triangles(Executor& exec, Forest forest, Queries queries, T bound, T* 
   fill_bytes(exec, open_count.get(), 0, sizeof(int32_t));
   const TriangleJob<T> job{
       queries.points.as<T>(), extents.get(), bound, weights, indices, open.get(), open_count.get()};
-  for_each_packet<T>(exec, forest, queries, job, 3);
+  for_each_packet<T>(exec, forest, queries, job, 16);
   for_each_heavy<T>(
       exec, exec.read(open_count.get()), VX_KERNEL(Index i) {
         const Row query = job.open_queries[i];

@@ -21,14 +21,15 @@ struct Heights {
   }
 };
 
+constexpr int kEnoughForMedian = 8, kMostForMedian = 32;
+
 // The median of a cell and those around it, if that is above `floor`; else `own`.
 template <class T>
 VX_DEVICE T median_above(Heights<T> grid, Index row, Index column, int reach, T own, T floor) {
-  constexpr int kEnough = 8, kMost = 24;
-  T higher[kMost];  // ascending
+  T higher[kMostForMedian];  // ascending
   int count = 0, above = 0;
-  for (int ring = 1; ring <= reach && count < kEnough; ++ring) {
-    for (int step = -ring; step < ring && count < kMost - 3; ++step) {
+  for (int ring = 1; ring <= reach && count < kEnoughForMedian; ++ring) {
+    for (int step = -ring; step < ring && count <= kMostForMedian - 4; ++step) {
       const T sides[4] = {grid(row - ring, column + step), grid(row + step, column + ring),
                           grid(row + ring, column - step), grid(row - step, column - ring)};
       for (const T value : sides) {
@@ -45,13 +46,41 @@ VX_DEVICE T median_above(Heights<T> grid, Index row, Index column, int reach, T 
 }
 
 template <class T>
-void raise_pits(Executor& exec, Heights<T> grid, int reach, T depth, T* out) {
+void raise_pits(Executor& exec, Heights<T> grid, const T* ceilings, int reach, T depth, T* out) {
   for_each_cell(
       exec, grid.rows, grid.columns, VX_KERNEL(Index row, Index column) {
-        const T own = grid(row, column);
-        out[row * grid.columns + column] =
-            own == own ? median_above(grid, row, column, reach, own, own + depth) : own;
+        const Index cell = row * grid.columns + column;
+        const T own = grid.values[cell], floor = own + depth;
+        out[cell] = ceilings[cell] > floor
+                        ? lesser(median_above(grid, row, column, reach, own, floor), ceilings[cell])
+                        : own;
       });
+}
+
+// Along rows and then columns, a square's top is kept at its north-west cell. Two more passes take
+// the least top among the squares that hold each cell. A square with no top, or that is not wholly
+// in the grid, has NaN.
+template <class T>
+void close_by_squares(Executor& exec, Heights<T> grid, int side, T* out) {
+  const Scratch<T> spare(exec, grid.rows * grid.columns);
+  const T* from = grid.values;
+  for (int pass = 0; pass < 4; ++pass) {
+    T* const to = pass % 2 ? out : spare.get();
+    const Index stride = pass % 2 ? grid.columns : 1, length = pass % 2 ? grid.rows : grid.columns;
+    for_each_cell(
+        exec, grid.rows, grid.columns, VX_KERNEL(Index row, Index column) {
+          const Index cell = row * grid.columns + column, along = pass % 2 ? row : column;
+          T best = pass < 2 ? -kInfinity<T> : kInfinity<T>;
+          if (pass >= 2) {
+            for (int i = 0; i < lesser(along + 1, side); ++i)
+              best = lesser(best, from[cell - i * stride]);
+          } else if (along + side <= length) {
+            for (int i = 0; i < side; ++i) best = greater(best, from[cell + i * stride]);
+          }
+          to[cell] = best == -kInfinity<T> ? kNaN<T> : best;
+        });
+    from = to;
+  }
 }
 
 template <class T>
@@ -97,9 +126,17 @@ void clamp_heights(Executor& exec, T* values, Index count, T sign, T least) {
 
 }  // namespace detail
 
-void close_pits(Executor& exec, HeightGrid grid, int reach, double depth, void* out) {
+void close_grid(Executor& exec, HeightGrid grid, int side, void* out) {
   with_real(grid.values.type, [&]<class T>(T) {
-    detail::raise_pits(exec, detail::Heights<T>(grid), reach, T(depth), static_cast<T*>(out));
+    detail::close_by_squares(exec, detail::Heights<T>(grid), side, static_cast<T*>(out));
+  });
+}
+
+void close_pits(Executor& exec, HeightGrid grid, const void* ceilings, int reach, double depth,
+                void* out) {
+  with_real(grid.values.type, [&]<class T>(T) {
+    detail::raise_pits(exec, detail::Heights<T>(grid), static_cast<const T*>(ceilings), reach,
+                       T(depth), static_cast<T*>(out));
   });
 }
 

@@ -44,9 +44,14 @@ struct HeightGrid {
   Index columns, rows;
 };
 
-// A cell that is over `depth` below the median around it is raised to that. The median is of the
-// least ring of up to `reach` cells that holds eight others, or else of all those.
-void close_pits(Executor& exec, HeightGrid grid, int reach, double depth, void* out);
+// The morphological closing by a square of `side` cells, in which empty cells have no say: for each
+// cell, the least top of the squares that hold it. Infinity where none has a top.
+void close_grid(Executor& exec, HeightGrid grid, int side, void* out);
+
+// A cell that is over `depth` below the median around it is raised to that, but not past its
+// ceiling. The median is of the least ring of up to `reach` cells that holds eight others.
+void close_pits(Executor& exec, HeightGrid grid, const void* ceilings, int reach, double depth,
+                void* out);
 
 // The empty cells, or else those that are not but touch one or the edge. Returns how many.
 Index list_holes(Executor& exec, HeightGrid grid, bool rims, Row* cells);

@@ -10,9 +10,10 @@ from voxlens.runtime import Array, Batch, Call, kernels
 from voxlens.survey._cells import Cells
 
 # In metres.
-_PIT_DEPTH, _PIT_REACH, _HOLE_REACH = 2.0, 2.0, 5.0
+_PIT_DEPTH, _LEAST_GAP, _HOLE_REACH = 2.0, 2.5, 5.0
 # In cells. The most keep a tile's halo small, and a window within what `scatter_cells` can place.
-_MOST_PIT_REACH, _LEAST_HOLE_REACH, _MOST_HOLE_REACH, _WINDOW = 8, 4, 128, 4096
+_MOST_GAP, _LEAST_HOLE_REACH, _MOST_HOLE_REACH, _WINDOW = 32, 4, 128, 4096
+_MOST_MEDIAN_REACH, _PASSES = 8, 3
 
 
 class Finish:
@@ -21,12 +22,13 @@ class Finish:
     def __init__(self, resolution: float, metres_across: float, metres_up: float) -> None:
         cells_per_metre = 1 / (resolution * metres_across)
         self._depth = _PIT_DEPTH / metres_up
-        # A cell that is wider than the reach can hold a real gap, and so is never a pit.
-        self._pit_reach = int(min(_PIT_REACH * cells_per_metre + 1e-6, _MOST_PIT_REACH))
+        # To the nearest cell, and down from a half, whichever way the unit has rounded it.
+        self._gap = round(min(max(_LEAST_GAP * cells_per_metre - 1e-3, 1), _MOST_GAP))
+        self._median_reach = min(self._gap, _MOST_MEDIAN_REACH)
         self._hole_reach = round(
             min(max(_HOLE_REACH * cells_per_metre, _LEAST_HOLE_REACH), _MOST_HOLE_REACH)
         )
-        self.halo = self._pit_reach + self._hole_reach + 5
+        self.halo = 2 * self._gap + self._hole_reach + _PASSES + 4
 
     def apply(self, values: np.ndarray, cells: Cells, device: Any) -> np.ndarray:
         """For a tile's arrays."""
@@ -48,16 +50,21 @@ class Finish:
 
     def _in_window(self, call: Call, grid: Array, cells: Cells) -> Array:
         # First, or the holes around a pit would be filled down into it.
-        grid = self._without_pits(call, grid, self._pit_reach)
+        grid = self._without_pits(call, grid, self._median_reach, 1)
         self._fill_holes(call, grid, cells)
         filled = call.empty(grid.shape, grid.dtype)
         call.run(kernels.fill_notches, _height_grid(grid), filled)
-        return self._without_pits(call, filled, min(self._pit_reach, 1))
+        return self._without_pits(call, filled, 1, _PASSES)
 
-    def _without_pits(self, call: Call, grid: Array, reach: int) -> Array:
-        out = call.result(grid.shape, grid.dtype)
-        call.run(kernels.close_pits, _height_grid(grid), reach, self._depth, out)
-        return out
+    def _without_pits(self, call: Call, grid: Array, reach: int, passes: int) -> Array:
+        """Medians alone would eat a real gap from its corners. The closing leaves it whole."""
+        ceilings = call.empty(grid.shape, grid.dtype)
+        call.run(kernels.close_grid, _height_grid(grid), self._gap, ceilings)
+        for _ in range(passes):
+            out = call.result(grid.shape, grid.dtype)
+            call.run(kernels.close_pits, _height_grid(grid), ceilings, reach, self._depth, out)
+            grid = out
+        return grid
 
     def _fill_holes(self, call: Call, grid: Array, cells: Cells) -> None:
         holes, hole_places = _listed(call, grid, cells, rims=False)
