@@ -5,6 +5,8 @@ import numpy as np
 import voxlens as vx
 from voxlens.cloud import metres_per_unit
 
+FOOT = 0.3048
+
 
 def elevation(x, y):
     return 200 + 0.1 * x + 4 * np.sin(x / 25) * np.cos(y / 30)
@@ -22,6 +24,16 @@ def village(rng, side=120, density=2):
     truth = ~(roof | leaves)
     attributes = {"truth": truth.astype(np.uint8), "serial": np.arange(len(x), dtype=np.int32)}
     return vx.PointCloud(points, attributes)
+
+
+def lattice(columns, rows, spacing=1.0):
+    """x and y of points at the centres of squares."""
+    return (np.indices((columns, rows)).reshape(2, -1) + 0.5) * spacing
+
+
+def classified(x, y, z, classes, **attributes):
+    attributes["classification"] = np.broadcast_to(classes, np.shape(x)).astype(np.uint8)
+    return vx.PointCloud(np.column_stack(np.broadcast_arrays(x, y, z)), attributes)
 
 
 def wkt(code):

@@ -7,38 +7,18 @@
 #include "neighbors/packets.hpp"
 #include "primitives/arrays.hpp"
 #include "primitives/compact.hpp"
+#include "primitives/disjoint_sets.hpp"
 
 namespace vx {
 namespace detail {
 
 constexpr Row kNotCore = kLastRow;
 
-// Union-find, without locks. Only a root is ever linked, and only ever to a lower one.
-struct Sets {
-  Row* parents;
-
+// Only core points are members.
+struct Sets : DisjointSets {
   template <class T>
   VX_DEVICE Row parent_of(const Site<T>& site) const {
     return site.index < 0 ? kNotCore : atomic_load(parents + site.index);
-  }
-
-  VX_DEVICE Row root_of(Row member) const {
-    for (Row parent = atomic_load(parents + member); parent != member;) {
-      const Row above = atomic_load(parents + parent);
-      if (above != parent) atomic_store(parents + member, above);
-      member = parent;
-      parent = above;
-    }
-    return member;
-  }
-
-  VX_DEVICE Row unite(Row a, Row b) const {
-    for (;;) {
-      a = root_of(a);
-      b = root_of(b);
-      const Row low = lesser(a, b), high = greater(a, b);
-      if (a == b || atomic_replace(parents + high, high, low) == high) return low;
-    }
   }
 };
 
@@ -195,7 +175,7 @@ void cluster(Executor& exec, Forest forest, PointArray points, double bound, Ind
   const Index count = points.batch.rows;
   const Scratch<Row> parent_memory(exec, count);
   Row* const parents = parent_memory.get();
-  const detail::Sets sets{parents};
+  const detail::Sets sets{{parents}};
   count_neighbors(exec, forest, own, bound, min_points, parents);
   for_each(
       exec, count,

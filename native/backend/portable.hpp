@@ -24,7 +24,7 @@
 #define VX_FN inline
 #define VX_DEVICE VX_FN
 #define VX_KERNEL [=]
-#define VX_UNROLL _Pragma("GCC unroll 16")
+#define VX_UNROLL _Pragma("GCC unroll 25")
 #endif
 
 // For a loop with a long body, whose copies would only slow the build.

@@ -44,6 +44,7 @@ void bind_reduce(nb::module_& module);
 void bind_neighbors(nb::module_& module);
 void bind_analysis(nb::module_& module);
 void bind_mapping(nb::module_& module);
+void bind_ground(nb::module_& module);
 void bind_survey(nb::module_& module);
 void bind_voxel(nb::module_& module);
 

@@ -35,5 +35,6 @@ VX_DEFINE_MODULE(VX_MODULE, module) {
   vx::bind_voxel(module);
   vx::bind_analysis(module);
   vx::bind_mapping(module);
+  vx::bind_ground(module);
   vx::bind_survey(module);
 }

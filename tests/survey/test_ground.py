@@ -2,15 +2,16 @@ import numpy as np
 import pytest
 
 import voxlens as vx
-from landscapes import isprs_samples, kappa, village, wkt
+from interrupts import is_interrupted
+from landscapes import FOOT, isprs_samples, kappa, lattice, village, wkt
+from voxlens.runtime import Call
 
-FOOT = 0.3048
 
-
-def test_the_isprs_samples_reach_a_kappa_of_86(scan_path):
-    scores = [kappa(vx.ground(p), truth) for _, p, truth in isprs_samples(scan_path("isprs"))]
+def test_the_isprs_samples_reach_a_kappa_of_87(scan_path, device):
+    samples = isprs_samples(scan_path("isprs"))
+    scores = [kappa(vx.ground(points, device=device), truth) for _, points, truth in samples]
     assert len(scores) >= 8
-    assert np.mean(scores) >= 86
+    assert np.mean(scores) >= 87
 
 
 def test_a_house_and_a_wood_go_and_hills_stay(rng, device):
@@ -76,12 +77,101 @@ def test_a_steep_hillside_and_a_terrace_are_ground(rng):
         assert vx.ground(np.column_stack([x, y, z])).mean() > 0.98
 
 
-def test_width_is_that_of_the_widest_building(rng):
-    x, y = rng.uniform(0, 150, (2, 25_000))
-    roof = (abs(x - 75) < 30) & (abs(y - 75) < 30)
-    points = np.column_stack([x, y, 10.0 * roof])
-    assert vx.ground(points)[roof].mean() > 0.9
-    assert vx.ground(points, width=70)[roof].mean() < 0.01
+@pytest.mark.parametrize("turn", [0, 0.3, np.pi / 2, 2.4])
+def test_a_bare_plane_at_45_degrees_is_ground_to_its_top(rng, device, turn):
+    x, y = rng.uniform(0, 100, (2, 20_000))
+    z = x * np.cos(turn) + y * np.sin(turn)
+    assert vx.ground(np.column_stack([x, y, z]), device=device).mean() > 0.99
+
+
+def with_hall(rng, side, turn=0.0, density=1):
+    """Level land with a hall that is 8 m high, and which points are its roof."""
+    x, y = rng.uniform(-side - 20, side + 20, (2, int(density * (2 * side + 40) ** 2)))
+    along, across = x * np.cos(turn) + y * np.sin(turn), y * np.cos(turn) - x * np.sin(turn)
+    roof = (abs(along) < side / 2) & (abs(across) < side / 2)
+    return np.column_stack([x, y, 8.0 * roof + rng.normal(0, 0.03, len(x))]), roof
+
+
+@pytest.mark.parametrize(("side", "turn", "density"), [(60, 0, 4), (80, 0.8, 0.3), (100, 0.4, 1)])
+def test_the_roof_of_a_hall_is_no_ground(rng, device, side, turn, density):
+    points, roof = with_hall(rng, side, turn, density)
+    np.testing.assert_array_equal(vx.ground(points, device=device), ~roof)
+
+
+def test_a_mesa_as_wide_as_a_hall_is_ground(rng):
+    x, y = rng.uniform(-100, 100, (2, 60_000))
+    z = np.clip(0.5 * (46 - np.maximum(abs(x), abs(y))), 0, 8)
+    assert vx.ground(np.column_stack([x, y, z])).mean() > 0.99
+
+
+def test_width_removes_a_roof_that_is_wider_than_any_hall(rng, device):
+    points, roof = with_hall(rng, 160, density=0.3)
+    assert vx.ground(points, device=device)[roof].mean() > 0.9
+    np.testing.assert_array_equal(vx.ground(points, width=180, device=device), ~roof)
+
+
+def test_a_greater_width_still_removes_a_low_hall(rng):
+    points, roof = with_hall(rng, 60)
+    np.testing.assert_array_equal(vx.ground(points * [1, 1, 0.5], width=80), ~roof)
+
+
+@pytest.mark.parametrize("side", [30, 60])
+def test_clumps_of_low_noise_do_not_drag_the_ground_down(rng, device, side):
+    x, y = rng.uniform(0, side, (2, 25 * side**2))
+    land = np.column_stack([x, y, rng.normal(0, 0.02, len(x))])
+    centres = np.column_stack([rng.uniform(2, side - 2, (12, 2)), np.full(12, -2)])
+    clumps = centres.repeat(30, axis=0) + rng.uniform(-0.5, 0.5, (360, 3)) * [1, 1, 0.1]
+    points = np.concatenate([land, clumps])
+    found = vx.ground(points, device=device)
+    assert found[: len(land)].mean() > 0.95
+    assert not found[len(land) :].any()
+    assert np.nanmax(np.abs(vx.terrain(points, 1, found, device=device).values)) < 0.3
+
+
+def test_a_ditch_is_not_taken_for_low_noise(rng):
+    x, y = rng.uniform(0, 60, (2, 40_000))
+    floor = abs(x - 0.3 * y - 20) < 1
+    assert vx.ground(np.column_stack([x, y, -1.0 * floor]))[floor].mean() > 0.9
+
+
+def test_where_z_is_a_depth_the_ground_is_the_seabed(rng):
+    pytest.importorskip("pyproj")
+    cloud = village(rng)
+    depths = vx.PointCloud(cloud.points * [1, 1, -1], crs=wkt("EPSG:32631+5715"))
+    np.testing.assert_array_equal(vx.ground(depths), vx.ground(cloud))
+
+
+def test_degrees_without_a_crs_are_refused(rng):
+    x, y = rng.uniform(0, 0.002, (2, 5_000))
+    with pytest.raises(ValueError, match="degrees"):
+        vx.ground(np.column_stack([x + 6.5, y + 46.2, 400 + 20_000 * x]))
+
+
+def test_tiny_cells_cost_what_their_number_does():
+    x, y = lattice(300, 300, 1e-5)
+    assert vx.ground(np.column_stack([x, y, 0 * x]), cell=1e-5, width=1e-4).all()
+
+
+def test_ctrl_c_ends_a_wide_opening(device, monkeypatch):
+    if device._gpu_schedule:
+        pytest.skip("only a CPU's own schedule pauses")
+    monkeypatch.setattr("voxlens.runtime._call.loader_threads", lambda: 2)
+    run, unwritten = Call.run, []
+
+    def run_until_interrupted(call, launcher, *arguments):
+        if launcher.__name__ != "open_grid":
+            return run(call, launcher, *arguments)
+        radii = arguments[-2].numpy()
+        radii.fill(7777)
+        assert is_interrupted(lambda: run(call, launcher, *arguments), 0.01)
+        unwritten.append((radii == 7777).all())
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Call, "run", run_until_interrupted)
+    x, y = lattice(500, 500, 4)
+    with pytest.raises(KeyboardInterrupt):
+        vx.ground(np.column_stack([x, y, 0 * x]), width=400, device=device)
+    assert unwritten == [True]
 
 
 @pytest.mark.parametrize("stray", [0, 1e12, -1e300])
@@ -90,12 +180,18 @@ def test_a_stray_point_changes_nothing_else(rng, stray):
     np.testing.assert_array_equal(vx.ground([*points, [stray] * 3])[:-1], vx.ground(points))
 
 
-def test_pieces_and_blocks_leave_no_seam(rng, monkeypatch):
-    points = village(rng, 240, 0.7).points
-    whole = vx.ground(points, width=4)
-    monkeypatch.setattr("voxlens.survey._ground._MOST_IN_A_PIECE", 0)
-    monkeypatch.setattr("voxlens.survey._opening._BLOCK", 1)
-    assert (vx.ground(points, width=4) != whole).mean() < 1e-4
+def test_pieces_leave_no_seam(rng, device, monkeypatch):
+    points = village(rng, 500, 0.4).points
+    whole = vx.ground(points, width=4, device=device)
+    monkeypatch.setattr("voxlens.survey._pieces._MOST_CELLS", 0)
+    np.testing.assert_array_equal(vx.ground(points, width=4, device=device), whole)
+
+
+def test_the_order_of_the_rows_changes_nothing(rng, device, scan_path):
+    cloud = vx.read(scan_path("topography.laz"))
+    order = rng.permutation(len(cloud))
+    found = vx.ground(cloud[order], device=device)
+    np.testing.assert_array_equal(found, vx.ground(cloud, device=device)[order])
 
 
 def test_few_points(device):

@@ -28,7 +28,12 @@ void for_each(Executor& exec, Index count, F f) {
   const Index step = greater(lesser(count / (8 * exec.threads()), 16384), 2048);
   for_each_task(exec, ceil_div(count, step), [=](Index task) {
     const Index end = lesser(count, (task + 1) * step);
-    for (Index i = task * step; i < end; ++i) f(i);
+    // Items are independent, and none writes to this copy. Told both, GCC vectorises a stencil.
+    const F own = f;
+#if !defined(__clang__)
+#pragma GCC ivdep
+#endif
+    for (Index i = task * step; i < end; ++i) own(i);
   });
 }
 

@@ -21,6 +21,13 @@ MOST_NEIGHBORS = 256
 FINITE_ROLE = 1
 USABLE_ROLE = 2
 CANDIDATE_ROLE = 4
+BARE_CELL = 1
+DOUBTFUL_CELL = 2
+OBJECT_CELL = 4
+PIT_CELL = 8
+ROOF_CELL = 16
+NOISE_CELL = 32
+GRID_MARGIN = 32
 ABSENT = -1
 SLAB_BYTES = 128
 SLAB_ENTRIES = 24
@@ -152,6 +159,42 @@ class PointLabels(NamedTuple):
 class Pairs(NamedTuple):
     keys: Memory
     values: Memory
+
+
+class GroundGrid(NamedTuple):
+    rows: int
+    columns: int
+    heights: Memory
+    places: Memory
+    states: Memory
+
+
+class GridAxis(NamedTuple):
+    origin: float
+    start: float
+    low: float
+    high: float
+
+
+class GridFrame(NamedTuple):
+    x: GridAxis
+    y: GridAxis
+    cell: float
+    cell_height: float
+
+
+class GroundRules(NamedTuple):
+    slope: float
+    tolerance: float
+    metre: float
+
+
+class Opening(NamedTuple):
+    among: int
+    upside_down: bool
+    widest: int
+    slope: float
+    changed: int
 
 
 class KeyFormat(NamedTuple):
@@ -290,6 +333,16 @@ def number_clouds(batch: Splits, clouds: Memory, /) -> None: ...
 def mend_splits(batch: Splits, starts: Memory, /) -> None: ...
 def select_splits(batch: Splits, rows: Memory, count: int, starts: Memory, /) -> None: ...
 def random_ranks(batch: Splits, seed: int, ranks: Memory, /) -> None: ...
+def crop_candidates(points: PointArray, roles: Memory, rows: Memory | None, count: int, axis: int, low: float, high: float, kept: Memory, box: Memory, /) -> int: ...
+def find_lowest_points(points: PointArray, roles: Memory, rows: Memory | None, count: int, frame: GridFrame, grid: GroundGrid, located: Memory, /) -> None: ...
+def mark_low_noise(grid: GroundGrid, rules: GroundRules, /) -> None: ...
+def open_grid(grid: GroundGrid, opening: Opening, radii: Memory, opened: Memory | None, /) -> None: ...
+def label_fallen_cells(grid: GroundGrid, radii: Memory, among: int, limit: int, narrow: int, wide: int, /) -> None: ...
+def count_cells(grid: GroundGrid, among: int, /) -> int: ...
+def mark_halls(grid: GroundGrid, opened: Memory, rules: GroundRules, span: int, /) -> None: ...
+def grow_ground(grid: GroundGrid, rules: GroundRules, /) -> None: ...
+def remove_spikes(grid: GroundGrid, rules: GroundRules, /) -> None: ...
+def judge_points(grid: GroundGrid, rules: GroundRules, located: Memory, rows: Memory | None, count: int, mask: Memory, /) -> None: ...
 def find(table: TableView, size: int, keys: Memory, count: int, rows: Memory, found: Memory, /) -> None: ...
 def claim(table: TableView, next_row: int, keys: Memory, count: int, rows: Memory, claimed: Memory | None, firsts: Memory, /) -> int: ...
 def withdraw_claims(table: TableView, next_row: int, /) -> None: ...

@@ -3,8 +3,8 @@
 from voxlens.survey._cells import Cells
 from voxlens.survey._finish import Finish
 from voxlens.survey._geotiff import BLOCK, GEOTIFF_SUFFIXES, writing_geotiff
-from voxlens.survey._ground import GROUND_REACH, TOLERANCE, find_ground, ground, ground_reach
-from voxlens.survey._ground_model import RADIUS, GroundSurface
+from voxlens.survey._ground import TOLERANCE, find_ground, ground, ground_reach
+from voxlens.survey._ground_model import BLEND_K, BLEND_POWER, RADIUS, GroundSurface
 from voxlens.survey._heights import height_above_ground, terrain
 from voxlens.survey._raster import Raster, read_raster, scale_of_values
 from voxlens.survey._rasterize import rasterize, reduced
@@ -12,9 +12,10 @@ from voxlens.survey._scan import SurveyScan
 from voxlens.survey._surfaces import canopy, surface
 
 __all__ = [
+    "BLEND_K",
+    "BLEND_POWER",
     "BLOCK",
     "GEOTIFF_SUFFIXES",
-    "GROUND_REACH",
     "RADIUS",
     "TOLERANCE",
     "Cells",

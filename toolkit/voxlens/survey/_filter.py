@@ -1,133 +1,89 @@
-"""The ground filter. docs/terrain.md explains its steps."""
+"""The ground filter's steps, in order. docs/ground.md explains them."""
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from voxlens.neighbors import knn
-from voxlens.reduce import index_reduce
-from voxlens.survey._opening import highest_around, standing_out
+from voxlens.runtime import Array, Call, kernels, point_array
+from voxlens.runtime.kernels import BARE_CELL, DOUBTFUL_CELL, GRID_MARGIN, OBJECT_CELL, PIT_CELL
+from voxlens.survey._pieces import Piece
+from voxlens.survey._scan import SurveyScan
 
 _PIT_RADIUS, _PIT_SLOPE = 5, 2.0
 _BUSH_RADIUS = 2  # metres: what falls at this radius or less is too small to be a landform
-_NEIGHBORS, _SUPPORT, _ROUNDS = 8, 3, 8
-_LONGEST_LINK = 6  # metres
-_PLANE_POINTS = 6
-_SLOPE_SCALE = 1.25  # metres of tolerance for each unit of slope, as in SMRF
-_ROWS_AT_ONCE = 1 << 13  # so that the arithmetic on their neighbours stays in the cache
+_ABOVE_PITS = BARE_CELL | DOUBTFUL_CELL | OBJECT_CELL
 
 
 class Filter(NamedTuple):
-    """Lengths are in cells, and a `metre` is so many. `widest` is a radius."""
+    """`cell` and `cell_height` are in the cloud's units, and the other lengths in cells.
 
+    `widest` is the radius of the last octagon. Halls are sought in what an octagon of `hall_radius`
+    leaves, and `span` is the longest line across one.
+    """
+
+    cell: float
+    cell_height: float
     widest: int
-    slope: float
-    tolerance: float
-    metre: float
-    device: Any
+    hall_radius: int
+    span: int
+    rules: kernels.GroundRules
 
-    def apply(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """x and y start near 0."""
-        column, row = x.astype(np.intp), y.astype(np.intp)
-        shape = int(row.max()) + 1, int(column.max()) + 1
-        cells, z = row * shape[1] + column, z.astype(np.float32)
-        places = np.stack([x, y], axis=1, dtype=np.float32)
-        lowest = index_reduce(
-            z, cells, shape[0] * shape[1], reduce="min", fill=np.nan, device=self.device
-        )
-        bare, doubtful = self._opened(lowest.reshape(shape))
+    def apply(self, scan: SurveyScan, piece: Piece, mask: Array) -> None:
+        """Sets the mask for the piece's own points."""
+        call, rules = scan.call, self.rules
+        grid, located = self.lowest_points(scan, piece)
+        call.run(kernels.mark_low_noise, grid, rules)
+        opened = self._open(call, grid)
+        if self.hall_radius < self.widest:
+            # A wider octagon erases a low hall from the surface, yet takes it for a hill.
+            opening = kernels.Opening(_ABOVE_PITS, False, self.hall_radius, rules.slope, 0)
+            call.run(kernels.open_grid, grid, opening, call.empty(opened.shape, np.uint16), opened)
+        call.run(kernels.mark_halls, grid, opened, rules, self.span)
+        call.run(kernels.grow_ground, grid, rules)
+        call.run(kernels.remove_spikes, grid, rules)
+        call.run(kernels.judge_points, grid, rules, located, piece.rows, piece.count, mask)
 
-        seeds = np.flatnonzero(z == lowest.take(cells))
-        at = cells.take(seeds)
-        grown = self._grown(places.take(seeds, 0), z.take(seeds), bare.take(at), doubtful.take(at))
-        seeds = seeds[grown]
-        seeds = seeds[~self._spikes(places.take(seeds, 0), z.take(seeds))]
+    def lowest_points(self, scan: SurveyScan, piece: Piece) -> tuple[kernels.GroundGrid, Array]:
+        """The grid, and where each of the piece's points lies on it."""
+        call, box, own = scan.call, piece.box, piece.own
+        x, columns = self._axis(box.xmin, box.xmax, own.xmin, own.xmax)
+        y, rows = self._axis(box.ymin, box.ymax, own.ymin, own.ymax)
+        heights = call.empty((rows, columns), np.float32)
+        places, states = call.empty(heights.shape, np.uint16), call.empty(heights.shape, np.uint8)
+        grid = kernels.GroundGrid(rows, columns, heights, places, states)
+        frame = kernels.GridFrame(x, y, self.cell, self.cell_height)
+        located = call.empty((piece.count, 3), np.uint32)
+        points = point_array(scan.points), scan.bits, piece.rows, piece.count
+        call.run(kernels.find_lowest_points, *points, frame, grid, located)
+        return grid, located
 
-        found = np.zeros(len(z), bool)
-        found[seeds] = True
-        # Most of a forest is far above any ground near it, and needs no search.
-        lowest.fill(-np.inf)
-        lowest[cells.take(seeds)] = z.take(seeds)
-        tops = highest_around(lowest.reshape(shape), max(round(3 * self.metre), 1))
-        ceiling = np.where(tops == -np.inf, np.inf, tops + (self.tolerance + 2 * self.metre))
-        rest = np.flatnonzero(~found & (z <= ceiling.take(cells)))
-        if len(seeds):
-            ground, others = ((places.take(rows, 0), z.take(rows)) for rows in (seeds, rest))
-            found[rest] = self._on_planes(*ground, *others)
-        return found
+    def _axis(
+        self, first: float, last: float, low: float, high: float
+    ) -> tuple[kernels.GridAxis, int]:
+        """And its length. Cells start at multiples of `cell`, so that pieces and tiles agree."""
+        start = GRID_MARGIN + first % self.cell / self.cell
+        length = math.ceil(start + (last - first) / self.cell) + 1 + GRID_MARGIN
+        return kernels.GridAxis(first, start, low, high), length
 
-    def _opened(self, lowest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The cells that are bare, and those that may yet prove to be."""
-        radii = standing_out(lowest, self.slope, self.widest)
+    def _open(self, call: Call, grid: kernels.GroundGrid) -> Array:
+        """Labels what stands out of the grid and the pits in it, and returns the opened surface."""
+        shape = grid.rows, grid.columns
+        radii, pit_radii = call.empty(shape, np.uint16), call.empty(shape, np.uint16)
+        opened = call.empty(shape, np.float32)
+
+        def find_objects(changed: int) -> None:
+            opening = kernels.Opening(_ABOVE_PITS, False, self.widest, self.rules.slope, changed)
+            call.run(kernels.open_grid, grid, opening, radii, opened)
+            bush = int(_BUSH_RADIUS * self.rules.metre)
+            labels = _ABOVE_PITS, bush, OBJECT_CELL, DOUBTFUL_CELL
+            call.run(kernels.label_fallen_cells, grid, radii, *labels)
+
+        find_objects(changed=0)
         # Pits are sought among bare cells alone, or each gap in a canopy would be one.
-        upside_down = np.where(radii == 0, -lowest, np.nan)
-        pits = standing_out(upside_down, _PIT_SLOPE, _PIT_RADIUS) > 0
-        if pits.any():  # the ground between them has fallen to their depth
-            radii = standing_out(np.where(pits, np.nan, lowest), self.slope, self.widest)
-        return (radii == 0) & ~pits, (radii > _BUSH_RADIUS * self.metre) | pits
-
-    def _grown(
-        self, places: np.ndarray, z: np.ndarray, bare: np.ndarray, doubtful: np.ndarray
-    ) -> np.ndarray:
-        """An opening also cuts off ridges and terraces, but those join the ground with no step."""
-        asked, known = np.flatnonzero(doubtful), np.flatnonzero(doubtful | bare)
-        longest = _LONGEST_LINK * self.metre
-        distances, nearest = knn(
-            places[known], places[asked], _NEIGHBORS + 1, radius=longest, device=self.device
-        )
-        others = known.take(nearest)
-        step = np.abs(z.take(others) - z.take(asked)[:, None])
-        smooth = (nearest >= 0) & (step <= self.tolerance + 2 * self.slope * distances)
-        # Plants are rough, though a few of their points may line up. A point is its own nearest.
-        smooth &= smooth.sum(axis=1, keepdims=True) - 1 > _NEIGHBORS // 2
-        for _ in range(_ROUNDS):
-            bare[asked] |= (smooth & bare.take(others)).sum(axis=1) >= _SUPPORT
-        return bare
-
-    def _spikes(self, places: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """A shrub is above nearly all its neighbours; the brink of a cliff is level with some."""
-        longest = _LONGEST_LINK * self.metre
-        nearest = knn(places, places, _NEIGHBORS + 1, radius=longest, device=self.device)[1]
-        below, limit = np.zeros(len(z), np.uint8), z - self.tolerance
-        heights = np.append(z, np.float32(np.inf))  # for the padding
-        for others in nearest.T:
-            below += heights.take(others) < limit
-        return below >= _NEIGHBORS - 1
-
-    def _on_planes(
-        self, places: np.ndarray, z: np.ndarray, other_places: np.ndarray, other_z: np.ndarray
-    ) -> np.ndarray:
-        """Whether each other point is near the plane that fits its nearest ground points."""
-        count = min(_PLANE_POINTS, len(z))
-        distances, nearest = knn(places, other_places, count, device=self.device)
-        axes = [*np.ascontiguousarray(places.T), z]
-        near = np.empty(len(other_z), bool)
-        for first in range(0, len(near), _ROWS_AT_ONCE):
-            rows = slice(first, first + _ROWS_AT_ONCE)
-            indices, own = (
-                nearest[rows].T.astype(np.intp, "C"),
-                (*other_places[rows].T, other_z[rows]),
-            )
-            dx, dy, dz = (axis.take(indices) - at for axis, at in zip(axes, own, strict=True))
-            rise, slope = _fit(dx, dy, dz, 1 / (distances[rows].T.copy() + 0.5) ** 2)
-            near[rows] = np.abs(rise) <= self.tolerance + _SLOPE_SCALE * self.metre * slope
-        return near
-
-
-def _fit(
-    x: np.ndarray, y: np.ndarray, z: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each column of points, its plane's height at the origin, and its slope."""
-    weights /= weights.sum(axis=0)
-
-    def mean(*factors: np.ndarray) -> np.ndarray:
-        return np.einsum(",".join(["kn"] * (len(factors) + 1)) + "->n", weights, *factors)
-
-    mean_x, mean_y, mean_z = mean(x), mean(y), mean(z)
-    x, y = x - mean_x, y - mean_y
-    # The ridge term makes the plane level across points that lie in a line.
-    xx, yy, xy, xz, yz = mean(x, x) + 0.1, mean(y, y) + 0.1, mean(x, y), mean(x, z), mean(y, z)
-    with np.errstate(all="ignore"):
-        determinant = xx * yy - xy * xy
-        along_x, along_y = (yy * xz - xy * yz) / determinant, (xx * yz - xy * xz) / determinant
-        return mean_z - along_x * mean_x - along_y * mean_y, np.sqrt(along_x**2 + along_y**2)
+        upside_down = kernels.Opening(BARE_CELL, True, _PIT_RADIUS, _PIT_SLOPE, 0)
+        call.run(kernels.open_grid, grid, upside_down, pit_radii, None)
+        call.run(kernels.label_fallen_cells, grid, pit_radii, BARE_CELL, 0, PIT_CELL, PIT_CELL)
+        if call.run(kernels.count_cells, grid, PIT_CELL):
+            find_objects(changed=PIT_CELL)  # the ground between pits had fallen to their depth
+        return opened
