@@ -5,7 +5,8 @@ import re
 import numpy as np
 import pyproj
 import pytest
-from scipy.spatial import KDTree
+from scipy.interpolate import LinearNDInterpolator
+from scipy.spatial import Delaunay, KDTree
 
 import voxlens as vx
 from widget_user import control, downloaded, enter, pictures, words
@@ -43,9 +44,9 @@ def test_each_result_is_the_librarys_at_the_parameters_in_the_page(yard):
     cases = {name: ({"Neighbours, k": 9, "Radius": 0.7}, of) for name, of in features.items()} | {
         "outliers": ({"Other points": 5, "Deviations": 0.2}, vx.outliers(yard, 5, 0.2)),
         "clusters": ({"Cluster radius": 0.5, "Points for": 4}, vx.cluster(yard, 0.5, 4)),
-        "ground": ({"Widest building": 3}, ground),
+        "ground": ({"Widest object": 3}, ground),
         "height above ground": (
-            {"Ground points": 4, "Power": 1},
+            {"Blend of": 4, "Blend's power": 1},
             vx.height_above_ground(yard, ground, k=4, power=1),
         ),
     }
@@ -107,17 +108,41 @@ def test_core_border_and_noise_are_told_apart():
         dashboard.color_by = "normals"
 
 
-def test_a_height_is_explained_by_the_ground_points_below(yard):
+def test_a_height_is_explained_by_its_triangle(yard):
     dashboard = vx.explore(yard, 1)
-    assert re.search(r"is not ground. It lies (3\.9|4)", ask(dashboard, "ground", 0))
+    assert re.search(r"is not ground. It lies (3\.9|4).* triangle", ask(dashboard, "ground", 0))
+    ground = yard.points[rows := np.flatnonzero(vx.ground(yard))]
+    mesh = Delaunay(ground[:, :2] - yard.points[0, :2])  # Qhull errs at map coordinates
+    corners = rows[mesh.simplices[mesh.find_simplex([0, 0])]]
+    level = LinearNDInterpolator(mesh, ground[:, 2])([0, 0])[0]
+    said = ask(dashboard, "height above ground", 0)
+    assert re.search(f"is {4.75 - level:.3g} scan units above .* linear over a triangle", said)
+    drawn = dashboard._scene.viewer.marks["face"]
+    np.testing.assert_array_equal(sorted(drawn), sorted(dashboard._scene._placed[corners].tolist()))
+    dashboard.analysis.ground_radius = 1
+    assert "has no height" in words(dashboard.analysis)
+
+
+def test_a_blend_is_explained_by_the_ground_points_below(yard):
+    dashboard = vx.explore(yard, 1)
+    dashboard.analysis.ground_k = 10
     ground = np.flatnonzero(vx.ground(yard))
     distances, nearest = KDTree(yard.points[ground, :2]).query(yard.points[0, :2], 10)
     level = np.average(yard.points[ground[nearest], 2], weights=distances**-2)
     assert f"is {4.75 - level:.3g} scan units above" in ask(dashboard, "height above ground", 0)
     drawn = [dot for dot, _ in dashboard._scene.viewer.marks["dots"][1:]]
     np.testing.assert_array_equal(drawn, dashboard._scene._placed[ground[nearest]])
-    dashboard.analysis.ground_radius = 1
-    assert "has no height" in words(dashboard.analysis)
+    dashboard.analysis.ground_k = None
+    assert "triangle" in words(dashboard.analysis)
+
+
+def test_the_evidence_gives_each_height_with_water_copies_and_an_edge():
+    points = [[0, 0, 10], [0, 0, 12], [8, 0, 10], [0, 8, 6], [2, 2, 30], [9, 9, 20]]
+    cloud = vx.PointCloud(points, {"classification": np.array([2, 2, 8, 9, 5, 5], np.uint8)})
+    dashboard = vx.explore(cloud, 1)
+    assert "No triangle" in ask(dashboard, "height above ground", 5)
+    levels = [dashboard.analysis.shown.support(point).level for point in range(6)]
+    np.testing.assert_allclose(cloud.points[:, 2] - levels, vx.height_above_ground(cloud))
 
 
 def test_the_ground_is_below_whichever_axis_is_up(yard):

@@ -3,84 +3,17 @@
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from voxlens.analysis import FEATURES, cluster, features, mean_neighbor_distances, outliers
-from voxlens.cloud import (
-    GROUND,
-    NOISE,
-    PointCloud,
-    Role,
-    has_role,
-    horizontal_crs,
-    in_classes,
-    is_finite,
-    is_usable,
-    metres_per_unit,
-)
+from voxlens.cloud import NOISE, PointCloud, in_classes, is_usable
+from voxlens.inspection._analysis import Analysis, Near, Parameters
 from voxlens.inspection._scan import Scan
 from voxlens.inspection._sight import upright
-from voxlens.inspection._summaries import sample_rows
+from voxlens.inspection._terrain import Ground, Height
 from voxlens.inspection._voxel_size import next_round_size
 from voxlens.neighbors import NeighborIndex
-from voxlens.survey import RADIUS, TOLERANCE, GroundSurface, ground, height_above_ground
-
-_MOST_SAMPLED = 20_000
-
-
-class Parameters(NamedTuple):
-    """None stands for a default that depends on the scan."""
-
-    k: int = 16
-    radius: float | None = None
-    outlier_k: int = 8
-    sigmas: float = 2.0
-    cluster_radius: float | None = None
-    min_points: int = 5
-    cell: float | None = None
-    width: float | None = None
-    slope: float = 0.15
-    tolerance: float | None = None
-    ground_k: int = 10
-    power: float = 2.0
-    ground_radius: float | None = None
-    up: str = "z"
-
-
-class Near(NamedTuple):
-    rows: np.ndarray
-    distances: np.ndarray
-
-    @classmethod
-    def of(cls, index: NeighborIndex, place: np.ndarray, k: int, radius: float) -> "Near":
-        distances, rows = (found[0] for found in index.knn(place[None], k, radius=radius))
-        return cls(rows[rows >= 0], distances[rows >= 0])
-
-    def without(self, row: int, k: int) -> "Near":
-        return Near(*(each[self.rows != row][:k] for each in self))
-
-
-class Analysis:
-    """`values` has a row for each point. `uses` names the parameters that it depends on.
-
-    The results are the functions' own on the cloud. `points`, for the evidence, are in one unit.
-    """
-
-    uses: tuple[str, ...]
-    values: np.ndarray
-
-    def __init__(self, owner: "Analyses", name: str, parameters: Parameters) -> None:
-        self.owner, self.name, self.parameters = owner, name, parameters
-        self.scan, self.points, self.device = owner.scan, owner.scan.points, owner.device
-        self.values = self._compute()
-
-    def _compute(self) -> np.ndarray:
-        raise NotImplementedError
-
-    def _near(self, point: int, k: int, radius: float = math.inf) -> Near:
-        return Near.of(self.owner.index, self.points[point], k, radius)
 
 
 class Shape(Analysis):
@@ -152,74 +85,6 @@ class Clusters(Analysis):
         """Of a border point, which has fewer than `min_points` within the radius."""
         rows = self.owner.index.radius(self.points[[point]], self.radius)[1]
         return int(rows[np.argmax(self.counts(rows) >= self.parameters.min_points)])
-
-
-class Terrain(Analysis):
-    """`cloud` is the scan stood upright, and `mask` its ground."""
-
-    mask: np.ndarray
-
-    @cached_property
-    def cloud(self) -> PointCloud:
-        kept, up = self.scan.kept, self.parameters.up
-        if up == "z":
-            return kept
-        return PointCloud(upright(self.points, up), kept.attributes, horizontal_crs(kept.crs))
-
-    @property
-    def height_unit(self) -> str:
-        return self.scan.height_unit(self.parameters.up)
-
-    @cached_property
-    def classified(self) -> np.ndarray:
-        """The ground that the file itself names."""
-        return in_classes(self.cloud, GROUND) & is_usable(self.cloud)
-
-    @property
-    def radius(self) -> float:
-        return self.parameters.ground_radius or RADIUS / metres_per_unit(self.cloud)[0]
-
-    @cached_property
-    def _ground(self) -> tuple[np.ndarray, NeighborIndex]:
-        rows = np.flatnonzero(self.mask)
-        flat = self.cloud.points[rows, :2].astype(np.float64)
-        return rows, NeighborIndex(flat, device=self.device)
-
-    def below(self, point: int, k: int) -> Near:
-        """The nearest ground points, as seen from above."""
-        rows, index = self._ground
-        near = Near.of(index, self.cloud.points[point, :2].astype(np.float64), k, self.radius)
-        return near._replace(rows=rows[near.rows])
-
-
-class Ground(Terrain):
-    uses = ("cell", "width", "slope", "tolerance", "up")
-
-    def _compute(self) -> np.ndarray:
-        options = {name: getattr(self.parameters, name) for name in self.uses[:-1]}
-        self.mask = ground(self.cloud, **options, device=self.device)
-        self.candidates = has_role(self.cloud, Role.CANDIDATE)
-        self.tolerance = self.parameters.tolerance or TOLERANCE / metres_per_unit(self.cloud)[1]
-        return self.mask
-
-    @cached_property
-    def sampled_heights(self) -> np.ndarray:
-        points = self.cloud.points[sample_rows(len(self.cloud), _MOST_SAMPLED)]
-        return GroundSurface(self.cloud, self.mask, self.device).heights_of(
-            points[is_finite(points)]
-        )
-
-
-class Height(Terrain):
-    uses: tuple[str, ...] = ("ground_k", "power", "ground_radius", "up")
-
-    def _compute(self) -> np.ndarray:
-        given, self.mask = self.parameters, self.classified
-        if not self.mask.any():
-            self.uses = (*self.uses[:-1], *Ground.uses)
-            self.mask = self.owner.get("ground", given).values
-        options = {"k": given.ground_k, "power": given.power, "radius": self.radius}
-        return height_above_ground(self.cloud, self.mask, **options, device=self.device)  # type: ignore[arg-type]
 
 
 _FLAT: dict[str, type[Analysis]] = {"outliers": Outliers, "clusters": Clusters}

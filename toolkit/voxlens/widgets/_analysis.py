@@ -21,27 +21,32 @@ from voxlens.widgets._scene import Marks
 
 
 class _Field(NamedTuple):
-    """A count has a `most`, and a length says what a `blank` box stands for."""
+    """A count has a `most`. `blank` says what an empty box stands for, if it may be empty."""
 
     label: str
     most: int = 0
     blank: str = ""
+    is_length: bool = False
+
+
+def _length(label: str, blank: str) -> _Field:
+    return _Field(label, blank=blank, is_length=True)
 
 
 _FIELDS = {
     "k": _Field("Neighbours, k", MOST_NEIGHBORS),
-    "radius": _Field("Radius", blank="any"),
+    "radius": _length("Radius", "any"),
     "outlier_k": _Field("Other points, k", MOST_NEIGHBORS - 1),
     "sigmas": _Field("Deviations"),
-    "cluster_radius": _Field("Cluster radius", blank="by the spacing"),
+    "cluster_radius": _length("Cluster radius", "by the spacing"),
     "min_points": _Field("Points for a core", 2**31 - 1),
-    "ground_k": _Field("Ground points, k", MOST_NEIGHBORS),
-    "power": _Field("Power"),
-    "ground_radius": _Field("Reach", blank="50 m"),
-    "cell": _Field("Cell", blank="1 m"),
-    "width": _Field("Widest building", blank="40 m"),
+    "ground_k": _Field("Blend of k points", MOST_NEIGHBORS, blank="triangles"),
+    "power": _Field("Blend's power", blank="2, if blended"),
+    "ground_radius": _length("Reach", "50 m"),
+    "cell": _length("Cell", "1 m"),
+    "width": _length("Widest object", "40 m"),
     "slope": _Field("Slope"),
-    "tolerance": _Field("Off level by", blank="0.5 m"),
+    "tolerance": _length("Off level by", "0.5 m"),
 }
 PARAMETERS = tuple(_FIELDS)
 _OFFERED = ("normals", "planarity", "outliers", "clusters", "ground", "height above ground")
@@ -55,7 +60,7 @@ class AnalysisTab(Tab):
     outlier_k, sigmas = t.Any(_DEFAULT.outlier_k), t.Any(_DEFAULT.sigmas)
     cluster_radius, min_points = t.Any(None), t.Any(_DEFAULT.min_points)
     cell, width, slope, tolerance = t.Any(None), t.Any(None), t.Any(_DEFAULT.slope), t.Any(None)
-    ground_k, power, ground_radius = t.Any(_DEFAULT.ground_k), t.Any(_DEFAULT.power), t.Any(None)
+    ground_k, power, ground_radius = t.Any(None), t.Any(None), t.Any(None)
     values = t.Any(read_only=True)
 
     def __init__(self, color_by: Callable[[str], None]) -> None:
@@ -64,8 +69,8 @@ class AnalysisTab(Tab):
         self.shown: Analysis | None = None
         self._why: Reasons | None = None
         self._boxes = {
-            name: self._number_box(name, label, int if most else float, blank)
-            for name, (label, most, blank) in _FIELDS.items()
+            name: self._number_box(name, field.label, int if field.most else float, field.blank)
+            for name, field in _FIELDS.items()
         }
         self._offers = {
             name: self._message.button(
@@ -91,7 +96,7 @@ class AnalysisTab(Tab):
         self._analyses, self.shown = analyses, None
         with self._muting():
             for name, field in _FIELDS.items():
-                if field.blank and afresh:
+                if field.is_length and afresh:
                     setattr(self, name, None)
         for name, offer in self._offers.items():
             offer.layout.display = None if name in analyses.names.values() else "none"
@@ -126,9 +131,10 @@ class AnalysisTab(Tab):
         if self._muted:
             return value
         with refusing():
-            if field.most:
+            is_blank = value is None and bool(field.blank)
+            if field.most and not is_blank:
                 value = whole_number(value, name, 1, field.most)
-            elif value is not None or not field.blank:
+            elif not is_blank:
                 value = real_number(value, name)
                 if name in ("sigmas", "power") and not 0 <= value < math.inf:
                     raise Refused(f"{name} is {value:g}; expected a finite number, 0 or more")
@@ -172,7 +178,9 @@ class AnalysisTab(Tab):
     def _label(self, name: str) -> str:
         scan, field = self._analyses.scan, _FIELDS[name]
         unit = scan.height_unit(self._analyses.up) if name == "tolerance" else scan.units[0]
-        return f"{field.label} ({unit})" if field.blank and unit != UNKNOWN_UNIT else field.label
+        return (
+            f"{field.label} ({unit})" if field.is_length and unit != UNKNOWN_UNIT else field.label
+        )
 
     def _draw(self) -> None:
         why, uses = self._reasons(), self.shown.uses if self.shown else ()

@@ -1,13 +1,12 @@
 """Why a point has the result that it has: words, marks, two charts and a table."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial, singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import z_scale
+from voxlens.cloud import upward, z_scale
 from voxlens.inspection import (
     UP_AXES,
     Analysis,
@@ -17,10 +16,11 @@ from voxlens.inspection import (
     Near,
     Outliers,
     Shape,
+    Support,
     Terrain,
     sample_rows,
 )
-from voxlens.neighbors import MOST_NEIGHBORS, neighbor_weights
+from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.plot import beside_levels, value_histogram
 from voxlens.widgets._html import bold, column, counted, number, share_bar, text
 from voxlens.widgets._scene import Marks
@@ -38,6 +38,7 @@ _FORMULAS = {
 _SQUARE = np.array([(1, 1), (1, -1), (-1, -1), (-1, 1)])
 _CIRCLE = np.exp(2j * np.pi * np.arange(49) / 48).view(float).reshape(-1, 2)
 _MOST_CHARTED = 200_000
+_GROUND_CLASSES = "the file's classes 2, 8 and 9"
 
 
 class Reasons(NamedTuple):
@@ -169,65 +170,68 @@ def _clusters(found: Clusters, point: int) -> Reasons:
 
 @reasons.register
 def _ground(found: Ground, point: int) -> Reasons:
-    k, unit = found.parameters.ground_k, text(found.height_unit)
-    near = found.below(point, min(k + 1, MOST_NEIGHBORS)).without(point, k)
-    height, why = _over_ground(found, point, near, 2.0, found.sampled_heights)
+    support, unit = found.support(point), text(found.height_unit)
+    height, why = _over_ground(found, point, support, found.sampled_heights)
     said = f"is {bold('ground' if found.mask[point] else 'not ground')}"
     if not found.candidates[point]:
         said += ": only a last return that is not classed as noise can be"
-    if len(near.rows):
+    if len(support.levels):
+        others = f"the nearest {counted(len(support.levels), 'other ground point')}"
+        if support.is_triangle:
+            others = "the triangle of other ground points around it"
         said += (
-            f". It lies {bold(number(abs(height), 3))} {unit} {'below' if height < 0 else 'above'} "
-            f"the nearest {counted(len(near.rows), 'other ground point')}. The filter allows "
-            f"{found.tolerance:.3g} {unit} from a plane through the lowest ground of the cells "
-            "around, and more on a slope"
+            f". It lies {_above(height, unit)} {others}. The filter allows {found.tolerance:.3g} "
+            f"{unit} from a plane through the lowest ground of nearby cells, and more on a slope"
         )
     overall = f"Ground: {_share(found.mask.sum(), found)}."
     if classified := int(found.classified.sum()):
         both = (found.mask & found.classified).sum() / classified
-        overall += f" That includes {both:.1%} of the {classified:,} that the file has in class 2."
+        overall += f" That includes {both:.1%} of the {classified:,} in {_GROUND_CLASSES}."
     return why._replace(own=f"{said}.", overall=overall)
 
 
 @reasons.register
 def _height(found: Height, point: int) -> Reasons:
-    given, unit = found.parameters, text(found.height_unit)
-    near, height = found.below(point, given.ground_k), found.values[point]
-    why = _over_ground(found, point, near, given.power, _sample(found.values))[1]
-    if len(near.rows):
-        level = found.cloud.points[point, 2] - height
+    support, unit = found.support(point), text(found.height_unit)
+    why = _over_ground(found, point, support, _sample(found.values))[1]
+    if len(support.levels):
+        method = f"the blend of the nearest {counted(len(support.levels), 'ground point')}"
+        if support.is_triangle:
+            method = "linear over a triangle of ground points"
         said = (
-            f"is {bold(number(abs(height), 3))} {unit} {'below' if height < 0 else 'above'} the "
-            f"ground. Its own level is {number(found.cloud.points[point, 2])}, and the ground's is "
-            f"{number(level)}: the blend of the nearest {counted(len(near.rows), 'ground point')}, "
-            f"up to {number(near.distances[-1], 3)} {text(found.scan.units[0])} to the side."
+            f"is {_above(found.values[point], unit)} the ground. Its own level is "
+            f"{number(found.cloud.points[point, 2])}, and the ground's is {number(support.level)}: "
+            f"{method}, up to {number(support.near.distances.max(), 3)} "
+            f"{text(found.scan.units[0])} to the side."
         )
+        if found.is_linear and not support.is_triangle:
+            said += " No triangle of ground points surrounds it."
     else:
         said = f"has {bold('no height')}: no ground lies within {found.radius:.3g} to the side."
-    source = "the file's class 2" if found.classified.any() else "found with these parameters"
+    source = _GROUND_CLASSES if found.classified.any() else "found with these parameters"
     overall = f"The ground is {source}: {_share(found.mask.sum(), found)}."
     return why._replace(own=said, overall=overall)
 
 
+def _above(height: float, unit: str) -> str:
+    return f"{bold(number(abs(height), 3))} {unit} {'below' if height < 0 else 'above'}"
+
+
 def _over_ground(
-    found: Terrain, point: int, near: Near, power: float, heights: np.ndarray
+    found: Terrain, point: int, support: Support, heights: np.ndarray
 ) -> tuple[float, Reasons]:
     """The point's height over some ground points, and all but the words."""
-    flat, unit = found.scan.units[0], found.height_unit
-    own, ground = (found.cloud.points[rows].astype(np.float64) for rows in (point, near.rows))
-    weights, height, marks = np.zeros(len(ground)), math.nan, _marks(found, point, near)
-    if len(ground):
-        order, shares = neighbor_weights(ground[:, :2], own[None, :2], len(ground), power, float)
-        weights[order[0]] = shares[0]
-        height = own[2] - weights @ ground[:, 2]
-        drop = height * z_scale(found.cloud)
+    flat, unit, near = found.scan.units[0], found.height_unit, support.near
+    rise, marks = found.cloud.points[point, 2] - support.level, _marks(found, point, near)
+    if len(near.rows):
+        drop = rise * z_scale(found.cloud)
         foot = found.points[point] - drop * np.array(UP_AXES[found.parameters.up][2])
-        plumb = np.array([found.points[point], foot])
-        marks = marks._replace(
-            lines=[plumb, *(np.array([foot, each]) for each in marks.neighbors)], joined=False
-        )
-    words = "The ground points below", f"to the side ({flat})", f"above their blend ({unit})"
-    rises = ground[:, 2] - (own[2] - height)
+        lines = [np.array([end, foot]) for end in (marks.point, *marks.neighbors)]
+        face = marks.neighbors if support.is_triangle else None
+        marks = marks._replace(lines=lines, face=face, joined=False)
+    sign = upward(found.cloud)
+    height, rises = sign * rise, sign * (support.levels - support.level)
+    words = "The ground points below", f"to the side ({flat})", f"above the ground ({unit})"
     charts = (
         partial(beside_levels, words, near.distances, rises, {"the ground": 0.0}, (0, height)),
         partial(
@@ -239,8 +243,8 @@ def _over_ground(
     )
     columns = [
         *_columns(near, flat),
-        (f"level ({unit})", column(ground[:, 2])),
-        ("weight", [share_bar(weight) for weight in weights]),
+        (f"level ({unit})", column(support.levels)),
+        ("weight", [share_bar(weight) for weight in support.weights]),
     ]
     return height, Reasons("", "", marks, charts, columns)
 
