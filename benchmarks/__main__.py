@@ -16,6 +16,7 @@ SUITES = (
     "reading",
     "streaming",
     "survey",
+    "survey_cores",
     "dashboard",
 )
 ON_GPU = "gpu", "gpu_jobs"

@@ -1,4 +1,4 @@
-"""Batches, neighbourhoods and registration on a GPU. Where no peer installs, the host checks."""
+"""Batches, neighbourhoods, maps and surveys on a GPU. Where no peer installs, the host checks."""
 
 import functools
 from collections.abc import Callable
@@ -10,7 +10,8 @@ import torch
 import voxlens as vx
 from benchmarks.gpu import close, compare
 from benchmarks.harness import Peer
-from benchmarks.scans import centred, ragged, sweeps, tiled
+from benchmarks.scans import centred, forest, ragged, sweeps, tiled
+from benchmarks.survey_cores import survey_jobs
 
 BATCHES = (8, 40_000, 100_000), (16, 5_000, 20_000), (64, 512, 2048)
 
@@ -107,6 +108,20 @@ def measure_mapping() -> None:
     measure("register raw sweeps by gicp", gicp, source, target)
 
 
+def measure_survey() -> None:
+    cloud = forest(12)
+    flags = "classification", "return_number", "number_of_returns"
+    attributes = {name: torch.from_numpy(cloud[name]).cuda() for name in flags}
+    resident = vx.PointCloud(torch.from_numpy(cloud.points).cuda(), attributes, cloud.crs)
+    expected = {work: job() for work, job in survey_jobs(cloud, "host").items()}
+    for source, given in ("tensors", resident), ("NumPy", cloud):
+        for work, job in survey_jobs(given, "cuda").items():
+            found = torch.as_tensor(job()).cpu().numpy()
+            if np.isclose(found, expected[work], 0, 1e-6, equal_nan=True).mean() < 0.9999:
+                raise AssertionError(f"{work}: the host gave another answer")
+            compare(f"{work} of the survey, from {source}", job, {}, 7)
+
+
 def run(device: str | None) -> None:
     torch.cuda.set_device(device or "cuda:0")
     torch.manual_seed(0)
@@ -115,3 +130,4 @@ def run(device: str | None) -> None:
     measure_gather()
     measure_neighborhoods()
     measure_mapping()
+    measure_survey()

@@ -1,6 +1,7 @@
 """The clouds that the benchmarks run on, and ways to compare answers about them."""
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,26 @@ def tiled(points: np.ndarray, columns: int, rows: int) -> np.ndarray:
     """Copies of lone_star side by side."""
     steps = [(34 * x, 42 * y, 0) for x in range(columns) for y in range(rows)]
     return np.concatenate([points + np.array(step, points.dtype) for step in steps])
+
+
+def mirrored(points: np.ndarray, copies: int) -> np.ndarray:
+    """`copies` x `copies` of a survey, flipped at each edge so that the land has no step."""
+    low, extent = points.min(axis=0), np.ptp(points, axis=0)
+
+    def copy(place: tuple[int, ...]) -> np.ndarray:
+        flipped, within = np.array([*place, 0]) % 2, points - low
+        return low + extent * [*place, 0] + np.where(flipped, extent - within, within)
+
+    return np.concatenate([copy(place) for place in itertools.product(range(copies), repeat=2)])
+
+
+def forest(copies: int) -> vx.PointCloud:
+    """topography.laz, mirrored. A machine without its reader can have it as NAME.npz instead."""
+    unpacked = DATA / "topography.laz.npz"
+    cloud = vx.read(unpacked if unpacked.exists() else DATA / "topography.laz")
+    repeated = cloud[np.tile(np.arange(len(cloud)), copies**2)]
+    repeated.points = mirrored(cloud.points, copies)
+    return repeated
 
 
 def same_centroids(ours: np.ndarray, theirs: Any, but: int) -> bool:

@@ -1,6 +1,5 @@
-"""Ground, heights and a raster beside PDAL, each from a LAS file. `pdal` must be on the PATH."""
+"""Heights beside startinpy, and survey jobs from a LAS file beside `pdal`, if it is on the PATH."""
 
-import itertools
 import json
 import shutil
 import subprocess
@@ -11,33 +10,43 @@ from typing import Any
 
 import numpy as np
 import rasterio
+import startinpy
 
 import voxlens as vx
-from benchmarks.harness import DATA, Call, median_seconds, report
+from benchmarks.harness import DATA, Call, Peer, compare, median_seconds, report
+from benchmarks.scans import forest
 from tests.landscapes import isprs_samples, kappa
 
 
 def run(device: str | None) -> None:
+    cloud = forest(6)
+    linear_heights(cloud, device)
     if not shutil.which("pdal"):
         return report("survey", "skipped: pdal is not on the PATH (conda-forge has it)")
     with tempfile.TemporaryDirectory() as folder:
-        path = mirrored(Path(folder) / "survey.las")
+        vx.write(path := Path(folder) / "survey.las", cloud)
         for work in (accuracy, ground, height, surface):
             work(path, device)
 
 
-def mirrored(path: Path, copies: int = 6) -> Path:
-    """topography.laz, flipped at each edge so that the land goes on without a step."""
-    cloud = vx.read(DATA / "topography.laz")
-    low, extent = cloud.points.min(axis=0), np.ptp(cloud.points, axis=0)
+def linear_heights(cloud: vx.PointCloud, device: str | None) -> None:
+    points, is_ground = cloud.points, cloud["classification"] == 2
 
-    def copy(place: tuple[int, ...]) -> vx.PointCloud:
-        flipped, within = np.array([*place, 0]) % 2, cloud.points - low
-        points = low + extent * [*place, 0] + np.where(flipped, extent - within, within)
-        return vx.PointCloud(points, cloud.attributes, cloud.crs, metadata=cloud.metadata)
+    def theirs() -> np.ndarray:
+        triangulation = startinpy.DT()
+        triangulation.insert(points[is_ground])
+        return points[:, 2] - triangulation.interpolate({"method": "TIN"}, points[:, :2])
 
-    vx.write(path, [copy(place) for place in itertools.product(range(copies), repeat=2)])
-    return path
+    def agrees(ours: np.ndarray, theirs: np.ndarray) -> bool:
+        # Mirroring puts four points on a circle along each fold, and either diagonal is right.
+        return bool(np.mean(np.abs(ours - theirs) < 1e-6) > 0.98)
+
+    compare(
+        "linear heights above class 2",
+        lambda: vx.height_above_ground(cloud, is_ground, device=device),
+        {"startinpy": Peer(theirs, agrees)},
+        rounds=5,
+    )
 
 
 def pdal(*stages: Any) -> None:
@@ -86,12 +95,13 @@ def ground(path: Path, device: str | None) -> None:
 
 def height(path: Path, device: str | None) -> None:
     def ours() -> np.ndarray:
-        return vx.height_above_ground(vx.read(path), device=device)
+        cloud = vx.read(path)
+        return vx.height_above_ground(cloud, cloud["classification"] == 2, k=10, device=device)
 
     stage = {"type": "filters.hag_nn", "count": 10, "allow_extrapolation": True}
     if np.mean(np.abs(ours() - filtered(path, stage)["HeightAboveGround"]) < 1e-4) < 0.999:
         raise AssertionError("height: PDAL gave another answer")
-    race("height above ground", lambda: pdal(path, stage, {"type": "writers.null"}), Python=ours)
+    race("heights, k = 10", lambda: pdal(path, stage, {"type": "writers.null"}), Python=ours)
 
 
 def surface(path: Path, device: str | None) -> None:
@@ -101,7 +111,12 @@ def surface(path: Path, device: str | None) -> None:
     writer |= {"output_type": "max", "origin_x": raster.bounds[0], "origin_y": raster.bounds[1]}
     writer |= dict(zip(("height", "width"), raster.values.shape, strict=True))
     command = [sys.executable, "-m", "voxlens", "raster", path, "-o", files[1], "--overwrite"]
-    command += ["--resolution=1", "--of=surface", *(["--device", device] if device else [])]
+    command += [
+        "--resolution=1",
+        "--of=surface",
+        "--raw",
+        *(["--device", device] if device else []),
+    ]
     race(
         "highest point a metre",
         lambda: pdal(path, writer),
