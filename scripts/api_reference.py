@@ -48,9 +48,11 @@ An entry lists its own errors. Any call may also raise:
 """
 SECTIONS = {
     "Voxels": "voxelize VoxelGrid voxel_downsample voxel_keys VoxelAccumulator",
-    "Neighbours": "NeighborIndex knn interpolate furthest_points",
+    "Neighbours": "NeighborIndex knn interpolate triangles furthest_points",
     "Neighbourhoods": "normals features outliers isolated cluster thin",
-    "Surveys": "ground height_above_ground terrain rasterize Raster map_tiles",
+    "Surveys": (
+        "ground height_above_ground terrain surface canopy rasterize Raster read_raster map_tiles"
+    ),
     "Maps and registration": "VoxelMap register Registration",
     "Reductions": "index_add index_reduce",
     "Hash tables": "HashMap HashSet HashStats ProbeStep hash_keys DeviceView get_include",

@@ -68,6 +68,14 @@ def _mapping(points, queries, device):
     return world.points, *world.nearest(queries)
 
 
+def _survey(points, device):
+    options = {"device": device}
+    mask = vx.ground(points, cell=0.25, width=2, **options)
+    rasters = vx.rasterize(points, 0.1, **options), vx.canopy(points, 0.1, mask, **options)
+    heights = vx.height_above_ground(points, mask, **options)
+    return mask, heights, *(raster.values for raster in rasters), rasters[1].at(points, **options)
+
+
 def _call(function, *arguments, **options):
     return lambda *arrays, device: function(*arrays, *arguments, **options, device=device)
 
@@ -77,15 +85,18 @@ OPERATIONS = {
     "knn": (_call(vx.knn, 3), _points, _queries),
     "NeighborIndex": (_index_methods, _points, _queries),
     "interpolate": (vx.interpolate, _points, _values, _queries),
+    "triangles": (vx.triangles, _points[:, :2], _queries[:, 1:] + 0.05),
     "index_add": (vx.index_add, _values[:50], _index, _values),
     "atomic index_add": (_call(vx.index_add, deterministic=False), _values[:50], _index, _values),
     "index_reduce": (_call(vx.index_reduce, reduce="mean"), _values, _index),
+    "maximum": (_call(vx.index_reduce, reduce="max"), _points[:, 0], _index),
     "mode along axis 1": (_call(vx.index_reduce, reduce="mode", axis=1), _values.T, _index),
     "voxel_keys": (_call(vx.voxel_keys, 1), _points),
     "grid arrays": (_grid_arrays, _points),
     "grid methods": (_grid_methods, _points, _values, _queries),
     "batches": (_batched, _points, _values),
     "neighborhoods": (_neighborhoods, _points),
+    "survey": (_survey, _points),
     "mapping": (_mapping, _points, _queries),
     "three_nn": (vx.ops.three_nn, *_batches[::-1]),
     "ball_query": (_call(vx.ops.ball_query, 1, 5), *_batches),

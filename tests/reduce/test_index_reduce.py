@@ -40,6 +40,21 @@ def test_the_whole_range_of_each_integer(device, rng, reduce, dtype):
     check(device, src, rng.integers(30, size=90), reduce=reduce)
 
 
+@pytest.mark.parametrize("reduce", ["min", "max"])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "u8"])
+@pytest.mark.parametrize("size", [40, 70_000])
+def test_extremes_of_many_rows_into_few_or_many_destinations(device, rng, reduce, dtype, size):
+    rare = [np.nan, np.inf, -np.inf] if dtype[0] == "f" else [np.iinfo(dtype).min] * 900
+    src, index = rng.integers(1, 2**24, 100_000).astype(dtype), rng.integers(size, size=100_000)
+    src[: len(rare)] = rare
+    expected = np.full(size + 1, 5, dtype)
+    expected[index] = src
+    with np.errstate(invalid="ignore"):
+        {"min": np.minimum, "max": np.maximum}[reduce].at(expected, index, src)
+    found = vx.index_reduce(src, index, size + 1, reduce=reduce, fill=5, device=device)
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
 @pytest.mark.parametrize("reduce", ["sum", "mean", "first"])
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
 def test_complex_numbers(device, rng, reduce, dtype):

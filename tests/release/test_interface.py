@@ -17,12 +17,19 @@ NEEDS = {
     "voxlens.cli": "pyarrow",
 }
 
+# Each has its upgrade step in CHANGELOG.md.
+ANNOUNCED = {
+    f"{name}: {change}"
+    for name in ("height_above_ground", "terrain")
+    for change in ("k had the default 10, and has None", "power had the default 2.0, and has None")
+}
+
 
 @pytest.mark.parametrize("path", LISTINGS, ids=lambda path: f"{path.parts[-3]}/{path.stem}")
 def test_every_name_parameter_and_flag_is_still_there(path):
     pytest.importorskip("torch" if "compat" in path.stem else NEEDS.get(path.stem, "numpy"))
     old = json.loads(path.read_text())
-    assert broken(old, listing(path.stem)) == []
+    assert set(broken(old, listing(path.stem))) <= ANNOUNCED
 
 
 @pytest.mark.parametrize(

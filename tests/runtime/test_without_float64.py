@@ -50,6 +50,12 @@ def test_every_float32_operation_runs_on_the_gpu_schedule(without_float64):
         thinned = vx.voxel_downsample(cloud, 1, device=device)
         assert (thinned["colors"][0, 0], thinned["label"][0]) == (251, 2)
 
+        # A terrain is float64 elsewhere, since float32 cannot hold its centres on a map.
+        x, y = np.indices((30, 30)).reshape(2, -1) * 2
+        slope = np.float32([x + 500_000, y + 4_900_000, 0.3 * x - 0.2 * y]).T
+        levels = [vx.terrain(slope, 0.7, device=each).values for each in (device, "host")]
+        np.testing.assert_allclose(*levels, atol=1e-3)
+
         keys = np.arange(3000).reshape(-1, 3)
         for layout in "linear", "slab":
             table = vx.HashMap(10, np.int64, 3, np.float32, (), device, layout=layout)

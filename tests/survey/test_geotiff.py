@@ -184,3 +184,65 @@ def test_text_that_is_no_crs_is_refused_and_never_fetched(tmp_path, rasterio):
         finally:
             server.shutdown()
     assert not asked and not (tmp_path / "map.tif").exists()
+
+
+@pytest.mark.parametrize("reduce", ["max", "count", "argmax"])
+def test_a_raster_is_read_as_it_was_written(rng, tmp_path, rasterio, reduce):
+    cloud = village(rng, 30)
+    cloud.crs = wkt("EPSG:26910+5703")
+    raster = vx.rasterize(cloud, 0.3, reduce=reduce)
+    raster.write(tmp_path / "map.tif")
+    read = vx.read_raster(tmp_path / "map.tif")
+    np.testing.assert_array_equal(read.values, raster.values)
+    assert read.bounds == pytest.approx(raster.bounds, abs=1e-8)
+    assert (read.resolution, read.no_data) == (0.3, raster.no_data)
+    assert (read - raster).volumes() == (0, 0)
+
+
+def test_overviews_average_the_cells_that_have_a_value(rng, tmp_path, rasterio):
+    values = rng.random((600, 400))
+    values[::2, ::2] = np.nan
+    vx.Raster(values, (0, 0, 400, 600), 1).write(tmp_path / "map.tif")
+    with rasterio.open(tmp_path / "map.tif") as file:
+        assert file.overviews(1) == [2, 4, 8]
+    with rasterio.open(tmp_path / "map.tif", overview_level=0) as file:
+        expected = np.nanmean(values.reshape(300, 2, 200, 2), axis=(1, 3))
+        np.testing.assert_allclose(file.read(1), expected, rtol=1e-6)
+
+
+def write_foreign(rasterio, path, values, step, **options):
+    count, height, width = values.shape
+    layout = {"count": count, "height": height, "width": width, "dtype": values.dtype}
+    with rasterio.open(path, "w", transform=rasterio.Affine(*step), **layout, **options) as file:
+        file.write(values)
+        file.scales, file.offsets = [0.1] * count, [100] * count
+    return path
+
+
+def test_another_programs_scale_no_data_and_row_order_are_applied(tmp_path, rasterio):
+    values = np.int16([[[10, -9999], [30, 40]]])
+    path = write_foreign(rasterio, tmp_path / "a.tif", values, (2, 0, 6, 0, 2, 8), nodata=-9999)
+    raster = vx.read_raster(path)
+    np.testing.assert_array_equal(raster.values, [[103, 104], [101, np.nan]])
+    assert raster.bounds == (6, 8, 10, 12)
+
+
+@pytest.mark.parametrize(
+    ("bands", "step", "message"),
+    [
+        (3, (2, 0, 6, 0, -2, 8), "has 3 bands"),
+        (1, (2, 0, 6, 0, -3, 8), "are 2 x 3"),
+        (1, (2, 1, 6, 1, -2, 8), "are turned"),
+    ],
+)
+def test_a_file_that_is_no_raster_of_squares_is_refused(tmp_path, rasterio, bands, step, message):
+    path = write_foreign(rasterio, tmp_path / "a.tif", np.ones((bands, 2, 2)), step)
+    with pytest.raises(ValueError, match=message):
+        vx.read_raster(path)
+
+
+def test_a_file_that_is_cut_short_is_refused(rng, tmp_path, rasterio):
+    vx.Raster(rng.random((99, 99)), (0, 0, 99, 99), 1).write(path := tmp_path / "a.tif")
+    path.write_bytes(path.read_bytes()[:30_000])
+    with pytest.raises(ValueError, match="no whole GeoTIFF"):
+        vx.read_raster(path)

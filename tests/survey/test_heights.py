@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy.interpolate import LinearNDInterpolator
+from scipy.spatial import KDTree
 
 import voxlens as vx
-from landscapes import elevation, village, wkt
+from landscapes import FOOT, classified, elevation, lattice, village, wkt
 
 
 def blended(ground, places, k=10, power=2, radius=50):
@@ -14,7 +16,116 @@ def blended(ground, places, k=10, power=2, radius=50):
         return (weights * ground[nearest, 2]).sum(axis=1) / weights.sum(axis=1)
 
 
-@pytest.mark.parametrize("options", [{"k": 10}, {"k": 1}, {"k": 4, "power": 1, "radius": 6}])
+def centres(raster):
+    rows, columns = (np.indices(raster.values.shape).reshape(2, -1) + 0.5) * raster.resolution
+    return np.column_stack([raster.bounds[0] + columns, raster.bounds[3] - rows])
+
+
+@pytest.mark.parametrize("origin", [0, 5_000_000])
+def test_heights_and_terrain_are_linear_over_triangles_and_blended_beyond(rng, device, origin):
+    points, mask = rng.uniform(-15, 15, (900, 3)), rng.random(900) < 0.1
+    shift, linear = np.array([origin, origin, 0]), LinearNDInterpolator(*_split(points[mask]))
+    levels = linear(points[:, :2])
+    assert np.isnan(levels).sum() > 50
+    levels = np.where(np.isnan(levels), blended(points[mask], points), levels)
+    heights = vx.height_above_ground(points + shift, mask, device=device)
+    np.testing.assert_allclose(heights, points[:, 2] - levels, atol=1e-5)
+
+    raster = vx.terrain(points + shift, 1, mask, device=device)
+    places, counts = centres(raster) - origin, vx.rasterize(points, 1, reduce="count").values
+    beyond = np.where(counts.ravel() > 0, blended(points[mask], places), np.nan)
+    expected = np.where(np.isnan(linear(places)), beyond, linear(places))
+    assert np.isnan(expected).any()
+    np.testing.assert_allclose(raster.values.ravel(), expected, atol=1e-5)
+
+
+def _split(points):
+    return points[:, :2], points[:, 2]
+
+
+def test_a_slope_with_sparse_ground_has_no_scarps(rng, device):
+    x, y = np.hstack([lattice(12, 12, 5), rng.uniform(3, 57, (2, 500))])
+    above = np.arange(len(x)) >= 144
+    cloud = classified(x, y, 0.6 * x + above, np.where(above, 1, 2))
+    np.testing.assert_allclose(vx.height_above_ground(cloud, device=device), above, atol=1e-9)
+    levels = vx.terrain(cloud, 0.5, bounds=(3, 3, 57, 57), device=device).values
+    np.testing.assert_allclose(np.diff(levels), 0.3)
+
+
+@pytest.mark.parametrize(("name", "error"), [("topography.laz", 0.21), ("chablais.laz", 0.07)])
+def test_real_ground_that_is_left_out_is_predicted(scan_path, rng, name, error):
+    cloud = vx.read(scan_path(name))
+    ground = cloud.points[cloud["classification"] == 2]
+    kept = rng.random(len(ground)) < 0.9
+    assert np.sqrt(np.mean(vx.height_above_ground(ground, kept)[~kept] ** 2)) < error
+
+
+def test_the_terrain_ends_with_the_survey(rng):
+    along, across = rng.uniform(0, 300, 9000), rng.uniform(-10, 10, 9000)
+    cloud = classified(along + across, along - across, 0.1 * along, 2)
+    raster = vx.terrain(cloud, 1)
+    x, y = centres(raster).T
+    has_level = ~np.isnan(raster.values.ravel())
+    assert KDTree(cloud.points[:, :2]).query(centres(raster)[has_level])[0].max() < 3
+    assert has_level[(abs(x - y) < 16) & (abs(x + y - 300) < 290)].all()
+
+
+def test_water_and_key_points_are_ground_beside_class_2():
+    x, y = lattice(60, 30)
+    lake, mound = abs(x - 20) < 10, np.maximum(3 - np.hypot(x - 45, y - 15) / 2, 0)
+    cloud = classified(x, y, np.where(lake, 0, 3 + mound), np.select([lake, mound > 0], [9, 8], 2))
+    assert not vx.height_above_ground(cloud).any()
+    assert not vx.canopy(cloud, 1).values.any()
+    # Water alone does not show that the ground was classified.
+    only_water = classified(x, y, 0.1 * np.maximum(abs(x - 20) - 10, 0), np.where(lake, 9, 1))
+    assert not vx.height_above_ground(only_water).any()
+
+
+def test_heights_above_a_raster(rng, device):
+    cloud = village(rng, 60)
+    terrain = vx.terrain(cloud, 0.5, cloud["truth"] > 0, bounds=(5e5, 49e5, 5e5 + 30, 49e5 + 60))
+    heights, west = vx.height_above_ground(cloud, terrain, device=device), cloud["x"] < 5e5 + 30
+    np.testing.assert_allclose(heights, cloud["z"] - terrain.at(cloud), atol=1e-9)
+    assert np.isnan(heights[~west]).all()
+    assert np.percentile(abs(heights[west & (cloud["truth"] > 0)]), 99) < 0.1
+    with pytest.raises(ValueError, match="ground is a Raster"):
+        vx.height_above_ground(cloud, terrain, k=3)
+    with pytest.raises(TypeError, match="ground is a Raster"):
+        vx.terrain(cloud, 1, terrain)
+
+
+def test_a_raster_in_another_unit_of_z_is_refused(rng):
+    pytest.importorskip("pyproj")
+    points = village(rng, 20).points
+    terrain = vx.terrain(vx.PointCloud(points, crs=wkt("EPSG:26910+5703")), 1)
+    in_feet = vx.PointCloud(points / (1, 1, FOOT), crs=wkt("EPSG:26910+8228"))
+    with pytest.raises(ValueError, match="differ in unit"):
+        vx.height_above_ground(in_feet, terrain)
+
+
+def test_over_a_seabed_heights_are_upwards_and_the_surface_is_the_least_depth():
+    pytest.importorskip("pyproj")
+    x, y = lattice(40, 40)
+    wreck = (abs(x - 20) < 4) & (abs(y - 20) < 3)
+    cloud = classified(x, y, 30 - 5.0 * wreck, 1)
+    cloud.crs = wkt("EPSG:32631+5715")
+    np.testing.assert_array_equal(vx.ground(cloud), ~wreck)
+    np.testing.assert_allclose(vx.height_above_ground(cloud), 5 * wreck, atol=1e-9)
+    np.testing.assert_allclose(vx.terrain(cloud, 1).values, 30)
+    assert vx.surface(cloud, 4).values.min() == 25
+    assert vx.canopy(cloud, 4).values.max() == pytest.approx(5)
+
+
+@pytest.mark.parametrize(
+    "job", [vx.ground, vx.height_above_ground, lambda points: vx.canopy(points, 1e-4)]
+)
+def test_degrees_without_a_crs_are_refused(rng, job):
+    x, y = rng.uniform(0, 0.002, (2, 5000))
+    with pytest.raises(ValueError, match="degrees"):
+        job(np.column_stack([x + 11, y + 47, 600 + 2e4 * x]))
+
+
+@pytest.mark.parametrize("options", [{"power": 2}, {"k": 1}, {"k": 4, "power": 1, "radius": 6}])
 def test_heights_and_terrain_are_the_blend_of_the_nearest_ground(rng, device, options):
     points, mask = rng.uniform(-40, 40, (600, 3)), rng.random(600) < 0.2
     heights = vx.height_above_ground(points, mask, device=device, **options)

@@ -46,6 +46,22 @@ def test_bounds_crop_or_pad_and_a_rasters_own_give_its_cells(rng):
     assert np.isnan(part.values[:, :2]).all()
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("first", [1, -2, 7001])
+def test_a_point_on_an_edge_is_in_the_cell_that_starts_there(device, dtype, first):
+    points = np.array([[(first + step) / 10, 0.3, step + 1] for step in range(4)], dtype)
+    raster = vx.rasterize(points, 0.1, device=device)
+    assert raster.values.tolist() == [[1, 2, 3, 4]]
+    assert raster.bounds == pytest.approx((first / 10, 0.3, first / 10 + 0.4, 0.4))
+
+
+def test_withheld_points_and_noise_are_left_out(device):
+    points = [[0.5, 0.5, 1], [0.5, 0.5, 9], [0.5, 0.5, 8], [70, 0.5, 7]]
+    cloud = vx.PointCloud(points, {"classification": [1, 18, 1, 7], "withheld": [0, 0, 1, 0]})
+    assert vx.rasterize(cloud, 1, device=device).values.tolist() == [[1]]
+    assert vx.rasterize(cloud, 1, reduce="count", device=device).values.tolist() == [[1]]
+
+
 def test_an_absurd_raster_is_refused_with_its_size_and_the_cause(rng):
     points = village(rng, 10).points
     with pytest.raises(ValueError, match=r"500,010 x 4,900,010 cells .* x runs from 0 .* stray"):

@@ -21,7 +21,7 @@ _COUNTERPARTS = {  # in voxlens.torch
     "VoxelGrid.unpool": "unpool",
     "index_add": "index_add",
     "index_reduce": "index_reduce",
-    "interpolate": "interpolate",
+    "interpolate": "interpolate, or for method='linear' gather the corners that vx.triangles gives",
     "knn": "knn",
     "three_interpolate": "three_interpolate",
     "three_interpolate_grad": "three_interpolate_grad",
