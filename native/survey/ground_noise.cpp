@@ -28,7 +28,7 @@ VX_FN bool is_sunken(const GroundGrid& grid, Index cell, int spacing, float dept
     const Index step = spacing * ((k / 5 - 2) * grid.columns + k % 5 - 2);
     const float a = at[step], b = at[-step];
     const int occupied = (a < kInfinity<float>)+(b < kInfinity<float>);
-    const int below = (occupied == 2) & (a + b >= 2 * level) ? 0 : (a < level) + (b < level);
+    const int below = ((occupied == 2) & (a + b >= 2 * level)) ? 0 : (a < level) + (b < level);
     high += occupied - below;
     low += below;
   }
