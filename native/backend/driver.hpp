@@ -61,6 +61,10 @@ void finish_read(const DeviceHandle& device, void* to, size_t bytes);
 void copy(Queue queue, void* to, const void* from, size_t bytes);
 void fill(Queue queue, void* to, uint8_t byte, size_t bytes);
 void wait(Queue queue);
+
+// A copy between the device and host memory, which is complete on return.
+void transfer(Queue queue, void* to, const void* from, size_t bytes);
+
 void wait_for_all_queues(const DeviceHandle& device);
 
 }  // namespace vx::driver

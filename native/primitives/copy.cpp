@@ -84,8 +84,7 @@ void iota(Executor& exec, Row* to, Index count) {
 
 void transfer(Executor& exec, void* to, const void* from, Index bytes) {
   exec.require_results();
-  if (bytes > 0) driver::copy(exec.queue(), to, from, bytes);
-  driver::wait(exec.queue());
+  bytes > 0 ? driver::transfer(exec.queue(), to, from, bytes) : driver::wait(exec.queue());
 }
 
 void copy_bytes(Executor& exec, void* to, const void* from, Index bytes) {

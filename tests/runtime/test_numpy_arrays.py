@@ -6,6 +6,7 @@ import pytest
 import operations
 import voxlens as vx
 from reference import assert_same
+from voxlens.runtime import Array, Call
 
 every_operation = pytest.mark.parametrize("name", operations.OPERATIONS)
 
@@ -106,3 +107,11 @@ def test_adding_past_cell_two_to_the_31(device, tmp_path, deterministic):
     src = np.ones((2, 4), np.float32)
     vx.index_add(dst, [rows - 1] * 2, src, deterministic=deterministic, device=device)
     assert dst[-2:].tolist() == [[0] * 4, [2] * 4]
+
+
+@pytest.mark.parametrize("size", [2**24 - 1, 2**24, 2**25, 3 * 2**24 + 12_345])
+@pytest.mark.parametrize("step", [1, 3])
+def test_a_large_array_goes_to_the_device_and_back_whole(device, rng, size, step):
+    """The sizes are about those of the stages through which it reaches an NVIDIA GPU."""
+    values, call = np.frombuffer(rng.bytes(size), np.uint8)[::step], Call(device)
+    assert np.array_equal(call.read(call.take(Array.from_numpy(values), copy=True)), values)

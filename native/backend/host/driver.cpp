@@ -44,6 +44,7 @@ void start_read(const DeviceHandle&, Queue queue, void* to, const void* from, si
 
 void finish_read(const DeviceHandle&, void*, size_t) {}
 
+void transfer(Queue, void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
 void copy(Queue, void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
 void fill(Queue, void* to, uint8_t byte, size_t bytes) { std::memset(to, byte, bytes); }
 void wait(Queue) {}

@@ -106,6 +106,11 @@ void start_read(const DeviceHandle&, Queue queue, void* to, const void* from, si
 
 void finish_read(const DeviceHandle&, void*, size_t) {}
 
+void transfer(Queue queue, void* to, const void* from, size_t bytes) {
+  copy(queue, to, from, bytes);
+  wait(queue);
+}
+
 void copy(Queue queue, void* to, const void* from, size_t bytes) {
   static_cast<sycl::queue*>(queue)->memcpy(to, from, bytes);
 }
