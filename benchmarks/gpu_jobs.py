@@ -110,15 +110,17 @@ def measure_mapping() -> None:
 
 def measure_survey() -> None:
     cloud = forest(12)
-    flags = "classification", "return_number", "number_of_returns"
-    attributes = {name: torch.from_numpy(cloud[name]).cuda() for name in flags}
-    resident = vx.PointCloud(torch.from_numpy(cloud.points).cuda(), attributes, cloud.crs)
-    expected = {work: job() for work, job in survey_jobs(cloud, "host").items()}
-    for source, given in ("tensors", resident), ("NumPy", cloud):
-        for work, job in survey_jobs(given, "cuda").items():
+    points, is_ground = torch.from_numpy(cloud.points).cuda(), cloud["classification"] == 2
+    # Bare points have no return numbers, so all of them may be ground.
+    sources = {
+        "a PointCloud": (cloud, is_ground, cloud),
+        "tensors": (points, torch.from_numpy(is_ground).cuda(), cloud.points),
+    }
+    for source, (given, mask, on_host) in sources.items():
+        checks = survey_jobs(on_host, is_ground, "host")
+        for work, job in survey_jobs(given, mask, "cuda").items():
             found = torch.as_tensor(job()).cpu().numpy()
-            if np.isclose(found, expected[work], 0, 1e-6, equal_nan=True).mean() < 0.9999:
-                raise AssertionError(f"{work}: the host gave another answer")
+            np.testing.assert_allclose(found, checks[work](), atol=1e-9, err_msg=work)
             compare(f"{work} of the survey, from {source}", job, {}, 7)
 
 

@@ -12,8 +12,7 @@ from benchmarks.harness import median_seconds, report
 from benchmarks.scans import forest
 
 
-def survey_jobs(cloud: vx.PointCloud, device: str | None) -> dict[str, Callable[[], Any]]:
-    is_ground = cloud["classification"] == 2
+def survey_jobs(cloud: Any, is_ground: Any, device: str | None) -> dict[str, Callable[[], Any]]:
     return {
         "ground": functools.partial(vx.ground, cloud, device=device),
         "heights": functools.partial(vx.height_above_ground, cloud, is_ground, device=device),
@@ -24,7 +23,8 @@ def survey_jobs(cloud: vx.PointCloud, device: str | None) -> dict[str, Callable[
 def timed(threads: int) -> tuple[dict[str, float], list[int]]:
     """The seconds of each job, and checksums of their answers."""
     os.environ["VOXLENS_NUM_THREADS"] = str(threads)
-    jobs = survey_jobs(forest(6), "host")
+    cloud = forest(6)
+    jobs = survey_jobs(cloud, cloud["classification"] == 2, "host")
     checksums = [zlib.crc32(job().tobytes()) for job in jobs.values()]
     return median_seconds(jobs, 5), checksums
 

@@ -39,8 +39,10 @@ void blend_by_rows(Executor& exec, const V* values, Index columns, const Row* in
       exec, count, columns, VX_KERNEL(Index query, Index column) {
         V total = indices[query * k] < 0 ? kNaN<V> : -V{0};
         for (Index j = query * k; j < (query + 1) * k; ++j) {
-          // A neighbour without weight has no say, even if its value is NaN.
-          if (weights[j] != 0) total += weights[j] * values[indices[j] * columns + column];
+          // A neighbour without weight has no say, even if its value is NaN. The corners of a
+          // missing triangle have weights of NaN.
+          if (weights[j] != 0 && indices[j] >= 0)
+            total += weights[j] * values[indices[j] * columns + column];
         }
         out[query * columns + column] = total;
       });

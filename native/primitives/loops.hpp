@@ -69,15 +69,19 @@ template <class F>
 void for_each_cell(Executor& exec, Index rows, Index columns, F f) {
   if (columns == 0) return;
   if (exec.cpu_schedule()) {
+    // A long row is cut too, or a few of them would leave most threads idle.
     const Index length = chunk_length(exec, rows, ceil_div(4096, columns));
-    for_each_chunk(
-        exec, rows, length, VX_KERNEL(Index begin, Index end) {
+    const Index width = lesser(columns, 65536), across = ceil_div(columns, width);
+    for_each_task(
+        exec, ceil_div(rows, length) * across, VX_KERNEL(Index task) {
+          const Index begin = task / across * length, end = lesser(begin + length, rows);
           if (columns == 1) {
             for (Index row = begin; row < end; ++row) f(row, 0);
             return;
           }
+          const Index first = task % across * width, last = lesser(first + width, columns);
           for (Index row = begin; row < end; ++row) {
-            for (Index column = 0; column < columns; ++column) f(row, column);
+            for (Index column = first; column < last; ++column) f(row, column);
           }
         });
   } else {

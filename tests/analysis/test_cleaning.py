@@ -108,5 +108,7 @@ def test_the_same_bits_in_100_bytes_a_point(device, rng, job):
     before = vx.memory_stats(device).in_use
     results = tuple(job(points, device=device))
     working = vx.memory_stats(device).peak - before - sum(array.nbytes for array in results)
+    if job is JOBS["isolated"] and device.backend == "cuda":
+        working -= points.nbytes  # the input, which had to be copied to the GPU
     assert working <= 100 * len(points)
     assert_same(tuple(job(points, device=device)), results)

@@ -42,7 +42,7 @@ class Filter(NamedTuple):
         call.run(kernels.mark_halls, grid, opened, rules, self.span)
         call.run(kernels.grow_ground, grid, rules)
         call.run(kernels.remove_spikes, grid, rules)
-        call.run(kernels.judge_points, grid, rules, located, piece.rows, piece.count, mask)
+        call.run(kernels.judge_points, grid, rules, located, piece.rows, piece.size, mask)
 
     def lowest_points(self, scan: SurveyScan, piece: Piece) -> tuple[kernels.GroundGrid, Array]:
         """The grid, and where each of the piece's points lies on it."""
@@ -53,8 +53,8 @@ class Filter(NamedTuple):
         places, states = call.empty(heights.shape, np.uint16), call.empty(heights.shape, np.uint8)
         grid = kernels.GroundGrid(rows, columns, heights, places, states)
         frame = kernels.GridFrame(x, y, self.cell, self.cell_height)
-        located = call.empty((piece.count, 3), np.uint32)
-        points = point_array(scan.points), scan.bits, piece.rows, piece.count
+        located = call.empty((piece.size, 3), np.uint32)
+        points = point_array(scan.points), scan.bits, piece.rows, piece.size
         call.run(kernels.find_lowest_points, *points, frame, grid, located)
         return grid, located
 

@@ -19,7 +19,7 @@ class Piece(NamedTuple):
     """It decides the points within `own`. Its other `rows` lie around those. None is every row."""
 
     rows: Array | None
-    count: int
+    size: int
     box: Bounds
     own: Bounds
 
@@ -35,7 +35,7 @@ def pieces(scan: SurveyScan, cell: float, reach: float) -> Iterator[Piece]:
         piece = waiting.pop()
         box = piece.box
         axis = int(box.ymax - box.ymin > box.xmax - box.xmin)
-        most = min(_FEW_CELLS + _CELLS_FOR_EACH_POINT * piece.count, _MOST_CELLS)
+        most = min(_FEW_CELLS + _CELLS_FOR_EACH_POINT * piece.size, _MOST_CELLS)
         if piece.cells(cell, kernels.GRID_MARGIN) <= most or box[axis + 2] - box[axis] <= 8 * reach:
             yield piece
         else:
@@ -47,12 +47,12 @@ def _halves(scan: SurveyScan, piece: Piece, axis: int, reach: float) -> Iterator
     middle = float(scan.points.dtype.type(low / 2 + high / 2))
     if middle == low:  # far from the origin, there may be no number between the two
         middle = high
-    points = point_array(scan.points), scan.bits, piece.rows, piece.count
+    points = point_array(scan.points), scan.bits, piece.rows, piece.size
     for edge, start, stop in (
         (("xmax", "ymax")[axis], -math.inf, middle + reach),
         (("xmin", "ymin")[axis], middle - reach, math.inf),
     ):
-        rows, box = call.empty((piece.count,), np.int32), call.empty((4,), scan.points.dtype)
+        rows, box = call.empty((piece.size,), np.int32), call.empty((4,), scan.points.dtype)
         if count := call.run(kernels.crop_candidates, *points, axis, start, stop, rows, box):
             own = piece.own._replace(**{edge: middle})
             rows = call.take(rows.rows(0, count), copy=True)  # without the room to spare
