@@ -47,13 +47,13 @@ class CellList {
   Scratch<Row> cells_;
 };
 
-// The cells for which `test` holds. It is asked of all but the first and last rows of the margin,
-// and should not branch, so that a CPU can take many cells at once.
+// The cells for which `test` holds. It may look 23 cells away, since the margin's outer rows are
+// not asked. It should not branch, so that a CPU can take many cells at once.
 template <class Test>
 CellList cells_where(Executor& exec, const GroundGrid& grid, Test test) {
   const Scratch<uint8_t> memory(exec, grid.size());
   uint8_t* const flags = memory.get();
-  const Index skipped = kGridMargin / 2 * grid.columns;
+  const Index skipped = (kGridMargin - 8) * grid.columns;
   fill_bytes(exec, flags, 0, grid.size());
   for_each(
       exec, grid.size() - 2 * skipped,
