@@ -311,7 +311,7 @@ def test_an_interrupted_raster_resumes_unless_a_tile_changed(
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.tif", "in"]
 
 
-@pytest.mark.parametrize(("side", "options"), [(1024, [0.01, "--raw"]), (128, [0.05])])
+@pytest.mark.parametrize(("side", "options"), [(1024, [0.01, "--raw"]), (128, [0.04])])
 def test_memory_follows_a_window_and_not_the_raster(
     voxlens, tiles, tmp_path, monkeypatch, side, options
 ):

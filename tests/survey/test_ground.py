@@ -147,9 +147,9 @@ def test_degrees_without_a_crs_are_refused(rng):
         vx.ground(np.column_stack([x + 6.5, y + 46.2, 400 + 20_000 * x]))
 
 
-def test_tiny_cells_cost_what_their_number_does():
+def test_tiny_cells_cost_what_their_number_does(device):
     x, y = lattice(300, 300, 1e-5)
-    assert vx.ground(np.column_stack([x, y, 0 * x]), cell=1e-5, width=1e-4).all()
+    assert vx.ground(np.column_stack([x, y, 0 * x]), cell=1e-5, width=1e-4, device=device).all()
 
 
 def test_ctrl_c_ends_a_wide_opening(device, monkeypatch):

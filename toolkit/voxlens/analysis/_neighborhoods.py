@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from voxlens.cloud import PointCloud, Roles, check_units, z_scale
+from voxlens.cloud import PointCloud, Role, Roles, check_units, z_scale
 from voxlens.neighbors import Forest, z_scaled
 from voxlens.runtime import (
     Array,
@@ -39,6 +39,8 @@ def neighborhoods(
 def usable_points(roles: Roles, dims: int) -> Array:
     """The first `dims` coordinates. The other points are NaN, so that all keep their rows."""
     call, points = roles.call, roles.points
+    if dims == points.shape[1] and len(roles.rows(Role.USABLE)) == len(points):
+        return points
     usable = call.empty((len(points), dims), points.dtype)
     call.run(kernels.usable_points, point_array(points), roles.bits, dims, usable)
     return usable
