@@ -22,7 +22,7 @@ ANNOUNCED = {
     f"{name}: {change}"
     for name in ("height_above_ground", "terrain")
     for change in ("k had the default 10, and has None", "power had the default 2.0, and has None")
-}
+} | {"voxlens annotate --sigmas: default was 2.0, and is None"}
 
 
 @pytest.mark.parametrize("path", LISTINGS, ids=lambda path: f"{path.parts[-3]}/{path.stem}")

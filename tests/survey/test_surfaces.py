@@ -60,7 +60,9 @@ def test_no_canopy_is_negative_and_withheld_points_and_noise_are_none():
 
 def test_devices_windows_bounds_and_the_order_of_rows_change_nothing(rng, device, monkeypatch):
     cloud = village(rng, 100)
-    truth, whole = cloud["truth"] > 0, vx.canopy(cloud, 0.5, cloud["truth"] > 0, device="host")
+    truth, whole = cloud["truth"] > 0, vx.canopy(cloud, 0.5, cloud["truth"] > 0, device=device)
+    on_host = vx.canopy(cloud, 0.5, truth, device="host")
+    np.testing.assert_allclose(whole.values, on_host.values, rtol=0, atol=1e-12)
     order = rng.permutation(len(cloud))
     monkeypatch.setattr("voxlens.survey._finish._WINDOW", 64)
     found = vx.canopy(cloud[order], 0.5, truth[order], device=device)

@@ -151,7 +151,8 @@ def reduce_checked(
     call: Call, values: Array, indices: Array, rows: int, span: tuple[int, int], how: str, fill: Any
 ) -> Array:
     """`index_reduce` on the device, of indices that lie in `span`."""
-    if rows <= 4 * len(indices) + 65536 or call.capturing or takes_extremes(values, how):
+    in_place = takes_extremes(values, how) and working_dtype(values.dtype) == values.dtype
+    if rows <= 4 * len(indices) + 65536 or call.capturing or in_place:
         return Grouping(indices, rows, span).reduce(call, values, how, fill, result=True)
     # A grouping keeps totals for every destination, so it is given only those that are used.
     numbers, firsts = number_distinct(call, indices)

@@ -194,6 +194,9 @@ def read_raster(path: str | os.PathLike) -> Raster:
     Floats get NaN in empty cells, and integers keep their `no_data`. A band's scale and offset are
     applied.
 
+    Args:
+        path: a local file.
+
     Raises:
         ValueError: the file is no GeoTIFF, has several bands, is not placed on a map, or has cells
             that are turned or not square.
