@@ -45,6 +45,11 @@ struct Packets {
       any |= asked;
     }
     if (!crew.ballot(any)) return true;
+    if (N > 1 && queries.order && first + 2 * N <= count) {  // the next packet's rows are scattered
+      VX_UNROLL for (int lane = N; lane < 2 * N; ++lane) {
+        prefetch(points.data + order[begin + first + lane] * points.dims);
+      }
+    }
     T at[3][N];
     VX_UNROLL for (int lane = 0; lane < N; ++lane) {
       const Point<T> p = points[rows[lane]];

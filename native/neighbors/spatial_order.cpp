@@ -96,8 +96,12 @@ void follow_curve(Executor& exec, Index count, Segments segments, int bits, uint
         const uint32_t cell = keys[i], last = cell & kMask, middle = cell >> kBits & kMask;
         const uint32_t position = kDims == 2 ? hilbert_position(middle, last)
                                              : hilbert_position(cell >> 2 * kBits, middle, last);
-        keys[i] = uint32_t(segments.of(i)) << bits | position >> (kDims * kBits - bits);
+        keys[i] = position >> (kDims * kBits - bits);
       });
+  // In a loop of its own, since its branch keeps GCC from vectorising the first.
+  if (segments.numbers) {
+    for_each(exec, count, VX_KERNEL(Index i) { keys[i] |= uint32_t(segments.numbers[i]) << bits; });
+  }
 }
 
 // Sorts the members that are in `sorter`, by segment and then along the curve.

@@ -97,6 +97,33 @@ struct Walk {
   Row queries[N] = {};
   T bounds[N] = {};
 
+  // A team's lanes take one child each.
+  static constexpr int kOwn = Crew::kSize == 1 ? kFanOut : 1;
+  using Keys = Lanes<int32_t, kOwn>;
+
+  VX_DEVICE Keys keys_of(const Node<T>& node, int level, int32_t number, int32_t last_home) const {
+    const int favourite = level > 0 ? (last_home >> kFanOutBits * level) - number * kFanOut : -1;
+    return packet.template visiting_keys<kOwn>(node, crew.lane() % kFanOut, favourite);
+  }
+
+  // The way down to the nearest node of leaves, with the children that it passes at each level.
+  struct Descent {
+    Keys keys[kMostLevels];
+    int32_t number;
+  };
+
+  VX_DEVICE void descend(Descent& way) const {
+    way.number = 0;
+    for (int level = tree.top; level >= 0; --level) {
+      const Keys keys = keys_of(tree.node(level, way.number), level, way.number, home);
+      way.keys[level] = keys;
+      if (level == 0) break;
+      const int32_t key = team_min(crew, keys.min());
+      way.keys[level] = select(equal(keys, key), Keys(INT32_MAX), keys);
+      way.number = way.number * kFanOut + (key & (kFanOut - 1));
+    }
+  }
+
   // A Visitor collects for the N queries. It has:
   //   reach()                      the greatest squared distance that any of them still wants
   //   wants(packet, node, child)   whether to look inside a child
@@ -104,17 +131,11 @@ struct Walk {
   //   take(packet, sites)          given a leaf
   // Empty children are kept from it, unless it has kWantsNoEmptyChild, which spares a load a step.
   // Returns false, unfinished, when the budget is spent. Leaves after `last_leaf` may be left out.
+  // A visitor that walks several times may keep a `descent`, from whose end each walk then starts.
   template <class Visitor>
   VX_DEVICE bool visit(Visitor& visitor, int32_t last_leaf = INT32_MAX) const {
-    // A team's lanes take one child each.
-    constexpr int kOwn = Crew::kSize == 1 ? kFanOut : 1;
-    using Keys = Lanes<int32_t, kOwn>;
     const int32_t last_home = home;
     int32_t home_key = INT32_MAX, steps_left = budget;
-    const auto keys_of = [&](const Node<T>& node, int level, int32_t number) {
-      const int favourite = level > 0 ? (last_home >> kFanOutBits * level) - number * kFanOut : -1;
-      return packet.template visiting_keys<kOwn>(node, crew.lane() % kFanOut, favourite);
-    };
     const auto reach_key = [&] {
       return team_max(crew, high_word(visitor.reach())) | (kFanOut - 1);
     };
@@ -124,7 +145,15 @@ struct Walk {
     int level = top;
     int32_t number = 0, reach = reach_key();  // the node's number is within its level
     const Node<T>* node = top < 0 ? nullptr : &tree.node(top, 0);
-    if (top >= 0) keys = keys_of(*node, level, number);
+    if constexpr (requires { visitor.descent; }) {
+      for (int above = 1; above <= top; ++above) waiting[above] = visitor.descent.keys[above];
+      if (top >= 0) {
+        level = 0, number = visitor.descent.number, keys = visitor.descent.keys[0];
+        node = &tree.node(0, number);
+      }
+    } else if (top >= 0) {
+      keys = keys_of(*node, level, number, last_home);
+    }
 
     for (int32_t leaf = -1;;) {
       if (top < 0) {
@@ -153,7 +182,7 @@ struct Walk {
           waiting[level--] = keys;
           number = leaf;
           node = &tree.node(level, number);
-          keys = keys_of(*node, level, number);
+          keys = keys_of(*node, level, number, last_home);
           continue;
         }
         home = key < home_key ? leaf : home;

@@ -15,6 +15,7 @@ class PacketTriangles {
   // The corners' places among the tree's sites, anticlockwise. They begin as -1, for the corners of
   // a huge triangle around the query.
   Whole places[3] = {-1, -1, -1};
+  typename Walk<T, N, Crew>::Descent descent;
 
   VX_DEVICE PacketTriangles(const Walk<T, N, Crew>& walk, Real bound)
       : walk_(walk), bound_(bound) {}
@@ -22,10 +23,16 @@ class PacketTriangles {
   // A swap moves the circle, perhaps over a point that was passed by. So it walks until none is
   // made. Returns false if the walk's budget was spent.
   VX_DEVICE bool search() {
+    const Real whole_bound = bound_;
+    walk_.descend(descent);
     for (int walks = 0; walks < kMostWalks; ++walks) {
       swapped_ = near_circle_ = 0;
       if (!walk_.visit(*this)) return false;
       if (leaves_left_ < 0) break;
+      if (walks == 0) {
+        bound_ = whole_bound;
+        continue;
+      }
       certain_ = certain_ | (equal(near_circle_, 3) & equal(swapped_, 0) & (Real(0) <= bound_));
       bound_ = select(swapped_, bound_, -1);
       if (!walk_.crew.ballot(swapped_.any())) break;
@@ -94,16 +101,18 @@ class PacketTriangles {
   }
 
  private:
-  static constexpr int kMostWalks = 6, kMostLeaves = 256;
+  static constexpr int kMostWalks = 7, kMostLeaves = 256;
 
   VX_DEVICE static Real offset(const Packet<T, N>& packet, int axis, T coordinate) {
     return as_floats(Lanes<T, N>(coordinate) - packet.at[axis]);
   }
 
-  // The huge triangle is sized by the first leaf. Its circle holds everything.
+  // The huge triangle is sized by the first leaf. Its circle holds everything, so the first walk
+  // keeps to about that leaf's size too, or it would take many far leaves before the near ones.
   VX_DEVICE void begin(const Real* lifted) {
     Real furthest = 0;
     VX_UNROLL for (int i = 0; i < kFanOut; ++i) furthest = lane_max(lifted[i], furthest);
+    bound_ = lane_min(bound_, furthest.min());
     const Real size = 128 * square_root(furthest.max());
     // Not along the axes, where the points of a lattice would line up with them.
     x_[0] = size * 0.96f, x_[1] = size * -0.72f, x_[2] = size * -0.24f;

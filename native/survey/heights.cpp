@@ -37,8 +37,8 @@ void gather_places(Executor& exec, Points<T> points, const Row* rows, Index coun
   for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
         const Point<T> p = points[rows[i]];
-        places[2 * i] = p.x - origin_x;
-        places[2 * i + 1] = p.y - origin_y;
+        places[2 * i] = p.x - origin_x + 0;  // no -0, so that one place has one bit pattern
+        places[2 * i + 1] = p.y - origin_y + 0;
         if (z) z[i] = p.z;
       });
 }

@@ -168,7 +168,7 @@ def test_on_a_lattice_full_of_ties_the_order_of_the_rows_does_not_matter(rng):
 
 
 def test_ground_points_in_one_place_share_its_height():
-    points = [[0, 0, 1], [5, 0, 9], [0, 0, 2]]
+    points = [[0, 0, 1], [5, 0, 9], [-0.0, 0, 2]]
     assert vx.height_above_ground(points, [True] * 3).tolist() == [-0.5, 0, 0.5]
     assert vx.height_above_ground(points[::-1], [True] * 3, k=1).tolist() == [1, 0, 0]
 

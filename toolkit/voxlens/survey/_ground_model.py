@@ -6,7 +6,7 @@ import numpy as np
 
 from voxlens.cloud import PointCloud, Role
 from voxlens.neighbors import Forest, Queries, blend, blend_linearly, checked_blend, checked_radius
-from voxlens.reduce import Grouping
+from voxlens.reduce import Grouping, number_distinct
 from voxlens.runtime import Array, Batch, kernels, point_array
 from voxlens.survey._cells import Cells
 from voxlens.survey._scan import SurveyScan
@@ -94,9 +94,9 @@ class GroundModel:
         forest = Forest(call, places, needs_tree=True)
         if self.is_linear and len(z):
             # Points in one place make one corner, at their mean height.
-            firsts = forest.search(call, Queries(places, forest.batch, own=True), 1, 0.0)[1]
-            firsts = firsts.view(z.shape)
-            z = call.gather(Grouping(firsts, len(z)).reduce(call, z, "mean"), firsts)
+            numbers, firsts = number_distinct(call, places)
+            if len(firsts) < len(z):
+                z = call.gather(Grouping(numbers, len(firsts)).reduce(call, z, "mean"), numbers)
         return forest, z
 
     def _levels(
