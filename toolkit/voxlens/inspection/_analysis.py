@@ -1,14 +1,12 @@
 """What all the dashboard's analyses share."""
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from voxlens.inspection._scan import Scan
 from voxlens.neighbors import NeighborIndex
-
-if TYPE_CHECKING:
-    from voxlens.inspection._analyses import Analyses
 
 
 class Parameters(NamedTuple):
@@ -43,6 +41,19 @@ class Near(NamedTuple):
         return Near(*(each[self.rows != row][:k] for each in self))
 
 
+class Owner(Protocol):
+    """What the analyses of one scan have in common, and their way to each other."""
+
+    scan: Scan
+    device: str
+    up: str
+
+    @property
+    def index(self) -> NeighborIndex: ...
+
+    def get(self, name: str, parameters: Parameters) -> "Analysis": ...
+
+
 class Analysis:
     """`values` has a row for each point. `uses` names the parameters that it depends on.
 
@@ -52,7 +63,7 @@ class Analysis:
     uses: tuple[str, ...]
     values: np.ndarray
 
-    def __init__(self, owner: "Analyses", name: str, parameters: Parameters) -> None:
+    def __init__(self, owner: Owner, name: str, parameters: Parameters) -> None:
         self.owner, self.name, self.parameters = owner, name, parameters
         self.scan, self.points, self.device = owner.scan, owner.scan.points, owner.device
         self.values = self._compute()
