@@ -1,6 +1,5 @@
 """A rectangle of the lattice whose cells are `floor(coordinate / resolution)`."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,22 +106,6 @@ class Cells(NamedTuple):
         rows, columns = self.slices_of(part)
         offset = rows.start * grid.row_bytes + columns.start * grid.dtype.itemsize
         return grid.view((part.rows, part.columns), offset=offset, strides=grid.byte_strides)
-
-    def cut(
-        self, points: np.ndarray, mask: np.ndarray, side: int
-    ) -> Iterator[tuple["Cells", np.ndarray | slice]]:
-        """Windows that hold the mask's points between them, and the rows to look at for each."""
-        if self.rows * self.columns <= 2 * side**2:
-            yield self, slice(None)
-            return
-        rows = np.flatnonzero(mask)
-        row, column = np.divmod(self.numbers(points)[rows], self.columns)
-        across = self.columns // side + 1
-        windows = row // side * across + column // side
-        order = np.argsort(windows.astype(np.min_scalar_type(windows.max(initial=0))), stable=True)
-        for group in np.split(rows[order], np.flatnonzero(np.diff(windows[order])) + 1):
-            if box := Bounds.of(points.take(group, axis=0)):
-                yield Cells.spanning(box, self.resolution, points.dtype), group
 
     def number(
         self, call: Call, points: Array, roles: Array | None = None, values: Array | None = None

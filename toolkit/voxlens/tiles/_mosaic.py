@@ -1,12 +1,13 @@
 """A raster that is made in pieces, by any number of tasks, and then read and written in windows."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from voxlens.cloud import Bounds
 from voxlens.survey import BLOCK, Cells
 from voxlens.tiles._scratch import save_arrays
 
@@ -14,6 +15,23 @@ SIDE = 4 * BLOCK  # cells along the edge of a window, and of the usual piece
 
 # A piece's file name, and then the fields of its `Cells`.
 Piece = list[Any]
+
+
+def pieces_holding(
+    cells: Cells, points: np.ndarray, mask: np.ndarray, side: int
+) -> Iterator[tuple[Cells, np.ndarray | slice]]:
+    """Windows that hold the mask's points between them, and the rows to look at for each."""
+    if cells.rows * cells.columns <= 2 * side**2:
+        yield cells, slice(None)
+        return
+    rows = np.flatnonzero(mask)
+    row, column = np.divmod(cells.numbers(points)[rows], cells.columns)
+    across = cells.columns // side + 1
+    windows = row // side * across + column // side
+    order = np.argsort(windows.astype(np.min_scalar_type(windows.max(initial=0))), stable=True)
+    for group in np.split(rows[order], np.flatnonzero(np.diff(windows[order])) + 1):
+        if box := Bounds.of(points.take(group, axis=0)):
+            yield Cells.spanning(box, cells.resolution, points.dtype), group
 
 
 def set_aside(folder: Path, name: str, cells: Cells, values: np.ndarray, empty: float) -> Piece:

@@ -25,7 +25,7 @@ from voxlens.runtime import require
 from voxlens.survey import Cells, Finish, GroundSurface, reduced, writing_geotiff
 from voxlens.tiles._buffers import Survey, as_boxes, declared_boxes, meeting, surveyed
 from voxlens.tiles._ground import Ground, GroundOptions, unclassified_tiles, warn_of_no_ground
-from voxlens.tiles._mosaic import SIDE, Mosaic, Piece, set_aside, windows_over
+from voxlens.tiles._mosaic import SIDE, Mosaic, Piece, pieces_holding, set_aside, windows_over
 from voxlens.tiles._output import check_output
 from voxlens.tiles._reading import Tile, TileReader, naming, tile_paths
 from voxlens.tiles._roles import (
@@ -204,7 +204,7 @@ def _add_pieces(
     if job.of == "canopy":
         found["without height"] += int((usable & np.isnan(values)).sum())
     how, empty = ("max", np.nan) if job.of in ("surface", "canopy") else ("count", 0)
-    for piece, rows in cells.cut(points, usable, SIDE):
+    for piece, rows in pieces_holding(cells, points, usable, SIDE):
         grid = reduced(piece, points[rows], values[rows], usable[rows], how, job.device)
         name = f"piece {number} {len(found['pieces'])}"
         found["pieces"].append(set_aside(survey.folder, name, piece, grid, empty))
