@@ -10,6 +10,8 @@ namespace detail {
 
 inline constexpr int kWallAxes = 4;         // rows, columns and both diagonals
 inline constexpr float kLowestWall = 2.5f;  // metres
+// Those of a few walled cells. In a very sparse scan, each point on a rise is a surface of its own.
+inline constexpr int kLeastVotes = 28;
 
 // 1 if a wall goes up between the cells before and after this one, -1 if down, and otherwise 0.
 // The flank of a mesa may be as steep, but it goes on rising.
@@ -109,7 +111,8 @@ void mark_halls(Executor& exec, GroundGrid grid, const float* opened, GroundRule
       });
   for_each(
       exec, count, VX_KERNEL(Index i) {
-        if (votes[surfaces.root_of(cells[i])] > 0) grid.states[cells[i]] = kRoofCell;
+        if (votes[surfaces.root_of(cells[i])] > detail::kLeastVotes)
+          grid.states[cells[i]] = kRoofCell;
       });
 }
 
