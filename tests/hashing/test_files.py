@@ -131,7 +131,7 @@ HALF = np.float64(0.5).view(np.int64)
 @pytest.mark.parametrize(
     ("message", "changes"),
     [
-        ("version 2.*upgrade", {"voxlens_version": [2], "key": None}),
+        ("version 2.*Upgrade", {"voxlens_version": [2], "key": None}),
         ("voxlens_version", {"voxlens_version": None}),
         ("value_002", {"n_values": [3]}),
         ("n_values is -1", {"n_values": [-1]}),

@@ -110,7 +110,7 @@ def test_npz_layout_1_reads_and_a_later_one_is_refused(tmp_path):
 
     cloud = read(save(1))
     assert (cloud["a"].tolist(), cloud.crs, cloud.metadata) == ([5], "W[]", {"data": b"\0\1"})
-    with pytest.raises(ValueError, match="version is 2; upgrade"):
+    with pytest.raises(ValueError, match=r"version 2; expected 1 or less\. Upgrade"):
         read(save(2))
 
 

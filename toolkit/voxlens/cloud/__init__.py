@@ -1,7 +1,7 @@
 """Points with their attributes, what each attribute means, and coordinate systems."""
 
 from voxlens.cloud._bounds import Bounds, is_finite
-from voxlens.cloud._cloud import PointCloud, check_pickle_version
+from voxlens.cloud._cloud import PointCloud
 from voxlens.cloud._crs import (
     crs_name,
     horizontal_crs,
@@ -84,7 +84,6 @@ __all__ = [
     "axis_units",
     "check_not_degrees",
     "check_one_unit",
-    "check_pickle_version",
     "check_same_place",
     "check_units",
     "checked_cloud",

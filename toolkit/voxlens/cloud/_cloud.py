@@ -11,7 +11,7 @@ from voxlens.cloud._motions import Affine, Motion, moved_metadata, poses_in, tur
 from voxlens.cloud._names import spellings
 from voxlens.cloud._reprojection import Reprojection
 from voxlens.cloud._units import check_one_unit
-from voxlens.runtime import require, to_numpy
+from voxlens.runtime import check_format_version, require, to_numpy
 
 _PICKLE_VERSION = 1
 
@@ -193,7 +193,7 @@ class PointCloud:
         return type(self), arguments, {"version": _PICKLE_VERSION, "metadata": dict(self.metadata)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_pickle_version(state.get("version", 1), _PICKLE_VERSION)
+        check_format_version(state.get("version", 1), _PICKLE_VERSION)
         self.metadata = state["metadata"]
 
     def transformed(self, matrix: Any) -> "PointCloud":
@@ -334,13 +334,6 @@ class _NoSuchAttribute(KeyError, ValueError):
 
     def __str__(self) -> str:
         return str(self.args[0])
-
-
-def check_pickle_version(version: int, newest: int) -> None:
-    if version > newest:
-        raise ValueError(
-            f"the pickle has format version {version}; expected {newest} or less. Upgrade voxlens"
-        )
 
 
 def _as_dict(mapping: Any, argument: str) -> dict[str, Any]:

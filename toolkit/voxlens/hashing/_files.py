@@ -8,10 +8,8 @@
     voxlens_rows     each entry's row, ascending
 """
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +17,7 @@ from voxlens.hashing._options import HASHES, LAYOUTS, MOST_VALUE_ARRAYS, Element
 from voxlens.hashing._store import Store
 from voxlens.io import read_arrays, replacing
 from voxlens.reduce import number_distinct
-from voxlens.runtime import Call, whole_number
+from voxlens.runtime import Call, check_format_version, whole_number
 
 VERSION = 1
 Entries = Mapping[str, np.ndarray]
@@ -49,10 +47,9 @@ def entries_of(call: Call, store: Store, several: bool) -> dict[str, np.ndarray]
 def store_from(call: Call, entries: Entries) -> tuple[Store, bool]:
     """The store, and whether its values go as a sequence. Trusts nothing in `entries`."""
     ours = any(name.startswith("voxlens_") for name in entries)
-    if ours and not 1 <= (version := _integers(entries, "voxlens_version", 1)[0]) <= VERSION:
-        raise ValueError(
-            f"it has format version {version}, and this voxlens reads up to {VERSION}: upgrade it"
-        )
+    if ours:
+        version = whole_number(_integers(entries, "voxlens_version", 1)[0], "its format version", 1)
+        check_format_version(version, VERSION, "it")
     count = whole_number(_integers(entries, "n_values", 1)[0], "n_values", 0, MOST_VALUE_ARRAYS)
     arrays = [_entry(entries, name) for name in ("key", *(f"value_{i:03}" for i in range(count)))]
     size = len(arrays[0])
@@ -108,12 +105,6 @@ def _integers(entries: Entries, name: str, count: int) -> np.ndarray:
     if array.dtype.kind not in "iu" or array.shape != (count,):
         raise ValueError(f"{name!r} is {array.dtype}{list(array.shape)}; expected {count} integers")
     return array
-
-
-def checked_path(path: Any) -> Path:
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise TypeError(f"path is {path!r}; expected a file's name")
-    return Path(os.fsdecode(path))
 
 
 def _npz_path(path: Path) -> Path:

@@ -27,6 +27,7 @@ from voxlens.runtime import (
     ArrayLibrary,
     Call,
     DeviceError,
+    as_path,
     call_for,
     call_for_pickle,
     call_moved_to,
@@ -371,7 +372,7 @@ class Table:
         Args:
             path: the file (Open3D's `file_name`), which is replaced. `.npz` is added if missing.
         """
-        path = _files.checked_path(file_name if path is None else path)
+        path = as_path(file_name if path is None else path)
         _files.write_entries(path, self._entries())
 
     @classmethod
@@ -393,7 +394,7 @@ class Table:
             ValueError: the file is damaged or of a newer format, or holds a set in place of a map,
                 or the reverse.
         """
-        path = _files.checked_path(file_name if path is None else path)
+        path = as_path(file_name if path is None else path)
         call = call_for(device, array_type)
         try:
             return cls._from_entries(call, _files.read_entries(path))

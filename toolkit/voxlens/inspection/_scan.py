@@ -26,7 +26,7 @@ from voxlens.inspection._tables import TableSnapshot
 from voxlens.inspection._voxel_size import choose_voxel_size
 from voxlens.io import read, sample_scan
 from voxlens.neighbors import interpolate
-from voxlens.runtime import library_of, real_number
+from voxlens.runtime import as_path, library_of, real_number
 from voxlens.voxels import VoxelGrid, pool_attribute, voxelize
 
 COUNTS, PROBES, ERRORS = MEASURES = ("points per voxel", "probe length", "interpolation error")
@@ -51,7 +51,7 @@ class Scan:
             return cls(sample_scan(), "sample scan", known_unit="m")
         name, path = "point cloud", None
         if isinstance(source, str | bytes | os.PathLike):
-            path = Path(os.fsdecode(source))
+            path = as_path(source)
             cloud, name = read(path, columns=columns), path.name
         elif library_of(source) == "open3d" and type(source).__name__ == "PointCloud":
             cloud = PointCloud.from_open3d(source)

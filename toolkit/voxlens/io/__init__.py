@@ -1,7 +1,7 @@
 """Reading and writing point-cloud files. docs/formats.md describes each format."""
 
 from voxlens.io._columns import flat_columns
-from voxlens.io._formats import WRITTEN_SUFFIXES, as_path, format_of, suffix_of
+from voxlens.io._formats import WRITTEN_SUFFIXES, format_of, suffix_of
 from voxlens.io._info import FileInfo, info
 from voxlens.io._reading import declared_count, read, read_chunks, read_schema
 from voxlens.io._sample import sample_scan
@@ -11,7 +11,6 @@ from voxlens.io.numpy import read_arrays
 __all__ = [
     "WRITTEN_SUFFIXES",
     "FileInfo",
-    "as_path",
     "declared_count",
     "discard_partials",
     "flat_columns",

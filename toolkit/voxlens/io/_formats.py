@@ -1,11 +1,10 @@
 """Which module serves which file name."""
 
 import importlib
-import os
 import re
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class Format(NamedTuple):
@@ -48,12 +47,6 @@ SIGNATURES = {
     "Git LFS pointer": rb"version https://git-lfs",
     "HTML": rb"(?i)\s*<(!doctype html|html)",
 }
-
-
-def as_path(path: Any) -> Path:
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise TypeError(f"path is a {type(path).__name__}; expected a file name")
-    return Path(os.fsdecode(path))
 
 
 def suffix_of(path: Path, *, writing: bool = False) -> str:

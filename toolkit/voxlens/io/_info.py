@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxlens.cloud import Bounds, is_finite
-from voxlens.io._formats import as_path
 from voxlens.io._reading import clouds_of, column_names, opened, warn_of
+from voxlens.runtime import as_path
 
 _CHUNK_SIZE = 1_000_000
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from voxlens.cloud import Bounds, PointCloud, concatenated, schema_of
-from voxlens.io._formats import as_path, check_label, format_of, load, suffix_of
+from voxlens.io._formats import check_label, format_of, load, suffix_of
 from voxlens.io._source import Block, Contents, DigitsLost, Source, copy_columns
-from voxlens.runtime import users_stacklevel
+from voxlens.runtime import as_path, users_stacklevel
 
 _CROPPED_CHUNK = 250_000
 

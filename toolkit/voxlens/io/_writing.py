@@ -16,10 +16,10 @@ import numpy as np
 
 from voxlens.cloud import PointCloud, agreeing, concatenate, widened
 from voxlens.io._columns import Encoded, color_range, unlike_the_first
-from voxlens.io._formats import FORMATS, as_path, load, suffix_of
+from voxlens.io._formats import FORMATS, load, suffix_of
 from voxlens.io._portable import made_portable, portability_advice
 from voxlens.io._source import read_records
-from voxlens.runtime import users_stacklevel
+from voxlens.runtime import as_path, users_stacklevel
 
 
 def write(

@@ -10,7 +10,7 @@ from voxlens.neighbors._forest import Forest, Queries, inclusive_bound
 from voxlens.neighbors._search import checked_k, checked_radius, prepared
 from voxlens.neighbors._triangles import corners_and_weights
 from voxlens.reduce import as_real, working_dtype
-from voxlens.runtime import Array, Call, kernels, one_of, real_number
+from voxlens.runtime import Array, Call, kernels, non_negative_number, one_of
 
 
 def interpolate(
@@ -79,9 +79,7 @@ def neighbor_weights(
 
 
 def checked_blend(k: Any, power: Any) -> tuple[int, float]:
-    power = real_number(power, "power")
-    if not 0 <= power < math.inf:
-        raise ValueError(f"power is {power}; expected a finite number, 0 or more")
+    power = non_negative_number(power, "power")
     return checked_k(k), power
 
 

@@ -7,6 +7,7 @@ from voxlens.runtime._batches import Batch, describe_splits, point_array
 from voxlens.runtime._call import Call
 from voxlens.runtime._changes import interruptible, new_lock, whole_change
 from voxlens.runtime._checks import (
+    as_path,
     checked_indices,
     coordinate_dtype,
     describe_integers,
@@ -14,6 +15,7 @@ from voxlens.runtime._checks import (
     describe_rows,
     fill_value,
     finite_numbers,
+    non_negative_number,
     one_of,
     positive_number,
     real_number,
@@ -35,7 +37,8 @@ from voxlens.runtime._memory import (
     set_memory_limit,
 )
 from voxlens.runtime._pytorch import guard_calls, users_stacklevel
-from voxlens.runtime._stored import call_for, call_for_pickle, call_moved_to
+from voxlens.runtime._stored import call_for, call_for_pickle, call_moved_to, check_format_version
+from voxlens.runtime._wording import counted
 
 __all__ = [
     "INTEL_GPU_NEEDS",
@@ -49,13 +52,16 @@ __all__ = [
     "DeviceError",
     "MemoryStats",
     "TorchOnHost",
+    "as_path",
     "asarray",
     "call_for",
     "call_for_pickle",
     "call_moved_to",
+    "check_format_version",
     "checked_indices",
     "choose_device",
     "coordinate_dtype",
+    "counted",
     "describe",
     "describe_integers",
     "describe_points",
@@ -75,6 +81,7 @@ __all__ = [
     "library_of",
     "memory_stats",
     "new_lock",
+    "non_negative_number",
     "note_changed",
     "numpy_dtype",
     "one_of",

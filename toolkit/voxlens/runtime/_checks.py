@@ -3,6 +3,8 @@
 import math
 import numbers
 import operator
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,6 +40,18 @@ def positive_number(value: Any, name: str) -> float:
     if not 0 < (number := real_number(value, name)) < math.inf:
         raise ValueError(f"{name} is {number}; expected a positive, finite number")
     return number
+
+
+def non_negative_number(value: Any, name: str) -> float:
+    if not 0 <= (number := real_number(value, name)) < math.inf:
+        raise ValueError(f"{name} is {number}; expected a finite number, 0 or more")
+    return number
+
+
+def as_path(path: Any) -> Path:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"path is a {type(path).__name__}; expected a file name")
+    return Path(os.fsdecode(path))
 
 
 def finite_numbers(value: Any, name: str, *shapes: tuple[int, ...]) -> np.ndarray:

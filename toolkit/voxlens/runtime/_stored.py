@@ -26,12 +26,16 @@ def call_moved_to(device: Device, array_type: str) -> Call:
     return call_for(device, "dpnp" if array_type == "dpctl" else array_type)
 
 
-def call_for_pickle(state: dict[str, Any], what: str, version: int = 1) -> Call:
-    if state.get("version", 1) > version:
+def check_format_version(version: int, newest: int, what: str = "the pickle") -> None:
+    """Refuse a pickle or a file that a later release wrote. `what` names it in the message."""
+    if version > newest:
         raise ValueError(
-            f"this {what} has format version {state['version']}, and this voxlens reads up to "
-            f"{version}: upgrade it"
+            f"{what} has format version {version}; expected {newest} or less. Upgrade voxlens"
         )
+
+
+def call_for_pickle(state: dict[str, Any], what: str, version: int = 1) -> Call:
+    check_format_version(state.get("version", 1), version, f"this {what}")
     try:
         device = choose_device(state["device"])
     except DeviceError:

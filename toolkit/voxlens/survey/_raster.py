@@ -11,7 +11,6 @@ import numpy as np
 
 from voxlens.cloud import (
     Bounds,
-    check_pickle_version,
     check_same_place,
     check_units,
     crs_name,
@@ -21,10 +20,11 @@ from voxlens.cloud import (
     vertical_crs,
     z_scale_in,
 )
-from voxlens.io import as_path
 from voxlens.runtime import (
     Array,
     Call,
+    as_path,
+    check_format_version,
     coordinate_dtype,
     describe,
     describe_points,
@@ -75,7 +75,7 @@ class Raster:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         fields: dict[str, Any] = state | {"bounds": Bounds(*state["bounds"])}
-        check_pickle_version(fields.pop("version", 1), _PICKLE_VERSION)
+        check_format_version(fields.pop("version", 1), _PICKLE_VERSION)
         vars(self).update(fields)
 
     def at(self, points: Any, *, device: Any = None) -> Any:

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.cloud import PointCloud, concatenated, poses_in, schema_of
-from voxlens.io import as_path
-from voxlens.runtime import real_number
+from voxlens.runtime import as_path, real_number
 from voxlens.tiles._buffers import Survey, surveyed
 from voxlens.tiles._folder import input_digests, input_paths, stage_tile, tile_folder
 from voxlens.tiles._reading import naming, open_tiles

@@ -24,8 +24,8 @@ from voxlens.cloud import (
     widened,
     without_withheld,
 )
-from voxlens.io import as_path, declared_count, format_of, read, read_chunks, read_schema
-from voxlens.runtime import users_stacklevel
+from voxlens.io import declared_count, format_of, read, read_chunks, read_schema
+from voxlens.runtime import as_path, users_stacklevel
 from voxlens.tiles._record import RECORD_NAME
 from voxlens.voxels.streamed import Feed
 

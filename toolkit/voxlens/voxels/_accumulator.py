@@ -9,7 +9,6 @@ import numpy as np
 
 from voxlens.cloud import (
     PointCloud,
-    check_pickle_version,
     checked_cloud,
     common_schema,
     in_degrees,
@@ -22,7 +21,14 @@ from voxlens.cloud import (
     without_withheld,
     z_scale,
 )
-from voxlens.runtime import Call, Device, choose_device, new_lock, whole_change
+from voxlens.runtime import (
+    Call,
+    Device,
+    check_format_version,
+    choose_device,
+    new_lock,
+    whole_change,
+)
 from voxlens.voxels._reduction import reductions_for, unit_vectors
 from voxlens.voxels.streamed import FIRST, Recipe, Unfinished, VoxelTable
 
@@ -167,7 +173,7 @@ class VoxelAccumulator:
             }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_pickle_version(state["version"], _PICKLE_VERSION)
+        check_format_version(state["version"], _PICKLE_VERSION)
         if state["version"] < 2:
             state = _from_version_1(state)
         if state["version"] < 3:

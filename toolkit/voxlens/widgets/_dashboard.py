@@ -19,12 +19,12 @@ from voxlens.inspection import (
     next_round_size,
 )
 from voxlens.plot import Coloring
-from voxlens.runtime import choose_device, devices, one_of, real_number
+from voxlens.runtime import choose_device, counted, devices, one_of, real_number
 from voxlens.voxels import VoxelGrid, voxel_downsample
 from voxlens.widgets._analysis import PARAMETERS, AnalysisTab
 from voxlens.widgets._figures import analysis_colors, figures, scan_colors
 from voxlens.widgets._file_bar import FileBar
-from voxlens.widgets._html import counted, plain, row, styled, text, tiles
+from voxlens.widgets._html import plain, row, styled, text, tiles
 from voxlens.widgets._load import LoadTab
 from voxlens.widgets._neighbors import NeighborTab
 from voxlens.widgets._notices import heard, refusing

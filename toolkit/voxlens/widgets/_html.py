@@ -47,10 +47,6 @@ def bold(value: Any) -> str:
     return f"<b>{text(value)}</b>"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def number(value: Any, digits: int = 4) -> str:
     """A number, or the first few of several. Map coordinates keep their millimetres."""
     values = np.asarray(value)

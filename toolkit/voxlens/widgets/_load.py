@@ -15,8 +15,8 @@ from voxlens.inspection import (
     measure_load,
     measure_loads,
 )
-from voxlens.runtime import one_of
-from voxlens.widgets._html import bold, counted, row, text
+from voxlens.runtime import counted, one_of
+from voxlens.widgets._html import bold, row, text
 from voxlens.widgets._notices import Refused, refusing
 from voxlens.widgets._panel import Chart, Tab, TablePanel
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from voxlens.cloud import UNKNOWN_UNIT
 from voxlens.inspection import Blend, Fault, NeighborSearch
-from voxlens.widgets._html import bold, column, counted, number, share_bar, table_of, text
+from voxlens.runtime import counted
+from voxlens.widgets._html import bold, column, number, share_bar, table_of, text
 
 
 class Names(NamedTuple):

@@ -10,8 +10,8 @@ import traitlets as t
 from voxlens import plot
 from voxlens.hashing import HashStats, ProbeStep, expected_probes
 from voxlens.inspection import TableSnapshot
-from voxlens.runtime import to_numpy
-from voxlens.widgets._html import bold, counted, key_text, row, styled, table, text
+from voxlens.runtime import counted, to_numpy
+from voxlens.widgets._html import bold, key_text, row, styled, table, text
 from voxlens.widgets._notices import Refused, refusing
 from voxlens.widgets._panel import Chart, Tab, TablePanel
 

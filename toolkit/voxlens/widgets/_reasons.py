@@ -22,7 +22,8 @@ from voxlens.inspection import (
 )
 from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.plot import beside_levels, value_histogram
-from voxlens.widgets._html import bold, column, counted, number, share_bar, text
+from voxlens.runtime import counted
+from voxlens.widgets._html import bold, column, number, share_bar, text
 from voxlens.widgets._scene import Marks
 
 _FORMULAS = {

@@ -1,6 +1,5 @@
 """Which voxel size?"""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,9 +8,9 @@ import traitlets as t
 
 from voxlens.inspection import SizeSweep, SizeTrial, VoxelizedScan, coarsest_within
 from voxlens.plot import by_voxel_size
-from voxlens.runtime import real_number
-from voxlens.widgets._html import bold, column, counted, number, row, styled, table_of, text
-from voxlens.widgets._notices import Refused, refusing
+from voxlens.runtime import counted, non_negative_number
+from voxlens.widgets._html import bold, column, number, row, styled, table_of, text
+from voxlens.widgets._notices import refusing
 from voxlens.widgets._panel import Chart, Tab
 
 
@@ -74,9 +73,7 @@ class SizeTab(Tab):
         if proposal.value is None:
             return None
         with refusing():
-            if not 0 <= (value := real_number(proposal.value, "tolerance")) < math.inf:
-                raise Refused(f"tolerance is {value:g}; expected a finite number, 0 or more")
-        return value
+            return non_negative_number(proposal.value, "tolerance")
 
     @t.observe("tolerance")
     def _update(self, _: Any) -> None:

@@ -19,6 +19,7 @@ from voxlens.cloud import PointCloud
 from voxlens.io._names import TRIPLES, Target, normalise, plan, unclashed
 from voxlens.io._source import Block, Contents, Source, fields, fill, row_slices
 from voxlens.io.numpy._npy import StoredArray
+from voxlens.runtime import check_format_version
 
 VERSION = 1
 MANIFEST = "voxlens"
@@ -124,8 +125,7 @@ def _read_own(source: Source, entries: dict[str, _Entry]) -> Contents:
     try:
         text = entries[MANIFEST].whole().tobytes()
         manifest = json.loads(text, object_hook=_decode)
-        if manifest["version"] > VERSION:
-            raise ValueError(f"the layout's version is {manifest['version']}; upgrade voxlens")
+        check_format_version(manifest["version"], VERSION, "the archive")
         taken: set[str] = set()
         stored = [("points", entries["points"])] + [
             (unclashed(normalise(name) or name, taken), entries[entry])
