@@ -23,11 +23,12 @@ TUTORIALS = ROOT / "notebooks" / "README.md"
 
 
 def defined_in(module):
-    """Some classes call `voxlens` their module, for pickles, and doctest would pass them over."""
+    """Public names call `voxlens` their module, for pickles, and doctest would pass them over."""
     finder = doctest.DocTestFinder()
     yield from finder.find(module)
     for name, thing in vars(module).items():
-        if isinstance(thing, type) and thing.__module__ == "voxlens":
+        is_own = inspect.isfunction(thing) and inspect.unwrap(thing).__module__ == module.__name__
+        if (is_own or isinstance(thing, type)) and thing.__module__ == "voxlens":
             yield from finder.find(thing, name, module=False)
 
 

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from voxlens import ops, runtime
+from voxlens import ops
 from voxlens.analysis import cluster, features, isolated, normals, outliers, thin
 from voxlens.cloud import PointCloud, concatenate
 from voxlens.hashing import (
@@ -107,12 +107,6 @@ __all__ = [
     "widgets",
     "write",
 ]
-
-# A PointCloud holds NumPy arrays and launches no kernel.
-runtime.guard_calls(
-    [thing for name, thing in globals().items() if name in __all__ and thing is not PointCloud]
-    + [getattr(ops, name) for name in ops.__all__]
-)
 
 
 def __getattr__(name: str) -> Any:

@@ -16,6 +16,7 @@ from voxlens.runtime import (
     describe_integers,
     describe_points,
     kernels,
+    opaque_to_pytorch,
     point_array,
     take_as,
     whole_number,
@@ -31,6 +32,7 @@ __all__ = [
 ]
 
 
+@opaque_to_pytorch
 def three_nn(queries: Any, points: Any, *, device: Any = None) -> tuple[Any, Any]:
     """The three of `points` (B, M, 3) that are nearest to each of `queries` (B, N, 3).
 
@@ -48,6 +50,7 @@ def three_nn(queries: Any, points: Any, *, device: Any = None) -> tuple[Any, Any
     return call.give(distances), call.give(indices)
 
 
+@opaque_to_pytorch
 def ball_query(
     points: Any, centers: Any, radius: float, nsample: int, *, device: Any = None
 ) -> Any:
@@ -70,6 +73,7 @@ def ball_query(
     return call.give(_search(call, cloud, asked, nsample, Listing.BALL, bound)[1])
 
 
+@opaque_to_pytorch
 def furthest_point_sampling(points: Any, sample_size: int, *, device: Any = None) -> Any:
     """Choose `sample_size` of `points` (B, N, 3), each the furthest from those before it.
 
@@ -96,6 +100,7 @@ def furthest_point_sampling(points: Any, sample_size: int, *, device: Any = None
     return call.give(out)
 
 
+@opaque_to_pytorch
 def three_interpolate(features: Any, indices: Any, weights: Any, *, device: Any = None) -> Any:
     """Blend `features` (B, C, M), by `indices` and `weights` (B, N, 3).
 
@@ -118,6 +123,7 @@ def three_interpolate(features: Any, indices: Any, weights: Any, *, device: Any 
     return call.give(call.take(out, _blend_dtype(source)), source)
 
 
+@opaque_to_pytorch
 def three_interpolate_grad(
     grad: Any, indices: Any, weights: Any, M: int, *, device: Any = None
 ) -> Any:

@@ -9,7 +9,15 @@ import numpy as np
 from voxlens.analysis._neighborhoods import descriptions, neighborhoods
 from voxlens.cloud import scanner_positions, z_scale
 from voxlens.neighbors import Forest, checked_k, checked_radius, inclusive_bound
-from voxlens.runtime import Array, Call, finite_numbers, kernels, one_of, point_array
+from voxlens.runtime import (
+    Array,
+    Call,
+    finite_numbers,
+    kernels,
+    one_of,
+    opaque_to_pytorch,
+    point_array,
+)
 
 FEATURES = (
     "linearity",
@@ -24,6 +32,7 @@ FEATURES = (
 )
 
 
+@opaque_to_pytorch
 def normals(
     points: Any,
     k: int | None = 16,
@@ -57,6 +66,7 @@ def normals(
     return _described(points, k, radius, ["normals"], toward, splits, device)["normals"]
 
 
+@opaque_to_pytorch
 def features(
     points: Any,
     k: int | None = 16,

@@ -20,6 +20,7 @@ from voxlens.runtime import (
     coordinate_dtype,
     describe_points,
     kernels,
+    opaque_to_pytorch,
     point_array,
     positive_number,
     whole_number,
@@ -37,6 +38,7 @@ class Isolation(NamedTuple):
     reaches: np.ndarray
 
 
+@opaque_to_pytorch
 def isolated(
     cloud: Any, *, radius: float | None = None, count: int = ISOLATION_COUNT, device: Any = None
 ) -> Any:

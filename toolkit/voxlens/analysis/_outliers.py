@@ -8,9 +8,10 @@ import numpy as np
 from voxlens.analysis._neighborhoods import descriptions, neighborhoods
 from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.reduce import Grouping
-from voxlens.runtime import Array, Call, kernels, real_number, whole_number
+from voxlens.runtime import Array, Call, kernels, opaque_to_pytorch, real_number, whole_number
 
 
+@opaque_to_pytorch
 def outliers(
     points: Any, k: int = 8, sigmas: float = 2.0, *, splits: Any = None, device: Any = None
 ) -> Any:

@@ -6,9 +6,10 @@ import numpy as np
 
 from voxlens.analysis._neighborhoods import neighborhoods
 from voxlens.neighbors import bound_below, checked_radius, inclusive_bound
-from voxlens.runtime import kernels, real_number, whole_number
+from voxlens.runtime import kernels, opaque_to_pytorch, real_number, whole_number
 
 
+@opaque_to_pytorch
 def cluster(
     points: Any, radius: float, min_points: int = 1, *, splits: Any = None, device: Any = None
 ) -> Any:
@@ -39,6 +40,7 @@ def cluster(
     return call.give(labels)
 
 
+@opaque_to_pytorch
 def thin(points: Any, spacing: float, *, splits: Any = None, device: Any = None) -> Any:
     """Choose points that keep their distance from each other.
 

@@ -11,7 +11,7 @@ from voxlens.cloud._crs import crs_name, same_crs
 from voxlens.cloud._intensities import have_limits, on_other_scales, on_scale_of
 from voxlens.cloud._missing import no_data_of
 from voxlens.cloud._motions import poses_in
-from voxlens.runtime import describe
+from voxlens.runtime import describe, opaque_to_pytorch
 
 _STANDARD_GPS_TIME_BIT = 1
 
@@ -34,6 +34,7 @@ def schema_of(cloud: PointCloud) -> PointCloud:
     return cloud[np.empty(0, np.intp)]
 
 
+@opaque_to_pytorch
 def concatenate(clouds: Iterable[Any]) -> PointCloud:
     """Join clouds.
 

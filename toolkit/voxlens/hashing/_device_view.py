@@ -5,8 +5,10 @@ import sys
 from pathlib import Path
 
 from voxlens.hashing._store import Store
+from voxlens.runtime import opaque_to_pytorch
 
 
+@opaque_to_pytorch
 def get_include() -> str:
     """The folder that holds `voxlens/lookup.hpp`, for a compiler's `-I`.
 

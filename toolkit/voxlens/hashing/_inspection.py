@@ -10,7 +10,15 @@ from voxlens.hashing._options import HASHES, check_key_columns
 from voxlens.hashing._store import Store
 from voxlens.hashing._theory import expected_probes
 from voxlens.reduce import Grouping, number_distinct
-from voxlens.runtime import Array, Call, describe_integers, kernels, one_of, take_as
+from voxlens.runtime import (
+    Array,
+    Call,
+    describe_integers,
+    kernels,
+    one_of,
+    opaque_to_pytorch,
+    take_as,
+)
 
 _STATES: list[Any] = [state.name.lower() for state in kernels.SlotState]
 
@@ -86,6 +94,7 @@ class ProbeStep(NamedTuple):
 ProbeStep.__module__ = "voxlens"  # a NamedTuple's body takes no such line
 
 
+@opaque_to_pytorch
 def hash_keys(keys: Any, hash: str = "default", *, device: Any = None) -> Any:
     """The hashes that a table computes, which depend on the keys' values and not on their dtype.
 

@@ -18,9 +18,10 @@ from voxlens.hashing._arguments import (
 from voxlens.hashing._insertion import accumulation, insert
 from voxlens.hashing._options import MOST_VALUE_ARRAYS, Element, Options
 from voxlens.hashing._table import Table
-from voxlens.runtime import Array, kernels, one_of, whole_number
+from voxlens.runtime import Array, kernels, one_of, opaque_to_pytorch, whole_number
 
 
+@opaque_to_pytorch
 class HashMap(Table):
     """A batched, parallel hash table, in place of `open3d.core.HashMap`.
 

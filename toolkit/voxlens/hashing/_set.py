@@ -5,9 +5,10 @@ from typing import Any
 from voxlens.hashing._options import Options
 from voxlens.hashing._store import Store
 from voxlens.hashing._table import Table
-from voxlens.runtime import ArrayLibrary
+from voxlens.runtime import ArrayLibrary, opaque_to_pytorch
 
 
+@opaque_to_pytorch
 class HashSet(Table):
     """A `HashMap` without values, in place of `open3d.core.HashSet`.
 

@@ -35,6 +35,7 @@ from voxlens.runtime import (
     interruptible,
     library_of,
     new_lock,
+    opaque_to_pytorch,
     require,
     usable,
     whole_change,
@@ -42,6 +43,7 @@ from voxlens.runtime import (
 )
 
 
+@opaque_to_pytorch
 class Table:
     _has_values: ClassVar[bool]
     _store: Store

@@ -8,7 +8,7 @@ import numpy as np
 
 from voxlens.cloud import Bounds, is_finite
 from voxlens.io._reading import clouds_of, column_names, opened, warn_of
-from voxlens.runtime import as_path
+from voxlens.runtime import as_path, opaque_to_pytorch
 
 _CHUNK_SIZE = 1_000_000
 
@@ -32,6 +32,7 @@ class FileInfo:
     attributes: dict[str, np.dtype]
 
 
+@opaque_to_pytorch
 def info(path: str | os.PathLike, *, columns: Sequence[str] | None = None) -> FileInfo:
     """A file's count, bounds, CRS and attributes.
 

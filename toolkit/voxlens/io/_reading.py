@@ -14,11 +14,12 @@ import numpy as np
 from voxlens.cloud import Bounds, PointCloud, concatenated, schema_of
 from voxlens.io._formats import check_label, format_of, load, suffix_of
 from voxlens.io._source import Block, Contents, DigitsLost, Source, copy_columns
-from voxlens.runtime import as_path, users_stacklevel
+from voxlens.runtime import as_path, opaque_to_pytorch, users_stacklevel
 
 _CROPPED_CHUNK = 250_000
 
 
+@opaque_to_pytorch
 def read(
     path: str | os.PathLike, *, columns: Sequence[str] | None = None, bounds: Any = None
 ) -> PointCloud:
@@ -66,6 +67,7 @@ def _whole(path: Path, columns: list[str] | None, streaming: bool) -> PointCloud
     return cloud
 
 
+@opaque_to_pytorch
 def read_chunks(
     path: str | os.PathLike,
     chunk_size: int = 1_000_000,

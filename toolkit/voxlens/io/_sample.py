@@ -3,6 +3,7 @@
 import numpy as np
 
 from voxlens.cloud import PointCloud
+from voxlens.runtime import opaque_to_pytorch
 
 # The calibration in the docstring of skimage.data.stereo_motorcycle: pixels, then metres.
 FOCAL_LENGTH = 994.978
@@ -10,6 +11,7 @@ PRINCIPAL_X, PRINCIPAL_Y, PRINCIPAL_DX = 311.193, 254.877, 31.086
 BASELINE = 0.193001
 
 
+@opaque_to_pytorch
 def sample_scan() -> PointCloud:
     """A `PointCloud` of a motorcycle, in colour, that needs no download.
 

@@ -19,9 +19,10 @@ from voxlens.io._columns import Encoded, color_range, unlike_the_first
 from voxlens.io._formats import FORMATS, load, suffix_of
 from voxlens.io._portable import made_portable, portability_advice
 from voxlens.io._source import read_records
-from voxlens.runtime import as_path, users_stacklevel
+from voxlens.runtime import as_path, opaque_to_pytorch, users_stacklevel
 
 
+@opaque_to_pytorch
 def write(
     path: str | os.PathLike, cloud: Any, *, overwrite: bool = True, portable: bool = False
 ) -> None:

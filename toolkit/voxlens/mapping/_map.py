@@ -20,6 +20,7 @@ from voxlens.runtime import (
     describe_points,
     finite_numbers,
     new_lock,
+    opaque_to_pytorch,
     positive_number,
     real_number,
     whole_change,
@@ -32,6 +33,7 @@ _PICKLE_VERSION = 2
 _MOST_ROUNDING = 0.01
 
 
+@opaque_to_pytorch
 class VoxelMap:
     """Points that are added sweep by sweep, a few to a voxel, as in KISS-ICP.
 

@@ -18,6 +18,7 @@ from voxlens.runtime import (
     describe_points,
     finite_numbers,
     one_of,
+    opaque_to_pytorch,
     positive_number,
     whole_number,
 )
@@ -57,6 +58,7 @@ class Registration:
     free_motions: int
 
 
+@opaque_to_pytorch
 def register(
     source: Any,
     target: Any,

@@ -15,11 +15,13 @@ from voxlens.runtime import (
     describe_points,
     describe_splits,
     kernels,
+    opaque_to_pytorch,
     point_array,
     whole_number,
 )
 
 
+@opaque_to_pytorch
 def furthest_points(
     points: Any, count: Any, *, splits: Any = None, start: Any = 0, device: Any = None
 ) -> Any:

@@ -17,12 +17,14 @@ from voxlens.runtime import (
     coordinate_dtype,
     describe_points,
     describe_splits,
+    opaque_to_pytorch,
     whole_number,
 )
 
 _PICKLE_VERSION = 2
 
 
+@opaque_to_pytorch
 class NeighborIndex:
     """A search tree over points, built once on the device.
 

@@ -10,9 +10,10 @@ from voxlens.neighbors._forest import Forest, Queries, inclusive_bound
 from voxlens.neighbors._search import checked_k, checked_radius, prepared
 from voxlens.neighbors._triangles import corners_and_weights
 from voxlens.reduce import as_real, working_dtype
-from voxlens.runtime import Array, Call, kernels, non_negative_number, one_of
+from voxlens.runtime import Array, Call, kernels, non_negative_number, one_of, opaque_to_pytorch
 
 
+@opaque_to_pytorch
 def interpolate(
     points: Any,
     values: Any,

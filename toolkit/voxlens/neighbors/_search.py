@@ -13,6 +13,7 @@ from voxlens.runtime import (
     describe_points,
     describe_rows,
     describe_splits,
+    opaque_to_pytorch,
     real_number,
     whole_number,
 )
@@ -21,6 +22,7 @@ from voxlens.runtime.kernels import MOST_NEIGHBORS, Listing
 _NO_VALUES = object()
 
 
+@opaque_to_pytorch
 def knn(
     points: Any,
     queries: Any,

@@ -7,9 +7,10 @@ import numpy as np
 
 from voxlens.neighbors._forest import Forest, Queries, inclusive_bound
 from voxlens.neighbors._search import checked_radius, prepared
-from voxlens.runtime import Array, Call, kernels
+from voxlens.runtime import Array, Call, kernels, opaque_to_pytorch
 
 
+@opaque_to_pytorch
 def triangles(
     points: Any,
     queries: Any,

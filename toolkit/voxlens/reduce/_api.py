@@ -20,6 +20,7 @@ from voxlens.runtime import (
     fill_value,
     kernels,
     note_changed,
+    opaque_to_pytorch,
     take_as,
     take_indices,
     whole_change,
@@ -32,6 +33,7 @@ _ONE_TASK = 2048
 _AS_IT_COMES = nullcontext()
 
 
+@opaque_to_pytorch
 def index_add(
     dst: Any, index: Any, src: Any, *, axis: int = 0, deterministic: bool = True, device: Any = None
 ) -> Any:
@@ -86,6 +88,7 @@ def index_add(
     return dst
 
 
+@opaque_to_pytorch
 def index_reduce(
     src: Any,
     index: Any,

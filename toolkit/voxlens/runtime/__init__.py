@@ -36,7 +36,7 @@ from voxlens.runtime._memory import (
     memory_stats,
     set_memory_limit,
 )
-from voxlens.runtime._pytorch import guard_calls, users_stacklevel
+from voxlens.runtime._pytorch import opaque_to_pytorch, users_stacklevel
 from voxlens.runtime._stored import call_for, call_for_pickle, call_moved_to, check_format_version
 from voxlens.runtime._wording import counted
 
@@ -72,7 +72,6 @@ __all__ = [
     "empty_cache",
     "fill_value",
     "finite_numbers",
-    "guard_calls",
     "has_derivative",
     "install_command",
     "interruptible",
@@ -85,6 +84,7 @@ __all__ = [
     "note_changed",
     "numpy_dtype",
     "one_of",
+    "opaque_to_pytorch",
     "point_array",
     "positive_number",
     "real_number",

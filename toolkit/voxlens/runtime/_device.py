@@ -16,6 +16,7 @@ from voxlens.runtime._backends import (
     is_forked,
     why_missing,
 )
+from voxlens.runtime._pytorch import opaque_to_pytorch
 
 INTEL_GPU_NEEDS = (
     "An Intel GPU needs its driver (Intel's compute runtime), the Level Zero loader "
@@ -24,6 +25,7 @@ INTEL_GPU_NEEDS = (
 _NAME = re.compile(r"(host|cpu|sycl:cpu|sycl:gpu|sycl|cuda|xpu)(?::(\d{1,9}))?")
 
 
+@opaque_to_pytorch
 def devices() -> list[Device]:
     """The devices present, best first.
 

@@ -9,6 +9,7 @@ from voxlens.runtime._checks import whole_number
 from voxlens.runtime._device import choose_device, library_of
 from voxlens.runtime._intake import describe
 from voxlens.runtime._libraries import library_named
+from voxlens.runtime._pytorch import opaque_to_pytorch
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class MemoryStats:
     peak: int
 
 
+@opaque_to_pytorch
 def asarray(
     x: Any, device: Any = None, *, array_type: str | None = None, shared: bool = False
 ) -> Any:
@@ -73,6 +75,7 @@ def asarray(
     return call.export(array)
 
 
+@opaque_to_pytorch
 def memory_stats(device: Any = None) -> MemoryStats:
     """The `MemoryStats` of a device's pool. PyTorch and CuPy allocate their own GPU results.
 
@@ -82,11 +85,13 @@ def memory_stats(device: Any = None) -> MemoryStats:
     return MemoryStats(*choose_device(device)._pool.stats())
 
 
+@opaque_to_pytorch
 def empty_cache(device: Any = None) -> None:
     """Return a device's cached blocks to the system, and start its `peak` afresh."""
     choose_device(device)._pool.empty_cache()
 
 
+@opaque_to_pytorch
 def set_memory_limit(nbytes: int | None, device: Any = None) -> None:
     """Make calls raise `MemoryError` rather than hold more than `nbytes`. None lifts the limit."""
     most = 2**64 - 1

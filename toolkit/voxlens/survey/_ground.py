@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.runtime import Array, kernels, positive_number
+from voxlens.runtime import Array, kernels, opaque_to_pytorch, positive_number
 from voxlens.survey._filter import Filter
 from voxlens.survey._pieces import pieces
 from voxlens.survey._scan import SurveyScan
@@ -18,6 +18,7 @@ _MOST_CELLS, _MOST_FOR_EACH_POINT = 2**26, 100
 _MOST_CELLS_IN_A_METRE = 4  # with finer cells, the method's own lengths shrink with them
 
 
+@opaque_to_pytorch
 def ground(
     cloud: Any,
     *,

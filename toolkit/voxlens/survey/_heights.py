@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from voxlens.cloud import Role, check_same_place, horizontal_crs, upward
-from voxlens.runtime import Array, describe, kernels, point_array
+from voxlens.runtime import Array, describe, kernels, opaque_to_pytorch, point_array
 from voxlens.survey._ground import find_ground
 from voxlens.survey._ground_model import GroundModel
 from voxlens.survey._raster import Raster, sampled, scale_of_values
@@ -13,6 +13,7 @@ from voxlens.survey._rasterize import cells_of
 from voxlens.survey._scan import SurveyScan
 
 
+@opaque_to_pytorch
 def height_above_ground(
     cloud: Any,
     ground: Any = None,
@@ -53,6 +54,7 @@ def height_above_ground(
     return scan.call.give(heights_of(scan, ground, k, power, radius))
 
 
+@opaque_to_pytorch
 def terrain(
     cloud: Any,
     resolution: float,

@@ -29,6 +29,7 @@ from voxlens.runtime import (
     describe,
     describe_points,
     kernels,
+    opaque_to_pytorch,
     point_array,
     positive_number,
     to_numpy,
@@ -188,6 +189,7 @@ def _storable(values: np.ndarray) -> np.ndarray:
     return narrow if np.array_equal(narrow, values) else values.astype(values.dtype.name)
 
 
+@opaque_to_pytorch
 def read_raster(path: str | os.PathLike) -> Raster:
     """Read a GeoTIFF that has one band of square cells. It needs the `survey` extra.
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from voxlens.cloud import Bounds, PointCloud, Role, horizontal_crs, is_missing, no_data_of
 from voxlens.reduce import checked_reduction, reduce_checked, result_dtype
-from voxlens.runtime import Array, Call, describe
+from voxlens.runtime import Array, Call, describe, opaque_to_pytorch
 from voxlens.survey._cells import Cells
 from voxlens.survey._raster import Raster
 from voxlens.survey._scan import SurveyScan
@@ -15,6 +15,7 @@ _NO_ELEVATIONS = ("count", "sum", "std", "argmin", "argmax")  # though they are 
 _EMPTY = {"count": 0, "argmin": -1, "argmax": -1}
 
 
+@opaque_to_pytorch
 def rasterize(
     cloud: Any,
     resolution: float,

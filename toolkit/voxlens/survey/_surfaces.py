@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from voxlens.cloud import horizontal_crs
-from voxlens.runtime import Array, kernels
+from voxlens.runtime import Array, kernels, opaque_to_pytorch
 from voxlens.survey._cells import Cells
 from voxlens.survey._finish import Finish
 from voxlens.survey._heights import heights_of, scan_with_ground
@@ -15,6 +15,7 @@ from voxlens.survey._rasterize import cells_of, reduce_cells
 from voxlens.survey._scan import SurveyScan
 
 
+@opaque_to_pytorch
 def surface(cloud: Any, resolution: float, *, bounds: Any = None, device: Any = None) -> Raster:
     """The z of the highest thing in each cell, with holes filled and pits closed.
 
@@ -40,6 +41,7 @@ def surface(cloud: Any, resolution: float, *, bounds: Any = None, device: Any = 
     return Raster(values, cells.bounds, cells.resolution, scan.crs)
 
 
+@opaque_to_pytorch
 def canopy(
     cloud: Any, resolution: float, ground: Any = None, *, bounds: Any = None, device: Any = None
 ) -> Raster:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.cloud import PointCloud, concatenated, poses_in, schema_of
-from voxlens.runtime import as_path, real_number
+from voxlens.runtime import as_path, opaque_to_pytorch, real_number
 from voxlens.tiles._buffers import Survey, surveyed
 from voxlens.tiles._folder import input_digests, input_paths, stage_tile, tile_folder
 from voxlens.tiles._reading import naming, open_tiles
@@ -29,6 +29,7 @@ class _Job(NamedTuple):
     poses: list[list]
 
 
+@opaque_to_pytorch
 def map_tiles(
     function: Function,
     paths: Any,

@@ -27,6 +27,7 @@ from voxlens.runtime import (
     check_format_version,
     choose_device,
     new_lock,
+    opaque_to_pytorch,
     whole_change,
 )
 from voxlens.voxels._reduction import reductions_for, unit_vectors
@@ -35,6 +36,7 @@ from voxlens.voxels.streamed import FIRST, Recipe, Unfinished, VoxelTable
 _PICKLE_VERSION = 3
 
 
+@opaque_to_pytorch
 class VoxelAccumulator:
     """`voxel_downsample` for points that arrive in pieces. Memory follows the voxels alone.
 

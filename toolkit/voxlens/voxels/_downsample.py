@@ -7,6 +7,7 @@ import numpy as np
 
 from voxlens.cloud import PointCloud, warn_of_withheld, without_withheld
 from voxlens.reduce import index_reduce
+from voxlens.runtime import opaque_to_pytorch
 from voxlens.voxels._grid import VoxelGrid, voxelize
 from voxlens.voxels._reduction import (
     Reduction,
@@ -17,6 +18,7 @@ from voxlens.voxels._reduction import (
 )
 
 
+@opaque_to_pytorch
 def voxel_downsample(
     cloud: Any,
     voxel_size: Any,

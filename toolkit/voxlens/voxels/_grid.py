@@ -23,6 +23,7 @@ from voxlens.runtime import (
     fill_value,
     kernels,
     one_of,
+    opaque_to_pytorch,
     point_array,
     whole_number,
 )
@@ -36,6 +37,7 @@ _PICKLE_VERSION = 2
 T = TypeVar("T")
 
 
+@opaque_to_pytorch
 def voxelize(
     points: Any,
     voxel_size: Any,
@@ -98,6 +100,7 @@ def centroid_distances(
     return distances
 
 
+@opaque_to_pytorch
 class VoxelGrid:
     """The V voxels that n points occupy. Made by `voxelize`.
 

@@ -12,6 +12,7 @@ from voxlens.runtime import (
     describe,
     describe_points,
     kernels,
+    opaque_to_pytorch,
     point_array,
 )
 
@@ -62,6 +63,7 @@ def _per_axis(value: Any, name: str, dtype: np.dtype, dims: int) -> list[float]:
         return np.broadcast_to(Call("host", given).read(given), dims).astype(dtype).tolist()
 
 
+@opaque_to_pytorch
 def voxel_keys(
     points: Any, voxel_size: Any, *, origin: Any = 0, device: Any = None
 ) -> tuple[Any, Any]:
