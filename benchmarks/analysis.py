@@ -22,12 +22,16 @@ from benchmarks.scans import scan, tiled
 
 
 def same_normals(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    """Not all: equally near neighbours are a matter of choice."""
+    """99% must agree. The rest may differ, since libraries break ties in their own ways."""
     return (np.abs((ours * np.asarray(theirs)[:, :3]).sum(axis=1)) > 0.999).mean() > 0.99
 
 
 def same_clusters(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    """The peer rounds distances of just 0.15 its own way, and shares borders otherwise."""
+    """Nearly all labels must agree.
+
+    The peer rounds distances of exactly 0.15 differently, and may give a border point to another
+    of the clusters that reach it.
+    """
     return ours.max() == theirs.max() and adjusted_rand_score(ours, theirs) > 0.999
 
 
@@ -38,7 +42,7 @@ def is_spaced(points: np.ndarray, kept: np.ndarray, spacing: float) -> bool:
 
 
 def measure_thinning(points: np.ndarray, device: str | None) -> None:
-    """PDAL is a program: its time is a pipeline's, less that of the same without the filter."""
+    """PDAL's time is that of a pipeline with the filter, minus that of one without it."""
     if not shutil.which("pdal"):
         return report("spacing of 0.1", "not measured: pdal is not on PATH")
     with tempfile.TemporaryDirectory() as folder:
@@ -67,7 +71,7 @@ def measure_thinning(points: np.ndarray, device: str | None) -> None:
 
 
 def run(device: str | None) -> None:
-    # Peers that sum raw coordinates need them small.
+    # Some peers sum raw coordinates, and would lose precision far from the origin.
     points = scan() - np.round(scan().mean(axis=0))
     legacy = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(points))
     jobs = {
@@ -87,7 +91,7 @@ def run(device: str | None) -> None:
     peer = Peer(with_small_gicp, lambda ours, theirs: same_normals(ours, theirs.normals()))
     compare("normals, k = 16", lambda: jobs["normals"](points), {"small_gicp": peer}, 5)
 
-    # pgeof's ratios are of the eigenvalues' roots, so the normals are what can be compared.
+    # pgeof defines its ratios on the eigenvalues' square roots, so only the normals are compared.
     ids = pgeof.EFeatureID
     wanted = [ids.Normal_x, ids.Normal_y, ids.Normal_z, ids.Linearity, ids.Planarity]
     wanted += [ids.Scattering, ids.Curvature, ids.Verticality]

@@ -132,7 +132,10 @@ def _interact(page: Any) -> None:
 
 
 def _zoom(page: Any) -> None:
-    """From above onto five places: part of the way, and until all their points fit the budget."""
+    """Zooms in on five places from above.
+
+    Six notches of the wheel go part of the way. After eleven, every point in view is drawn.
+    """
     for notches in (6, 11):
         samples, in_view = [], []
         for x, y in ((0.5, 0.5), (0.3, 0.3), (0.7, 0.4), (0.4, 0.7), (0.62, 0.66)):

@@ -77,7 +77,8 @@ def measure_triples(layout: str) -> None:
 
 
 def measure_scan(points: torch.Tensor) -> None:
-    size = torch.tensor(0.1, device="cuda")  # by a Python number, PyTorch would multiply by 10
+    # PyTorch divides by a Python number by multiplying with its reciprocal, which rounds otherwise.
+    size = torch.tensor(0.1, device="cuda")
 
     def with_torch() -> tuple[torch.Tensor, torch.Tensor]:
         words = packed(torch.floor(points / size).int())
@@ -152,25 +153,27 @@ def measure_pointnet() -> None:
 
 
 def measure_sort(count: int, bits: int) -> None:
-    """The sort that SYCL GPUs run. No public call runs it on CUDA, so this launches it directly."""
+    """Times the sort that SYCL GPUs use. No public call uses it on CUDA, so it is launched here."""
     keys = torch.randint(2**bits, (count,), device="cuda").to(torch.int32)
     rows = torch.arange(count, dtype=torch.int32, device="cuda")
 
     def sorter(kernel: Callable) -> Callable[[], torch.Tensor]:
         tensors = [keys.clone(), rows.clone(), keys.clone(), rows.clone()]
+        own_keys, own_rows, _, spare_rows = tensors
         arrays = [describe(tensor, "pairs") for tensor in tensors]
         call, places = Call(None, *arrays), (kernels.Pairs(*arrays[:2]), kernels.Pairs(*arrays[2:]))
 
         def sort() -> torch.Tensor:
-            tensors[0].copy_(keys)
-            return tensors[3 if call.run(kernel, count, bits, *places) else 1]
+            own_keys.copy_(keys)
+            result_is_in_spare = call.run(kernel, count, bits, *places)
+            return spare_rows if result_is_in_spare else own_rows
 
         return sort
 
     scratch = keys.clone()
     ours, theirs = sorter(kernels.sort_pairs_portably), sorter(kernels.sort_pairs)
     if not torch.equal(ours(), theirs()):
-        raise AssertionError("CUB sorted otherwise")
+        raise AssertionError("CUB gave another order")
     calls = {"ours": ours, "CUB": theirs, "refill": lambda: scratch.copy_(keys)}
     seconds = harness.median_seconds(calls, 9, torch.cuda.synchronize)
     own, cub = (seconds[name] - seconds["refill"] for name in ("ours", "CUB"))

@@ -1,4 +1,7 @@
-"""Batches, neighbourhoods, maps and surveys on a GPU. Where no peer installs, the host checks."""
+"""Batches, neighbourhoods, maps and surveys on a GPU.
+
+A job that has no peer on the GPU is checked against the host build's answer.
+"""
 
 import functools
 from collections.abc import Callable

@@ -25,13 +25,14 @@ class Peer:
 def median_seconds(
     calls: Mapping[str, Call], rounds: int = 9, sync: Call = lambda: None
 ) -> dict[str, float]:
-    """Take turns, so that a busy machine slows every contender alike."""
+    """Times the calls in turns, so that a busy machine slows all of them alike."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
             # OpenMP and TBB workers spin after their job, on cores that the next contender needs.
             time.sleep(0.03)
-            # Each is then timed as in a loop: with its own threads awake and its own data cached.
+            # A short call is repeated for 10 ms and its last run counts, so that it is timed with
+            # its threads awake and its data cached.
             warm = time.perf_counter() + 0.01
             for repeat in itertools.count():
                 sync()
@@ -49,7 +50,7 @@ def median_seconds(
 def compare(
     work: str, ours: Call, peers: Mapping[str, Peer], rounds: int = 9, sync: Call = lambda: None
 ) -> None:
-    """Check each peer's answer against ours, then print the times and how much faster we are."""
+    """Checks each peer's answer against ours, then prints the times and their ratios."""
     answer = ours()
     for name, peer in peers.items():
         if not peer.agrees(answer, peer.call()):

@@ -14,7 +14,7 @@ COUNT = 1_000_000
 
 
 def lattice_keys(count: int, distinct: int) -> tuple[np.ndarray, np.ndarray]:
-    """Shuffled keys, and as many that are absent. Each of the distinct ones occurs."""
+    """Returns `count` shuffled keys with `distinct` different values, and `count` other keys."""
     rng = np.random.default_rng(0)
     cells = rng.choice(1024**3, 2 * distinct, replace=False)
     keys = (np.stack([cells >> 20, cells >> 10 & 1023, cells & 1023], 1) - 512).astype(np.int32)

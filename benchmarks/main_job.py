@@ -50,10 +50,11 @@ def our_job(points: np.ndarray, intensity: np.ndarray, device: str | None) -> np
 
 
 def open3d_job(points: np.ndarray, intensity: np.ndarray) -> np.ndarray:
-    # Its tensor cloud averages in float32, which map coordinates do not survive.
+    # The legacy cloud is used because Open3D's tensor cloud averages in float32, which is too
+    # coarse for map coordinates.
     cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(points))
     cloud.colors = o3d.utility.Vector3dVector(np.repeat(intensity, 3).reshape(-1, 3).astype(float))
-    # It puts a cell's middle at the least point, so one stray point aligns its cells with ours.
+    # Open3D centres a voxel on the cloud's lower corner. One added point aligns its grid with ours.
     cloud.points.append((np.floor(scan_corner() / SIZE) - 1000.5) * SIZE)
     cloud.colors.append(np.zeros(3))
     coarse = cloud.voxel_down_sample(SIZE)
@@ -66,7 +67,8 @@ def open3d_job(points: np.ndarray, intensity: np.ndarray) -> np.ndarray:
 
 
 def small_gicp_job(points: np.ndarray, intensity: np.ndarray) -> np.ndarray:
-    # It averages coordinates alone, and tells no point's voxel. So pandas matches them by key.
+    # small_gicp averages only coordinates, and does not say which voxel a point is in. So pandas
+    # averages the intensities, and matches them to the centroids by voxel key.
     offset, threads = np.round(scan_corner()), os.cpu_count()
     near = points - offset
     centroids = (
@@ -96,7 +98,8 @@ def in_new_process(program: str, device: str | None, *arguments: object) -> floa
 
 
 def run(device: str | None) -> None:
-    # Peers round points on cell borders their own way. Half the scan's resolution moves all off.
+    # Libraries round points on voxel borders differently. A shift by half the scan's resolution
+    # moves every point off the borders.
     points, intensity = scan() + 0.000125, vx.read(DATA / "lone_star.laz")["intensity"]
     compare(
         "voxelize, pool, interpolate: lone_star at 0.1",
@@ -104,12 +107,12 @@ def run(device: str | None) -> None:
         {
             "Open3D": Peer(
                 lambda: open3d_job(points, intensity),
-                # Not all: equally near centroids are a matter of rounding.
+                # A few values differ, where rounding decides between equally near centroids.
                 lambda ours, theirs: np.isclose(ours, theirs, rtol=1e-4).mean() > 0.999,
             ),
             "small_gicp and pykdtree": Peer(
                 lambda: small_gicp_job(points, intensity),
-                # With threads it cuts one voxel in 500 in two, which moves the points around.
+                # With threads, small_gicp splits one voxel in 500, which changes the values nearby.
                 lambda ours, theirs: np.isclose(ours, theirs, rtol=1e-4).mean() > 0.98,
             ),
         },
@@ -127,14 +130,14 @@ def run(device: str | None) -> None:
         {
             "small_gicp": Peer(
                 lambda: small_gicp.voxelgrid_sampling(centred, SIZE, num_threads=os.cpu_count()),
-                # With threads it cuts the sorted points into blocks of 1024, and voxels with them.
+                # With threads, small_gicp may split a voxel after every 1024 sorted points.
                 lambda ours, theirs: same_centroids(
                     ours - offset, theirs.points(), len(points) // 1024
                 ),
             ),
             "Open3D": Peer(
                 lambda: legacy.voxel_down_sample(SIZE),
-                lambda ours, theirs: same_centroids(ours, theirs.points, but=1),
+                lambda ours, theirs: same_centroids(ours, theirs.points, max_unmatched=1),
             ),
         },
     )

@@ -17,7 +17,7 @@ def same_points(ours: vx.VoxelMap, theirs: VoxelHashMap) -> bool:
 
 
 def same_motion(ours: vx.Registration, theirs: np.ndarray) -> bool:
-    """Within 3 cm and 0.5 degrees: the losses differ."""
+    """The poses must agree within 3 cm and 0.5 degrees. The libraries minimise different losses."""
     apart = np.abs(ours.transform - theirs)
     return ours.converged and apart[:3, 3].max() < 0.03 and apart[:3, :3].max() < np.radians(0.5)
 

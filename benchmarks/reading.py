@@ -18,7 +18,8 @@ from voxlens.io import read, sample_scan, write
 
 Readers = dict[str, Callable[[Path], Arrays]]
 
-# Run in a new process, whose peak only this read can have raised. The small file loads libraries.
+# This runs in a new process, so that nothing but the read raises the peak. A small file is read
+# first, to load the libraries.
 MEASURE_PEAK = """
 import re, sys
 from pathlib import Path

@@ -66,8 +66,10 @@ def numpy_kitti(path: Path) -> Arrays:
 def text_readers(
     delimiter: str, skip: int, points: Any, intensity: Any
 ) -> dict[str, Callable[[Path], Arrays]]:
-    """For rows of x, y and z, followed by intensity and colour if `intensity` is a dtype."""
-    kinds = [points] * 3 + ([] if intensity is None else [intensity] + [np.uint8] * 3)
+    """Returns readers of rows of x, y and z, with intensity and colour if `intensity` is given."""
+    kinds = [points, points, points]
+    if intensity is not None:
+        kinds += [intensity, np.uint8, np.uint8, np.uint8]
     dtypes = {f"c{i}": np.dtype(kind) for i, kind in enumerate(kinds)}
 
     def with_arrow(path: Path) -> Arrays:

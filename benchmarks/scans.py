@@ -44,11 +44,11 @@ def forest(copies: int) -> vx.PointCloud:
     return repeated
 
 
-def same_centroids(ours: np.ndarray, theirs: Any, but: int) -> bool:
-    """In any order, and `but` for so many."""
+def same_centroids(ours: np.ndarray, theirs: Any, max_unmatched: int) -> bool:
+    """Compares the centroids in any order. Up to `max_unmatched` of them may differ."""
     theirs = np.asarray(theirs)[:, :3]
     unmatched = np.count_nonzero(KDTree(theirs).query(ours)[0] > 1e-6)
-    return abs(len(theirs) - len(ours)) <= but and unmatched <= but
+    return abs(len(theirs) - len(ours)) <= max_unmatched and unmatched <= max_unmatched
 
 
 def same_distances(ours: Any, theirs: Any) -> bool:

@@ -14,7 +14,7 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 @contextlib.contextmanager
 def served(*arguments: Any, **options: Any) -> Iterator[tuple[str, subprocess.Popen]]:
-    """The URL that the command prints, and its process."""
+    """Runs `voxlens explore`, and yields the URL that it prints and its process."""
     command = [*COMMAND, "--no-browser", *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
@@ -28,7 +28,7 @@ def served(*arguments: Any, **options: Any) -> Iterator[tuple[str, subprocess.Po
 
 @contextlib.contextmanager
 def chromium() -> Iterator[Any]:
-    """Headless, with WebGL in software so that it needs no GPU."""
+    """Yields a headless browser. Its WebGL runs in software, so it needs no GPU."""
     from playwright.sync_api import sync_playwright
 
     flags = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]

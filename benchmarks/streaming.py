@@ -44,7 +44,7 @@ def chunk(number: int, of: int, order: str) -> vx.PointCloud:
 
 
 def with_attributes(cloud: vx.PointCloud, number: int) -> vx.PointCloud:
-    """Intensity, and four classes that all occur in nearly every voxel."""
+    """Adds an intensity, and four classes that all occur in nearly every voxel."""
     rng = np.random.default_rng(number)
     cloud["intensity"] = rng.integers(0, 2**16, len(cloud), np.uint16)
     cloud["classification"] = np.maximum(rng.integers(0, 10, len(cloud), np.uint8), 6)
@@ -59,7 +59,7 @@ def streamed(chunks: Any, device: str | None, voxel_size: float = 1) -> vx.Point
 
 
 def rate(device: str | None, order: str) -> None:
-    """Coordinates alone are the hard case: attributes slow the in-memory side more."""
+    """Streams points without attributes, the case in which streaming compares worst."""
     cloud = vx.PointCloud(np.empty((POINTS, 3)))
     chunks = [cloud[start : start + CHUNK] for start in range(0, POINTS, CHUNK)]
     for number, view in enumerate(chunks):
@@ -168,7 +168,7 @@ def write_tiles(folder: Path) -> tuple[list[Path], int]:
 
 
 def sizes(device: str | None) -> None:
-    """Bytes that are read, held, shuffled and written."""
+    """Reports how many bytes are read, held, shuffled and written."""
     from voxlens.tiles._reading import open_tiles
     from voxlens.tiles._shuffle import merge_to_part, plan
     from voxlens.voxels.streamed import Recipe

@@ -55,7 +55,7 @@ def pdal(*stages: Any) -> None:
 
 
 def filtered(path: Path, stage: dict[str, Any]) -> vx.PointCloud:
-    """PDAL's answer. When it is timed, it writes nothing."""
+    """Returns PDAL's result for one stage. The timed runs skip writing this file."""
     out = path.with_name("pdal.las")
     pdal(
         path, stage, {"type": "writers.las", "filename": out, "forward": "all", "extra_dims": "all"}
@@ -85,7 +85,7 @@ def ground(path: Path, device: str | None) -> None:
         return vx.ground(vx.read(path), device=device)
 
     stage = {"type": "filters.smrf"}
-    # They are two methods, which differ on low plants.
+    # voxlens and PDAL use different methods, which disagree on low plants.
     alike = np.mean(ours() == (filtered(path, stage)["classification"] == 2))
     report("ground: points on which the two agree", f"{alike:.1%}")
     if alike < 0.9:
@@ -111,12 +111,9 @@ def surface(path: Path, device: str | None) -> None:
     writer |= {"output_type": "max", "origin_x": raster.bounds[0], "origin_y": raster.bounds[1]}
     writer |= dict(zip(("height", "width"), raster.values.shape, strict=True))
     command = [sys.executable, "-m", "voxlens", "raster", path, "-o", files[1], "--overwrite"]
-    command += [
-        "--resolution=1",
-        "--of=surface",
-        "--raw",
-        *(["--device", device] if device else []),
-    ]
+    command += ["--resolution=1", "--of=surface", "--raw"]
+    if device:
+        command += ["--device", device]
     race(
         "highest point a metre",
         lambda: pdal(path, writer),

@@ -104,9 +104,11 @@ def prose(thing: Any) -> Iterator[str]:
 
 
 def public_members(cls: type) -> Iterator[tuple[str, Any]]:
-    """Its documented methods and properties, with those that it inherits from voxlens."""
+    """Yields a class's documented methods and properties, including those of its voxlens bases."""
     for owner in cls.__mro__:
-        for name, member in vars(owner).items() if owner.__module__.startswith("voxlens") else ():
+        if not owner.__module__.startswith("voxlens"):
+            continue
+        for name, member in vars(owner).items():
             routine = inspect.isfunction(member) or isinstance(member, classmethod | property)
             if routine and not name.startswith("_") and member.__doc__:
                 yield name, member
@@ -132,7 +134,7 @@ def members(cls: type, documented: set[Any]) -> Iterator[str]:
 
 
 def stand_ins(name: str, module: Any) -> Iterator[str]:
-    """Their arguments are the original library's to explain."""
+    """Lists a compat module's functions. The library that it replaces documents their arguments."""
     yield f"### `vx.{name}`"
     yield from prose(module)
     functions = {inner: getattr(module, inner) for inner in module.__all__}

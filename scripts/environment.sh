@@ -49,7 +49,7 @@ with_compilers() (
   "$@"
 )
 
-# Apart from the build, so that asking for another extra compiles nothing.
+# This is a separate step from the build, so that asking for another extra compiles nothing.
 install_packages() {
   local extras=$1 list=$venv/requirements.txt
   shift

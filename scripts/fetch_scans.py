@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Downloads the public scans that scans.toml lists, and checks each. Those at hand are kept."""
+"""Downloads the public scans of scans.toml that are missing, and checks every SHA-256."""
 
 import argparse
 import hashlib
@@ -34,7 +34,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=FOLDER, help="default: %(default)s")
     parser.add_argument("--server", default=SERVER, help="a mirror of %(default)s")
-    parser.add_argument("--list", type=Path, default=HERE / "scans.toml", help="another such list")
+    parser.add_argument(
+        "--list", type=Path, default=HERE / "scans.toml", help="a list in the format of scans.toml"
+    )
     options = parser.parse_args()
 
     failures = 0

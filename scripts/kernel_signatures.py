@@ -45,7 +45,7 @@ def constant_name(cpp: str) -> str:
 
 
 def headers(path: Path, seen: set[Path]) -> Iterator[str]:
-    """The text of what a file includes, without comments, and each after what it needs."""
+    """Yields the text of each header that a file includes, without comments, dependencies first."""
     for name in re.findall(r'#include "(.+)"', path.read_text(encoding="utf-8")):
         if (header := NATIVE / name) not in seen:
             seen.add(header)
