@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 import signal
@@ -10,6 +11,10 @@ from hypothesis import HealthCheck, settings
 import voxlens as vx
 
 DATA = Path(os.environ.get("VOXLENS_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+# These folders take long enough to gain from workers when they are run alone.
+SLOW_FOLDERS = {"tests", "browser", "cli", "runtime", "tiles", "widgets"}
+BYTES_PER_WORKER = 3 * 2**30
 
 # A shell's background jobs start with Ctrl-C ignored, and would pass that on to what they run.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -35,8 +40,68 @@ def _devices():
 DEVICES = _devices()
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        action="append",
+        choices=list(DEVICES),
+        help="run the tests that take a device on this one only; may be repeated",
+    )
+
+
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """Starts a worker for each core, unless the run is too short to repay their start-up."""
+    cores = yield
+    paths = [Path(argument.partition("::")[0]) for argument in config.args]
+    if len(paths) == 1 and paths[0].name not in SLOW_FOLDERS:
+        return 0
+    if all(path.is_file() for path in paths):
+        return 0
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    workers = min(cores, memory // BYTES_PER_WORKER)
+    return workers if workers > 1 else 0
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Hides the imported libraries from the garbage collector.
+
+    They make about a million objects that live to the end. Walking them would add half a second
+    to every full collection, including each that a test asks for.
+    """
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
+    """Applies --device, and keeps each file's tests together.
+
+    pytest would run all files on one device and then on the next, and so build each file's
+    fixtures once for every device.
+    """
+    files = {path: place for place, path in enumerate(dict.fromkeys(item.path for item in items))}
+    if chosen := config.getoption("device"):
+        unwanted = DEVICES.keys() - chosen
+        config.hook.pytest_deselected(items=[i for i in items if _device_name(i) in unwanted])
+        items[:] = [item for item in items if _device_name(item) not in unwanted]
+    yield
+    items.sort(key=lambda item: files[item.path])
+
+
+def _device_name(item):
+    if hasattr(item, "callspec") and "device" in item.callspec.params:
+        return str(item.callspec.params["device"])
+    return None
+
+
 def pytest_sessionstart(session):
-    """Where a device is promised, its absence is a failure and not a shorter run."""
+    """Fails the run if a device in VOXLENS_TEST_REQUIRE is missing."""
     for name in os.environ.get("VOXLENS_TEST_REQUIRE", "").split():
         try:
             vx.memory_stats(name)
