@@ -26,12 +26,17 @@ from voxlens.runtime import (
     whole_number,
 )
 
-_RADIUS = 5.0  # metres
-ISOLATION_COUNT = 5
+ISOLATION_RADIUS = 5.0  # metres
 
 
 class Isolation(NamedTuple):
-    """`radii` are the grown ones. No point beyond `reaches`, in x and y, has a say in `mask`."""
+    """A row for each point.
+
+    Attributes:
+        mask: whether it is isolated.
+        radii: the radius that it was judged by, which grows where the scan is sparse.
+        reaches: no point further away than this, in x and y, affects its result.
+    """
 
     mask: np.ndarray
     radii: np.ndarray
@@ -39,9 +44,7 @@ class Isolation(NamedTuple):
 
 
 @opaque_to_pytorch
-def isolated(
-    cloud: Any, *, radius: float | None = None, count: int = ISOLATION_COUNT, device: Any = None
-) -> Any:
+def isolated(cloud: Any, *, radius: float | None = None, count: int = 5, device: Any = None) -> Any:
     """Find the birds, false echoes and strays of an aerial scan.
 
     A point is isolated if it has fewer than `count` others within `radius`, which
@@ -68,19 +71,18 @@ def isolated(
     across, roles = metres_per_unit(cloud)[0], _taken_in(cloud, device)
     if radius is None and not Frame.of(cloud).crs and roles.box and roles.z_range:
         check_not_degrees(roles.box, roles.z_range)
-    radius = _RADIUS / across if radius is None else positive_number(radius, "radius")
+    radius = ISOLATION_RADIUS / across if radius is None else positive_number(radius, "radius")
     flags = roles.call.result(roles.bits.shape, bool)
     _flag(cloud, roles, radius, count, kernels.Isolation(flags, None, None))
     return roles.call.give(flags)
 
 
-def isolation(part: PointCloud, device: Any) -> Isolation:
-    """`isolated` with its defaults, for a part of a survey."""
+def isolation(part: PointCloud, radius: float, count: int, device: Any) -> Isolation:
+    """As `isolated`, with the reasons, for a cloud that may be only a part of a survey."""
     roles = _taken_in(part, device)
     call, shape, dtype = roles.call, roles.bits.shape, roles.points.dtype
     flags, radii, reaches = (call.result(shape, each) for each in (np.dtype(bool), dtype, dtype))
-    radius = _RADIUS / metres_per_unit(part)[0]
-    _flag(part, roles, radius, ISOLATION_COUNT, kernels.Isolation(flags, radii, reaches))
+    _flag(part, roles, radius, count, kernels.Isolation(flags, radii, reaches))
     return Isolation(call.give(flags), call.give(radii), call.give(reaches))
 
 

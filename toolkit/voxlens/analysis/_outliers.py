@@ -1,7 +1,8 @@
 """Statistical outliers."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,6 +43,41 @@ def outliers(
     statistics = clouds, means, spreads, grouping.counts(call)
     call.run(kernels.flag_outliers, distances, len(distances), *statistics, sigmas, flags)
     return call.give(flags)
+
+
+class DistanceStatistics(NamedTuple):
+    """What sets the threshold of `outliers`, for code that has the mean distances on the host.
+
+    Attributes:
+        points: how many have a mean distance.
+        mean: of those distances.
+        squares: the sum of their squared deviations from the mean.
+    """
+
+    points: int = 0
+    mean: float = 0.0
+    squares: float = 0.0
+
+    @classmethod
+    def of(cls, distances: np.ndarray) -> "DistanceStatistics":
+        known = distances[np.isfinite(distances)].astype(np.float64)
+        if not len(known):
+            return cls()
+        return cls(len(known), float(known.mean()), float(known.var() * len(known)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["DistanceStatistics"]) -> "DistanceStatistics":
+        points, means, squares = np.transpose(parts)
+        mean = points @ means / max(points.sum(), 1)
+        between_parts = points @ (means - mean) ** 2
+        return cls(int(points.sum()), float(mean), float(squares.sum() + between_parts))
+
+    @property
+    def deviation(self) -> float:
+        return math.sqrt(self.squares / max(self.points - 1, 1))
+
+    def threshold(self, sigmas: float) -> float:
+        return self.mean + sigmas * self.deviation
 
 
 def mean_neighbor_distances(points: Any, k: int, *, device: Any = None) -> Any:

@@ -3,9 +3,14 @@
 from voxlens.survey._cells import Cells
 from voxlens.survey._finish import Finish
 from voxlens.survey._geotiff import BLOCK, GEOTIFF_SUFFIXES, writing_geotiff
-from voxlens.survey._ground import TOLERANCE, find_ground, ground, ground_reach
+from voxlens.survey._ground import CELL, TOLERANCE, WIDTH, find_ground, ground, ground_reach
 from voxlens.survey._ground_model import BLEND_K, BLEND_POWER, RADIUS, GroundSurface
-from voxlens.survey._heights import height_above_ground, terrain
+from voxlens.survey._heights import (
+    classified_ground,
+    height_above_ground,
+    is_ground_classified,
+    terrain,
+)
 from voxlens.survey._raster import Raster, read_raster, scale_of_values
 from voxlens.survey._rasterize import rasterize, reduced
 from voxlens.survey._scan import SurveyScan
@@ -15,19 +20,23 @@ __all__ = [
     "BLEND_K",
     "BLEND_POWER",
     "BLOCK",
+    "CELL",
     "GEOTIFF_SUFFIXES",
     "RADIUS",
     "TOLERANCE",
+    "WIDTH",
     "Cells",
     "Finish",
     "GroundSurface",
     "Raster",
     "SurveyScan",
     "canopy",
+    "classified_ground",
     "find_ground",
     "ground",
     "ground_reach",
     "height_above_ground",
+    "is_ground_classified",
     "rasterize",
     "read_raster",
     "reduced",

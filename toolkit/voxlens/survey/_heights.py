@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import Role, check_same_place, horizontal_crs, upward
+from voxlens.cloud import PointCloud, Role, check_same_place, horizontal_crs, roles_of, upward
 from voxlens.runtime import Array, describe, kernels, opaque_to_pytorch, point_array
 from voxlens.survey._ground import find_ground
 from voxlens.survey._ground_model import GroundModel
@@ -98,6 +98,22 @@ def terrain(
     return Raster(call.give(levels), cells.bounds, cells.resolution, scan.crs)
 
 
+def is_ground_classified(present: Role) -> bool:
+    """Whether the classes say where the ground is, given all the roles that the points have.
+
+    They do once any point has class 2. Water alone is not enough, and the ground is then found.
+    """
+    return Role.NAMES_GROUND in present
+
+
+def classified_ground(cloud: PointCloud) -> np.ndarray | None:
+    """The mask that the cloud's classes give, or None where the ground has to be found."""
+    roles = roles_of(cloud)
+    if not is_ground_classified(Role(int(np.bitwise_or.reduce(roles)))):
+        return None
+    return roles & np.uint8(Role.GROUND) > 0
+
+
 def scan_with_ground(cloud: Any, ground: Any, device: Any) -> SurveyScan:
     """Its ground points have that role, unless `ground` is a raster."""
     if isinstance(ground, Raster):
@@ -142,7 +158,7 @@ def _settle_ground(scan: SurveyScan, mask: Array | None) -> None:
                 f"{len(scan):,} points"
             )
         cause = "the mask holds no finite point that is neither withheld nor noise"
-    elif Role.NAMES_GROUND in scan.present:
+    elif is_ground_classified(scan.present):
         return
     else:
         mask = find_ground(scan)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.analysis import ISOLATION_COUNT, isolation, mean_neighbor_distances
-from voxlens.cloud import Role, upward
+from voxlens.analysis import ISOLATION_RADIUS, mean_neighbor_distances
+from voxlens.analysis import isolation as _isolation
+from voxlens.cloud import Role, metres_per_unit, upward
 from voxlens.neighbors import knn
 from voxlens.tiles._buffers import Survey
 from voxlens.tiles._distant import Lookup
@@ -17,6 +18,11 @@ from voxlens.tiles._scratch import save_arrays
 from voxlens.tiles._workspace import Workspace
 
 K = 8  # of `vx.outliers`
+ISOLATION_COUNT = 5
+
+
+def isolation(part: Any, device: Any) -> Any:
+    return _isolation(part, ISOLATION_RADIUS / metres_per_unit(part)[0], ISOLATION_COUNT, device)
 
 
 class Outliers(NamedTuple):

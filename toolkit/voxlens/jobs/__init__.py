@@ -1,0 +1,32 @@
+"""What tiles, commands and the dashboard need to know of each job.
+
+The functions themselves are in `analysis` and `survey`. To add a job on each point, define a `Job`
+and list it in `JOBS`: see "Adding a job" in docs/architecture.md.
+"""
+
+from voxlens.jobs._definition import Job, Reach, Results, Surroundings, with_shared_calls
+from voxlens.jobs._ground import GROUND, HEIGHT
+from voxlens.jobs._noise import ISOLATED, OUTLIERS
+from voxlens.jobs._parameters import Kind, Parameter
+from voxlens.jobs._rasters import CANOPY, DENSITY, SURFACE, TERRAIN, RasterJob
+from voxlens.jobs._shapes import FEATURES, NORMALS
+
+__all__ = [
+    "GROUND",
+    "HEIGHT",
+    "ISOLATED",
+    "JOBS",
+    "OUTLIERS",
+    "RASTERS",
+    "Job",
+    "Kind",
+    "Parameter",
+    "RasterJob",
+    "Reach",
+    "Results",
+    "Surroundings",
+    "with_shared_calls",
+]
+
+JOBS = {job.name: job for job in (OUTLIERS, GROUND, HEIGHT, NORMALS, FEATURES, ISOLATED)}
+RASTERS = {job.name: job for job in (SURFACE, TERRAIN, CANOPY, DENSITY)}

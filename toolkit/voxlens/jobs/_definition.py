@@ -1,0 +1,153 @@
+"""The record that defines a job with a result for each point."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from voxlens.cloud import PointCloud, Role
+from voxlens.jobs._parameters import Parameter
+
+Results = dict[str, np.ndarray]  # by the name that each is written under
+
+
+class Reach(NamedTuple):
+    """The points that can affect one point's result.
+
+    Attributes:
+        distance: all within this distance, in x and y.
+        neighbors: this many nearest points, itself included, however far away they are.
+    """
+
+    distance: float = 0.0
+    neighbors: int = 0
+
+
+class Surroundings(Protocol):
+    """A tile's points, among those that it has borrowed from the rest of its survey.
+
+    It starts with none borrowed. The `with_` methods return a copy that has more, in the survey's
+    order. `own` gives the tile's own rows, and `buffer` how far borrowing is quick.
+    """
+
+    @property
+    def own(self) -> slice: ...
+
+    @property
+    def buffer(self) -> float: ...
+
+    def cloud(self) -> PointCloud:
+        """The points that take no part in the job are NaN, so that all keep their rows."""
+
+    def has(self, role: Role) -> np.ndarray: ...
+
+    def neighborhood_size(self, k: int) -> float:
+        """A distance within which nearly all of the tile's points have k others."""
+
+    def with_reach(self, reach: Reach) -> Self: ...
+
+    def with_buffer(self, distance: float, role: Role | None = None) -> Self:
+        """Adds the points within `distance` of the tile, or only those that have `role`."""
+
+    def with_neighborhoods(self, k: int) -> Self:
+        """Adds the k nearest of each of the tile's points."""
+
+    def with_nearest(self, queries: np.ndarray, k: int) -> Self:
+        """Adds the k nearest of each query. Queries that have two columns search in x and y."""
+
+    def with_points_within(self, places: np.ndarray, radii: np.ndarray) -> Self: ...
+
+
+@dataclass(frozen=True)
+class Job:
+    """A function with a result for each point, and what it takes to run it anywhere.
+
+    In the signatures below, `arguments` are the values of `parameters`, by their keywords.
+
+    Attributes:
+        name: as in `annotate --with NAME`.
+        summary: what it gives, for `--help`.
+        function: `function(cloud, device=..., **arguments)` returns an array with a row for each
+            point. One that takes `names` too returns a dict of the arrays that those name.
+        writes: the attributes that its results become.
+        parameters: those of the function that users may set.
+        reach: `reach(cloud, **arguments)` returns a `Reach` in the cloud's unit. The cloud may be
+            empty. None is for a job that needs the whole cloud, and so cannot run on tiles.
+        reads: the attributes that the function needs, which tiles then borrow with the points.
+        takes: the role of the points that take part. On tiles, the others are given as NaN.
+        needs_ground: the function also takes a mask, `ground`.
+        needs_metres: its defaults assume that x and y are lengths and that z is up.
+        stored_as: the dtype to write, if not the result's own.
+        on_tile: `on_tile(surroundings, device=..., **arguments)` returns the result for the tile's
+            own rows. It is only for a job that can do better than the usual way, which is to
+            borrow all within its reach and call `function`.
+        if_missing: `if_missing(**arguments)` completes the warning "12 points have ...", for usable
+            points whose result is NaN.
+    """
+
+    name: str
+    summary: str
+    function: Callable[..., Any]
+    writes: tuple[str, ...]
+    parameters: tuple[Parameter, ...] = ()
+    reach: Callable[..., Reach] | None = None
+    reads: tuple[str, ...] = ()
+    takes: Role = Role.FINITE
+    needs_ground: bool = False
+    needs_metres: bool = False
+    stored_as: type | None = None
+    on_tile: Callable[..., np.ndarray] | None = None
+    if_missing: Callable[..., str] | None = None
+
+    def default_of(self, parameter: Parameter) -> Any:
+        return inspect.signature(self.function).parameters[parameter.argument].default
+
+    def arguments(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The function's arguments. An option that is absent or None gets the default."""
+        arguments = {}
+        for parameter in self.parameters:
+            value = options.get(parameter.name)
+            arguments[parameter.argument] = self.default_of(parameter) if value is None else value
+        return arguments
+
+    def reach_in(self, cloud: PointCloud, options: Mapping[str, Any]) -> Reach:
+        assert self.reach, f"{self.name} cannot run on tiles"
+        return self.reach(cloud, **self.arguments(options))
+
+    def run(
+        self,
+        cloud: PointCloud,
+        options: Mapping[str, Any],
+        device: Any,
+        ground: np.ndarray | None = None,
+    ) -> Results:
+        arguments = self.arguments(options)
+        if self.needs_ground:
+            arguments["ground"] = ground
+        if self.takes_names:
+            return self.function(cloud, names=self.writes, device=device, **arguments)
+        return {self.writes[0]: self.function(cloud, device=device, **arguments)}
+
+    def run_on_tile(self, tile: Surroundings, options: Mapping[str, Any], device: Any) -> Results:
+        """The results for the tile's own rows."""
+        if self.on_tile:
+            return {self.writes[0]: self.on_tile(tile, device=device, **self.arguments(options))}
+        tile = tile.with_reach(self.reach_in(tile.cloud(), options))
+        results = self.run(tile.cloud(), options, device, tile.has(Role.GROUND))
+        return {name: values[tile.own] for name, values in results.items()}
+
+    @property
+    def takes_names(self) -> bool:
+        return "names" in inspect.signature(self.function).parameters
+
+
+def with_shared_calls(jobs: Iterable[Job]) -> list[Job]:
+    """Joins the jobs that ask one function for different names, so that it searches only once."""
+    joined: dict[Any, Job] = {}
+    for job in jobs:
+        key = (job.function, job.parameters) if job.takes_names else job.name
+        earlier = joined.get(key)
+        joined[key] = replace(earlier, writes=earlier.writes + job.writes) if earlier else job
+    return list(joined.values())

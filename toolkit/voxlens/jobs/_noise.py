@@ -1,0 +1,115 @@
+"""Isolated points, and statistical outliers."""
+
+from typing import Any
+
+import numpy as np
+
+from voxlens.analysis import (
+    ISOLATION_RADIUS,
+    isolated,
+    isolation,
+    mean_neighbor_distances,
+    outliers,
+)
+from voxlens.cloud import PointCloud, Role
+from voxlens.jobs._definition import Job, Reach, Surroundings
+from voxlens.jobs._parameters import Kind, Parameter
+from voxlens.neighbors import MOST_NEIGHBORS, knn
+
+_RADIUS = Parameter(
+    "isolation_radius",
+    Kind.LENGTH,
+    "Least radius",
+    "a point needs company within this distance, or more where the scan is sparse",
+    keyword="radius",
+    metres=ISOLATION_RADIUS,
+)
+_COUNT = Parameter(
+    "isolation_count",
+    Kind.COUNT,
+    "Points for company",
+    "a point with fewer others within the radius is isolated",
+    keyword="count",
+    most=MOST_NEIGHBORS - 1,
+)
+
+
+def _reach_of_isolation(cloud: PointCloud, radius: float | None, count: int) -> Reach:
+    return Reach(_RADIUS.length_in(cloud, radius), neighbors=count + 1)
+
+
+def _isolated_on_tile(
+    tile: Surroundings, radius: float | None, count: int, device: Any
+) -> np.ndarray:
+    """Each point's radius grows with the spacing around it, so a few need distant points."""
+    radius, k = _RADIUS.length_in(tile.cloud(), radius), count + 1
+    distance = min(radius + 3 * tile.neighborhood_size(k), tile.buffer)
+    tile = tile.with_buffer(distance)
+    found = isolation(tile.cloud(), radius, count, device)
+    far = np.flatnonzero((tile.has(Role.USABLE) & (found.reaches > distance))[tile.own])
+    if not len(far):
+        return found.mask[tile.own]
+
+    # A point's nearest, and then theirs, settle its radius. What lies within that decides.
+    places = tile.cloud().points[tile.own][far, :2]
+    wider = tile.with_nearest(places, k)
+    around = wider.cloud().points[:, :2]
+    nearest = knn(around, places, k, device=device)[1]
+    wider = wider.with_nearest(around[np.unique(nearest[nearest >= 0])], k)
+    if wider is not tile:
+        found = isolation(wider.cloud(), radius, count, device)
+    widest = wider.with_points_within(places, found.radii[wider.own][far])
+    if widest is not wider:
+        found = isolation(widest.cloud(), radius, count, device)
+    return found.mask[widest.own]
+
+
+ISOLATED = Job(
+    name="isolated",
+    summary="a mask of birds, false echoes and strays",
+    function=isolated,
+    writes=("isolated",),
+    parameters=(_RADIUS, _COUNT),
+    reach=_reach_of_isolation,
+    takes=Role.USABLE,
+    needs_metres=True,
+    on_tile=_isolated_on_tile,
+)
+
+
+def _reach_of_outliers(cloud: PointCloud, k: int, sigmas: float) -> Reach:
+    return Reach(neighbors=k + 1)
+
+
+def _mean_distances_on_tile(tile: Surroundings, k: int, sigmas: float, device: Any) -> np.ndarray:
+    """The threshold comes from all tiles together, so one tile can only measure its points."""
+    tile = tile.with_neighborhoods(k + 1)
+    return mean_neighbor_distances(tile.cloud(), k, device=device)[tile.own]
+
+
+OUTLIERS = Job(
+    name="outliers",
+    summary="class 7 or 18 for isolated points, or with --sigmas for statistical outliers",
+    function=outliers,
+    writes=("outlier",),
+    parameters=(
+        Parameter(
+            "outlier_k",
+            Kind.COUNT,
+            "Other points, k",
+            "how many neighbours a point's mean distance is taken over",
+            keyword="k",
+            most=MOST_NEIGHBORS - 1,
+        ),
+        Parameter(
+            "sigmas",
+            Kind.NON_NEGATIVE,
+            "Deviations",
+            "mark the points whose mean distance is this many standard deviations above the "
+            "survey's mean",
+        ),
+    ),
+    reach=_reach_of_outliers,
+    takes=Role.USABLE,
+    on_tile=_mean_distances_on_tile,
+)
