@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+import caching
 import voxlens as vx
 
 DATA = Path(os.environ.get("VOXLENS_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -117,6 +118,12 @@ def pytest_report_header():
 def device(request):
     """Every device present, and the SYCL CPU device a second time with the GPU schedules."""
     return DEVICES[request.param]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cached_references_last_for_one_file():
+    yield
+    caching.clear()
 
 
 @pytest.fixture

@@ -4,6 +4,8 @@ import itertools
 
 import numpy as np
 
+from caching import cached_by_value
+
 
 def assert_same(actual, expected):
     """Equal in shape, dtype and every value, with NaN equal to NaN."""
@@ -33,6 +35,7 @@ def squared_distances(points, queries):
     return total
 
 
+@cached_by_value
 def nearest_squared(points, queries, k):
     squared = squared_distances(points, queries)
     squared = np.pad(squared, [(0, 0), (0, k)], constant_values=np.nan)
@@ -87,6 +90,7 @@ def three_interpolate_grad(grad, indices, weights, length):
     return out.transpose(0, 2, 1)
 
 
+@cached_by_value
 def furthest_point_sampling(points, sample_size):
     chosen = np.zeros((len(points), sample_size), np.int32)
     for cloud, samples in zip(points, chosen, strict=True):
@@ -97,6 +101,7 @@ def furthest_point_sampling(points, sample_size):
     return chosen
 
 
+@cached_by_value
 def furthest_points(cloud, count, start=0):
     gaps, chosen = np.where(np.isfinite(cloud).all(axis=1), np.inf, -1), []
     for step in range(count):
@@ -127,6 +132,7 @@ def _mode(column):
     return values[counts.argmax()]
 
 
+@cached_by_value
 def index_reduce(src, index, size=None, reduce="sum", axis=0, fill=0):
     """Rows with a negative index are left out, as a grid leaves out its dropped points."""
     rows = np.moveaxis(src, axis, 0)
@@ -158,6 +164,7 @@ def voxel_keys(points, voxel_size, origin=0):
     return np.where(valid[:, None], cells, 0).astype(np.int64), valid
 
 
+@cached_by_value
 def voxelize(points, voxel_size, origin=0):
     """`(keys, counts, inverse)`."""
     keys, valid = voxel_keys(points, voxel_size, origin)
@@ -175,6 +182,7 @@ def adjacent_voxels(keys, connectivity):
     return voxels_at(keys, offsets)
 
 
+@cached_by_value
 def voxels_at(keys, offsets):
     numbers = {tuple(key): number for number, key in enumerate(keys.tolist())}
     around = (keys[:, None] + offsets).tolist()

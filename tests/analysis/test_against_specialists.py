@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import voxlens as vx
+from caching import cached_by_value
 
 SCANS = {"autzen_trim.laz": 8.0, "sweep_target.pcd": 0.3, "table_mug.pcd": 0.006}
 
@@ -31,8 +32,13 @@ def test_normals(device, scan):
     assert np.abs(np.cross(ours["normals"], theirs.normals)[clear]).max() < 1e-4
 
 
+@cached_by_value
+def jakteristics_features(points, radius, names):
+    return pytest.importorskip("jakteristics").compute_features(points, radius, feature_names=names)
+
+
 def test_features(device, scan):
-    jakteristics, (points, radius) = pytest.importorskip("jakteristics"), scan
+    points, radius = scan
     names = [
         "linearity",
         "planarity",
@@ -41,9 +47,7 @@ def test_features(device, scan):
         "surface_variation",
         "verticality",
     ]
-    theirs = jakteristics.compute_features(
-        points, radius, feature_names=[*names, "number_of_neighbors"]
-    )
+    theirs = jakteristics_features(points, radius, [*names, "number_of_neighbors"])
     ours = vx.features(points, None, radius=radius, device=device)
     # It takes the radius as float32, so a point on the very border may differ.
     clear = (ours["count"] == theirs[:, -1]) & (ours["planarity"] > 1e-3)
@@ -52,9 +56,14 @@ def test_features(device, scan):
         np.testing.assert_allclose(ours[name][clear], column[clear], atol=1e-5)
 
 
+@cached_by_value
+def fitted_dbscan(points, radius):
+    return pytest.importorskip("sklearn.cluster").DBSCAN(radius, min_samples=10).fit(points)
+
+
 def test_clusters(device, scan):
     points, radius = scan
-    theirs = pytest.importorskip("sklearn.cluster").DBSCAN(radius, min_samples=10).fit(points)
+    theirs = fitted_dbscan(points, radius)
     ours, cores = vx.cluster(points, radius, 10, device=device), theirs.core_sample_indices_
     assert ours.max() > 1
     # A border point between two clusters goes to the first there, and to the nearest here.

@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import connected_components
 import reference
 import voxlens as vx
 from batches.support import clouds, joined_indices, ragged
+from caching import cached_by_value
 from reference import assert_same
 
 each_kind = pytest.mark.parametrize(
@@ -19,6 +20,7 @@ def distances_among(points):
     return np.sqrt(reference.squared_distances(points, points))
 
 
+@cached_by_value
 def plain_outliers(points, k, sigmas):
     finite = np.isfinite(points).all(axis=1)
     if finite.sum() < 2:
@@ -29,6 +31,7 @@ def plain_outliers(points, k, sigmas):
     return flags
 
 
+@cached_by_value
 def plain_clusters(points, radius, min_points):
     distances = distances_among(points)
     within = distances <= distances.dtype.type(radius)

@@ -5,11 +5,13 @@ import pytest
 
 import reference
 import voxlens as vx
+from caching import cached_by_value
 from landscapes import village, with_birds_and_echoes, wkt
 from reference import assert_same
 from voxlens.cloud import is_usable
 
 
+@cached_by_value
 def plain_isolated(points, radius, count):
     finite = np.isfinite(points).all(axis=1)
     points, flags = points[finite], ~finite

@@ -3,6 +3,7 @@
 import numpy as np
 
 import voxlens as vx
+from caching import cached_by_value
 
 
 def on_host(array):
@@ -27,6 +28,7 @@ def keys_of(numbers, dtype=np.int32):
     )
 
 
+@cached_by_value
 def first_appearance(numbers):
     """Each number's rank by first appearance, and a mask of the first appearances."""
     _, firsts, inverse = np.unique(numbers, return_index=True, return_inverse=True)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import voxlens as vx
+from caching import cached_by_value
 
 DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -44,6 +45,12 @@ def assert_delaunay(points, queries, device, radius=np.inf):
     """In exact arithmetic. Returns which queries have a triangle."""
     weights, indices = vx.triangles(points, queries, radius=radius, device=device)
     assert (weights.dtype, indices.dtype) == (points.dtype, np.int32)
+    assert_exactly_delaunay(points, queries, radius, weights, indices)
+    return indices[:, 0] >= 0
+
+
+@cached_by_value
+def assert_exactly_delaunay(points, queries, radius, weights, indices):
     known = exact(points)
     for query, at, corners, shares in zip(exact(queries), queries, indices, weights, strict=True):
         is_near = np.sqrt(((points - at) ** 2).sum(axis=1)) <= radius
@@ -59,7 +66,6 @@ def assert_delaunay(points, queries, device, radius=np.inf):
         assert corners.tolist() == [known.index(p) for p in (a, b, c)]
         expected = [float(part / sum(areas)) for part in areas]
         np.testing.assert_allclose(shares, expected, atol=5e-5 if shares.itemsize == 4 else 1e-10)
-    return indices[:, 0] >= 0
 
 
 def lattice(side, step=1.0):
@@ -182,16 +188,22 @@ def test_a_point_is_a_corner_of_its_own_triangle(rng, device):
     assert weights.sum() == 2000
 
 
-@pytest.mark.parametrize("name", ["topography.laz", "chablais.laz", "autzen_trim.laz"])
-def test_linear_interpolation_is_scipys_on_real_scans(scan_path, device, name):
+@cached_by_value
+def ground_places_and_scipys_heights(path):
     interpolate = pytest.importorskip("scipy.interpolate")
-    cloud = vx.read(scan_path(name))
+    cloud = vx.read(path)
     ground, places = cloud.points[cloud["classification"] == 2], cloud.points[::5, :2]
     ground = ground[np.unique(ground[:, :2], axis=0, return_index=True)[1]]
     centre = ground[:, :2].mean(axis=0)  # without which Qhull merges near points
     expected = interpolate.LinearNDInterpolator(ground[:, :2] - centre, ground[:, 2])(
         places - centre
     )
+    return ground, places, expected
+
+
+@pytest.mark.parametrize("name", ["topography.laz", "chablais.laz", "autzen_trim.laz"])
+def test_linear_interpolation_is_scipys_on_real_scans(scan_path, device, name):
+    ground, places, expected = ground_places_and_scipys_heights(scan_path(name))
     found = vx.interpolate(ground[:, :2], ground[:, 2], places, method="linear", device=device)
     np.testing.assert_array_equal(np.isnan(found), np.isnan(expected))
     # Where four points share a circle, either diagonal is right.
