@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -97,3 +100,13 @@ def test_cells_without_an_argmax_stay_blank():
     raster = vx.rasterize([[0, 0, 1], [2, 0, 1]], 1, reduce="argmax")
     drawn = vx.plot.raster(raster, ax=figure.add_subplot()).images[0].get_array()
     assert drawn.tolist() == [[0, None, 1]]
+
+
+def test_a_raster_shows_itself_without_the_packages_that_depend_on_it():
+    program = """
+import sys, numpy as np, voxlens as vx
+assert vx.Raster(np.eye(3), (0, 0, 3, 3), 1)._repr_png_()
+assert "voxlens.plot" not in sys.modules
+"""
+    pytest.importorskip("matplotlib")
+    subprocess.run([sys.executable, "-c", program], check=True)

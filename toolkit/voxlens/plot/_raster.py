@@ -1,17 +1,12 @@
 """A raster as a map."""
 
-import math
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LightSource
 
 from voxlens.cloud import axis_units, metres_per_unit, upward
 from voxlens.plot._style import MUTED, prepared, say_empty
-from voxlens.runtime import to_numpy
-from voxlens.survey import Raster, scale_of_values
-
-_MOST_DRAWN = 2000  # cells along an edge
+from voxlens.survey import Raster, cells_to_draw, draw_cells, scale_of_values
 
 
 def raster(
@@ -38,31 +33,19 @@ def raster(
     """
     if not isinstance(raster, Raster):
         raise TypeError(f"raster is a {type(raster).__name__}; expected a Raster")
-    values = to_numpy(raster.values, "values")
-    step = math.ceil(max(values.shape) / _MOST_DRAWN)
-    values = np.ma.masked_invalid(values[::step, ::step].astype(np.float64))
-    if raster.no_data is not None:
-        values = np.ma.masked_equal(values, raster.no_data)
+    values, step = cells_to_draw(raster.values, raster.no_data)
     unit = axis_units(raster)[0]
     ax = prepared(ax, title, f"x ({unit})", f"y ({unit})", grid=False)
     if not values.count():
         return say_empty(ax, "every cell is empty")
 
-    known, (west, south, east, north) = values.compressed(), raster.bounds
-    low, high = np.percentile(known, (0.5, 99.5))
-    low, high = (low, high) if low < high else (known.min(), known.max())
-    extent = west, east, south, north
-    image = ax.imshow(values, cmap, vmin=low, vmax=high, extent=extent, origin="upper")
+    bar = draw_cells(ax, values, raster.bounds, cmap)
     if hillshade and min(values.shape) > 1:
         metres_per_unit(raster)  # refuses degrees
         heights = values.filled(np.nan) * (scale_of_values(raster) * upward(raster))
         shadow = _shadow(heights, step * raster.resolution)
-        ax.imshow(shadow, extent=extent, origin="upper")
-    ax.ticklabel_format(useOffset=False, style="plain")
-    ax.locator_params(nbins=4)
-    ends = ("neither", "min", "max", "both")[int(known.min() < low) + 2 * int(known.max() > high)]
-    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.03, 1)), extend=ends)
-    bar.formatter.set_useOffset(False)  # type: ignore[attr-defined]
+        west, south, east, north = raster.bounds
+        ax.imshow(shadow, extent=(west, east, south, north), origin="upper")
     bar.set_label(label, size=9, color=MUTED, parse_math=False)
     bar.ax.tick_params(labelsize=8.5, colors=MUTED, length=2.5)
     bar.ax.spines[:].set_visible(False)

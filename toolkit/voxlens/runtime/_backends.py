@@ -177,7 +177,9 @@ def _sycl_extension() -> ModuleType:
 def _find_sycl() -> list[Device]:
     _sycl_extension()
     install = f"To get SYCL, run {install_command('sycl')}"
-    importlib.import_module("_voxlens_sycl_setup").name_cpu_driver()
+    import _voxlens_sycl_setup
+
+    _voxlens_sycl_setup.name_cpu_driver()
     try:
         import dpctl
     except ImportError as error:

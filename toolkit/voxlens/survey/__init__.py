@@ -11,6 +11,7 @@ from voxlens.survey._heights import (
     is_ground_classified,
     terrain,
 )
+from voxlens.survey._picture import cells_to_draw, draw_cells
 from voxlens.survey._raster import Raster, read_raster, scale_of_values
 from voxlens.survey._rasterize import rasterize, reduced
 from voxlens.survey._scan import SurveyScan
@@ -31,7 +32,9 @@ __all__ = [
     "Raster",
     "SurveyScan",
     "canopy",
+    "cells_to_draw",
     "classified_ground",
+    "draw_cells",
     "find_ground",
     "ground",
     "ground_reach",

@@ -1,7 +1,5 @@
 """A value for each cell of a map."""
 
-import importlib
-import io
 import math
 import os
 from dataclasses import dataclass
@@ -11,6 +9,7 @@ import numpy as np
 
 from voxlens.cloud import (
     Bounds,
+    axis_units,
     check_same_place,
     check_units,
     crs_name,
@@ -36,6 +35,7 @@ from voxlens.runtime import (
 )
 from voxlens.survey._cells import Cells, edge_slack
 from voxlens.survey._geotiff import read_geotiff, writing_geotiff
+from voxlens.survey._picture import cells_to_draw, png_of_cells
 
 _PICKLE_VERSION = 2
 
@@ -173,12 +173,8 @@ class Raster:
         return values, box
 
     def _repr_png_(self) -> bytes:
-        from matplotlib.figure import Figure
-
-        figure, picture = Figure((6, 4.5), layout="constrained"), io.BytesIO()
-        importlib.import_module("voxlens.plot").raster(self, ax=figure.add_subplot())
-        figure.savefig(picture, format="png", dpi=90, bbox_inches="tight")
-        return picture.getvalue()
+        cells, _ = cells_to_draw(self.values, self.no_data)
+        return png_of_cells(cells, self.bounds, axis_units(self)[0])
 
 
 def _storable(values: np.ndarray) -> np.ndarray:
