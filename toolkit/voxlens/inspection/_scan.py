@@ -175,7 +175,8 @@ class Restoration(NeighborSearch):
         centroids = in_one_unit(grid.centroids, scan.z_scale)
         sources = np.where(empty[:, None], np.nan, centroids)  # which no search finds
         super().__init__(sources, scan.points, pooled, device=grid.device)
-        self._errors: dict[int, np.ndarray] = {}
+        self._errors: dict[int, np.ndarray] = {}  # for the last k
+        self._overall_errors: dict[int, float] = {}
 
     def truth(self, query: int) -> np.ndarray | None:
         return None if self._unknown[query] else self.truths[query]
@@ -212,8 +213,13 @@ class Restoration(NeighborSearch):
         return np.abs(errors) if errors.ndim == 1 else magnitudes(errors)
 
     def overall_error(self, k: int) -> float:
-        """The root mean square, or the share of wrong labels."""
-        return root_mean_square(self.scores(k)) ** (2 if self.has_labels else 1)
+        """Return the root mean square of the errors, or the share of wrong labels."""
+        if k not in self._overall_errors:
+            rms = root_mean_square(self.scores(k))
+            self._overall_errors[k] = (
+                rms**2 if self.has_labels else rms
+            )  # a label's error is 0 or 1
+        return self._overall_errors[k]
 
 
 class VoxelizedScan:
@@ -253,11 +259,20 @@ class VoxelizedScan:
         by_voxel = self.grid.counts if name == COUNTS else self.table.probe_lengths
         return by_voxel[self.grid.inverse[rows]]
 
-    def voxel_of(self, point: int) -> tuple[tuple[int, ...], np.ndarray] | None:
-        """The key of a point's voxel, and the voxel's lowest and highest corners in one unit."""
+    def key_of(self, point: int) -> tuple[int, ...] | None:
+        """Return the key of a point's voxel, if it has one."""
         voxel = self.grid.inverse[point]
-        if voxel < 0:
+        return self.table.key(voxel) if voxel >= 0 else None
+
+    def first_point_of(self, key: tuple[int, ...]) -> int | None:
+        """Return the first point in the voxel that has this key, if there is such a voxel."""
+        voxel = self.grid.table.find([key])[0][0]
+        return int(np.argmax(self.grid.inverse == voxel)) if voxel >= 0 else None
+
+    def voxel_box(self, point: int) -> np.ndarray | None:
+        """Return the lowest and highest corners of a point's voxel, with z in the unit of x."""
+        key = self.key_of(point)
+        if key is None:
             return None
-        key = self.table.key(voxel)
         corners = (np.array(key, np.float64) + np.array([[0], [1]])) * self.grid.voxel_size
-        return key, in_one_unit(corners, self.settings.scan.z_scale)
+        return in_one_unit(corners, self.settings.scan.z_scale)

@@ -23,12 +23,12 @@ class SizeSweep:
     """For one attribute, blended from k voxels. It measures no size twice."""
 
     def __init__(self, scan: Scan, attribute: str, k: int) -> None:
-        self.asked = scan, attribute, k
+        self.scan, self.attribute, self.k = scan, attribute, k
         self._trials: dict[float, SizeTrial] = {}
 
     def trials(self, tolerance: float | None, device: str, progress: Progress) -> list[SizeTrial]:
         """Round sizes about the scan's spacing, and those that close in on the tolerance."""
-        sizes = [self.asked[0].natural_size(device)]
+        sizes = [self.scan.natural_size(device)]
         for _ in range(_FINER):
             sizes.insert(0, next_round_size(sizes[0], -1))
         for _ in range(_COARSER):
@@ -47,9 +47,8 @@ class SizeSweep:
 
     def _trial(self, size: float, device: str) -> SizeTrial:
         if size not in self._trials:
-            scan, attribute, k = self.asked
-            grid = voxelize(scan.kept, size, device=device)
-            error = Restoration(grid, scan, attribute).overall_error(k)
+            grid = voxelize(self.scan.kept, size, device=device)
+            error = Restoration(grid, self.scan, self.attribute).overall_error(self.k)
             self._trials[size] = SizeTrial(size, len(grid), error)
         return self._trials[size]
 

@@ -4,6 +4,7 @@ from voxlens.runtime import require
 
 require("ipywidgets", "notebook")
 require("anywidget", "notebook")
+require("markupsafe", "notebook")
 
 from voxlens.widgets._dashboard import explore  # noqa: E402
 from voxlens.widgets._load import LoadFactorInspector  # noqa: E402

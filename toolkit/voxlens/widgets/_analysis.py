@@ -5,19 +5,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import ipywidgets as w
 import numpy as np
 import traitlets as t
+from markupsafe import Markup
 
-from voxlens.cloud import UNKNOWN_UNIT
+from voxlens.cloud import UNKNOWN_UNIT, PointCloud
 from voxlens.inspection import Analyses, Analysis, Parameters
 from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.runtime import real_number, whole_number
-from voxlens.widgets._html import bold, number, row, styled, table_of, text
-from voxlens.widgets._notices import Refused, refusing
-from voxlens.widgets._panel import Chart, Tab
+from voxlens.widgets._chart import Chart
+from voxlens.widgets._html import Html, bold, row, spaced, styled, table_of
+from voxlens.widgets._numbers import number
+from voxlens.widgets._panel import Tab
 from voxlens.widgets._reasons import Reasons, reasons
 from voxlens.widgets._scene import Marks
+from voxlens.widgets._traits import Refused, refusing
 
 
 class _Field(NamedTuple):
@@ -78,8 +80,8 @@ class AnalysisTab(Tab):
             )
             for name in _OFFERED
         }
-        self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
-        self._charts, self._table = (Chart(), Chart()), styled(w.HTML(), "table")
+        self._answer, self._note = styled(Html(), "answer"), styled(Html(), "note")
+        self._charts, self._table = (Chart(), Chart()), styled(Html(), "table")
         self._lay_out(
             "analysis",
             row(*self._offers.values(), kind="chips"),
@@ -91,13 +93,13 @@ class AnalysisTab(Tab):
             self._note,
         )
 
-    def start(self, analyses: Analyses, afresh: bool) -> None:
-        """`afresh` forgets the lengths, which were in the units of another scan."""
+    def start(self, analyses: Analyses, is_new_scan: bool) -> None:
+        """`is_new_scan` forgets the lengths, which were in the units of another scan."""
         self._analyses, self.shown = analyses, None
-        with self._muting():
-            for name, field in _FIELDS.items():
-                if field.is_length and afresh:
-                    setattr(self, name, None)
+        self._showing: tuple | None = None
+        for name, field in _FIELDS.items():
+            if field.is_length and is_new_scan:
+                setattr(self, name, None)
         for name, offer in self._offers.items():
             offer.layout.display = None if name in analyses.names.values() else "none"
 
@@ -105,19 +107,31 @@ class AnalysisTab(Tab):
         present = {name: getattr(self, name) for name in _FIELDS}
         return Parameters(**present, up=self._analyses.up)._replace(**changes)
 
-    def compute(self, name: str, **changes: Any) -> Analysis:
-        with self._message.working(f"Computing {name}"):
-            return self._analyses.get(name, self.parameters(**changes))
+    def annotated(self) -> PointCloud:
+        return self._analyses.annotated(self.parameters())
 
-    def show(self, coloring: str, point: int) -> None:
+    def compute(self, coloring: str, up: str, **changes: Any) -> Analysis | None:
         name = self._analyses.names.get(coloring)
-        self.shown, self._point = self.compute(name) if name else None, point
+        if name is None:
+            return None
+        with self._message.working(f"Computing {name}"):
+            return self._analyses.get(name, self.parameters(up=up, **changes))
+
+    def show(self, coloring: str, up: str, point: int) -> None:
+        if self._showing == (showing := (coloring, up, point, self.parameters())):
+            return
+        self._showing, self._analyses.up, self._is_drawn = showing, up, False
+        self.shown, self._point = self.compute(coloring, up), point
         self._coloring, self._why = coloring, None
         for hidden in _FIELDS.keys() - (self.shown.uses if self.shown else ()):
-            self._show_trait[hidden]()  # refused text could not be mended there
+            self._reset_control[hidden]()  # refused text could not be mended there
         if self.values is not (values := self.shown.values if self.shown else None):
             self.set_trait("values", values)
-        self._changed()
+
+    @t.observe(*_FIELDS)
+    def _on_parameter_changed(self, _: Any) -> None:
+        if self.shown:
+            self._changed()
 
     def marks(self) -> Marks | None:
         return why.marks if (why := self._reasons()) else None
@@ -128,8 +142,6 @@ class AnalysisTab(Tab):
     @t.validate(*_FIELDS)
     def _checked(self, proposal: Any) -> Any:
         name, value, field = proposal.trait.name, proposal.value, _FIELDS[proposal.trait.name]
-        if self._muted:
-            return value
         with refusing():
             is_blank = value is None and bool(field.blank)
             if field.most and not is_blank:
@@ -141,7 +153,7 @@ class AnalysisTab(Tab):
                 if name not in ("sigmas", "power") and not 0 < value < math.inf:
                     raise Refused(f"{name} is {value:g}; expected a positive, finite number")
             if self.shown:  # here, where an error still leaves everything as it was
-                self.compute(self.shown.name, **{name: value})
+                self.compute(self._coloring, self._analyses.up, **{name: value})
         return value
 
     def _reasons(self) -> Reasons | None:
@@ -158,21 +170,21 @@ class AnalysisTab(Tab):
             return []
         subject, why = bold(f"Point {self._point}"), self._reasons()
         if why:
-            return [f"{subject} {why.own}", why.overall]
+            return [subject + " " + Markup(why.own), why.overall]
         scan = self.shown.scan
         if np.isfinite(scan.points[self._point]).all():
-            return [f"{subject} is {bold('an outlier')} by its class, and takes no part."]
+            return [subject + " is " + bold("an outlier") + " by its class, and takes no part."]
         cause = "withheld" if scan.withheld[self._point] else "not finite"
-        return [f"{subject} takes no part, since it is {cause}."]
+        return [subject + f" takes no part, since it is {cause}."]
 
     def _invitation(self) -> str:
         values = self._analyses.scan.fields.get(self._coloring)
-        said = f"The points are coloured by {bold(self._coloring)}."
+        said = "The points are coloured by " + bold(self._coloring)
         if values is not None:
-            said = f"{bold(f'Point {self._point}')} has {text(self._coloring)} = "
-            said += f"{bold(number(values[self._point]))}."
+            said = bold(f"Point {self._point}") + f" has {self._coloring} = "
+            said += bold(number(values[self._point]))
         return (
-            f"{said} Choose something to compute, and click a point to see why it has its result."
+            said + ". Choose something to compute, and click a point to see why it has its result."
         )
 
     def _label(self, name: str) -> str:
@@ -190,7 +202,7 @@ class AnalysisTab(Tab):
         for name, offer in self._offers.items():
             chosen = self.shown and self.shown.name == name
             (offer.add_class if chosen else offer.remove_class)("vx-chosen")
-        self._answer.value = " ".join(self._findings()) or self._invitation()
+        self._answer.value = spaced(self._findings()) or self._invitation()
         for position, chart in enumerate(self._charts):
             if why:
                 chart.draw(why.charts[position])

@@ -1,4 +1,4 @@
-"""What ipywidgets' controls lack in a browser."""
+"""Corrections to how ipywidgets' controls behave in a browser."""
 
 from collections.abc import Iterator
 
@@ -13,19 +13,22 @@ _SET_BY_THE_USER = (w.Text, w.Dropdown, w.IntSlider, w.FloatSlider, w.Checkbox, 
 
 
 class ControlKeeper(anywidget.AnyWidget):
-    """Unseen. It gets every action on a page to the kernel, in order, and names the sliders."""
+    """An invisible widget that runs `web/controls.js` on a page's controls.
+
+    That sends every action to the kernel in order, and labels the sliders for screen readers.
+    """
 
     _esm = web_source("names.js", "controls.js")
 
     controls: t.List[str] = t.List().tag(sync=True)  # the ids of their models
 
     def __init__(self, *parts: w.Widget) -> None:
-        found = (part for part in within(*parts) if isinstance(part, _SET_BY_THE_USER))
+        found = (part for part in with_descendants(*parts) if isinstance(part, _SET_BY_THE_USER))
         super().__init__(controls=[control.model_id for control in found])
 
 
-def within(*widgets: w.Widget) -> Iterator[w.Widget]:
-    """The widgets and all that is in them, innermost first."""
+def with_descendants(*widgets: w.Widget) -> Iterator[w.Widget]:
+    """Yield the widgets and all that is in them, innermost first."""
     for widget in widgets:
-        yield from within(*getattr(widget, "children", ()))
+        yield from with_descendants(*getattr(widget, "children", ()))
         yield widget

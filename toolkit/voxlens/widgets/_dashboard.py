@@ -1,5 +1,10 @@
-"""The inspectors, linked around one 3-D view."""
+"""The dashboard: five tabs, linked around one 3-D view.
 
+Data flows one way. A change to one of the dashboard's traits, or one that a tab reports, leads to
+`_update`. That hands the whole state to every tab, and then draws what has changed.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -7,8 +12,10 @@ from typing import Any
 import ipywidgets as w
 import numpy as np
 import traitlets as t
+from markupsafe import Markup
 
 from voxlens.cloud import PointCloud, crs_name
+from voxlens.hashing import HASHES, LAYOUTS
 from voxlens.inspection import (
     ERRORS,
     UP_AXES,
@@ -19,21 +26,23 @@ from voxlens.inspection import (
     next_round_size,
 )
 from voxlens.plot import Coloring
-from voxlens.runtime import choose_device, counted, devices, one_of, real_number
+from voxlens.runtime import choose_device, counted, devices, one_of
 from voxlens.voxels import VoxelGrid, voxel_downsample
-from voxlens.widgets._analysis import PARAMETERS, AnalysisTab
+from voxlens.widgets._analysis import AnalysisTab
 from voxlens.widgets._figures import analysis_colors, figures, scan_colors
 from voxlens.widgets._file_bar import FileBar
-from voxlens.widgets._html import plain, row, styled, text, tiles
+from voxlens.widgets._html import Html, encodable, row, styled, tiles
 from voxlens.widgets._load import LoadTab
 from voxlens.widgets._neighbors import NeighborTab
-from voxlens.widgets._notices import heard, refusing
+from voxlens.widgets._notices import collected_warnings
 from voxlens.widgets._panel import Panel
 from voxlens.widgets._probes import ProbeTab
 from voxlens.widgets._scene import Scene
 from voxlens.widgets._sizes import SizeTab
+from voxlens.widgets._traits import Choice, DeviceName, Number, refusing
 
-_SETTINGS = Settings._fields[1:]
+# The traits from which a `VoxelizedScan` is made.
+_SETTINGS = tuple(name for name in Settings._fields if name != "scan")
 _QUESTIONS = (
     "Where is this value from?",
     "Why is this key slow?",
@@ -70,41 +79,35 @@ def explore(
 
 
 class Dashboard(Panel):
-    """Made by `explore`."""
+    """The widget that `explore` returns."""
 
-    voxel_size = t.Any(1.0)
+    voxel_size = Number(1.0)
     attribute = t.Unicode()
     color_by = t.Unicode()
-    up = t.Unicode("z")
-    layout_name = t.Unicode("linear")
-    hash_name = t.Unicode("default")
-    device = t.Any()
+    up = Choice(tuple(UP_AXES), "z")
+    layout_name = Choice(LAYOUTS, "linear")
+    hash_name = Choice(HASHES, "default")
+    device = DeviceName("host")
     grid = t.Instance(VoxelGrid, read_only=True)
 
     def __init__(self, source: Any, voxel_size: float | None, device: Any) -> None:
-        with heard() as said:
+        with collected_warnings() as warnings:
             state = VoxelizedScan.of(
                 source, voxel_size, "linear", "default", str(choose_device(device))
             )
         super().__init__()
-        self._state = self._next = state
-        self._files = FileBar(self._message, self._open, self._result)
-        self.neighbors = NeighborTab(lambda: self._scene.zoom_to_point())
-        self.probes, self.load = ProbeTab(state.table), LoadTab(state.table)
-        self.analysis = AnalysisTab(partial(setattr, self, "color_by"))
-        self.sizes = SizeTab(partial(setattr, self, "voxel_size"))
-        up = self._bind("up", w.Dropdown(description="Up", options=list(UP_AXES)))
-        self._scene = Scene(self._message, partial(setattr, self.neighbors, "query"), up)
-        tabs = [self.neighbors, self.probes, self.load, self.analysis, self.sizes]
-        self._tabs = w.Tab(tabs, titles=_QUESTIONS)
-        self._title, self._tiles = styled(w.HTML(), "title"), styled(w.HTML(), "tiles")
+        self.before_drawing: Callable[[], None] = lambda: None  # is called after every change
+        self._title, self._tiles = styled(Html(), "title"), styled(Html(), "tiles")
+        self._files = FileBar(self._message, self._open, self._to_download)
         self._size = self._number_box("voxel_size", "Voxel size")
         self._attributes = w.Dropdown(description="Interpolate")
         self._colorings = w.Dropdown(description="Colour by")
-        for tab in self._tabs.children:
-            tab.join(self._message)
-        self._message.warn("Opening", said)
-        self._start(state)
+        self._up = self._bind("up", w.Dropdown(description="Up", options=list(UP_AXES)))
+        self._scene = Scene(self._message, self._pick, self._up)
+        self._make_tabs(state)
+        self._message.warn("Opening", warnings)
+        self._start(state, is_new_scan=True)
+
         names = [str(present) for present in devices()]
         button = partial(self._message.button, reads_boxes=True)
         controls = row(
@@ -120,229 +123,244 @@ class Dashboard(Panel):
         body = row(left, styled(self._tabs, "side"), kind="split")
         header = row(self._title, self._files, kind="header")
         self._lay_out("dashboard", header, controls, self._message.lines, body)
-        self._tabs.observe(self._draw_tab, "selected_index")
-        self.analysis.observe(self._on_parameter_changed, PARAMETERS)
-        self.neighbors.observe(self._on_point_chosen, "query")
-        self.neighbors.observe(self._on_k_changed, "k")
-        self.probes.observe(self._on_key_chosen, "key")
-        self.observe(self._announce, _SETTINGS)  # after the controls have followed
+        self.observe(self._publish_grid, _SETTINGS)  # added last, so the controls follow first
+
+    def _make_tabs(self, state: VoxelizedScan) -> None:
+        self.neighbors = NeighborTab(zoom=self._scene.zoom_to_point)
+        self.probes, self.load = ProbeTab(state.table), LoadTab(state.table)
+        self.analysis = AnalysisTab(color_by=partial(setattr, self, "color_by"))
+        self.sizes = SizeTab(use_size=partial(setattr, self, "voxel_size"))
+        self.neighbors.attach(self._message, on_change=self._on_point_or_k_chosen)
+        self.probes.attach(self._message, on_change=self._on_key_chosen)
+        for tab in (self.load, self.analysis, self.sizes):
+            tab.attach(self._message, on_change=self._update)
+        tabs = [self.neighbors, self.probes, self.load, self.analysis, self.sizes]
+        self._tabs = w.Tab(tabs, titles=_QUESTIONS)
+        self._tabs.observe(lambda _: self._draw(), "selected_index")
 
     @property
     def path(self) -> Path | None:
         """The file that is shown, if the cloud came from one."""
         return self._state.settings.scan.path
 
+    # Opening a scan
+
     def show(self, cloud_or_path: Any, voxel_size: float | None = None) -> None:
         """Show another cloud. If it cannot be read, the present one stays."""
         self._open(cloud_or_path, None, voxel_size)
 
+    def refresh(self) -> None:
+        """Read the cloud again, after it has changed."""
+        with self._message.working("Reading again", clear_warnings=True):
+            state = self._state.refreshed(self.neighbors.k)
+        self._start(state, is_new_scan=False)
+
     def _open(
         self, source: Any, columns: list[str] | None, voxel_size: float | None = None
     ) -> None:
-        with self._message.working("Opening", afresh=True) as progress:
+        with self._message.working("Opening", clear_warnings=True) as progress:
             scan = Scan.of(source, columns)
             progress(1, 2)
             state = VoxelizedScan.of(
                 scan, voxel_size, self.layout_name, self.hash_name, self.device
             )
         with self._message.working("Drawing"):
-            self._start(state)
+            self._start(state, is_new_scan=True)
 
-    def refresh(self) -> None:
-        """Read the cloud again, after it has changed."""
-        with self._message.working("Reading again", afresh=True):
-            state = self._state.refreshed(self.neighbors.k)
-        self._start(state, afresh=False)
-
-    def _brief(self) -> str:
-        return f"{counted(len(self.grid.inverse), 'point')}, {counted(len(self.grid), 'voxel')}"
-
-    def _findings(self) -> list[str]:
-        shown = "; ".join(f"{n} {of}" for of, n in figures(self._state, self.neighbors.k).items())
-        tabs = [text(line) for tab in self._tabs.children for line in tab.summary.splitlines()]
-        return [text(f"{self._state.settings.scan.name}: {shown}."), *tabs]
-
-    def _start(self, state: VoxelizedScan, afresh: bool = True) -> None:
-        self._state = self._next = state
+    def _start(self, state: VoxelizedScan, *, is_new_scan: bool) -> None:
+        """Show a scan that has just been read. Observers of the traits are called at the end."""
         scan = state.settings.scan
-        computed = [] if afresh else self._analyses.computed
-        self._analyses: Analyses = Analyses(scan, state.settings.device)
-        self._analyses.include(computed)
-        self._colorings_offered = (*scan.colorings, *self._analyses.names)
-        photo = "colors" in scan.numeric_fields and scan.fields["colors"].any()
-        with self._muting():
-            self._attributes.options = [(plain(name), name) for name in scan.numeric_fields]
-            self._colorings.options = [(plain(name), name) for name in self._colorings_offered]
+        analyses = Analyses(scan, state.settings.device)
+        if not is_new_scan:
+            analyses.include(self._analyses.computed)
+        self._state = self._proposed = state
+        self._analyses: Analyses = analyses
+        with self.hold_trait_notifications():
             for name in _SETTINGS:
                 setattr(self, name, getattr(state.settings, name))
-            self.color_by = "colors" if photo else self.attribute
-            self.up = self._analyses.up = scan.up if afresh else self.up
-            self._attributes.value, self._colorings.value = self.attribute, self.color_by
-            self.analysis.start(self._analyses, afresh)
-        self._title.value = f"<b>voxlens</b><span>{text(scan.name)}</span>"
-        self._message.warn("Projecting", [_projection(scan)] if scan.is_projected else [])
+            has_photo = "colors" in scan.numeric_fields and scan.fields["colors"].any()
+            self.color_by = "colors" if has_photo else self.attribute
+            if is_new_scan:
+                self.up = scan.up
+            self._fit_controls_to(scan)
+            self.analysis.start(analyses, is_new_scan)
+            self._scene.show(scan.points, self._coloring)
+            self._painted_from = self._color_source()
+            self._figures_from: tuple[VoxelizedScan, int] | None = None
+            self._point = self._first_point()
+            self._key = state.key_of(self._point)
+            self._update()
+        self._publish_grid()
+
+    def _fit_controls_to(self, scan: Scan) -> None:
+        self._title.value = Markup("<b>voxlens</b><span>{}</span>").format(scan.name)
+        self._message.warn("Projecting", [_projection_note(scan)] if scan.is_projected else [])
         self._size.description = f"Voxel size ({scan.units[0]})"
-        self._scene.show(scan.points, self._coloring)
-        central = self._scene.central_rows()
-        crowded = state.grid.counts[state.grid.inverse[central]].argmax()  # so there is a blend
+        self._up.value = self.up
+        _set_options(self._attributes, scan.numeric_fields, self.attribute)
+        _set_options(self._colorings, self._coloring_names(), self.color_by)
         self._files.suggest_format(scan.path, scan.cloud)
-        self._apply(int(central[crowded]), paint=False)
-        self._announce()
 
-    def _announce(self, _: Any = None) -> None:
-        """Last of all, so that a user's observer that raises finds the page complete."""
-        if not self._muted:
-            try:
-                self.set_trait("grid", self._state.grid)
-            except Exception as error:
-                self._message.report(f"An observer of grid raised {error!r}")
-                raise
+    def _first_point(self) -> int:
+        """Choose a point in the middle of the view whose voxel has others, so it shows a blend."""
+        grid, central = self._state.grid, self._scene.central_rows()
+        return int(central[grid.counts[grid.inverse[central]].argmax()])
 
-    @t.validate(*_SETTINGS, "color_by", "up")
-    def _checked(self, proposal: Any) -> Any:
-        name, value, settings = proposal.trait.name, proposal.value, self._state.settings
-        if self._muted:
-            return value
+    def _coloring_names(self) -> tuple[str, ...]:
+        return (*self._state.settings.scan.colorings, *self._analyses.names)
+
+    # Checking a new value. The work is done here, where an error leaves everything as it was.
+
+    @t.validate(*_SETTINGS)
+    def _check_setting(self, proposal: Any) -> Any:
+        name, value = proposal.trait.name, proposal.value
         with refusing():
-            # All the work is done here, where an error still leaves everything as it was.
-            if name == "color_by":
-                if one_of(value, name, self._colorings_offered) in self._analyses.names:
-                    self.analysis.compute(self._analyses.names[value])
-                return value
-            if name == "up":
-                one_of(value, name, tuple(UP_AXES) if len(settings.scan.units) == 3 else ("z",))
-                if self.analysis.shown:
-                    self.analysis.compute(self.analysis.shown.name, up=value)
-                return value
             if name == "attribute":
-                one_of(value, name, tuple(settings.scan.numeric_fields))
-            elif name == "voxel_size":
-                value = real_number(value, name)
-            elif name == "device":
-                value = str(choose_device(value))
-            self._prepare(**{name: value})
+                one_of(value, name, tuple(self._state.settings.scan.numeric_fields))
+            self._state_for(**{name: value})
         return value
 
-    def _prepare(self, **changes: Any) -> VoxelizedScan:
+    @t.validate("color_by")
+    def _check_coloring(self, proposal: Any) -> str:
+        with refusing():
+            name = one_of(proposal.value, "color_by", self._coloring_names())
+            self.analysis.compute(name, self.up)
+        return name
+
+    @t.validate("up")
+    def _check_up(self, proposal: Any) -> str:
+        with refusing():
+            if self._state.settings.scan.cloud.points.shape[1] == 2:
+                one_of(proposal.value, "up", ("z",))
+            self.analysis.compute(self.color_by, proposal.value)
+        return proposal.value
+
+    def _state_for(self, **changes: Any) -> VoxelizedScan:
+        """Return the state for the traits with these changes. The last one made is reused."""
         wanted = {name: getattr(self, name) for name in _SETTINGS} | changes
         settings = self._state.settings._replace(**wanted)
-        if settings != self._next.settings:
+        if settings != self._proposed.settings:
             with self._message.working("Voxelizing and interpolating"):
-                self._next = VoxelizedScan(settings, self.neighbors.k, self._state)
-        return self._next
+                self._proposed = VoxelizedScan(settings, self.neighbors.k, self._state)
+        return self._proposed
+
+    # The user's actions
 
     @t.observe(*_SETTINGS)
-    def _update(self, change: Any) -> None:
-        if self._muted:
-            return
-        self._state = self._prepare()
+    def _on_setting_changed(self, _: Any) -> None:
+        before, self._state = self._state.settings, self._state_for()
         self._analyses.device = self.device
-        is_field = self.color_by in self._state.settings.scan.fields
-        key = () if change.name == "voxel_size" else self.probes.key  # which may be an absent one
-        self._apply(self.neighbors.query, paint=not (is_field or self.analysis.shown), key=key)
-        if change.name == "attribute" and is_field:
+        if self.voxel_size != before.voxel_size:  # otherwise the key stays, even an absent one
+            self._key = self._state.key_of(self._point)
+        self._update()
+        if self.attribute != before.attribute and self.color_by in before.scan.fields:
             self.color_by = self.attribute
 
-    def _apply(self, point: int, paint: bool, key: tuple[int, ...] = ()) -> None:
-        state, voxel = self._state, self._state.voxel_of(point)
-        for tab in self._tabs.children:
-            tab.set_in_sight(False)
-        with self._muting():
-            self.neighbors.show(
-                state.restoration, point, self.attribute, state.settings.scan.units[0]
-            )
-            self.probes.show(state.table, key or (voxel[0] if voxel else ()))
-            self.load.show(state.table)
-            self.analysis.show(self.color_by, point)
-        self._draw_figures()
-        self._draw_tab()
-        if paint:
+    @t.observe("color_by", "up")
+    def _on_view_changed(self, change: Any) -> None:
+        self._update()
+        if change.name == "color_by" and self.analysis.shown:
+            self._tabs.selected_index = self._tabs.children.index(self.analysis)
+
+    def _pick(self, point: int) -> None:
+        self.neighbors.query = point
+
+    def _scale(self, direction: int) -> None:
+        self.voxel_size = next_round_size(self.voxel_size, direction)
+
+    def _on_point_or_k_chosen(self) -> None:
+        if self.neighbors.query != self._point:
+            self._point = self.neighbors.query
+            self._key = self._state.key_of(self._point) or self._key
+        self._update()
+
+    def _on_key_chosen(self) -> None:
+        self._key = self.probes.key
+        if (point := self._state.first_point_of(self._key)) is not None:
+            self._point = point
+        self._update()
+
+    # Showing the state
+
+    def _update(self) -> None:
+        """Hand the state to every tab, and draw. A tab that has this state already does nothing."""
+        state = self._state
+        self.neighbors.show(state, self._point)
+        self.probes.show(state.table, self._key)
+        self.load.show(state.table)
+        self.analysis.show(self.color_by, self.up, self._point)
+        self.sizes.show(state, self.neighbors.k)
+        self.before_drawing()
+        self._draw()
+
+    def _draw(self) -> None:
+        if self._painted_from != self._color_source():
             self._paint()
+        open_tab = self._tabs.children[self._tabs.selected_index or 0]
+        open_tab.draw()
+        marks = self.analysis.marks() if open_tab is self.analysis else None
+        self._scene.mark(marks or self.neighbors.marks(self._state.voxel_box(self._point)))
+        if self._figures_from != (self._state, self.neighbors.k):
+            with self._message.working("Interpolating"):
+                self._tiles.value = tiles(figures(self._state, self.neighbors.k))
+            self._figures_from = self._state, self.neighbors.k
 
-    def _draw_tab(self, _: Any = None) -> None:
-        for position, tab in enumerate(self._tabs.children):
-            tab.set_in_sight(position == self._tabs.selected_index)
-        self._mark()
+    def _paint(self) -> None:
+        with self._message.working("Colouring"):
+            self._scene.paint(self._coloring)
+        self._painted_from = self._color_source()
 
-    def _draw_figures(self) -> None:
-        self._tiles.value = tiles(figures(self._state, self.neighbors.k))
-        self.sizes.show(self._state, self.neighbors.k)
+    def _color_source(self) -> tuple[Any, ...]:
+        """Return all that the points' colours depend on. Painting takes long on a large scan."""
+        if self.analysis.shown:
+            return (self.analysis.shown,)
+        if self.color_by in self._state.settings.scan.fields:
+            return (self.color_by,)
+        if self.color_by == ERRORS:
+            return self.color_by, self._state, self.neighbors.k
+        return self.color_by, self._state
 
     def _coloring(self, rows: np.ndarray) -> tuple[str, Coloring]:
         if self.analysis.shown:
             return analysis_colors(self.analysis.shown, rows)
         return scan_colors(self._state, self.color_by, self.neighbors.k, rows)
 
-    @t.observe("color_by", "up")
-    def _on_view_changed(self, change: Any) -> None:
-        if not self._muted:
-            self._analyses.up = self.up
-            self._paint()
-            if change.name == "color_by" and self.analysis.shown:
-                self._tabs.selected_index = self._tabs.children.index(self.analysis)
+    def _publish_grid(self, _: Any = None) -> None:
+        """Set `grid`. This comes last, so that the page is complete even if an observer raises."""
+        try:
+            self.set_trait("grid", self._state.grid)
+        except Exception as error:
+            self._message.report(f"An observer of grid raised {error!r}")
+            raise
 
-    def _on_parameter_changed(self, _: Any) -> None:
-        if self.analysis.shown:
-            self._paint()
+    def _brief(self) -> str:
+        return f"{counted(len(self.grid.inverse), 'point')}, {counted(len(self.grid), 'voxel')}"
 
-    def _paint(self) -> None:
-        if not self._muted:
-            with self._message.working("Colouring"):
-                self.analysis.show(self.color_by, self.neighbors.query)
-                self._scene.paint(self._coloring)
-            self._mark()
+    def _findings(self) -> list[str]:
+        named = figures(self._state, self.neighbors.k).items()
+        overall = "; ".join(f"{figure} {name}" for name, figure in named)
+        of_tabs = [line for tab in self._tabs.children for line in tab.summary.splitlines()]
+        return [f"{self._state.settings.scan.name}: {overall}.", *of_tabs]
 
-    def _mark(self) -> None:
-        """With the evidence of the tab that is open."""
-        voxel = self._state.voxel_of(self.neighbors.query)
-        is_open = self._tabs.selected_index == self._tabs.children.index(self.analysis)
-        marks = self.analysis.marks() if is_open else None
-        self._scene.mark(marks or self.neighbors.marks(voxel[1] if voxel else None))
-
-    def _result(self, every_point: bool) -> tuple[str, PointCloud]:
-        """To download: a file name without its suffix, and the scan with all that was computed."""
+    def _to_download(self, every_point: bool) -> tuple[str, PointCloud]:
+        """Return a file name without its suffix, and the scan with all that was computed."""
         scan = self._state.settings.scan
         name = Path(scan.name).stem + ("-utm" if scan.is_projected else "")
-        cloud = self._analyses.annotated(self.analysis.parameters())
+        cloud = self.analysis.annotated()
         if every_point:
             return f"{name}-annotated", cloud
         coarse = voxel_downsample(cloud, self.voxel_size, device=self.device)
         return f"{name}-{self.voxel_size:g}", coarse
 
-    def _scale(self, direction: int) -> None:
-        self.voxel_size = next_round_size(self.voxel_size, direction)
 
-    def _on_point_chosen(self, _: Any) -> None:
-        if self._muted:
-            return
-        voxel = self._state.voxel_of(self.neighbors.query)
-        if voxel:
-            with self._muting():
-                self.probes.key = voxel[0]
-        self._explain_point()
-
-    def _on_key_chosen(self, _: Any) -> None:
-        if self._muted:
-            return
-        voxel = self._state.grid.table.find([self.probes.key])[0][0]
-        if voxel >= 0:
-            with self._muting():
-                self.neighbors.query = int(np.argmax(self._state.grid.inverse == voxel))
-            self._explain_point()
-
-    def _explain_point(self) -> None:
-        self.analysis.show(self.color_by, self.neighbors.query)
-        self._mark()
-
-    def _on_k_changed(self, _: Any) -> None:
-        self._mark()
-        with self._message.working("Interpolating"):
-            self._draw_figures()
-        if self.color_by == ERRORS:
-            self._paint()
+def _set_options(dropdown: w.Dropdown, names: Sequence[str], chosen: str) -> None:
+    with dropdown.hold_sync():
+        dropdown.value = None  # or else ipywidgets would choose the first of the new options
+        dropdown.options = [(encodable(name), name) for name in names]
+        dropdown.value = chosen
 
 
-def _projection(scan: Scan) -> str:
+def _projection_note(scan: Scan) -> str:
     assert scan.cloud.crs
     return (
         f"{scan.name} is in degrees, so it is projected to {crs_name(scan.cloud.crs)}. Every "

@@ -4,7 +4,7 @@ import numpy as np
 
 from voxlens.inspection import COUNTS, ERRORS, Analysis, Height, VoxelizedScan
 from voxlens.plot import ERROR_COLORMAP, Coloring, cluster_colors, color_points, verdicts
-from voxlens.widgets._html import number
+from voxlens.widgets._numbers import number
 
 
 def figures(state: VoxelizedScan, k: int) -> dict[str, str]:

@@ -11,8 +11,8 @@ import ipywidgets as w
 
 from voxlens.cloud import PointCloud
 from voxlens.io import write
-from voxlens.widgets._html import plain, styled
-from voxlens.widgets._notices import TRANSFERS, USER_ERRORS, Notices, worded
+from voxlens.widgets._html import encodable, styled
+from voxlens.widgets._notices import TRANSFERS, USER_ERRORS, Notices, message_of
 from voxlens.widgets._transfer import Transfer
 
 _FORMATS = ("ply", "laz", "las", "pcd", "csv", "npz")
@@ -20,7 +20,9 @@ _COLUMNS_ADVICE = re.compile(r"columns=(?:\[([^]]*)\])?")
 
 
 class FileBar(w.Box):
-    """`show(path, columns)` opens a file, and `result(every_point)` gives the name, less its
+    """The controls. They call two functions of the dashboard.
+
+    `show(path, columns)` opens a file. `result(every_point)` returns a file name without its
     suffix, and the cloud to download.
     """
 
@@ -45,29 +47,29 @@ class FileBar(w.Box):
         styled(self, "files")
 
     def suggest_format(self, path: Path | None, cloud: PointCloud) -> None:
-        """The scan's own, which loses least, where it can be written."""
+        """Choose the scan's own format if it can be written, since that loses least."""
         own = path.suffix[1:].lower() if path else ""
         if cloud.points.shape[1] == 2:
-            self._format.value = "npz"  # no other holds 2-D points
+            self._format.value = "npz"  # no other format holds 2-D points
         elif own in _FORMATS:
             self._format.value = own
         else:
-            self._format.value = "laz" if cloud.crs else "ply"  # which holds no CRS
+            self._format.value = "laz" if cloud.crs else "ply"  # PLY holds no CRS
 
-    def failed(self, path: Path | None, error: Exception) -> str:
-        """The error in the page's words. If it asks for columns, a box takes them."""
-        said = worded(error)
-        if not _COLUMNS_ADVICE.search(said):
-            return said
+    def explain_failure(self, path: Path | None, error: Exception) -> str:
+        """Return the error in the page's words. If it asks for columns, show the box for them."""
+        message = message_of(error)
+        if not _COLUMNS_ADVICE.search(message):
+            return message
         self._await_columns(path)
-        said = _COLUMNS_ADVICE.sub(_as_typed, said)
-        return f"{said}. Type the names into the Columns box above, and Enter; _ skips a column"
+        message = _COLUMNS_ADVICE.sub(_as_typed, message)
+        return f"{message}. Type the names into the Columns box above, and Enter; _ skips a column"
 
     def _box(self, label: str, hint: str, act: Callable[..., None]) -> w.Text:
         box = w.Text(description=label, placeholder=hint, continuous_update=False)
         self._notices.watch(box)
         box.observe(act, "value")
-        box.on_msg(act)  # Enter, also when the text is as it was
+        box.on_msg(act)  # Enter sends a message, even if the text has not changed
         return box
 
     def _await_columns(self, path: Path | None) -> None:
@@ -81,9 +83,11 @@ class FileBar(w.Box):
         if typed:
             self._await_columns(None)
             with self._notices.reporting(self._path):
-                self._open(Path(os.path.expanduser(typed)))  # noqa: PTH111 - takes an unknown ~name
+                # Path.expanduser would raise a RuntimeError for an unknown ~name.
+                self._open(Path(os.path.expanduser(typed)))  # noqa: PTH111
 
     def _open_uploaded(self, path: Path) -> bool:
+        """Return whether to keep the upload, because it waits for the names of its columns."""
         self._path.value = ""
         self._await_columns(None)
         with self._notices.reporting():
@@ -91,7 +95,7 @@ class FileBar(w.Box):
         return self._unread is not None
 
     def _open_with_columns(self, *_: Any) -> None:
-        """Also takes the names as Python lists them."""
+        """The names may be typed as x,y,z, or as a Python list."""
         typed = self._columns.value.strip(" []")
         if typed and self._unread:
             self._path.value = ""
@@ -102,7 +106,7 @@ class FileBar(w.Box):
         try:
             self._show(path, columns)
         except USER_ERRORS as error:
-            raise ValueError(self.failed(path, error)) from None
+            raise ValueError(self.explain_failure(path, error)) from None
         self._path.value = ""
         self._await_columns(None)
         self._transfer.discard()
@@ -112,13 +116,15 @@ class FileBar(w.Box):
             self._notices.working("Writing"),
             tempfile.TemporaryDirectory(prefix=TRANSFERS) as folder,
         ):
-            name, cloud = self._result(every_point := self._what.value != "voxels")
+            every_point = self._what.value == "all points"
+            name, cloud = self._result(every_point)
             path = Path(
                 folder, f"{'points' if every_point else 'downsampled'}.{self._format.value}"
             )
             write(path, cloud)
-            self._transfer.offer(plain(name) + path.suffix, path.read_bytes())
+            self._transfer.offer(encodable(name) + path.suffix, path.read_bytes())
 
 
 def _as_typed(advice: re.Match[str]) -> str:
+    """Turn a reader's advice to pass `columns=[...]` into what to type in the box."""
     return "“" + re.sub("[' ]", "", advice[1]) + "”" if advice[1] else "the Columns box"

@@ -15,14 +15,15 @@ from voxlens.inspection import (
     measure_load,
     measure_loads,
 )
-from voxlens.runtime import counted, one_of
-from voxlens.widgets._html import bold, row, text
-from voxlens.widgets._notices import Refused, refusing
-from voxlens.widgets._panel import Chart, Tab, TablePanel
+from voxlens.runtime import counted
+from voxlens.widgets._chart import Chart
+from voxlens.widgets._html import bold, row
+from voxlens.widgets._panel import Tab, TablePanel
+from voxlens.widgets._traits import Choice, Number, Refused, refusing
 
 _SETTINGS = ("load_factor", "layout_name", "hash_name", "erased")
 _LEAST_LOAD, _MOST_ERASED = 0.05, 0.9
-_CHEAP_MISS = {"linear": 3, "slab": 1.5}  # probes
+_MOST_MISS_PROBES = {"linear": 3, "slab": 1.5}  # the advised load keeps a miss within these
 
 
 class LoadFactorInspector(TablePanel):
@@ -48,10 +49,10 @@ class LoadFactorInspector(TablePanel):
     (768, 1024)
     """
 
-    load_factor = t.Float(0.5)
-    layout_name = t.Unicode("linear")
-    hash_name = t.Unicode("default")
-    erased = t.Float(0.0)
+    load_factor = Number(0.5)
+    layout_name = Choice(LAYOUTS, "linear")
+    hash_name = Choice(HASHES, "default")
+    erased = Number(0.0, min=0, max=_MOST_ERASED)
     stats = t.Instance(HashStats, read_only=True)
 
     def _build(self, snapshot: TableSnapshot) -> None:
@@ -66,36 +67,39 @@ class LoadFactorInspector(TablePanel):
             self._bind("load_factor", self._load),
             self._bind("erased", erased, lambda share: round(100 * share), lambda n: n / 100),
         ]
-        controls += self._hash_controls() if self._alone else []
+        if self._stands_alone:
+            controls += self._hash_controls()
         controls.append(self._message.button("Measure again", self._measure_again))
         charts = row(self._probes, self._memory, self._speed, kind="charts")
         self._lay_out("load", row(*controls), self._message.lines, self._answer, charts, self._note)
-        self._adopt(snapshot, snapshot.stats.load_factor)
+        self._adopt(snapshot, round(snapshot.stats.load_factor, 2))
 
-    def _adopt(self, snapshot: TableSnapshot, load: float | None = None) -> None:
-        """Take on a table's layout and hash too."""
-        table = snapshot.table
-        with self._muting():
-            self.layout_name, self.hash_name = table.layout, table.hash
-            load = self.load_factor if load is None else round(load, 2)
-            self.load_factor = min(max(load, _LEAST_LOAD), LOADS[table.layout][-1])
-        self._read(snapshot)
+    def _adopt(self, snapshot: TableSnapshot, load: float) -> None:
+        """Read a table, and take on its layout and hash too."""
+        with self.hold_trait_notifications():
+            self.layout_name, self.hash_name = snapshot.table.layout, snapshot.table.hash
+            self.load_factor = max(load, _LEAST_LOAD)
+            self._read(snapshot)
 
     def _read(self, snapshot: TableSnapshot) -> None:
         self._snapshot = snapshot
         self._message.clear()
         self._sweeps: dict[tuple, tuple[list[LoadTrial], float | None]] = {}
         self._trials: dict[tuple, LoadTrial] = {}
-        try:
-            self._update()
-        except ValueError as error:  # the hash is too weak for the new keys at the old load
-            self._message.report(error)
-            self.load_factor = _LEAST_LOAD
+        with self.hold_trait_notifications():
+            try:
+                self._trial()
+            except ValueError as error:  # the hash is too weak for the new keys at the old load
+                self._message.report(error)
+                self.load_factor = _LEAST_LOAD
+            self._measure()
 
     def _measure_again(self) -> None:
         self._read(self._snapshot)
+        self._changed()
 
     def _trial(self, **changes: Any) -> LoadTrial:
+        """Measure a table for the traits with these changes. The last one measured is reused."""
         load, layout, hash, erased = (changes.get(name, getattr(self, name)) for name in _SETTINGS)
         asked = min(load, LOADS[layout][-1]), layout, hash, self._snapshot.device, erased
         if asked not in self._trials:
@@ -103,53 +107,50 @@ class LoadFactorInspector(TablePanel):
         return self._trials[asked]
 
     @t.validate(*_SETTINGS)
-    def _checked(self, proposal: Any) -> Any:
-        name, value = proposal.trait.name, proposal.value
-        if self._muted:
-            return value
+    def _check_setting(self, proposal: Any) -> Any:
+        name, value, most = proposal.trait.name, proposal.value, LOADS[self.layout_name][-1]
+        if name == "load_factor" and not _LEAST_LOAD <= value <= most:
+            raise Refused(f"load_factor is {value}; expected {_LEAST_LOAD} to {most}")
         with refusing():
-            layout = value if name == "layout_name" else self.layout_name
-            most_load = LOADS[one_of(layout, "layout_name", LAYOUTS)][-1]
-            ranges = {"load_factor": (_LEAST_LOAD, most_load), "erased": (0, _MOST_ERASED)}
-            if name == "hash_name":
-                one_of(value, name, HASHES)
-            elif name in ranges and not ranges[name][0] <= value <= ranges[name][1]:
-                raise Refused(f"{name} is {value}; expected {ranges[name][0]} to {ranges[name][1]}")
-            self._trial(**{name: value})  # a hash too weak for the keys is refused here
+            self._trial(**{name: value})  # a hash that is too weak for the keys fails here
         return value
 
     @t.observe(*_SETTINGS)
-    def _update(self, _: Any = None) -> None:
-        if self._muted:
-            return
-        with self._muting():
-            most = LOADS[self.layout_name][-1]
+    def _on_setting_changed(self, _: Any) -> None:
+        if self._trial() is not self._chosen:
+            self._measure()
+            self._changed()
+
+    def _measure(self) -> None:
+        """Set `stats`, and limit the load and its slider to what the layout can hold."""
+        most = LOADS[self.layout_name][-1]
+        with self.hold_trait_notifications(), self._load.hold_trait_notifications():
             self.load_factor = min(self.load_factor, most)
-            self._load.max = most
-        self.set_trait("stats", self._trial().stats)
-        self._changed()
+            self._load.max, self._load.value = most, self.load_factor
+            self._chosen: LoadTrial = self._trial()
+            self.set_trait("stats", self._chosen.stats)
 
     def _brief(self) -> str:
         return f"load {self.load_factor:g}, {self.layout_name}, {self.hash_name} hash"
 
     def _sweep(self) -> tuple[list[LoadTrial], float | None]:
-        """A table at each load, and the fullest load to advise."""
+        """Measure a table at each load, and find the fullest load to advise."""
         keys, kind = self._snapshot.keys, (self.layout_name, self.hash_name, self._snapshot.device)
         if (*kind, self.erased) not in self._sweeps:
             with self._message.working("Measuring each load") as progress:
                 trials = measure_loads(keys, *kind, self.erased, progress)
                 advice = [] if self.erased else trials
-                fullest = fullest_load(keys, *kind, advice, _CHEAP_MISS[self.layout_name])
+                fullest = fullest_load(keys, *kind, advice, _MOST_MISS_PROBES[self.layout_name])
             self._sweeps[*kind, self.erased] = trials, fullest
         return self._sweeps[*kind, self.erased]
 
     def _findings(self) -> list[str]:
-        return [_answer(self._trial(), self._sweep()[1], self._snapshot, self.layout_name)]
+        return [_answer(self._chosen, self._sweep()[1], self._snapshot, self.layout_name)]
 
     def _draw(self) -> None:
-        snapshot, chosen, trials = self._snapshot, self._trial(), self._sweep()[0]
+        snapshot, chosen, trials = self._snapshot, self._chosen, self._sweep()[0]
         self._answer.value = self._findings()[0]
-        self._note.value = text(
+        self._note.value = (
             f"{snapshot.note} Bucket counts are powers of two, so this load is reached by filling "
             f"a private table of {counted(chosen.stats.bucket_count, 'bucket')} with a prefix of "
             f"the keys: the first {chosen.filled:,} of {len(snapshot.keys):,}. Speed is that of "
@@ -172,7 +173,8 @@ class LoadFactorInspector(TablePanel):
 class LoadTab(Tab, LoadFactorInspector):
     def show(self, snapshot: TableSnapshot) -> None:
         if snapshot is not self._snapshot:
-            self._adopt(snapshot)
+            self._is_drawn = False
+            self._adopt(snapshot, self.load_factor)
 
 
 def _answer(chosen: LoadTrial, fullest: float | None, own: TableSnapshot, layout: str) -> str:
@@ -182,23 +184,25 @@ def _answer(chosen: LoadTrial, fullest: float | None, own: TableSnapshot, layout
     hit, miss = bold(f"{stats.mean_hit_probes:.2f}"), bold(f"{stats.mean_miss_probes:.2f}")
     # Erasing moves no key, so hits too stay as long as they were at the load that was filled.
     ideal_hit, ideal_miss = expected_probes(layout, stats.occupancy)
-    load = bold(f"{stats.load_factor:.2f}")
-    said = f"At load {load}" + f", erased from {stats.occupancy:.2f}," * (stats.tombstones > 0)
-    said += (
-        f" a hit takes {hit} probes and a miss {miss} (an ideal hash: {ideal_hit:.2f} and "
-        f"{ideal_miss:.2f}), for {stats.nbytes / stats.size:.0f} bytes a key. "
-    )
+    said = "At load " + bold(f"{stats.load_factor:.2f}")
+    if stats.tombstones:
+        said += f", erased from {stats.occupancy:.2f},"
+    said += " a hit takes " + hit + " probes and a miss " + miss
+    said += f" (an ideal hash: {ideal_hit:.2f} and {ideal_miss:.2f}), "
+    said += f"for {stats.nbytes / stats.size:.0f} bytes a key. "
     if chosen.rehashed:
+        said += "Erasing left " + bold(counted(stats.tombstones, "tombstone"))
         return said + (
-            f"Erasing left {bold(counted(stats.tombstones, 'tombstone'))}, which a miss must walk "
-            f"over: after rehash() it takes {chosen.rehashed.mean_miss_probes:.2f}."
+            ", which a miss must walk over: after rehash() it takes "
+            f"{chosen.rehashed.mean_miss_probes:.2f}."
         )
     if stats.size < chosen.filled:
         return said + "Erasing left no tombstones, since slabs keep their chains packed."
-    limit = _CHEAP_MISS[layout]
+    limit = _MOST_MISS_PROBES[layout]
     if fullest is None:
         said += f"No load keeps a miss within {limit} probes: try another hash"
     else:
-        said += f"Fill to {bold(f'{fullest:.2f}')} at most to keep a miss within {limit} probes"
+        said += "Fill to " + bold(f"{fullest:.2f}")
+        said += f" at most to keep a miss within {limit} probes"
     other = "" if own.table.layout == layout else f" in the {own.table.layout} layout"
-    return f"{said}; {text(own.name)} is at {own.stats.load_factor:.2f}{other}."
+    return said + f"; {own.name} is at {own.stats.load_factor:.2f}{other}."

@@ -3,64 +3,85 @@
 from typing import NamedTuple
 
 import numpy as np
+from markupsafe import Markup
 
 from voxlens.cloud import UNKNOWN_UNIT
 from voxlens.inspection import Blend, Fault, NeighborSearch
 from voxlens.runtime import counted
-from voxlens.widgets._html import bold, column, number, share_bar, table_of, text
+from voxlens.widgets._html import bold, share_bar, spaced, table_of
+from voxlens.widgets._numbers import column, number
 
 
 class Names(NamedTuple):
+    """What a page calls things. In the dashboard, the queries are points and the points voxels."""
+
     query: str = "query"
     point: str = "point"
     value: str = "value"
     unit: str = UNKNOWN_UNIT  # of a distance
 
 
-def answer(search: NeighborSearch, query: int, blend: Blend, names: Names) -> str:
-    subject, found = bold(f"{names.query.capitalize()} {query}"), int((blend.indices >= 0).sum())
+def answer(search: NeighborSearch, query: int, blend: Blend, names: Names) -> Markup:
+    said = bold(f"{names.query.capitalize()} {query}")
     if search.rules.splits is not None:
-        subject += f", of cloud {search.rules.clouds_of(query)},"
-    if not found:
-        reason = search.why_alone(query)
-        return f"{subject} has no neighbours, since {reason}. {_comparison(search, query)}"
-    nearest = f"{names.point} {blend.indices[0]}"
-    away = f"{number(blend.distances[0], 3)} {text(names.unit)} away"
-    if blend.value is None:
-        said = f"{subject} is nearest to {bold(nearest)}, {away}"
-        said += (
-            f", which has {blend.weights[0]:.0%} of the weight of {counted(found, 'neighbour')}."
-        )
+        said += f", of cloud {search.rules.clouds_of(query)},"
+    if (blend.indices >= 0).any():
+        said += _origin(search, blend, names) + _error(search, query, blend)
     else:
-        said = f"{subject} gets {text(names.value)} = {bold(number(blend.value))} from "
-        if not search.is_blended:
-            said += f"{nearest}, {away}, since {'labels' if search.has_labels else 'such values'} "
-            said += "are not blended."
-        elif found == 1:
-            said += f"{nearest}, {away}."
-        else:
-            said += f"its {found} nearest {names.point}s; {blend.weights[0]:.0%} of that comes "
-            said += f"from {nearest}, {away}."
+        said += f" has no neighbours, since {search.why_alone(query)}."
+    return spaced([said, _comparison(search, query)])
+
+
+def _origin(search: NeighborSearch, blend: Blend, names: Names) -> Markup:
+    """Say which neighbours the query's value comes from."""
+    found, weight = int((blend.indices >= 0).sum()), f"{blend.weights[0]:.0%}"
+    nearest = f"{names.point} {blend.indices[0]}"
+    away = f"{number(blend.distances[0], 3)} {names.unit} away"
+    if blend.value is None:
+        said = " is nearest to " + bold(nearest) + f", {away}, "
+        return said + f"which has {weight} of the weight of {counted(found, 'neighbour')}."
+    said = f" gets {names.value} = " + bold(number(blend.value)) + " from "
+    if not search.is_blended:
+        kind = "labels" if search.has_labels else "such values"
+        return said + f"{nearest}, {away}, since {kind} are not blended."
+    if found == 1:
+        return said + f"{nearest}, {away}."
+    said += f"its {found} nearest {names.point}s; "
+    return said + f"{weight} of that comes from {nearest}, {away}."
+
+
+def _error(search: NeighborSearch, query: int, blend: Blend) -> str:
+    """Compare the blend with the query's own value, where that is known."""
     truth = search.truth(query)
-    if truth is not None and blend.value is not None:
-        said += f" Its own is {number(truth)}"
-        if not search.has_labels:
-            with np.errstate(invalid="ignore"):
-                error = np.linalg.norm(np.subtract(blend.value, truth, dtype=np.float64))
-            said += f", so the error is {bold(number(error, 3))}"
-        said += "."
-    return f"{said} {_comparison(search, query)}"
+    if truth is None or blend.value is None:
+        return ""
+    if search.has_labels:
+        return f" Its own is {number(truth)}."
+    with np.errstate(invalid="ignore"):
+        error = np.linalg.norm(np.subtract(blend.value, truth, dtype=np.float64))
+    return f" Its own is {number(truth)}, so the error is " + bold(number(error, 3)) + "."
+
+
+class _Wording(NamedTuple):
+    name: str
+    remedy: str
 
 
 _FAULTS = {
-    Fault.TOO_FAR: ("too far", ""),
-    Fault.MISSING: ("missing", "If that search had a radius, pass radius=."),
-    Fault.REPEATED: ("repeated", "If that search had a radius, pass radius=."),
-    Fault.BEYOND_RADIUS: ("beyond the radius", "Check whether it takes the radius or its square."),
-    Fault.ITSELF: ("the query itself", "Search for one more, and drop the query's own index."),
-    Fault.OTHER_CLOUD: ("in another cloud", "Give that search the batch, or run it on each cloud."),
+    Fault.TOO_FAR: _Wording("too far", ""),
+    Fault.MISSING: _Wording("missing", "If that search had a radius, pass radius=."),
+    Fault.REPEATED: _Wording("repeated", "If that search had a radius, pass radius=."),
+    Fault.BEYOND_RADIUS: _Wording(
+        "beyond the radius", "Check whether it takes the radius or its square."
+    ),
+    Fault.ITSELF: _Wording(
+        "the query itself", "Search for one more, and drop the query's own index."
+    ),
+    Fault.OTHER_CLOUD: _Wording(
+        "in another cloud", "Give that search the batch, or run it on each cloud."
+    ),
 }
-_MENDS = {
+_REMEDIES_BY_CAUSE = {
     "local": "They are right if counted within each cloud: add splits[b] to those of cloud b.",
     "self": "They are right but for leaving each query itself out: pass exclude_self=True.",
     "rounding": "Expanding distances in float32 errs by this much: centre the points first.",
@@ -72,22 +93,22 @@ def _comparison(search: NeighborSearch, query: int) -> str:
     if search.comparison is None:
         return ""
     if not search.mismatches:
-        return f"The compared neighbours are {bold('right')} for every query, ties aside."
+        return "The compared neighbours are " + bold("right") + " for every query, ties aside."
     fault = search.comparison.faults[query]
-    here = f"among them this one ({_FAULTS[fault][0]})" if fault else "but not this one"
+    here = f"among them this one ({_FAULTS[fault].name})" if fault else "but not this one"
     count = bold(f"wrong for {len(search.mismatches):,}")
-    return f"The compared neighbours are {count} of {len(search.queries):,} queries, {here}."
+    return "The compared neighbours are " + count + f" of {len(search.queries):,} queries, {here}."
 
 
 def advice(search: NeighborSearch) -> str:
-    """What is wrong with the compared neighbours, and what would mend it."""
+    """Say what is wrong with the compared neighbours, and what would correct it."""
     if search.comparison is None or not search.mismatches:
         return ""
     counts = np.bincount(search.comparison.faults, minlength=len(Fault))
     found = sorted((fault for fault in _FAULTS if counts[fault]), key=lambda fault: -counts[fault])
-    said = "; ".join(f"{_FAULTS[fault][0]} for {counts[fault]:,}" for fault in found)
-    mend = _MENDS.get(search.likely_cause) or _FAULTS[found[0]][1]
-    return f"A neighbour is {said}. {mend}".strip()
+    said = "; ".join(f"{_FAULTS[fault].name} for {counts[fault]:,}" for fault in found)
+    remedy = _REMEDIES_BY_CAUSE.get(search.likely_cause) or _FAULTS[found[0]].remedy
+    return f"A neighbour is {said}. {remedy}".strip()
 
 
 def details(search: NeighborSearch, query: int, blend: Blend, names: Names) -> str:
@@ -109,4 +130,6 @@ def details(search: NeighborSearch, query: int, blend: Blend, names: Names) -> s
 
 def _verdict(index: int, distance: str, fault: Fault) -> str:
     said = f"{index} at {distance}".removesuffix(" at inf")
-    return f'<b class="vx-wrong">{said}: wrong, {_FAULTS[fault][0]}</b>' if fault else said
+    if not fault:
+        return said
+    return Markup('<b class="vx-wrong">{}: wrong, {}</b>').format(said, _FAULTS[fault].name)

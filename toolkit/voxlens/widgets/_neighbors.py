@@ -11,17 +11,18 @@ import traitlets as t
 
 from voxlens import plot
 from voxlens.cloud import length_unit, z_scale
-from voxlens.inspection import NeighborSearch, Rules, batch_searches
+from voxlens.inspection import NeighborSearch, Rules, VoxelizedScan, batch_searches
 from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.plot import Coloring, color_points, verdicts
 from voxlens.runtime import whole_number
-from voxlens.widgets._html import row, styled, text
+from voxlens.widgets._chart import Chart
+from voxlens.widgets._html import Html, row, spaced, styled
 from voxlens.widgets._neighbor_text import Names, advice, answer, details
-from voxlens.widgets._notices import OutOfRange, refusing
-from voxlens.widgets._panel import Chart, Panel, Tab
+from voxlens.widgets._panel import Panel, Tab
 from voxlens.widgets._scene import Marks, Scene, box_edges
+from voxlens.widgets._traits import OutOfRange, WholeNumber, refusing
 
-_SLIDER_K = 16
+_SLIDER_K = 16  # where the slider ends, until Python sets a greater k
 
 
 class NeighborInspector(Panel):
@@ -60,13 +61,15 @@ class NeighborInspector(Panel):
     _names: Names
     _converts_z = False
 
-    query = t.Any(0)
-    k = t.Any(3)
-    batch = t.Any(0)
-    indices = t.Any(read_only=True)
-    distances = t.Any(read_only=True)
-    weights = t.Any(read_only=True)
-    value = t.Any(read_only=True)
+    query = WholeNumber(0)
+    k = WholeNumber(3)
+    batch = WholeNumber(0)
+    indices = t.Instance(np.ndarray, read_only=True)
+    distances = t.Instance(np.ndarray, read_only=True)
+    weights = t.Instance(np.ndarray, read_only=True)
+    value = t.Union(
+        [t.Instance(np.ndarray), t.Instance(np.generic)], allow_none=True, read_only=True
+    )
     mismatches: t.List[int] = t.List(read_only=True)
 
     def __init__(
@@ -87,18 +90,20 @@ class NeighborInspector(Panel):
         self._batches = batch_searches(*self._given)
         self._search = search = self._batches[0]()
         self._build(Names())
-        if search.comparison:
-            with self._muting():
-                self.k = search.comparison.indices.shape[1]
         self._read_units()
-        self._show(search, search.worst(self.k)[0] if search.mismatches else 0)
+        with self.hold_trait_notifications():
+            if search.comparison:
+                self.k = search.comparison.indices.shape[1]
+            self._read(search, search.worst(self.k)[0] if search.mismatches else 0)
+        self._draw()
 
     def refresh(self) -> None:
         """Read the arrays again, after they have changed."""
-        if self._scene:
+        if self._stands_alone:
             self._batches = batch_searches(*self._given)
             self._read_units()
-            self._show(self._batches[min(self.batch, len(self._batches) - 1)](), self.query)
+            self._read(self._batches[min(self.batch, len(self._batches) - 1)](), self.query)
+            self._draw()
 
     def _read_units(self) -> None:
         points, queries = self._given[:2]
@@ -108,20 +113,21 @@ class NeighborInspector(Panel):
 
     @property
     def _clouds(self) -> int:
-        splits = self._search.rules.splits if self._alone else None
+        splits = self._search.rules.splits if self._stands_alone else None
         return len(self._batches) if splits is None else len(splits) - 1
 
     def _build(self, names: Names) -> None:
         super().__init__()
         self._names = names
-        self._scene = Scene(self._message, self._pick) if self._alone else None
-        self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
-        self._close_up, self._histogram, self._table = Chart(), Chart(), styled(w.HTML(), "table")
+        self._scene = Scene(self._message, self._pick) if self._stands_alone else None
+        self._answer, self._note = styled(Html(), "answer"), styled(Html(), "note")
+        self._close_up, self._histogram, self._table = Chart(), Chart(), styled(Html(), "table")
         self._k = w.IntSlider(
             description="Neighbours, k", min=1, max=_SLIDER_K, continuous_update=False
         )
         self._back = self._message.button("Back", partial(self._step, -1), "To the one before")
-        self._rank = self._stepping_to = self._stepped_from = 0  # the very worst has rank 1
+        self._rank = 0  # of the query among the worst, from 1, if "Next worst" led to it
+        self._stepped_from = 0  # the query to which "Back" returns in the end
         controls = [
             self._number_box("query", names.query.capitalize(), int),
             self._bind("k", self._k),
@@ -137,21 +143,29 @@ class NeighborInspector(Panel):
             parts = [row(self._scene, styled(w.VBox(parts), "side"), kind="split")]
         self._lay_out("neighbors", *parts)
 
-    def _show(self, search: NeighborSearch, query: int) -> None:
+    def _read(self, search: NeighborSearch, query: int) -> None:
+        """Take in another search, and blend one of its queries."""
         self._search = search
-        self._worst: dict[int, list[int]] = {}
-        self.set_trait("mismatches", list(search.mismatches))
+        self._worst: dict[int, list[int]] = {}  # by k
         self._in_scene = range(0)
-        with self._muting():
-            self.query = min(query, len(search.queries) - 1)
-        self._update()
+        with self.hold_trait_notifications():
+            self.set_trait("mismatches", list(search.mismatches))
+            self._choose(min(query, len(search.queries) - 1))
+
+    def _choose(self, query: int, rank: int = 0) -> None:
+        """Set `query`, and the traits that follow from it."""
+        with self.hold_trait_notifications():
+            self.query, self._rank = query, rank
+            if self._search.rules.query_splits is not None:
+                self.batch = int(self._search.rules.clouds_of(query))
+            self._blend, self._blend_of = self._search.blend(query, self.k), (query, self.k)
+            for name, value in self._blend._asdict().items():
+                self.set_trait(name, value)
 
     def _show_cloud(self, scene: Scene) -> None:
-        """Only the query's own, since the clouds of a batch lie in one another."""
+        """Show only the query's own cloud, since the clouds of a batch overlap in space."""
         search, rows = self._search, range(len(self._search.queries))
         if search.rules.query_splits is not None:
-            with self._muting():
-                self.batch = int(search.rules.clouds_of(self.query))
             rows = range(*search.rules.query_splits[self.batch : self.batch + 2])
         if rows != self._in_scene:
             self._in_scene = rows
@@ -169,7 +183,7 @@ class NeighborInspector(Panel):
         return title, color_points("", search.reaches(rows, 1))
 
     def _step(self, step: int) -> None:
-        """Along the worst queries. A step back from the very worst returns to where it began."""
+        """Move along the worst queries. A step back from the first returns to the earlier query."""
         if self.k not in self._worst:
             with self._message.working("Ranking every query"):
                 self._worst[self.k] = self._search.worst(self.k)
@@ -179,20 +193,20 @@ class NeighborInspector(Panel):
         if not self._rank:
             self._stepped_from = self.query
         rank = self._rank % len(worst) + 1 if step > 0 else self._rank - 1
-        query = worst[rank - 1] if rank else self._stepped_from
-        self._stepping_to = rank
-        if query == self.query:
-            self._update()
-        self.query = query
+        self._choose(worst[rank - 1] if rank else self._stepped_from, rank)
+        self._changed()
         self._zoom()
 
     @t.validate("query", "k", "batch")
-    def _checked(self, proposal: Any) -> int:
+    def _check_range(self, proposal: Any) -> int:
         name, rules = proposal.trait.name, self._search.rules
-        count = len(self._search.queries) if name == "query" else self._clouds
-        limits = (1, MOST_NEIGHBORS - rules.exclude_self) if name == "k" else (0, max(count - 1, 0))
+        if name == "k":
+            least, most = 1, MOST_NEIGHBORS - 1 if rules.exclude_self else MOST_NEIGHBORS
+        else:
+            count = len(self._search.queries) if name == "query" else self._clouds
+            least, most = 0, max(count - 1, 0)
         with refusing(OutOfRange):
-            value = whole_number(proposal.value, name, *limits)
+            value = whole_number(proposal.value, name, least, most)
         splits = rules.query_splits
         if name == "batch" and splits is not None and splits[value] == splits[value + 1]:
             raise OutOfRange(f"batch is {value}, a cloud that has no queries")
@@ -200,42 +214,38 @@ class NeighborInspector(Panel):
 
     @t.observe("k")
     def _widen_slider(self, _: Any) -> None:
-        with self._muting():
-            self._k.max = max(self._k.max, self.k)
+        self._k.max = max(self._k.max, self.k)
 
     @t.observe("batch")
-    def _change_batch(self, _: Any = None) -> None:
+    def _on_batch_changed(self, _: Any) -> None:
         search, splits = self._search, self._search.rules.query_splits
         if splits is None:
-            self._show(self._batches[self.batch](), self.query)
-        elif not self._muted:
+            self._read(self._batches[self.batch](), self.query)
+            self._changed()
+        elif search.rules.clouds_of(self.query) != self.batch:
             own = range(*splits[self.batch : self.batch + 2])
             self.query = next((query for query in search.mismatches if query in own), own.start)
 
     @t.observe("query", "k")
-    def _update(self, _: Any = None) -> None:
-        if self._muted:
-            return
-        self._rank, self._stepping_to = self._stepping_to, 0  # any other change leaves the list
-        if self._scene:
-            self._show_cloud(self._scene)
-        self._blend = self._search.blend(self.query, self.k)
-        with self.hold_trait_notifications():
-            for name, value in self._blend._asdict().items():
-                self.set_trait(name, value)
-        self._changed()
+    def _on_query_or_k_changed(self, _: Any) -> None:
+        if (self.query, self.k) != self._blend_of:
+            self._choose(self.query)
+            self._changed()
 
     def _brief(self) -> str:
         return f"{len(self._search.points):,} points, {len(self._search.queries):,} queries"
 
     def _findings(self) -> list[str]:
         said = answer(self._search, self.query, self._blend, self._names)
-        ranked = f" It is number {self._rank} among the worst." * (self._rank > 0)
-        converted = f"z has another unit than x, and is converted to {text(self._names.unit)}."
-        return [said + ranked, advice(self._search), converted if self._converts_z else ""]
+        if self._rank:
+            said += f" It is number {self._rank} among the worst."
+        findings = [said, advice(self._search)]
+        if self._converts_z:
+            findings.append(f"z has another unit than x, and is converted to {self._names.unit}.")
+        return findings
 
     def _marks(self) -> Marks:
-        """The others are the compared neighbours that are wrong."""
+        """Mark the query, its neighbours, and those of the compared neighbours that are wrong."""
         search, wrong = self._search, np.empty(0, int)
         if search.comparison:
             distances, faults, _ = search.comparison.judge(np.array([self.query]))
@@ -248,11 +258,13 @@ class NeighborInspector(Panel):
 
     def _draw(self) -> None:
         search, unit = self._search, self._names.unit
-        self._answer.value = " ".join(self._findings())
+        self._answer.value = spaced(self._findings())
         self._table.value = details(search, self.query, self._blend, self._names)
         self._back.disabled = not self._rank
-        _, query, near, wrong, *_ = marks = self._marks()
+        marks = self._marks()
+        query, near, wrong = marks.point, marks.neighbors, marks.others
         if self._scene:
+            self._show_cloud(self._scene)
             self._scene.mark(marks)
         weights = self.weights[: len(near)]
         self._close_up.draw(plot.neighborhood, query, near, weights, wrong=wrong, unit=unit)
@@ -265,22 +277,30 @@ class NeighborInspector(Panel):
             title=f"Distance to neighbour {self.k}",
         )
         worst = "most wrongly matched" if search.mismatches else search.worst_means
-        sampled = f" The histogram is of a sample of {len(reaches):,}."
-        self._note.value = (
-            f"Weights go as 1 / distance. The worst {self._names.query} is the one {worst}."
-            + sampled * (len(reaches) < len(search.queries))
-        )
+        note = f"Weights go as 1 / distance. The worst {self._names.query} is the one {worst}."
+        if len(reaches) < len(search.queries):
+            note += f" The histogram is of a sample of {len(reaches):,}."
+        self._note.value = note
 
 
 class NeighborTab(Tab, NeighborInspector):
+    """Its queries are the scan's points, and their neighbours are the centroids of voxels."""
+
     def __init__(self, zoom: Callable[[], None]) -> None:
         self._batches, self._zoom = [], zoom
+        self._state: VoxelizedScan | None = None
         self._build(Names("point", "voxel"))
 
-    def show(self, search: NeighborSearch, query: int, value: str, unit: str) -> None:
-        self._names = self._names._replace(value=value, unit=unit)
-        self._show(search, query)
+    def show(self, state: VoxelizedScan, point: int) -> None:
+        if state is not self._state:
+            self._state, self._is_drawn = state, False
+            attribute, unit = state.settings.attribute, state.settings.scan.units[0]
+            self._names = self._names._replace(value=attribute, unit=unit)
+            self._read(state.restoration, point)
+        elif point != self.query:
+            self._is_drawn = False
+            self._choose(point)
 
-    def marks(self, voxel: np.ndarray | None) -> Marks:
-        """`voxel` is the two corners of the point's own."""
-        return self._marks()._replace(lines=() if voxel is None else box_edges(voxel))
+    def marks(self, voxel_box: np.ndarray | None) -> Marks:
+        """Return the marks, with the edges of the point's voxel if it has one."""
+        return self._marks()._replace(lines=() if voxel_box is None else box_edges(voxel_box))

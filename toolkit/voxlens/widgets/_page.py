@@ -45,7 +45,7 @@ def page(
     except USER_ERRORS as error:
         # Voilà would show only that a cell failed. From here, another file can be opened.
         dashboard = Dashboard(None, None, device)
-        said = dashboard._files.failed(source and Path(source), error)
+        said = dashboard._files.explain_failure(source and Path(source), error)
         dashboard._message.report(f"{said}. This is the sample scan instead.")
     else:
         dashboard._analyses.include(last.get("computed", ()))
@@ -65,7 +65,7 @@ def _keep_in(kept: Path, dashboard: Dashboard) -> None:
     tempfile.tempdir = str(scratch)
     parts: dict[str, Any] = {part: getattr(dashboard, part, dashboard) for part in _KEPT}
 
-    def save(_: Any) -> None:
+    def save() -> None:
         scan = dashboard._state.settings.scan
         path = scan.path
         if path and path.is_relative_to(scratch):  # an upload, which is deleted once it is read
@@ -87,8 +87,5 @@ def _keep_in(kept: Path, dashboard: Dashboard) -> None:
             if not upload or folder != upload.parent:
                 shutil.rmtree(folder)
 
-    # Before the page shows a change: a reload interrupts this kernel wherever it is.
-    watched = {"voxel_size"}.union(*_KEPT.values())
-    for part in parts.values():
-        part._first_to_hear = lambda name: save(name) if name in watched else None
-    dashboard.observe(save, "grid")
+    # Save before the page shows a change, since a reload interrupts this kernel wherever it is.
+    dashboard.before_drawing = save

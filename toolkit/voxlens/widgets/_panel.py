@@ -1,67 +1,49 @@
-"""What the widgets share: controls tied to traits, and charts."""
+"""The base classes of the inspectors and of the dashboard's tabs.
 
-import base64
+A panel's state is its traits, and a change goes through three steps:
+
+1. The trait and its validator refuse a bad value. Work that can fail is done here, where an error
+   leaves everything as it was.
+2. The panel's observer computes what follows from the new value, and calls `_changed`.
+3. A panel that stands alone draws itself. A tab tells the dashboard, which draws the page.
+
+Code that sets several traits at once does so inside `hold_trait_notifications`, and computes what
+follows from them there. The observers then find the panel up to date, and do nothing.
+"""
+
 import contextlib
-import io
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import ipywidgets as w
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
+from markupsafe import Markup, escape
 
 from voxlens.hashing import HASHES, LAYOUTS
 from voxlens.inspection import TableSnapshot
-from voxlens.widgets._controls import ControlKeeper, within
-from voxlens.widgets._html import Widget, styled, text, unmarked, web_source
-from voxlens.widgets._notices import USER_ERRORS, Notices, Refused
+from voxlens.widgets._controls import ControlKeeper, with_descendants
+from voxlens.widgets._html import Html, Widget, styled, web_source
+from voxlens.widgets._notices import USER_ERRORS, Notices
+from voxlens.widgets._traits import Refused
 
-_STYLE = web_source("style.css")
-
-
-class Chart(w.HTML):
-    """A picture of one figure that is used again and again, and that pyplot never sees."""
-
-    def __init__(self, width: float = 3.6, height: float = 2.55) -> None:
-        super().__init__()
-        self._figure = Figure((width, height), dpi=130, facecolor="white")
-        self._canvas = FigureCanvasAgg(self._figure)
-        # Fixed margins, in inches: fitting them would draw everything twice.
-        self._box = (0.68 / width, 0.46 / height, 1 - 0.8 / width, 1 - 0.76 / height)
-        styled(self, "chart", *["wide"] * (width > 5))
-
-    def draw(self, chart: Callable[..., Any], *data: Any, **options: Any) -> None:
-        for old in self._figure.axes:
-            old.remove()
-        ax = chart(*data, ax=self._figure.add_axes(self._box), **options)
-        picture = io.BytesIO()
-        self._canvas.print_png(picture, pil_kwargs={"compress_level": 1})
-        keys = [key.get_text() for key in ax.get_legend().get_texts()] if ax.get_legend() else []
-        alt = f"Chart. {ax.get_title('left')}: {ax.get_ylabel()} against {ax.get_xlabel()}."
-        alt += f" It shows: {'; '.join(keys)}." * bool(keys)
-        width, height = self._canvas.get_width_height()
-        self.value = (
-            f'<img alt="{text(alt)}" width="{width}" height="{height}" '
-            f'src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}">'
-        )
+_STYLE = Markup("<style>{}</style>").format(Markup(web_source("style.css")))
+_NO_PLACEHOLDER = "\u200b"  # ipywidgets' own default: a space of no width
 
 
 class Panel(w.VBox):
-    """State is traits. Controls mirror them, and `_draw` shows them."""
+    """A widget whose controls are bound to its traits. A subclass supplies these three methods."""
 
-    _alone = True  # or else it is a tab of the dashboard
-    _first_to_hear: Callable[[str], None] | None = None  # of a changed trait, by name
-    _brief: Callable[[], str]
-    _findings: Callable[[], list[str]]  # as markup
-    _draw: Callable[[], None]
+    _brief: Callable[[], str]  # returns a few words for the repr
+    _findings: Callable[[], list[str]]  # returns sentences, as text or markup
+    _draw: Callable[[], None]  # brings the words, charts and tables up to date
+
+    _stands_alone = True  # or else it is a tab of the dashboard
 
     def __init__(self) -> None:
         super().__init__()
         self._message = Notices()
-        self._show_trait: dict[str, Callable[[], None]] = {}  # in its control
-        self._in_sight, self._drawn, self._muted = self._alone, False, False
+        self._reset_control: dict[str, Callable[[], None]] = {}  # by the name of its trait
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._brief()})"
@@ -69,77 +51,73 @@ class Panel(w.VBox):
     @property
     def summary(self) -> str:
         """The findings and the advice as plain text, a line for each."""
-        lines = [unmarked(finding) for finding in self._findings() if finding]
-        return "\n".join(lines + [f"Warning: {said}" for said in self._message.warnings])
+        lines = [escape(finding).striptags() for finding in self._findings() if finding]
+        return "\n".join(lines + [f"Warning: {warning}" for warning in self._message.warnings])
 
     def close(self) -> None:
         """Release the widget and all that is in it."""
         if self.comm is not None:
-            close_all(self)
-
-    def notify_change(self, change: Any) -> None:
-        if self._first_to_hear:
-            self._first_to_hear(change["name"])
-        super().notify_change(change)
+            _close_with_descendants(self)
 
     def _lay_out(self, kind: str, *parts: w.Widget) -> None:
-        if self._alone:
-            parts = (styled(w.HTML(f"<style>{_STYLE}</style>"), "sheet"), *parts)
-            parts += (styled(ControlKeeper(*parts), "sheet"),)
+        if self._stands_alone:
+            parts = (styled(Html(_STYLE), "sheet"), *parts, styled(ControlKeeper(*parts), "sheet"))
             styled(self, "root")
         self.children = (self._message.status, *parts)
         styled(self, "panel", kind)
 
     def _changed(self) -> None:
-        """Traits are always current, but a tab out of sight draws nothing until it is shown."""
-        self._drawn = False
-        if self._in_sight:
-            self._draw()
-            self._drawn = True
+        """Show a change that the user has made."""
+        self._draw()
 
     def _bind(
         self,
         name: str,
         control: Widget,
-        shown: Callable[[Any], Any] = lambda value: value,
-        meant: Callable[[Any], Any] = lambda value: value,
+        to_control: Callable[[Any], Any] = lambda value: value,
+        to_trait: Callable[[Any], Any] = lambda value: value,
     ) -> Widget:
         """Tie a control to a trait. A refused value leaves a message, and the trait as it was."""
 
         box = control if isinstance(control, w.Text) else None
 
         def set_control(_: Any = None) -> None:
-            with self._muting():
-                control.value = shown(getattr(self, name))
+            control.value = to_control(getattr(self, name))
 
         def set_trait(*_: Any) -> None:
-            if self._muted:
-                return
             with self._message.reporting(box):
                 try:
-                    setattr(self, name, meant(control.value))
+                    setattr(self, name, to_trait(control.value))
                 except USER_ERRORS as error:
-                    error.args = tuple(_labelled(said, name, control) for said in error.args)
+                    error.args = tuple(_with_label(part, name, control) for part in error.args)
                     raise
-            if not self._message.refuses(control):  # text can be mended
+            if not self._message.refuses(control):  # refused text stays, to be corrected
                 set_control()
+
+        def on_control_changed(change: Any) -> None:
+            # A dropdown's value is None while its options are replaced.
+            if change.new is not None and change.new != to_control(getattr(self, name)):
+                set_trait()
 
         set_control()
         self.observe(set_control, name)
-        self._show_trait[name] = set_control
+        self._reset_control[name] = set_control
         if box:
             self._message.watch(box)
-            box.on_msg(set_trait)  # Enter, also when the text is as it was
-        control.observe(set_trait, "value")
+            box.on_msg(set_trait)  # Enter sends a message, even if the text has not changed
+        control.observe(on_control_changed, "value")
         return control
 
     def _number_box(self, name: str, label: str, kind: type = float, blank: str = "") -> w.Text:
-        """A browser's own box for numbers drops what it cannot read, so that 0,5 becomes 5.
+        """Make a text box for a number. A browser's own number box would read 0,5 as 5.
 
-        `blank` says what an empty box stands for, if it may be empty. The trait is then None.
+        If the box may be left empty, `blank` says what that stands for. The trait is then None.
         """
 
-        def meant(typed: str) -> Any:
+        def to_text(value: float | None) -> str:
+            return "" if value is None else f"{value:.15g}"
+
+        def to_number(typed: str) -> Any:
             if blank and not typed.strip():
                 return None
             with contextlib.suppress(ValueError):
@@ -148,8 +126,9 @@ class Panel(w.VBox):
             expected = "a whole number" if kind is int else "a number, such as 0.5"
             raise Refused(f"{name} is {typed!r}; expected {expected}")
 
-        box = w.Text(description=label, placeholder=blank or "\u200b", continuous_update=False)
-        return self._bind(name, box, lambda value: "" if value is None else f"{value:.15g}", meant)
+        placeholder = blank or _NO_PLACEHOLDER
+        box = w.Text(description=label, placeholder=placeholder, continuous_update=False)
+        return self._bind(name, box, to_text, to_number)
 
     def _hash_controls(self) -> list[w.Dropdown]:
         return [
@@ -157,63 +136,73 @@ class Panel(w.VBox):
             self._bind("hash_name", w.Dropdown(description="Hash", options=HASHES)),
         ]
 
-    @contextlib.contextmanager
-    def _muting(self) -> Iterator[None]:
-        """While several things change together, none of them sets off the rest."""
-        before, self._muted = self._muted, True
-        try:
-            yield
-        finally:
-            self._muted = before
-
 
 class Tab(Panel):
-    """An inspector in the dashboard, which hands it its data through `show`."""
+    """A panel in the dashboard.
 
-    _alone = False
+    The dashboard hands it data by its `show` method, and draws it only while it is open. The tab
+    calls `on_change` when the user has changed something in it.
+    """
 
-    def join(self, page: Notices) -> None:
+    _stands_alone = False
+    _is_drawn = False
+
+    def attach(self, page: Notices, on_change: Callable[[], None]) -> None:
         self._message.join(page)
+        self._on_change = on_change
 
-    def set_in_sight(self, in_sight: bool) -> None:
-        self._in_sight = in_sight
-        if not self._drawn:
-            self._changed()
+    def draw(self) -> None:
+        """Draw the tab, unless nothing has changed since it was last drawn."""
+        if not self._is_drawn:
+            self._draw()
+            self._is_drawn = True
+
+    def _changed(self) -> None:
+        self._is_drawn = False
+        self._on_change()
 
 
 class TablePanel(Panel):
-    """A panel about one table. As a tab, it is given the dashboard's snapshot."""
+    """A panel about one table. As a tab, it is given the dashboard's snapshot of the table."""
 
-    _build: Callable[[TableSnapshot], None]
-    _read: Callable[[TableSnapshot], None]
+    _build: Callable[[TableSnapshot], None]  # makes the controls, and reads the first snapshot
+    _read: Callable[[TableSnapshot], None]  # takes in a later snapshot
 
     def __init__(self, table_grid_or_keys: Any, *, device: Any = None) -> None:
-        snapshot = TableSnapshot(table_grid_or_keys, device) if self._alone else table_grid_or_keys
+        if self._stands_alone:
+            snapshot = TableSnapshot(table_grid_or_keys, device)
+            self._source = table_grid_or_keys, device
+        else:
+            snapshot = table_grid_or_keys
         super().__init__()
-        self._source = (table_grid_or_keys, device) if self._alone else None
-        self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
+        self._answer, self._note = styled(Html(), "answer"), styled(Html(), "note")
         self._build(snapshot)
+        if self._stands_alone:
+            self._draw()
 
     def refresh(self) -> None:
         """Read the table again, after it has changed."""
-        if self._source:
+        if self._stands_alone:
             self._read(TableSnapshot(*self._source))
+            self._draw()
 
 
-def _labelled(said: Any, name: str, control: w.Widget) -> Any:
-    """In the page's words: the control's label, less its unit, in place of the trait's name."""
-    if not isinstance(said, str):
-        return said
+def _with_label(message: Any, name: str, control: w.Widget) -> Any:
+    """Replace a trait's name in an error message by its control's label, without the unit."""
+    if not isinstance(message, str):
+        return message
     label = control.description.split(" (")[0]
-    said = re.sub(rf"^{name}\b", label, said)
-    return re.sub(rf"(?<= ){name}\b", label.lower(), said) if "_" in name else said
+    message = re.sub(rf"^{name}\b", label, message)
+    if "_" in name:  # any other name may be an ordinary word in the middle of a sentence
+        message = re.sub(rf"(?<= ){name}\b", label.lower(), message)
+    return message
 
 
-def close_all(*widgets: w.Widget) -> None:
-    """ipywidgets holds every widget until it is closed, and closing a box leaves what is in it."""
-    for widget in within(*widgets):
+def _close_with_descendants(panel: Panel) -> None:
+    """ipywidgets holds every widget until it is closed, and closing a box leaves its children."""
+    for widget in with_descendants(panel):
         for part in (getattr(widget, "layout", None), getattr(widget, "style", None), widget):
             if isinstance(part, Panel):
-                w.Widget.close(part)  # its own `close` is what called this
+                w.Widget.close(part)  # `Panel.close` would call this function again
             elif isinstance(part, w.Widget):
                 part.close()

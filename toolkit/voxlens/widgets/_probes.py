@@ -11,11 +11,32 @@ from voxlens import plot
 from voxlens.hashing import HashStats, ProbeStep, expected_probes
 from voxlens.inspection import TableSnapshot
 from voxlens.runtime import counted, to_numpy
-from voxlens.widgets._html import bold, key_text, row, styled, table, text
-from voxlens.widgets._notices import Refused, refusing
-from voxlens.widgets._panel import Chart, Tab, TablePanel
+from voxlens.widgets._chart import Chart
+from voxlens.widgets._html import Html, bold, row, styled, table
+from voxlens.widgets._panel import Tab, TablePanel
+from voxlens.widgets._traits import Refused, refusing
 
-_MOST_STEPS = 200
+_MOST_STEPS = 200  # of a search that the table lists
+_MOST_SLOTS = 1152  # that the slot map shows
+
+
+class _Key(t.TraitType[tuple[int, ...], Any]):
+    """A key that fits the inspector's table. It takes any array of integers, or them as text."""
+
+    def validate(self, obj: "ProbeInspector", value: Any) -> tuple[int, ...]:
+        snapshot = obj._snapshot
+        refusal = Refused(f"key is {value!r}; expected {counted(snapshot.columns, 'integer')}")
+        if isinstance(value, str):
+            words = re.findall(r"[^\s,()\[\]]+", value)
+            if not all(re.fullmatch(r"[-+]?[0-9]{1,19}", word) for word in words):
+                raise refusal
+            value = [int(word) for word in words]
+        with refusing():
+            key = to_numpy(value, "key").ravel()
+            if key.dtype.kind not in "iu" or len(key) != snapshot.columns:
+                raise refusal
+            snapshot.table.trace(key)  # refuses a key that the table's dtype cannot hold
+        return tuple(key.tolist())
 
 
 class ProbeInspector(TablePanel):
@@ -36,27 +57,25 @@ class ProbeInspector(TablePanel):
     'empty'
     """
 
-    key = t.Any(())
+    key = _Key()
     trace: t.List[ProbeStep] = t.List(read_only=True)
     stats = t.Instance(HashStats, read_only=True)
 
     def _build(self, snapshot: TableSnapshot) -> None:
-        self._histogram, self._map, self._steps = (
-            Chart(),
-            Chart(),
-            styled(w.HTML(), "table", "trace"),
-        )
+        self._search(snapshot, None)
+        self._histogram, self._map = Chart(), Chart()
+        self._steps = styled(Html(), "table", "trace")
         typed = w.Text(description="Key", continuous_update=False)
         controls = row(
             self._bind("key", typed, lambda key: ", ".join(map(str, key))),
             self._message.button("An absent key", self._choose_absent, "Search for a missing key"),
         )
         self._slowest = [self._message.button("", partial(self._choose_slow, n)) for n in range(5)]
-        slowest = row(w.HTML("Slowest keys"), *self._slowest, kind="chips")
+        slowest = row(Html("Slowest keys"), *self._slowest, kind="chips")
         charts = row(self._histogram, self._map, kind="charts")
         parts = (
             controls,
-            slowest,  # above what grows with the trace, so that they stay under the pointer
+            slowest,  # above the trace, whose length varies, so that they stay under the pointer
             self._message.lines,
             self._answer,
             charts,
@@ -64,17 +83,19 @@ class ProbeInspector(TablePanel):
             self._note,
         )
         self._lay_out("probes", *parts)
-        self._read(snapshot)
 
-    def _read(self, snapshot: TableSnapshot, key: tuple[int, ...] | None = None) -> None:
-        """With no `key` the present one stays, and with an empty one the slowest is chosen."""
-        self._snapshot = snapshot
-        self.set_trait("stats", snapshot.stats)
-        with self._muting():
-            self.key = (self.key if key is None else key) or (
-                snapshot.slowest[0][0] if self.stats.size else [0] * snapshot.columns
-            )
-        self._update()
+    def _read(self, snapshot: TableSnapshot) -> None:
+        self._search(snapshot, self.key)
+
+    def _search(self, snapshot: TableSnapshot, key: tuple[int, ...] | None) -> None:
+        """Trace the search for a key in a table. None stands for the table's slowest key."""
+        if key is None:
+            key = snapshot.slowest[0][0] if snapshot.stats.size else (0,) * snapshot.columns
+        with self.hold_trait_notifications():
+            self._snapshot = snapshot
+            self.key = self._traced_key = key
+            self.set_trait("stats", snapshot.stats)
+            self.set_trait("trace", snapshot.table.trace(key))
 
     def _choose_slow(self, rank: int) -> None:
         self.key = self._snapshot.slowest[rank][0]
@@ -85,26 +106,10 @@ class ProbeInspector(TablePanel):
             raise ValueError("every key near this one is present; type another")
         self.key = key
 
-    @t.validate("key")
-    def _checked(self, proposal: Any) -> tuple[int, ...]:
-        given, columns = proposal.value, self._snapshot.columns
-        refusal = Refused(f"key is {given!r}; expected {counted(columns, 'integer')}")
-        if isinstance(given, str):
-            words = re.findall(r"[^\s,()\[\]]+", given)
-            if not all(re.fullmatch(r"[-+]?[0-9]{1,19}", word) for word in words):
-                raise refusal
-            given = [int(word) for word in words]
-        with refusing():
-            key = to_numpy(given, "key").ravel()
-            if key.dtype.kind not in "iu" or len(key) != columns:
-                raise refusal
-            self._snapshot.table.trace(key)  # refuses a key that the table's dtype cannot hold
-        return tuple(key.tolist())
-
     @t.observe("key")
-    def _update(self, _: Any = None) -> None:
-        if not self._muted:
-            self.set_trait("trace", self._snapshot.table.trace(self.key))
+    def _on_key_changed(self, _: Any) -> None:
+        if self.key != self._traced_key:
+            self._search(self._snapshot, self.key)
             self._changed()
 
     def _brief(self) -> str:
@@ -123,25 +128,34 @@ class ProbeInspector(TablePanel):
         for rank, button in enumerate(self._slowest):
             button.layout.display = None if rank < len(snapshot.slowest) else "none"
         for button, (key, probes) in zip(self._slowest, snapshot.slowest, strict=False):
-            button.description, button.tooltip = counted(probes, "probe"), key_text(key)
+            button.description, button.tooltip = counted(probes, "probe"), _key_text(key)
         self._histogram.draw(plot.probe_histogram, stats, mark=len(trace))
-        self._map.draw(plot.slot_map, snapshot.slot_states, layout=layout, trace=trace, most=1152)
+        self._map.draw(
+            plot.slot_map, snapshot.slot_states, layout=layout, trace=trace, most=_MOST_SLOTS
+        )
 
 
 class ProbeTab(Tab, ProbeInspector):
-    def show(self, snapshot: TableSnapshot, key: tuple[int, ...]) -> None:
-        self._read(snapshot, key)
+    def show(self, snapshot: TableSnapshot, key: tuple[int, ...] | None) -> None:
+        if snapshot is not self._snapshot or key not in (None, self._traced_key):
+            self._is_drawn = False
+            self._search(snapshot, key)
+
+
+def _key_text(key: tuple[int, ...]) -> str:
+    return f"({', '.join(map(str, key))})"
 
 
 def _contents(snapshot: TableSnapshot) -> str:
-    stats, shared = snapshot.stats, snapshot.stats.size - snapshot.stats.distinct_hashes
-    return text(
+    stats = snapshot.stats
+    said = (
         f"{snapshot.note} {counted(stats.size, 'key')} and "
         f"{counted(stats.tombstones, 'tombstone')} in {counted(stats.bucket_count, 'bucket')}: "
         f"load {stats.load_factor:.2f}, {snapshot.table.layout} layout, {snapshot.table.hash} hash."
-        + f" Keys that repeat another's whole hash: {shared:,}."
-        * (shared > 0)
     )
+    if repeats := stats.size - stats.distinct_hashes:
+        said += f" Keys that repeat another's whole hash: {repeats:,}."
+    return said
 
 
 def _verdict(snapshot: TableSnapshot) -> str:
@@ -165,11 +179,11 @@ def _verdict(snapshot: TableSnapshot) -> str:
 def _answer(key: tuple[int, ...], trace: list[ProbeStep], snapshot: TableSnapshot) -> str:
     stats, found = snapshot.stats, trace[-1].key_matched
     probes = bold(counted(len(trace), "probe"))
+    said = "Key " + bold(_key_text(key))
     if found:
-        said = f"Key {bold(key_text(key))} is found in {probes}; the mean is "
-        said += f"{stats.mean_hit_probes:.2f}. "
+        said += " is found in " + probes + f"; the mean is {stats.mean_hit_probes:.2f}. "
     else:
-        said = f"Key {bold(key_text(key))} is {bold('absent')}, which takes {probes} to learn; "
+        said += " is " + bold("absent") + ", which takes " + probes + " to learn; "
         said += f"the mean for a miss is {stats.mean_miss_probes:.2f}. "
     if snapshot.table.layout == "slab":
         if len(trace) == 1:

@@ -5,6 +5,7 @@ from functools import partial, singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
+from markupsafe import escape
 
 from voxlens.cloud import upward, z_scale
 from voxlens.inspection import (
@@ -23,7 +24,8 @@ from voxlens.inspection import (
 from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.plot import beside_levels, value_histogram
 from voxlens.runtime import counted
-from voxlens.widgets._html import bold, column, number, share_bar, text
+from voxlens.widgets._html import bold, share_bar
+from voxlens.widgets._numbers import column, number
 from voxlens.widgets._scene import Marks
 
 _FORMULAS = {
@@ -171,7 +173,7 @@ def _clusters(found: Clusters, point: int) -> Reasons:
 
 @reasons.register
 def _ground(found: Ground, point: int) -> Reasons:
-    support, unit = found.support(point), text(found.height_unit)
+    support, unit = found.support(point), escape(found.height_unit)
     height, why = _over_ground(found, point, support, found.sampled_heights)
     said = f"is {bold('ground' if found.mask[point] else 'not ground')}"
     if not found.candidates[point]:
@@ -193,7 +195,7 @@ def _ground(found: Ground, point: int) -> Reasons:
 
 @reasons.register
 def _height(found: Height, point: int) -> Reasons:
-    support, unit = found.support(point), text(found.height_unit)
+    support, unit = found.support(point), escape(found.height_unit)
     why = _over_ground(found, point, support, _sample(found.values))[1]
     if len(support.levels):
         method = f"the blend of the nearest {counted(len(support.levels), 'ground point')}"
@@ -203,7 +205,7 @@ def _height(found: Height, point: int) -> Reasons:
             f"is {_above(found.values[point], unit)} the ground. Its own level is "
             f"{number(found.cloud.points[point, 2])}, and the ground's is {number(support.level)}: "
             f"{method}, up to {number(support.near.distances.max(), 3)} "
-            f"{text(found.scan.units[0])} to the side."
+            f"{escape(found.scan.units[0])} to the side."
         )
         if found.is_linear and not support.is_triangle:
             said += " No triangle of ground points surrounds it."

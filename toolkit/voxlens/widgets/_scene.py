@@ -11,7 +11,7 @@ import numpy as np
 from voxlens.cloud import is_finite
 from voxlens.inspection import UP_AXES, PointBudget, Sight, sample_rows, top_rows
 from voxlens.plot import BLUE, INK, VERMILION, Coloring, Frame
-from voxlens.widgets._html import legend, plain, row, styled
+from voxlens.widgets._html import Html, encodable, legend, row, styled
 from voxlens.widgets._notices import Notices
 from voxlens.widgets._viewer import Viewer
 
@@ -66,7 +66,7 @@ class Scene(w.VBox):
             shading,
             kind="views",
         )
-        self._legend, self._note = styled(w.HTML(), "legend"), styled(w.HTML(), "note")
+        self._legend, self._note = styled(Html(), "legend"), styled(Html(), "note")
         super().__init__([row(views, self.viewer, kind="view"), self._legend, self._note])
         styled(self, "scene")
 
@@ -138,7 +138,7 @@ class Scene(w.VBox):
         self._marked = np.vstack([dots, face, *lines])
         lines += [dots[[0, end]] for end in range(1, len(dots)) if marks.joined]
         self.viewer.marks = {
-            "label": plain(marks.name),
+            "label": encodable(marks.name),
             "dots": list(zip(dots.tolist(), colors, strict=True)),
             "lines": [line.tolist() for line in lines],
             "face": face.tolist(),

@@ -3,30 +3,34 @@
 from collections.abc import Callable
 from typing import Any
 
-import ipywidgets as w
 import traitlets as t
 
 from voxlens.inspection import SizeSweep, SizeTrial, VoxelizedScan, coarsest_within
 from voxlens.plot import by_voxel_size
-from voxlens.runtime import counted, non_negative_number
-from voxlens.widgets._html import bold, column, number, row, styled, table_of, text
-from voxlens.widgets._notices import refusing
-from voxlens.widgets._panel import Chart, Tab
+from voxlens.runtime import counted
+from voxlens.widgets._chart import Chart
+from voxlens.widgets._html import Html, bold, row, spaced, styled, table_of
+from voxlens.widgets._numbers import column, number
+from voxlens.widgets._panel import Tab
+from voxlens.widgets._traits import Number
 
 
 class SizeTab(Tab):
-    """The voxels and the error at each size, and the coarsest size within a `tolerance`."""
+    """Shows the voxels and the error at each size, and the coarsest size within a `tolerance`."""
 
-    tolerance = t.Any(None, allow_none=True)
+    tolerance = Number(None, min=0, allow_none=True)
 
-    def __init__(self, use: Callable[[float], None]) -> None:
+    def __init__(self, use_size: Callable[[float], None]) -> None:
         super().__init__()
         self._sweep: SizeSweep | None = None
-        self._answer, self._note = styled(w.HTML(), "answer"), styled(w.HTML(), "note")
-        self._kept, self._errors, self._table = Chart(), Chart(), styled(w.HTML(), "table")
+        self._shown_tolerance: float | None = None
+        self._answer, self._note = styled(Html(), "answer"), styled(Html(), "note")
+        self._kept, self._errors, self._table = Chart(), Chart(), styled(Html(), "table")
         self._box = self._number_box("tolerance", "Tolerance", blank="the error to allow")
-        # Never disabled: a tolerance that is still in the box, or on its way, must count.
-        self._use = self._message.button("Use it", lambda: use(self._to_use()), reads_boxes=True)
+        # The button is never disabled, since a tolerance that is still being typed must count.
+        self._use = self._message.button(
+            "Use it", lambda: use_size(self._size_to_use()), reads_boxes=True
+        )
         charts = row(self._kept, self._errors, kind="charts")
         parts = self._message.lines, self._answer, charts, self._table, self._note
         self._lay_out("sizes", row(self._box, self._use), *parts)
@@ -46,38 +50,41 @@ class SizeTab(Tab):
         return best.size if best else None
 
     def show(self, state: VoxelizedScan, k: int) -> None:
-        scan, attribute = state.settings.scan, state.settings.attribute
-        error, before = state.restoration.overall_error(k), self._sweep and self._sweep.asked
-        self._state, self._present = (
-            state,
-            SizeTrial(state.settings.voxel_size, len(state.grid), error),
-        )
-        self._error = "share of wrong" if state.restoration.has_labels else "RMS error in"
-        self._error += f" {scan.titled(attribute)}"
-        if before != (scan, attribute, k):
+        before, scan, attribute = self._sweep, state.settings.scan, state.settings.attribute
+        if before and (self._state, before.k) == (state, k):
+            return
+        self._state: VoxelizedScan = state
+        self._is_drawn = False
+        if not before or (before.scan, before.attribute, before.k) != (scan, attribute, k):
             self._sweep = SizeSweep(scan, attribute, k)
-        if before and (before[0].given, before[1]) != (scan.given, attribute):
-            with self._muting():
-                self.tolerance = None  # which was in another unit
-        self._changed()
+        if before and (before.scan.given, before.attribute) != (scan.given, attribute):
+            self._shown_tolerance = self.tolerance = None  # the old one was in another unit
 
-    def _to_use(self) -> float:
+    @property
+    def _present(self) -> SizeTrial:
+        """The dashboard's own voxel size, as a trial."""
+        assert self._sweep
+        error = self._state.restoration.overall_error(self._sweep.k)
+        return SizeTrial(self._state.settings.voxel_size, len(self._state.grid), error)
+
+    @property
+    def _error_name(self) -> str:
+        attribute = self._state.settings.scan.titled(self._state.settings.attribute)
+        if self._state.restoration.has_labels:
+            return f"share of wrong {attribute}"
+        return f"RMS error in {attribute}"
+
+    def _size_to_use(self) -> float:
         if self.tolerance is None:
             raise ValueError("Give a tolerance first")
         if (advised := self.advised) is None:
             raise ValueError(f"No size is within the tolerance of {self.tolerance:g}")
         return advised
 
-    @t.validate("tolerance")
-    def _checked(self, proposal: Any) -> float | None:
-        if proposal.value is None:
-            return None
-        with refusing():
-            return non_negative_number(proposal.value, "tolerance")
-
     @t.observe("tolerance")
-    def _update(self, _: Any) -> None:
-        if not self._muted:
+    def _on_tolerance_changed(self, _: Any) -> None:
+        if self.tolerance != self._shown_tolerance:
+            self._shown_tolerance = self.tolerance
             self._changed()
 
     def _brief(self) -> str:
@@ -86,37 +93,37 @@ class SizeTab(Tab):
     def _findings(self) -> list[str]:
         def kept(trial: SizeTrial) -> str:
             share = trial.voxels / (len(self._state.grid.inverse) - self._state.grid.dropped)
-            return (
-                f"keeps {counted(trial.voxels, 'voxel')}, {100 * share:.3g}% of the points, and "
-                f"the {text(self._error)} is {bold(number(trial.error, 3))}."
-            )
+            said = f" keeps {counted(trial.voxels, 'voxel')}, {100 * share:.3g}% of the points, "
+            return said + f"and the {self._error_name} is " + bold(number(trial.error, 3)) + "."
 
-        said = f"Voxel size {bold(f'{self._present.size:g}')} {kept(self._present)}"
+        said = "Voxel size " + bold(f"{self._present.size:g}") + kept(self._present)
         if self.tolerance is None:
             return [said, "Give a tolerance to find the coarsest size within it."]
         trials, within = self.trials, f"within the tolerance of {self.tolerance:g}"
         best = coarsest_within(trials, self.tolerance)
         if best is None:
-            return [said, f"No size is {within}: even {trials[0].size:g} {kept(trials[0])}"]
+            return [said, f"No size is {within}: even {trials[0].size:g}" + kept(trials[0])]
         if best == self._present:
             return [said, f"It is the coarsest size tried that is {within}."]
-        return [said, f"The coarsest {within} is {bold(f'{best.size:g}')}: it {kept(best)}"]
+        return [said, f"The coarsest {within} is " + bold(f"{best.size:g}") + ": it" + kept(best)]
 
     def _draw(self) -> None:
         trials, advised, scan = self.trials, self.advised, self._state.settings.scan
         sizes, voxels, errors = (list(each) for each in zip(*trials, strict=True))
         size, present = f"voxel size ({scan.units[0]})", self._present.size
-        self._answer.value = " ".join(self._findings())
+        self._answer.value = spaced(self._findings())
         self._use.description = "Use it" if advised is None else f"Use {advised:g}"
         self._kept.draw(by_voxel_size, ("Voxels kept", size, "voxels"), sizes, voxels, present)
-        words = "Error", size, self._error
+        words = "Error", size, self._error_name
         self._errors.draw(by_voxel_size, words, sizes, errors, present, self.tolerance)
-        notes = {advised: "advised"} | {present: "this size" + ", advised" * (advised == present)}
+        notes = {advised: "advised", present: "this size"}
+        if advised == present:
+            notes[present] = "this size, advised"
         self._table.value = table_of(
             [
                 (size, [f"{each:g}" for each in sizes]),
                 ("voxels", [f"{count:,}" for count in voxels]),
-                (self._error, column(errors, 3, least=True)),
+                (self._error_name, column(errors, 3, least=True)),
                 ("", [bold(notes.get(each, "")) for each in sizes]),
             ]
         )
