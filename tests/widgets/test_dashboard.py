@@ -137,6 +137,12 @@ def test_names_stay_text(cloud, tmp_path):
         assert "<img" not in markup(dashboard, kind)
 
 
+def test_a_plain_string_is_text_wherever_it_is_shown(cloud):
+    answer = vx.explore(cloud[:50], 1).neighbors._answer
+    answer.value = HOSTILE
+    assert answer.value == "&lt;img src=x onerror=alert(1)&gt;"
+
+
 def test_flat_points_and_vector_attributes(cloud):
     dashboard = vx.explore(vx.PointCloud(cloud.points[:, :2], cloud.attributes))
     dashboard.attribute, dashboard.color_by = "colors", "interpolation error"
@@ -239,6 +245,62 @@ def test_the_page_follows_a_new_scan_though_an_observer_raises(cloud):
     with pytest.raises(ZeroDivisionError):
         dashboard.voxel_size = 2
     assert float(control(dashboard, "Voxel size").value) == dashboard.grid.voxel_size[0] == 2
+
+
+def test_an_observer_finds_the_page_up_to_date_and_may_change_it(cloud):
+    dashboard, keys = vx.explore(cloud, 1), []
+
+    def follow(change):
+        keys.append(dashboard.probes.key)
+        dashboard.color_by = "x"
+
+    dashboard.neighbors.observe(follow, "query")
+    before = dashboard.neighbors.query
+    control(dashboard, "Next worst").click()
+    assert dashboard.neighbors.query != before
+    assert keys == [tuple(np.floor(cloud.points[dashboard.neighbors.query]))]
+    assert words(dashboard, "legend").startswith("x")
+
+
+def test_a_group_of_changes_is_made_or_undone_as_a_whole(cloud):
+    dashboard, grids = vx.explore(cloud, 1), []
+    dashboard.observe(lambda change: grids.append(change.new), "grid")
+    with dashboard.hold_trait_notifications():
+        dashboard.voxel_size, dashboard.layout_name = 2, "slab"
+    with pytest.raises(TypeError, match="voxel_size is '3'"), dashboard.hold_trait_notifications():
+        dashboard.layout_name, dashboard.voxel_size = "linear", "3"
+    assert [(grid.voxel_size[0], grid.table.layout) for grid in grids] == [(2, "slab")]
+    assert (dashboard.layout_name, dashboard.load.layout_name) == ("slab", "slab")
+
+
+@pytest.mark.parametrize(
+    ("tab", "name", "value"),
+    [
+        ("", "voxel_size", np.float32(0.5)),
+        ("neighbors", "query", np.uint8(9)),
+        ("load", "load_factor", np.float32(0.75)),
+        ("analysis", "k", np.int64(5)),
+        ("analysis", "radius", np.array(2)),
+        ("sizes", "tolerance", np.int16(1)),
+    ],
+)
+def test_a_trait_takes_numpys_numbers_and_no_text(cloud, tab, name, value):
+    dashboard = vx.explore(cloud[:50], 1)
+    part = getattr(dashboard, tab, dashboard)
+    setattr(part, name, value)
+    with pytest.raises(TypeError, match=f"{name} is '1'; expected"):
+        setattr(part, name, "1")
+    assert getattr(part, name) == value
+    assert type(getattr(part, name)) in (int, float)
+
+
+def test_an_action_paints_the_points_only_if_their_colours_change(cloud, monkeypatch):
+    dashboard, painted = vx.explore(cloud, 1), []
+    monkeypatch.setattr(dashboard._scene, "paint", lambda _: painted.append(dashboard.color_by))
+    for dashboard.color_by in ("x", "outliers", "interpolation error"):
+        dashboard.voxel_size *= 2
+        dashboard.neighbors.query += 1
+    assert painted == ["x", "outliers", "interpolation error", "interpolation error"]
 
 
 def test_legends_name_every_class_and_invent_no_range(cloud, monkeypatch):

@@ -179,7 +179,7 @@ class AnalysisTab(Tab):
 
     def _invitation(self) -> str:
         values = self._analyses.scan.fields.get(self._coloring)
-        said = "The points are coloured by " + bold(self._coloring)
+        said: str = "The points are coloured by " + bold(self._coloring)
         if values is not None:
             said = bold(f"Point {self._point}") + f" has {self._coloring} = "
             said += bold(number(values[self._point]))

@@ -287,6 +287,7 @@ class Dashboard(Panel):
         state = self._state
         self.neighbors.show(state, self._point)
         self.probes.show(state.table, self._key)
+        self._key = self.probes.key  # the tab chooses one if the point has no voxel
         self.load.show(state.table)
         self.analysis.show(self.color_by, self.up, self._point)
         self.sizes.show(state, self.neighbors.k)

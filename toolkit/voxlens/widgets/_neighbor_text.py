@@ -1,5 +1,6 @@
 """What the neighbour inspector says."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -113,7 +114,7 @@ def advice(search: NeighborSearch) -> str:
 
 def details(search: NeighborSearch, query: int, blend: Blend, names: Names) -> str:
     rows = blend.indices[blend.indices >= 0]
-    columns = [
+    columns: list[tuple[str, Sequence[str]]] = [
         ("#", [str(rank + 1) for rank in range(len(rows))]),
         (names.point, [str(index) for index in rows]),
         (f"distance ({names.unit})", column(blend.distances[: len(rows)])),

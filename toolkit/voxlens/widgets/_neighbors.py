@@ -193,8 +193,9 @@ class NeighborInspector(Panel):
         if not self._rank:
             self._stepped_from = self.query
         rank = self._rank % len(worst) + 1 if step > 0 else self._rank - 1
-        self._choose(worst[rank - 1] if rank else self._stepped_from, rank)
-        self._changed()
+        with self.hold_trait_notifications():
+            self._choose(worst[rank - 1] if rank else self._stepped_from, rank)
+            self._changed()
         self._zoom()
 
     @t.validate("query", "k", "batch")
@@ -229,8 +230,9 @@ class NeighborInspector(Panel):
     @t.observe("query", "k")
     def _on_query_or_k_changed(self, _: Any) -> None:
         if (self.query, self.k) != self._blend_of:
-            self._choose(self.query)
-            self._changed()
+            with self.hold_trait_notifications():  # so that observers find the page up to date
+                self._choose(self.query)
+                self._changed()
 
     def _brief(self) -> str:
         return f"{len(self._search.points):,} points, {len(self._search.queries):,} queries"

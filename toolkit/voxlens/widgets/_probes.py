@@ -109,8 +109,9 @@ class ProbeInspector(TablePanel):
     @t.observe("key")
     def _on_key_changed(self, _: Any) -> None:
         if self.key != self._traced_key:
-            self._search(self._snapshot, self.key)
-            self._changed()
+            with self.hold_trait_notifications():  # so that observers find the page up to date
+                self._search(self._snapshot, self.key)
+                self._changed()
 
     def _brief(self) -> str:
         return counted(self.stats.size, "key")
@@ -137,7 +138,7 @@ class ProbeInspector(TablePanel):
 
 class ProbeTab(Tab, ProbeInspector):
     def show(self, snapshot: TableSnapshot, key: tuple[int, ...] | None) -> None:
-        if snapshot is not self._snapshot or key not in (None, self._traced_key):
+        if snapshot is not self._snapshot or key != self._traced_key:
             self._is_drawn = False
             self._search(snapshot, key)
 
