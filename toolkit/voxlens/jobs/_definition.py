@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -28,36 +28,44 @@ class Reach(NamedTuple):
 class Surroundings(Protocol):
     """A tile's points, among those that it has borrowed from the rest of its survey.
 
-    It starts with none borrowed. The `with_` methods return a copy that has more, in the survey's
-    order. `own` gives the tile's own rows, and `buffer` how far borrowing is quick.
+    It starts with none borrowed. Points are always in the survey's order, so borrowing moves the
+    tile's own rows.
     """
 
     @property
-    def own(self) -> slice: ...
+    def own(self) -> slice:
+        """The tile's own rows."""
 
     @property
-    def buffer(self) -> float: ...
+    def buffer(self) -> float:
+        """How far around the tile points are ready to borrow. Any further means reading tiles."""
 
     def cloud(self) -> PointCloud:
         """The points that take no part in the job are NaN, so that all keep their rows."""
 
-    def has(self, role: Role) -> np.ndarray: ...
+    def has(self, role: Role) -> np.ndarray:
+        """A mask of the points that have the role."""
 
     def neighborhood_size(self, k: int) -> float:
-        """A distance within which nearly all of the tile's points have k others."""
+        """A distance within which most of the tile's points have k others, by its density."""
 
-    def with_reach(self, reach: Reach) -> Self: ...
+    def borrow(self, reach: Reach) -> None:
+        """Adds all that the tile's points can reach."""
 
-    def with_buffer(self, distance: float, role: Role | None = None) -> Self:
+    def borrow_buffer(self, distance: float, role: Role | None = None) -> None:
         """Adds the points within `distance` of the tile, or only those that have `role`."""
 
-    def with_neighborhoods(self, k: int) -> Self:
+    def borrow_neighborhoods(self, k: int) -> None:
         """Adds the k nearest of each of the tile's points."""
 
-    def with_nearest(self, queries: np.ndarray, k: int) -> Self:
-        """Adds the k nearest of each query. Queries that have two columns search in x and y."""
+    def borrow_nearest(self, queries: np.ndarray, k: int) -> np.ndarray:
+        """Adds the k nearest of each query, and returns their (m, k) rows, padded with -1.
 
-    def with_points_within(self, places: np.ndarray, radii: np.ndarray) -> Self: ...
+        Queries that have two columns search in x and y.
+        """
+
+    def borrow_within(self, places: np.ndarray, radii: np.ndarray) -> None:
+        """Adds the points that lie within each place's radius, in x and y."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +142,7 @@ class Job:
         """The results for the tile's own rows."""
         if self.on_tile:
             return {self.writes[0]: self.on_tile(tile, device=device, **self.arguments(options))}
-        tile = tile.with_reach(self.reach_in(tile.cloud(), options))
+        tile.borrow(self.reach_in(tile.cloud(), options))
         results = self.run(tile.cloud(), options, device, tile.has(Role.GROUND))
         return {name: values[tile.own] for name, values in results.items()}
 

@@ -53,7 +53,7 @@ def _reach_of_ground(cloud: PointCloud, **settings: Any) -> Reach:
 
 
 def _ground_on_tile(tile: Surroundings, device: Any, **settings: Any) -> np.ndarray:
-    tile = tile.with_buffer(tile.buffer)
+    tile.borrow_buffer(tile.buffer)
     mask = tile.has(Role.CANDIDATE)
     mask[mask] = _ground_of_part(tile.cloud()[mask], device, settings)
     return mask[tile.own]
@@ -109,7 +109,7 @@ def _reach_of_height(cloud: PointCloud, radius: float | None, **_: Any) -> Reach
 
 def _heights_on_tile(tile: Surroundings, device: Any, **settings: Any) -> np.ndarray:
     """Borrows only ground points, and measures only the tile's own."""
-    tile = tile.with_buffer(tile.buffer, Role.GROUND)
+    tile.borrow_buffer(tile.buffer, Role.GROUND)
     return GroundSurface(tile.cloud(), tile.has(Role.GROUND), device, **settings).heights(tile.own)
 
 

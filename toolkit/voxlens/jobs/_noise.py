@@ -14,7 +14,7 @@ from voxlens.analysis import (
 from voxlens.cloud import PointCloud, Role
 from voxlens.jobs._definition import Job, Reach, Surroundings
 from voxlens.jobs._parameters import Kind, Parameter
-from voxlens.neighbors import MOST_NEIGHBORS, knn
+from voxlens.neighbors import MOST_NEIGHBORS
 
 _RADIUS = Parameter(
     "isolation_radius",
@@ -44,7 +44,7 @@ def _isolated_on_tile(
     """Each point's radius grows with the spacing around it, so a few need distant points."""
     radius, k = _RADIUS.length_in(tile.cloud(), radius), count + 1
     distance = min(radius + 3 * tile.neighborhood_size(k), tile.buffer)
-    tile = tile.with_buffer(distance)
+    tile.borrow_buffer(distance)
     found = isolation(tile.cloud(), radius, count, device)
     far = np.flatnonzero((tile.has(Role.USABLE) & (found.reaches > distance))[tile.own])
     if not len(far):
@@ -52,16 +52,14 @@ def _isolated_on_tile(
 
     # A point's nearest, and then theirs, settle its radius. What lies within that decides.
     places = tile.cloud().points[tile.own][far, :2]
-    wider = tile.with_nearest(places, k)
-    around = wider.cloud().points[:, :2]
-    nearest = knn(around, places, k, device=device)[1]
-    wider = wider.with_nearest(around[np.unique(nearest[nearest >= 0])], k)
-    if wider is not tile:
-        found = isolation(wider.cloud(), radius, count, device)
-    widest = wider.with_points_within(places, found.radii[wider.own][far])
-    if widest is not wider:
-        found = isolation(widest.cloud(), radius, count, device)
-    return found.mask[widest.own]
+    nearest = tile.borrow_nearest(places, k)
+    tile.borrow_nearest(tile.cloud().points[np.unique(nearest[nearest >= 0]), :2], k)
+    if len(tile.cloud()) > len(found.mask):
+        found = isolation(tile.cloud(), radius, count, device)
+    tile.borrow_within(places, found.radii[tile.own][far])
+    if len(tile.cloud()) > len(found.mask):
+        found = isolation(tile.cloud(), radius, count, device)
+    return found.mask[tile.own]
 
 
 ISOLATED = Job(
@@ -83,7 +81,7 @@ def _reach_of_outliers(cloud: PointCloud, k: int, sigmas: float) -> Reach:
 
 def _mean_distances_on_tile(tile: Surroundings, k: int, sigmas: float, device: Any) -> np.ndarray:
     """The threshold comes from all tiles together, so one tile can only measure its points."""
-    tile = tile.with_neighborhoods(k + 1)
+    tile.borrow_neighborhoods(k + 1)
     return mean_neighbor_distances(tile.cloud(), k, device=device)[tile.own]
 
 
