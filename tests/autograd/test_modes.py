@@ -230,3 +230,14 @@ def test_a_number_that_can_have_no_derivative_is_refused(mode):
     ]:
         with pytest.raises(ValueError, match=f"{name} can have no derivative"):
             FIRST[mode](function)(number(1.0))
+
+
+def test_a_number_that_only_an_outer_transform_moves_is_refused_too():
+    def slope(power):
+        def loss(values):
+            return vxt.interpolate(INPUTS["points"], values, INPUTS["queries"], power=power).sum()
+
+        return func.grad(loss)(INPUTS["values"]).square().sum()
+
+    with pytest.raises(ValueError, match="power can have no derivative"):
+        jvp(slope)(number(1.0))

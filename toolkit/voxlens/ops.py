@@ -130,12 +130,13 @@ def three_interpolate_grad(
     """The gradient of `three_interpolate`'s features.
 
     Args:
-        grad: (B, C, N), the gradient of its result.
-        indices: as it was given them. So are `weights`.
-        M: the length of its features.
+        grad: (B, C, N), the gradient of the result of `three_interpolate`.
+        indices: those that `three_interpolate` was given.
+        weights: those that it was given.
+        M: the number of points in the features.
 
     Returns:
-        (B, C, M) in the dtype of `grad`; float64 if that is of integers.
+        (B, C, M) in the dtype of `grad`; float64 if `grad` holds integers.
 
     Raises:
         IndexError: an index is negative, or not below M.

@@ -7,7 +7,7 @@ Each module has the signatures, dtypes, padding and order of its original, and r
 # ruff: noqa: E402
 from voxlens.runtime import require
 
-require("torch", "torch")  # first, so that a missing PyTorch is reported with its cure
+require("torch", "torch")  # first, so that a missing PyTorch is reported with how to install it
 
 from voxlens.compat import pointops, torch_cluster, torch_scatter
 from voxlens.compat._install import install

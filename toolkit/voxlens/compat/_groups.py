@@ -7,16 +7,16 @@ import voxlens.torch as vxt
 
 
 def broadcast(src: Tensor, other: Tensor, dim: int) -> Tensor:
-    """An index in the shape of `other`. One of one dimension runs along `dim`."""
+    """Expand the index `src` to the shape of `other`. A 1-D index runs along `dim`."""
     leading = (1,) * (dim % other.ndim) if src.ndim == 1 else ()
     trailing = (1,) * (other.ndim - src.ndim - len(leading))
     return src.reshape(*leading, *src.shape, *trailing).expand(other.shape)
 
 
 class Groups:
-    """Each entry has its own index, which only PyTorch's operators can follow."""
+    """The general case: every entry has its own index, so PyTorch's operators do the work."""
 
-    rounding = "floor"  # of a mean of integers
+    rounding = "floor"  # how a mean of integers is rounded
 
     def __init__(self, index: Tensor, dim: int, size: int) -> None:
         self.index, self.dim, self.size = index, dim, size
@@ -31,7 +31,7 @@ class Groups:
         return self._extreme(places.masked_fill(src != self.spread(best), length), "amin", -1)
 
     def spread(self, values: Tensor) -> Tensor:
-        """Each entry gets its group's value."""
+        """Give each entry the value of its group."""
         return values.gather(self.dim, self.index)
 
     def counts(self, src: Tensor) -> Tensor:
@@ -46,7 +46,7 @@ class Groups:
 
 
 class Rows(Groups):
-    """`index` has one dimension."""
+    """Groups of whole rows, by a 1-D `index`. These run on voxlens's kernels."""
 
     def reduce(self, src: Tensor, how: str) -> Tensor:
         return vxt.index_reduce(src, self.index, self.size, reduce=how, axis=self.dim)
@@ -60,7 +60,7 @@ class Rows(Groups):
 
 
 class Segments(Groups):
-    """`index` is an `indptr`, whose segments need not cover `src`."""
+    """Groups of consecutive rows. `index` is an `indptr`, whose segments need not cover `src`."""
 
     rounding = "trunc"
 
@@ -81,7 +81,7 @@ class Segments(Groups):
 
 
 def segment_numbers(indptr: Tensor, src: Tensor, length: int) -> Tensor:
-    """Of `length` places, counting from 1. What is before the first segment gets 0."""
+    """Return the segment of each of `length` positions, from 1, or 0 before the first segment."""
     leading = src.shape[: indptr.ndim - 1]
     places = torch.arange(length, device=indptr.device).expand(*leading, -1)
     bounds = indptr.expand(*leading, -1)
@@ -89,7 +89,10 @@ def segment_numbers(indptr: Tensor, src: Tensor, length: int) -> Tensor:
 
 
 def products_by_doubling(ones: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    """Of each group's entries, by plain multiplications, whose derivatives are right at 0 too."""
+    """Multiply each group's entries by a parallel prefix scan.
+
+    It uses only plain multiplications, whose derivatives are right even where an entry is 0.
+    """
     index, order = index.movedim(dim, 0).sort(dim=0, stable=True)
     running, step = src.movedim(dim, 0).gather(0, order), 1
     while step < len(index):
@@ -101,6 +104,7 @@ def products_by_doubling(ones: Tensor, dim: int, index: Tensor, src: Tensor) -> 
 
 
 def by_index(src: Tensor, index: Tensor, dim: int, out: Tensor | None, size: int | None) -> Groups:
+    """Choose the quickest kind of groups that can serve `index`."""
     if not -src.ndim <= dim < src.ndim:
         raise IndexError(f"dim is {dim}, but src has {src.ndim} dimensions")
     dim %= src.ndim

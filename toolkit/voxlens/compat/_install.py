@@ -24,7 +24,7 @@ def install() -> None:
     _stand_in(torch_cluster, "torch_cluster")
     if _is_present("torch_geometric"):
         _supply_geometric()
-    # Last, so that PyTorch Geometric reduces in one way whichever of us was imported first.
+    # Last, so that PyTorch Geometric reduces in one way whichever package was imported first.
     _stand_in(torch_scatter, "torch_scatter", "torch_scatter.composite", "torch_scatter.utils")
 
 
@@ -101,7 +101,10 @@ def _grid_cluster(
 
 
 def _paired(x: Tensor, y: Tensor, *given: Tensor | None) -> list[Any]:
-    """Each was made from its own batch vector, so one may be absent, or lack the last clouds."""
+    """Give the splits of `x` and `y` the same number of clouds.
+
+    Each was made from its own batch vector, so one may be absent, or lack the last clouds.
+    """
     if all(splits is None for splits in given):
         return list(given)
     whole = [

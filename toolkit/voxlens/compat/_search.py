@@ -1,7 +1,7 @@
-"""torch_cluster's searches in any dimension: by voxlens up to three, and by PyTorch past that.
+"""torch_cluster's searches: by voxlens in up to three dimensions, and by PyTorch in more.
 
-Lists are (m, k) indices into `x`, for the rows of `y`, padded with -1. Edges are (2, E) int64: rows
-of `y`, ascending, above rows of `x`.
+`x` holds the points and `y` the queries. "Lists" are (m, k) indices into `x`, a row for each query,
+padded with -1. "Edges" are (2, E) int64: the queries, ascending, above the points.
 """
 
 import itertools
@@ -16,7 +16,7 @@ from voxlens.runtime import MOST_ROWS
 
 
 def rows(points: Tensor) -> Tensor:
-    """(n, d), with at least two columns and at least float32's precision."""
+    """Return the points as (n, d), with at least two columns and at least float32's precision."""
     points = points.detach()
     if points.ndim != 2:
         points = points[:, None] if points.ndim == 1 else points.flatten(1)
@@ -26,14 +26,19 @@ def rows(points: Tensor) -> Tensor:
 
 
 def nearest(
-    x: Tensor, y: Tensor, k: int, of_x: Tensor | None, of_y: Tensor | None, cosine: bool = False
+    x: Tensor,
+    y: Tensor,
+    k: int,
+    x_splits: Tensor | None,
+    y_splits: Tensor | None,
+    cosine: bool = False,
 ) -> Tensor:
     x, y = rows(x), rows(y)
     if cosine:  # between unit vectors, the distance rises with the angle
         x, y = x / x.norm(dim=1, keepdim=True), y / y.norm(dim=1, keepdim=True)
     if x.shape[1] <= 3 and k <= MOST_NEIGHBORS:
-        return vxt.knn(x, y, k, splits=of_x, query_splits=of_y)[1]
-    return _nearest_by_brute_force(x, y, k, of_x, of_y)
+        return vxt.knn(x, y, k, splits=x_splits, query_splits=y_splits)[1]
+    return _nearest_by_brute_force(x, y, k, x_splits, y_splits)
 
 
 def within(
@@ -41,31 +46,38 @@ def within(
     y: Tensor,
     r: float,
     k: int,
-    of_x: Tensor | None,
-    of_y: Tensor | None,
+    x_splits: Tensor | None,
+    y_splits: Tensor | None,
     loops: bool = True,
     most: int | None = None,
 ) -> Tensor:
-    """Edges to the first `k`, less the loops if they are unwanted, and then to the first `most`.
+    """Return edges to each query's first `k` points within `r`.
 
-    A huge k is how users ask for all, so no lists are made of that width.
+    Self-loops are then dropped unless `loops` is true, and at most `most` edges of each query are
+    kept. Users pass a huge `k` to ask for all neighbours, so no lists of that width are made.
     """
     x, y = rows(x), rows(y)
     if x.shape[1] > 3:
-        found = _within_by_brute_force(x, y, r, k, of_x, of_y)
+        found = _within_by_brute_force(x, y, r, k, x_splits, y_splits)
     elif k > MOST_NEIGHBORS:
-        found = vxt.edges_within(x, y, min(k, MOST_ROWS), float(r), of_x, of_y, None)
+        found = vxt.edges_within(x, y, min(k, MOST_ROWS), float(r), x_splits, y_splits, None)
     else:
-        return edges(vxt.first_within(x, y, r, k, splits=of_x, query_splits=of_y), loops, most)
+        return edges(
+            vxt.first_within(x, y, r, k, splits=x_splits, query_splits=y_splits), loops, most
+        )
     found = found if loops else found[:, found[0] != found[1]]
     return found if most is None else _at_most(found, most)
 
 
-def partners(x: Tensor, y: Tensor, of_x: Tensor | None, of_y: Tensor | None) -> Tensor:
-    """For each row of `x`, the nearest of `y`."""
-    if of_x is not None and of_y is not None and ((of_x.diff() > 0) & (of_y.diff() == 0)).any():
+def partners(x: Tensor, y: Tensor, x_splits: Tensor | None, y_splits: Tensor | None) -> Tensor:
+    """Return the nearest row of `y` for each row of `x`."""
+    if (
+        x_splits is not None
+        and y_splits is not None
+        and ((x_splits.diff() > 0) & (y_splits.diff() == 0)).any()
+    ):
         raise ValueError("a cloud of batch_x has no points in batch_y")
-    return nearest(y, x, 1, of_y, of_x)[:, 0].long()
+    return nearest(y, x, 1, y_splits, x_splits)[:, 0].long()
 
 
 def furthest(points: Tensor, splits: Tensor, counts: Tensor, starts: Tensor) -> Tensor:
@@ -96,7 +108,7 @@ def edges(lists: Tensor, loops: bool = True, most: int | None = None) -> Tensor:
 
 
 def _at_most(edges: Tensor, k: int) -> Tensor:
-    """The first `k` edges of each row of `y`."""
+    """Keep the first `k` edges of each query."""
     queries = edges[0]
     ranks = torch.arange(edges.shape[1], device=edges.device) - torch.searchsorted(queries, queries)
     return edges[:, ranks < k]
@@ -108,11 +120,11 @@ def _clouds(splits: Tensor) -> Iterator[slice]:
 
 @torch.compiler.disable
 def _nearest_by_brute_force(
-    x: Tensor, y: Tensor, k: int, of_x: Tensor | None, of_y: Tensor | None
+    x: Tensor, y: Tensor, k: int, x_splits: Tensor | None, y_splits: Tensor | None
 ) -> Tensor:
     """Ties go to the lowest index."""
     lists = torch.full((len(y), min(k, len(x) + 1)), -1, device=y.device)
-    for first_query, first_point, distances in _all_distances(x, y, of_x, of_y):
+    for first_query, first_point, distances in _all_distances(x, y, x_splits, y_splits):
         least, order = (best[:, :k] for best in distances.sort(dim=1, stable=True))
         found = torch.where(least.isfinite(), first_point + order, -1)
         lists[first_query : first_query + len(found), : found.shape[1]] = found
@@ -121,22 +133,25 @@ def _nearest_by_brute_force(
 
 @torch.compiler.disable
 def _within_by_brute_force(
-    x: Tensor, y: Tensor, r: float, k: int, of_x: Tensor | None, of_y: Tensor | None
+    x: Tensor, y: Tensor, r: float, k: int, x_splits: Tensor | None, y_splits: Tensor | None
 ) -> Tensor:
     found = [y.new_empty((2, 0), dtype=torch.int64)]
-    for first_query, first_point, distances in _all_distances(x, y, of_x, of_y):
+    for first_query, first_point, distances in _all_distances(x, y, x_splits, y_splits):
         query, point = (distances < r).nonzero().unbind(1)
         found.append(_at_most(torch.stack([first_query + query, first_point + point]), k))
     return torch.cat(found, dim=1)
 
 
 def _all_distances(
-    x: Tensor, y: Tensor, of_x: Tensor | None, of_y: Tensor | None
+    x: Tensor, y: Tensor, x_splits: Tensor | None, y_splits: Tensor | None
 ) -> Iterator[tuple[int, int, Tensor]]:
-    """From a few rows of `y` at a time to their cloud, after the first row of each side."""
-    if of_x is None or of_y is None:
-        of_x, of_y = torch.tensor([0, len(x)]), torch.tensor([0, len(y)])
-    for cloud, queries in zip(_clouds(of_x), _clouds(of_y), strict=True):
+    """Yield the distances from a few queries at a time to all the points of their cloud.
+
+    Each item is `(first query's row, first point's row, distances)`.
+    """
+    if x_splits is None or y_splits is None:
+        x_splits, y_splits = torch.tensor([0, len(x)]), torch.tensor([0, len(y)])
+    for cloud, queries in zip(_clouds(x_splits), _clouds(y_splits), strict=True):
         step = vxt.pairs_at_once(x) // max(len(x[cloud]), 1)
         for start in range(queries.start, queries.stop, step):
             asked = y[start : min(start + step, queries.stop)]

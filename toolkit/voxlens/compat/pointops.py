@@ -45,7 +45,7 @@ def ball_query(
     new_xyz: Tensor | None = None,
     new_offset: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """As `knn_query`, of the points between two radii. Of too many, evenly spaced ranks."""
+    """Like `knn_query`, between two radii. If there are too many, it takes evenly spaced ranks."""
     if not min_radius < max_radius:
         raise ValueError(f"min_radius is {min_radius}; expected less than {max_radius}")
     if new_xyz is None or new_offset is None:

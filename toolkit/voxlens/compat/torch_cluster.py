@@ -134,7 +134,10 @@ def _directed(edges: Tensor, flow: str) -> Tensor:
 
 
 def _splits(count: int | None, **clouds: tuple[Tensor, Tensor | None]) -> list[Any]:
-    """From batch vectors, which give each point's cloud. All are None if all of those are."""
+    """Turn batch vectors, which give each point's cloud, into splits.
+
+    If no batch vector is given, all the splits are None.
+    """
     if all(batch is None for _, batch in clouds.values()):
         return [None] * len(clouds)
     batches = []

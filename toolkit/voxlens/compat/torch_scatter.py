@@ -18,6 +18,7 @@ from voxlens.compat._groups import (
     segment_numbers,
 )
 from voxlens.runtime import one_of
+from voxlens.torch import is_transformed
 
 __all__ = [
     "gather_coo",
@@ -94,7 +95,7 @@ def scatter_mul(
     ones = by_index(src, index, dim, out, dim_size).full(src, 1)
     index = broadcast(index.long(), src, dim)
     # In forward mode, PyTorch gives zeros for the derivative of its own product.
-    if torch._C._are_functorch_transforms_active() or unpack_dual(src).tangent is not None:
+    if is_transformed() or unpack_dual(src).tangent is not None:
         products = products_by_doubling(ones, dim, index, src)
     else:
         products = ones.scatter_reduce(dim, index, src, "prod")
@@ -136,8 +137,8 @@ def scatter_std(
     divisors = (counts - 1).clamp(min=1) if unbiased else counts
     wide = torch.promote_types(squares.dtype, torch.float32)
     variances = squares / (divisors.to(wide) + 1e-6)
-    level = variances == 0  # where the root's gradient would be NaN
-    return variances.masked_fill(level, 1).sqrt().masked_fill(level, 0).to(squares.dtype)
+    is_zero = variances == 0  # the square root's gradient would be NaN there
+    return variances.masked_fill(is_zero, 1).sqrt().masked_fill(is_zero, 0).to(squares.dtype)
 
 
 def scatter_logsumexp(
@@ -277,7 +278,11 @@ def _reduce(groups: Groups, src: Tensor, reduce: str, out: Tensor | None = None)
 def _extreme(
     groups: Groups, src: Tensor, which: str, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The values and their places. Taking them from there gives one entry all the gradient."""
+    """Return each group's minimum or maximum, and its position.
+
+    The value is gathered from that position, so one entry gets all the gradient, as in the
+    original.
+    """
     length, scores = src.shape[groups.dim], src.detach()
     worst = -torch.inf if which == "max" else torch.inf
     if src.is_floating_point():
@@ -294,7 +299,7 @@ def _extreme(
 
 
 def _peaks(groups: Groups, src: Tensor) -> tuple[Tensor, Tensor]:
-    """What to subtract so that `exp` cannot overflow. It cancels, so it needs no gradient."""
+    """Return the maxima, to subtract before `exp`. They cancel, so they need no gradient."""
     if not src.is_floating_point():
         raise ValueError(f"src is {src.dtype}; expected floating-point numbers")
     return _extreme(groups, src.detach(), "max")

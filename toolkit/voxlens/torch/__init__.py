@@ -1,19 +1,20 @@
 """PyTorch operators with derivatives of any order, in any mode. See [PyTorch](pytorch.md).
 
-One that names another function has that one's arguments, result and errors. Results are tensors on
-the device of the first tensor passed, and gradients have the same bits on every run. float16 and
-bfloat16 are computed in float32.
+Where a description names another function, the operator has that function's arguments, result and
+errors. Results are tensors on the device of the first tensor passed, and gradients have the same
+bits on every run. float16 and bfloat16 are computed in float32.
 """
 
 # ruff: noqa: E402
 from voxlens.runtime import require
 
-require("torch", "torch")  # first, so that a missing PyTorch is reported with its cure
+require("torch", "torch")  # first, so that a missing PyTorch is reported with how to install it
 
-# These three are for voxlens.compat.
+# The names that are not in `__all__` are for voxlens.compat.
 from voxlens.torch._balls import edges_within as edges_within
 from voxlens.torch._balls import pairs_at_once as pairs_at_once
 from voxlens.torch._balls import spaced_within as spaced_within
+from voxlens.torch._internals import is_transformed as is_transformed
 from voxlens.torch._interpolation import interpolate
 from voxlens.torch._neighbors import first_within, furthest_points, knn
 from voxlens.torch._pointnet import (

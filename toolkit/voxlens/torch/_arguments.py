@@ -1,4 +1,4 @@
-"""Users' arguments as an operator's schema wants them, in code that a compiler can trace."""
+"""Converts users' arguments to the types of an operator's schema, in code that can be compiled."""
 
 from typing import Any
 
@@ -17,25 +17,26 @@ from voxlens.runtime import (
     real_number,
     whole_number,
 )
+from voxlens.torch._internals import is_wrapped_by_transform
 
 _HALVES = (torch.float16, torch.bfloat16)
 _INTEGERS = ("index", "splits", "query_splits", "count", "start")
 
 
 def tensors(**arguments: Any) -> list[Tensor]:
-    """All on the device of the first tensor, with half precision widened."""
-    places = [value.device for value in arguments.values() if isinstance(value, Tensor)]
+    """Return the arguments as tensors on the first one's device, with 16-bit floats as float32."""
+    devices = [value.device for value in arguments.values() if isinstance(value, Tensor)]
     found = []
     for name, value in arguments.items():
         value = tensor(value, name)
-        if places and value.device != places[0]:
-            value = value.to(places[0])
+        if devices and value.device != devices[0]:
+            value = value.to(devices[0])
         found.append(value.float() if value.dtype in _HALVES else value)
     return found
 
 
 def in_one_unit(points: Any, queries: Any) -> tuple[Any, Any]:
-    """As `vx.knn` takes a `PointCloud` on either side: with z in the unit of x, or not at all."""
+    """Bring z into the unit of x where either side is a `PointCloud`, as `vx.knn` does."""
     if not (isinstance(points, PointCloud) or isinstance(queries, PointCloud)):
         return points, queries
     of_points, of_queries = z_scales(points, queries)
@@ -60,7 +61,7 @@ def tensor(value: Any, name: str) -> Tensor:
 
 @torch.compiler.disable
 def _copied(value: Any, name: str) -> Tensor:
-    """Not shared, since autograd would not see another library's array change."""
+    """Copy another library's array. Autograd would not see a shared one change."""
     array = (describe_integers if name in _INTEGERS else describe)(value, name)
     return Call("host", array).export(array, TorchOnHost())
 
@@ -70,13 +71,14 @@ def optional(value: Any, name: str) -> Tensor | None:
 
 
 def narrowed(result: Tensor, given: Any) -> Tensor:
+    """Return `result` in half precision if the `given` argument was."""
     if isinstance(given, Tensor) and given.dtype in _HALVES and result.is_floating_point():
         return result.to(given.dtype)
     return result
 
 
 def integer(value: Any, name: str) -> int:
-    """Its range is the kernel's to check: comparing a symbolic size would fix it."""
+    """Check the type only. Comparing a symbolic size would fix it, so kernels check the range."""
     if isinstance(value, torch.SymInt) or (type(value) is int and torch.compiler.is_compiling()):
         return value
     return whole_number(value, name, -(2**63), 2**63 - 1)
@@ -87,15 +89,14 @@ def real(value: Any, name: str) -> float:
 
 
 def constant(value: Any, name: str) -> Any:
-    """For a number that a result depends on, but that an operator cannot take as a tensor."""
-    if isinstance(value, Tensor) and (
-        has_derivative(value) or torch._C._functorch.is_functorch_wrapped_tensor(value)
-    ):
+    """Refuse a differentiated tensor for an argument that the operator takes as a plain number."""
+    if isinstance(value, Tensor) and (has_derivative(value) or is_wrapped_by_transform(value)):
         raise ValueError(f"{name} can have no derivative: pass a number, such as {name}.item()")
     return value
 
 
 def scalar(value: Any, name: str) -> Any:
+    """Return `value` as one of the Python numbers that PyTorch's `Scalar` can hold."""
     value = constant(value, name)
     if isinstance(value, np.generic):
         value = value.item()

@@ -1,7 +1,8 @@
 """An operator's derivatives: in reverse and forward mode, of any order, and under `torch.func`.
 
-They are kernels for the dispatcher's Autograd key, as those of PyTorch's own operators are. So they
-hold in compiled and exported programs too, and each of several nested transforms has its turn.
+They are kernels for the dispatcher's Autograd key, as in PyTorch's own operators. So they also work
+in compiled and exported programs, and under nested transforms. `_internals.py` says why
+`torch.library.register_autograd` cannot make them.
 """
 
 from collections.abc import Callable
@@ -9,131 +10,137 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
-from torch.autograd.function import _SingleLevelFunction
 
-is_transformed = torch._C._are_functorch_transforms_active
-_DUAL_LEVEL = 0  # the only one. A compiled graph enters it unknown to `torch.autograd.forward_ad`
+from voxlens.torch._internals import (
+    SingleLevelFunction,
+    below_autograd,
+    enable_single_level_autograd_function,
+    is_transformed,
+)
+
+# Forward mode has only this level. It is passed explicitly, because a compiled graph enters it
+# without telling `torch.autograd.forward_ad`.
+_DUAL_LEVEL = 0
 
 
 class Derivatives(NamedTuple):
-    """Each is made of differentiable, deterministic operators, so higher orders are that too.
+    """An operator's rules of differentiation.
+
+    Write them with differentiable, deterministic operators, so that higher orders work too.
 
     Attributes:
-        keep: `keep(ctx, out, *arguments)` saves what `backward` needs.
-        backward: `backward(ctx, grad)` gives the gradients of the leading arguments.
-        tangent: `tangent(operator, tangents, *arguments)` gives that of the result. `tangents` has
-            one for each argument, or None.
+        setup_context: `setup_context(ctx, out, *arguments)` saves what `backward` needs.
+            `ctx.device` is already the operator's `device` argument.
+        backward: `backward(ctx, grad)` returns the gradients of the first arguments, in order.
+            The other arguments get None.
+        jvp: `jvp(operator, tangents, *arguments)` returns the tangent of the result. `tangents`
+            has an entry for each argument, which is None if the argument has no tangent.
     """
 
-    keep: Callable
+    setup_context: Callable
     backward: Callable
-    tangent: Callable
+    jvp: Callable
 
 
-def multilinear(operator: Callable, tangents: list, *arguments: Any) -> Tensor:
-    """The tangent of an operator that is linear in each argument that can have one."""
+def multilinear_jvp(operator: Callable, tangents: list, *arguments: Any) -> Tensor:
+    """The product rule: the `jvp` of an operator that is linear in each differentiable argument."""
     terms = [
-        operator(*arguments[:place], tangent, *arguments[place + 1 :])
-        for place, tangent in enumerate(tangents)
+        operator(*arguments[:position], tangent, *arguments[position + 1 :])
+        for position, tangent in enumerate(tangents)
         if tangent is not None
     ]
     return sum(terms[1:], terms[0])
 
 
 def is_differentiated(*arguments: Any) -> bool:
-    """By autograd, or by the innermost transform. One further out cannot be seen from here."""
+    """Whether autograd or the innermost transform wants a derivative in any of the arguments.
+
+    What an outer transform wants cannot be seen from here.
+    """
     return _requires_grad(arguments) or _has_tangent(arguments)
 
 
-def _requires_grad(arguments: tuple) -> bool:
-    return torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
+def kernel_from_composition(operator: Callable, composition: Callable) -> Callable:
+    """Make an Autograd kernel that calls `composition` whenever a derivative is wanted.
 
-
-def _has_tangent(arguments: tuple) -> bool:
-    for value in arguments:
-        if _is_inexact(value) and torch._unpack_dual(value, _DUAL_LEVEL).tangent is not None:
-            return True
-    return False
-
-
-def _is_inexact(value: Any) -> bool:
-    return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
-
-
-def _below_autograd(operator: Callable, arguments: Any) -> Any:
-    with torch._C._AutoDispatchBelowAutograd():
-        return operator(*arguments)
-
-
-def dispatch(operator: Callable, *arguments: Any) -> Any:
-    """For a user's call: steps over an Autograd kernel that has nothing to do, which saves 5 µs.
-
-    Not for use inside an operator, which a compiled graph may have called with hidden tangents.
+    `composition` must compute the operator's result from other, differentiable operators.
     """
-    if (
-        torch.compiler.is_compiling()
-        or _requires_grad(arguments)
-        or is_transformed()
-        or forward_ad._current_level >= 0
-    ):
-        return operator(*arguments)
-    return _below_autograd(operator, arguments)
 
-
-def by_composition(operator: Callable, composition: Callable) -> Callable:
-    """Where a derivative is wanted, `composition` gives the same result by other operators."""
-
-    def choose(*arguments: Any) -> Any:
+    def kernel(*arguments: Any) -> Any:
         if is_differentiated(*arguments):
             return composition(*arguments)
-        return _below_autograd(operator, arguments)
+        return _call_below_autograd(operator, arguments)
 
-    return choose
+    return kernel
 
 
-def by_rules(operator: Callable, name: str, rules: Derivatives) -> Callable:
-    """`torch.library.register_autograd` has no forward mode, and costs more for each call."""
+def kernel_from_rules(operator: Callable, name: str, rules: Derivatives) -> Callable:
+    """Make an Autograd kernel that differentiates the operator by `rules`."""
+    function = _autograd_function(operator, name, rules)
+
+    # PyTorch turns differentiation off inside a function's `forward` and `jvp`. So whatever an
+    # outer transform must see is computed here, before them, or its derivative would be zeros.
+    def kernel(*arguments: Any) -> Tensor:
+        tangent = None
+        if _has_tangent(arguments):
+            primals, tangents = zip(*map(_primal_and_tangent, arguments), strict=True)
+            tangent = rules.jvp(operator, tangents, *primals)
+        elif not _requires_grad(arguments):
+            return _call_below_autograd(operator, arguments)
+        if not is_transformed():
+            return function.apply(*arguments, (None, tangent))
+        out = _call_below_autograd(operator, arguments)
+        with enable_single_level_autograd_function():
+            return function.apply(*arguments, (out, tangent))
+
+    return kernel
+
+
+def _autograd_function(operator: Callable, name: str, rules: Derivatives) -> Any:
+    """Make the class that adds the operator to autograd's graph.
+
+    Its `apply` takes the operator's arguments, and then a pair: the result if that is already
+    computed, and the result's tangent if it has one.
+    """
 
     def forward(ctx: Any, *given: Any) -> Tensor:
         *arguments, (out, ctx.tangent) = given
         if out is None:
-            out = _below_autograd(operator, arguments)
+            out = _call_below_autograd(operator, arguments)
         ctx.device = arguments[-1]
-        rules.keep(ctx, out, *arguments)
+        rules.setup_context(ctx, out, *arguments)
         return out
 
     def backward(ctx: Any, grad: Tensor) -> tuple:
-        leading = rules.backward(ctx, grad)
-        return *leading, *[None] * (len(ctx.needs_input_grad) - len(leading))
+        gradients = rules.backward(ctx, grad)
+        padding = [None] * (len(ctx.needs_input_grad) - len(gradients))
+        return *gradients, *padding
 
     def jvp(ctx: Any, *_: Any) -> Tensor | None:
-        return vars(ctx).pop("tangent")
+        return vars(ctx).pop("tangent")  # so that the graph does not keep it alive
 
-    passes = {step.__name__: staticmethod(step) for step in (forward, backward, jvp)}
-    function: Any = type(f"voxlens_{name}_", (_SingleLevelFunction,), passes)
+    methods = {method.__name__: staticmethod(method) for method in (forward, backward, jvp)}
+    # Users see the class's name in a result's `grad_fn`.
+    return type(f"voxlens_{name}_", (SingleLevelFunction,), methods)
 
-    def tangent_of(arguments: tuple) -> Tensor | None:
-        pairs = [
-            torch._unpack_dual(value, _DUAL_LEVEL) if _is_inexact(value) else (value, None)
-            for value in arguments
-        ]
-        primals, tangents = zip(*pairs, strict=True)
-        return rules.tangent(operator, tangents, *primals)
 
-    # PyTorch turns differentiation off inside `forward` and `jvp`. What an outer transform has to
-    # see is therefore computed before them, or its derivative would be zeros.
-    def record(*arguments: Any) -> Tensor:
-        tangent = None
-        if _has_tangent(arguments):
-            tangent = tangent_of(arguments)
-        elif not _requires_grad(arguments):
-            return _below_autograd(operator, arguments)
-        if not is_transformed():
-            return function.apply(*arguments, (None, tangent))
-        out = _below_autograd(operator, arguments)
-        with enable_single_level_autograd_function():
-            return function.apply(*arguments, (out, tangent))
+def _requires_grad(arguments: tuple) -> bool:
+    return torch.is_grad_enabled() and any(
+        isinstance(value, Tensor) and value.requires_grad for value in arguments
+    )
 
-    return record
+
+def _has_tangent(arguments: tuple) -> bool:
+    return any(_primal_and_tangent(value)[1] is not None for value in arguments)
+
+
+def _primal_and_tangent(value: Any) -> tuple[Any, Tensor | None]:
+    if isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex()):
+        return forward_ad.unpack_dual(value, level=_DUAL_LEVEL)
+    return value, None
+
+
+def _call_below_autograd(operator: Callable, arguments: Any) -> Any:
+    with below_autograd():
+        return operator(*arguments)

@@ -1,6 +1,6 @@
-"""The searches of `voxlens.compat` whose balls may hold far more points than their result does.
+"""The searches of `voxlens.compat` whose radius may hold far more points than they return.
 
-They count first, and then take the queries a piece at a time.
+To bound their memory, they count the neighbours first, and then take the queries in pieces.
 """
 
 import itertools
@@ -17,12 +17,12 @@ from voxlens.torch._distances import with_derivatives
 from voxlens.torch._library import operator
 from voxlens.torch._neighbors import empty_lists
 
-_SAME_POINT = 1e-5**0.5  # pointops's ball holds what is this near, whatever its radii
-_PACKET = 32  # so many queries walk the tree together, and may be in any order
+_SAME_POINT = 1e-5**0.5  # pointops always includes points this near, whatever the radii
+_PACKET = 32  # this many queries walk the tree together, so their order does not matter
 
 
 def pairs_at_once(points: Tensor) -> int:
-    """Of a query and a point. A GPU needs more of them to be busy."""
+    """How many (query, point) pairs to hold in memory. A GPU needs more of them to stay busy."""
     return max(2**20 if points.is_cpu else 2**22, points.shape[0])
 
 
@@ -35,10 +35,17 @@ def spaced_within(
     splits: Tensor,
     query_splits: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """As `knn`, of the points between two radii. Of more than `k`, evenly spaced ranks."""
-    given = tensors(points=points, queries=queries, splits=splits, query_splits=query_splits)
+    """Like `knn`, but among the points between two radii.
+
+    Where there are more than `k`, it takes those at evenly spaced ranks of distance.
+    """
+    points, queries, splits, query_splits = tensors(
+        points=points, queries=queries, splits=splits, query_splits=query_splits
+    )
     radii = real(min_radius, "min_radius"), real(max_radius, "max_radius")
-    return _spaced_within(*given[:2], integer(k, "nsample"), *radii, *given[2:], None)
+    return _spaced_within(
+        points, queries, integer(k, "nsample"), *radii, splits, query_splits, None
+    )
 
 
 def _differentiable(points: Tensor, queries: Tensor, *search: Any) -> tuple[Tensor, Tensor]:
@@ -62,7 +69,8 @@ def _spaced_within(
     same = neighbors.inclusive_bound(_SAME_POINT, balls.dtype)
     outer = max(neighbors.bound_below(max(max_radius, _SAME_POINT), balls.dtype), same)
     counts = balls.count(outer)
-    # A list is sorted, so the points inside `min_radius` are a run of it, after the coinciding.
+    # Each list is sorted by distance: first the points that coincide with the query, then those
+    # inside `min_radius`, which are skipped, and then the rest.
     coinciding = skipped = torch.zeros_like(counts)
     if hollow := min_radius > _SAME_POINT:
         coinciding = balls.count(same)
@@ -73,7 +81,7 @@ def _spaced_within(
         near, rows, starts = balls.lists(piece, outer, counts[piece])
         ranks, padding = _spaced_ranks(counts[piece, None] - skipped[piece, None], k)
         if hollow:
-            ranks += (ranks >= coinciding[piece, None]) * skipped[piece, None]
+            ranks += torch.where(ranks >= coinciding[piece, None], skipped[piece, None], 0)
         entries = ranks.add_(starts[:-1, None]).masked_fill_(padding, -1)
         distances.index_copy_(0, balls.order[piece], near.take(entries))
         indices.index_copy_(0, balls.order[piece], rows.take(entries))
@@ -82,7 +90,11 @@ def _spaced_within(
 
 
 class _Balls:
-    """Queries in an `order` that keeps near ones together, as a quick search of a piece needs."""
+    """Radius searches for pieces of the queries.
+
+    `order` sorts the queries so that near ones are together, which makes each piece quick to
+    search.
+    """
 
     def __init__(self, points: Tensor, queries: Tensor, *where: Any) -> None:
         call, self._forest, asking, _ = neighbors.prepared(points, queries, 1, *where)
@@ -103,7 +115,7 @@ class _Balls:
         return call.give(counts).long()
 
     def lists(self, piece: slice, bound: float, counts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """As `NeighborIndex.radius` gives them, and then one entry of padding."""
+        """Return the lists that `NeighborIndex.radius` would, with one entry of padding added."""
         call, starts = self._call, torch.nn.functional.pad(counts.cumsum(0), (1, 0))
         total, longest = torch.stack([starts[-1], counts.max()]).tolist()
         near, rows = call.result((total + 1,), self.dtype), call.result((total + 1,), np.int32)
@@ -116,15 +128,16 @@ class _Balls:
 
 
 def _spaced_ranks(counts: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """(m, k) ranks among (m, 1) `counts`, and which of them are padding."""
+    """Return (m, k) evenly spaced ranks below the (m, 1) `counts`, and a mask of the padding."""
     places = torch.arange(k, device=counts.device)
-    # In float32 as pointops has it, and by a tensor: CUDA would multiply by a number's reciprocal.
+    # To round as pointops does, this divides in float32, and by a tensor: given a plain number,
+    # PyTorch on CUDA would multiply by its reciprocal.
     steps = (counts.float() / torch.full((), float(k), device=counts.device)).clamp(min=1)
     return (steps * places).long(), places >= counts
 
 
 def _pieces(sizes: Tensor, most: int) -> list[slice]:
-    """Runs of rows whose sizes, but for that of the first, add up to less than `most`."""
+    """Cut the rows into runs whose sizes, after the run's first, add up to less than `most`."""
     _, lengths = (sizes.cumsum(0) // most).unique_consecutive(return_counts=True)
     bounds = [0, *lengths.cumsum(0).tolist()]
     return list(itertools.starmap(slice, itertools.pairwise(bounds)))
@@ -148,7 +161,7 @@ def edges_within(
     query_splits: Tensor | None,
     device: str | None,
 ) -> Tensor:
-    """`first_within` without its padding: (2, E) int64, rows of `queries` above their points."""
+    """Like `first_within`, but as (2, E) int64 pairs of query and point, with no padding."""
     index = neighbors.NeighborIndex(points, splits=splits, device=device)
     counts = index.count(queries, radius, splits=query_splits, limit=k)
     width = int(counts.max()) if len(counts) else 0

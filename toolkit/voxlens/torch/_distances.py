@@ -1,4 +1,4 @@
-"""The derivatives of the distances that a search found, in its points and its queries."""
+"""The derivatives of a search's distances with respect to its points and its queries."""
 
 from typing import Any
 
@@ -13,19 +13,22 @@ from voxlens.torch._reductions import _add_rows, _gather
 def offsets(
     points: Tensor, queries: Tensor, indices: Tensor, dtype: torch.dtype, device: str | None
 ) -> Tensor:
-    """(m, k, dims): from each query to its neighbours, and 0 for the index -1."""
+    """Return the (m, k, dims) vectors from each query to its neighbours, with 0 for padding."""
     steps = _gather(points.to(dtype), indices, device) - queries.to(dtype)[:, None]
     return steps.masked_fill(indices[..., None] < 0, 0)
 
 
 def lengths(steps: Tensor) -> tuple[Tensor, Tensor]:
-    """And where they are 0. A length has no derivative there, so a constant 1 stands in for it."""
+    """Return the vectors' lengths, and a mask of those that are 0.
+
+    A length has no derivative at 0, so a constant 1 stands in for it there.
+    """
     squares = steps.square().sum(2)
     zero = squares == 0
     return squares.masked_fill(zero, 1).sqrt(), zero
 
 
-def _keep(ctx: Any, out: Tensor, points: Tensor, queries: Tensor, *found: Any) -> None:
+def _setup_context(ctx: Any, out: Tensor, points: Tensor, queries: Tensor, *found: Any) -> None:
     _, indices, ctx.squared, _ = found
     ctx.save_for_backward(points, queries, indices.clone())  # the user may change the result
 
@@ -35,18 +38,18 @@ def _backward(ctx: Any, grad: Tensor) -> tuple:
     steps = offsets(points, queries, indices, grad.dtype, ctx.device)
     length, zero = lengths(steps)
     if ctx.squared:
-        # PointNet++ takes their roots, whose gradient at 0 is not finite.
+        # PointNet++ takes the square root of these, whose gradient at 0 is not finite.
         scale = 2 * grad.masked_fill(zero & ~grad.isfinite(), 0)
     else:
         scale = grad.masked_fill(zero, 0) / length
-    pulls = (scale[..., None] * steps).masked_fill(indices[..., None] < 0, 0)
+    by_neighbor = (scale[..., None] * steps).masked_fill(indices[..., None] < 0, 0)
     return (
-        _add_rows(pulls, indices, points.shape[0], ctx.device) if needed[0] else None,
-        -pulls.sum(1) if needed[1] else None,
+        _add_rows(by_neighbor, indices, points.shape[0], ctx.device) if needed[0] else None,
+        -by_neighbor.sum(1) if needed[1] else None,
     )
 
 
-def _tangent(_: Any, tangents: tuple, points: Tensor, queries: Tensor, *found: Any) -> Tensor:
+def _jvp(_: Any, tangents: tuple, points: Tensor, queries: Tensor, *found: Any) -> Tensor:
     distances, indices, squared, device = found
     moves = [
         torch.zeros_like(place) if move is None else move
@@ -62,7 +65,7 @@ def _tangent(_: Any, tangents: tuple, points: Tensor, queries: Tensor, *found: A
 
 @operator(
     lambda points, queries, distances, *_: torch.empty_like(distances),
-    Derivatives(_keep, _backward, _tangent),
+    Derivatives(_setup_context, _backward, _jvp),
 )
 def with_derivatives(
     points: Tensor,
@@ -72,5 +75,8 @@ def with_derivatives(
     squared: bool,
     device: str | None,
 ) -> Tensor:
-    """The search's own (m, k) `distances`, bit for bit. Its padding has the index -1."""
+    """Attach derivatives to a search's (m, k) `distances`, and change none of their bits.
+
+    In `indices`, -1 marks padding.
+    """
     return distances.clone()

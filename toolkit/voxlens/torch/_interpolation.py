@@ -12,17 +12,16 @@ from voxlens.runtime import Call, describe, numpy_dtype
 from voxlens.torch._arguments import constant, distance_dtype, in_one_unit, narrowed, real, tensors
 from voxlens.torch._autograd import (
     Derivatives,
-    dispatch,
     is_differentiated,
-    is_transformed,
-    multilinear,
+    multilinear_jvp,
 )
 from voxlens.torch._distances import lengths, offsets
+from voxlens.torch._internals import is_transformed
 from voxlens.torch._library import operator
 from voxlens.torch._neighbors import empty_lists, search_options
 from voxlens.torch._reductions import _gather
 
-_SOFTENING = 1e-8  # which the kernel adds to each distance
+_SOFTENING = 1e-8  # the kernel adds this to each distance
 
 
 def interpolate(
@@ -39,8 +38,8 @@ def interpolate(
 ) -> Tensor:
     """`vx.interpolate`, differentiable in `values`, `points` and `queries`.
 
-    `k`, `power` and `radius` are as there. A query that lies on a point gives the coordinates no
-    gradient.
+    `k`, `power` and `radius` are as in `vx.interpolate`. A query that lies on a point gives the
+    coordinates no gradient.
 
     >>> import torch
     >>> values = torch.tensor([10.0, 50.0], requires_grad=True)
@@ -52,7 +51,7 @@ def interpolate(
     points, wide, queries = tensors(points=points, values=values, queries=queries)
     power = real(constant(power, "power"), "power")
     search = power, *search_options(k, radius, splits, query_splits, device)
-    return narrowed(dispatch(_interpolate, wide, points, queries, *search), values)
+    return narrowed(_interpolate(wide, points, queries, *search), values)
 
 
 def _real_dtype(values: Tensor) -> torch.dtype:
@@ -98,12 +97,14 @@ def _empty_blend(
 
 
 def _differentiable(values: Tensor, points: Tensor, queries: Tensor, *search: Any) -> Tensor:
-    """In two steps, so that the backward pass need not search again."""
-    (power, k, *_, device), fixed = search, (points.detach(), queries.detach())
-    exact = not (values.is_floating_point() or values.is_complex())
-    if values.shape[:1] != points.shape[:1] or (exact and k == 1):
-        return _interpolate(values.detach(), *fixed, *search)  # an error, or labels
-    values = values.double() if exact else values
+    """Search, and then blend as a separate step, so that the backward pass need not search."""
+    power, k, *_, device = search
+    fixed = points.detach(), queries.detach()
+    is_integer = not (values.is_floating_point() or values.is_complex())
+    if values.shape[:1] != points.shape[:1] or (is_integer and k == 1):
+        # The kernel reports the wrong shape, or copies labels, which have no derivative.
+        return _interpolate(values.detach(), *fixed, *search)
+    values = values.double() if is_integer else values
     indices, weights = _neighbor_weights(*fixed, _real_dtype(values), *search)
     out = _blend(values, indices, weights, device)
     if not (is_transformed() or is_differentiated(points, queries)):
@@ -122,7 +123,10 @@ def _change_of_weights(
     power: float,
     device: str | None,
 ) -> Tensor:
-    """Zeros that have the weights' derivatives in the coordinates, so the result keeps its bits."""
+    """Return zeros that carry the weights' derivatives with respect to the coordinates.
+
+    Adding them gives a result those derivatives, and changes none of its bits.
+    """
     steps = offsets(points, queries, indices, distance_dtype(points, queries), device)
     softened = lengths(steps)[0] + _SOFTENING
     moved = weights * ((softened.detach() / softened) ** power).to(weights.dtype)
@@ -147,15 +151,17 @@ def _interpolate(
     return neighbors.interpolate(points, values, queries, k, power, device=device, **where)
 
 
-# The next two are linear maps, and each is the other's adjoint.
+# `_blend` and `_spread` are linear maps, and each is the other's adjoint.
 
 
-def _keep(ctx: Any, out: Tensor, rows: Tensor, indices: Tensor, weights: Tensor, *_: Any) -> None:
+def _setup_context(
+    ctx: Any, out: Tensor, rows: Tensor, indices: Tensor, weights: Tensor, *_: Any
+) -> None:
     ctx.size = rows.shape[0]
     ctx.save_for_backward(indices, weights)
 
 
-def _of_blend(ctx: Any, grad: Tensor) -> tuple:
+def _blend_backward(ctx: Any, grad: Tensor) -> tuple:
     return (_spread(grad, *ctx.saved_tensors, ctx.size, ctx.device),)
 
 
@@ -167,7 +173,9 @@ def _linear_blend(values: Tensor, indices: Tensor, weights: Tensor, device: str 
 
 @operator(
     lambda values, indices, *_: _rows_like(values, indices.shape[0]),
-    Derivatives(_keep, _of_blend, lambda _, *given: multilinear(_linear_blend, *given)),
+    Derivatives(
+        _setup_context, _blend_backward, lambda _, *given: multilinear_jvp(_linear_blend, *given)
+    ),
 )
 def _blend(values: Tensor, indices: Tensor, weights: Tensor, device: str | None) -> Tensor:
     call, source, rows, shares = _taken(device, values=values, indices=indices, weights=weights)
@@ -175,14 +183,14 @@ def _blend(values: Tensor, indices: Tensor, weights: Tensor, device: str | None)
     return call.give(neighbors.blend_rows(call, as_real(source), rows, shares, out))
 
 
-def _of_spread(ctx: Any, grad: Tensor) -> tuple:
+def _spread_backward(ctx: Any, grad: Tensor) -> tuple:
     indices, weights = ctx.saved_tensors
     return (_linear_blend(grad, indices, weights, ctx.device),)
 
 
 @operator(
     lambda grad, indices, weights, size, _: _rows_like(grad, size),
-    Derivatives(_keep, _of_spread, multilinear),
+    Derivatives(_setup_context, _spread_backward, multilinear_jvp),
 )
 def _spread(
     grad: Tensor, indices: Tensor, weights: Tensor, size: int, device: str | None

@@ -1,4 +1,4 @@
-"""Makes an operator, `torch.ops.voxlens.*`, of a Python function that launches kernels."""
+"""Turns a Python function that launches kernels into an operator, `torch.ops.voxlens.*`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from voxlens.runtime import Device, choose_device
-from voxlens.torch._autograd import Derivatives, by_composition, by_rules
+from voxlens.torch._autograd import Derivatives, kernel_from_composition, kernel_from_rules
 
 _LIBRARY = torch.library.Library("voxlens", "DEF")
 _DEVICES: dict[str, Device] = {}
@@ -15,14 +15,14 @@ _DEVICES: dict[str, Device] = {}
 def operator(
     empty_result: Callable, derivatives: Derivatives | Callable | None = None
 ) -> Callable[[Callable], Any]:
-    """The decorated kernel's annotations are the schema, and its last argument is `device`.
+    """Define an operator. Its schema is the function's annotations, which must end with `device`.
 
-    `empty_result` takes the same arguments, and tells a compiler the result's shape and dtype.
-    `derivatives` are its rules, or a function that gives its result by operators that have them.
-    Only one whose result is of integers may have none. `torch.library.custom_op` would cost more
-    for each call.
+    Args:
+        empty_result: takes the same arguments and returns an empty tensor, which tells a compiler
+            the result's shape and dtype.
+        derivatives: the rules of differentiation, or a function that computes the same result from
+            differentiable operators. It may be None only if the result is integers.
     """
-
     has_rules = isinstance(derivatives, Derivatives)
 
     def define(kernel: Callable) -> Any:
@@ -41,9 +41,9 @@ def operator(
         _LIBRARY.impl(name, launch, "CompositeExplicitAutograd")
         torch.library.register_fake(defined, empty_result, lib=_LIBRARY)
         if isinstance(derivatives, Derivatives):
-            autograd = torch.compiler.disable(by_rules(defined, name, derivatives))
+            autograd = torch.compiler.disable(kernel_from_rules(defined, name, derivatives))
         elif derivatives:
-            autograd = torch.compiler.disable(by_composition(defined, derivatives))
+            autograd = torch.compiler.disable(kernel_from_composition(defined, derivatives))
         else:
             autograd = torch.library.fallthrough_kernel
         _LIBRARY.impl(name, autograd, "Autograd")
@@ -53,7 +53,7 @@ def operator(
 
 
 def device_name(device: Any) -> str | None:
-    """A `device=` argument as text, which an operator can take."""
+    """Turn a `device=` argument into a string, since an operator cannot take a `Device`."""
     if device is None or isinstance(device, str):
         return device
     if torch.compiler.is_compiling() and isinstance(device, (Device, torch.device)):
@@ -63,7 +63,7 @@ def device_name(device: Any) -> str | None:
 
 @torch.compiler.disable
 def _remembered(device: Any) -> str:
-    """A name alone does not tell two queues of one device apart."""
+    """Store the device under a unique string. Its name does not tell two of its queues apart."""
     chosen = choose_device(device)
     name = f"{chosen} at {id(chosen):#x}"
     _DEVICES[name] = chosen

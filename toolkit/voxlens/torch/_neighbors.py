@@ -17,11 +17,11 @@ from voxlens.torch._arguments import (
     tensor,
     tensors,
 )
-from voxlens.torch._autograd import dispatch
 from voxlens.torch._distances import with_derivatives
 from voxlens.torch._library import device_name, operator
 
-_plain_knn = inspect.unwrap(neighbors.knn)  # an operator's kernel needs no guard, which takes 2 µs
+# An operator's kernel does not need `@opaque_to_pytorch`, which takes 2 µs a call.
+_plain_knn = inspect.unwrap(neighbors.knn)
 
 
 def knn(
@@ -45,7 +45,7 @@ def knn(
     """
     search = search_options(k, radius, splits, query_splits, device)
     points, queries = in_one_unit(points, queries)
-    return dispatch(_knn, *tensors(points=points, queries=queries), *search)
+    return _knn(*tensors(points=points, queries=queries), *search)
 
 
 def first_within(
@@ -74,7 +74,7 @@ def first_within(
 def furthest_points(
     points: Any, count: Any, *, splits: Any = None, start: Any = 0, device: Any = None
 ) -> Tensor:
-    """`vx.furthest_points`: flat indices. `count` and `start` are one, or one for each cloud.
+    """`vx.furthest_points`: flat indices. `count` and `start` may be given for each cloud.
 
     >>> vx.torch.furthest_points([[0.0, 0], [1, 0], [9, 0], [5, 5]], [2, 1], splits=[0, 3, 4])
     tensor([0, 2, 3], dtype=torch.int32)
@@ -91,6 +91,7 @@ def search_options(k: Any, radius: Any, splits: Any, query_splits: Any, device: 
 
 
 def _one_or_each(value: Any, name: str) -> tuple[int, Tensor | None]:
+    """Split an argument in two, as a schema needs: a number for all clouds, or one for each."""
     if isinstance(value, (Tensor, list, tuple, range)) or getattr(value, "ndim", 0) > 0:
         return 0, tensor(value, name)
     return integer(value, name), None

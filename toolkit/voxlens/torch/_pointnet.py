@@ -7,7 +7,7 @@ from torch import Tensor
 
 from voxlens import ops
 from voxlens.torch._arguments import distance_dtype, integer, narrowed, real, tensors
-from voxlens.torch._autograd import Derivatives, dispatch, multilinear
+from voxlens.torch._autograd import Derivatives, multilinear_jvp
 from voxlens.torch._distances import with_derivatives
 from voxlens.torch._library import device_name, operator
 
@@ -15,13 +15,13 @@ from voxlens.torch._library import device_name, operator
 def three_nn(queries: Any, points: Any, *, device: Any = None) -> tuple[Tensor, Tensor]:
     """`ops.three_nn`: `(squared distances, indices)`, each (B, N, 3).
 
-    The first is differentiable in `queries` and `points`. Padding and a distance of 0 give no
+    The distances are differentiable in `queries` and `points`. Padding and a distance of 0 give no
     gradient, even through a square root.
 
     >>> vx.torch.three_nn([[[0.0, 0, 0]]], [[[3.0, 0, 0], [2, 0, 0], [1, 0, 0]]])[1]
     tensor([[[2, 1, 0]]], dtype=torch.int32)
     """
-    return dispatch(_three_nn, *tensors(queries=queries, points=points), device_name(device))
+    return _three_nn(*tensors(queries=queries, points=points), device_name(device))
 
 
 def ball_query(
@@ -56,7 +56,7 @@ def three_interpolate(features: Any, indices: Any, weights: Any, *, device: Any 
     tensor([[[0.2000, 0.8000]]])
     """
     given = tensors(features=features, indices=indices, weights=weights)
-    return narrowed(dispatch(_three_interpolate, *given, device_name(device)), features)
+    return narrowed(_three_interpolate(*given, device_name(device)), features)
 
 
 def three_interpolate_grad(
@@ -64,7 +64,7 @@ def three_interpolate_grad(
 ) -> Tensor:
     """`ops.three_interpolate_grad`, itself differentiable in `grad` and `weights`.
 
-    `indices` and `M` are as there.
+    `indices` and `M` are as in `ops.three_interpolate_grad`.
 
     >>> vx.torch.three_interpolate_grad([[[2.0]]], [[[0, 1, 1]]], [[[0.5, 0.25, 0.25]]], 3)
     tensor([[[1., 1., 0.]]], dtype=torch.float64)
@@ -109,8 +109,9 @@ def _furthest_point_sampling(points: Tensor, sample_size: int, device: str | Non
     return ops.furthest_point_sampling(points, sample_size, device=device)
 
 
-# The next three are the partial derivatives of one form that is linear in each of its arguments,
-# sum(grad * three_interpolate(features, indices, weights)). So each one's are the other two.
+# The next three operators are the partial derivatives of one trilinear form,
+# sum(grad * three_interpolate(features, indices, weights)). So the derivatives of each operator are
+# computed by the other two.
 
 
 def _channels(like: Tensor, length: int) -> Tensor:
@@ -118,17 +119,16 @@ def _channels(like: Tensor, length: int) -> Tensor:
     return like.new_empty((*like.shape[:2], length), dtype=dtype)
 
 
-def _keep(ctx: Any, out: Tensor, first: Tensor, indices: Tensor, last: Tensor, *_: Any) -> None:
+def _setup_context(
+    ctx: Any, out: Tensor, first: Tensor, indices: Tensor, last: Tensor, *_: Any
+) -> None:
     ctx.length = first.shape[2]
     ctx.save_for_backward(first if ctx.needs_input_grad[2] else None, indices, last)
 
 
-def _of_blend(ctx: Any, grad: Tensor) -> tuple:
-    (features, indices, weights), needed, device = (
-        ctx.saved_tensors,
-        ctx.needs_input_grad,
-        ctx.device,
-    )
+def _three_interpolate_backward(ctx: Any, grad: Tensor) -> tuple:
+    features, indices, weights = ctx.saved_tensors
+    needed, device = ctx.needs_input_grad, ctx.device
     return (
         _three_interpolate_grad(grad, indices, weights, ctx.length, device) if needed[0] else None,
         None,
@@ -138,7 +138,7 @@ def _of_blend(ctx: Any, grad: Tensor) -> tuple:
 
 @operator(
     lambda features, indices, *_: _channels(features, indices.shape[1]),
-    Derivatives(_keep, _of_blend, multilinear),
+    Derivatives(_setup_context, _three_interpolate_backward, multilinear_jvp),
 )
 def _three_interpolate(
     features: Tensor, indices: Tensor, weights: Tensor, device: str | None
@@ -146,8 +146,9 @@ def _three_interpolate(
     return ops.three_interpolate(features, indices, weights, device=device)
 
 
-def _of_features_grad(ctx: Any, features: Tensor) -> tuple:
-    (grad, indices, weights), needed, device = ctx.saved_tensors, ctx.needs_input_grad, ctx.device
+def _features_grad_backward(ctx: Any, features: Tensor) -> tuple:
+    grad, indices, weights = ctx.saved_tensors
+    needed, device = ctx.needs_input_grad, ctx.device
     return (
         _three_interpolate(features, indices, weights, device) if needed[0] else None,
         None,
@@ -157,7 +158,7 @@ def _of_features_grad(ctx: Any, features: Tensor) -> tuple:
 
 @operator(
     lambda grad, indices, weights, M, _: _channels(grad, M),
-    Derivatives(_keep, _of_features_grad, multilinear),
+    Derivatives(_setup_context, _features_grad_backward, multilinear_jvp),
 )
 def _three_interpolate_grad(
     grad: Tensor, indices: Tensor, weights: Tensor, M: int, device: str | None
@@ -169,8 +170,9 @@ def _empty_weights(features: Tensor, indices: Tensor, grad: Tensor, _: Any) -> T
     return grad.new_empty(indices.shape, dtype=torch.promote_types(features.dtype, grad.dtype))
 
 
-def _of_weights_grad(ctx: Any, weights: Tensor) -> tuple:
-    (features, indices, grad), needed, device = ctx.saved_tensors, ctx.needs_input_grad, ctx.device
+def _weights_grad_backward(ctx: Any, weights: Tensor) -> tuple:
+    features, indices, grad = ctx.saved_tensors
+    needed, device = ctx.needs_input_grad, ctx.device
     return (
         _three_interpolate_grad(grad, indices, weights, ctx.length, device) if needed[0] else None,
         None,
@@ -178,13 +180,13 @@ def _of_weights_grad(ctx: Any, weights: Tensor) -> tuple:
     )
 
 
-@operator(_empty_weights, Derivatives(_keep, _of_weights_grad, multilinear))
+@operator(_empty_weights, Derivatives(_setup_context, _weights_grad_backward, multilinear_jvp))
 def _three_weights_grad(
     features: Tensor, indices: Tensor, grad: Tensor, device: str | None
 ) -> Tensor:
-    # Nothing has checked the indices of a CUDA graph.
+    # In a CUDA graph the indices are unchecked, so they may be out of range.
     inside = indices.long().clamp(0, features.shape[2] - 1)
-    # A neighbour at a time, so that no (B, C, N, 3) array is made.
+    # One neighbour is taken at a time, so that no (B, C, N, 3) array is made.
     columns = (rows[:, None].expand_as(grad) for rows in inside.unbind(2))
     sums = torch.stack([(features.gather(2, rows) * grad).sum(1) for rows in columns], dim=2)
     return sums.masked_fill_(inside != indices.long(), 0)

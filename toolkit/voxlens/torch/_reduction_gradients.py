@@ -1,4 +1,4 @@
-"""Each reduction's derivative, however its rows were grouped."""
+"""The derivatives of each reduction, whether its rows were grouped by an index or by segments."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-COUNTING = ("sum", "mean", "first")  # whose gradients do not depend on the values
+LINEAR = ("sum", "mean", "first")  # their gradients do not depend on the values
 
 
 class Groups(NamedTuple):
@@ -18,10 +18,10 @@ class Groups(NamedTuple):
 def tangent_of_reduction(
     reduce: str, groups: Groups, tangent: Tensor, src: Tensor, result: Tensor
 ) -> Tensor | None:
-    """An entry bears on one result alone, so the gradient of their sum is the whole Jacobian."""
+    """Each entry affects only one result, so the gradient of their sum holds the whole Jacobian."""
     if not (result.is_floating_point() or result.is_complex()):
         return None
-    if reduce in COUNTING:  # which are linear
+    if reduce in LINEAR:
         return groups.by_group(tangent, reduce)
     partials = gradient_of_reduction(reduce, groups, torch.ones_like(result), src, result)
     return groups.by_group(partials * tangent, "sum")
@@ -47,8 +47,8 @@ def gradient_of_reduction(
 
     src, result = src_and_result
     if reduce == "std":
-        level = result == 0
-        scale = torch.where(level, 0, grad / (count() * result.masked_fill(level, 1)))
+        is_constant = result == 0
+        scale = torch.where(is_constant, 0, grad / (count() * result.masked_fill(is_constant, 1)))
         return (src - by_row(by_group(src, "mean"))) * by_row(scale)
     if reduce in ("min", "max", "mode"):
         results = by_row(result.detach())
@@ -64,7 +64,7 @@ def gradient_of_reduction(
 
 
 def _places_in_order(src: Tensor, index: Tensor) -> Tensor:
-    """Where each entry comes in its column, when that is sorted by group and then by value."""
+    """Return each entry's position in its column, sorted by group and then by value."""
     by_value = src.argsort(dim=0, stable=True)
     order = by_value.gather(0, index.long()[by_value].argsort(dim=0, stable=True))
     return order.argsort(dim=0)

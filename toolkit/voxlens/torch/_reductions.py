@@ -9,10 +9,10 @@ from torch.types import Number
 from voxlens import reduce as plain
 from voxlens.runtime import numpy_dtype
 from voxlens.torch._arguments import integer, narrowed, scalar, tensor, tensors, text
-from voxlens.torch._autograd import Derivatives, dispatch, multilinear
+from voxlens.torch._autograd import Derivatives, multilinear_jvp
 from voxlens.torch._library import device_name, operator
 from voxlens.torch._reduction_gradients import (
-    COUNTING,
+    LINEAR,
     Groups,
     gradient_of_reduction,
     tangent_of_reduction,
@@ -37,8 +37,8 @@ def gather(src: Any, index: Any, *, device: Any = None) -> Tensor:
     tensor([[20., 20.],
             [10.,  0.]])
     """
-    if isinstance(src, Tensor):  # not widened: a copy is exact
-        return dispatch(_gather, src, tensor(index, "index").to(src.device), device_name(device))
+    if isinstance(src, Tensor):  # half precision can stay, since a copy is exact
+        return _gather(src, tensor(index, "index").to(src.device), device_name(device))
     return _gather(*tensors(src=src, index=index), device_name(device))
 
 
@@ -47,14 +47,14 @@ def index_add(
 ) -> Tensor:
     """`vx.index_add` into a copy of `dst`, which it returns. Differentiable in `dst` and `src`.
 
-    `index`, `axis` and `deterministic` are as there.
+    `index`, `axis` and `deterministic` are as in `vx.index_add`.
 
     >>> import torch
     >>> vx.torch.index_add(torch.zeros(3), [2, 0, 2], torch.tensor([1.0, 10.0, 100.0]))
     tensor([ 10.,   0., 101.])
     """
     options = integer(axis, "axis"), bool(deterministic), device_name(device)
-    return narrowed(dispatch(_index_add, *tensors(dst=dst, index=index, src=src), *options), dst)
+    return narrowed(_index_add(*tensors(dst=dst, index=index, src=src), *options), dst)
 
 
 def index_reduce(
@@ -70,8 +70,8 @@ def index_reduce(
 ) -> Tensor:
     """`vx.index_reduce`, differentiable in `src`.
 
-    `index`, `size`, `reduce`, `axis`, `fill` and `deterministic` are as there. For `"min"`, `"max"`
-    and `"mode"`, the entries that equal a result share its gradient evenly.
+    `index`, `size`, `reduce`, `axis`, `fill` and `deterministic` are as in `vx.index_reduce`. For
+    `"min"`, `"max"` and `"mode"`, the entries that equal a result share its gradient evenly.
 
     Raises:
         ValueError: `size` is missing while a CUDA graph is captured.
@@ -84,7 +84,7 @@ def index_reduce(
     """
     size = None if size is None else integer(size, "size")
     how = text(reduce, "reduce"), integer(axis, "axis"), scalar(fill, "fill"), bool(deterministic)
-    out = dispatch(_index_reduce, *tensors(src=src, index=index), size, *how, device_name(device))
+    out = _index_reduce(*tensors(src=src, index=index), size, *how, device_name(device))
     return narrowed(out, src)
 
 
@@ -95,10 +95,11 @@ def segment_reduce(
 
     Args:
         src: (n, ...).
-        reduce: as in `index_reduce`. So is `fill`, which an empty run gets.
+        reduce: as in `index_reduce`.
+        fill: the value of an empty run.
 
     Returns:
-        (B, ...), in the dtype that `index_reduce` gives. Row b is of
+        (B, ...), in the dtype that `index_reduce` gives. Row b reduces
         `src[splits[b]:splits[b + 1]]`.
 
     >>> import torch
@@ -106,66 +107,72 @@ def segment_reduce(
     tensor([5., 0., 2.])
     """
     how = text(reduce, "reduce"), scalar(fill, "fill"), device_name(device)
-    out = dispatch(_segment_reduce, *tensors(src=src), tensor(splits, "splits"), *how)
+    out = _segment_reduce(*tensors(src=src), tensor(splits, "splits"), *how)
     return narrowed(out, src)
 
 
-# The next two are linear maps, and each is the other's adjoint.
+# `_gather` and `_add_rows` are linear maps, and each is the other's adjoint.
 
 
-def _keep_index(ctx: Any, out: Tensor, src: Tensor, index: Tensor, *_: Any) -> None:
+def _save_index(ctx: Any, out: Tensor, src: Tensor, index: Tensor, *_: Any) -> None:
     ctx.shape = src.shape
     ctx.save_for_backward(index)
 
 
-def _of_gather(ctx: Any, grad: Tensor) -> tuple:
+def _gather_backward(ctx: Any, grad: Tensor) -> tuple:
     return (_add_rows(grad, *ctx.saved_tensors, ctx.shape[0], ctx.device),)
 
 
 @operator(
     lambda src, index, _: src.new_empty((*index.shape, *src.shape[1:])),
-    Derivatives(_keep_index, _of_gather, multilinear),
+    Derivatives(_save_index, _gather_backward, multilinear_jvp),
 )
 def _gather(src: Tensor, index: Tensor, device: str | None) -> Tensor:
-    if src.dtype == torch.bfloat16:  # which would be widened
+    if src.dtype == torch.bfloat16:  # copied as bits, or the runtime would widen it to float32
         return plain.gather_rows(src.view(torch.int16), index, device=device).view(src.dtype)
     return plain.gather_rows(src, index, device=device)
 
 
-def _of_add_rows(ctx: Any, grad: Tensor) -> tuple:
+def _add_rows_backward(ctx: Any, grad: Tensor) -> tuple:
     return (_gather(grad, *ctx.saved_tensors, ctx.device),)
 
 
 @operator(
     lambda src, index, size, _: src.new_empty((size, *src.shape[index.ndim :])),
-    Derivatives(_keep_index, _of_add_rows, multilinear),
+    Derivatives(_save_index, _add_rows_backward, multilinear_jvp),
 )
 def _add_rows(src: Tensor, index: Tensor, size: int, device: str | None) -> Tensor:
     return plain.add_rows(src, index, size, device=device)
 
 
-def _keep_axis(ctx: Any, out: Tensor, dst: Tensor, index: Tensor, *rest: Any) -> None:
-    ctx.axis = rest[1]
+def _save_index_and_axis(
+    ctx: Any, out: Tensor, dst: Tensor, index: Tensor, src: Tensor, axis: int, *_: Any
+) -> None:
+    ctx.axis = axis
     ctx.save_for_backward(index)
 
 
-def _of_index_add(ctx: Any, grad: Tensor) -> tuple:
+def _index_add_backward(ctx: Any, grad: Tensor) -> tuple:
     if not ctx.needs_input_grad[2]:
         return (grad,)
     rows = _gather(grad.movedim(ctx.axis, 0), *ctx.saved_tensors, ctx.device)
     return grad, None, rows.movedim(0, ctx.axis)
 
 
-def _index_add_tangent(_: Any, tangents: tuple, dst: Tensor, index: Tensor, *rest: Any) -> Tensor:
-    of_dst, _, of_src = tangents[:3]
-    if of_src is None:
-        return of_dst.clone()
-    return _index_add(torch.zeros_like(dst) if of_dst is None else of_dst, index, of_src, *rest[1:])
+def _index_add_jvp(
+    _: Any, tangents: tuple, dst: Tensor, index: Tensor, src: Tensor, *options: Any
+) -> Tensor:
+    dst_tangent, _, src_tangent = tangents[:3]
+    if src_tangent is None:
+        return dst_tangent.clone()
+    if dst_tangent is None:
+        dst_tangent = torch.zeros_like(dst)
+    return _index_add(dst_tangent, index, src_tangent, *options)
 
 
 @operator(
     lambda dst, *_: torch.empty_like(dst),
-    Derivatives(_keep_axis, _of_index_add, _index_add_tangent),
+    Derivatives(_save_index_and_axis, _index_add_backward, _index_add_jvp),
 )
 def _index_add(
     dst: Tensor, index: Tensor, src: Tensor, axis: int, deterministic: bool, device: str | None
@@ -189,14 +196,17 @@ def _empty_by_index(
     return _empty_reduced(src, rows, reduce, axis)
 
 
-def _keep_groups(
+def _save_groups(
     ctx: Any, out: Tensor, src: Tensor, groups: Tensor, reduce: str, axis: int = 0
 ) -> None:
     ctx.reduce, ctx.axis, ctx.rows = reduce, axis, src.shape[axis]
-    ctx.save_for_backward(groups, *(() if reduce in COUNTING else (src, out)))
+    if reduce in LINEAR:
+        ctx.save_for_backward(groups)
+    else:
+        ctx.save_for_backward(groups, src, out)
 
 
-def _of_groups(ctx: Any, grad: Tensor, groups: Groups) -> tuple:
+def _groups_backward(ctx: Any, grad: Tensor, groups: Groups) -> tuple:
     rows_first = [values.movedim(ctx.axis, 0) for values in (grad, *ctx.saved_tensors[1:])]
     return (gradient_of_reduction(ctx.reduce, groups, *rows_first).movedim(0, ctx.axis),)
 
@@ -209,11 +219,13 @@ def _by_index(index: Tensor, size: int, device: str | None) -> Groups:
     )
 
 
-def _of_index_reduce(ctx: Any, grad: Tensor) -> tuple:
-    return _of_groups(ctx, grad, _by_index(ctx.saved_tensors[0], grad.shape[ctx.axis], ctx.device))
+def _index_reduce_backward(ctx: Any, grad: Tensor) -> tuple:
+    return _groups_backward(
+        ctx, grad, _by_index(ctx.saved_tensors[0], grad.shape[ctx.axis], ctx.device)
+    )
 
 
-def _index_reduce_tangent(_: Any, tangents: tuple, *arguments: Any) -> Tensor | None:
+def _index_reduce_jvp(_: Any, tangents: tuple, *arguments: Any) -> Tensor | None:
     src, index, _, reduce, axis, *_, device = arguments
     out = _index_reduce(*arguments)
     rows_first = [values.movedim(axis, 0) for values in (tangents[0], src, out)]
@@ -224,9 +236,11 @@ def _index_reduce_tangent(_: Any, tangents: tuple, *arguments: Any) -> Tensor | 
 @operator(
     _empty_by_index,
     Derivatives(
-        lambda ctx, out, src, index, size, *how: _keep_groups(ctx, out, src, index, *how[:2]),
-        _of_index_reduce,
-        _index_reduce_tangent,
+        lambda ctx, out, src, index, size, reduce, axis, *_: _save_groups(
+            ctx, out, src, index, reduce, axis
+        ),
+        _index_reduce_backward,
+        _index_reduce_jvp,
     ),
 )
 def _index_reduce(
@@ -244,7 +258,7 @@ def _index_reduce(
 
 
 def _by_segment(splits: Tensor, rows: int, place: torch.device, device: str | None) -> Groups:
-    # Not among splits[1:]: on a GPU, PyTorch 2.11's Inductor loses the offset of that slice.
+    # Searching splits[1:] would be simpler, but PyTorch 2.11's Inductor loses that offset on a GPU.
     starts = splits.to(place, torch.int64).contiguous()
     index = torch.searchsorted(starts, torch.arange(rows, device=place), right=True) - 1
     return Groups(
@@ -254,12 +268,12 @@ def _by_segment(splits: Tensor, rows: int, place: torch.device, device: str | No
     )
 
 
-def _of_segment_reduce(ctx: Any, grad: Tensor) -> tuple:
+def _segment_reduce_backward(ctx: Any, grad: Tensor) -> tuple:
     groups = _by_segment(ctx.saved_tensors[0], ctx.rows, grad.device, ctx.device)
-    return _of_groups(ctx, grad, groups)
+    return _groups_backward(ctx, grad, groups)
 
 
-def _segment_reduce_tangent(_: Any, tangents: tuple, *arguments: Any) -> Tensor | None:
+def _segment_reduce_jvp(_: Any, tangents: tuple, *arguments: Any) -> Tensor | None:
     src, splits, reduce, _, device = arguments
     groups = _by_segment(splits, src.shape[0], src.device, device)
     return tangent_of_reduction(reduce, groups, tangents[0], src, _segment_reduce(*arguments))
@@ -268,9 +282,9 @@ def _segment_reduce_tangent(_: Any, tangents: tuple, *arguments: Any) -> Tensor 
 @operator(
     lambda src, splits, reduce, *_: _empty_reduced(src, splits.shape[0] - 1, reduce),
     Derivatives(
-        lambda ctx, out, src, splits, reduce, *_: _keep_groups(ctx, out, src, splits, reduce),
-        _of_segment_reduce,
-        _segment_reduce_tangent,
+        lambda ctx, out, src, splits, reduce, *_: _save_groups(ctx, out, src, splits, reduce),
+        _segment_reduce_backward,
+        _segment_reduce_jvp,
     ),
 )
 def _segment_reduce(

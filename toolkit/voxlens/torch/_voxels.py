@@ -7,7 +7,7 @@ from torch import Tensor
 
 from voxlens.runtime import has_derivative
 from voxlens.torch._arguments import tensor
-from voxlens.torch._autograd import is_transformed
+from voxlens.torch._internals import is_transformed, outside_transforms
 from voxlens.torch._reductions import gather, index_reduce
 from voxlens.voxels import VoxelGrid
 
@@ -27,7 +27,7 @@ def pool(grid: VoxelGrid, values: Any, reduce: str = "mean") -> Tensor:
     _check_rows(values, len(inverse), "point")
     if not has_dropped:
         return index_reduce(values, inverse, voxels, reduce=reduce, device=device)
-    # They go to a spare voxel, as zeros, lest a NaN among them reach their gradient.
+    # Dropped points go to a spare voxel. They are zeroed, or a NaN would reach their gradient.
     dropped = inverse < 0
     values = values.masked_fill(dropped.view(-1, *[1] * (values.ndim - 1)), 0)
     inverse = inverse.masked_fill(dropped, voxels)
@@ -48,7 +48,11 @@ def unpool(grid: VoxelGrid, values: Any) -> Tensor:
 
 
 def _operands(grid: VoxelGrid, near: Tensor) -> tuple[Tensor, int, bool, Any]:
-    """Not `grid.inverse`: it may be of another library, and the user may have changed it."""
+    """Return each point's voxel, the voxel count, whether points were dropped, and the device.
+
+    This avoids `grid.inverse`, which may be another library's array, and which the user may have
+    changed. The compiler cannot call a grid's methods, so the grid keeps a plain attribute for it.
+    """
     inverse, voxels, has_dropped, device = grid._operands
     if torch.compiler.is_compiling() and inverse is not None:
         return torch.as_tensor(inverse).to(near.device), voxels, has_dropped, device
@@ -57,7 +61,7 @@ def _operands(grid: VoxelGrid, near: Tensor) -> tuple[Tensor, int, bool, Any]:
 
 @torch.compiler.disable
 def _inverse(grid: VoxelGrid, place: torch.device) -> Tensor:
-    with torch._C._DisableFuncTorch():  # whose tensors have no memory for a kernel to read
+    with outside_transforms():
         return grid.unpool(torch.arange(len(grid), dtype=torch.int32, device=place), fill=-1)
 
 
