@@ -9,6 +9,7 @@ from scipy.interpolate import LinearNDInterpolator
 from scipy.spatial import Delaunay, KDTree
 
 import voxlens as vx
+from voxlens.jobs import evidence_for
 from widget_user import control, downloaded, enter, pictures, words
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -93,7 +94,7 @@ def test_noise_is_no_part_of_the_evidence_for_an_outlier():
     cloud = vx.PointCloud(points, {"classification": np.array([1] * 20 + [7, 18], np.uint8)})
     dashboard = vx.explore(cloud, 1)
     assert "points is 2.62" in ask(dashboard, "outliers", 3)  # 1, 1, 2, 2, 3, 3, 4 and 5
-    assert 20 not in dashboard.analysis.shown.near(3).rows
+    assert 20 not in evidence_for(dashboard.analysis.shown, 3).neighbors
     np.testing.assert_array_equal(dashboard.analysis.values, vx.outliers(cloud))
     assert "is an outlier by its class" in ask(dashboard, "outliers", 20)
 
@@ -141,7 +142,8 @@ def test_the_evidence_gives_each_height_with_water_copies_and_an_edge():
     cloud = vx.PointCloud(points, {"classification": np.array([2, 2, 8, 9, 5, 5], np.uint8)})
     dashboard = vx.explore(cloud, 1)
     assert "No triangle" in ask(dashboard, "height above ground", 5)
-    levels = [dashboard.analysis.shown.support(point).level for point in range(6)]
+    tables = [evidence_for(dashboard.analysis.shown, point).columns for point in range(6)]
+    levels = [level.values @ weight.values for *_, level, weight in tables]
     np.testing.assert_allclose(cloud.points[:, 2] - levels, vx.height_above_ground(cloud))
 
 

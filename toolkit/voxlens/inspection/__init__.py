@@ -1,8 +1,7 @@
 """What the widgets and plots measure. Nothing here draws, or knows of a page."""
 
 # ruff: noqa: F401
-from voxlens.inspection._analyses import Analyses, Clusters, Outliers, Shape
-from voxlens.inspection._analysis import Analysis, Near, Parameters
+from voxlens.inspection._analyses import Analyses
 from voxlens.inspection._comparison import Fault, Rules
 from voxlens.inspection._given import batch_searches
 from voxlens.inspection._ideal import PROBE_UNITS, ideal_hit_shares, layout_of
@@ -21,5 +20,4 @@ from voxlens.inspection._summaries import (
     top_rows,
 )
 from voxlens.inspection._tables import TableSnapshot
-from voxlens.inspection._terrain import Ground, Height, Support, Terrain
 from voxlens.inspection._voxel_size import choose_voxel_size, interpolation_errors, next_round_size

@@ -1,144 +1,184 @@
-"""What the dashboard can compute for every point, and the evidence for one point's result."""
+"""Running the jobs on the dashboard's scan, and keeping their results."""
 
-import math
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
-from voxlens.analysis import FEATURES, cluster, features, mean_neighbor_distances, outliers
-from voxlens.cloud import NOISE, PointCloud, in_classes, is_usable
-from voxlens.inspection._analysis import Analysis, Near, Parameters
+from voxlens.cloud import PointCloud, has_role, horizontal_crs, is_finite
 from voxlens.inspection._scan import Scan
-from voxlens.inspection._sight import upright
-from voxlens.inspection._terrain import Ground, Height
+from voxlens.inspection._sight import UP_AXES, upright
+from voxlens.inspection._summaries import sample_rows
 from voxlens.inspection._voxel_size import next_round_size
+from voxlens.jobs import GROUND, Job, Layer, Parameter, Result
 from voxlens.neighbors import NeighborIndex
+from voxlens.survey import classified_ground
 
+_MOST_CHARTED = 200_000
 
-class Shape(Analysis):
-    """Normals, or one feature."""
-
-    uses: tuple[str, ...] = ("k", "radius")
-
-    def _compute(self) -> np.ndarray:
-        k, self.radius = self.parameters.k, self.parameters.radius or math.inf
-        points: PointCloud | np.ndarray = self.scan.kept  # which may know its scanners
-        if self.name == "verticality":
-            self.uses, points = (*self.uses, "up"), upright(self.points, self.parameters.up)
-        found = features(points, k, radius=self.radius, names=self.name, device=self.device)
-        return found[self.name]
-
-    def near(self, point: int) -> Near:
-        return self._near(point, self.parameters.k, self.radius)
-
-    def plane(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Their mean, and their covariance's eigenvalues and axes, greatest first."""
-        points = self.points[rows].astype(np.float64)
-        variances, axes = np.linalg.eigh(np.cov(points.T, bias=True))
-        return points.mean(axis=0), variances[::-1].clip(0), axes.T[::-1]
-
-
-class Outliers(Analysis):
-    uses = ("outlier_k", "sigmas")
-
-    def _compute(self) -> np.ndarray:
-        k, sigmas = self.parameters.outlier_k, self.parameters.sigmas
-        # Noise is marked, as by the function, but is nobody's neighbour.
-        self.points = np.where(is_usable(self.scan.kept)[:, None], self.points, np.nan)
-        self.distances = mean_neighbor_distances(self.points, k, device=self.device)
-        known = self.distances[np.isfinite(self.distances)].astype(np.float64)
-        known = known if len(known) else np.zeros(1)  # the scan is all noise
-        self.mean, self.deviation = known.mean(), known.std(ddof=min(len(known) - 1, 1))
-        self.threshold = self.mean + sigmas * self.deviation
-        return outliers(self.points, k, sigmas, device=self.device) & ~self.scan.withheld
-
-    def near(self, point: int) -> Near:
-        k = self.parameters.outlier_k
-        return Near.of(self._index, self.points[point], k + 1, math.inf).without(point, k)
-
-    @cached_property
-    def _index(self) -> NeighborIndex:
-        has_noise = in_classes(self.scan.kept, *NOISE).any()
-        return NeighborIndex(self.points, device=self.device) if has_noise else self.owner.index
-
-
-class Clusters(Analysis):
-    uses = ("cluster_radius", "min_points")
-
-    def _compute(self) -> np.ndarray:
-        self.radius = self.parameters.cluster_radius or next_round_size(
-            self.scan.natural_size(self.device), 1
-        )
-        labels = cluster(self.points, self.radius, self.parameters.min_points, device=self.device)
-        self.sizes = np.bincount(labels[labels >= 0])
-        return labels
-
-    def near(self, point: int, k: int) -> Near:
-        """Also those beyond the radius, which show by how much it falls short."""
-        return self._near(point, k)
-
-    def counts(self, rows: np.ndarray | list[int]) -> np.ndarray:
-        return self.owner.index.count(self.points[rows], self.radius)
-
-    def nearest_core(self, point: int) -> int:
-        """Of a border point, which has fewer than `min_points` within the radius."""
-        rows = self.owner.index.radius(self.points[[point]], self.radius)[1]
-        return int(rows[np.argmax(self.counts(rows) >= self.parameters.min_points)])
-
-
-_FLAT: dict[str, type[Analysis]] = {"outliers": Outliers, "clusters": Clusters}
-_SHAPES = ["normals", *(name for name in FEATURES if name not in ("normals", "eigenvalues"))]
-_KINDS = dict.fromkeys(_SHAPES, Shape) | _FLAT | {"ground": Ground, "height above ground": Height}
-_SAVED_AS = {
-    "outliers": "outlier",
-    "clusters": "cluster",
-    "height above ground": "HeightAboveGround",
-}
+Options = Mapping[str, Any]  # the value of every parameter by its name, with None for a blank
 
 
 class Analyses:
-    """The latest of each for one scan. Every device gives the same, so they outlast a change of it.
+    """The latest result of each layer, for one scan. A layer goes by its name.
 
-    `names` has them by what a page calls them. A scan's own attribute keeps its name. `computed`
-    names all that a download holds.
+    Every device gives the same results, so they are kept when `device` changes.
+
+    Attributes:
+        names: the layers' names, by their values of `color_by`. The two differ where the scan has
+            an attribute of the same name.
+        computed: the layers that a download holds.
     """
 
-    def __init__(self, scan: Scan, device: str) -> None:
-        self.scan, self.device, self.up = scan, device, scan.up
-        kinds = _KINDS if scan.cloud.points.shape[1] == 3 else _FLAT
-        self.names = {name + " (computed)" * (name in scan.fields): name for name in kinds}
+    def __init__(self, scan: Scan, device: str, jobs: Iterable[Job]) -> None:
+        self.scan, self.device = scan, device
+        is_3d = scan.cloud.points.shape[1] == 3
+        self._layers = {
+            layer.name: (job, layer)
+            for job in jobs
+            for layer in job.shown_layers
+            if is_3d or not (layer.needs_3d or job.needs_ground)
+        }
+        self.names = {
+            f"{name} (computed)" if name in scan.fields else name: name for name in self._layers
+        }
         self.computed: list[str] = []
-        self._done: dict[str, Analysis] = {}
+        self._latest: dict[str, tuple[list[Any], Result]] = {}  # with what each was computed from
 
     def include(self, names: Iterable[str]) -> None:
-        """Count these as computed. The work waits until they are shown or downloaded."""
-        possible = (name for name in names if name in self.names.values())
+        """Count these layers as computed. The work waits until they are shown or downloaded."""
+        possible = (name for name in names if name in self._layers)
         self.computed = list(dict.fromkeys([*self.computed, *possible]))
 
-    @cached_property
-    def index(self) -> NeighborIndex:
-        return NeighborIndex(self.scan.points, device=self.device)
+    def parameters_of(self, name: str) -> tuple[Parameter, ...]:
+        """Return the parameters that a layer depends on, with the ground's if it must be found."""
+        job, _ = self._layers[name]
+        if job.needs_ground and self._classified_ground is None:
+            return job.parameters + GROUND.parameters
+        return job.parameters
 
-    def get(self, name: str, parameters: Parameters) -> Analysis:
-        done = self._done.get(name)
-        if not done or any(
-            getattr(done.parameters, n) != getattr(parameters, n) for n in done.uses
-        ):
-            self._done[name] = _KINDS[name](self, name, parameters)
+    def is_current(self, name: str, options: Options, up: str) -> bool:
+        """Return whether `get` has this result already."""
+        return name in self._latest and self._latest[name][0] == self._inputs(name, options, up)
+
+    def get(self, name: str, options: Options, up: str) -> Result:
+        if not self.is_current(name, options, up):
+            self._latest[name] = self._inputs(name, options, up), self._run(name, options, up)
             self.include([name])
-        return self._done[name]
+        inputs, result = self._latest[name]
+        if not np.array_equal(result.up, _up_vector(up)):  # only the evidence depends on it
+            self._latest[name] = inputs, replace(result, up=_up_vector(up))
+        return self._latest[name][1]
 
     def saved_as(self, name: str) -> str:
-        """An attribute's name that the scan does not have, even if it is an earlier download."""
-        saved = _SAVED_AS.get(name, name)
+        """Return a layer's name in a download. It never replaces one of the scan's attributes."""
+        _, layer = self._layers[name]
+        saved = layer.writes
         while saved in self.scan.cloud:
             saved = f"computed_{saved}"
         return saved
 
-    def annotated(self, parameters: Parameters) -> PointCloud:
-        """The scan with all that has been computed for it, at these parameters."""
+    def annotated(self, options: Options, up: str) -> PointCloud:
+        """Return the scan with all the layers that have been computed, at these options."""
         cloud = self.scan.cloud[:]
         for name in self.computed:
-            cloud[self.saved_as(name)] = self.get(name, parameters).values
+            cloud[self.saved_as(name)] = self.get(name, options, up).values
         return cloud
+
+    def _inputs(self, name: str, options: Options, up: str) -> list[Any]:
+        values = [options[parameter.name] for parameter in self.parameters_of(name)]
+        return [*values, up] if _needs_up(*self._layers[name]) else values
+
+    def _run(self, name: str, options: Options, up: str) -> Result:
+        (job, layer), scan = self._layers[name], self.scan
+        cloud = self._turned(up) if _needs_up(job, layer) else scan.kept
+        ground = self._ground(options, up) if job.needs_ground else None
+        options = self._with_spacing(job, options)
+
+        takes_part = has_role(cloud, job.takes)
+        left_out = is_finite(cloud.points) & ~takes_part
+        if job.takes_names:
+            job = replace(job, writes=(layer.writes,))
+        values = job.run(_blanked(cloud, left_out), options, self.device, ground)[layer.writes]
+        if values.dtype == bool:
+            values = values.copy()
+            values[scan.withheld] = False  # a function may mark them, for being NaN here
+
+        arguments = job.arguments(options)
+        for parameter in job.parameters:
+            if parameter.metres:
+                given = arguments[parameter.argument]
+                arguments[parameter.argument] = parameter.length_in(cloud, given)
+        return Result(
+            job=job,
+            layer=layer,
+            values=values,
+            arguments=arguments,
+            cloud=cloud,
+            points=scan.points,
+            takes_part=takes_part,
+            ground=ground,
+            index=self._index_without(left_out) if left_out.any() else self._index_of_all,
+            sample=self._sample,
+            up=_up_vector(up),
+            unit=scan.units[0],
+            height_unit=scan.height_unit(up if _needs_up(job, layer) else "z"),
+            device=self.device,
+        )
+
+    def _with_spacing(self, job: Job, options: Options) -> Options:
+        """Fill in the blank lengths that follow from the spacing of the points."""
+        filled = dict(options)
+        for parameter in job.parameters:
+            if parameter.is_from_spacing and options[parameter.name] is None:
+                filled[parameter.name] = next_round_size(self.scan.natural_size(self.device), 1)
+        return filled
+
+    def _turned(self, up: str) -> PointCloud:
+        """Return the scan with z up. One that is turned has the unit of x on all its axes."""
+        kept = self.scan.kept
+        if up == "z":
+            return kept
+        return PointCloud(upright(self.scan.points, up), kept.attributes, horizontal_crs(kept.crs))
+
+    def _ground(self, options: Options, up: str) -> np.ndarray:
+        if self._classified_ground is None:
+            return self.get(GROUND.name, options, up).values
+        return self._classified_ground
+
+    @cached_property
+    def _classified_ground(self) -> np.ndarray | None:
+        return classified_ground(self.scan.kept)
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        return sample_rows(len(self.scan.points), _MOST_CHARTED)
+
+    @cached_property
+    def _index_of_all(self) -> Callable[[], NeighborIndex]:
+        return cache(lambda: NeighborIndex(self.scan.points, device=self.device))
+
+    def _index_without(self, left_out: np.ndarray) -> Callable[[], NeighborIndex]:
+        def build() -> NeighborIndex:
+            points = np.where(left_out[:, None], np.nan, self.scan.points)
+            return NeighborIndex(points, device=self.device)
+
+        return cache(build)
+
+
+def _needs_up(job: Job, layer: Layer) -> bool:
+    return job.needs_metres or job.needs_ground or layer.needs_up
+
+
+def _up_vector(up: str) -> np.ndarray:
+    return np.array(UP_AXES[up].up)
+
+
+def _blanked(cloud: PointCloud, mask: np.ndarray) -> PointCloud:
+    """Return the cloud with NaN for the masked points, as a tile gives them to a job."""
+    if not mask.any():
+        return cloud
+    points = np.where(mask[:, None], np.nan, cloud.points)
+    return PointCloud(points, cloud.attributes, cloud.crs, metadata=cloud.metadata)

@@ -8,15 +8,24 @@ import numpy as np
 from voxlens.inspection._summaries import sample_rows
 from voxlens.voxels import voxelize
 
-SLOPE = math.tan(math.radians(15))  # of the top of a view, from its middle
-# For each axis that can be up, the directions that are then to the right, ahead and up.
+Vector = tuple[int, int, int]
+
+
+class Directions(NamedTuple):
+    right: Vector
+    ahead: Vector
+    up: Vector
+
+
+SLOPE = math.tan(math.radians(15))  # the tangent of half the camera's vertical field of view
+# By the name of the axis that is up.
 UP_AXES = {
-    "z": ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
-    "y": ((1, 0, 0), (0, 0, -1), (0, 1, 0)),
-    "x": ((0, 1, 0), (0, 0, 1), (1, 0, 0)),
-    "-z": ((1, 0, 0), (0, -1, 0), (0, 0, -1)),
-    "-y": ((1, 0, 0), (0, 0, 1), (0, -1, 0)),
-    "-x": ((0, 0, 1), (0, 1, 0), (-1, 0, 0)),
+    "z": Directions((1, 0, 0), (0, 1, 0), (0, 0, 1)),
+    "y": Directions((1, 0, 0), (0, 0, -1), (0, 1, 0)),
+    "x": Directions((0, 1, 0), (0, 0, 1), (1, 0, 0)),
+    "-z": Directions((1, 0, 0), (0, -1, 0), (0, 0, -1)),
+    "-y": Directions((1, 0, 0), (0, 0, 1), (0, -1, 0)),
+    "-x": Directions((0, 0, 1), (0, 1, 0), (-1, 0, 0)),
 }
 _CELL = 1 / 64
 

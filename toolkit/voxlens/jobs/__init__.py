@@ -4,11 +4,17 @@ The functions themselves are in `analysis` and `survey`. To add a job on each po
 and list it in `JOBS`: see "Adding a job" in docs/architecture.md.
 """
 
+from voxlens.jobs._clusters import CLUSTERS
 from voxlens.jobs._definition import Job, Reach, Results, Surroundings, with_shared_calls
+from voxlens.jobs._evidence import Column, Evidence, Histogram, Scatter, Strong
+from voxlens.jobs._explain import evidence_for
 from voxlens.jobs._ground import GROUND, HEIGHT
+from voxlens.jobs._layer import Layer
 from voxlens.jobs._noise import ISOLATED, OUTLIERS
+from voxlens.jobs._numbers import column, number
 from voxlens.jobs._parameters import Kind, Parameter
 from voxlens.jobs._rasters import CANOPY, DENSITY, SURFACE, TERRAIN, RasterJob
+from voxlens.jobs._result import Result
 from voxlens.jobs._shapes import FEATURES, NORMALS
 
 __all__ = [
@@ -18,15 +24,25 @@ __all__ = [
     "JOBS",
     "OUTLIERS",
     "RASTERS",
+    "Column",
+    "Evidence",
+    "Histogram",
     "Job",
     "Kind",
+    "Layer",
     "Parameter",
     "RasterJob",
     "Reach",
+    "Result",
     "Results",
+    "Scatter",
+    "Strong",
     "Surroundings",
+    "column",
+    "evidence_for",
+    "number",
     "with_shared_calls",
 ]
 
-JOBS = {job.name: job for job in (OUTLIERS, GROUND, HEIGHT, NORMALS, FEATURES, ISOLATED)}
+JOBS = {job.name: job for job in (OUTLIERS, GROUND, HEIGHT, NORMALS, FEATURES, ISOLATED, CLUSTERS)}
 RASTERS = {job.name: job for job in (SURFACE, TERRAIN, CANOPY, DENSITY)}

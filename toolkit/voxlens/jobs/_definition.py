@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from voxlens.cloud import PointCloud, Role
+from voxlens.jobs._layer import Layer
 from voxlens.jobs._parameters import Parameter
 
 Results = dict[str, np.ndarray]  # by the name that each is written under
@@ -93,6 +94,8 @@ class Job:
             borrow all within its reach and call `function`.
         if_missing: `if_missing(**arguments)` completes the warning "12 points have ...", for usable
             points whose result is NaN.
+        layers: how the dashboard shows its results, with the evidence for one point. By default
+            each result gets colours by its dtype, and its value beside those of the nearest points.
     """
 
     name: str
@@ -108,6 +111,16 @@ class Job:
     stored_as: type | None = None
     on_tile: Callable[..., np.ndarray] | None = None
     if_missing: Callable[..., str] | None = None
+    layers: tuple[Layer, ...] = ()
+
+    @property
+    def shown_layers(self) -> tuple[Layer, ...]:
+        """The `layers`, or else one for each result. A job's only result goes by the job's name."""
+        if self.layers:
+            return self.layers
+        if len(self.writes) == 1:
+            return (Layer(self.name, self.writes[0]),)
+        return tuple(Layer(name, name) for name in self.writes)
 
     def default_of(self, parameter: Parameter) -> Any:
         return inspect.signature(self.function).parameters[parameter.argument].default

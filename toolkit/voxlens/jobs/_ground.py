@@ -6,6 +6,8 @@ import numpy as np
 
 from voxlens.cloud import PointCloud, Role, metres_per_unit
 from voxlens.jobs._definition import Job, Reach, Surroundings
+from voxlens.jobs._explain_ground import explain_ground, explain_height
+from voxlens.jobs._layer import Layer
 from voxlens.jobs._parameters import Kind, Parameter
 from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.survey import (
@@ -75,6 +77,16 @@ GROUND = Job(
     takes=Role.CANDIDATE,
     needs_metres=True,
     on_tile=_ground_on_tile,
+    layers=(
+        Layer(
+            "ground",
+            "ground",
+            explain_ground,
+            mask_names=("other", "ground"),
+            mask_color="#a6761d",
+            needs_3d=True,
+        ),
+    ),
 )
 
 _BLEND_K = Parameter(
@@ -130,4 +142,13 @@ HEIGHT = Job(
     stored_as=np.float32,
     on_tile=_heights_on_tile,
     if_missing=_no_ground_nearby,
+    layers=(
+        Layer(
+            "height above ground",
+            "HeightAboveGround",
+            explain_height,
+            is_height=True,
+            needs_3d=True,
+        ),
+    ),
 )

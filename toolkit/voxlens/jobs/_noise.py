@@ -13,6 +13,8 @@ from voxlens.analysis import (
 )
 from voxlens.cloud import PointCloud, Role
 from voxlens.jobs._definition import Job, Reach, Surroundings
+from voxlens.jobs._explain_noise import explain_isolated, explain_outlier
+from voxlens.jobs._layer import Layer
 from voxlens.jobs._parameters import Kind, Parameter
 from voxlens.neighbors import MOST_NEIGHBORS
 
@@ -27,7 +29,7 @@ _RADIUS = Parameter(
 _COUNT = Parameter(
     "isolation_count",
     Kind.COUNT,
-    "Points for company",
+    "Others needed",
     "a point with fewer others within the radius is isolated",
     keyword="count",
     most=MOST_NEIGHBORS - 1,
@@ -72,6 +74,7 @@ ISOLATED = Job(
     takes=Role.USABLE,
     needs_metres=True,
     on_tile=_isolated_on_tile,
+    layers=(Layer("isolated", "isolated", explain_isolated, mask_names=("kept", "isolated")),),
 )
 
 
@@ -110,4 +113,5 @@ OUTLIERS = Job(
     reach=_reach_of_outliers,
     takes=Role.USABLE,
     on_tile=_mean_distances_on_tile,
+    layers=(Layer("outliers", "outlier", explain_outlier, mask_names=("kept", "outlier")),),
 )

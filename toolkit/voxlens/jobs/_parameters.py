@@ -29,6 +29,9 @@ class Parameter:
         most: the greatest value of a count.
         metres: the length that the function uses when it is given None.
         otherwise: what any other default stands for, if the value itself does not say.
+        starts_at: the dashboard's first value, if the function's default would show nothing useful.
+        is_from_spacing: the function has no default, so the dashboard takes a round length just
+            above the spacing of the points.
     """
 
     name: str
@@ -39,6 +42,8 @@ class Parameter:
     most: int = MOST_ROWS
     metres: float | None = None
     otherwise: str = ""
+    starts_at: float | None = None
+    is_from_spacing: bool = False
 
     @property
     def argument(self) -> str:

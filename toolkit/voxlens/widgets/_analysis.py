@@ -1,90 +1,88 @@
-"""Why this colour?"""
+"""Why this colour? This tab's traits, controls and buttons are made from the jobs' definitions."""
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import traitlets as t
-from markupsafe import Markup
 
 from voxlens.cloud import UNKNOWN_UNIT, PointCloud
-from voxlens.inspection import Analyses, Analysis, Parameters
-from voxlens.neighbors import MOST_NEIGHBORS
-from voxlens.runtime import real_number, whole_number
+from voxlens.inspection import Analyses
+from voxlens.jobs import Evidence, Job, Kind, Parameter, Result, evidence_for, number
 from voxlens.widgets._chart import Chart
-from voxlens.widgets._html import Html, bold, row, spaced, styled, table_of
-from voxlens.widgets._numbers import number
+from voxlens.widgets._evidence import draw_chart, marks_of, sentences_of, table_of_evidence
+from voxlens.widgets._html import Html, bold, row, spaced, styled
 from voxlens.widgets._panel import Tab
-from voxlens.widgets._reasons import Reasons, reasons
 from voxlens.widgets._scene import Marks
-from voxlens.widgets._traits import Refused, refusing
+from voxlens.widgets._traits import refusing
+
+_LENGTHS = (Kind.LENGTH, Kind.HEIGHT)
 
 
-class _Field(NamedTuple):
-    """A count has a `most`. `blank` says what an empty box stands for, if it may be empty."""
+class _ParameterTrait(t.TraitType[int | float | None, Any]):
+    """A job's parameter. It may be None, for a blank box, if its default is no plain number."""
 
-    label: str
-    most: int = 0
-    blank: str = ""
-    is_length: bool = False
+    def __init__(self, job: Job, parameter: Parameter) -> None:
+        self.parameter = parameter
+        start = job.default_of(parameter) if parameter.starts_at is None else parameter.starts_at
+        if parameter.default_in_words or not isinstance(start, int | float) or math.isinf(start):
+            start = None
+        super().__init__(start, allow_none=start is None)
+
+    def validate(self, obj: Any, value: Any) -> int | float:
+        with refusing():
+            return self.parameter.checked(value)
 
 
-def _length(label: str, blank: str) -> _Field:
-    return _Field(label, blank=blank, is_length=True)
+def analysis_tab(jobs: Sequence[Job], color_by: Callable[[str], None]) -> "AnalysisTab":
+    """Make the tab, with a trait for each parameter. Parameters of one name share a trait."""
+    traits: dict[str, _ParameterTrait] = {}
+    for job in jobs:
+        for parameter in job.parameters:
+            if hasattr(AnalysisTab, parameter.name):
+                raise ValueError(
+                    f"the job {job.name} has a parameter {parameter.name}, which is the name of a "
+                    "member of the dashboard's tab; rename it, and set its keyword"
+                )
+            traits.setdefault(parameter.name, _ParameterTrait(job, parameter))
 
-
-_FIELDS = {
-    "k": _Field("Neighbours, k", MOST_NEIGHBORS),
-    "radius": _length("Radius", "any"),
-    "outlier_k": _Field("Other points, k", MOST_NEIGHBORS - 1),
-    "sigmas": _Field("Deviations"),
-    "cluster_radius": _length("Cluster radius", "by the spacing"),
-    "min_points": _Field("Points for a core", 2**31 - 1),
-    "ground_k": _Field("Blend of k points", MOST_NEIGHBORS, blank="triangles"),
-    "power": _Field("Blend's power", blank="2, if blended"),
-    "ground_radius": _length("Reach", "50 m"),
-    "cell": _length("Cell", "1 m"),
-    "width": _length("Widest object", "40 m"),
-    "slope": _Field("Slope"),
-    "tolerance": _length("Off level by", "0.5 m"),
-}
-PARAMETERS = tuple(_FIELDS)
-_OFFERED = ("normals", "planarity", "outliers", "clusters", "ground", "height above ground")
-_DEFAULT = Parameters()
+    # traitlets looks for traits and their validators in the class, so each tab has its own.
+    validator = t.validate(*traits)(AnalysisTab._check_parameter)
+    with_traits = type("AnalysisTab", (AnalysisTab,), {**traits, "_validator": validator})
+    return with_traits(jobs, {name: trait.parameter for name, trait in traits.items()}, color_by)
 
 
 class AnalysisTab(Tab):
-    """The parameters of what the dashboard computes, and the reasons for one point's result."""
+    """Has the parameters of what the dashboard computes, and the evidence for one point's result.
 
-    k, radius = t.Any(_DEFAULT.k), t.Any(None)
-    outlier_k, sigmas = t.Any(_DEFAULT.outlier_k), t.Any(_DEFAULT.sigmas)
-    cluster_radius, min_points = t.Any(None), t.Any(_DEFAULT.min_points)
-    cell, width, slope, tolerance = t.Any(None), t.Any(None), t.Any(_DEFAULT.slope), t.Any(None)
-    ground_k, power, ground_radius = t.Any(None), t.Any(None), t.Any(None)
-    values = t.Any(read_only=True)
+    `shown` is the result that the points are coloured by, if they are coloured by one.
+    """
 
-    def __init__(self, color_by: Callable[[str], None]) -> None:
+    values = t.Instance(np.ndarray, allow_none=True, read_only=True)
+    shown: Result | None = None
+
+    def __init__(
+        self, jobs: Sequence[Job], parameters: dict[str, Parameter], color_by: Callable[[str], None]
+    ) -> None:
         super().__init__()
-        self._color_by = color_by
-        self.shown: Analysis | None = None
-        self._why: Reasons | None = None
-        self._boxes = {
-            name: self._number_box(name, field.label, int if field.most else float, field.blank)
-            for name, field in _FIELDS.items()
-        }
-        self._offers = {
-            name: self._message.button(
-                name.capitalize(), partial(self._choose, name), reads_boxes=True
+        self._parameters, self._color_by = parameters, color_by
+        self._boxes = {name: self._parameter_box(each) for name, each in parameters.items()}
+        self._buttons = {
+            layer.name: self._message.button(
+                layer.name.capitalize(), partial(self._choose, layer.name), reads_boxes=True
             )
-            for name in _OFFERED
+            for job in jobs
+            for layer in job.shown_layers
+            if layer.has_button
         }
         self._answer, self._note = styled(Html(), "answer"), styled(Html(), "note")
         self._charts, self._table = (Chart(), Chart()), styled(Html(), "table")
         self._lay_out(
             "analysis",
-            row(*self._offers.values(), kind="chips"),
+            row(*self._buttons.values(), kind="chips"),
             row(*self._boxes.values()),
             self._message.lines,
             self._answer,
@@ -92,122 +90,141 @@ class AnalysisTab(Tab):
             self._table,
             self._note,
         )
+        self.observe(self._on_parameter_changed, list(parameters))
+
+    def _parameter_box(self, parameter: Parameter) -> Any:
+        kind = int if parameter.kind is Kind.COUNT else float
+        blank = ""
+        if self.traits()[parameter.name].allow_none:
+            blank = parameter.default_in_words or "default"
+        return self._number_box(parameter.name, parameter.label, kind, blank)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The value of each parameter, by its name."""
+        return {name: getattr(self, name) for name in self._parameters}
+
+    # What the dashboard calls
 
     def start(self, analyses: Analyses, is_new_scan: bool) -> None:
-        """`is_new_scan` forgets the lengths, which were in the units of another scan."""
+        """Take in a scan. A new one resets the lengths, which were in the unit of the last."""
         self._analyses, self.shown = analyses, None
-        self._showing: tuple | None = None
-        for name, field in _FIELDS.items():
-            if field.is_length and is_new_scan:
-                setattr(self, name, None)
-        for name, offer in self._offers.items():
-            offer.layout.display = None if name in analyses.names.values() else "none"
+        self._showing: tuple[Any, ...] = ()
+        for name, parameter in self._parameters.items():
+            if is_new_scan and parameter.kind in _LENGTHS:
+                setattr(self, name, self.traits()[name].default_value)
+        for name, button in self._buttons.items():
+            button.layout.display = None if name in analyses.names.values() else "none"
 
-    def parameters(self, **changes: Any) -> Parameters:
-        present = {name: getattr(self, name) for name in _FIELDS}
-        return Parameters(**present, up=self._analyses.up)._replace(**changes)
-
-    def annotated(self) -> PointCloud:
-        return self._analyses.annotated(self.parameters())
-
-    def compute(self, coloring: str, up: str, **changes: Any) -> Analysis | None:
-        name = self._analyses.names.get(coloring)
+    def compute(self, coloring: str, up: str, **changes: Any) -> Result | None:
+        """Return the result for a value of `color_by`, or None if that is no job's."""
+        name, options = self._analyses.names.get(coloring), self.options | changes
         if name is None:
             return None
+        if self._analyses.is_current(name, options, up):
+            return self._analyses.get(name, options, up)
         with self._message.working(f"Computing {name}"):
-            return self._analyses.get(name, self.parameters(up=up, **changes))
+            return self._analyses.get(name, options, up)
 
     def show(self, coloring: str, up: str, point: int) -> None:
-        if self._showing == (showing := (coloring, up, point, self.parameters())):
+        result = self.compute(coloring, up)
+        if self._showing == (coloring, up, point, result):
             return
-        self._showing, self._analyses.up, self._is_drawn = showing, up, False
-        self.shown, self._point = self.compute(coloring, up), point
-        self._coloring, self._why = coloring, None
-        for hidden in _FIELDS.keys() - (self.shown.uses if self.shown else ()):
-            self._reset_control[hidden]()  # refused text could not be mended there
-        if self.values is not (values := self.shown.values if self.shown else None):
+        self._showing = coloring, up, point, result
+        self._coloring, self._up, self._point, self.shown = coloring, up, point, result
+        self._cached_evidence: Evidence | None = None
+        self._is_drawn = False
+        for hidden in self._parameters.keys() - self._names_in_use():
+            self._reset_control[hidden]()  # refused text could not be corrected in a hidden box
+        values = result.values if result else None
+        if values is not self.values:
             self.set_trait("values", values)
 
-    @t.observe(*_FIELDS)
+    def marks(self) -> Marks | None:
+        evidence = self._evidence()
+        return marks_of(evidence, self._point, self._analyses.scan.points) if evidence else None
+
+    def annotated(self) -> PointCloud:
+        """Return the scan with all that has been computed, at the present parameters."""
+        return self._analyses.annotated(self.options, self._up)
+
+    # The user's actions
+
+    def _choose(self, name: str) -> None:
+        colorings = {layer: coloring for coloring, layer in self._analyses.names.items()}
+        self._color_by(colorings[name])
+
+    def _check_parameter(self, proposal: Any) -> Any:
+        if self.shown:  # compute here, where an error leaves everything as it was
+            with refusing():
+                self.compute(self._coloring, self._up, **{proposal.trait.name: proposal.value})
+        return proposal.value
+
     def _on_parameter_changed(self, _: Any) -> None:
         if self.shown:
             self._changed()
 
-    def marks(self) -> Marks | None:
-        return why.marks if (why := self._reasons()) else None
+    # Drawing
 
-    def _choose(self, name: str) -> None:
-        self._color_by(next(shown for shown, of in self._analyses.names.items() if of == name))
+    def _names_in_use(self) -> set[str]:
+        if not self.shown:
+            return set()
+        return {parameter.name for parameter in self._analyses.parameters_of(self.shown.layer.name)}
 
-    @t.validate(*_FIELDS)
-    def _checked(self, proposal: Any) -> Any:
-        name, value, field = proposal.trait.name, proposal.value, _FIELDS[proposal.trait.name]
-        with refusing():
-            is_blank = value is None and bool(field.blank)
-            if field.most and not is_blank:
-                value = whole_number(value, name, 1, field.most)
-            elif not is_blank:
-                value = real_number(value, name)
-                if name in ("sigmas", "power") and not 0 <= value < math.inf:
-                    raise Refused(f"{name} is {value:g}; expected a finite number, 0 or more")
-                if name not in ("sigmas", "power") and not 0 < value < math.inf:
-                    raise Refused(f"{name} is {value:g}; expected a positive, finite number")
-            if self.shown:  # here, where an error still leaves everything as it was
-                self.compute(self._coloring, self._analyses.up, **{name: value})
-        return value
-
-    def _reasons(self) -> Reasons | None:
-        if self.shown and not self._why and np.isfinite(self.shown.points[self._point]).all():
+    def _evidence(self) -> Evidence | None:
+        """Return None if no result is shown, or if the point is withheld or not finite."""
+        if not self.shown or not np.isfinite(self.shown.points[self._point]).all():
+            return None
+        if not self._cached_evidence:
             with self._message.working("Finding the neighbours"):
-                self._why = reasons(self.shown, self._point)
-        return self._why
+                self._cached_evidence = evidence_for(self.shown, self._point)
+        return self._cached_evidence
 
     def _brief(self) -> str:
-        return self.shown.name if self.shown else ""
+        return self.shown.layer.name if self.shown else ""
 
     def _findings(self) -> list[str]:
         if not self.shown:
             return []
-        subject, why = bold(f"Point {self._point}"), self._reasons()
-        if why:
-            return [subject + " " + Markup(why.own), why.overall]
-        scan = self.shown.scan
-        if np.isfinite(scan.points[self._point]).all():
-            return [subject + " is " + bold("an outlier") + " by its class, and takes no part."]
-        cause = "withheld" if scan.withheld[self._point] else "not finite"
-        return [subject + f" takes no part, since it is {cause}."]
+        if evidence := self._evidence():
+            return sentences_of(evidence, self._point)
+        cause = "withheld" if self._analyses.scan.withheld[self._point] else "not finite"
+        return [bold(f"Point {self._point}") + f" takes no part, since it is {cause}."]
 
     def _invitation(self) -> str:
         values = self._analyses.scan.fields.get(self._coloring)
-        said: str = "The points are coloured by " + bold(self._coloring)
-        if values is not None:
+        if values is None:
+            said = "The points are coloured by " + bold(self._coloring)
+        else:
             said = bold(f"Point {self._point}") + f" has {self._coloring} = "
             said += bold(number(values[self._point]))
-        return (
-            said + ". Choose something to compute, and click a point to see why it has its result."
+        return said + (
+            ". Choose something to compute, and click a point to see why it has its result."
         )
 
-    def _label(self, name: str) -> str:
-        scan, field = self._analyses.scan, _FIELDS[name]
-        unit = scan.height_unit(self._analyses.up) if name == "tolerance" else scan.units[0]
-        return (
-            f"{field.label} ({unit})" if field.is_length and unit != UNKNOWN_UNIT else field.label
-        )
+    def _label(self, parameter: Parameter) -> str:
+        scan = self._analyses.scan
+        unit = scan.height_unit(self._up) if parameter.kind is Kind.HEIGHT else scan.units[0]
+        if parameter.kind in _LENGTHS and unit != UNKNOWN_UNIT:
+            return f"{parameter.label} ({unit})"
+        return parameter.label
 
     def _draw(self) -> None:
-        why, uses = self._reasons(), self.shown.uses if self.shown else ()
+        in_use = self._names_in_use()
         for name, box in self._boxes.items():
-            box.description = self._label(name)
-            box.layout.display = None if name in uses else "none"
-        for name, offer in self._offers.items():
-            chosen = self.shown and self.shown.name == name
-            (offer.add_class if chosen else offer.remove_class)("vx-chosen")
-        self._answer.value = spaced(self._findings()) or self._invitation()
-        for position, chart in enumerate(self._charts):
-            if why:
-                chart.draw(why.charts[position])
+            box.description = self._label(self._parameters[name])
+            box.layout.display = None if name in in_use else "none"
+        for name, button in self._buttons.items():
+            if self.shown and self.shown.layer.name == name:
+                button.add_class("vx-chosen")
             else:
-                chart.value = ""
-        self._table.value = table_of(why.columns if why else [])
+                button.remove_class("vx-chosen")
+
+        self._answer.value = spaced(self._findings()) or self._invitation()
+        evidence = self._evidence()
+        charts = evidence.charts[: len(self._charts)] if evidence else ()
+        for chart, data in itertools.zip_longest(self._charts, charts):
+            draw_chart(chart, data)
+        self._table.value = table_of_evidence(evidence) if evidence else ""
         held = ", ".join(map(self._analyses.saved_as, self._analyses.computed))
         self._note.value = f"Download includes what has been computed: {held}." if held else ""

@@ -25,11 +25,12 @@ from voxlens.inspection import (
     VoxelizedScan,
     next_round_size,
 )
+from voxlens.jobs import JOBS
 from voxlens.plot import Coloring
 from voxlens.runtime import choose_device, counted, devices, one_of
 from voxlens.voxels import VoxelGrid, voxel_downsample
-from voxlens.widgets._analysis import AnalysisTab
-from voxlens.widgets._figures import analysis_colors, figures, scan_colors
+from voxlens.widgets._analysis import analysis_tab
+from voxlens.widgets._figures import figures, result_colors, scan_colors
 from voxlens.widgets._file_bar import FileBar
 from voxlens.widgets._html import Html, encodable, row, styled, tiles
 from voxlens.widgets._load import LoadTab
@@ -97,6 +98,7 @@ class Dashboard(Panel):
             )
         super().__init__()
         self.before_drawing: Callable[[], None] = lambda: None  # is called after every change
+        self._jobs = tuple(JOBS.values())
         self._title, self._tiles = styled(Html(), "title"), styled(Html(), "tiles")
         self._files = FileBar(self._message, self._open, self._to_download)
         self._size = self._number_box("voxel_size", "Voxel size")
@@ -128,7 +130,7 @@ class Dashboard(Panel):
     def _make_tabs(self, state: VoxelizedScan) -> None:
         self.neighbors = NeighborTab(zoom=self._scene.zoom_to_point)
         self.probes, self.load = ProbeTab(state.table), LoadTab(state.table)
-        self.analysis = AnalysisTab(color_by=partial(setattr, self, "color_by"))
+        self.analysis = analysis_tab(self._jobs, color_by=partial(setattr, self, "color_by"))
         self.sizes = SizeTab(use_size=partial(setattr, self, "voxel_size"))
         self.neighbors.attach(self._message, on_change=self._on_point_or_k_chosen)
         self.probes.attach(self._message, on_change=self._on_key_chosen)
@@ -170,7 +172,7 @@ class Dashboard(Panel):
     def _start(self, state: VoxelizedScan, *, is_new_scan: bool) -> None:
         """Show a scan that has just been read. Observers of the traits are called at the end."""
         scan = state.settings.scan
-        analyses = Analyses(scan, state.settings.device)
+        analyses = Analyses(scan, state.settings.device, self._jobs)
         if not is_new_scan:
             analyses.include(self._analyses.computed)
         self._state = self._proposed = state
@@ -323,7 +325,7 @@ class Dashboard(Panel):
 
     def _coloring(self, rows: np.ndarray) -> tuple[str, Coloring]:
         if self.analysis.shown:
-            return analysis_colors(self.analysis.shown, rows)
+            return result_colors(self.analysis.shown, rows)
         return scan_colors(self._state, self.color_by, self.neighbors.k, rows)
 
     def _publish_grid(self, _: Any = None) -> None:

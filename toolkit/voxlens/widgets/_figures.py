@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from voxlens.inspection import COUNTS, ERRORS, Analysis, Height, VoxelizedScan
-from voxlens.plot import ERROR_COLORMAP, Coloring, cluster_colors, color_points, verdicts
-from voxlens.widgets._numbers import number
+from voxlens.inspection import COUNTS, ERRORS, VoxelizedScan
+from voxlens.jobs import Result, number
+from voxlens.plot import ERROR_COLORMAP, VERMILION, Coloring, cluster_colors, color_points, verdicts
 
 
 def figures(state: VoxelizedScan, k: int) -> dict[str, str]:
+    """Return the figures above the 3-D view, by their captions."""
     scan, attribute, stats = state.settings.scan, state.settings.attribute, state.table.stats
     error, withheld = state.restoration.overall_error(k), int(scan.withheld.sum())
     left_out = {"not finite": state.grid.dropped - withheld, "withheld": withheld}
@@ -24,7 +25,7 @@ def figures(state: VoxelizedScan, k: int) -> dict[str, str]:
 
 
 def scan_colors(state: VoxelizedScan, name: str, k: int, rows: np.ndarray) -> tuple[str, Coloring]:
-    """By a field of the scan, or by a measure of its voxels."""
+    """Colour some points by a field of the scan, or by a measure of its voxels."""
     scan, attribute = state.settings.scan, state.settings.attribute
     if name in scan.fields:
         values, no_data = scan.fields[name], scan.no_data(name)
@@ -36,13 +37,14 @@ def scan_colors(state: VoxelizedScan, name: str, k: int, rows: np.ndarray) -> tu
     return title, color_points(name, values, "viridis" if name == COUNTS else ERROR_COLORMAP)
 
 
-def analysis_colors(analysis: Analysis, rows: np.ndarray) -> tuple[str, Coloring]:
-    name, values = analysis.name, analysis.values[rows]
-    if name == "outliers":
-        return name, verdicts(values, ("kept", "outlier"))
-    if name == "ground":
-        return name, verdicts(values, ("other", "ground"), "#a6761d")
-    if name == "clusters":
-        return name, cluster_colors(values)
-    unit = f" ({analysis.height_unit})" if isinstance(analysis, Height) else ""
-    return name + unit, color_points(name, values.astype(np.float32, copy=False))
+def result_colors(result: Result, rows: np.ndarray) -> tuple[str, Coloring]:
+    """Colour some points by a job's result. Return the legend's title too."""
+    layer, values = result.layer, result.values[rows]
+    if layer.is_cluster:
+        return layer.name, cluster_colors(values)
+    if values.dtype == bool and values.ndim == 1:
+        return layer.name, verdicts(values, layer.mask_names, layer.mask_color or VERMILION)
+    if values.dtype.kind in "iu":
+        values = values.astype(np.float64)  # counts get a scale, and not a colour for each
+    title = f"{layer.name} ({result.height_unit})" if layer.is_height else layer.name
+    return title, color_points(layer.name, values)

@@ -8,9 +8,9 @@ from markupsafe import Markup
 
 from voxlens.cloud import UNKNOWN_UNIT
 from voxlens.inspection import Blend, Fault, NeighborSearch
+from voxlens.jobs import column, number
 from voxlens.runtime import counted
 from voxlens.widgets._html import bold, share_bar, spaced, table_of
-from voxlens.widgets._numbers import column, number
 
 
 class Names(NamedTuple):

@@ -9,20 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from voxlens.inspection import Scan
-from voxlens.widgets._analysis import PARAMETERS
 from voxlens.widgets._dashboard import Dashboard
 from voxlens.widgets._notices import USER_ERRORS
-
-# By part, in the order to set them: a layout limits the load, an attribute picks a colour, and a
-# colour is computed with the parameters. Any other name than a tab's is the dashboard itself.
-_KEPT = {
-    "": ("layout_name", "hash_name", "device", "attribute", "up"),
-    "analysis": PARAMETERS,
-    "dashboard": ("color_by",),
-    "neighbors": ("k", "query"),
-    "sizes": ("tolerance",),
-    "load": ("load_factor", "erased"),
-}
 
 
 def page(
@@ -33,8 +21,12 @@ def page(
     memory: str = "",
     columns: list[str] | None = None,
 ) -> Dashboard:
-    """`memory` is the page's own folder. The server hands its `kept` on to a reload of the page."""
-    os.chdir(folder)  # where the command ran, so that typed paths mean what they do there
+    """Make the dashboard for one browser tab.
+
+    `memory` is a folder of this page's own. What the page shows is saved in its subfolder `kept`,
+    which the server copies to the new page after a reload.
+    """
+    os.chdir(folder)  # typed paths are relative to where the command ran
     kept = Path(memory, "kept")
     last: dict[str, Any] = {"path": path, "columns": columns, "voxel_size": voxel_size}
     if memory and (kept / "shown.json").exists():
@@ -43,27 +35,54 @@ def page(
     try:
         dashboard = Dashboard(Scan.of(source, last["columns"]), last["voxel_size"], device)
     except USER_ERRORS as error:
-        # Voilà would show only that a cell failed. From here, another file can be opened.
+        # Voilà would show only that a cell failed. In a dashboard, the user can open another file.
         dashboard = Dashboard(None, None, device)
-        said = dashboard._files.explain_failure(source and Path(source), error)
-        dashboard._message.report(f"{said}. This is the sample scan instead.")
+        message = dashboard._files.explain_failure(source and Path(source), error)
+        dashboard._message.report(f"{message}. This is the sample scan instead.")
     else:
         dashboard._analyses.include(last.get("computed", ()))
         for part, name, value in last.get("traits", ()):
             with contextlib.suppress(*USER_ERRORS):  # the file may have changed meanwhile
-                setattr(getattr(dashboard, part, dashboard), name, value)
+                setattr(_part_of(dashboard, part), name, value)
     if memory:
         _keep_in(kept, dashboard)
     return dashboard
 
 
+def _traits_to_keep(dashboard: Dashboard) -> list[tuple[str, str, Any]]:
+    """Return the part, name and value of each trait that a reload restores.
+
+    They are in the order to set them: a layout limits the load, an attribute chooses a colouring,
+    and a colouring is computed with the parameters. The part "" is the dashboard itself.
+    """
+    names_by_part = [
+        ("", ("layout_name", "hash_name", "device", "attribute", "up")),
+        ("analysis", tuple(dashboard.analysis.options)),
+        ("", ("color_by",)),
+        ("neighbors", ("k", "query")),
+        ("sizes", ("tolerance",)),
+        ("load", ("load_factor", "erased")),
+    ]
+    return [
+        (part, name, getattr(_part_of(dashboard, part), name))
+        for part, names in names_by_part
+        for name in names
+    ]
+
+
+def _part_of(dashboard: Dashboard, part: str) -> Any:
+    return getattr(dashboard, part) if part else dashboard
+
+
 def _keep_in(kept: Path, dashboard: Dashboard) -> None:
-    """Files in `kept` are replaced and never changed, since other pages may have links to them."""
+    """Save the page's state in `kept` after every change.
+
+    Files there are replaced and never rewritten, since other pages may have hard links to them.
+    """
     scratch, uploads = kept.with_name("scratch"), kept / "uploads"
     for folder in (scratch, uploads):
         folder.mkdir(parents=True, exist_ok=True)
     tempfile.tempdir = str(scratch)
-    parts: dict[str, Any] = {part: getattr(dashboard, part, dashboard) for part in _KEPT}
 
     def save() -> None:
         scan = dashboard._state.settings.scan
@@ -79,7 +98,7 @@ def _keep_in(kept: Path, dashboard: Dashboard) -> None:
             "columns": scan.columns,
             "voxel_size": dashboard.voxel_size,
             "computed": dashboard._analyses.computed,
-            "traits": [(part, n, getattr(parts[part], n)) for part in parts for n in _KEPT[part]],
+            "traits": _traits_to_keep(dashboard),
         }
         (scratch / "shown.json").write_text(json.dumps(shown))
         (scratch / "shown.json").replace(kept / "shown.json")

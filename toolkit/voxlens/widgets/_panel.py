@@ -188,11 +188,12 @@ class TablePanel(Panel):
 
 
 def _with_label(message: Any, name: str, control: w.Widget) -> Any:
-    """Replace a trait's name in an error message by its control's label, without the unit."""
+    """Reword an error for the page, with the control's label in place of the trait's name."""
     if not isinstance(message, str):
         return message
     label = control.description.split(" (")[0]
     message = re.sub(rf"^{name}\b", label, message)
+    message = re.sub(r"(?<=\d)\.0;", ";", message)  # a box shows a whole float without ".0"
     if "_" in name:  # any other name may be an ordinary word in the middle of a sentence
         message = re.sub(rf"(?<= ){name}\b", label.lower(), message)
     return message

@@ -32,7 +32,7 @@ class Marks(NamedTuple):
     others: np.ndarray
     lines: Sequence[np.ndarray] = ()
     face: np.ndarray | None = None
-    joined: bool = True
+    spokes: bool = True
 
 
 def box_edges(box: np.ndarray) -> list[np.ndarray]:
@@ -136,7 +136,7 @@ class Scene(w.VBox):
         lines = [self._frame.place(line) for line in marks.lines]
         face = dots[:0] if marks.face is None else self._frame.place(marks.face)
         self._marked = np.vstack([dots, face, *lines])
-        lines += [dots[[0, end]] for end in range(1, len(dots)) if marks.joined]
+        lines += [dots[[0, end]] for end in range(1, len(dots)) if marks.spokes]
         self.viewer.marks = {
             "label": encodable(marks.name),
             "dots": list(zip(dots.tolist(), colors, strict=True)),

@@ -6,11 +6,11 @@ from typing import Any
 import traitlets as t
 
 from voxlens.inspection import SizeSweep, SizeTrial, VoxelizedScan, coarsest_within
+from voxlens.jobs import column, number
 from voxlens.plot import by_voxel_size
 from voxlens.runtime import counted
 from voxlens.widgets._chart import Chart
 from voxlens.widgets._html import Html, bold, row, spaced, styled, table_of
-from voxlens.widgets._numbers import column, number
 from voxlens.widgets._panel import Tab
 from voxlens.widgets._traits import Number
 

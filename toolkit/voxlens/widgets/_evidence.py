@@ -1,0 +1,48 @@
+"""Drawing any job's `Evidence`."""
+
+import numpy as np
+from markupsafe import Markup
+
+from voxlens.jobs import Column, Evidence, Histogram, Scatter, Strong, column
+from voxlens.plot import beside_levels, value_histogram
+from voxlens.widgets._chart import Chart
+from voxlens.widgets._html import bold, share_bar, table_of
+from voxlens.widgets._scene import Marks
+
+
+def sentences_of(evidence: Evidence, point: int) -> list[str]:
+    parts = (bold(part.text) if isinstance(part, Strong) else part for part in evidence.about_point)
+    return [bold(f"Point {point}") + " " + Markup().join(parts), evidence.about_scan]
+
+
+def marks_of(evidence: Evidence, point: int, points: np.ndarray) -> Marks:
+    return Marks(
+        f"point {point}",
+        points[point],
+        points[evidence.neighbors],
+        points[evidence.others],
+        evidence.lines,
+        evidence.face,
+        evidence.spokes,
+    )
+
+
+def table_of_evidence(evidence: Evidence) -> Markup:
+    return table_of([(each.name, _cells(each)) for each in evidence.columns])
+
+
+def _cells(data: Column) -> list[str]:
+    if data.is_share:
+        return [share_bar(share) for share in np.asarray(data.values)]
+    return column(data.values, data.digits)
+
+
+def draw_chart(chart: Chart, data: Scatter | Histogram | None) -> None:
+    if isinstance(data, Scatter):
+        labels = data.title, data.x_label, data.y_label
+        values = data.x, data.y, data.levels, data.own
+        chart.draw(beside_levels, labels, *values, least_height=data.least_height)
+    elif isinstance(data, Histogram):
+        chart.draw(value_histogram, ("All points", data.label, "count"), data.values, data.marks)
+    else:
+        chart.value = Markup()
