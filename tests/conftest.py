@@ -1,3 +1,4 @@
+import functools
 import gc
 import importlib.util
 import os
@@ -12,10 +13,6 @@ import caching
 import voxlens as vx
 
 DATA = Path(os.environ.get("VOXLENS_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
-
-# These folders take long enough to gain from workers when they are run alone.
-SLOW_FOLDERS = {"tests", "browser", "cli", "runtime", "tiles", "widgets"}
-BYTES_PER_WORKER = 3 * 2**30
 
 # A shell's background jobs start with Ctrl-C ignored, and would pass that on to what they run.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -48,20 +45,6 @@ def pytest_addoption(parser):
         choices=list(DEVICES),
         help="run the tests that take a device on this one only; may be repeated",
     )
-
-
-@pytest.hookimpl(wrapper=True, optionalhook=True)
-def pytest_xdist_auto_num_workers(config):
-    """Starts a worker for each core, unless the run is too short to repay their start-up."""
-    cores = yield
-    paths = [Path(argument.partition("::")[0]) for argument in config.args]
-    if len(paths) == 1 and paths[0].name not in SLOW_FOLDERS:
-        return 0
-    if all(path.is_file() for path in paths):
-        return 0
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    workers = min(cores, memory // BYTES_PER_WORKER)
-    return workers if workers > 1 else 0
 
 
 @pytest.hookimpl(wrapper=True)
@@ -145,6 +128,7 @@ def scan_path():
 def scan_points(scan_path):
     """A real scan's points. A machine without the readers can have them as NAME.npy instead."""
 
+    @functools.cache
     def load(name):
         if (DATA / f"{name}.npy").exists():
             return np.load(DATA / f"{name}.npy")
@@ -152,4 +136,4 @@ def scan_points(scan_path):
             pytest.skip("the readers' packages are not installed")
         return vx.read(scan_path(name)).points
 
-    return load
+    return lambda name: load(name).copy()

@@ -32,8 +32,9 @@ def test_a_wrong_kernel_result_fails_nbval(tmp_path):
     startup = tmp_path / "profile_default" / "startup"
     startup.mkdir(parents=True)
     (startup / "fault.py").write_text(WRONG_INTERPOLATION)
+    options = ["--disable-plugin-autoload", "-p", "nbval", "--nbval", "--nbval-current-env"]
     result = subprocess.run(
-        [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", NOTEBOOKS[0]],
+        [sys.executable, "-m", "pytest", *options, NOTEBOOKS[0]],
         env=os.environ | {"IPYTHONDIR": str(tmp_path)},
         capture_output=True,
         text=True,
