@@ -1,6 +1,7 @@
 """Reading and writing point-cloud files. docs/formats.md describes each format."""
 
 from voxlens.io._columns import flat_columns
+from voxlens.io._deciding import deciding_rows, header_depends_on_values
 from voxlens.io._formats import WRITTEN_SUFFIXES, format_of, suffix_of
 from voxlens.io._info import FileInfo, info
 from voxlens.io._reading import declared_count, read, read_chunks, read_schema
@@ -11,10 +12,12 @@ from voxlens.io.numpy import read_arrays
 __all__ = [
     "WRITTEN_SUFFIXES",
     "FileInfo",
+    "deciding_rows",
     "declared_count",
     "discard_partials",
     "flat_columns",
     "format_of",
+    "header_depends_on_values",
     "info",
     "read",
     "read_arrays",

@@ -19,12 +19,15 @@ class Column(NamedTuple):
 
 
 class Encoded(NamedTuple):
-    """A cloud in a format that is a header, given the count of rows, and then the rows."""
+    """A cloud that is ready to be written as a header and then rows of binary records."""
 
-    header: Callable[[int], bytes]
-    write_rows: Callable[[IO[bytes]], None]
+    header: Callable[[int], bytes]  # takes the number of rows in the file
+    columns: list[Column]
+    record: np.dtype
     losses: list[str]
-    record: np.dtype | None = None  # of a row, unless rows are text
+
+    def write_rows(self, stream: IO[bytes]) -> None:
+        write_records(stream, self.columns, self.record)
 
 
 def coordinates(cloud: PointCloud) -> list[Column]:
@@ -138,7 +141,7 @@ def as_records(
         np.dtype((dtype, column.values.shape[1:]))
         for column, dtype in zip(columns, dtypes, strict=True)
     )
-    return Encoded(header, lambda stream: write_records(stream, columns, record), losses, record)
+    return Encoded(header, columns, record, losses)
 
 
 def write_records(stream: IO[bytes], columns: list[Column], record: np.dtype) -> None:

@@ -12,11 +12,17 @@ def portability_advice(cloud: PointCloud, suffix: str) -> list[str]:
     return [f"Open3D or PCL may misread {', '.join(unusual)}; {advice}"] if unusual else []
 
 
-def made_portable(cloud: PointCloud, suffix: str, losses: list[str]) -> PointCloud:
-    changed = {
-        name: _as_bytes(values, losses) if name == "colors" else _as_float32(name, values, losses)
-        for name, values in _unusual(cloud, suffix).items()
-    }
+def made_portable(
+    cloud: PointCloud, suffix: str, losses: list[str], deciding: PointCloud | None = None
+) -> PointCloud:
+    """The cloud in the usual types. The colours of `deciding`, if given, set the colours' range."""
+    changed = {}
+    for name, values in _unusual(cloud, suffix).items():
+        if name == "colors":
+            full = _full_brightness(values if deciding is None else deciding[name])
+            changed[name] = _as_bytes(values, full, losses)
+        else:
+            changed[name] = _as_float32(name, values, losses)
     points = changed.pop("points", cloud.points)
     return PointCloud(points, cloud.attributes | changed, cloud.crs, metadata=cloud.metadata)
 
@@ -34,15 +40,19 @@ def _unusual(cloud: PointCloud, suffix: str) -> dict[str, np.ndarray]:
     }
 
 
-def _as_bytes(colors: np.ndarray, losses: list[str]) -> np.ndarray:
+def _full_brightness(colors: np.ndarray) -> int:
+    if (full := color_range(colors)) is None:
+        known = np.where(np.isnan(colors), 0, colors)
+        raise ValueError(
+            f"colors runs from {known.min()} to {known.max()}; expected 0 to 1, 255 or 65535"
+        )
+    return full
+
+
+def _as_bytes(colors: np.ndarray, full: int, losses: list[str]) -> np.ndarray:
     if (missing := np.isnan(colors)).any():
         losses.append("missing colours as bytes (they become 0)")
         colors = np.where(missing, 0, colors)
-    full = color_range(colors)
-    if full is None:
-        raise ValueError(
-            f"colors runs from {colors.min()} to {colors.max()}; expected 0 to 1, 255 or 65535"
-        )
     # Some programs widen a byte by 256 and some by 257. The high byte undoes both.
     return (colors // 256 if full == 65535 else np.rint(colors * (255 / full))).astype(np.uint8)
 

@@ -7,9 +7,11 @@ import shutil
 import tempfile
 import warnings
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
+from types import ModuleType
 from typing import IO, Any
 
 import numpy as np
@@ -38,7 +40,7 @@ def write(
     Args:
         path: the file.
         cloud: a `PointCloud`, an (n, 3) array of points, or clouds that `concatenate` would take.
-            An iterator of them is written one at a time, except to NPZ.
+            An iterator of them is written one at a time.
         overwrite: whether to replace a file that exists, or raise `FileExistsError`.
         portable: write PLY and PCD in the types that Open3D and PCL expect: 8-bit colours, and
             in PCD float32 points and normals. Other formats are written as usual.
@@ -57,62 +59,121 @@ def write(
 
 
 def write_staged(
-    path: Path, staged: Path, cloud: Any, *, overwrite: bool = True, portable: bool = False
+    path: Path,
+    staged: Path,
+    cloud: Any,
+    *,
+    overwrite: bool = True,
+    portable: bool = False,
+    deciding: PointCloud | None = None,
 ) -> None:
-    """As `write`, but into `staged`, which the caller renames. Messages name `path`."""
-    suffix = suffix_of(path, writing=True)
-    format = FORMATS[suffix]
+    """As `write`, but into `staged`, which the caller renames. Messages name `path`.
+
+    If `cloud` is an iterator, `deciding` may give the `deciding_rows` of all its clouds. The header
+    then suits them all, and not only the first.
+    """
+    suffix, folder = suffix_of(path, writing=True), staged.resolve().parent
     if isinstance(cloud, list | tuple) and cloud and _is_cloud(cloud[0]):
         cloud = concatenate(cloud)
-    rest = None
-    is_array = isinstance(cloud, Sequence) or hasattr(cloud, "shape") or hasattr(cloud, "__array__")
-    if isinstance(cloud, Iterable) and not is_array:
-        cloud, rest = (concatenate(cloud), None) if suffix == ".npz" else _first_and_rest(cloud)
-    # Building it anew checks attributes that were put straight into the dictionary.
-    if isinstance(cloud, PointCloud):
-        cloud = PointCloud(cloud.points, cloud.attributes, cloud.crs, metadata=cloud.metadata)
-    else:
-        cloud = PointCloud(cloud)
-    if cloud.points.shape[1] != 3 and suffix != ".npz":
-        raise ValueError(f"{path}: points has shape {cloud.points.shape}; expected (n, 3)")
-
-    losses: list[str] = []
-    writer, is_las = load(str(format.writer)), format.name == "LAS"
-    if rest and "colors" in cloud and (cloud["colors"].dtype != np.uint16 if is_las else portable):
-        rest = _with_colors_in(_ranges_of(cloud), rest)
     with replacing(staged, overwrite=overwrite) as stream:
+        advice: list[str] = []
         try:
-            if portable:
-                cloud = made_portable(cloud, suffix, losses)
-                rest = rest and (made_portable(each, suffix, losses) for each in rest)
-            if is_las:
-                losses += writer.write(stream, cloud, rest, suffix == ".laz")
-            elif suffix == ".npz":
-                losses += writer.write(stream, cloud)
+            if suffix == ".npz" and _is_stream(cloud):
+                losses = _writer_of(suffix).write_joined(stream, cloud, folder)
             else:
-                losses += _write_rows(stream, writer.encode, cloud, rest, staged.resolve().parent)
+                first, rest = _first_and_rest(cloud)
+                losses = _write_clouds(stream, suffix, first, rest, portable, deciding, folder)
+                if not portable:
+                    advice = portability_advice(first, suffix)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
         lost = "; ".join(dict.fromkeys(losses))
-        notes = [f"{suffix[1:].upper()} cannot hold {lost}"] if losses else []
-        notes += portability_advice(cloud, suffix)
+        notes = [f"{suffix[1:].upper()} cannot hold {lost}", *advice] if losses else advice
         # Before the file appears, so that a filter which makes warnings errors keeps the old one.
         if notes:
             warnings.warn(f"{path}: {'. '.join(notes)}", stacklevel=users_stacklevel())
 
 
+def _write_clouds(
+    stream: IO[bytes],
+    suffix: str,
+    first: PointCloud,
+    rest: Iterator[PointCloud] | None,
+    portable: bool,
+    deciding: PointCloud | None,
+    folder: Path,
+) -> list[str]:
+    """Returns what the format cannot hold. `folder` may take temporary files."""
+    writer, is_las = _writer_of(suffix), FORMATS[suffix].name == "LAS"
+    if suffix == ".npz":
+        return writer.write(stream, first)
+    if first.points.shape[1] != 3:
+        raise ValueError(f"points has shape {first.points.shape}; expected (n, 3)")
+    if suffix == ".csv":
+        return writer.write(stream, first, rest or ())
+
+    if rest and deciding is None and "colors" in first:
+        rescales_colors = first["colors"].dtype != np.uint16 if is_las else portable
+        if rescales_colors:
+            rest = _with_colors_in(_ranges_of(first), rest)
+    if is_las:
+        return writer.write(stream, first, rest, suffix == ".laz", deciding)
+
+    losses: list[str] = []
+
+    def encode(cloud: PointCloud) -> Encoded:
+        cloud = PointCloud(cloud.points, cloud.attributes, first.crs, metadata=first.metadata)
+        return writer.encode(made_portable(cloud, suffix, losses, deciding) if portable else cloud)
+
+    encoded: Iterator[Encoded]
+    if deciding is None:
+        encoded = map(encode, chain([first], rest or ()))
+    else:
+        decided = encode(deciding)
+        encoded = (decided._replace(columns=encode(c).columns) for c in chain([first], rest or ()))
+    if rest is None:
+        [only] = encoded
+        stream.write(only.header(len(first)))
+        only.write_rows(stream)
+        return losses + only.losses
+    of_records = _write_records(stream, encoded, folder)
+    return losses + of_records
+
+
+def _writer_of(suffix: str) -> ModuleType:
+    return load(str(FORMATS[suffix].writer))
+
+
 def _is_cloud(item: Any) -> bool:
-    """In contrast to one point of a list of points."""
+    """Tells a cloud in a list of clouds from a point in a list of points."""
     return isinstance(item, PointCloud) or len(getattr(item, "shape", ())) == 2
 
 
-def _first_and_rest(clouds: Iterable[Any]) -> tuple[PointCloud, Iterator[PointCloud]]:
-    """The first that has points, since its values decide what the header says."""
-    checked = (widened(cloud, schema) for cloud, schema in agreeing(clouds))
+def _is_stream(cloud: Any) -> bool:
+    is_array = isinstance(cloud, Sequence) or hasattr(cloud, "shape") or hasattr(cloud, "__array__")
+    return isinstance(cloud, Iterable) and not is_array
+
+
+def _first_and_rest(given: Any) -> tuple[PointCloud, Iterator[PointCloud] | None]:
+    """The first cloud that has points, and an iterator of the others, or None for a single cloud.
+
+    The others have the first one's CRS, and their attributes in its order.
+    """
+    if isinstance(given, PointCloud):
+        # Building it anew checks attributes that were put straight into the dictionary.
+        return PointCloud(given.points, given.attributes, given.crs, metadata=given.metadata), None
+    if not _is_stream(given):
+        return PointCloud(given), None
+    checked = (widened(cloud, schema) for cloud, schema in agreeing(given))
     for first in checked:
         if len(first):
             break
-    return first, (cloud for cloud in checked if len(cloud))
+    names, crs = list(first.attributes), first.crs
+    return first, (
+        PointCloud(cloud.points, {n: cloud[n] for n in names}, crs, metadata=cloud.metadata)
+        for cloud in checked
+        if len(cloud)
+    )
 
 
 def _with_colors_in(ranges: set[int | None], clouds: Iterator[PointCloud]) -> Iterator[PointCloud]:
@@ -125,46 +186,28 @@ def _with_colors_in(ranges: set[int | None], clouds: Iterator[PointCloud]) -> It
 
 
 def _ranges_of(cloud: PointCloud) -> set[int | None]:
-    """Black and missing colours suit any range."""
+    """The range that the colours suggest, or nothing if all are black or missing."""
     colors = cloud["colors"]
     return {color_range(colors)} if (np.abs(colors) > 0).any() else set()
 
 
-def _write_rows(
-    stream: IO[bytes],
-    encode: Callable[[PointCloud], Encoded],
-    first: PointCloud,
-    rest: Iterator[PointCloud] | None,
-    folder: Path,
-) -> list[str]:
-    (header, write_rows, losses, record), count = encode(first), len(first)
-    if rest is None:
-        stream.write(header(count))
-        write_rows(stream)
-        return losses
-    # Rows wait in a temporary file until the header's count and types are known.
-    with tempfile.TemporaryFile(dir=folder) as rows:
-        write_rows(rows)
-        narrower: list[tuple[np.dtype, int]] = []  # each earlier record type, and its last row
-        for cloud in rest:
-            attributes = {name: cloud[name] for name in first.attributes}
-            later = encode(PointCloud(cloud.points, attributes, first.crs, metadata=first.metadata))
-            if record is not None and later.record is not None and later.record != record:
-                if not _only_floats_differ(record, later.record):
-                    raise unlike_the_first("has values that need other types than those")
-                narrower.append((record, count))
-            header, record = later.header, later.record
-            later.write_rows(rows)
-            count += len(cloud)
-            losses += later.losses
-        stream.write(header(count))
-        rows.seek(0)
-        copied = 0
-        for stored, end in narrower:
-            for records in read_records(rows, rows.tell(), stored, end - copied):
-                stream.write(records.astype(record).data)
-            copied = end
-        shutil.copyfileobj(rows, stream)
+def _write_records(stream: IO[bytes], parts: Iterator[Encoded], folder: Path) -> list[str]:
+    """Rows wait in a temporary file until the header's count and types are known."""
+    with tempfile.TemporaryFile(dir=folder) as waiting:
+        runs: list[tuple[np.dtype, int]] = []  # the record type and the rows of each part
+        losses: list[str] = []
+        for part in parts:
+            if runs and not _only_floats_differ(runs[-1][0], part.record):
+                raise unlike_the_first("has values that need other types than those")
+            part.write_rows(waiting)
+            runs.append((part.record, len(part.columns[0].values)))
+            losses += part.losses
+        # Floats only ever widen, so the last part's types hold every row.
+        stream.write(part.header(sum(count for _, count in runs)))
+        waiting.seek(0)
+        for record, count in runs:
+            for records in read_records(waiting, waiting.tell(), record, count):
+                stream.write(records.astype(part.record, copy=False).data)
     return losses
 
 

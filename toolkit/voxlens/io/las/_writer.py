@@ -14,7 +14,7 @@ from laspy.header import LAS_HEADERS_SIZE
 from laspy.point.dims import VERSION_TO_POINT_FMT
 from laspy.vlrs.vlrlist import VLRList
 
-from voxlens.cloud import PointCloud
+from voxlens.cloud import PointCloud, concatenated
 from voxlens.io._columns import unlike_the_first
 from voxlens.io._source import forked, row_slices
 from voxlens.io.las._crs import WKT_BIT, crs_in_unread_keys, unread_text, with_crs
@@ -42,29 +42,49 @@ METADATA_KEYS = {
 
 
 def write(
-    stream: IO[bytes], first: PointCloud, rest: Iterator[PointCloud] | None, compress: bool
+    stream: IO[bytes],
+    first: PointCloud,
+    rest: Iterator[PointCloud] | None,
+    compress: bool,
+    deciding: PointCloud | None,
 ) -> list[str]:
-    """The `first` cloud decides the header. `rest` is None where it is known to be the only one."""
+    """Writes `first` and then `rest`, and returns what LAS cannot hold.
+
+    The header is chosen for `deciding`, the `deciding_rows` of all the clouds. Without those it is
+    chosen for `first`, with room for later points unless `rest` is None.
+    """
     losses: list[str] = []
-    metadata = first.metadata
+    model = first if deciding is None else deciding
+    metadata = model.metadata
     if foreign := [key for key in metadata if key not in METADATA_KEYS]:
         losses.append(f"the metadata {foreign}")
     with _blaming_the_metadata():
         described = metadata.get("extra_dimensions", {})
-        attributes = standard_names(first.attributes, described)
+        attributes = standard_names(model.attributes, described)
         intensities = intensities_of(attributes.get("intensity"), metadata.get("intensity_limits"))
         point_format = laspy.PointFormat(point_format_for(attributes, metadata))
         fields = assign(attributes, point_format, described, intensities, losses)
-        header, evlrs, notes = _header_for(first, point_format, fields, losses)
-        header.scales, header.offsets = lattice_for(first, losses, leave_room=rest is not None)
+        header, evlrs, notes = _header_for(model, point_format, fields, losses)
+        leave_room = rest is not None and deciding is None
+        header.scales, header.offsets = lattice_for(model, losses, leave_room)
 
-    later = ((c, _fields_under(header, first, intensities, c, losses)) for c in rest or ())
+    def fields_of(cloud: PointCloud) -> list[Field]:
+        if cloud is model:
+            return fields
+        check_fits(cloud, model, header)
+        if deciding is None:
+            return _fields_under(header, model, intensities, cloud, losses)
+        # With the deciding rows in front, every choice of type or range falls as it did for them.
+        joined = _fields_under(header, model, intensities, concatenated([deciding, cloud]), losses)
+        return [field._replace(values=field.values[len(deciding) :]) for field in joined]
+
     backend = laspy.LazBackend.Lazrs if forked() else laspy.LazBackend.LazrsParallel
     target, extremes = _Guarded(stream), Extremes(header)
     channels: set[int] = set()
     with target.calling():
         writer = laspy.LasWriter(target, header, compress, backend, closefd=False)
-    for cloud, its_fields in chain([(first, fields)], later):
+    for cloud in chain([first], rest or ()):
+        its_fields = fields_of(cloud)
         if "poses" in notes and not np.array_equal(cloud.metadata.get("poses", []), notes["poses"]):
             del notes["poses"]  # `scan` numbers the scans of more than one file
         if compress and header.point_format.id >= 9:
@@ -140,8 +160,7 @@ def _fields_under(
     cloud: PointCloud,
     losses: list[str],
 ) -> list[Field]:
-    """Of a later cloud, which has to fit the header that is already written."""
-    check_fits(cloud, first, header)
+    """The fields of a cloud that has to fit the header which was chosen for `first`."""
     described = first.metadata.get("extra_dimensions", {})
     attributes = standard_names({name: cloud[name] for name in first.attributes}, described)
     metadata = first.metadata | {"point_format": header.point_format.id}

@@ -6,16 +6,18 @@ the metadata, and each attribute's name and entry. Every later release has to re
 
 import base64
 import json
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import PointCloud
+from voxlens.cloud import PointCloud, agreeing
 from voxlens.io._names import TRIPLES, Target, normalise, plan, unclashed
 from voxlens.io._source import Block, Contents, Source, fields, fill, row_slices
 from voxlens.io.numpy._npy import StoredArray
@@ -95,14 +97,71 @@ def _open(stream: IO[bytes], size: int) -> tuple[dict[str, _Entry], list[str]]:
 
 
 def write(stream: IO[bytes], cloud: PointCloud) -> list[str]:
-    arrays, entry_of, losses = {"points": cloud.points}, {}, []
-    taken = {"points", MANIFEST}
-    for name, values in cloud.attributes.items():
-        if values.dtype.kind == "T":  # NumPy would pickle it
+    """Returns what NPZ cannot hold."""
+
+    def write_array(member: IO[bytes], number: int) -> None:
+        values = _arrays_of(cloud)[number]
+        if values.dtype.kind == "T":  # NumPy would pickle strings of variable width
             values = values.astype(f"U{np.strings.str_len(values).max(initial=1)}")
-        entry_of[name] = unclashed(name.replace("\0", "_").replace("\\", "_"), taken)
-        arrays[entry_of[name]] = values
-    metadata = {}
+        np.lib.format.write_array(member, np.ascontiguousarray(values), allow_pickle=False)
+
+    return _write_archive(stream, cloud, write_array)
+
+
+def write_joined(stream: IO[bytes], clouds: Iterable[Any], folder: Path) -> list[str]:
+    """As `write` of the concatenated clouds, but holds one at a time.
+
+    An archive has one array after another, so the parts wait in a temporary file in `folder`.
+    """
+    with tempfile.TemporaryFile(dir=folder) as waiting:
+        parts: dict[int, list[_Part]] = defaultdict(list)
+        for cloud, schema in agreeing(clouds):
+            arrays = [cloud.points, *(cloud[name] for name in schema.attributes)]
+            for number, values in enumerate(arrays):
+                parts[number].append(_Part(waiting.tell(), values.shape, values.dtype))
+                waiting.write(_bytes_of(values))
+
+        def write_array(member: IO[bytes], number: int) -> None:
+            empty = _arrays_of(schema)[number]
+            dtype = np.result_type(empty.dtype, *{part.dtype for part in parts[number]})
+            shape = (sum(part.shape[0] for part in parts[number]), *empty.shape[1:])
+            descr = np.lib.format.dtype_to_descr(dtype)
+            header = {"descr": descr, "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(member, header)
+            for part in parts[number]:
+                waiting.seek(part.offset)
+                values = fill(waiting, np.empty(part.shape, part.dtype))
+                member.write(_bytes_of(values.astype(dtype, copy=False)))
+
+        return _write_archive(stream, schema, write_array)
+
+
+class _Part(NamedTuple):
+    """Where one cloud's share of an array lies in the temporary file."""
+
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+
+def _arrays_of(cloud: PointCloud) -> list[np.ndarray]:
+    return [cloud.points, *cloud.attributes.values()]
+
+
+def _bytes_of(values: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(values).reshape(-1).view(np.uint8).data
+
+
+def _write_archive(
+    stream: IO[bytes], cloud: PointCloud, write_array: Callable[[IO[bytes], int], None]
+) -> list[str]:
+    """`write_array` writes one of the cloud's arrays as NPY, given its position in `_arrays_of`."""
+    taken = {"points", MANIFEST}
+    entry_of = {
+        name: unclashed(name.replace("\0", "_").replace("\\", "_"), taken)
+        for name in cloud.attributes
+    }
+    metadata, losses = {}, []
     for key, value in cloud.metadata.items():
         try:
             json.dumps({key: value}, default=_encode)
@@ -113,9 +172,11 @@ def write(stream: IO[bytes], cloud: PointCloud) -> list[str]:
     text = json.dumps(manifest, default=_encode).encode()
     with zipfile.ZipFile(stream, "w") as archive:
         # First in the directory, so that damage which hides other entries cannot hide this one.
-        for entry, values in ({MANIFEST: np.frombuffer(text, np.uint8)} | arrays).items():
+        with archive.open(f"{MANIFEST}.npy", "w", force_zip64=True) as member:
+            np.save(member, np.frombuffer(text, np.uint8))
+        for number, entry in enumerate(["points", *entry_of.values()]):
             with archive.open(f"{entry}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.ascontiguousarray(values), allow_pickle=False)
+                write_array(member, number)
     return losses
 
 

@@ -1,6 +1,8 @@
 """Writes CSV that reads back to the same values and is safe to open in a spreadsheet."""
 
 import re
+from collections.abc import Iterable
+from itertools import chain
 from typing import IO
 
 import numpy as np
@@ -15,15 +17,20 @@ from voxlens.io.text._cells import FORMULA, escape
 BLOCK_BYTES = 1 << 22
 
 
-def encode(cloud: PointCloud) -> _columns.Encoded:
-    losses = _columns.context_losses(cloud)
-    columns = _columns.coordinates(cloud)
-    columns += _columns.flat_columns(cloud.attributes, losses, legal=_one_line, kinds="biufUT")
-
-    header = ",".join(_quoted(escape(column.name)) for column in columns) + "\n"
+def write(stream: IO[bytes], first: PointCloud, rest: Iterable[PointCloud]) -> list[str]:
+    """Returns what CSV cannot hold. The header has no count, so rows go straight to the file."""
+    losses = _columns.context_losses(first)
+    header = ",".join(_quoted(escape(name)) for name, _ in _columns_of(first[:0], [])) + "\n"
     # Without a byte-order mark, Excel takes the file to be in the system's legacy encoding.
-    encoded = header.encode("ascii" if header.isascii() else "utf-8-sig")
-    return _columns.Encoded(lambda _: encoded, lambda stream: _write_rows(stream, columns), losses)
+    stream.write(header.encode("ascii" if header.isascii() else "utf-8-sig"))
+    for cloud in chain([first], rest):
+        _write_rows(stream, _columns_of(cloud, losses))
+    return losses
+
+
+def _columns_of(cloud: PointCloud, losses: list[str]) -> list[_columns.Column]:
+    attributes = _columns.flat_columns(cloud.attributes, losses, legal=_one_line, kinds="biufUT")
+    return _columns.coordinates(cloud) + attributes
 
 
 def _write_rows(stream: IO[bytes], columns: list[_columns.Column]) -> None:
