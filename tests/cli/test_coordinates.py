@@ -151,10 +151,11 @@ def test_degrees_are_refused_at_once_with_a_remedy_that_works(
         patch.delattr("voxlens.tiles._reading.read_chunks")
         refusals = [voxlens(*line, *tiles) for line in lines]
     refusals.append(voxlens("inspect", tiles[0]))
-    remedy = 'voxlens.map_tiles(lambda cloud: cloud.to_crs("utm"), FILES, "projected")'
+    remedy = "voxlens convert FILES --to-crs utm --tile-size 1000 -o projected"
     assert all(refusal.failed_with("is geographic", remedy) for refusal in refusals), refusals
     assert sorted(path.name for path in tmp_path.iterdir()) == ["degrees", "in"]
-    projected = eval(remedy, {"voxlens": vx, "FILES": tiles})
+    assert voxlens(*remedy.replace("FILES", "degrees/*.la[sz]").split()[1:]).status == 0
+    projected = sorted((tmp_path / "projected").iterdir())
     assert [voxlens(*line, *projected).status for line in lines[:3]] == [0] * 3
     report = voxlens("inspect", tiles[0], "--voxel-size", "1e-5,1e-5,1", "--json")
     assert json.loads(report.out)["voxels"] == len(vx.voxelize(vx.read(tiles[0]), (1e-5, 1e-5, 1)))

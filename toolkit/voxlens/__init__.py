@@ -39,7 +39,7 @@ from voxlens.survey import (
     surface,
     terrain,
 )
-from voxlens.tiles import map_tiles
+from voxlens.tiles import convert_tiles, map_tiles
 from voxlens.voxels import VoxelAccumulator, VoxelGrid, voxel_downsample, voxel_keys, voxelize
 
 if TYPE_CHECKING:
@@ -69,6 +69,7 @@ __all__ = [
     "canopy",
     "cluster",
     "concatenate",
+    "convert_tiles",
     "devices",
     "empty_cache",
     "explore",

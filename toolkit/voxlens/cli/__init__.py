@@ -17,6 +17,7 @@ _COMMANDS = {
     "explore": "look at a scan, its hash table and its neighbours in a browser",
     "inspect": "voxelize, pool and interpolate a scan, and report how it went",
     "downsample": "reduce scans of any size to one point for each voxel",
+    "convert": "join, reproject, crop or retile scans of any size, or change their format",
     "info": "say what scans hold: their points, bounds, CRS, classes and attributes",
     "annotate": "add outliers, ground, heights, normals or features to tiles, with no seams",
     "raster": "make one map of the surface, terrain, canopy or density of tiles",
@@ -45,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str] | None) -> int:
     """Only the command that is asked for is imported."""
     parser = argparse.ArgumentParser(
-        prog="voxlens", description="Inspect, downsample, classify and map point clouds."
+        prog="voxlens", description="Inspect, convert, downsample, classify and map point clouds."
     )
     parser.add_argument("--version", action="version", version=f"voxlens {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

@@ -7,11 +7,12 @@ _EXPECTED = (ValueError, TypeError, IndexError, MemoryError, OSError, ImportErro
 
 # The library advises in Python's terms, and of one cloud.
 _REWORDED = {
-    'Project the cloud first, as with cloud.to_crs("utm")': "Project the files first, in Python, "
-    'with voxlens.map_tiles(lambda cloud: cloud.to_crs("utm"), FILES, "projected")',
+    'Project the cloud first, as with cloud.to_crs("utm")': "Project the files first, with "
+    "voxlens convert FILES --to-crs utm --tile-size 1000 -o projected",
     'as with cloud.crs = "EPSG:4326", and project the cloud with cloud.to_crs("utm")': "and "
-    'project the files, in Python, with voxlens.map_tiles(lambda cloud: cloud.to_crs("utm"), '
-    'FILES, "projected", crs="EPSG:4326")',
+    "project the files, with voxlens convert FILES --crs EPSG:4326 --to-crs utm --tile-size 1000 "
+    "-o projected",
+    "Set cloud.crs to the one that they are in": "Say which one they are in with --crs",
     "give a voxel size for each axis": "give a voxel size for each axis, as --voxel-size X,Y,Z",
     '; del cloud["withheld"] keeps them': ", since that flag marks them as deleted",
 }

@@ -21,6 +21,7 @@ from voxlens.cloud._missing import (
 )
 from voxlens.cloud._motions import poses_in
 from voxlens.cloud._names import spellings
+from voxlens.cloud._reprojection import utm_zone_of
 from voxlens.cloud._roles import (
     GROUND,
     GROUND_CLASSES,
@@ -59,6 +60,7 @@ from voxlens.cloud._units import (
     in_degrees,
     length_unit,
     metres_per_unit,
+    unit_sizes,
     upward,
     z_scale,
     z_scale_in,
@@ -114,7 +116,9 @@ __all__ = [
     "scanner_positions",
     "schema_of",
     "spellings",
+    "unit_sizes",
     "upward",
+    "utm_zone_of",
     "vertical_crs",
     "warn_of_withheld",
     "widened",

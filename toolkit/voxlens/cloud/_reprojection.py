@@ -1,5 +1,6 @@
 """The motion that takes a cloud into another coordinate reference system."""
 
+import functools
 import math
 from typing import Any
 
@@ -17,11 +18,7 @@ class Reprojection:
     def __init__(self, wkt: str | None, crs: Any, points: np.ndarray) -> None:
         import pyproj
 
-        if not (source := parsed_crs(wkt)):
-            has = f"the cloud's crs, {wkt!r}, is no CRS" if wkt else "the cloud has no CRS"
-            raise ValueError(f'{has}. Say what it is first, as in cloud.crs = "EPSG:4326"')
-        if source.is_geocentric:
-            _check_near_the_surface(source, points)
+        source = _checked_source(wkt, points)
         if isinstance(crs, str) and crs.strip().lower() == "utm":
             target = _utm_zone(source, points)
         else:
@@ -79,6 +76,20 @@ class Reprojection:
         return np.stack([x, y, z * self._z_after], axis=1)
 
 
+def utm_zone_of(wkt: str | None, points: np.ndarray) -> str:
+    """The WKT of the zone that `to_crs("utm")` takes for these (n, 3) points."""
+    return _utm_zone(_checked_source(wkt, points), points).to_wkt()
+
+
+def _checked_source(wkt: str | None, points: np.ndarray) -> Any:
+    if not (source := parsed_crs(wkt)):
+        has = f"the cloud's crs, {wkt!r}, is no CRS" if wkt else "the cloud has no CRS"
+        raise ValueError(f'{has}. Say what it is first, as in cloud.crs = "EPSG:4326"')
+    if source.is_geocentric:
+        _check_near_the_surface(source, points)
+    return source
+
+
 def _check_near_the_surface(geocentric: Any, points: np.ndarray) -> None:
     """Files in map coordinates are sometimes labelled geocentric, and PROJ takes any depth."""
     finite = points[is_finite(points)] * geocentric.axis_info[0].unit_conversion_factor
@@ -117,6 +128,8 @@ def _metres_along_axes(crs: Any, points: np.ndarray) -> np.ndarray:
     return np.stack([east * unit, north * unit, np.full(len(points), up)], axis=1)
 
 
+# A survey is reprojected chunk by chunk, and PROJ is slow to search for a transformation.
+@functools.lru_cache(maxsize=16)
 def _transformer(source: Any, target: Any) -> Any:
     import pyproj
 

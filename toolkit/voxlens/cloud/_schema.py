@@ -138,8 +138,6 @@ def _differences(known: PointCloud, new: PointCloud) -> list[str]:
     if (dims := new.points.shape[1]) != known.points.shape[1]:
         found.append(f"its points are {dims}-D, not {known.points.shape[1]}-D")
     found += attribute_differences(known, new).values()
-    if (our_clock := _clock(known)) and (their_clock := _clock(new)) and our_clock != their_clock:
-        found.append(f"its 'gps_time' is {their_clock}, not {our_clock}")
     return found
 
 
@@ -154,6 +152,8 @@ def attribute_differences(known: PointCloud, new: PointCloud) -> dict[str, str]:
             found[name] = f"its {name!r} is {theirs}, not {ours}"
         elif (theirs := _no_data_name(new, name)) != (ours := _no_data_name(known, name)):
             found[name] = f"the no-data of its {name!r} is {theirs}, not {ours}"
+    if (our_clock := _clock(known)) and (their_clock := _clock(new)) and our_clock != their_clock:
+        found.setdefault("gps_time", f"its 'gps_time' is {their_clock}, not {our_clock}")
     return found
 
 

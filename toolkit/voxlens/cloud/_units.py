@@ -10,6 +10,7 @@ import numpy as np
 from voxlens.cloud._bounds import Bounds
 from voxlens.cloud._crs import crs_name, parsed_crs, same_horizontal_crs
 
+EARTH_RADIUS = 6_378_137.0
 UNKNOWN_UNIT = "scan units"
 _UNITS = {"metre": "m", "foot": "ft", "US survey foot": "US ft", "degree": "°"}
 _PROJECT_IT = 'Project the cloud first, as with cloud.to_crs("utm")'
@@ -37,6 +38,19 @@ def metres_per_unit(cloud: Any) -> tuple[float, float]:
         raise ValueError(f"the CRS {crs.name!r} is {kind}. {_PROJECT_IT}")
     factors = [axis.unit_conversion_factor for axis in crs.axis_info]
     return factors[0], factors[-1]
+
+
+@functools.lru_cache(maxsize=64)
+def unit_sizes(wkt: str | None) -> tuple[float, float, float]:
+    """The units of x, y and z in metres, for any CRS. A degree is measured at the equator."""
+    crs = parsed_crs(wkt)
+    sizes = [axis.unit_conversion_factor for axis in crs.axis_info] if crs else []
+    if not sizes or not all(0 < size < math.inf for size in sizes):
+        return 1.0, 1.0, 1.0
+    if crs.is_geographic:  # its factor gives radians
+        across = sizes[0] * EARTH_RADIUS
+        return across, across, sizes[2] if len(sizes) > 2 else 1.0
+    return sizes[0], sizes[0], sizes[-1]
 
 
 def upward(cloud: Any) -> int:

@@ -1,6 +1,8 @@
 """Jobs over many files, streamed on this machine or spread over a Dask cluster."""
 
 from voxlens.tiles._annotate import ANNOTATIONS, annotate
+from voxlens.tiles._convert import convert_tiles, converted_suffix
+from voxlens.tiles._convert_inputs import checked_target_crs
 from voxlens.tiles._downsample import downsample_to_file, downsample_to_frame
 from voxlens.tiles._ground import GroundOptions
 from voxlens.tiles._map import map_tiles, map_tiles_with
@@ -15,6 +17,9 @@ __all__ = [
     "RASTERS",
     "GroundOptions",
     "annotate",
+    "checked_target_crs",
+    "convert_tiles",
+    "converted_suffix",
     "declared",
     "declared_crs",
     "downsample_to_file",

@@ -69,9 +69,9 @@ class TileReader(NamedTuple):
     attributes: Sequence[str] | None
     crs: str | None
 
-    def chunks(self, tile: Tile) -> Iterator[PointCloud]:
+    def chunks(self, tile: Tile, bounds: Any = None) -> Iterator[PointCloud]:
         """Every row and attribute, once those that are kept have been checked."""
-        for chunk in read_chunks(tile.path, CHUNK_SIZE, columns=self.columns):
+        for chunk in read_chunks(tile.path, CHUNK_SIZE, columns=self.columns, bounds=bounds):
             self.joined(_chosen(chunk, self.attributes, tile.path), tile.path)
             yield self._conformed(chunk)
         tile.check_unchanged()
@@ -104,13 +104,13 @@ class TileReader(NamedTuple):
             if not same_crs(self.schema.crs, cloud.crs):
                 sentences.append(
                     "If all the tiles are in one system, --crs (in Python, crs=) says which, and "
-                    "moves no point"
+                    "moves no point. If not, voxlens convert --to-crs brings them into one"
                 )
             if differing := attribute_differences(self.schema, cloud):
                 shared = ",".join(n for n in self.schema.attributes if n not in differing)
                 sentences.append(
-                    f"In downsampling, --attributes {shlex.quote(shared)} (in Python, attributes=) "
-                    "keeps only those that agree"
+                    f"To downsample or convert, --attributes {shlex.quote(shared)} (in Python, "
+                    "attributes=) keeps only those that agree"
                 )
             raise ValueError(". ".join(sentences)) from None
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import laspy
 import numpy as np
 
-from voxlens.cloud import PointCloud, parsed_crs
+from voxlens.cloud import PointCloud, unit_sizes
 from voxlens.io._columns import unlike_the_first
 from voxlens.io.las._crs import crs_of
 
 INT32_MAX = 2**31 - 1
-EARTH_RADIUS = 6_378_137.0
+# In metres. A degree is over this, and a grad too.
+DEGREE_OR_MORE = 60_000.0
 # In metres. A length's scale would be far too coarse for a larger unit, such as a degree.
 LARGE_UNIT = 100.0
 # In metres: the 1e-7 degrees that LAS files commonly have.
@@ -55,7 +56,7 @@ def lattice_for(
         raise ValueError(f"the metadata's scales {scales} and offsets {offsets} are unusable")
     records = [*metadata.get("vlrs", []), *metadata.get("evlrs", [])]
     declared, _ = crs_of(records, metadata.get("global_encoding", 0))
-    units_as_read = _units_of(declared or cloud.crs)
+    units_as_read = unit_sizes(declared or cloud.crs)
     width = max(axis.high - axis.low for axis in axes[:2])
     chosen = [
         _inherited(*each, width, leave_room, losses)
@@ -129,7 +130,7 @@ def _finest(
 
 def _axes_of(cloud: PointCloud, crs: str | None) -> list[_Axis]:
     points, axes = cloud.points if len(cloud) else np.zeros((1, 3)), []
-    for name, values, unit in zip("xyz", points.T, _units_of(crs), strict=True):
+    for name, values, unit in zip("xyz", points.T, unit_sizes(crs), strict=True):
         low, high = float(values.min()), float(values.max())
         if not np.isfinite([low, high]).all():
             row = int(np.argmin(np.isfinite(values)))
@@ -138,16 +139,6 @@ def _axes_of(cloud: PointCloud, crs: str | None) -> list[_Axis]:
                 "write cloud[np.isfinite(cloud.points).all(axis=1)]"
             )
         # Files that claim degrees are often in metres.
-        is_mislabelled = unit > EARTH_RADIUS / 100 and max(-low, high) > 400
+        is_mislabelled = unit > DEGREE_OR_MORE and max(-low, high) > 400
         axes.append(_Axis(name, values, low, high, 1.0 if is_mislabelled else unit))
     return axes
-
-
-def _units_of(wkt: str | None) -> tuple[float, float, float]:
-    crs = parsed_crs(wkt)
-    sizes = [axis.unit_conversion_factor for axis in crs.axis_info] if crs else []
-    if not sizes or not all(0 < size < math.inf for size in sizes):
-        return 1.0, 1.0, 1.0
-    if crs.is_geographic:  # its factor gives radians
-        return sizes[0] * EARTH_RADIUS, sizes[0] * EARTH_RADIUS, [*sizes, 1.0][2]
-    return sizes[0], sizes[0], sizes[-1]
