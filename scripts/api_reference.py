@@ -51,7 +51,8 @@ SECTIONS = {
     "Neighbours": "NeighborIndex knn interpolate triangles furthest_points",
     "Neighbourhoods": "normals features outliers isolated cluster thin",
     "Surveys": (
-        "ground height_above_ground terrain surface canopy rasterize Raster read_raster map_tiles"
+        "ground height_above_ground terrain surface canopy rasterize Raster read_raster map_tiles "
+        "convert_tiles"
     ),
     "Maps and registration": "VoxelMap register Registration",
     "Reductions": "index_add index_reduce",

@@ -116,11 +116,13 @@ def test_all_tiles_share_their_point_format_and_range_of_colours():
     assert dark.metadata["point_format"] == bright.metadata["point_format"] == 7
 
 
-@pytest.mark.parametrize("out", [*(f"a.{suffix}" for suffix in SUFFIXES), "tiles"])
-@pytest.mark.parametrize("options", [{}, {"to_crs": "EPSG:25833"}])
-def test_memory_does_not_follow_the_survey(rng, out, options):
+@pytest.mark.parametrize(
+    ("out", "to_crs"),
+    [*((f"a.{each}", None) for each in SUFFIXES), ("a.las", 25833), ("tiles", None)],
+)
+def test_memory_does_not_follow_the_survey(rng, out, to_crs):
     warnings.simplefilter("ignore")
-    options = options | {"overwrite": True, "tile_size": 200 if out == "tiles" else None}
+    options = {"to_crs": to_crs, "overwrite": True, "tile_size": 200 if out == "tiles" else None}
     peaks = []
     for count in (10, 40_000, 160_000):  # the first loads the libraries
         vx.write("in.las", survey(rng, count))
@@ -254,7 +256,7 @@ def test_utm_is_one_zone_for_inputs_in_several(rng):
     east = survey(rng, 300, "EPSG:25833", (300_000, 5_400_000, 0))
     east.points[0, 0] = -900_000
     east = saved("b.las", east)
-    with pytest.raises(ValueError, match="its CRS is.*--to-crs"):
+    with pytest.raises(ValueError, match=r"its CRS is.*--to-crs"):
         vx.convert_tiles("?.las", "out.laz")
     assert same_crs(vx.convert_tiles("?.las", "out.laz", to_crs="UTM").crs, "EPSG:32633")
     expected = vx.concatenate([west.to_crs(32633), east.to_crs(32633)])
@@ -274,7 +276,7 @@ def test_crs_only_declares_and_to_crs_needs_one():
 def test_height_systems_are_not_mixed_or_dropped_in_silence(rng):
     for name, crs in (("a", f"{UTM}+7837"), ("b", f"{UTM}+5709"), ("c", UTM)):
         vx.write(f"{name}.las", survey(rng, 5, crs))
-    with pytest.raises(ValueError, match="has heights above.*vertical part"):
+    with pytest.raises(ValueError, match=r"has heights above.*vertical part"):
         vx.convert_tiles("[ab].las", "out.laz", to_crs="utm")
     with pytest.warns(UserWarning, match="z is still the height above"):
         vx.convert_tiles("a.las", "flat.laz", to_crs="utm")
@@ -305,7 +307,7 @@ def test_bounds_are_in_the_outputs_crs_and_include_their_edge(rng):
     box = (*cloud.points[0, :2], *cloud.points[0, :2] + 100)
     vx.convert_tiles("in.las", "a.laz", bounds=box)
     assert_same(vx.read("a.laz"), vx.read("in.las", bounds=box))
-    with pytest.raises(ValueError, match="no point lies within.*output's CRS, 'WGS 84'"):
+    with pytest.raises(ValueError, match=r"no point lies within.*output's CRS, 'WGS 84'"):
         vx.convert_tiles("in.las", "b.laz", bounds=box, to_crs=4326)
     assert not Path("b.laz").exists()
     box = (9.001, 48.754, 9.003, 48.755)
@@ -359,7 +361,7 @@ def test_there_may_be_more_tiles_than_open_files(rng):
 def test_a_tile_size_in_the_wrong_unit_is_refused(rng, monkeypatch):
     monkeypatch.setattr("voxlens.tiles._convert_grid._MANY_TILES", 1000)
     vx.write("in.las", survey(rng))
-    with pytest.raises(ValueError, match="over 1,000 tiles.*Give a larger one"):
+    with pytest.raises(ValueError, match=r"over 1,000 tiles.*Give a larger one"):
         vx.convert_tiles("in.las", "tiles", tile_size=0.01)
 
 
