@@ -1,8 +1,9 @@
-"""Hash tables that can be looked inside."""
+"""Hash tables: `HashMap` and `HashSet` for users, and `BlockTable` for voxlens's own objects."""
 
+from voxlens.hashing._blocks import BlockTable
 from voxlens.hashing._device_view import DeviceView, get_include
 from voxlens.hashing._files import entries_of, store_from
-from voxlens.hashing._insertion import insert
+from voxlens.hashing._insertion import Commit, insert
 from voxlens.hashing._inspection import HashStats, ProbeStep, hash_keys
 from voxlens.hashing._map import HashMap
 from voxlens.hashing._options import (
@@ -21,6 +22,8 @@ __all__ = [
     "HASHES",
     "LAYOUTS",
     "SLAB_ENTRIES",
+    "BlockTable",
+    "Commit",
     "DeviceView",
     "Element",
     "HashMap",

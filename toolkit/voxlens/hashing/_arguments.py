@@ -19,10 +19,10 @@ from voxlens.runtime import (
 
 
 class ReservedResult:
-    """A result for each key of a call that changes a table.
+    """An array with a result for each key, for a call that changes a table.
 
-    Where it must be copied to another device, the copy is allocated now: a `MemoryError` on the
-    way out would come after the change.
+    If the result must be copied to another device, the copy is allocated in advance. Otherwise a
+    `MemoryError` could be raised after the table had already changed.
     """
 
     __slots__ = ("_call", "_copy", "array")
@@ -43,15 +43,19 @@ def describe_keys(keys: Any, store: Store) -> Array:
 
 
 def describe_key(key: Any, store: Store) -> Array:
-    """One key, as a batch of one."""
+    """Describe one key as a batch of one."""
     given = describe_integers(key, "key")
     if given.size != store.keys.columns:
         raise ValueError(f"key has shape {given.shape}; expected {store.keys.shape[1:]}")
-    return reshaped(given, (1, *given.shape), given.strides and (0, *given.strides))
+    strides = (0, *given.strides) if given.strides else None
+    return reshaped(given, (1, *given.shape), strides)
 
 
 def describe_values(values: Any, store: Store, count: int, several: bool) -> list[Array]:
-    """`several`: whether the table was made with a sequence of value dtypes."""
+    """Describe the values for `count` keys, as one array for each of the table's value arrays.
+
+    `several` says whether the table was made with a sequence of value dtypes.
+    """
     wanted = len(store.values)
     listed = isinstance(values, list | tuple)
     if wanted == 1:
@@ -74,7 +78,7 @@ def _is_batch(value: Any, store: Store, count: int) -> bool:
 
 
 def describe_broadcast(values: Any, stored: Array, count: int) -> Array:
-    """Values for `count` keys, or one value or number for them all."""
+    """Describe the values for `count` keys, or a single value or number that they all get."""
     given, element = describe(values, "values"), stored.shape[1:]
     if given.shape in ((), element) and not (given.shape == (count,) and stored.columns == 1):
         return given
@@ -82,6 +86,7 @@ def describe_broadcast(values: Any, stored: Array, count: int) -> Array:
 
 
 def _as_elements(array: Array, stored: Array, count: int | None) -> Array:
+    """Check that `array` has rows like those of `stored`: `count` of them, unless that is None."""
     element, shape = stored.shape[1:], array.shape
     fits = shape == (0,) or (shape and (shape[1:] == element or _is_alike(shape[1:], element)))
     if not fits or count not in (None, shape[0]):
@@ -91,7 +96,10 @@ def _as_elements(array: Array, stored: Array, count: int | None) -> Array:
 
 
 def _is_alike(given: tuple[int, ...], element: tuple[int, ...]) -> bool:
-    """Open3D takes any shape of the right size. We do too, unless it may be a transposition."""
+    """Whether a row of shape `given` can stand for an element.
+
+    Open3D takes any shape of the right size. So does voxlens, unless it may be a transposition.
+    """
     ours, theirs = ([length for length in shape if length != 1] for shape in (element, given))
     flat = min(len(ours), len(theirs)) == 1
     return ours == theirs or (flat and math.prod(ours) == math.prod(theirs))
@@ -132,7 +140,11 @@ def describe_mask(mask: Any, count: int, of: str) -> Array:
 def take_selection(
     call: Call, store: Store, rows: Array, mask: Array | None = None
 ) -> tuple[Array, Array | None]:
-    """The rows whose mask is true, all in use, and their positions unless that is all of them."""
+    """Return the rows whose mask is true, and their positions in `rows` (None without a mask).
+
+    Raises:
+        IndexError: one of those rows is not in use.
+    """
     chosen, positions = take_indices(call, rows), None
     if mask is not None:
         positions = call.positions(call.take(mask))

@@ -1,6 +1,7 @@
-"""The two layouts' memory. Buckets lead from a key to its row; the rows are the store's."""
+"""The buckets of the two layouts. Buckets lead from a key to its row; the store holds the rows."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,16 @@ from voxlens.runtime import Array, Call, kernels
 from voxlens.runtime.kernels import HashKind, KeyFormat, Layout, SpareSlabs, TableView
 
 _LARGE_BATCH = 50_000
-_Batch = tuple[Array | None, int, bool]  # rows, their count, and whether their keys are new
+# Below this load, hardly any chain outgrows its first slab.
+_LOAD_OF_FIRST_OVERFLOW = 0.6
+
+
+class _Batch(NamedTuple):
+    """The last arguments of the kernels that place rows in buckets."""
+
+    rows: Array | None  # None stands for the first `row_count` rows
+    row_count: int
+    new_keys: bool
 
 
 def key_format(keys: Array, hash: str) -> KeyFormat:
@@ -30,6 +40,8 @@ def weak_hash_error(hash: str) -> ValueError:
 
 
 class Buckets:
+    """The base of the two layouts."""
+
     layout: Layout
     memory: Array
     tombstones = 0
@@ -42,16 +54,24 @@ class Buckets:
         return self.memory.nbytes
 
     def view(self, keys: Array) -> TableView:
-        """What kernels look keys up through."""
+        """The struct through which a kernel looks up keys."""
         return TableView(key_format(keys, self.hash), self.layout, self.memory, self.count, keys)
 
     def place(self, call: Call, keys: Array, rows: Array | int, *, new_keys: bool) -> None:
-        """Enter rows, or the first so many, whose keys are distinct and absent. All, or none."""
+        """Link rows into the buckets: all of them or, after an error, none.
+
+        Args:
+            keys: the store's array of keys. Those of `rows` must be distinct, and not linked yet.
+            rows: their numbers, or a count n that stands for the first n rows.
+            new_keys: whether the batch may be refused for colliding too often. Keys that a table
+                has accepted before are never refused, so that it can always rebuild itself.
+        """
         indices, count = (None, rows) if isinstance(rows, int) else (rows, len(rows))
-        if count and not self._place(call, keys, (indices, count, new_keys)):
+        if count and not self._place(call, keys, _Batch(indices, count, new_keys)):
             raise weak_hash_error(self.hash)
 
     def _place(self, call: Call, keys: Array, batch: _Batch) -> bool:
+        """Returns False, with nothing changed, if the batch takes too many probes."""
         raise NotImplementedError
 
     def remove(self, call: Call, keys: Array, rows: Array) -> None:
@@ -62,7 +82,7 @@ class Buckets:
 
 
 class Slots(Buckets):
-    """The linear layout."""
+    """The linear layout: open addressing, with a fingerprint and a row in each 64-bit slot."""
 
     layout = Layout.LINEAR
 
@@ -71,7 +91,8 @@ class Slots(Buckets):
         self.memory = call.fill(call.empty((count,), np.int64), -1)
 
     def place(self, call: Call, keys: Array, rows: Array | int, *, new_keys: bool) -> None:
-        # The kernel gives up only once it has spent its probes, which takes a large batch seconds.
+        # The kernel gives up only once it has spent its budget of probes, which takes seconds for
+        # a large batch. A batch that is sure to fail is refused here at once.
         if new_keys and self.hash == "spatial":
             batch = keys.rows(0, rows) if isinstance(rows, int) else call.gather(keys, rows)
             if (
@@ -82,7 +103,7 @@ class Slots(Buckets):
         super().place(call, keys, rows, new_keys=new_keys)
 
     def _least_probes(self, call: Call, keys: Array) -> float:
-        """On average. Of the keys that share a home, the j-th takes j probes or more."""
+        """A lower bound on the mean probes: the j-th key with the same home takes at least j."""
         homes = hashes_of(call, keys, self.hash, call.empty((len(keys),), np.int64), self.count - 1)
         numbers, firsts = number_distinct(call, homes)
         sharing = call.read(Grouping(numbers, len(firsts)).counts(call)).astype(np.int64)
@@ -102,15 +123,16 @@ class Slabs(Buckets):
     """The slab layout: each bucket's first slab, then a pool for the rest of the chains."""
 
     layout = Layout.SLAB
-    _spare: Array  # its first `spare_count` entries number the slabs that no chain uses
+    _spare: Array  # its first `spare_count` entries are the numbers of the unused slabs
     spare_count: int
 
     def __init__(self, call: Call, count: int, options: Options) -> None:
         super().__init__(count, options.hash)
-        # Hardly a chain outgrows its first slab until the load passes 0.6.
-        self._allocate(call, math.ceil(count * max(min(options.max_load_factor, 1) - 0.6, 0)))
+        overflow = max(min(options.max_load_factor, 1) - _LOAD_OF_FIRST_OVERFLOW, 0)
+        self._allocate(call, pool_size=math.ceil(count * overflow))
 
     def _allocate(self, call: Call, pool_size: int, old: Array | None = None) -> None:
+        """Make memory with a pool of `pool_size` slabs, and copy the `old` slabs into it."""
         memory = call.fill(call.empty((self.count + pool_size, kernels.SLAB_BYTES), np.uint8), 0)
         first_new = self.count if old is None else len(old)
         numbers = call.iota(len(memory)).rows(first_new, len(memory))

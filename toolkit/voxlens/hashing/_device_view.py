@@ -43,5 +43,5 @@ def device_view(store: Store) -> DeviceView:
     table = store.view()
     memory = table.buckets.address, table.bucket_count, table.keys.address
     view = DeviceView(*table.format, table.layout, *memory)
-    view._owners = table, store.values
+    view._owners = table, store.values  # keeps the memory alive
     return view

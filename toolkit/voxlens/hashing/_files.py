@@ -1,6 +1,7 @@
 """A table as named NumPy arrays: what `save` writes and pickle carries.
 
-`key`, `n_values` and `value_000`, ... are Open3D's. It refuses strings, so ours are integers:
+`key`, `n_values` and `value_000`, ... are Open3D's arrays. Open3D refuses a file with strings in
+it, so the arrays that voxlens adds hold integers:
 
     voxlens_version  (1,)
     voxlens_options  capacity, layout, hash, the bits of max_load_factor, auto_rehash, and
@@ -13,7 +14,14 @@ from pathlib import Path
 
 import numpy as np
 
-from voxlens.hashing._options import HASHES, LAYOUTS, MOST_VALUE_ARRAYS, Element, Options
+from voxlens.hashing._options import (
+    DEFAULT_OPTIONS,
+    HASHES,
+    LAYOUTS,
+    MOST_VALUE_ARRAYS,
+    Element,
+    Options,
+)
 from voxlens.hashing._store import Store
 from voxlens.io import read_arrays, replacing
 from voxlens.reduce import number_distinct
@@ -24,6 +32,7 @@ Entries = Mapping[str, np.ndarray]
 
 
 def entries_of(call: Call, store: Store, several: bool) -> dict[str, np.ndarray]:
+    """A copy of the rows in use. `several` says whether users give the values as a sequence."""
     rows, options = store.active_rows(call), store.options
     settings = [
         store.capacity,
@@ -34,7 +43,8 @@ def entries_of(call: Call, store: Store, several: bool) -> dict[str, np.ndarray]
         several,
     ]
     return {
-        # First, so that a damaged directory that loses entries cannot pass for one of Open3D's.
+        # This comes first, so that a file whose zip directory is cut short is still known to be
+        # ours, and is refused. Otherwise it could pass for one of Open3D's.
         "voxlens_version": np.array([VERSION], np.int64),
         "key": call.read(call.gather(store.keys, rows)),
         "n_values": np.array([len(store.values)], np.int64),
@@ -45,7 +55,10 @@ def entries_of(call: Call, store: Store, several: bool) -> dict[str, np.ndarray]
 
 
 def store_from(call: Call, entries: Entries) -> tuple[Store, bool]:
-    """The store, and whether its values go as a sequence. Trusts nothing in `entries`."""
+    """Rebuild a store, and say whether users give its values as a sequence.
+
+    The entries may come from a damaged file, so everything in them is checked.
+    """
     ours = any(name.startswith("voxlens_") for name in entries)
     if ours:
         version = whole_number(_integers(entries, "voxlens_version", 1)[0], "its format version", 1)
@@ -55,7 +68,7 @@ def store_from(call: Call, entries: Entries) -> tuple[Store, bool]:
     size = len(arrays[0])
     if any(len(array) != size for array in arrays):
         raise ValueError(f"its arrays have different lengths: {[len(a) for a in arrays]}")
-    capacity, options, several = size, Options.checked("linear", "default", None, True), False
+    capacity, options, several = size, DEFAULT_OPTIONS, False
     rows = np.arange(size, dtype=np.int32)
     if ours:
         capacity, options, several = _settings(entries, size)
@@ -108,7 +121,7 @@ def _integers(entries: Entries, name: str, count: int) -> np.ndarray:
 
 
 def _npz_path(path: Path) -> Path:
-    """As Open3D and NumPy do, adds the extension where it is missing."""
+    """Add the extension where it is missing, as Open3D and NumPy do."""
     return path if path.suffix.lower() == ".npz" else Path(f"{path}.npz")
 
 

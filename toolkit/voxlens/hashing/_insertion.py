@@ -1,4 +1,4 @@
-"""Inserting a batch: all of it, or, whatever goes wrong, none."""
+"""Inserting a batch of keys: all of it or, whatever goes wrong, none of it."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,11 +6,13 @@ import numpy as np
 
 from voxlens.hashing._buckets import Buckets, Slots, weak_hash_error
 from voxlens.hashing._store import Store
-from voxlens.reduce import Grouping, number_distinct, working_dtype
 from voxlens.runtime import MOST_ROWS, Array, Call, interruptible, kernels, whole_change
 
-# Given the store once the batch has its rows, it does what may fail and returns what cannot.
-Update = Callable[[Store], Callable[[], object]]
+# The last step of a change. It allocates nothing, cannot fail, and runs with signals held back.
+Commit = Callable[[], object]
+# A change of values that belongs to an insertion. It is called with the store as it will be, once
+# the keys have their rows. It does the work that can fail, and returns the commits.
+Update = Callable[[Store], list[Commit]]
 
 
 def insert(
@@ -22,48 +24,62 @@ def insert(
     inserted: Array | None = None,
     update: Update | None = None,
 ) -> Store:
-    """The store with the keys in it. A value array of None stands for zeros.
+    """Return a store that also has `keys`. Call this and assign the result in one `whole_change`.
 
-    For use within a `whole_change`, which also assigns the result.
+    Equal keys find each other by claiming the same slot (see `native/hash/claim.cpp`). If the
+    table's own slots have room for the whole batch, the keys claim those, and are then in place
+    already. Otherwise the absent keys claim scratch slots, and the distinct ones are placed after.
 
-    Where the table's own slots have room for the whole batch, keys meet there and are in place at
-    once. Otherwise the absent ones meet in scratch slots, and the distinct ones are placed after.
+    Args:
+        values: for each value array, a row for each key, or None for zeros.
+        rows: receives each key's row.
+        inserted: receives a mask of the first occurrences of new keys.
     """
-    count, direct = len(keys), _has_room_to_claim(store, len(keys))
+    count = len(keys)
+    claims_own_slots = _has_room_to_claim(store, count)
     with interruptible():
-        meeting = _meeting_place(call, store, keys, rows, direct)
-    view = meeting.view(store.keys)
-    firsts, claimed = call.empty((count,), np.int32), call.empty((count * direct,), np.uint32)
+        if claims_own_slots:
+            call.fill(rows, kernels.NO_ROW)
+            slots = store.buckets
+        else:
+            slots = _scratch_slots(call, store, keys, rows)
+    view = slots.view(store.keys)
+    firsts = call.empty((count,), np.int32)
+    claimed = call.empty((count,), np.uint32) if claims_own_slots else None
     try:
         with interruptible():
-            outputs = rows, claimed if direct else None, firsts
-            new = call.run(kernels.claim, view, store.next_row, keys, count, *outputs)
+            new = call.run(kernels.claim, view, store.next_row, keys, count, rows, claimed, firsts)
             if new == kernels.TOO_MANY_PROBES:
                 raise weak_hash_error("default")
             after = _with_room_for(call, store, new)
-            in_place = direct and after.buckets is store.buckets
+            in_place = claims_own_slots and after.buckets is store.buckets
             unused = store.next_row, store.free, len(store.free)
-            slots = claimed if in_place else None
-            call.run(kernels.commit, view, *unused, firsts, new, slots, rows, count, inserted)
+            kept_claims = claimed if in_place else None
+            call.run(kernels.commit, view, *unused, firsts, new, kept_claims, rows, count, inserted)
             sources = None if new == count else firsts.rows(0, new)
             _write_new_rows(call, store, after, [keys, *values], sources, new)
-            finish = update(after) if update else None
+            commits = update(after) if update else []
         if not in_place:
             new_rows = rows if sources is None else call.gather(rows, sources)
+            # New buckets can be abandoned halfway, but those that the old store shares cannot.
             with whole_change() if after.buckets is store.buckets else interruptible():
                 after.buckets.place(call, after.keys, new_rows, new_keys=True)
     except BaseException:
-        if direct:
+        if claims_own_slots:
             call.run(kernels.withdraw_claims, view, store.next_row)
         store.unused_rows_are_zero = False
         raise
-    if finish:
-        finish()
+    for commit in commits:
+        commit()
     return after
 
 
 def _has_room_to_claim(store: Store, count: int) -> bool:
-    """Without free rows, every claim names a row from `next_row` on, and can be withdrawn."""
+    """Whether `count` keys can claim the table's own slots.
+
+    The table must have no free rows. Then every claimed slot names a row from `next_row` on, by
+    which the claims can be recognised and withdrawn if the insertion fails.
+    """
     buckets, options = store.buckets, store.options
     if not isinstance(buckets, Slots) or options.hash != "default":
         return False
@@ -71,38 +87,38 @@ def _has_room_to_claim(store: Store, count: int) -> bool:
     return not buckets.tombstones and not len(store.free) and store.size + count <= room
 
 
-def _meeting_place(call: Call, store: Store, keys: Array, rows: Array, direct: bool) -> Buckets:
-    """Slots for the absent keys. `rows` gets those of the keys known to be present, else -1."""
-    absent = len(keys)
-    if direct or store.size == 0:
-        call.fill(rows, -1)
+def _scratch_slots(call: Call, store: Store, keys: Array, rows: Array) -> Buckets:
+    """Empty slots for the absent keys to claim. `rows` receives each key's present row, or -1."""
+    if store.size == 0:
+        call.fill(rows, kernels.NO_ROW)
+        absent = len(keys)
     else:
         found = call.empty((len(keys),), bool)
         store.find(call, keys, rows, found)
         absent = len(call.positions(found, False))
-    return (
-        store.buckets if direct else Slots(call, 1 << (3 * absent // 2 + 1).bit_length(), "default")
-    )
+    least_slots = 3 * absent // 2 + 1
+    return Slots(call, 2 ** least_slots.bit_length(), "default")
 
 
 def _with_room_for(call: Call, store: Store, new: int) -> Store:
+    """A copy of the store that can take `new` more keys. It shares all that needs no rebuilding."""
     size, capacity = store.size + new, store.capacity
     if size > MOST_ROWS:
         raise ValueError(f"the table would hold {size} keys; at most {MOST_ROWS} are supported")
     if size > capacity:
         capacity = min(max(2 * capacity, size), MOST_ROWS)
-    if capacity > store.capacity or (new and _needs_cleaning(store, size)):
+    if capacity > store.capacity or (new and _has_too_many_tombstones(store, size)):
         return store.rehashed(call, capacity, store.options)
     return store.resized(call, capacity)
 
 
-def _needs_cleaning(store: Store, size: int) -> bool:
+def _has_too_many_tombstones(store: Store, size: int) -> bool:
     count, tombstones = store.buckets.count, store.buckets.tombstones
     if not tombstones:
         return False
     if size + tombstones >= count:
         return True  # one slot must stay empty, or a search would never end
-    # A few tombstones are borne, or a full table would be rebuilt for every key replaced.
+    # A few are tolerated, or a full table would be rebuilt each time that one key is replaced.
     load = store.options.max_load_factor
     many = tombstones >= count * (1 - load) / 64
     return store.options.auto_rehash and many and size + tombstones > count * load
@@ -116,7 +132,10 @@ def _write_new_rows(
     sources: Array | None,
     new: int,
 ) -> None:
-    """From positions `sources` (None for all) into the lowest free rows, then into fresh ones."""
+    """Copy the keys and values of the `new` keys into the lowest free rows, then into fresh ones.
+
+    `sources` lists their positions in the batch, and is None if every key is new.
+    """
     reused = min(new, len(before.free))
     after.free = before.free.rows(reused, len(before.free))
     after.next_row = before.next_row + new - reused
@@ -136,66 +155,3 @@ def _write_new_rows(
                 call.copy_rows(to, to_rows, source.rows(start, stop), None)
             else:
                 call.copy_rows(to, to_rows, source, sources.rows(start, stop))
-
-
-def accumulation(call: Call, which: int, rows: Array, values: Array, reduction: str) -> Update:
-    """Combines each of `values` into its row of value array `which`."""
-
-    def prepare(store: Store) -> Callable[[], object]:
-        target = store.values[which]
-        if store.next_row <= 2 * len(rows):
-            touched, index = None, rows
-            old = target = target.rows(0, store.next_row)
-        else:
-            # A small batch does not pay for the whole table.
-            index, firsts = number_distinct(call, rows)
-            touched = call.gather(rows, firsts)
-            old = call.gather(target, touched)
-        if reduction == "sum" and target.dtype.kind in "iu" and _may_overflow(call, old, values):
-            _check_sums(call, old, index, values)
-        totals = call.take(old, working_dtype(target.dtype), copy=touched is None)
-        how = "add" if reduction == "sum" else reduction
-        Grouping(index, len(totals)).combine(call, totals, call.take(values, totals.dtype), how)
-        totals = call.take(totals, target.dtype)
-        return lambda: call.copy_rows(target, touched, totals, None)
-
-    return prepare
-
-
-def _may_overflow(call: Call, totals: Array, values: Array) -> bool:
-    """Whether it would if the whole batch went to the worst row."""
-    if not values.size:
-        return False
-    (low, high), (least, most) = (
-        call.run(kernels.integer_range, array, array.size) for array in (totals, values)
-    )
-    limits, count = np.iinfo(totals.dtype), len(values)
-    if totals.dtype.kind == "u" and min(low, least) < 0:
-        return True  # from 2^63 on, uint64 reads as negative
-    return low + count * min(least, 0) < limits.min or high + count * max(most, 0) > limits.max
-
-
-def _check_sums(call: Call, totals: Array, index: Array, values: Array) -> None:
-    """Sums in int64 are exact for narrower integers. Those of 64 bits are taken in two halves."""
-    dtype, grouping = totals.dtype, Grouping(index, len(totals))
-
-    def summed(old: Array, new: Array) -> Array:
-        sums = call.take(old, np.int64, copy=True)
-        grouping.combine(call, sums, call.take(new, np.int64), "add")
-        return sums
-
-    limits = np.iinfo(dtype)
-    if dtype.itemsize < 8:
-        low, high = call.run(kernels.integer_range, summed(totals, values), totals.size)
-    else:
-        both = call.read(totals), call.read(values)
-        upper = call.read(summed(*(Array.from_numpy(each >> 32) for each in both)))
-        lower = call.read(summed(*(Array.from_numpy(each & 0xFFFFFFFF) for each in both)))
-        carried = upper + (lower >> 32)
-        low, high = int(carried.min()) << 32, int(carried.max()) << 32
-    if low < limits.min or high > limits.max:
-        remedy = "float64" if dtype.itemsize == 8 else "a wider dtype, such as int64"
-        raise ValueError(
-            f"a key's sum would be about {high if high > limits.max else low:.3g}, which the "
-            f"table's {dtype} values cannot hold. Give its values {remedy}"
-        )

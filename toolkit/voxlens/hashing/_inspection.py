@@ -91,7 +91,7 @@ class ProbeStep(NamedTuple):
         return self.slot
 
 
-ProbeStep.__module__ = "voxlens"  # a NamedTuple's body takes no such line
+ProbeStep.__module__ = "voxlens"  # for pickles; a NamedTuple cannot set this in its body
 
 
 @opaque_to_pytorch
@@ -111,7 +111,7 @@ def hash_keys(keys: Any, hash: str = "default", *, device: Any = None) -> Any:
     given, hash = describe_integers(keys, "keys"), one_of(hash, "hash", HASHES)
     check_key_columns(given.columns if given.shape else 0, hash, f"keys has shape {given.shape}")
     call = Call(device, given)
-    dtype = given.dtype if given.dtype.char in "hil" else np.dtype(np.int64)
+    dtype = given.dtype if given.dtype in (np.int16, np.int32) else np.dtype(np.int64)
     out = call.result((len(given),), np.uint64)
     return call.give(hashes_of(call, take_as(call, given, dtype, "keys are"), hash, out))
 

@@ -1,10 +1,11 @@
-"""HashMap."""
+"""`HashMap`: the methods that deal with values. `_table.py` has the rest."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from voxlens.hashing._accumulation import accumulation
 from voxlens.hashing._arguments import (
     ReservedResult,
     describe_broadcast,
@@ -15,7 +16,7 @@ from voxlens.hashing._arguments import (
     take_elements,
     take_selection,
 )
-from voxlens.hashing._insertion import accumulation, insert
+from voxlens.hashing._insertion import insert
 from voxlens.hashing._options import MOST_VALUE_ARRAYS, Element, Options
 from voxlens.hashing._table import Table
 from voxlens.runtime import Array, kernels, one_of, opaque_to_pytorch, whole_number
@@ -125,14 +126,16 @@ class HashMap(Table):
         >>> counts.value_tensor()[rows]
         array([2, 1, 2], dtype=int32)
         """
-        reduce, i = one_of(reduce, "reduce", ("sum", "min", "max")), self._which(i)
+        reduce, i = one_of(reduce, "reduce", ("sum", "min", "max")), self._checked_array_number(i)
         given, stored = describe_keys(keys, self._store), self._store.values[i]
-        if stored.dtype.kind == ("b" if reduce == "sum" else "c"):
+        unfit_kind = "b" if reduce == "sum" else "c"  # booleans have no sum, complex no order
+        if stored.dtype.kind == unfit_kind:
             raise TypeError(f"reduce is {reduce!r}, which {stored.dtype} values cannot do")
         amounts = describe_broadcast(values, stored, len(given))
         with self._changing():
             call, store = self._call(given, amounts), self._store
             taken = take_broadcast(call, amounts, stored, len(given))
+            # A view of the table's own values would be overwritten as it is read.
             taken = call.take(taken, copy=taken.overlaps(store.values[i]))
             starts: list[Array | None] = [None] * len(store.values)
             starts[i] = None if reduce == "sum" else taken
@@ -181,7 +184,7 @@ class HashMap(Table):
             IndexError: there is no value array `i`.
             TypeError: the table's `array_type` cannot view its device's memory, as NumPy a GPU's.
         """
-        i = self._which(i if value_buffer_id is None else value_buffer_id)
+        i = self._checked_array_number(i if value_buffer_id is None else value_buffer_id)
         with self._lock:
             call, values = self._call(), self._store.values[i]
             if not call.library.can_view(values):
@@ -197,7 +200,7 @@ class HashMap(Table):
         with self._lock:
             return [self.value_tensor(i) for i in range(len(self._store.values))]
 
-    def _which(self, i: Any) -> int:
+    def _checked_array_number(self, i: Any) -> int:
         count = len(self._store.values)
         if not 0 <= (number := whole_number(i, "i", -(2**63), 2**63)) < count:
             raise IndexError(f"i is {number}, but the table has {count} value arrays")
@@ -205,6 +208,7 @@ class HashMap(Table):
 
 
 def _elements(dtypes: Any, shapes: Any) -> list[Element]:
+    """The elements of a table that is made with a sequence of value dtypes."""
     if not 1 <= len(dtypes) <= MOST_VALUE_ARRAYS:
         raise ValueError(
             f"value_dtype has {len(dtypes)} entries; expected 1 to {MOST_VALUE_ARRAYS}"

@@ -1,4 +1,4 @@
-"""Entries to and from Open3D's own tables."""
+"""Copying entries to and from Open3D's own tables."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from voxlens.runtime import Array, Call, describe, library_named, require
 
 
 def contents(table: Any, has_values: bool) -> tuple[list[Any], Array, list[Array]]:
-    """The constructor's arguments for a table like this one, its keys, and its values."""
+    """Read an Open3D table: our constructor's arguments for a copy, the keys, and the values."""
     core, name = require("open3d", "open3d").core, "HashMap" if has_values else "HashSet"
     if not isinstance(table, getattr(core, name)):
         raise TypeError(f"table is a {type(table).__name__}; expected Open3D's {name}")
@@ -25,11 +25,12 @@ def contents(table: Any, has_values: bool) -> tuple[list[Any], Array, list[Array
 
 
 def table_of(call: Call, store: Store) -> Any:
+    """An Open3D table on the CPU, with a copy of the store's entries."""
     core = require("open3d", "open3d").core
     if store.keys.columns > 6:
         raise ValueError(f"keys have {store.keys.columns} columns; Open3D takes up to 6")
     for dtype in (array.dtype for array in store.values):
-        if dtype.char in "eFD":
+        if dtype == np.float16 or dtype.kind == "c":
             raise TypeError(f"values have dtype {dtype}, which Open3D has not")
     call.library = library_named("open3d", call.device)
     rows = store.active_rows(call)
@@ -37,6 +38,8 @@ def table_of(call: Call, store: Store) -> Any:
     key = max(store.capacity, 1), keys.dtype, list(store.keys.shape[1:]) or [1]
     shapes = [list(array.shape[1:]) or [1] for array in store.values]
     table = core.HashMap(*key, [v.dtype for v in values], shapes) if values else core.HashSet(*key)
-    if len(rows):
-        table.insert(keys, *([values] if values else []))
+    if len(rows) and values:
+        table.insert(keys, values)
+    elif len(rows):
+        table.insert(keys)
     return table

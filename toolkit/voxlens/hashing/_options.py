@@ -15,10 +15,13 @@ HASHES = tuple(kind.name.lower() for kind in HashKind)
 MOST_KEY_COLUMNS = 8
 MOST_VALUE_ARRAYS = 16
 _MOST_BUCKETS = 2**32
+_LONG_DOUBLES = "gG"  # NumPy's codes for the real and the complex one
 _LOAD_FACTORS = {"linear": (0.5, 0.95), "slab": (0.75, 8.0)}  # the default, and the greatest
 
 
 class Options(NamedTuple):
+    """The keywords of a table's constructor that decide how its buckets work."""
+
     layout: str
     hash: str
     max_load_factor: float
@@ -40,6 +43,7 @@ class Options(NamedTuple):
         return SLAB_ENTRIES if self.layout == "slab" else 1
 
     def bucket_count(self, capacity: int) -> int:
+        """The least power of two that holds `capacity` keys within the load factor."""
         buckets = 1
         while capacity > buckets * self.entries_per_bucket * self.max_load_factor:
             buckets *= 2
@@ -51,8 +55,11 @@ class Options(NamedTuple):
         return buckets
 
 
+DEFAULT_OPTIONS = Options.checked("linear", "default", max_load_factor=None, auto_rehash=True)
+
+
 class Element(NamedTuple):
-    """One key, or one value."""
+    """The dtype and shape of one key, or of one value."""
 
     dtype: np.dtype
     shape: tuple[int, ...]
@@ -63,7 +70,7 @@ class Element(NamedTuple):
             known = None if dtype is None else numpy_dtype(dtype)
         except (TypeError, ValueError):
             known = None
-        if known is None or known.kind not in "biufc" or known.char in "gG":
+        if known is None or known.kind not in "biufc" or known.char in _LONG_DOUBLES:
             raise TypeError(f"{role}_dtype is {dtype!r}; expected a numeric dtype")
         lengths = shape if isinstance(shape, Iterable) else (shape,)
         return cls(known, tuple(whole_number(n, f"{role}_element_shape", 1) for n in lengths))
@@ -78,6 +85,7 @@ class Element(NamedTuple):
 
 
 def check_key_columns(columns: int, hash: str, given: str) -> None:
+    """`given` begins the error's message, and says where the number of columns came from."""
     if not 1 <= columns <= MOST_KEY_COLUMNS:
         raise ValueError(f"{given}; a key has 1 to {MOST_KEY_COLUMNS} columns")
     if hash == "spatial" and columns > 3:

@@ -1,4 +1,4 @@
-"""HashSet."""
+"""`HashSet`: a table of keys alone. `_table.py` has most of its methods."""
 
 from typing import Any
 
@@ -47,7 +47,5 @@ class HashSet(Table):
 
 
 def read_only_set(store: Store, library: ArrayLibrary) -> HashSet:
-    """A window on a store that something else owns."""
-    table = object.__new__(HashSet)._adopt(store, library)
-    table._read_only = True
-    return table
+    """A set that shows a store to users, and refuses to change it."""
+    return object.__new__(HashSet)._adopt(store, library, read_only=True)

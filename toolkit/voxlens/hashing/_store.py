@@ -8,13 +8,15 @@ from voxlens.hashing._buckets import Buckets, empty_buckets
 from voxlens.hashing._options import Element, Options
 from voxlens.runtime import Array, Call, interruptible, kernels
 
-_FEW = 32  # times fewer than the table has: such a batch should not pay for a pass over it
+# A batch is small if the table is this many times larger. It then avoids passes over the table.
+_SMALL_BATCH_RATIO = 32
 
 
 class Store:
-    """Rows below `next_row` are in use, but for those in `free`, which ascend.
+    """The memory behind a `HashMap`, a `HashSet` or a `BlockTable`.
 
-    Every change first does all that can fail, and only then assigns to the store.
+    The rows below `next_row` are in use, except those that `free` lists in ascending order. Every
+    change first does all that can fail, and only then assigns to the store.
     """
 
     def __init__(self, call: Call, options: Options, keys: Array, values: list[Array]) -> None:
@@ -35,7 +37,7 @@ class Store:
 
     @classmethod
     def of_distinct_keys(cls, call: Call, options: Options, keys: Array) -> "Store":
-        """It takes over `keys`, each in its own row."""
+        """A store without values, in which `keys[i]` has row i. It keeps `keys`, uncopied."""
         store = cls(call, options, keys, [])
         store.buckets.place(call, keys, len(keys), new_keys=True)
         store.next_row = len(keys)
@@ -63,7 +65,7 @@ class Store:
         call.run(kernels.find, self.view(), self.size, keys, len(keys), rows, found)
 
     def in_use(self, call: Call) -> Array:
-        """A mask of the rows below `next_row`."""
+        """For each row below `next_row`, whether it is in use."""
         mask = call.fill(call.empty((self.next_row,), bool), True)
         return call.copy_rows(mask, self.free, None, None)
 
@@ -73,7 +75,7 @@ class Store:
             return False
         if not len(self.free):
             return True
-        if self.free.on_host and len(rows) * _FEW < self.next_row:
+        if self.free.on_host and len(rows) * _SMALL_BATCH_RATIO < self.next_row:
             free, asked = self.free.numpy(), call.read(rows).astype(np.int32)
             return not (free.take(free.searchsorted(asked), mode="clip") == asked).any()
         return not len(call.positions(call.gather(self.in_use(call), rows), False))
@@ -88,7 +90,7 @@ class Store:
         return buckets
 
     def resized(self, call: Call, capacity: int) -> "Store":
-        """A copy that shares the buckets, and the rows too unless `capacity` is another."""
+        """A copy that shares the buckets. It shares the rows too, if the capacity is unchanged."""
         store = copy.copy(self)
         if capacity != self.capacity:
             store.keys, *store.values = (
@@ -103,13 +105,20 @@ class Store:
         return out
 
     def rehashed(self, call: Call, capacity: int, options: Options) -> "Store":
+        """A copy with new buckets, and so without tombstones. Keys keep their rows."""
         store = self.resized(call, capacity)
         store.options, store.buckets = options, self.rebuilt_buckets(call, capacity, options)
         store.rehashes += 1
         return store
 
+    def without_values(self) -> "Store":
+        """A store that shares the keys and the buckets, and has no value arrays."""
+        store = copy.copy(self)
+        store.values = []
+        return store
+
     def cloned(self, call: Call) -> "Store":
-        """On the call's device, slot for slot."""
+        """An independent copy on the call's device, with every key in the same slot."""
         store = copy.copy(self)
         store.device, store.buckets = call.device, copy.copy(self.buckets)
         store.buckets.copy_memory(call)
@@ -121,13 +130,14 @@ class Store:
         return store
 
     def zero_unused_rows(self, call: Call) -> None:
-        """Left until someone looks, so that making a table does not touch all its pages."""
+        """Call before a user sees these rows. Zeroing them up front would touch every page."""
         if not self.unused_rows_are_zero:
             for array in (self.keys, *self.values):
                 call.fill(array.rows(self.next_row, self.capacity), 0)
             self.unused_rows_are_zero = True
 
     def erase(self, call: Call, keys: Array, erased: Array) -> None:
+        """Remove keys, and set `erased` at the first occurrence of each that was present."""
         with interruptible():
             rows = call.empty((len(keys),), np.int32)
             self.find(call, keys, rows, erased)
@@ -136,7 +146,7 @@ class Store:
         self.remove(call, gone)
 
     def remove(self, call: Call, gone: Array) -> None:
-        """Distinct rows that are in use."""
+        """Remove the keys of the rows in `gone`, which must be distinct and in use."""
         if not len(gone):
             return
         with interruptible():
@@ -145,11 +155,12 @@ class Store:
         self.free = free
 
     def _free_with(self, call: Call, gone: Array) -> Array:
+        """The sorted list of free rows, with those in `gone` added."""
         free = call.empty((len(self.free) + len(gone),), np.int32)
         call.write(free.rows(0, len(self.free)), self.free)
         call.write(free.rows(len(self.free), len(free)), gone)
-        if free.on_host and len(gone) * _FEW < len(free):
-            free.numpy().sort(kind="stable")  # Timsort, which only merges the few in
+        if free.on_host and len(gone) * _SMALL_BATCH_RATIO < len(free):
+            free.numpy().sort(kind="stable")  # Timsort is fast on a list that is nearly sorted
         else:
             call.run(kernels.sort_rows, free, len(free), self.next_row)
         return free

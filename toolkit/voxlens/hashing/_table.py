@@ -45,6 +45,8 @@ from voxlens.runtime import (
 
 @opaque_to_pytorch
 class Table:
+    """The base of `HashMap` and `HashSet`."""
+
     _has_values: ClassVar[bool]
     _store: Store
     _library: ArrayLibrary
@@ -69,9 +71,12 @@ class Table:
         call = call_for(device, array_type)
         self._adopt(Store.empty(call, options, capacity, key, values), call.library)
 
-    def _adopt(self, store: Store, library: ArrayLibrary, several: bool = False) -> Self:
+    def _adopt(
+        self, store: Store, library: ArrayLibrary, several: bool = False, read_only: bool = False
+    ) -> Self:
+        """Initialise the table around a store that exists already."""
         self._store, self._library, self._several = store, library, several
-        self._read_only, self._lock = False, new_lock()
+        self._read_only, self._lock = read_only, new_lock()
         return self
 
     def _call(self, *arrays: Array) -> Call:
@@ -79,7 +84,7 @@ class Table:
         if usable(device) is not device and self._library.home is not None:
             self._library = NUMPY  # a forked child can make no dpnp array
         call = Call.on(device, *arrays, library=arrays[0].library if arrays else self._library)
-        call.wait_for(self._library)  # which may have been writing through a view
+        call.wait_for(self._library)  # the user may have queued writes to a `value_tensor()`
         return call
 
     def _changing(self) -> AbstractContextManager:
@@ -111,7 +116,7 @@ class Table:
             store.find(call, taken, call.empty((1,), np.int32), found)
         return bool(call.read(found)[0])
 
-    __iter__ = None
+    __iter__ = None  # `items()` lists the entries
 
     @property
     def device(self) -> Any:

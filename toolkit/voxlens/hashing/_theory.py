@@ -8,7 +8,10 @@ from voxlens.hashing._options import SLAB_ENTRIES
 def expected_probes(
     layout: str, load: float, occupancy: float | None = None
 ) -> tuple[float, float]:
-    """The means for a hit and a miss. A miss also walks over tombstones, so `occupancy` sets it."""
+    """The mean probes of a search that finds its key, and of one that does not.
+
+    A miss also walks over tombstones, so it depends on `occupancy`, the load with those counted.
+    """
     if layout == "linear":
         full = load if occupancy is None else occupancy
         return (1 + 1 / (1 - load)) / 2, (1 + 1 / (1 - full) ** 2) / 2  # Knuth, 1963

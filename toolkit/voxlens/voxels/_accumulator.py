@@ -1,4 +1,4 @@
-"""VoxelAccumulator."""
+"""`VoxelAccumulator`: the locks, checks and pickles around a `VoxelTable`."""
 
 import warnings
 from collections.abc import Iterator, Mapping
@@ -82,7 +82,7 @@ class VoxelAccumulator:
 
     def __len__(self) -> int:
         with self._lock:
-            return len(self._table.totals) if self._table else 0
+            return self._table.voxel_count if self._table else 0
 
     def __repr__(self) -> str:
         return f"VoxelAccumulator({len(self):,} voxels; {self._recipe})"
@@ -144,12 +144,13 @@ class VoxelAccumulator:
         """
         if not isinstance(other, VoxelAccumulator):
             raise TypeError(f"other is a {type(other).__name__}; expected a VoxelAccumulator")
-        # Once both have met their attributes, what counts is how those are in fact reduced.
-        reduce = (self if self._table and other._table else other)._recipe.reduce
         table = self._table or other._table
         schema = table.schema if table else None
         ours, theirs = (each._recipe.as_applied_to(schema) for each in (self, other))
-        if theirs._replace(reduce=reduce) != ours:
+        if self._table and other._table:
+            # Both have seen points, so `_merge` compares how each attribute is in fact reduced.
+            theirs = theirs._replace(reduce=ours.reduce)
+        if theirs != ours:
             raise ValueError(f"other has {other._recipe}; expected {self._recipe}")
         self._merge(other.__getstate__())
 
@@ -160,15 +161,16 @@ class VoxelAccumulator:
             return self._table.finished(self._call()).cloud if self._table else PointCloud([])
 
     def __getstate__(self) -> dict[str, Any]:
-        """Plain data, so that a pickle outlives changes to the inside."""
+        """The state is plain data, so that old pickles survive changes to the private classes."""
         with self._lock:
+            table = self._table
             return {
                 "version": _PICKLE_VERSION,
                 "arguments": self._recipe._asdict(),
                 "device": self._device.name if self._device_was_named else None,
-                "schema": self._table and self._table.schema,
-                "voxels": self._table and self._table.export(self._call()).as_plain_data(),
-                "reductions": self._table and self._table.attribute_reductions(),
+                "schema": table.schema if table else None,
+                "voxels": table.export(self._call()).as_plain_data() if table else None,
+                "reductions": table.attribute_reductions() if table else None,
                 "dropped": self.dropped,
                 "withheld": self._withheld,
                 "keeps_withheld": self._keeps_withheld,
@@ -188,15 +190,14 @@ class VoxelAccumulator:
         return Call.on(self._device)
 
     def _merge(self, state: dict[str, Any]) -> None:
+        """Add the voxels in another accumulator's `__getstate__()`."""
         if not state["voxels"]:
             return
         theirs = state["reductions"]
         with self._changing(state["schema"], "other", theirs) as (table, call):
             _check_intensities(state["schema"], table.schema)
-            ours, voxels = (
-                table.attribute_reductions(),
-                Unfinished.from_plain_data(*state["voxels"]),
-            )
+            voxels = Unfinished.from_plain_data(*state["voxels"])
+            ours = table.attribute_reductions()
             differing = {name: how for name, how in ours.items() if theirs[name] != how}
             if differing and len(voxels.keys):
                 others = {name: theirs[name] for name in differing}
@@ -219,7 +220,11 @@ class VoxelAccumulator:
     def _changing(
         self, cloud: PointCloud, subject: str, reduce: dict[str, str]
     ) -> Iterator[tuple[VoxelTable, Call]]:
-        """The first change that succeeds decides the schema, and each attribute's reduction."""
+        """Yield a table that can take `cloud`, and keep that table if the change succeeds.
+
+        The first change that succeeds decides the schema, and each attribute's reduction. The table
+        is rebuilt if `cloud` needs wider dtypes. `subject` is the cloud's name in errors.
+        """
         with whole_change(self._lock):
             call, recipe = self._call(), self._recipe._replace(reduce=reduce)
             table = self._table or VoxelTable(call, schema_of(cloud), recipe)
@@ -234,7 +239,10 @@ class VoxelAccumulator:
 
 
 def _check_intensities(totalled: PointCloud, schema: PointCloud) -> None:
-    """Of the schema that some totals have. They cannot be rescaled, nor integers take fractions."""
+    """Check that totals of intensities, made under the schema `totalled`, are valid under `schema`.
+
+    Totals cannot be rescaled afterwards, and totals of integers cannot take fractions.
+    """
     if "intensity" not in schema.attributes:
         return
     if (
@@ -248,20 +256,28 @@ def _check_intensities(totalled: PointCloud, schema: PointCloud) -> None:
 
 
 def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
-    """It kept withheld points, and did not record its defaults: the mode, or else the mean."""
+    """Upgrade a pickle of version 1.
+
+    That version kept withheld points. It did not record its default reductions, which were the mode
+    for the attributes whose values it counted, and the mean for the rest.
+    """
     reduce = {}
     if state["voxels"] and state["arguments"]["keep"] == "centroid":
         schema, (_, _, columns, others) = state["schema"], state["voxels"]
         reduce = {name: "mode" if name in others else "mean" for name in schema.attributes}
         reduce |= state["arguments"]["reduce"]
         for name, reduction in reductions_for(schema, reduce).items():
-            if reduction.is_direction:  # it kept no first direction, so the mean stands in
+            if reduction.is_direction:  # no first direction was kept, so the mean stands in
                 columns[name, FIRST] = unit_vectors(columns[name])[0]
     return state | {"reductions": reduce, "withheld": 0, "keeps_withheld": bool(state["voxels"])}
 
 
 def _from_version_2(state: dict[str, Any]) -> dict[str, Any]:
-    """It applied one voxel size to every axis as stored, as a size for each axis does."""
+    """Upgrade a pickle of version 2.
+
+    That version applied a single voxel size to every axis, whatever their units. Today a size for
+    each axis does that.
+    """
     schema, size = state["schema"], tuple(state["arguments"]["voxel_size"])
     if len(size) == 1 and (in_degrees(schema) or z_scale(schema) != 1):
         size *= schema.points.shape[1]

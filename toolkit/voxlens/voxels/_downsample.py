@@ -1,4 +1,4 @@
-"""voxel_downsample."""
+"""`voxel_downsample`, for a cloud that is all in memory."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -65,7 +65,7 @@ def voxel_downsample(
 
 
 def pool_attribute(grid: VoxelGrid, cloud: PointCloud, name: str) -> np.ndarray:
-    """One attribute as `voxel_downsample` has it, for a grid that was made of the cloud."""
+    """Reduce one attribute as `voxel_downsample` does. The grid must be that of the cloud."""
     return _pooled(grid, cloud[name], reduction_for(cloud, name))
 
 
@@ -80,12 +80,15 @@ def _pooled(grid: VoxelGrid, values: np.ndarray, reduction: Reduction) -> np.nda
         pooled = reduction.mean(sums, grid.counts if counts is None else counts)
     else:
         pooled = pool_any(pool, values, reduction.how)
-    empty = None if counts is None else counts == 0
-    return reduction.finished(pooled, empty, lambda: pool(values, reduce="first"))
+    all_missing = None if counts is None else counts == 0
+    return reduction.finished(pooled, all_missing, lambda: pool(values, reduce="first"))
 
 
 def _pool_without(grid: VoxelGrid, missing: np.ndarray) -> Callable[..., np.ndarray]:
-    """Like `grid.pool`, but a column at a time, since each may miss other rows."""
+    """Return a function like `grid.pool` that leaves out the values marked in `missing`.
+
+    It pools one column at a time, since each column may miss different rows.
+    """
     columns = missing.reshape(len(missing), -1).T
     rows = [np.flatnonzero(~column & (grid.inverse >= 0)) for column in columns]
 

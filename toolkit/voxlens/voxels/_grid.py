@@ -1,4 +1,4 @@
-"""voxelize and its result."""
+"""`voxelize`, and the `VoxelGrid` that it returns."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from voxlens.cloud import Frame
-from voxlens.hashing import HashSet, Options, Store, check_key_columns, read_only_set
+from voxlens.hashing import BlockTable, HashSet, Options, check_key_columns
 from voxlens.neighbors import Forest, Queries, blend, checked_blend, scaled, z_scaled
 from voxlens.reduce import Grouping, checked_reduction
 from voxlens.runtime import (
@@ -74,7 +74,7 @@ def voxelize(
     cloud = describe_points(points, "points")
     dtype = coordinate_dtype(cloud)
     lattice = Lattice.for_cloud(points, voxel_size, origin, dtype, cloud.shape[1])
-    options = Options.checked(layout, hash, max_load_factor, True)
+    options = Options.checked(layout, hash, max_load_factor, auto_rehash=True)
     given = describe_splits(splits)
     call = Call(device, cloud, given)
     batch = Batch.checked(call, given, cloud, keep=True)
@@ -83,17 +83,17 @@ def voxelize(
 
 
 def centroids_of(call: Call, points: Array, voxel_size: float) -> Array:
-    """Of points that are on the device already, and left there."""
+    """The centroid of each voxel. The points are on the device, and so is the result."""
     lattice = Lattice.checked(voxel_size, 0, points.dtype, points.shape[1])
-    options = Options.checked("linear", "default", None, True)
-    grid = VoxelGrid(call, points, Batch.of(points), lattice, options, Frame(), (1.0, 1.0, 1.0))
-    return grid._centroids(call)
+    numbers = lattice.number_voxels(call, point_array(points))
+    grouping = Grouping(numbers.inverse, len(numbers.firsts), in_order=True)
+    return grouping.reduce(call, points, "mean")
 
 
 def centroid_distances(
     call: Call, points: Array, voxels: Array, centroids: Array, axis_factors: tuple[float, ...]
 ) -> Array:
-    """What `keep="nearest"` compares, for each point and the centroid of its voxel."""
+    """Each point's squared distance to its voxel's centroid, which `keep="nearest"` minimises."""
     points, centroids = (scaled(call, each, axis_factors) for each in (points, centroids))
     distances = call.empty((len(points),), points.dtype)
     call.run(kernels.centroid_distances, point_array(points), voxels, centroids, distances)
@@ -127,14 +127,11 @@ class VoxelGrid:
         self._device, self._library = call.device, call.library
         self._points, self._lattice, self._options = points, lattice, options
         of_tensors = call.library.name == "torch" and call.library.home is call.device
-        self._inverse = (call.result if of_tensors else call.empty)((len(points),), np.int32)
-        firsts = call.empty((len(points),), np.int32)
-        outputs = self._inverse, firsts
-        voxels, kept = call.run(
-            kernels.number_voxels, point_array(points, batch), lattice, *outputs
-        )
-        self._firsts = firsts.rows(0, voxels)
-        self._dropped = len(points) - kept
+        allocate = call.result if of_tensors else call.empty
+        self._inverse = allocate((len(points),), np.int32)
+        numbers = lattice.number_voxels(call, point_array(points, batch), self._inverse)
+        self._firsts, voxels = numbers.firsts, len(numbers.firsts)
+        self._dropped = len(points) - numbers.finite_points
         self._grouping = Grouping(self._inverse, voxels, in_order=True)
         self._cache: dict[str, Any] = {}
         # For voxlens.torch, whose compiler can read plain attributes but call no method.
@@ -194,22 +191,22 @@ class VoxelGrid:
     @property
     def inverse(self) -> Any:
         """(n,) int32: each point's voxel, or -1."""
-        return self._shown("inverse", lambda call: self._inverse)
+        return self._exported("inverse", lambda call: self._inverse)
 
     @property
     def keys(self) -> Any:
         """(V, 3) int64: each voxel's place in the lattice."""
-        return self._shown("keys", self._keys)
+        return self._exported("keys", self._keys)
 
     @property
     def counts(self) -> Any:
         """(V,) int32: the points in each voxel."""
-        return self._shown("counts", self._grouping.counts)
+        return self._exported("counts", self._grouping.counts)
 
     @property
     def splits(self) -> Any:
         """(B + 1,) int64: cloud b has voxels `splits[b]:splits[b + 1]`."""
-        return self._shown("splits", self._voxel_splits)
+        return self._exported("splits", self._voxel_splits)
 
     @property
     def members(self) -> tuple[Any, Any]:
@@ -225,17 +222,17 @@ class VoxelGrid:
             kept = order.rows(0, len(order) - self._dropped)
             return call.export(kept), call.export(call.take(starts, np.int64))
 
-        return self._kept("members", export)
+        return self._cached("members", export)
 
     @property
     def centroids(self) -> Any:
         """(V, 3): the mean of each voxel's points."""
-        return self._shown("centroids", self._centroids)
+        return self._exported("centroids", self._centroids)
 
     @property
     def centers(self) -> Any:
         """(V, 3): the middle of each voxel's cell."""
-        return self._shown("centers", self._centers)
+        return self._exported("centers", self._centers)
 
     @property
     def table(self) -> HashSet:
@@ -243,7 +240,7 @@ class VoxelGrid:
 
         In a batch, a key's first column is the number of its cloud.
         """
-        return self._kept("table", lambda: read_only_set(self._store(), self._call().library))
+        return self._cached("table", lambda: self._key_table().key_set(self._call(), copy=False))
 
     def pool(self, values: Any, reduce: str = "mean") -> Any:
         """Reduce the values of each voxel's points.
@@ -288,7 +285,7 @@ class VoxelGrid:
         k, power = checked_blend(k, power)
         source = describe_rows(values, "values", len(self), "voxel")
         call = self._call(source)
-        forest = self._kept("forest", self._forest)
+        forest = self._cached("forest", self._forest)
         queries = Queries(scaled(call, self._points, self._axis_factors), self._batch)
         return call.give(blend(call, forest, source, queries, k, power), source)
 
@@ -337,7 +334,7 @@ class VoxelGrid:
         taken = z_scaled(call, call.take(asked, self._points.dtype), to_our_z)
         out = call.result((len(asked),), np.int32)
         keyed = point_array(taken, None if self._batch.starts is None else batch)
-        call.run(kernels.locate, self._store().view(), keyed, self._lattice, out)
+        call.run(kernels.locate, self._key_table().view(), keyed, self._lattice, out)
         return call.give(out)
 
     def neighbors(self, connectivity: int | None = None, *, offsets: Any = None) -> Any:
@@ -360,7 +357,7 @@ class VoxelGrid:
         """
         steps = checked_offsets(connectivity, offsets, self._points.shape[1])
         if self._batch.starts is not None:
-            steps = np.pad(steps, [(0, 0), (1, 0)])
+            steps = np.pad(steps, [(0, 0), (1, 0)])  # no offset leads to another cloud
         call, dims = self._call(), self._points.shape[1]
         out = call.result((len(self), len(steps)), np.int32)
         keys, offsets = self._keys(call, self._batch), call.constant(steps)
@@ -375,26 +372,27 @@ class VoxelGrid:
     def _call(self, *arrays: Array) -> Call:
         return Call.for_method(self._device, self._library, *arrays)
 
-    def _kept(self, name: str, make: Callable[[], T]) -> T:
+    def _cached(self, name: str, make: Callable[[], T]) -> T:
         if name not in self._cache:
-            self._cache.setdefault(name, make())  # the first thread's, which may be in use
+            # If threads race, the first result stays, since its thread may be using it already.
+            self._cache.setdefault(name, make())
         return self._cache[name]
 
-    def _shown(self, name: str, make: Callable[[Call], Array]) -> Any:
-        """A copy, since kernels trust the grid's own arrays."""
+    def _exported(self, name: str, make: Callable[[Call], Array]) -> Any:
+        """A cached copy for users. Kernels trust the grid's own arrays, so users never get them."""
 
         def export() -> Any:
             call = self._call()
             return call.export(make(call))
 
-        return self._kept(f"shown {name}", export)
+        return self._cached(f"exported {name}", export)
 
-    def _store(self) -> Store:
-        def build() -> Store:
+    def _key_table(self) -> BlockTable:
+        def build() -> BlockTable:
             call = self._call()
-            return Store.of_distinct_keys(call, self._options, self._keys(call, self._batch))
+            return BlockTable.of_distinct_keys(call, self._keys(call, self._batch), self._options)
 
-        return self._kept("store", build)
+        return self._cached("key table", build)
 
     def _voxel_splits(self, call: Call) -> Array:
         starts = call.empty((self._batch.clouds + 1,), np.int64)
@@ -409,13 +407,11 @@ class VoxelGrid:
         return Forest(call, scaled(call, self._centroids(call), self._axis_factors), batch)
 
     def _centroids(self, call: Call) -> Array:
-        return self._kept("centroids", lambda: self._grouping.reduce(call, self._points, "mean"))
+        return self._cached("centroids", lambda: self._grouping.reduce(call, self._points, "mean"))
 
     def _keys(self, call: Call, batch: Batch | None = None) -> Array:
-        points = point_array(self._points, batch)
-        keys = call.empty((len(self), points.dims + (points.batch.starts is not None)), np.int64)
-        call.run(kernels.voxel_keys, points, self._firsts, len(self), self._lattice, keys, None)
-        return keys
+        """The voxels' keys. With a `batch`, each begins with the number of its cloud."""
+        return self._lattice.keys_of(call, point_array(self._points, batch), self._firsts)
 
     def _centers(self, call: Call) -> Array:
         keys = self._keys(call)
@@ -424,6 +420,7 @@ class VoxelGrid:
         return centers
 
     def _scores(self, call: Call, keep: str, seed: int) -> Array:
+        """The number by which `select` compares each point with the others in its voxel."""
         points = self._points
         if keep == "random":
             scores = call.empty((len(points),), np.int32)

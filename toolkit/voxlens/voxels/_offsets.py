@@ -12,7 +12,7 @@ _MOST_STEPS = {2: {4: 1, 8: 2}, 3: {6: 1, 18: 2, 26: 3}}
 
 
 def checked_offsets(connectivity: Any, offsets: Any, dims: int) -> np.ndarray:
-    """(K, dims) int64."""
+    """The (K, dims) int64 offsets that the arguments of `VoxelGrid.neighbors` ask for."""
     if offsets is None:
         return _adjacent(connectivity, dims)
     if connectivity is not None:

@@ -11,9 +11,10 @@ from voxlens.voxels._lattice import Lattice
 
 
 class BatchKeys(NamedTuple):
-    """Row i has key `numbers[i]`, and key j is first at row `firsts[j]`.
+    """The keys of a batch, in one of two forms.
 
-    Without those two there is a key for each row, and keys may repeat.
+    Either `keys` are distinct: row i has key `numbers[i]`, and key j first occurs in row
+    `firsts[j]`. Or `numbers` and `firsts` are None: `keys` has a key for each row, with repeats.
     """
 
     keys: Array
@@ -21,9 +22,11 @@ class BatchKeys(NamedTuple):
     firsts: Array | None = None
 
     def for_rows(self, call: Call, by_key: Array) -> Array:
+        """Give each row the value of its key."""
         return by_key if self.numbers is None else call.gather(by_key, self.numbers)
 
     def for_keys(self, call: Call, by_row: Array) -> Array:
+        """Give each key the value of its first row."""
         return by_row if self.firsts is None else call.gather(by_row, self.firsts)
 
 
@@ -36,22 +39,21 @@ def distinct_keys(call: Call, keys: np.ndarray) -> BatchKeys:
 def voxels_of(
     call: Call, cloud: PointCloud, lattice: Lattice, *, distinct: bool
 ) -> tuple[BatchKeys, PointCloud]:
-    """Of the cloud's finite points, which are returned too.
+    """Return the keys of the cloud's finite points, and those points.
 
-    Within a chunk's bounding box keys are short, so its points meet far faster among themselves
-    than in the survey's table. Where few share a voxel, `distinct=False` skips that.
+    Within one chunk's bounding box a voxel has a short code, so finding the chunk's distinct voxels
+    first is far faster than looking up every point in the table of the whole survey. That does not
+    pay where few points share a voxel. `distinct=False` then asks for a key for each point.
     """
     taken = call.take(Array.from_numpy(np.require(cloud.points, requirements="A")))
     points = point_array(taken)
     if not distinct:
         keys, valid = call.empty(taken.shape, np.int64), call.empty((len(cloud),), bool)
         call.run(kernels.voxel_keys, points, None, len(cloud), lattice, keys, valid)
-        if not len(call.positions(valid, False)):  # else some are left out, or refused, below
+        if not len(call.positions(valid, False)):
             return BatchKeys(keys), cloud
-    numbers, firsts = call.empty((len(cloud),), np.int32), call.empty((len(cloud),), np.int32)
-    voxels, finite = call.run(kernels.number_voxels, points, lattice, numbers, firsts)
-    if finite < len(cloud):
-        return voxels_of(call, cloud[call.read(numbers) >= 0], lattice, distinct=True)
-    keys = call.empty((voxels, taken.shape[1]), np.int64)
-    call.run(kernels.voxel_keys, points, firsts, voxels, lattice, keys, None)
-    return BatchKeys(keys, numbers, firsts.rows(0, voxels)), cloud
+        # Some points have no key. The code below drops them if they are not finite, or else raises.
+    inverse, firsts, finite_points = lattice.number_voxels(call, points)
+    if finite_points < len(cloud):
+        return voxels_of(call, cloud[call.read(inverse) >= 0], lattice, distinct=True)
+    return BatchKeys(lattice.keys_of(call, points, firsts), inverse, firsts), cloud

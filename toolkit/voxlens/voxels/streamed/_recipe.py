@@ -9,12 +9,15 @@ from voxlens.runtime import Device, DeviceError, describe
 from voxlens.voxels._lattice import Lattice
 from voxlens.voxels._reduction import Reduction, checked_reduce, reductions_for
 
-# Columns go by their attribute's name, and no attribute has this one.
+# The name of the column of coordinates. The other columns have the names of their attributes.
 POINTS = ""
 
 
 class Recipe(NamedTuple):
-    """`voxel_size` and `origin` have one entry for all axes, or one for each."""
+    """The arguments of `voxel_downsample`, checked.
+
+    `voxel_size` and `origin` have either one entry for all axes, or one for each axis.
+    """
 
     voxel_size: tuple[float, ...]
     origin: tuple[float, ...]
@@ -24,26 +27,33 @@ class Recipe(NamedTuple):
     @classmethod
     def checked(cls, voxel_size: Any, origin: Any, keep: Any, reduce: Any) -> "Recipe":
         reduce = checked_reduce(keep, reduce)
-        lengths = describe(voxel_size, "voxel_size").size, describe(origin, "origin").size
-        dims = 2 if 2 in lengths else 3
+        sizes_given = describe(voxel_size, "voxel_size").size
+        dims = 2 if 2 in (sizes_given, describe(origin, "origin").size) else 3
         lattice = Lattice.checked(voxel_size, origin, np.dtype(np.float64), dims)
-        # Equal sizes for each axis stay apart from one size, since only that is converted.
-        size = lattice.size[: dims if lengths[0] > 1 else 1]
+        # Three equal sizes are not shortened to one: a single size is converted to z's unit, and a
+        # size for each axis is not.
+        size = lattice.size[:dims] if sizes_given > 1 else lattice.size[:1]
         return cls(size, _shortest(lattice.origin[:dims]), keep, reduce)
 
     def lattice(self, cloud: PointCloud) -> Lattice:
-        size, origin = (axes[0] if len(axes) == 1 else axes for axes in self[:2])
+        size, origin = (
+            axes[0] if len(axes) == 1 else axes for axes in (self.voxel_size, self.origin)
+        )
         return Lattice.for_cloud(cloud, size, origin, cloud.points.dtype, cloud.points.shape[1])
 
     def as_applied_to(self, schema: PointCloud | None) -> "Recipe":
-        """Equal for two recipes that give such a cloud the same voxels."""
+        """A normal form: two recipes have equal ones if they give this cloud the same voxels."""
         size = self.voxel_size
         if len(size) == 1 and (scale := z_scale(schema)) != 1:
             size = size[0], size[0], size[0] / scale
         return self._replace(voxel_size=_shortest(size))
 
     def reductions(self, schema: PointCloud) -> dict[str, Reduction]:
-        """By column. A whole point is kept as the first is, until a better one replaces it."""
+        """The reduction of each column.
+
+        Where whole points are kept, every column takes the first point. `VoxelTable` replaces it
+        when a better one arrives.
+        """
         if self.keep == "centroid":
             centroids = Reduction("mean", schema.points.dtype)
             return {POINTS: centroids} | reductions_for(schema, self.reduce)
@@ -64,8 +74,10 @@ class Recipe(NamedTuple):
 
 
 def columns_of(cloud: PointCloud) -> dict[str, np.ndarray]:
+    """The coordinates and the attributes, by the names of their columns."""
     return {POINTS: cloud.points} | cloud.attributes
 
 
 def _shortest(axes: tuple[float, ...]) -> tuple[float, ...]:
+    """One entry if all the axes have the same, and otherwise all of them."""
     return axes[:1] if len(set(axes)) == 1 else axes

@@ -1,166 +1,190 @@
-"""A hash map on the device whose value arrays each combine the rows that land on a key.
+"""A table whose columns each combine the rows that arrive for a key: by sum, min, max or first.
 
-Changes are staged in copies of the rows that a batch touches, and committed when nothing can fail
-any more. The work for a batch follows its size, not the table's.
+A batch is first combined into copies of the table rows that it touches. The copies are written back
+once nothing can fail any more. So the work for a batch depends on its size, not on the table's.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.hashing import Element, Options, Store, insert
+from voxlens.hashing import BlockTable, Commit, Element
 from voxlens.reduce import Grouping
-from voxlens.runtime import Array, Call, interruptible, whole_change
+from voxlens.runtime import Array, Call, interruptible
 from voxlens.voxels.streamed._batch_keys import BatchKeys
 
-# Allocates nothing, and runs while signals are held back.
-Commit = Callable[[], object]
-# By column; None stands for ones.
+# The rows of a batch, by column. None stands for a column of ones, whose sum is a count.
 Batch = Mapping[Any, np.ndarray | None]
 
-_OPTIONS = Options.checked("linear", "default", None, True)
+
+class Column(NamedTuple):
+    """How a column combines rows, and the dtype and shape in which it keeps each total.
+
+    A `"first"` column only has its bytes copied, so it may be of any dtype.
+    """
+
+    rule: str  # "sum", "min", "max" or "first"
+    dtype: np.dtype
+    shape: tuple[int, ...] = ()
+
+
+COUNTS = Column("sum", np.dtype(np.int64))
 
 
 class Placement(NamedTuple):
-    """Where a batch falls. Group j of its rows is row `touched[j]` of `store`, or else row j."""
+    """Where the rows of a batch fall in a table.
 
-    store: Store
+    Attributes:
+        table: the table as it will be, with the batch's new keys.
+        touched: for each group, its row in the table. If it is None, group j is row j.
+        grouping: the batch's rows, grouped by key.
+        sources: the batch's columns, on the device.
+    """
+
+    table: BlockTable
     touched: Array | None
     grouping: Grouping
     sources: Mapping[Any, Array | None]
 
-    def staged(self, call: Call, column: Array) -> Array:
-        """A copy of a column's value for each group."""
+    @classmethod
+    def of(
+        cls,
+        table: BlockTable,
+        keys: BatchKeys,
+        rows: Array,
+        sources: Mapping[Any, Array | None],
+    ) -> "Placement":
+        """`rows` has the table's row for each of `keys.keys`."""
+        if keys.numbers is None:
+            return cls(table, None, Grouping(rows, len(table), in_order=True), sources)
+        return cls(table, rows, Grouping(keys.numbers, len(rows), in_order=True), sources)
+
+    def copy_of(self, call: Call, name: Hashable) -> Array:
+        """A copy of each group's present value in a column."""
+        column = self.table.column(name)
         if self.touched is None:
             return call.take(column, copy=True)
         return call.gather(column, self.touched)
 
     def rows_of(self, call: Call, groups: Array) -> Array:
+        """The table's rows for some groups."""
         return groups if self.touched is None else call.gather(self.touched, groups)
 
 
 class RunningTotals:
-    """`columns` gives each its rule (`"sum"`, `"min"`, `"max"` or `"first"`) and an empty example.
+    """The totals of some columns for each key, with the keys in order of first appearance."""
 
-    A `"first"` column only has its bytes copied, so it may be of any dtype.
-    """
-
-    def __init__(
-        self, call: Call, key_columns: int, columns: Mapping[Any, tuple[str, np.ndarray]]
-    ) -> None:
-        self._rules = {name: rule for name, (rule, _) in columns.items()}
-        self._places = {name: place for place, name in enumerate(columns)}
-        elements = [Element(example.dtype, example.shape[1:]) for _, example in columns.values()]
-        key = Element(np.dtype(np.int64), (key_columns,))
-        self.store = Store.empty(call, _OPTIONS, 16, key, elements)
+    def __init__(self, call: Call, key_columns: int, columns: Mapping[Any, Column]) -> None:
+        self._rules = {name: column.rule for name, column in columns.items()}
+        elements = {name: Element(column.dtype, column.shape) for name, column in columns.items()}
+        self.table = BlockTable.empty(call, key_columns, elements, capacity=16)
 
     def __len__(self) -> int:
-        return self.store.size
+        return len(self.table)
 
-    def array(self, store: Store, name: Any) -> Array:
-        return store.values[self._places[name]].rows(0, store.size)
+    def read_keys(self, call: Call) -> np.ndarray:
+        return copy_to_numpy(call, self.table.keys())
 
-    def keys(self, call: Call) -> np.ndarray:
-        return to_numpy(call, self.store.keys.rows(0, len(self)))
+    def read_column(self, call: Call, name: Hashable) -> np.ndarray:
+        return copy_to_numpy(call, self.table.column(name))
 
-    def column(self, call: Call, name: Any) -> np.ndarray:
-        return to_numpy(call, self.array(self.store, name))
-
-    def absorb(
+    def add(
         self,
         call: Call,
         keys: BatchKeys,
         batch: Batch,
-        stage_more: Callable[[Placement], list[Commit]],
+        prepare_more: Callable[[Placement], list[Commit]],
     ) -> None:
-        """All of a batch, and what `stage_more` stages for it; or, after an error, nothing."""
-        rows, sources = call.empty((len(keys.keys),), np.int32), self._sources(call, batch)
+        """Add a batch, and run the commits that `prepare_more` returns for it.
 
-        def stage(store: Store) -> Commit:
-            placement = _placement(store, keys, rows, sources)
-            commits = [*self._combined(call, placement), *stage_more(placement)]
+        Within a `whole_change`, all of that happens or, after an error, none of it.
+        """
+        sources = self._on_device(call, batch)
 
-            def commit() -> None:
-                self.store = store
-                for each in commits:
-                    each()
+        def prepare(table: BlockTable, rows: Array) -> list[Commit]:
+            placement = Placement.of(table, keys, rows, sources)
+            return [*self._combine(call, placement), *prepare_more(placement)]
 
-            return commit
-
-        if keys.numbers is None and self._finds_all(call, keys.keys, rows):
-            with interruptible():
-                commit = stage(self.store)
+        # With a key for each point, the keys are usually all known, and finding them is enough.
+        known_rows = self._rows_if_all_known(call, keys.keys) if keys.numbers is None else None
+        if known_rows is None:
+            self.table.insert(call, keys.keys, self._initial(call, keys, sources), prepare)
+            return
+        with interruptible():
+            commits = prepare(self.table, known_rows)
+        for commit in commits:
             commit()
-        else:
-            initial = self._initial(call, keys, sources)
-            insert(call, self.store, keys.keys, initial, rows, update=stage)
 
-    def stage(self, call: Call, keys: BatchKeys, batch: Batch) -> list[Commit]:
-        """New keys are entered at once, with sums of zero."""
-        rows, sources = call.empty((len(keys.keys),), np.int32), self._sources(call, batch)
-        initial = self._initial(call, keys, sources)
-        with whole_change():
-            self.store = insert(call, self.store, keys.keys, initial, rows)
-        return self._combined(call, _placement(self.store, keys, rows, sources))
+    def prepare(self, call: Call, keys: BatchKeys, batch: Batch) -> list[Commit]:
+        """Return the commits that add a batch, for use within a change of another table.
 
-    def _finds_all(self, call: Call, keys: Array, rows: Array) -> bool:
-        found = call.empty(rows.shape, bool)
-        self.store.find(call, keys, rows, found)
-        return not len(call.positions(found, False))
+        New keys are inserted at once. If the commits are never run, they stay, with sums of zero.
+        """
+        sources = self._on_device(call, batch)
+        rows = self.table.insert(call, keys.keys, self._initial(call, keys, sources))
+        return self._combine(call, Placement.of(self.table, keys, rows, sources))
 
-    def _sources(self, call: Call, batch: Batch) -> dict[Any, Array | None]:
-        """On the device. Sums are widened later, one at a time."""
+    def _rows_if_all_known(self, call: Call, keys: Array) -> Array | None:
+        rows, found = self.table.find(call, keys)
+        return None if len(call.positions(found, False)) else rows
+
+    def _on_device(self, call: Call, batch: Batch) -> dict[Any, Array | None]:
+        """The batch's columns on the device, in the dtypes of the table's.
+
+        Those that are summed keep their own dtype. To save memory, `_combine` widens one at a time.
+        """
         sources: dict[Any, Array | None] = dict.fromkeys(self._rules)
         for name, rule in self._rules.items():
-            if (values := batch[name]) is not None:
-                dtype = self._room_for(call, name, values) if rule != "sum" else None
-                values = np.require(values, dtype or values.dtype.newbyteorder("="), ["C", "A"])
-                sources[name] = call.take(Array.from_numpy(values))
+            values = batch[name]
+            if values is None:
+                continue
+            if rule == "sum":
+                dtype = values.dtype.newbyteorder("=")
+            else:
+                self._widen_for_longer_text(call, name, values.dtype)
+                dtype = self.table.column(name).dtype
+            sources[name] = call.take(Array.from_numpy(np.require(values, dtype, ["C", "A"])))
         return sources
 
-    def _room_for(self, call: Call, name: Any, values: np.ndarray) -> np.dtype:
-        """The column's dtype, after widening it for longer text than any before."""
-        place = self._places[name]
-        old = self.store.values[place]
-        if values.dtype.kind in "SU" and values.dtype.itemsize > old.dtype.itemsize:
-            wider = call.empty(old.shape, values.dtype.newbyteorder("="))
-            kept = Array.from_numpy(self.column(call, name).astype(wider.dtype))
-            call.write(wider.rows(0, len(self)), kept)
-            self.store.values[place] = wider
-        return self.store.values[place].dtype
+    def _widen_for_longer_text(self, call: Call, name: Hashable, dtype: np.dtype) -> None:
+        if dtype.kind in "SU" and dtype.itemsize > self.table.column(name).dtype.itemsize:
+            wider = self.read_column(call, name).astype(dtype.newbyteorder("="))
+            self.table.replace_column(call, name, Array.from_numpy(wider))
 
     def _initial(
         self, call: Call, keys: BatchKeys, sources: Mapping[Any, Array | None]
-    ) -> list[Array | None]:
-        """What a new key starts from: zeros for a sum, else its first row."""
-        starts = (None if rule == "sum" else sources[name] for name, rule in self._rules.items())
-        return [None if each is None else keys.for_keys(call, each) for each in starts]
+    ) -> dict[Any, Array]:
+        """The values that a new key starts from: those of its first row. Sums start from zero."""
+        return {
+            name: keys.for_keys(call, source)
+            for name, source in sources.items()
+            if source is not None and self._rules[name] != "sum"
+        }
 
-    def _combined(self, call: Call, placement: Placement) -> list[Commit]:
+    def _combine(self, call: Call, placement: Placement) -> list[Commit]:
+        """Combine the batch into copies of the totals. The commits write the copies back."""
         commits: list[Commit] = []
         for name, rule in self._rules.items():
-            target, source = self.array(placement.store, name), placement.sources[name]
-            if rule == "first" or not target.size:
+            if rule == "first":
                 continue
-            totals = placement.staged(call, target)
-            # To the kernels, values at address zero are ones.
-            ones = Array(0, placement.grouping.index.shape, totals.dtype, None)
-            values = ones if source is None else call.take(source, totals.dtype)
+            column, source = placement.table.column(name), placement.sources[name]
+            if not column.size:
+                continue
+            totals = placement.copy_of(call, name)
+            if source is None:
+                # The kernels read an array at address zero as all ones.
+                values = Array(0, placement.grouping.index.shape, totals.dtype, None)
+            else:
+                values = call.take(source, totals.dtype)
             placement.grouping.combine(call, totals, values, "add" if rule == "sum" else rule)
-            commits.append(partial(call.copy_rows, target, placement.touched, totals, None))
+            commits.append(partial(call.copy_rows, column, placement.touched, totals, None))
         return commits
 
 
-def _placement(store: Store, keys: BatchKeys, rows: Array, sources: Any) -> Placement:
-    if keys.numbers is None:
-        return Placement(store, None, Grouping(rows, store.size, in_order=True), sources)
-    return Placement(store, rows, Grouping(keys.numbers, len(rows), in_order=True), sources)
-
-
-def to_numpy(call: Call, array: Array) -> np.ndarray:
-    """A copy, of any dtype."""
+def copy_to_numpy(call: Call, array: Array) -> np.ndarray:
+    """A copy that NumPy owns. Unlike `call.read`, this never returns a view."""
     copy = np.empty(array.shape, array.dtype)
     call.write(Array.from_numpy(copy), array)
     return copy

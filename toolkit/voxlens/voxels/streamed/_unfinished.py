@@ -10,6 +10,8 @@ from voxlens.voxels.streamed._value_counts import OtherValues
 
 
 class Downsampled(NamedTuple):
+    """A finished cloud, and the number of original points behind each of its points."""
+
     cloud: PointCloud
     counts: np.ndarray
 
@@ -19,14 +21,15 @@ class Downsampled(NamedTuple):
 
 
 class Unfinished(NamedTuple):
-    """One row for each voxel.
+    """The running totals of some voxels, with one row for each.
 
     Attributes:
-        keys: int64.
+        keys: int64, the voxel of each row.
         counts: int64, the points behind each row.
-        columns: sums for means and sums, the extreme so far for min and max, else a point's value.
-        others: for each column that goes by mode, the values that differ from that one.
-            For any other that may miss values, how many are missing.
+        columns: the sum so far for a mean or a sum, the extreme so far for a min or a max, and
+            otherwise the value of one point.
+        others: for a column that is reduced by mode, the counts of the values that differ from the
+            one in `columns`. For any other column that can miss values, the counts of those.
     """
 
     keys: np.ndarray
@@ -35,7 +38,9 @@ class Unfinished(NamedTuple):
     others: dict[str, OtherValues]
 
     def as_plain_data(self) -> tuple:
-        return *self[:3], {name: tuple(each) for name, each in self.others.items()}
+        """Only tuples, dicts and arrays, so that a pickle names no private class."""
+        others = {name: tuple(each) for name, each in self.others.items()}
+        return self.keys, self.counts, self.columns, others
 
     @classmethod
     def from_plain_data(cls, keys: Any, counts: Any, columns: Any, others: Any) -> "Unfinished":
@@ -43,7 +48,7 @@ class Unfinished(NamedTuple):
 
     @classmethod
     def concatenated(cls, parts: Sequence["Unfinished"]) -> "Unfinished":
-        """A voxel may then have several rows, until they are merged into a table."""
+        """The rows of all the parts. A voxel may have several, until a table merges them."""
         starts = np.cumsum([0, *(len(part.keys) for part in parts[:-1])])
         others = {}
         for name in parts[0].others:
@@ -60,26 +65,26 @@ class Unfinished(NamedTuple):
         )
 
     def split(self, destinations: np.ndarray) -> Iterator[tuple[int, "Unfinished"]]:
-        """Each destination that occurs, with its rows in their order."""
+        """Given a destination for each row, yield each destination with its rows, in order."""
         groups = group_positions(destinations)
-        place = np.empty(len(destinations), np.int64)
+        row_in_part = np.empty(len(destinations), np.int64)
         for rows in groups.values():
-            place[rows] = np.arange(len(rows))
-        votes = {
+            row_in_part[rows] = np.arange(len(rows))
+        groups_of_others = {
             name: group_positions(destinations[each.rows]) for name, each in self.others.items()
         }
         for destination, rows in groups.items():
             others = {}
             for name, each in self.others.items():
-                part = each.subset(votes[name].get(destination, rows[:0]))
-                others[name] = part._replace(rows=place[part.rows])
+                part = each.subset(groups_of_others[name].get(destination, rows[:0]))
+                others[name] = part._replace(rows=row_in_part[part.rows])
             columns = {name: values.take(rows, axis=0) for name, values in self.columns.items()}
             keys = self.keys.take(rows, axis=0)
             yield destination, Unfinished(keys, self.counts[rows], columns, others)
 
 
 def group_positions(labels: np.ndarray) -> dict[int, np.ndarray]:
-    """Where each label occurs, in ascending order."""
+    """For each label, the positions at which it occurs. Labels and positions both ascend."""
     order = np.argsort(labels, kind="stable")
     ordered = labels[order]
     starts = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1

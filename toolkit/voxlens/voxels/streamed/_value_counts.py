@@ -1,10 +1,13 @@
 """Counting labels, for the mode.
 
-Most voxels hold one label, and a LAS point has ten of them. So a voxel's row keeps the first value
-that it saw, and only values that differ from it are counted, in a table of their own. The first
-value's count is then the voxel's count less theirs, and agreement costs no memory.
+A LAS point has ten labels, and in most voxels the points agree on each. So a voxel's row keeps the
+first value that it saw, and only the values that differ from it are counted, in a table of their
+own. The count of the first value is the voxel's count minus theirs, so agreement costs no memory.
 
-Missing values are counted in the same way, as the exceptions to a mask that is False.
+Missing values are counted in the same way: the label is "is missing", and its first value is False.
+
+An attribute may have several numbers for each point, which are counted apart. `width` says how
+many, a *place* is one of them, and a *cell* is one place of one voxel: `row * width + place`.
 """
 
 import math
@@ -14,11 +17,12 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlens.cloud import is_missing
+from voxlens.hashing import Commit
 from voxlens.reduce import index_reduce
 from voxlens.runtime import Call
 from voxlens.voxels._reduction import Reduction, is_numeric, pool_any
 from voxlens.voxels.streamed._batch_keys import distinct_keys
-from voxlens.voxels.streamed._totals import Commit, RunningTotals
+from voxlens.voxels.streamed._totals import COUNTS, Column, RunningTotals
 
 
 class OtherValues(NamedTuple):
@@ -37,17 +41,18 @@ class OtherValues(NamedTuple):
 
 
 class ValueCounts:
-    """The other values of one attribute: a count for each distinct (cell, value)."""
+    """Counts the values of one attribute that differ from their cell's first value."""
 
     def __init__(self, call: Call, example: np.ndarray) -> None:
         self._width = _width(example)
         self._codes: dict[bytes, int] = {}
-        columns = {"count": ("sum", np.empty(0, np.int64)), "value": ("first", example.ravel())}
-        # An ordinary label fits one word with its voxel's row.
+        columns = {"count": COUNTS, "value": Column("first", example.dtype)}
+        # A key is (cell, code of the value). For an ordinary label, both are packed into one int64,
+        # with the code in its high half and the voxel's row in its low half.
         self._is_packed = self._width == 1 and is_numeric(example) and example.itemsize <= 4
         self._totals = RunningTotals(call, 1 if self._is_packed else 2, columns)
 
-    def stage(
+    def prepare(
         self,
         call: Call,
         rows: np.ndarray,
@@ -56,16 +61,18 @@ class ValueCounts:
         counts: np.ndarray | None,
         others: OtherValues | None,
     ) -> list[Commit]:
-        """Row i of a batch lands on voxel `rows[i]`, whose first value is `firsts[i]`.
+        """Return the commits that count a batch.
 
-        It stands for one point, or for `counts[i]` of which some had `others`.
+        Row i of the batch has `values[i]`, and belongs to the voxel `rows[i]`, whose first value is
+        `firsts[i]`. Without `counts`, that row is one point. Otherwise it is a voxel of another
+        table with `counts[i]` points, and `others` lists those of them that had another value.
         """
         firsts, values = firsts.ravel(), values.ravel()
         cells = np.flatnonzero(_differ(values, firsts))
         weights = None
         values = values[cells]
         if counts is not None and others is not None:
-            weights = agreeing(counts, others, self._width)[cells]
+            weights = counts_of_first_values(counts, others, self._width)[cells]
             others = others.subset(_differ(others.values, firsts[others.cells(self._width)]))
             cells = np.concatenate([cells, others.cells(self._width)])
             values = np.concatenate([values, others.values])
@@ -79,18 +86,20 @@ class ValueCounts:
             keys[:, 0] = rows[cells // self._width] * np.int64(self._width) + cells % self._width
             keys[:, 1] = self._code(values)
         batch = {"count": weights, "value": values}
-        return self._totals.stage(call, distinct_keys(call, keys), batch)
+        return self._totals.prepare(call, distinct_keys(call, keys), batch)
 
     def export(self, call: Call) -> OtherValues:
+        keys = self._totals.read_keys(call)
         if self._is_packed:
-            rows = self._totals.keys(call)[:, 0].astype(np.int32)  # the low half
+            rows = keys[:, 0].astype(np.int32)  # the low half
             places = np.zeros(len(rows), np.int32)
         else:
-            cells = np.divmod(self._totals.keys(call)[:, 0], max(self._width, 1))
+            cells = np.divmod(keys[:, 0], max(self._width, 1))
             rows, places = (each.astype(np.int32) for each in cells)
-        values, counts = self._totals.column(call, "value"), self._totals.column(call, "count")
+        values = self._totals.read_column(call, "value")
+        counts = self._totals.read_column(call, "count")
         others = OtherValues(rows, places, values, counts)
-        # A batch that failed after it was staged leaves its keys behind, uncounted.
+        # A batch that failed after `prepare` has left its keys behind, with counts of zero.
         return others if counts.all() else others.subset(counts > 0)
 
     def _code(self, values: np.ndarray) -> np.ndarray:
@@ -114,8 +123,12 @@ def chosen_values(
     contested, groups = np.unique(others.cells(width), return_inverse=True)
     groups = np.concatenate([np.arange(len(contested)), groups])
     values = np.concatenate([chosen[contested], others.values])
-    if how == "mode" and len(contested):  # the kernel counts rows, so it gets the leaders alone
-        votes = np.concatenate([agreeing(counts, others, width)[contested], others.counts])
+    if how == "mode" and len(contested):
+        # The kernel for the mode takes no weights. So the votes are compared here, and the kernel
+        # only breaks the ties between the values with the most votes.
+        votes = np.concatenate(
+            [counts_of_first_values(counts, others, width)[contested], others.counts]
+        )
         if reduction.may_be_missing:
             no_data = reduction.no_data
             no_data = None if no_data is None else no_data.ravel()[contested[groups] % width]
@@ -126,14 +139,15 @@ def chosen_values(
     return chosen.reshape(firsts.shape)
 
 
-def agreeing(counts: np.ndarray, others: OtherValues, width: int) -> np.ndarray:
-    """For each cell, how many points had its first value."""
+def counts_of_first_values(counts: np.ndarray, others: OtherValues, width: int) -> np.ndarray:
+    """For each cell, how many points had its first value. `counts` are the voxels' points."""
     left = np.repeat(counts, width)
     np.subtract.at(left, others.cells(width), others.counts)
     return left
 
 
 def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Like `first != second`, but NaN equals NaN, and NaT equals NaT."""
     if first.dtype.kind in "fmM":
         return (first != second) & ~(np.isnan(first) & np.isnan(second))
     return first != second
