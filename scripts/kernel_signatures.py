@@ -23,6 +23,13 @@ class Memory(Protocol):
     address: int
     dtype: np.dtype
 """
+RECORD = """\
+class {name}(NamedTuple):
+{fields}
+
+    @classmethod
+    def from_row(cls, row: np.ndarray) -> "{name}":
+        return cls({parts})"""
 PLAIN = {"void": "None", "bool": "bool", "double": "float", "DType": "np.dtype"}
 PLAIN |= {"Typed": "Memory", "Indices": "Memory | None"}
 PLAIN |= dict.fromkeys(["int", "Index", "Row", "uint8_t", "int64_t", "uint64_t"], "int")
@@ -72,6 +79,25 @@ def structs(text: str, used_in: str) -> list[str]:
     return found
 
 
+def records(text: str) -> Iterator[str]:
+    """Yields a class for each struct template that holds only numbers and arrays of its type T.
+
+    A kernel writes such a struct as a row of an array, and `from_row` names the parts of that row.
+    """
+    member = r"\s*T (\w+)(?:\[(\d+)\])?;"
+    for name, body, *_ in re.findall(
+        rf"^template <class T>\nstruct (\w+) \{{((?:{member})+)\s*\}};", text, re.M
+    ):
+        fields, parts, start = [], [], 0
+        for field, length in re.findall(member, body):
+            stop = start + int(length or 1)
+            fields.append(f"    {field}: {'np.ndarray' if length else 'float'}")
+            parts.append(f"row[{start}:{stop}]" if length else f"float(row[{start}])")
+            start = stop
+        yield f"{constant_name(name)}_LENGTH = {start}"
+        yield RECORD.format(name=name, fields="\n".join(fields), parts=", ".join(parts))
+
+
 def enums(text: str) -> Iterator[str]:
     for name, body in re.findall(r"^enum class (\w+)[^{]*\{(.*?)\}", text, re.M | re.S):
         names = map(constant_name, re.findall(r"\w+", body))
@@ -86,7 +112,8 @@ def module() -> str:
     functions = "\n".join(launchers(text, re.findall(r"VX_BIND\(module, (\w+)\)", sources)))
     numbers = re.findall(r"^inline constexpr \w+ (k\w+) = (-?\d+);", text, re.M)
     constants = "\n".join(f"{constant_name(name)} = {value}" for name, value in numbers)
-    blocks = PREAMBLE.strip(), constants, *enums(text), *structs(text, functions), functions
+    classes = *enums(text), *structs(text, functions), *records(text)
+    blocks = PREAMBLE.strip(), constants, *classes, functions
     return "\n\n\n".join(blocks) + "\n"
 
 

@@ -8,7 +8,7 @@
 namespace vx {
 namespace detail {
 
-constexpr Index kLeastVoxels = 64;  // for a CPU thread
+constexpr Index kLeastVoxels = 64;  // that are worth a CPU thread
 
 template <class T>
 VX_FN T squared_distance(Point<T> a, Point<T> b) {
@@ -41,7 +41,7 @@ struct Map {
   }
 
   // The least squared distance from `p` to a voxel's first `count` points.
-  VX_FN T gap(Row row, Row count, Point<T> p) const {
+  VX_FN T least_squared_distance(Row row, Row count, Point<T> p) const {
     using Whole = typename Real::Mask;
     const SignedLike<T> lanes[kMapLanes] = {0, 1, 2, 3};
     Real least(kInfinity<T>);
@@ -55,20 +55,20 @@ struct Map {
     return least.min();
   }
 
-  // To a voxel that is not full.
+  // Appends p, unless a point lies within the squared distance `bound`. The voxel must have room.
   VX_FN void offer(Row row, Row& count, Point<T> p, T bound) const {
-    if (count > 0 && gap(row, count, p) <= bound) return;
+    if (count > 0 && least_squared_distance(row, count, p) <= bound) return;
     axis_of(row, 0)[count] = p.x;
     axis_of(row, 1)[count] = p.y;
     axis_of(row, 2)[count++] = p.z;
   }
 
-  // f(row) for the 27 voxels around `query`, its own first, but for those that lie wholly
-  // beyond the squared distance `bound`, which f may lower.
+  // Calls f(row) for the 27 voxels around `query`, beginning with its own. Skips the voxels that
+  // lie wholly beyond the squared distance `bound`, which f may lower as it goes.
   template <class F>
   VX_DEVICE void for_each_near(Point<T> query, const T& bound, F f) const {
     const T at[3] = {query.x, query.y, query.z};
-    T gaps[3][3];
+    T gaps[3][3];  // for each axis, the distances to the own voxel, the one below and the one above
     uint64_t own[3];
     VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
       const T cell = cells.along(axis, at[axis]), size = cells.size[axis];
@@ -112,8 +112,8 @@ void join_voxels(Executor& exec, Map<T> map, Arrivals arrivals, T bound, Row* ne
           new_counts[voxel] = held;
         });
   }
-  // Each thread owns a range of voxels, and picks their points out of all. That spares a sort.
-  constexpr Index kBlock = 1 << 20;  // for Ctrl-C
+  // Each thread owns a range of voxels, and scans all the points for its own. That avoids a sort.
+  constexpr Index kBlock = 1 << 20;  // points in one launch, so that Ctrl-C is noticed soon
   const Index length = greater(ceil_div(voxels, 2 * exec.threads()), kLeastVoxels);
   for (Index first = 0; first < count; first += kBlock) {
     for_each_chunk(
@@ -151,32 +151,32 @@ void list_points(Executor& exec, Map<T> map, const Row* rows, Index count, const
 
 template <class T>
 void find_nearest(Executor& exec, Map<T> map, Points<T> queries, Index count, T bound,
-                  Point<T>* points, Index* places, T* distances) {
+                  Point<T>* points, Index* ids, T* distances) {
   for_each_heavy<T>(
       exec, count, VX_KERNEL(Index i) {
         const Point<T> query = queries[i];
         T best = bound;
         Row found = kNoRow, at = 0;
         map.for_each_near(query, best, [&](Row row) {
-          const T distance = map.gap(row, map.counts[row], query);
+          const T distance = map.least_squared_distance(row, map.counts[row], query);
           found = choose(distance <= best, row, found);
           best = lesser(best, distance);
         });
         const bool none = found == kNoRow;
         while (!none && squared_distance(map.point(found, at), query) > best) ++at;
         points[i] = none ? Point<T>{kNaN<T>, kNaN<T>, kNaN<T>} : map.point(found, at);
-        places[i] = none ? -1 : found * map.stride + at;
+        ids[i] = none ? -1 : found * map.stride + at;
         if (distances) distances[i] = none ? kInfinity<T> : square_root(best);
       });
 }
 
 template <class T>
-void fit_normals(Executor& exec, Map<T> map, Points<T> points, const Index* places, Index count,
+void fit_normals(Executor& exec, Map<T> map, Points<T> points, const Index* ids, Index count,
                  Index* known, Point<T>* normals) {
   for_each_heavy<T>(
       exec, count, VX_KERNEL(Index i) {
-        if (places[i] < 0 || places[i] == known[i]) return;
-        known[i] = places[i];
+        if (ids[i] < 0 || ids[i] == known[i]) return;
+        known[i] = ids[i];
         const Point<T> own = points[i];
         const T bound = map.cells.size[0] * map.cells.size[0];
         Moments<T> moments;
@@ -227,17 +227,17 @@ void list_map_points(Executor& exec, StoredMap map, const Row* rows, Index count
 }
 
 void nearest_in_map(Executor& exec, StoredMap map, PointArray queries, double bound, void* points,
-                    Index* places, void* distances) {
+                    Index* ids, void* distances) {
   with_real(map.points.type, [&]<class T>(T) {
     detail::find_nearest(exec, detail::Map<T>(map), queries.as<T>(), queries.batch.rows, T(bound),
-                         static_cast<Point<T>*>(points), places, static_cast<T*>(distances));
+                         static_cast<Point<T>*>(points), ids, static_cast<T*>(distances));
   });
 }
 
-void normals_in_map(Executor& exec, StoredMap map, PointArray points, const Index* places,
+void normals_in_map(Executor& exec, StoredMap map, PointArray points, const Index* ids,
                     Index* known, void* normals) {
   with_real(map.points.type, [&]<class T>(T) {
-    detail::fit_normals(exec, detail::Map<T>(map), points.as<T>(), places, points.batch.rows, known,
+    detail::fit_normals(exec, detail::Map<T>(map), points.as<T>(), ids, points.batch.rows, known,
                         static_cast<Point<T>*>(normals));
   });
 }

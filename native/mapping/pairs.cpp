@@ -9,15 +9,15 @@ namespace detail {
 
 template <class T>
 struct Rigid {
-  Point<T> rows[3], shift;
+  Point<T> rows[3], translation;
 
   explicit Rigid(const Motion& motion) {
     const auto point = [](const double* at) { return Point<T>{T(at[0]), T(at[1]), T(at[2])}; };
     for (int row = 0; row < 3; ++row) rows[row] = point(motion.rotation.data() + 3 * row);
-    shift = point(motion.translation.data());
+    translation = point(motion.translation.data());
   }
 
-  VX_FN Point<T> turned(Point<T> p) const {
+  VX_FN Point<T> rotated(Point<T> p) const {
     return {dot(rows[0], p), dot(rows[1], p), dot(rows[2], p)};
   }
 };
@@ -34,7 +34,7 @@ VX_FN Symmetric<T> outer(Point<T> a, Point<T> b) {
 }
 
 // Generalised ICP (Segal, Haehnel and Thrun, 2009): the inverse of the sum of two flat discs'
-// covariances, scaled to 1 across discs that agree.
+// covariances. It is scaled so that a unit distance across two parallel discs costs 1.
 template <class T>
 VX_FN Symmetric<T> between_discs(Point<T> n, Point<T> m) {
   constexpr T kThickness = 1e-3f;
@@ -47,69 +47,64 @@ VX_FN Symmetric<T> between_discs(Point<T> n, Point<T> m) {
   return Symmetric<T>{x.x, y.y, z.z, x.y, x.z, y.z}.over(dot(sum.x(), x) / (2 * kThickness));
 }
 
+// Adds one pair to the weighted sums. The symbols are explained at PairSums.
 template <class T>
-struct PairSums {
-  T upper[21] = {}, right[6] = {}, weight = 0;
-  Moments<T> levers;
-  T pairs = 0, squares = 0;
-
-  VX_FN void add(Point<T> lever, Point<T> offset, Symmetric<T> metric, T squared_scale) {
-    const Point<T> pull = metric.times(offset);
-    const T root = squared_scale / (squared_scale + greater(dot(offset, pull), 0)), w = root * root;
-    if (!is_finite(w) || !pull.finite()) return;
-    // Where each of the six small motions takes the point.
-    const Point<T> moves[6] = {{0, -lever.z, lever.y},
-                               {lever.z, 0, -lever.x},
-                               {-lever.y, lever.x, 0},
-                               {1, 0, 0},
-                               {0, 1, 0},
-                               {0, 0, 1}};
-    int at = 0;
-    VX_UNROLL for (int i = 0; i < 6; ++i) {
-      const Point<T> resisted = scaled(metric.times(moves[i]), w), turn = cross(lever, resisted);
-      const T row[6] = {turn.x, turn.y, turn.z, resisted.x, resisted.y, resisted.z};
-      VX_UNROLL for (int j = i; j < 6; ++j) upper[at++] += row[j];
-      right[i] -= dot(resisted, offset);
-    }
-    weight += w;
-    Moments<T> own;
-    own.add(lever.x, lever.y, lever.z);
-    VX_UNROLL for (int i = 0; i < 9; ++i) levers.sums[i] += w * own.sums[i];
+VX_FN void add_weighted(PairSums<T>& sums, Point<T> p, Point<T> residual, Symmetric<T> information,
+                        T squared_scale) {
+  // Geman and McClure: w = (s^2 / (s^2 + r' W r))^2
+  const Point<T> weighted = information.times(residual);
+  const T root = squared_scale / (squared_scale + greater(dot(residual, weighted), 0));
+  const T w = root * root;
+  if (!is_finite(w) || !weighted.finite()) return;
+  // The columns of J: how a rotation about each axis, and a translation along each, moves p.
+  const Point<T> jacobian[6] = {{0, -p.z, p.y}, {p.z, 0, -p.x}, {-p.y, p.x, 0},
+                                {1, 0, 0},      {0, 1, 0},      {0, 0, 1}};
+  int at = 0;
+  VX_UNROLL for (int i = 0; i < 6; ++i) {
+    // Row i of w J' W J is J' v, where v is column i of w W J. And J' v = (cross(p, v), v).
+    const Point<T> v = scaled(information.times(jacobian[i]), w), p_cross_v = cross(p, v);
+    const T row[6] = {p_cross_v.x, p_cross_v.y, p_cross_v.z, v.x, v.y, v.z};
+    VX_UNROLL for (int j = i; j < 6; ++j) sums.hessian[at++] += row[j];
+    sums.negative_gradient[i] -= dot(v, residual);
   }
-};
-static_assert(sizeof(PairSums<float>) == kPairSums * sizeof(float));
+  sums.weight += w;
+  Moments<T> own;
+  own.add(p.x, p.y, p.z);
+  VX_UNROLL for (int i = 0; i < 9; ++i) sums.moments[i] += w * own.sums[i];
+}
 
 template <class T>
 void sum_pairs(Executor& exec, const Partners& partners, Metric metric, T squared_scale, Index runs,
                PairSums<T>* out) {
   const auto points = [](const void* data) { return static_cast<const Point<T>*>(data); };
-  const Point<T>*const moved = points(partners.moved.coordinates.data), *const normals = points(
-                                                                            partners.normals);
-  const Point<T>*const target = points(partners.target), *const target_normals =
-                                                             points(partners.target_normals);
+  const Point<T>* const moved = points(partners.moved.coordinates.data);
+  const Point<T>* const normals = points(partners.normals);
+  const Point<T>* const target = points(partners.target);
+  const Point<T>* const target_normals = points(partners.target_normals);
   const Indices indices = partners.indices;
   const bool indexed = partners.indexed;
   const Rigid<T> motion(partners.motion);
   const Index count = partners.moved.batch.rows, length = ceil_div(count, runs);
   for_each_heavy<T>(
       exec, runs, VX_KERNEL(Index run) {
-        PairSums<T> sums;
+        PairSums<T> sums{};
         for (Index i = run * length; i < lesser(count, (run + 1) * length); ++i) {
           if (indices[i] < 0) continue;
           const Index partner = indexed ? indices[i] : i;
-          const Point<T> p = moved[i], offset = minus(p, target[partner]);
+          const Point<T> p = moved[i], residual = minus(p, target[partner]);
           sums.pairs += 1;
-          sums.squares += dot(offset, offset);
-          // Such are the thousands of copies of the origin that a lidar gives for lost returns.
+          sums.squared_distances += dot(residual, residual);
+          // A point without a normal gets no weight. That covers the thousands of copies of the
+          // origin that a lidar gives for lost returns.
           if (!normals[i].finite()) continue;
-          Symmetric<T> weighing{1, 1, 1, 0, 0, 0};
+          Symmetric<T> information{1, 1, 1, 0, 0, 0};
           if (metric != Metric::kPoint) {
             const Point<T> n = target_normals[partner];
-            const Point<T> m = metric == Metric::kPlane ? n : motion.turned(normals[i]);
-            weighing = metric == Metric::kGicp ? between_discs(n, m)
-                                               : outer(n, scaled(m, T(dot(n, m) < 0 ? -1 : 1)));
+            const Point<T> m = metric == Metric::kPlane ? n : motion.rotated(normals[i]);
+            information = metric == Metric::kGicp ? between_discs(n, m)
+                                                  : outer(n, scaled(m, T(dot(n, m) < 0 ? -1 : 1)));
           }
-          sums.add(minus(p, motion.shift), offset, weighing, squared_scale);
+          add_weighted(sums, minus(p, motion.translation), residual, information, squared_scale);
         }
         out[run] = sums;
       });
@@ -119,8 +114,9 @@ template <class T>
 void move_points(Executor& exec, Points<T> points, Index count, Rigid<T> motion, Point<T>* moved) {
   for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
-        const Point<T> p = motion.turned(points[i]);
-        moved[i] = {p.x + motion.shift.x, p.y + motion.shift.y, p.z + motion.shift.z};
+        const Point<T> p = motion.rotated(points[i]);
+        moved[i] = {p.x + motion.translation.x, p.y + motion.translation.y,
+                    p.z + motion.translation.z};
       });
 }
 
@@ -137,7 +133,7 @@ void sum_pairs(Executor& exec, Partners partners, Metric metric, double scale, I
                void* sums) {
   with_real(partners.moved.coordinates.type, [&]<class T>(T) {
     detail::sum_pairs(exec, partners, metric, T(scale * scale), runs,
-                      static_cast<detail::PairSums<T>*>(sums));
+                      static_cast<PairSums<T>*>(sums));
   });
 }
 

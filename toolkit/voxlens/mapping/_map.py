@@ -1,13 +1,14 @@
-"""VoxelMap."""
+"""`VoxelMap`: the lock, checks, conversions and pickles around a `MapVoxels`."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from voxlens.cloud import Frame, check_units
-from voxlens.hashing import HashSet, entries_of, read_only_set, store_from
-from voxlens.mapping._voxels import Voxels
+from voxlens.hashing import HashSet
+from voxlens.mapping._voxels import MapVoxels
 from voxlens.neighbors import z_scaled
 from voxlens.runtime import (
     NUMPY,
@@ -29,8 +30,10 @@ from voxlens.runtime import (
 
 MOST_POINTS_IN_A_VOXEL = 4096
 _PICKLE_VERSION = 2
-# Of a voxel's side: how coarsely a float32 map may round the float64 points that it is given.
+# A float32 map may round the float64 points that it is given by this share of a voxel's side.
 _MOST_ROUNDING = 0.01
+
+T = TypeVar("T")
 
 
 @opaque_to_pytorch
@@ -60,18 +63,17 @@ class VoxelMap:
         self._max_points = whole_number(max_points, "max_points", 1, MOST_POINTS_IN_A_VOXEL)
         self._device = None if device is None else choose_device(device)
         self._library, self._lock = NUMPY, new_lock()
-        self._voxels: Voxels | None = None
-        self._frame = Frame()  # the voxels hold z in the unit of x
+        self._voxels: MapVoxels | None = None  # until the first points have settled the dtype
 
     def __len__(self) -> int:
         with self._lock:
             call, voxels = self._opened()
-            return voxels.count(call)
+            return voxels.count_points(call)
 
     def __repr__(self) -> str:
         with self._lock:
             call, voxels = self._opened()
-            points, size = voxels.count(call), voxels.store.size
+            points, size = voxels.count_points(call), len(voxels.table)
         return f"VoxelMap({points:,} points in {size:,} voxels of {self._voxel_size:g})"
 
     @property
@@ -94,7 +96,7 @@ class VoxelMap:
         """(len(map), 3): a copy, by the table's rows, and within a voxel in order of joining."""
         with self._lock:
             call, voxels = self._opened()
-            return call.give(z_scaled(call, voxels.points(call), 1 / self._frame.z_scale))
+            return call.give(z_scaled(call, voxels.points(call), 1 / voxels.frame.z_scale))
 
     @property
     def table(self) -> HashSet:
@@ -104,7 +106,7 @@ class VoxelMap:
         """
         with self._lock:
             call, voxels = self._opened()
-            return read_only_set(voxels.key_set(call), call.library)
+            return voxels.table.key_set(call, copy=True)
 
     def add(self, points: Any) -> None:
         """Offer (n, 3) points, or a `PointCloud`, in order.
@@ -122,13 +124,13 @@ class VoxelMap:
             return
         with whole_change(self._lock):
             call, voxels = self._opened(cloud)
-            frame = self._frame if self._voxels else Frame.of(points)
-            z_scale = frame.z_scale_of(points, ("the map", "points"))
-            if voxels.dtype != coordinate_dtype(cloud) == np.float64:
+            if self._voxels is None:
+                voxels.frame = Frame.of(points)
+            z_scale = voxels.frame.z_scale_of(points, ("the map", "points"))
+            if voxels.dtype == np.float32 and coordinate_dtype(cloud) == np.float64:
                 self._check_rounding(call.read(cloud))
             voxels.add(call, z_scaled(call, call.take(cloud, voxels.dtype), z_scale))
             if self._voxels is None:
-                self._frame = frame
                 self._voxels, self._device, self._library = voxels, call.device, call.library
 
     def remove_far(self, origin: Any, distance: float) -> None:
@@ -143,7 +145,7 @@ class VoxelMap:
             raise ValueError(f"distance is {distance}; expected 0 or more")
         with whole_change(self._lock):
             call, voxels = self._opened()
-            centre[2] *= self._frame.z_scale
+            centre[2] *= voxels.frame.z_scale
             voxels.remove_far(call, tuple(centre.tolist()), distance)
 
     def nearest(self, queries: Any) -> tuple[Any, Any]:
@@ -157,10 +159,10 @@ class VoxelMap:
             call, voxels = self._opened(asked)
             distances = call.result((len(asked),), voxels.dtype)
             points = call.result(asked.shape, voxels.dtype)
-            z_scale = self._frame.z_scale_of(queries, ("the map", "queries"))
+            z_scale = voxels.frame.z_scale_of(queries, ("the map", "queries"))
             taken = z_scaled(call, call.take(asked, voxels.dtype), z_scale)
             voxels.nearest(call, taken, math.inf, points, distances)
-            points = z_scaled(call, points, 1 / self._frame.z_scale)
+            points = z_scaled(call, points, 1 / voxels.frame.z_scale)
         return call.give(distances), call.give(points)
 
     def _check_rounding(self, points: np.ndarray) -> None:
@@ -172,34 +174,63 @@ class VoxelMap:
                 f"{furthest:.6g} to about {step:.2g}. Begin the map with float64 points"
             )
 
-    def _opened(self, *arrays: Array) -> tuple[Call, Voxels]:
-        """For use under the lock. Before the first points, the voxels are a stand-in."""
+    def _opened(self, *arrays: Array) -> tuple[Call, MapVoxels]:
+        """A call for a method that was passed `arrays`, and the voxels. The caller holds the lock.
+
+        A map without points gives new, empty voxels in the arrays' dtype. Only `add` keeps them.
+        """
         if self._device is None:
             call = Call(None, *arrays)
         else:
             call = Call.for_method(self._device, self._library, *arrays)
-        shape = self._voxel_size, self._max_points, coordinate_dtype(*arrays)
-        return call, self._voxels or Voxels.empty(call, *shape)
+        if self._voxels is not None:
+            return call, self._voxels
+        dtype = coordinate_dtype(*arrays)
+        return call, MapVoxels.empty(call, self._voxel_size, self._max_points, dtype)
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
-            voxels = self._voxels
+            frame, entries = Frame(), None
+            if self._voxels is not None:
+                call, voxels = self._opened()
+                frame, entries = voxels.frame, voxels.table.entries(call)
             return {
                 "version": _PICKLE_VERSION,
-                "frame": tuple(self._frame),
+                "frame": tuple(frame),
                 "voxel_size": self._voxel_size,
                 "max_points": self._max_points,
-                "entries": voxels and entries_of(self._opened()[0], voxels.store, True),
-                "device": self._device and self._device.name,
+                "entries": entries,
+                "device": self._device.name if self._device else None,
                 "array_type": self._library.name,
             }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         call = call_for_pickle(state, "map", _PICKLE_VERSION)
-        device = state["device"] and call.device
+        device = call.device if state["device"] else None
         VoxelMap.__init__(self, state["voxel_size"], state["max_points"], device=device)
-        self._frame = Frame(*state.get("frame", ()))  # version 1 knew no CRS
         if state["entries"]:
-            store = store_from(call, state["entries"])[0]
-            self._voxels = Voxels(store, self._voxel_size, self._max_points)
+            frame = Frame(*state.get("frame", ()))  # version 1 knew no CRS
+            self._voxels = MapVoxels.from_entries(
+                call, state["entries"], self._voxel_size, self._max_points, frame
+            )
             self._library = call.library
+
+
+def read_map(
+    world: VoxelMap, reader: Callable[[Call, MapVoxels], T], *arrays: Array, device: Any = None
+) -> T:
+    """Return `reader(call, voxels)`, while no other thread can change the map.
+
+    This is how the rest of the package gets at a map's contents. It takes a function, because a
+    context manager written in Python could be left holding the lock by an ill-timed Ctrl-C.
+
+    Args:
+        reader: it must not change the voxels, nor keep them after it returns.
+        arrays: the user's arrays that `reader` will work on. The call's results are of their kind.
+        device: the user's argument, if any, which must be the map's device.
+    """
+    with world._lock:
+        call, voxels = world._opened(*arrays)
+        if device is not None and choose_device(device) != call.device and world._device:
+            raise ValueError(f"device is {device}, but the map lives on {call.device}")
+        return reader(call, voxels)

@@ -1,60 +1,100 @@
-"""The six unknowns of a step of registration: a small turn about a centre, and then a shift."""
+"""One Gauss-Newton step of registration.
+
+The unknown is a small motion x = (ω, t): a rotation vector about the source's centre, and then a
+translation. It moves a point at the offset p from that centre by
+
+    ω × p + t = J x,    where J = [ -[p]×  I ]
+
+For a pair with the residual r (the source point minus its partner), the metric's 3 x 3 information
+matrix Ω and the robust weight w, the step minimises Σ w (r + J x)ᵀ Ω (r + J x). So it solves
+
+    H x = -g,    where H = Σ w Jᵀ Ω J  and  g = Σ w Jᵀ Ω r
+
+KISS-ICP calls these JTJ and JTr. `native/mapping/pairs.cpp` computes the sums.
+"""  # noqa: RUF002
 
 from typing import NamedTuple
 
 import numpy as np
 
-_UPPER = np.triu_indices(6)
-# Of a motion that is resisted less than this, the equations hold only rounding.
-_LEAST_RESISTANCE = 1e-5
+from voxlens.runtime.kernels import PairSums
+
+# A set of motions is a matrix with six rows, whose columns span them.
 ALL_MOTIONS = np.eye(6)
+NO_MOTIONS = np.empty((6, 0))
+
+_UPPER_TRIANGLE = np.triu_indices(6)
+# Along a motion with a smaller eigenvalue, the equations hold only rounding errors.
+_LEAST_EIGENVALUE = 1e-5
+_REGULARISATION = 1e-6
 
 
-class Equations(NamedTuple):
-    """Each is a mean over the pairs, by their weights."""
+class NormalEquations(NamedTuple):
+    """H, g and M, each divided by the sum of the weights.
 
-    resistance: np.ndarray  # the normal equations' matrix
-    pull: np.ndarray  # and their right side
-    travel: np.ndarray  # x @ travel @ x is the squared distance that motion x moves the points
+    Attributes:
+        hessian: H, (6, 6).
+        gradient: g, (6,).
+        mass: M = Σ w Jᵀ J, the mass matrix of the paired points as a rigid body. xᵀ M x is the mean
+            squared distance by which x moves them, which puts rotations and shifts on one scale.
+    """
+
+    hessian: np.ndarray
+    gradient: np.ndarray
+    mass: np.ndarray
 
     @classmethod
-    def of(cls, sums: np.ndarray) -> "Equations | None":
-        """From a row of `sum_pairs`, or None if no pair had a weight."""
-        if not (sums[27] > 0 and np.isfinite(sums).all()):
+    def of(cls, sums: PairSums) -> "NormalEquations | None":
+        """The equations, or None if no pair has a weight or a sum has overflowed."""
+        if not (sums.weight > 0 and np.isfinite(np.concatenate(sums, axis=None)).all()):
             return None
-        means = sums / sums[27]
-        resistance = np.empty((6, 6))
-        resistance[_UPPER] = resistance.T[_UPPER] = means[:21]
-        x, y, z, xx, yy, zz, xy, xz, yz = means[28:37].tolist()
-        # A little is added, or points on a line could turn about it without moving.
-        turn = 1e-6 * (xx + yy + zz) or 1.0
-        shift = 1 + 1e-6
-        travel = [
-            [yy + zz + turn, -xy, -xz, 0, -z, y],
-            [-xy, xx + zz + turn, -yz, z, 0, -x],
-            [-xz, -yz, xx + yy + turn, -y, x, 0],
-            [0, z, -y, shift, 0, 0],
-            [-z, 0, x, 0, shift, 0],
-            [y, -x, 0, 0, 0, shift],
+        hessian = np.empty((6, 6))
+        hessian[_UPPER_TRIANGLE] = hessian.T[_UPPER_TRIANGLE] = sums.hessian / sums.weight
+        gradient = -sums.negative_gradient / sums.weight
+        return cls(hessian, gradient, _mass_matrix(sums.moments / sums.weight))
+
+    def eigenmotions(self, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Solve H v = λ M v among the `allowed` motions. Returns each v as a column, and each λ.
+
+        Every v moves the points by a mean squared distance of 1. Its λ is the share of that which
+        the metric measures: 0 for sliding along a plane, and 1 for moving straight across it.
+        """
+        cholesky = np.linalg.cholesky(allowed.T @ self.mass @ allowed)
+        basis = allowed @ np.linalg.inv(cholesky).T  # in which M is the identity
+        eigenvalues, eigenvectors = np.linalg.eigh(basis.T @ self.hessian @ basis)
+        return basis @ eigenvectors, eigenvalues
+
+    def solve(self, allowed: np.ndarray) -> np.ndarray:
+        """The step x = Σ v (-gᵀ v) / λ, over the `allowed` motions that the pairs constrain."""
+        motions, eigenvalues = self.eigenmotions(allowed)
+        divisors = np.where(eigenvalues > _LEAST_EIGENVALUE, eigenvalues, np.inf)
+        return motions @ (-self.gradient @ motions / divisors)
+
+
+def _mass_matrix(moments: np.ndarray) -> np.ndarray:
+    """The mean of Jᵀ J, from the means of the points' coordinates and of their products."""
+    x, y, z, xx, yy, zz, xy, xz, yz = moments.tolist()
+    # Points on a line can rotate about it without moving. A little is added to the diagonal, so
+    # that the matrix is positive definite even then.
+    extra = _REGULARISATION * (xx + yy + zz) or 1.0
+    one = 1 + _REGULARISATION
+    return np.array(
+        [
+            [yy + zz + extra, -xy, -xz, 0, -z, y],
+            [-xy, xx + zz + extra, -yz, z, 0, -x],
+            [-xz, -yz, xx + yy + extra, -y, x, 0],
+            [0, z, -y, one, 0, 0],
+            [-z, 0, x, 0, one, 0],
+            [y, -x, 0, 0, 0, one],
         ]
-        return cls(resistance, means[21:27], np.array(travel))
-
-    def modes(self, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Independent motions that move the points by 1, as columns, and the share resisted."""
-        root = np.linalg.cholesky(allowed.T @ self.travel @ allowed)
-        units = allowed @ np.linalg.inv(root).T
-        shares, mixes = np.linalg.eigh(units.T @ self.resistance @ units)
-        return units @ mixes, shares
-
-    def step(self, allowed: np.ndarray) -> np.ndarray:
-        motions, shares = self.modes(allowed)
-        return motions @ (
-            self.pull @ motions / np.where(shares > _LEAST_RESISTANCE, shares, np.inf)
-        )
+    )
 
 
 def rotation_by(vector: np.ndarray) -> np.ndarray:
-    """Cayley's map, which is a rotation for any vector and agrees with it while that is small."""
+    """The rotation matrix for ω, by Cayley's map.
+
+    The result is a rotation for any ω. For a small ω it agrees with the exponential map.
+    """
     x, y, z = (vector / 2).tolist()
     skew = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
     return np.eye(3) + 2 / (1 + x * x + y * y + z * z) * (skew + skew @ skew)

@@ -1,92 +1,109 @@
-"""A map's voxels on a device: a hash table whose values are each voxel's points and their count."""
+"""The contents of a map, on its device: a table whose block for each voxel holds its points."""
 
-import copy
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
-from voxlens.hashing import Element, Options, Store, insert
+from voxlens.cloud import Frame
+from voxlens.hashing import BlockTable, Commit, Element
 from voxlens.neighbors import bound_below
 from voxlens.reduce import Grouping
 from voxlens.runtime import Array, Call, interruptible, kernels, point_array
 from voxlens.voxels import Lattice
 
 
-class Voxels:
-    """Its changing methods are for use within a `whole_change`."""
+class MapVoxels:
+    """The work of a `VoxelMap`, without its lock, its checks and its conversions.
 
-    def __init__(self, store: Store, voxel_size: float, max_points: int) -> None:
-        self.store, self.dtype = store, store.values[0].dtype
-        self.max_points = max_points
+    Points that go in or come out are on the device, have the map's dtype, and have z in the unit of
+    x. `frame` records the CRS and the unit of z that the map's users see.
+    """
+
+    def __init__(self, table: BlockTable, voxel_size: float, max_points: int, frame: Frame) -> None:
+        self.table, self.max_points, self.frame = table, max_points, frame
+        self.dtype = table.column("points").dtype
         self.lattice = Lattice.checked(voxel_size, 0, self.dtype, 3)
-        # KISS-ICP's expression, so that it rounds alike.
-        spacing = math.sqrt(voxel_size * voxel_size / self.max_points)
+        # This is voxel_size / sqrt(max_points), written as in KISS-ICP so that it rounds alike.
+        spacing = math.sqrt(voxel_size * voxel_size / max_points)
         self._too_near = bound_below(spacing, self.dtype)
 
     @classmethod
-    def empty(cls, call: Call, voxel_size: float, max_points: int, dtype: np.dtype) -> "Voxels":
-        key = Element(np.dtype(np.int64), (3,))
-        padded = max_points + -max_points % kernels.MAP_LANES
-        values = [Element(dtype, (3, padded)), Element(np.dtype(np.int32), ())]
-        options = Options.checked("linear", "default", None, True)
-        return cls(Store.empty(call, options, 0, key, values), voxel_size, max_points)
+    def empty(cls, call: Call, voxel_size: float, max_points: int, dtype: np.dtype) -> "MapVoxels":
+        # A block has a row for each axis, padded so that a CPU can load whole vectors from it.
+        padded = math.ceil(max_points / kernels.MAP_LANES) * kernels.MAP_LANES
+        columns = {"points": Element(dtype, (3, padded)), "counts": Element(np.dtype(np.int32), ())}
+        return cls(BlockTable.empty(call, 3, columns), voxel_size, max_points, Frame())
+
+    @classmethod
+    def from_entries(
+        cls,
+        call: Call,
+        entries: Mapping[str, np.ndarray],
+        voxel_size: float,
+        max_points: int,
+        frame: Frame,
+    ) -> "MapVoxels":
+        """The inverse of `voxels.table.entries(call)`."""
+        table = BlockTable.from_entries(call, entries, ["points", "counts"])
+        return cls(table, voxel_size, max_points, frame)
 
     @property
     def native(self) -> kernels.StoredMap:
-        return self._native(self.store)
+        """The map as kernels take it. Adding points makes it stale."""
+        return self._native(self.table)
 
-    def _native(self, store: Store) -> kernels.StoredMap:
-        points, counts = store.values
-        return kernels.StoredMap(store.view(), points, counts, self.max_points, self.lattice)
+    def _native(self, table: BlockTable) -> kernels.StoredMap:
+        points, counts = table.column("points"), table.column("counts")
+        return kernels.StoredMap(table.view(), points, counts, self.max_points, self.lattice)
 
     def add(self, call: Call, points: Array) -> None:
         cloud = point_array(points)
         with interruptible():
-            inverse, firsts = (call.empty((len(points),), np.int32) for _ in range(2))
-            count, _ = call.run(kernels.number_voxels, cloud, self.lattice, inverse, firsts)
-            if not count:
+            inverse, firsts, _ = self.lattice.number_voxels(call, cloud)
+            if not len(firsts):
                 return
-            grouping = Grouping(inverse, count, in_order=True)
-            order, starts = grouping.members(call) if call.gpu_schedule else (None, None)
-            keys, rows = call.empty((count, 3), np.int64), call.empty((count,), np.int32)
-            call.run(kernels.voxel_keys, cloud, firsts, count, self.lattice, keys, None)
+            keys = self.lattice.keys_of(call, cloud, firsts)
+            order = starts = None
+            if call.gpu_schedule:
+                order, starts = Grouping(inverse, len(keys), in_order=True).members(call)
 
-        def join(store: Store) -> Callable[[], object]:
-            arrivals = kernels.Arrivals(cloud, inverse, order, starts, rows, count)
-            counts = call.empty((count,), np.int32)
-            call.run(kernels.join_voxels, self._native(store), arrivals, self._too_near, counts)
-            return lambda: call.copy_rows(store.values[1], rows, counts, None)
+        def join_voxels(table: BlockTable, rows: Array) -> list[Commit]:
+            # The kernel writes new points beyond each voxel's count, where nothing reads them. They
+            # become part of the map only when the commit stores the new counts.
+            arrivals = kernels.Arrivals(cloud, inverse, order, starts, rows, len(rows))
+            counts = call.empty((len(rows),), np.int32)
+            call.run(kernels.join_voxels, self._native(table), arrivals, self._too_near, counts)
+            return [partial(call.copy_rows, table.column("counts"), rows, counts, None)]
 
-        self.store = insert(call, self.store, keys, [None, None], rows, update=join)
+        self.table.insert(call, keys, prepare=join_voxels)
 
     def remove_far(self, call: Call, origin: tuple[float, ...], distance: float) -> None:
         with interruptible():
-            rows = self.store.active_rows(call)
+            rows = self.table.rows_in_use(call)
             far = call.empty((len(rows),), bool)
             with np.errstate(over="ignore"):
-                least = float(self.dtype.type(distance) * self.dtype.type(distance))
-            call.run(kernels.flag_far_voxels, self.native, rows, len(rows), origin, least, far)
-            gone = call.gather(rows, call.positions(far))
-        self.store.remove(call, gone)
+                squared = float(self.dtype.type(distance) * self.dtype.type(distance))
+            call.run(kernels.flag_far_voxels, self.native, rows, len(rows), origin, squared, far)
+            far_rows = call.gather(rows, call.positions(far))
+        self.table.remove(call, far_rows)
 
-    def _listing(self, call: Call) -> tuple[Array, Array, int]:
-        rows = self.store.active_rows(call)
-        starts = call.empty((len(rows) + 1,), np.int64)
-        return (
-            rows,
-            starts,
-            call.run(kernels.count_map_points, self.native, rows, len(rows), starts),
-        )
-
-    def count(self, call: Call) -> int:
-        return self._listing(call)[2]
+    def count_points(self, call: Call) -> int:
+        _, total = self._starts(call, self.table.rows_in_use(call))
+        return total
 
     def points(self, call: Call) -> Array:
-        rows, starts, total = self._listing(call)
+        rows = self.table.rows_in_use(call)
+        starts, total = self._starts(call, rows)
         points = call.result((total, 3), self.dtype)
         call.run(kernels.list_map_points, self.native, rows, len(rows), starts, points)
         return points
+
+    def _starts(self, call: Call, rows: Array) -> tuple[Array, int]:
+        """Where each row's points start in a list of all the points, and that list's length."""
+        starts = call.empty((len(rows) + 1,), np.int64)
+        return starts, call.run(kernels.count_map_points, self.native, rows, len(rows), starts)
 
     def nearest(
         self,
@@ -96,14 +113,21 @@ class Voxels:
         points: Array,
         distances: Array | None = None,
     ) -> Array:
-        """Fills in the nearest points, and returns their places."""
-        places = call.empty((len(queries),), np.int64)
-        found = points, places, distances
-        call.run(kernels.nearest_in_map, self.native, point_array(queries), bound, *found)
-        return places
+        """Fill `points` with each query's nearest point within the squared distance `bound`.
 
-    def key_set(self, call: Call) -> Store:
-        """A copy without the points, slot for slot."""
-        keys = copy.copy(self.store)
-        keys.values = []
-        return keys.cloned(call)
+        Returns an id for each, which no other point of the map has, or -1 where there is none.
+        """
+        ids = call.empty((len(queries),), np.int64)
+        asked = point_array(queries)
+        call.run(kernels.nearest_in_map, self.native, asked, bound, points, ids, distances)
+        return ids
+
+    def update_normals(
+        self, call: Call, points: Array, ids: Array, known_ids: Array, normals: Array
+    ) -> None:
+        """Fill `normals` with the normal at each of the `points` and `ids` that `nearest` gave.
+
+        `known_ids` says which point each normal already belongs to. Those that still match are
+        skipped, and the others are brought up to date.
+        """
+        call.run(kernels.normals_in_map, self.native, point_array(points), ids, known_ids, normals)
