@@ -6,9 +6,9 @@
 
 namespace vx {
 
-// visit(i, key, hash) for the keys array[rows[i]]. A GPU hides memory latency behind other items.
-// A CPU thread has to look ahead: it asks for a key's bucket, later for the stored key that the
-// bucket names, and only then visits.
+// Calls visit(i, key, hash) for each key array[rows[i]]. A GPU hides memory latency behind other
+// items. A CPU thread has to look ahead: it prefetches a key's bucket, later the stored key that
+// the bucket points to, and only then visits.
 template <class Table, class Rows, class Visit>
 void for_each_key(Executor& exec, Table table, const void* array, Rows rows, Index count,
                   Visit visit) {
@@ -19,7 +19,8 @@ void for_each_key(Executor& exec, Table table, const void* array, Rows rows, Ind
           visit(i, key, table.keys.hash(key));
         });
   }
-  // In order, a key's first occurrence nearly always comes first, and no claim is displaced.
+  // Each chunk goes in order. So a key's first occurrence is nearly always visited first, and few
+  // claims have to be taken over.
   for_each_chunk(
       exec, count, 8192, VX_KERNEL(Index begin, Index end) {
         constexpr uint64_t kAhead = 32, kRing = 2 * kAhead;

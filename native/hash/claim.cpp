@@ -1,10 +1,10 @@
 // First-occurrence order without sorting.
 //
 // Equal keys meet in one slot, since all probe the same sequence and a claimed slot keeps its key.
-// The slot keeps the least position, by atomic minimum. Whoever loses that contest is marked as
-// following the winner: by itself, or by the winner if it held the slot first. So each position is
-// marked at most once, always towards an earlier one, and those left unmarked are the first
-// occurrences, whatever order the items ran in.
+// The slot keeps the least position, by atomic minimum. The later position is marked as a follower
+// of the earlier one. It writes that mark itself, unless it held the slot first: then the position
+// that takes the slot over writes it. So each position is marked at most once, always towards an
+// earlier one. Those left unmarked are the first occurrences, whatever order the items ran in.
 #include <bit>
 
 #include "hash/batches.hpp"
@@ -15,7 +15,7 @@
 namespace vx {
 namespace detail {
 
-// Turns a position into its mark, which is below kNoRow, and back.
+// Turns a position into its mark, which is below kNoRow. Applied to a mark, it gives the position.
 VX_FN Row follower_mark(Index position) { return static_cast<Row>(-2 - position); }
 
 template <class KeyType>

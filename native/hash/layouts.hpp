@@ -6,7 +6,7 @@
 
 namespace vx {
 
-// f(keys), with the quickest Keys for the format.
+// Calls f(keys), with the fastest Keys type for the format.
 template <class F>
 auto with_keys(KeyFormat format, F f) {
   if (format.hash == HashKind::kDefault) {
@@ -18,7 +18,7 @@ auto with_keys(KeyFormat format, F f) {
   return f(AnyKeys{format});
 }
 
-// Both ends, since a key may straddle two cache lines.
+// Prefetches both ends of a key, since it may straddle two cache lines.
 template <class KeyType>
 VX_FN void prefetch_stored(KeyType keys, const void* key) {
   prefetch(key);
@@ -30,8 +30,8 @@ struct LinearTable : LinearSearch<KeyType> {
   using Search = LinearSearch<KeyType>;
   using Search::home, Search::keys, Search::slots, Search::stored;
 
-  // Whether they are so few that prefetching costs more than it saves. Not a bool: icpx passes a
-  // kernel the wrong size for a base class that ends in padding.
+  // Whether the stored keys are so few that prefetching costs more than it saves. This is not a
+  // bool, because icpx passes a kernel the wrong size for a base class that ends in padding.
   Index keys_are_cached = false;
 
   VX_FN explicit LinearTable(const TableView& table) : Search(table) {}

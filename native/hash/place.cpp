@@ -1,4 +1,5 @@
-// Entering rows whose keys are known to be distinct and absent, so that none is compared.
+// Linking rows into the buckets. Their keys are known to be distinct and absent, so no keys are
+// compared.
 #include "hash/batches.hpp"
 #include "hash/probe_budget.hpp"
 #include "primitives/arrays.hpp"
@@ -62,7 +63,7 @@ void draw_places(Executor& exec, SlabTable<KeyType> table, Indices rows, Index c
         const uint32_t bucket = table.home(hash);
         const uint32_t position = atomic_add(&table.slabs[bucket].chain_size, 1);
         places[i] = {bucket, position, table.fingerprint(hash)};
-        if (position < kSlabEntries) {  // now, while the slab is in the cache
+        if (position < kSlabEntries) {  // write it now, while the slab is in the cache
           table.slabs[bucket].fingerprints[position] = table.fingerprint(hash);
           table.slabs[bucket].rows[position] = static_cast<Row>(rows[i]);
           return;

@@ -54,9 +54,9 @@ inline Index remove_from_slabs(Executor& exec, SlabTable<AnyKeys> table, SpareSl
       VX_KERNEL(Index i, const void*, uint64_t hash) {
         const Index bucket = table.home(hash);
         Slab* slab = table.slabs + bucket;
-        // The first to spoil the chain's size is the one to pack it.
+        // Of the rows that leave a chain, the first to overwrite its size is chosen to compact it.
         to_pack[i] = atomic_max(&slab->chain_size, UINT32_MAX) != UINT32_MAX ? bucket : -1;
-        // The row's first mention is the live one: stale ones lie past the chain's end.
+        // Take the first entry that has this row. Any later one is a leftover past the chain's end.
         for (;; slab = table.slabs + slab->next) {
           for (int entry = 0; entry < kSlabEntries; ++entry) {
             if (slab->rows[entry] != rows[i]) continue;

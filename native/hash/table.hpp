@@ -26,19 +26,19 @@ inline constexpr Index kMostMeanProbes = 1000;
 void find(Executor& exec, TableView table, Index size, const void* keys, Index count, Row* rows,
           uint8_t* found);
 
-// Inserting takes three steps. `claim` settles which occurrence of each absent key is the first,
-// in slots without tombstones that have room for every key. It lists those positions in `firsts`
-// and returns how many there are. On entry rows[i] is kNoRow for each key to look at. A claimed
-// slot holds `next_row` + position, and `claimed` says which slot that is.
+// The first step of an insertion: finds the first occurrence of each absent key. Lists their
+// positions in `firsts`, and returns how many there are. The slots must have no tombstones, and
+// room for every key. Only the keys whose rows[i] is kNoRow on entry are looked at. A first
+// occurrence i claims a slot by storing `next_row` + i in it, and claimed[i] is that slot.
 Index claim(Executor& exec, TableView table, Index next_row, const void* keys, Index count,
             Row* rows, Optional<uint32_t*> claimed, Row* firsts);
 
 // Undoes `claim`.
 void withdraw_claims(Executor& exec, TableView table, Index next_row);
 
-// `commit` gives the first occurrences their rows, the free ones and then those from `next_row`,
-// and the other occurrences the same. With `claimed`, it puts the rows in the table's slots.
-// `firsts` is not read when every key is new.
+// The second step: gives each first occurrence a row, using the free rows and then those from
+// `next_row` on. Later occurrences get the row of the first. If `claimed` is given, the rows are
+// also stored in the claimed slots. `firsts` is not read when every key is new.
 void commit(Executor& exec, TableView table, Index next_row, const Row* free_rows, Index free_count,
             const Row* firsts, Index new_count, Optional<const uint32_t*> claimed, Row* rows,
             Index count, Optional<uint8_t*> inserted);
@@ -48,18 +48,21 @@ void commit(Executor& exec, TableView table, Index next_row, const Row* free_row
 Index number_distinct(Executor& exec, KeyFormat format, const void* keys, Index count,
                       Index most_distinct, Row* numbers, Row* firsts);
 
-// Enters rows whose keys are stored, distinct and absent. Returns the tombstones reused. Only
-// `new_keys` can be refused: a table must always be able to rebuild itself.
+// Links rows into the slots. Their keys must be stored already, distinct, and not linked yet.
+// Returns the number of tombstones reused. A batch is refused for taking too many probes only if it
+// has `new_keys`, because a table must always be able to rebuild itself.
 Index place_in_slots(Executor& exec, TableView table, Indices rows, Index count, bool new_keys);
 
-// Returns the slabs needed. Where that is more than are spare, nothing has changed.
+// The same for the slab layout. Returns the number of slabs needed. If that is more than there are
+// spare, the table is unchanged.
 Index place_in_slabs(Executor& exec, TableView table, SpareSlabs spare, Indices rows, Index count,
                      bool new_keys);
 
-// Removes distinct rows. Returns the slabs that this added to the spare ones.
+// Removes distinct rows. Returns the number of slabs that became spare.
 Index remove_rows(Executor& exec, TableView table, SpareSlabs spare, const Row* rows, Index count);
 
-// Clears mask[i] unless it is the first (or last) unmasked mention of rows[i], all below `bound`.
+// Among the positions whose mask is set, keeps only the first (or `last`) one for each row, and
+// clears the mask of the others. Every row must be below `bound`.
 void keep_one_mention(Executor& exec, Indices rows, Index count, Index bound, bool last,
                       uint8_t* mask);
 

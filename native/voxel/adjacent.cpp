@@ -51,7 +51,8 @@ struct Bricks {
     return cell;
   }
 
-  // Where an offset from a cell leads: one of the bricks around, above a cell there.
+  // Where an offset from a cell leads. The high byte says which of the surrounding bricks, and the
+  // low byte which cell of that brick.
   VX_FN uint16_t route(int cell, const int64_t* offset) const {
     int brick = 0, target = 0;
     for (int c = columns - dims; c < columns; ++c) {
@@ -69,7 +70,7 @@ struct Bricks {
   }
 };
 
-// False where the voxels are too scattered to fill bricks.
+// Returns false, without a result, if the voxels are too scattered to fill bricks.
 inline bool look_up_bricks(Executor& exec, KeyArray keys, KeyArray offsets, int dims, Row* found) {
   const Bricks shape{keys.columns, dims};
   const int columns = keys.columns, cells = shape.cells(), around = shape.around();
@@ -93,7 +94,7 @@ inline bool look_up_bricks(Executor& exec, KeyArray keys, KeyArray offsets, int 
   int64_t* const steps = step_memory.get();
   uint16_t* const routes = route_memory.get();
   const Row* const near = near_memory.get();
-  Row* const voxel_in = cell_memory.get() + cells;  // after an empty brick, which is number kNoRow
+  Row* const voxel_in = cell_memory.get() + cells;  // brick -1 (kNoRow) is an empty one
   copy_rows(exec, distinct.get(), {}, coarse, {firsts.get(), false}, bricks,
             columns * sizeof(int64_t), nullptr);
   for (int i = 0; i < around * columns; ++i) steps[i] = shape.step_to(i / columns, i % columns);

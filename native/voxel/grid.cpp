@@ -4,7 +4,7 @@
 namespace vx {
 namespace detail {
 
-// Points as keys.
+// Computes the keys of points.
 template <class T>
 struct Keyed {
   static constexpr int kMostColumns = 4;
@@ -17,7 +17,8 @@ struct Keyed {
 
   VX_FN int columns() const { return points.dims + (batch.starts != nullptr); }
 
-  // Writes columns() of them. False for a point that no voxel can hold, whose key is then zero.
+  // Writes a key of columns() numbers. For a point that no voxel can hold, it writes zeros and
+  // returns false.
   VX_DEVICE bool write(Index row, int64_t* key) const {
     const Point<T> cell = cells.of(points[row]);
     const bool valid = cells.fits_key(cell.x) && cells.fits_key(cell.y) && cells.fits_key(cell.z);

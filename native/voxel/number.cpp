@@ -1,5 +1,5 @@
-// Within the cloud's bounding box a voxel nearly always has a number of 32 bits. That is its own
-// fingerprint, so numbering the voxels reads nothing but the slots.
+// The cloud's bounding box nearly always has under 2^32 voxels, so each has a 32-bit code. Such a
+// code fits in a slot in place of a fingerprint, so numbering the voxels reads only the slots.
 #include <sstream>
 
 #include "primitives/arrays.hpp"
@@ -15,14 +15,14 @@ struct KeyBox {
   uint64_t extent[3];  // 0 stands for 2^64
   bool fits_int32;
 
-  // Not a member: a kernel that captures a double needs a device with float64.
+  // This is computed and not stored, because a kernel that captures a double needs float64.
   double cells() const {
     const auto side = [&](int axis) { return extent[axis] ? double(extent[axis]) : 0x1p64; };
     return double(clouds) * side(0) * side(1) * side(2);
   }
 };
 
-// Names the first point that has `x` on this axis.
+// Throws an error that names the first point with the coordinate `x` on this axis.
 template <class T>
 void refuse_coordinate(Executor& exec, PointArray array, int axis, T x, T size) {
   const Scratch<Row> memory(exec, 1);

@@ -1,5 +1,5 @@
-// Points to voxels, and questions about a grid of them. Where the points' batch has starts, a key's
-// first column is the number of its cloud.
+// Sorting points into voxels, and queries on a grid of them. If the points are a batch of clouds, a
+// key's first column is the number of its cloud.
 #pragma once
 
 #include <array>
@@ -22,7 +22,7 @@ std::pair<Index, Index> number_voxels(Executor& exec, PointArray points, Lattice
 // Refuses points whose keys do not fit int64.
 void check_key_range(Executor& exec, PointArray points, Lattice lattice);
 
-// The keys of points[rows]. A non-finite point's is zero, and not `valid`.
+// Writes the keys of points[rows]. A non-finite point gets a key of zeros, and is not `valid`.
 void voxel_keys(Executor& exec, PointArray points, Indices rows, Index count, Lattice lattice,
                 int64_t* keys, Optional<uint8_t*> valid);
 
@@ -36,8 +36,8 @@ struct KeyArray {
   int columns;
 };
 
-// For each of some distinct keys, the number of the key at each offset from it. The last `dims`
-// columns are in space, and no offset is longer than `reach` along any of them.
+// For each key and each offset, writes the position of key + offset among the keys, or kNoRow. The
+// keys are distinct. Their last `dims` columns are spatial, and no offset exceeds `reach` in those.
 void adjacent_voxels(Executor& exec, KeyArray keys, KeyArray offsets, int dims, uint64_t reach,
                      Row* voxels);
 
