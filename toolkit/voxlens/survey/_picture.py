@@ -14,12 +14,13 @@ from voxlens.runtime import to_numpy
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.colorbar import Colorbar
+    from numpy.ma import MaskedArray
 
 _MOST_DRAWN = 2000  # cells along an edge
 _SCALE_PERCENTILES = (0.5, 99.5)  # a few extreme cells must not wash out the colours of the rest
 
 
-def cells_to_draw(values: Any, no_data: int | None) -> tuple[np.ma.MaskedArray, int]:
+def cells_to_draw(values: Any, no_data: int | None) -> tuple["MaskedArray", int]:
     """Return an even sample of a raster's values, with empty cells masked, and its step."""
     values = to_numpy(values, "values")
     step = math.ceil(max(values.shape) / _MOST_DRAWN)
@@ -30,7 +31,7 @@ def cells_to_draw(values: Any, no_data: int | None) -> tuple[np.ma.MaskedArray, 
 
 
 def draw_cells(
-    ax: "Axes", cells: np.ma.MaskedArray, bounds: tuple[float, float, float, float], cmap: str
+    ax: "Axes", cells: "MaskedArray", bounds: tuple[float, float, float, float], cmap: str
 ) -> "Colorbar":
     """Draw the cells with north up, and return their colour scale. Not all may be masked."""
     known = cells.compressed()
@@ -49,7 +50,7 @@ def draw_cells(
 
 
 def png_of_cells(
-    cells: np.ma.MaskedArray, bounds: tuple[float, float, float, float], unit: str
+    cells: "MaskedArray", bounds: tuple[float, float, float, float], unit: str
 ) -> bytes:
     from matplotlib.figure import Figure  # here, since `import voxlens` loads only NumPy
 
