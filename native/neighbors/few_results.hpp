@@ -41,7 +41,7 @@ struct FewResults {
   }
 
   VX_DEVICE void take(const Packet<T, N>& packet, const Site<T>* sites) {
-    // All the reads first, so that they overlap.
+    // All the reads are issued first, so that they overlap.
     typename Entry::Real distances[kFanOut];
     VX_UNROLL for (int i = 0; i < kFanOut; ++i) distances[i] = packet.candidate(sites[i]).distance;
     if constexpr (N == 1) {
@@ -61,7 +61,8 @@ struct FewResults {
     }
   }
 
-  // f(lane, rank, squared distance, index), with the index kLastRow where there is none.
+  // Calls f(lane, rank, squared distance, index) for each result. A missing one has the index
+  // kLastRow.
   template <class F>
   VX_DEVICE void for_each_result(int k, F f) const {
     VX_UNROLL for (int i = 0; i < kMost; ++i) {

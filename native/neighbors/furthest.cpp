@@ -28,7 +28,7 @@ struct ThreadSampler {
   Row* latest;  // each cloud's last sample so far
   int bits;     // a bucket has 2^bits points
 
-  // f(site, gap) for a bucket's points.
+  // Calls f(site, gap) for each point of a bucket.
   template <class F>
   VX_DEVICE void for_each_member(Index cloud, Index bucket, F f) const {
     const Splits& batch = data.batch;
@@ -87,7 +87,8 @@ void sample_by_threads(Executor& exec, Sampled<T> data, int bits) {
       exec, batch.pieces(bits), 64, VX_KERNEL(Index begin, Index end) {
         for (Index i = begin; i < end; ++i) sampler.fill(i);
       });
-  // In rounds, between which Ctrl-C is heard. The first samples touch the most points.
+  // The work is done in rounds, so that Ctrl-C is noticed between them. The first samples touch the
+  // most points.
   constexpr Index kWork = 1 << 24;
   for (Index step = 0, steps = ceil_div(kWork, batch.longest + 1);
        step < data.job.samples.longest;) {

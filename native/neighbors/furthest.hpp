@@ -40,7 +40,7 @@ struct Box {
   }
 };
 
-// What both schedules work on.
+// The state that the CPU and the GPU schedules share.
 template <class T>
 struct Sampled {
   Points<T> points;
@@ -49,7 +49,8 @@ struct Sampled {
   Site<T>* sites;  // each cloud's, along a curve
   T* gaps;
 
-  // kNoRow where the first sample is to be the first finite point, as if it were a later one.
+  // Returns the row of a cloud's first sample. kNoRow means that the first finite point is to be
+  // found, in the same way as later samples.
   VX_FN Row first(Index cloud) const {
     const Index place = job.firsts ? job.firsts[cloud] : job.first,
                 row = batch.begin(cloud) + place;

@@ -10,7 +10,7 @@
 
 namespace vx::detail {
 
-// Gaps order as their bits do, and a team finds the greatest of integers in one step.
+// Gaps sort in the order of their bits, and a team finds the greatest integer in one step.
 template <class T>
 VX_DEVICE T widest(Team team, T gap) {
   if constexpr (sizeof(T) == 4) {
@@ -93,7 +93,7 @@ struct GroupSampler {
     return box;
   }
 
-  // By one team, with a leader in each lane. Returns how many it took.
+  // One team runs this, with a leader in each lane. It returns how many samples it took.
   VX_DEVICE int take_samples(Team team, Shared& shared, Index cloud, Index done, int most) const {
     Leader<T> own = shared.leaders[team.lane()];
     const T bound = widest(team, own.others);

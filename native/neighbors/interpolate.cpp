@@ -16,7 +16,8 @@ void weigh(Executor& exec, const T* all_distances, const Row* all_indices, Index
         const auto raised = [&](T d) {
           return exponent == 1 ? d : exponent == 2 ? d * d : power(d, exponent);
         };
-        // Relative to the nearest's weight, so that no power of a distance overflows.
+        // Weights are relative to the nearest neighbour's, so that no power of a distance
+        // overflows.
         const T nearest = distances[0];
         T total = 0;
         for (int j = 0; j < k; ++j) {
@@ -39,7 +40,7 @@ void blend_by_rows(Executor& exec, const V* values, Index columns, const Row* in
       exec, count, columns, VX_KERNEL(Index query, Index column) {
         V total = indices[query * k] < 0 ? kNaN<V> : -V{0};
         for (Index j = query * k; j < (query + 1) * k; ++j) {
-          // A neighbour without weight has no say, even if its value is NaN. The corners of a
+          // A neighbour without weight is ignored, even if its value is NaN. The corners of a
           // missing triangle have weights of NaN.
           if (weights[j] != 0 && indices[j] >= 0)
             total += weights[j] * values[indices[j] * columns + column];

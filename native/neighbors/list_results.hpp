@@ -25,7 +25,7 @@ struct SortedList {
   }
   VX_FN int worst() const { return capacity - 1; }
 
-  // Once full, only for an entry that is before the worst.
+  // Once the list is full, call this only with an entry that is better than its worst.
   VX_FN void add(T distance, Row index) {
     size = lesser(size + 1, capacity);
     int at = size - 1;
@@ -72,7 +72,7 @@ struct Heap {
     for (Index at = size / 2; at-- > 0;) sink(at, size, distances[at], indices[at]);
   }
 
-  // Once full, only for an entry that is before the top.
+  // Once the list is full, call this only with an entry that is better than the heap's top.
   VX_FN void add(T distance, Row index) {
     if (size == capacity) return sink(0, size, distance, index);
     put(size++, distance, index);
@@ -90,7 +90,7 @@ struct Heap {
   }
 };
 
-// `by_index`, every distance within the bound counts as 0.
+// With `by_index`, every distance within the bound counts as 0, so the lowest indices win.
 template <class T, int N, class List>
 struct ListResults {
   using Entry = Candidate<T, N>;
@@ -117,7 +117,7 @@ struct ListResults {
     return true;
   }
 
-  // Nearly always that settles a lane. Otherwise it at least narrows the lane's bound.
+  // The shortlist nearly always settles a lane. Otherwise it at least narrows the lane's bound.
   template <class AnyWalk>
   VX_DEVICE bool start_from_shortlist(const AnyWalk& walk, int k) {
     Row leaves[Shortlist<T, N>::kMostLeaves];

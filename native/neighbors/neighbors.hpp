@@ -9,7 +9,7 @@ inline constexpr int kMostNeighbors = 256;
 
 // One tree for each cloud. See tree.hpp.
 struct Forest {
-  Optional<void*> memory;  // forest_bytes() of it
+  Optional<void*> memory;  // its size is forest_bytes()
   DType type;
   Splits batch;
   bool flat;  // no tree, only the points: quickest when they are few, or asked once
@@ -18,22 +18,22 @@ struct Forest {
 Index forest_bytes(Executor& exec, Forest forest);
 void build_forest(Executor& exec, Forest forest, PointArray points);
 
-// Makes the nodes know the least of their points' `ranks` in place of the least index, and leave
-// out the points whose rank is kLastRow. For visitors that read those ranks too.
+// Stores in each node the least of its points' `ranks`, in place of the least index. Points whose
+// rank is kLastRow are left out. This is for visitors that read those ranks too.
 void rank_forest(Executor& exec, Forest forest, const Row* ranks);
 
-// The points of a forest, as they were given but in three dimensions, the non-finite as NaN.
+// Writes a forest's points in their original order, in three dimensions. Non-finite points are NaN.
 void forest_points(Executor& exec, Forest forest, void* points);
 
-// Each cloud's rows along a space-filling curve. Up to `crowd` points that are close together may
-// be left in any order.
+// Sorts each cloud's rows along a space-filling curve. Up to `crowd` points that are close together
+// may be left in any order.
 void spatial_order(Executor& exec, PointArray points, int crowd, Row* order);
 
 // Each cloud of queries searches the forest's cloud of the same number.
 struct Queries {
   PointArray points;           // of the forest's type
   Optional<const Row*> order;  // from spatial_order
-  bool own;                    // they are the forest's points, and need no order but its own
+  bool own;                    // they are the forest's points, which are sorted already
 };
 
 enum class Listing {
@@ -74,11 +74,12 @@ void triangles(Executor& exec, Forest forest, Queries queries, double bound, voi
 void interpolation_weights(Executor& exec, Typed distances, const Row* indices, Index count, int k,
                            double exponent, Typed weights);
 
-// out (count, columns) from values (n, columns). NaN where a list is empty.
+// Blends rows of `values` (n, columns) into `out` (count, columns). An empty list gives NaN.
 void blend_rows(Executor& exec, Typed values, Index columns, const Row* indices,
                 const void* weights, Index count, int k, void* out);
 
-// out (batches, channels, count) from features (batches, channels, length), by three neighbours.
+// Blends `features` (batches, channels, length) into `out` (batches, channels, count), from three
+// neighbours each.
 void blend_channels(Executor& exec, Typed features, Index batches, Index channels, Index length,
                     Indices indices, const void* weights, Index count, void* out);
 
@@ -87,8 +88,8 @@ void flatten_indices(Executor& exec, Indices indices, Index batches, Index per_b
                      Row* out);
 
 struct Sampling {
-  Splits samples;                 // where each cloud's go in `indices`
-  Optional<const Index*> firsts;  // within each cloud; null where it is `first` for all
+  Splits samples;                 // where each cloud's samples go in `indices`
+  Optional<const Index*> firsts;  // each cloud's first sample; if null, `first` is used
   Index first;
   bool pointnet;  // indices count within the cloud, and the first is taken even if not finite
   Row* indices;

@@ -5,8 +5,9 @@
 //   answer(walk)  runs its visitors and writes the results; false if one of them did not finish
 //   kNarrows      whether its reach shrinks as it goes, as in a search for the k nearest
 //
-// Such a job suffers from queries that are far apart: each drags the others through its part of the
-// tree while their reach is still wide. So when its walk takes long, they start again, one by one.
+// A job that narrows is slow for queries that are far apart: each drags the others through its part
+// of the tree while their reach is still wide. So if a walk takes too long, the queries start
+// again, one by one.
 #pragma once
 
 #include <bit>
@@ -67,7 +68,7 @@ struct Packets {
     return job.answer(walk);
   }
 
-  // Packets in a row share their home.
+  // Consecutive packets share their home leaf, where each walk starts.
   template <int N, class Crew>
   VX_DEVICE void answer_run(Crew crew, Index begin, Index end) const {
     constexpr int kWidth = N * Crew::kSize, kBits = std::countr_zero(unsigned{kWidth});
@@ -107,7 +108,7 @@ void for_each_packet(Executor& exec, Forest forest, Queries queries, Job job, In
           packets.template answer_run<kCpuLanes>(Solo{}, begin, end);
         });
   }
-  // Long runs, but the device must still be kept full.
+  // Long runs of packets are quicker, but there must be enough runs to keep the device busy.
   const Index run = queries.own ? 1 : greater(lesser(count / (128 * exec.threads()), 8), 1);
   for_each_team(
       exec, ceil_div(count, run), VX_KERNEL(Team team, Index number) {

@@ -8,7 +8,7 @@ namespace vx {
 
 template <class T>
 inline constexpr T kEpsilon = std::numeric_limits<T>::epsilon();
-// Added to a bound on rounding, for what underflow loses.
+// This is added to each bound on rounding, to cover what underflow loses.
 template <class T>
 inline constexpr T kTiny = 1024 * std::numeric_limits<T>::min();
 
@@ -38,8 +38,8 @@ struct Cross {
   VX_FN T error() const { return 2 * kEpsilon<T> * size + kTiny<T>; }
 };
 
-// Three points less a fourth, as integers under 2^62 on one scale. A coordinate loses only the
-// digits that are 61 binary places below the greatest one's first.
+// Three points relative to a fourth, as integers under 2^62 on one scale. A coordinate loses only
+// the bits that are 61 places below the highest bit of the greatest.
 struct IntegerOffsets {
   using Wide = WideInteger<4>;
   int64_t x[3], y[3];
@@ -131,7 +131,7 @@ class Circumcircle {
     return least_area_ * p.squared() > along(p) + doubt(p) + kTiny<T>;
   }
 
-  // By the box's point that is nearest to the centre.
+  // Whether the circle surely misses a box. It tests the box's point that is nearest to the centre.
   VX_FN bool surely_misses(Planar<T> low, Planar<T> high) const {
     if (!(least_area_ > 0)) return false;
     const Planar<T> from = low - origin_, to = high - origin_;

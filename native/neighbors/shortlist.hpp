@@ -1,12 +1,12 @@
 // The visitor that finds up to 32 nearest without a branch for each point.
 //
-// A candidate is one 32-bit key: its squared distance, cut short, above the place where it was
-// seen. So a leaf joins all the lanes' lists by a fixed network of minima and maxima.
+// A candidate is one 32-bit key. The high bits are its truncated squared distance, and the low bits
+// say where it was seen. So a leaf joins all the lanes' lists by a fixed network of minima and
+// maxima.
 //
-// Why it is exact: cutting keeps the order of distances, but may make some equal. If the best key
-// that did not fit has a greater distance than the last that did, the list holds just the k
-// nearest, and only their order is left to do. If not, the lane is unsettled, and has to search
-// again.
+// Why it is exact: truncation keeps the order of distances, but may make some equal. If the best
+// key that did not fit has a greater distance than the last that did, the list holds exactly the k
+// nearest, and they only have to be sorted. If not, the lane is unsettled, and has to search again.
 #pragma once
 
 #include "neighbors/traverse.hpp"
@@ -18,7 +18,8 @@ inline constexpr int kShortlistLength = 32;
 template <class T, int N>
 class Shortlist {
  public:
-  // A lane of its own notes only the leaves that matter to it. The last place stands for none.
+  // A single lane records only the leaves that matter to it, so it needs fewer places. The last
+  // place means no point.
   static constexpr int32_t kPlaces = N == 1 ? 511 : 1023, kMostLeaves = kPlaces / kFanOut;
 
   // `leaves` has room for kMostLeaves. As a member, it would keep the keys out of registers.

@@ -40,7 +40,7 @@ VX_FN uint32_t hilbert_position(uint32_t x, uint32_t y, uint32_t z) {
   return code;
 }
 
-// Likewise in a plane, since one face of the curve in space has gaps.
+// The same for points in a plane, which need their own curve: one face of the 3-D curve has gaps.
 VX_FN uint32_t hilbert_position(uint32_t x, uint32_t y) {
   VX_UNROLL for (int level = kPlanarCurveBits - 1; level > 0; --level) {
     const uint32_t below = (1u << level) - 1;

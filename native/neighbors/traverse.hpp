@@ -36,7 +36,7 @@ struct Packet {
             site.index};
   }
 
-  // The best that each query could find in a child.
+  // Returns a lower bound on the (distance, index) that each query could find in a child.
   VX_FN Candidate<T, N> best_case(const Node<T>& node, int child) const {
     Real gap[3];
     VX_UNROLL for (int axis = 0; axis < 3; ++axis) {

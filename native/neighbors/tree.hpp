@@ -26,7 +26,7 @@ struct alignas(4 * sizeof(T)) Site {
 template <class T>
 struct alignas(64) Node {
   T low[3][kFanOut], high[3][kFanOut];
-  Row least_index[kFanOut];  // prunes ties, or copies of one point would all be visited
+  Row least_index[kFanOut];  // ties go to the lower index, so this lets a search skip copies
   Row size[kFanOut];
 };
 

@@ -1,5 +1,5 @@
-// The swaps of triangle_exact.hpp for a packet of queries at once, in float32 and about each query.
-// A lane vouches for its triangle only where rounding cannot have mattered.
+// The swaps of triangle_exact.hpp for a packet of queries at once, in float32 and with each query
+// as its own origin. A lane accepts its triangle only where rounding cannot have mattered.
 #pragma once
 
 #include "neighbors/traverse.hpp"

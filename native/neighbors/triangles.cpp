@@ -20,7 +20,8 @@ struct Extent {
   }
 };
 
-// By more than the rounding of the coordinates, or by a thousandth of the way from a to b.
+// Whether p is off the line through a and b: by more than the rounding of the coordinates, or by a
+// thousandth of the distance from a to b.
 template <class T>
 VX_DEVICE bool is_off_line(Planar<T> p, Planar<T> a, Planar<T> b) {
   const T length = greater(magnitude(b.x - a.x), magnitude(b.y - a.y));
@@ -103,7 +104,7 @@ struct TriangleJob {
 
   VX_FN Planar<T> place_of(Row query) const { return {queries[query].x, queries[query].y}; }
 
-  // From the corner that is first by x and then y.
+  // Writes a query's triangle, starting from the corner that is first by x and then y.
   VX_FN void write(Row query, const Corner<T>* corners, const Areas<T>& areas) const {
     const auto precedes = [&](int i, int j) {
       const Planar<T> a = corners[i].at, b = corners[j].at;
@@ -155,7 +156,7 @@ struct TriangleJob {
     return true;
   }
 
-  // Of a triangle whose circle is empty.
+  // Tries to finish a query from a triangle whose circumcircle is known to be empty.
   VX_DEVICE bool settle(Row query, Planar<T> at, const Tree<T>& tree, const Row* places) const {
     if ((places[0] | places[1] | places[2]) < 0) return false;
     Corner<T> corners[3];

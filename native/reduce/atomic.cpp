@@ -19,10 +19,11 @@ void add_cells(Executor& exec, T* out, Indices index, Index count, Rows<T> sourc
 
 }  // namespace detail
 
-// The adding kernel reads the verdict on the device, so the device never waits for the host.
+// The adding kernel reads the result of the index check on the device, so the device never waits
+// for the host.
 bool add_atomically(Executor& exec, Destination out, Indices index, Source source) {
-  // Each call has its own mark of refusal, which spares a launch to clear the cell. Should the cell
-  // hold that mark by chance, nothing is added and the caller takes the grouped path.
+  // Each call marks a bad index with its own value, which saves a launch to clear the cell. If the
+  // cell holds that value by chance, nothing is added, and the caller groups the rows instead.
   static std::atomic<uint64_t> calls{0};
   const uint64_t refusal = ++calls * 0x9e3779b97f4a7c15;
   const Scratch<uint64_t> cell(exec, 1);

@@ -21,7 +21,8 @@ struct RunTotals {
   const Row* order;
   Total* levels[kRunLevels];
 
-  // Sorted rows [at, end), using the totals of the first `known` levels.
+  // Returns the total of the sorted rows [at, end), using the run totals of the first `known`
+  // levels.
   VX_DEVICE Total total_of(Index at, Index end, Index column, int known) const {
     constexpr Index kRun = 1 << kRunBits;
     Total total = op.empty();
@@ -38,7 +39,7 @@ struct RunTotals {
         continue;
       }
       const Index stop = lesser(end, (at | (kRun - 1)) + 1);
-      // Four loads in flight, added in order.
+      // Four loads are started together, and then added in order.
       for (; at < stop; at = lesser(at + 4, stop)) {
         typename Op::Value next[4];
         VX_UNROLL for (int j = 0; j < 4; ++j) next[j] =

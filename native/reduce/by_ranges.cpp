@@ -1,6 +1,6 @@
-// The CPU schedule. A thread owns every so-many-th range of destinations, reads the whole index and
-// takes the rows that are its own, in order. So no two threads write one cell, and the order of
-// additions does not depend on how many threads there are.
+// The CPU schedule. Ranges of destinations are dealt to the threads in turn. Each thread reads the
+// whole index and takes the rows of its own ranges, in order. So no two threads write one cell, and
+// the order of additions does not depend on how many threads there are.
 #include <bit>
 
 #include "backend/lanes.hpp"
@@ -78,7 +78,7 @@ struct RangeSweep {
       constexpr int kAhead = 16, kPerLine = 64 / sizeof(Total);
       const Index wanted = lesser(columns, 4 * kPerLine);
       const auto fetch = [&](int j) {
-        // Up to the last column, since a row seldom starts where a cache line does.
+        // The last column is prefetched too, since a row seldom starts where a cache line does.
         for (Index c = 0; c < wanted + kPerLine - 1; c += kPerLine) {
           prefetch_far(totals + place(j) * columns + lesser(c, wanted - 1));
           prefetch_far(source.row(position(j)) + lesser(c, wanted - 1));
@@ -103,7 +103,7 @@ struct RangeSweep {
             [&](int j) { return targets[begin + j] - low; });
         continue;
       }
-      // Picked without a branch, which on shuffled indices would be a coin toss.
+      // Rows are picked without a branch, which could not be predicted on shuffled indices.
       Row own[kBatch];
       int owned = 0;
       for (int j = 0; j < n; ++j) {
@@ -147,14 +147,15 @@ void sweep_ranges(Executor& exec, Op op, bool mean, Destination out, Indices ind
   using Value = typename Op::Value;
   using Total = typename Op::Total;
   const Index columns = source.columns, span = high - low, work = source.count * columns;
-  // A part has totals of its own, which pays while they are few beside the rows and stay cached.
+  // Each part of the rows gets its own totals. That pays while the totals are few compared with the
+  // rows, and stay in the cache.
   const Index affordable = lesser(source.count / (4 * span), work / 65536);
   const bool split = !in_order && span * columns * Index{sizeof(Total)} <= 16 << 20;
   const Index parts = split ? std::bit_floor(uint64_t(greater(lesser(affordable, 16), 1))) : 1;
   const Index threads = lesser(exec.threads(), ceil_div(work, 16384));
   const Index owners =
       lesser(std::bit_ceil(uint64_t(ceil_div(threads, parts))), std::bit_floor(uint64_t(span)));
-  // Many short ranges each, since a scan's early voxels get most of its points.
+  // Each thread gets many short ranges, since a scan's first voxels get most of its points.
   const int range_bits = lesser(std::bit_width(uint64_t(span / owners)) - 1, 9);
 
   Value* const values = static_cast<Value*>(out.values) + low * columns;

@@ -9,7 +9,8 @@
 namespace vx {
 namespace detail {
 
-// Values as unsigned words, of which the greatest wins. 0 stands for none, and no float has it.
+// Maps each value to an unsigned rank, so that the greatest rank wins. The rank 0 means that there
+// is no value yet, and no float has it.
 template <class Word>
 struct Ranking {
   static constexpr Word kSign = Word{1} << (8 * sizeof(Word) - 1), kAll = ~Word{0};
@@ -56,9 +57,9 @@ struct Contest {
   }
 };
 
-// For a CPU where many rows win, since an atomic costs several times a plain store. Each thread
-// owns every so-many-th range of destinations. A first pass notes which owners each batch of rows
-// has work for, so that rows in any spatial order are read about once.
+// This is for a CPU when many rows improve their destination, since an atomic costs several times a
+// plain store. Ranges of destinations are dealt to the threads in turn. A first pass notes which
+// threads each batch of rows has work for, so that rows in any spatial order are read about once.
 template <class Word>
 void compete_by_owners(Executor& exec, Contest<Word> contest, Index count, Index size) {
   constexpr int kBatch = 512;

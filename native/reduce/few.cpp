@@ -23,7 +23,7 @@ void add_by_scanning(Executor& exec, Destination out, Indices index, Source sour
         VX_UNROLL for (int c = 0; c < kTeamColumns; ++c) totals[c] = Sum<T>{}.empty();
         bool bad = false;
         for (int begin = team.lane(); begin < count; begin += kInFlight * Team::kSize) {
-          // All the reads first, with no branch between them, so that they overlap.
+          // All the reads are issued first, with no branch between them, so that they overlap.
           Index targets[kInFlight];
           const auto read = [&](const auto* from) {
             VX_UNROLL for (int j = 0; j < kInFlight; ++j) {

@@ -35,7 +35,7 @@ struct alignas(16) FourFloats {
   VX_FN FourFloats operator*(float b) const { return {x * b, y * b, z * b, w * b}; }
 };
 
-// A sum, and what rounding took from it.
+// A compensated sum: the rounded sum, and its rounding error.
 template <class T>
 struct TwoSum {
   T sum, lost;
@@ -146,14 +146,14 @@ struct Rows {
   }
 };
 
-// f(T{}). Integers are added as unsigned, which wraps as NumPy does.
+// Calls f(T{}) with the type to add in. Integers are added as unsigned, which wraps as NumPy does.
 template <class F>
 void with_addend(DType type, F f) {
   if (type.is_float()) return with_real(type, f);
   type.bytes == 8 ? f(uint64_t{}) : f(uint32_t{});
 }
 
-// f(op).
+// Calls f(op) with the operator for this reduction and type.
 template <class PreciseFloatSum, class F>
 void with_operator(Reduction reduction, DType type, F f) {
   const bool wide = type.bytes == 8;

@@ -10,7 +10,8 @@
 namespace vx {
 namespace detail {
 
-// Orders as the numbers do. Both zeros are one value, and all NaNs another, the greatest.
+// A key that sorts in the order of the numbers. Both zeros have one key, and all NaNs share the
+// greatest.
 VX_FN uint64_t value_rank(Typed values, Index i) {
   const int bytes = values.type.bytes;
   const uint64_t sign = uint64_t{1} << (8 * bytes - 1), all = sign | (sign - 1);

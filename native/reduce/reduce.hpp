@@ -1,5 +1,5 @@
-// Reductions by index: out[index[i]] takes in source row i. Indices were checked before, and a
-// negative one is skipped.
+// Reductions by index: source row i is combined into out[index[i]]. The caller has checked the
+// indices. A row with a negative index is skipped.
 #pragma once
 
 #include "backend/executor.hpp"
@@ -8,8 +8,9 @@
 
 namespace vx {
 
-// kSum carries float32 in twice its precision, and kMean float64 too, so that the order of adding,
-// which differs between schedules, does not move a centroid. Sums of integers need no such care.
+// kSum accumulates float32 in twice its precision, and kMean does that for float64 too. So the
+// order of the additions, which differs between schedules, does not move a centroid. Sums of
+// integers are exact anyway.
 enum class Reduction { kAdd, kSum, kMean, kMin, kMax, kMeanOfIntegers };
 
 inline bool is_mean(Reduction reduction) {
@@ -18,7 +19,7 @@ inline bool is_mean(Reduction reduction) {
 
 // `count` rows of float32, float64, int32 or int64 (or, for kMin and kMax, uint64).
 struct Source {
-  Typed values;  // null stands for ones
+  Typed values;  // a null address reads as all ones
   Index count, columns;
   // With weights (for kAdd), row i is weights[i] times row i / fan of the values.
   Optional<const void*> weights;
@@ -28,15 +29,15 @@ struct Source {
 struct Destination {
   void* values;
   Index size;
-  bool replace;  // what is there, rather than combine with it; where no row lands it stays
-  Optional<const Row*> counts;  // of the rows that land on each: a CPU needs them to replace
+  bool replace;  // overwrite the values, not combine with them; empty groups keep theirs
+  Optional<const Row*> counts;  // rows for each destination; a CPU needs them to replace
 };
 
 // The source rows sorted by destination, in their own order within each.
 struct Groups {
   const Row* order;
-  const Row* destinations;  // for each of `order`
-  const Row* starts;        // for each group, and the end of the last
+  const Row* destinations;  // the destination of each row in `order`
+  const Row* starts;        // where each group starts, and where the last ends
   Index count;
 };
 
@@ -58,29 +59,33 @@ void group_sizes(Executor& exec, Groups groups, Index size, Row* counts);
 // [0, out.size), nothing is added and the result is false.
 bool add_atomically(Executor& exec, Destination out, Indices index, Source source);
 
-// The GPU schedule for a small sum, in one launch. Refuses as add_atomically does, and also a sum
-// that is too large for it.
+// The GPU schedule for a small sum, in one launch. Like add_atomically, it adds nothing and returns
+// false for a bad index. It also does so if the sum is too large for it.
 bool add_few(Executor& exec, Destination out, Indices index, Source source);
 
-// Either schedule, for one column: `out` gets each destination's least or greatest value, or the
-// low bytes of `fill`. Of floats, a NaN wins, and 0 is greater than -0.
+// For one column, on any device: writes each destination's least or greatest value to `out`. An
+// empty destination gets the low bytes of `fill`. Among floats, a NaN wins, and 0 is greater than
+// -0.
 void reduce_to_extremes(Executor& exec, bool greatest, void* out, Index size, Indices index,
                         Source source, uint64_t fill);
 
-// The commonest value in each group and column; of several, the least. Any numeric type.
+// Writes the commonest value in each group and column, of any numeric type. Ties go to the least.
 void reduce_to_mode(Executor& exec, Destination out, Indices index, Source source);
 
 // The quantile `share / whole` of float32 or float64 values, between the two nearest as in NumPy.
 void reduce_to_quantile(Executor& exec, Destination out, Indices index, Source source, Index share,
                         Index whole);
 
-// For each cell of the source, its row where it equals its destination's `best`, else kLastRow.
+// Writes for each cell of the source its row number if it equals its destination's `best`, and
+// otherwise kLastRow.
 void best_positions(Executor& exec, Indices index, Source source, const void* best, Row* positions);
 
-// For each cell of the source, its difference from its destination's mean, and the square of that.
+// Writes a pair for each cell of the source: its difference from its destination's mean, and the
+// square of that.
 void deviations(Executor& exec, Indices index, Source source, const void* means, void* pairs);
 
-// Standard deviations from the means of such pairs. The first makes up for a mean's rounding.
+// Computes standard deviations from the means of those pairs. The mean difference corrects for the
+// rounding of the mean.
 void spreads(Executor& exec, Typed pairs, Index count, const Row* counts, Index columns, void* out);
 
 }  // namespace vx

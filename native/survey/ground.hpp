@@ -8,7 +8,7 @@
 
 namespace vx {
 
-// What the lowest point of a cell is taken for. An empty cell has none of these bits.
+// The states of a cell, which say what its lowest point is. An empty cell has none of these bits.
 inline constexpr int kBareCell = 1;
 inline constexpr int kDoubtfulCell = 2;  // the opening cut it off, but it may be a landform
 inline constexpr int kObjectCell = 4;
@@ -43,22 +43,23 @@ struct GridAxis {
 
 struct GridFrame {
   GridAxis x, y;
-  double cell, cell_height;  // the second is negative where z is a depth
+  double cell, cell_height;  // cell_height is negative where z is a depth
 };
 
 struct GroundRules {
   double slope, tolerance;
-  double metre;  // at most 4 cells, so that searches stay within the margin
+  double metre;  // a metre in cells; at most 4, so that searches stay within the margin
 };
 
-// The candidates among `rows`, or among all points, whose coordinate along `axis` is in [low,
-// high). `box` gets their xmin, ymin, xmax and ymax, in the points' type. Returns how many there
-// are.
+// Lists in `kept` the ground candidates whose coordinate along `axis` is in [low, high), and
+// returns their number. It looks at `rows`, or at all points if that is null. `box` gets their
+// xmin, ymin, xmax and ymax, in the points' type.
 Index crop_candidates(Executor& exec, PointArray points, const uint8_t* roles,
                       Optional<const Row*> rows, Index count, int axis, double low, double high,
                       Row* kept, void* box);
 
-// Puts the candidates among `rows`, or among all points, on the grid. Every cell with one is bare.
+// Puts the ground candidates among `rows`, or among all points, on the grid. Every cell that holds
+// one starts as bare.
 void find_lowest_points(Executor& exec, PointArray points, const uint8_t* roles,
                         Optional<const Row*> rows, Index count, GridFrame frame, GroundGrid grid,
                         GridPoint* located);
@@ -66,26 +67,27 @@ void find_lowest_points(Executor& exec, PointArray points, const uint8_t* roles,
 // Small clumps of cells that lie under a smooth surface become noise.
 void mark_low_noise(Executor& exec, GroundGrid grid, GroundRules rules);
 
-// Opens the cells that have a state of `among` with octagons of radius 1 to `widest`.
+// A morphological opening, with octagons of radius 1 to `widest`, of the cells whose state has a
+// bit of `among`.
 struct Opening {
   int among;
   bool upside_down;
   int widest;
   double slope;
-  int changed;  // unless 0, only cells of this state were left out since the results were written
+  int changed;  // if not 0: update the last results, after cells of this state were left out
 };
 
-// `radii` gets the least radius at which each cell falls by over `slope` times that radius, or 0.
-// `opened` gets the last surface, which spans the empty cells too.
+// `radii` gets the least radius at which the opening lowers each cell by over `slope` times that
+// radius, or 0 if it never does. `opened` gets the last surface, which spans the empty cells too.
 void open_grid(Executor& exec, GroundGrid grid, Opening opening, uint16_t* radii,
                Optional<float*> opened);
 
-// A cell with a state of `among` becomes bare if it never fell, `narrow` if it fell at a radius of
-// at most `limit`, and otherwise `wide`.
+// Labels the cells whose state has a bit of `among`: bare if the opening never lowered them,
+// `narrow` if it did at a radius of at most `limit`, and otherwise `wide`.
 void label_fallen_cells(Executor& exec, GroundGrid grid, const uint16_t* radii, int among,
                         int limit, int narrow, int wide);
 
-// How many cells have a state of `among`.
+// Counts the cells whose state has a bit of `among`.
 Index count_cells(Executor& exec, GroundGrid grid, int among);
 
 // Cells become roof where the opened surface lies between two walls, at most `span` apart, along

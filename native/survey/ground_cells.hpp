@@ -9,7 +9,7 @@ namespace vx::detail {
 
 inline constexpr int kPlaces = 256;  // along the edge of a cell
 
-// `GroundRules` as a kernel may capture them.
+// `GroundRules` without doubles, so that a kernel may capture them.
 struct Rules {
   float slope, tolerance, metre;
   int link;  // how many cells apart two points may be and still be neighbours
@@ -84,7 +84,8 @@ VX_FN GridPoint lowest_point(const GroundGrid& grid, Index cell) {
   return {Row(cell), grid.places[cell], grid.heights[cell]};
 }
 
-// To the lowest point of the cell that is so many columns and rows away.
+// Returns the offset from a point to the lowest point of the cell that is `columns` and `rows`
+// away.
 VX_FN Offset offset_to(const GroundGrid& grid, GridPoint from, int columns, int rows) {
   const GridPoint to = lowest_point(grid, from.cell + rows * grid.columns + columns);
   const int x = columns * kPlaces + int(to.place % kPlaces) - int(from.place % kPlaces);
@@ -92,7 +93,7 @@ VX_FN Offset offset_to(const GroundGrid& grid, GridPoint from, int columns, int 
   return {float(x) / kPlaces, float(y) / kPlaces, to.height - from.height};
 }
 
-// f(columns, rows) for the cells on the edge of a square.
+// Calls f(columns, rows) for each cell on the edge of a square.
 template <class F>
 VX_DEVICE void for_each_in_ring(int radius, F f) {
   for (int step = -radius; step < radius; ++step) {
@@ -143,7 +144,8 @@ class NearestCells {
  private:
   static constexpr int kSide = 2 * kGridMargin;
 
-  // The distance above the cell, so that one comparison orders them and settles ties.
+  // The key has the distance in its high digits and the cell in its low ones, so one comparison
+  // orders the points and breaks ties.
   VX_FN static int32_t key_of(int squared_distance, int columns, int rows) {
     return (squared_distance / kPlaces * kSide + rows + kGridMargin) * kSide + columns +
            kGridMargin;

@@ -43,13 +43,15 @@ struct TypedGridAxis {
 
   VX_FN bool judges(T coordinate) const { return low <= coordinate && coordinate < high; }
 
-  // In 256ths of a cell. Rounding to the nearest hides how the origin was chosen.
+  // Returns the position in 256ths of a cell. Rounding to the nearest keeps it independent of the
+  // choice of origin.
   VX_FN Index position(T coordinate) const {
     return Index(lesser((coordinate - origin) / cell + start, last) * kPlaces + T(0.5));
   }
 };
 
-// A height above a place, so that the least key is the same point whatever the order of the rows.
+// The key has the height in its high bits and the place in its low ones, so the least key is the
+// same point whatever the order of the rows.
 using LowestKey = uint64_t;
 inline constexpr LowestKey kNoLowest = ~LowestKey{0};
 

@@ -10,7 +10,8 @@ namespace detail {
 
 inline constexpr int kWallAxes = 4;         // rows, columns and both diagonals
 inline constexpr float kLowestWall = 2.5f;  // metres
-// Those of a few walled cells. In a very sparse scan, each point on a rise is a surface of its own.
+// A roof needs at least the votes of a few walled cells. Otherwise, in a very sparse scan, each
+// point on a rise would be a roof.
 inline constexpr int kLeastVotes = 28;
 
 // 1 if a wall goes up between the cells before and after this one, -1 if down, and otherwise 0.
@@ -47,7 +48,7 @@ inline bool find_walled_cells(Executor& exec, GroundGrid grid, const float* open
     const int most = columns && rows ? int(span / 1.414) : span;
     for_each_heavy<float>(
         exec, steps.count, VX_KERNEL(Index i) {
-          // Up the wall, and over any higher part, to where a wall leads down.
+          // Go up the wall, and over any higher part, until a wall leads down.
           const int up = wall_at(opened, cells[i], rows * grid.columns + columns, height);
           if (up == 0) return;
           const Index step = up * (rows * grid.columns + columns), column = cells[i] % grid.columns;
@@ -57,7 +58,7 @@ inline bool find_walled_cells(Executor& exec, GroundGrid grid, const float* open
             if (wall_at(opened, cell, step, height) >= 0) continue;
             for (Index on = cells[i] + step; on != cell + step; on += step) {
               const uint32_t axes = atomic_load(walled + on) | 1u << axis;
-              atomic_store(walled + on, axes);  // all who write it now write the same
+              atomic_store(walled + on, axes);  // all threads that write it write the same value
               if (popcount(axes) >= kWallAxes - 1 && !atomic_load(found)) atomic_store(found, 1);
             }
             return;

@@ -14,8 +14,8 @@ struct Links {
   int count = 0;
 };
 
-// The neighbours that are about level with it, if most are. Plants are rough, though a few of their
-// points may line up.
+// Returns the neighbours that are about level with the cell, if most of them are. Vegetation is
+// rough, though a few of its points may line up.
 VX_DEVICE Links level_links(const GroundGrid& grid, Index cell, Rules rules) {
   const NearestCells<kLinks> near(grid, lowest_point(grid, cell), kMaybeGround, rules.link, false);
   Links links;
@@ -27,7 +27,8 @@ VX_DEVICE Links level_links(const GroundGrid& grid, Index cell, Rules rules) {
   return links;
 }
 
-// All its neighbours, if they lie on one plane with it that is too steep for them to be level.
+// Returns all the cell's neighbours, if they lie with it on one plane that is too steep for them to
+// be level.
 VX_DEVICE Links sloping_links(const GroundGrid& grid, Index cell, Rules rules) {
   const int among = kMaybeGround | kObjectCell;
   const NearestCells<kLinks> near(grid, lowest_point(grid, cell), among, rules.link, false);

@@ -35,8 +35,8 @@ VX_FN bool is_sunken(const GroundGrid& grid, Index cell, int spacing, float dept
   return (level < kInfinity<float>)&(high > 2 * low);
 }
 
-// A second look, at 8 x 8 cells: whether over 60% of the threes in a row or a column are bent, as
-// in a canopy.
+// A second look, at 8 x 8 cells: whether over 60% of the runs of three cells in a row or a column
+// are bent, as in a canopy.
 VX_FN bool is_rough(const GroundGrid& grid, Index cell, float bend) {
   int32_t balance[8] = {};
   for (int rows = -4; rows < 4; ++rows) {

@@ -271,7 +271,8 @@ inline void open_by_blocks(Executor& exec, OpeningEnds ends, const OpeningPlan& 
   const Scratch<float> layer_memory(exec, threads * each);
   float* const layers = layer_memory.get();
 
-  // Each task keeps its layers from block to block, and takes few enough to hear of Ctrl-C.
+  // Each task reuses its layers from block to block. It takes few blocks, so that Ctrl-C is noticed
+  // soon.
   const Scratch<Index> next_memory(exec, 1);
   Index* const next = next_memory.get();
   *next = 0;

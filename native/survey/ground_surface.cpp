@@ -6,7 +6,7 @@ namespace detail {
 
 inline constexpr int kSpikeNeighbors = 8, kPlanePoints = 6, kCeilingRadius = 4;
 
-// Whether under two bare cells nearby are as high as this one, and some are lower.
+// Whether fewer than two bare cells nearby are as high as this one, and some are lower.
 VX_FN bool may_be_spike(const GroundGrid& grid, Index cell, float tolerance) {
   const float level = grid.heights[cell] - tolerance;
   int beside = 0, around = 0, lower = 0;

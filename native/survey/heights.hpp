@@ -1,4 +1,4 @@
-// Heights above the ground: what goes into an interpolation in x and y, and what comes of it.
+// Heights above the ground: the steps before and after an interpolation in x and y.
 #pragma once
 
 #include "primitives/points.hpp"
@@ -9,7 +9,7 @@ namespace vx {
 // `by_height` on z too. Searches then break their ties alike in every tile.
 void order_by_place(Executor& exec, PointArray points, bool by_height, Row* rows, Index count);
 
-// The rows' x and y less an origin, and their z.
+// Writes the rows' x and y, relative to an origin, to `places`, and their z to `z`.
 void split_places(Executor& exec, PointArray points, const Row* rows, Index count, double origin_x,
                   double origin_y, void* places, Optional<void*> z);
 
@@ -17,7 +17,7 @@ void split_places(Executor& exec, PointArray points, const Row* rows, Index coun
 void subtract_levels(Executor& exec, PointArray points, Indices rows, Index count,
                      const void* levels, int upward, void* heights);
 
-// The positions of the values that are NaN, among those that are `wanted`. Returns how many.
+// Lists the positions of the `wanted` values that are NaN, and returns their number.
 Index missing_values(Executor& exec, Typed values, Index count, Optional<const uint8_t*> wanted,
                      Row* positions);
 

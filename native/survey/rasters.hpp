@@ -6,8 +6,8 @@
 
 namespace vx {
 
-// Of the points' type, and ascending: the least coordinate in each column or row, and beyond the
-// last. So the kernel rounds nothing, and float32 needs no doubles to be right.
+// `x` and `y` hold the least coordinate in each column or row, ascending and in the points' type,
+// with one more entry for the far edge. So the kernel rounds nothing, and float32 needs no doubles.
 struct CellEdges {
   const void* x;
   const void* y;
@@ -15,13 +15,13 @@ struct CellEdges {
   Index columns, rows;
 };
 
-// Each point's cell. One past the last is for a point that is outside, that is not `kUsableRole`,
-// or whose value is NaN.
+// Writes each point's cell. A point gets the number after the last cell if it is outside, is not
+// `kUsableRole`, or has a value of NaN.
 void number_cells(Executor& exec, PointArray points, CellEdges edges,
                   Optional<const uint8_t*> roles, Optional<const void*> values, DType value_type,
                   Typed numbers);
 
-// Marks the cells so numbered. There is room for one past the last.
+// Marks the cells in `numbers`. `marks` needs room for the number after the last cell.
 void mark_cells(Executor& exec, const Row* numbers, Index count, uint8_t* marks);
 
 // `west` and `north` are the outer edges, in cells from the origin.
@@ -30,38 +30,42 @@ struct CellLattice {
   Index columns, rows;
 };
 
-// Of `count` cells from `first` on.
+// Writes the x and y of the centres of `count` cells, starting at the cell `first`.
 void cell_centres(Executor& exec, CellLattice lattice, Index first, Index count, Typed places);
 
-// Bilinear among the cells that are not NaN. NaN in such a cell, and over `slack` cells outside.
-// The values and the result have the points' type.
+// Interpolates bilinearly among the cells that are not NaN. A point gets NaN if its own cell is
+// NaN, or if it is over `slack` cells outside. The values and the result have the points' type.
 void sample_cells(Executor& exec, CellLattice lattice, const void* values, PointArray points,
                   double slack, void* out);
 
-// float32 or float64, and NaN in empty cells.
+// A grid of float32 or float64, with NaN in empty cells.
 struct HeightGrid {
   Typed values;
   Index columns, rows;
 };
 
-// The morphological closing by a square of `side` cells, in which empty cells have no say: for each
-// cell, the least top of the squares that hold it. Infinity where none has a top.
+// The morphological closing by a square of `side` cells, ignoring empty cells. Each cell gets the
+// least of the maxima of the squares that hold it, or infinity if none of them has a maximum.
 void close_grid(Executor& exec, HeightGrid grid, int side, void* out);
 
-// A cell that is over `depth` below the median around it is raised to that, but not past its
-// ceiling. The median is of the least ring of up to `reach` cells that holds eight others.
+// Raises each cell that is over `depth` below the median around it to that median, but not past its
+// ceiling. The median is taken within the least distance, up to `reach` cells, that takes in eight
+// other cells.
 void close_pits(Executor& exec, HeightGrid grid, const void* ceilings, int reach, double depth,
                 void* out);
 
-// The empty cells, or else those that are not but touch one or the edge. Returns how many.
+// Lists the empty cells, and returns their number. With `rims`, it lists instead the filled cells
+// that touch an empty one or the grid's edge.
 Index list_holes(Executor& exec, HeightGrid grid, bool rims, Row* cells);
 
-// In cells, as float32 pairs, each moved a little at random so that no three lie on a line. The
-// move depends only on the cell's place on the map, of which `west` and `north` are the grid's.
+// Writes the cells' positions as float32 pairs, in cells. Each is jittered, so that no three lie on
+// a line. The jitter depends only on the cell's place on the map, where the grid's corner is at
+// `west` and `north`.
 void scatter_cells(Executor& exec, const Row* cells, Index count, Index columns, int64_t west,
                    int64_t north, float* places);
 
-// An empty cell gets the mean of the cells that it touches, if those are most of what it could.
+// Gives an empty cell the mean of the filled cells that touch it, if most of its neighbours are
+// filled.
 void fill_notches(Executor& exec, HeightGrid grid, void* out);
 
 // values = max(sign * values, least), in place. NaN stays.
