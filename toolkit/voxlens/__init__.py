@@ -111,7 +111,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Parts that need more than NumPy load on first use."""
+    """Import the packages that need more than NumPy on first use."""
     if name in ("plot", "widgets", "torch", "compat", "dask"):
         return importlib.import_module(f"voxlens.{name}")
     if name == "explore":

@@ -10,9 +10,9 @@ from voxlens.runtime.kernels import Listing, Neighbors
 
 
 class Queries(NamedTuple):
-    points: Array  # of the forest's dtype
+    points: Array  # in the forest's dtype
     batch: Batch
-    own: bool = False  # they are the forest's own points, which it has in order already
+    own: bool = False  # whether they are the forest's own points, which it has sorted already
 
     def rows(self, call: Call, start: int, stop: int) -> "Queries":
         if stop - start == self.batch.rows:
@@ -21,9 +21,11 @@ class Queries(NamedTuple):
 
 
 class Forest:
-    """`queries` is how many it will ever be asked, where that is known, and `k` for how many.
+    """A search tree for each cloud of a batch.
 
-    Where that is quicker it is only a list of the points, unless it `needs_tree`.
+    `queries` is the total number of queries, if that is known, and `k` the neighbours that each
+    wants. Where brute force would be quicker, the forest is flat: just a list of the points.
+    `needs_tree` rules that out.
     """
 
     def __init__(
@@ -36,15 +38,12 @@ class Forest:
         *,
         needs_tree: bool = False,
     ) -> None:
-        self.batch, self.dims, self.dtype = (
-            batch or Batch.of(points),
-            points.shape[-1],
-            points.dtype,
-        )
+        self.batch = batch or Batch.of(points)
+        self.dims, self.dtype = points.shape[-1], points.dtype
         flat = not needs_tree and self._is_quicker_flat(call, queries, k)
         shape = kernels.Forest(None, self.dtype, self.batch, flat)
         memory = call.empty((call.run(kernels.forest_bytes, shape),), np.uint8)
-        self.native = kernels.Forest(memory, *shape[1:])
+        self.native = shape._replace(memory=memory)
         self._widened: Forest | None = None
         call.run(kernels.build_forest, self.native, point_array(points, self.batch))
 
@@ -58,21 +57,22 @@ class Forest:
         return size * queries <= 1e5 or queries <= 16 * self.batch.clouds
 
     def points(self, call: Call) -> Array:
-        """In three dimensions, and NaN where they were not finite."""
+        """Return the points as (n, 3), with NaN for those that were not finite."""
         points = call.empty((self.batch.rows, 3), self.dtype)
         call.run(kernels.forest_points, self.native, points)
         return points
 
     def in_dtype(self, call: Call, dtype: np.dtype) -> "Forest":
-        """Itself, or for wider queries a float64 copy of itself."""
+        """Return this forest, or a cached float64 copy if the queries' `dtype` is wider."""
         if dtype.itemsize <= self.dtype.itemsize:
             return self
         widened = self._widened or Forest(call, call.take(self.points(call), dtype), self.batch)
-        self._widened = self._widened if call.capturing else widened
+        if not call.capturing:  # a CUDA graph builds nothing until it is replayed
+            self._widened = widened
         return widened
 
     def ordered(self, call: Call, queries: Queries) -> kernels.Queries:
-        """Queries near each other walk the tree alike, so they are taken together."""
+        """Sort the queries in space, since near ones take the same path through the tree."""
         points = point_array(queries.points, queries.batch)
         if queries.own or self.native.flat or queries.batch.longest <= 32:
             return kernels.Queries(points, None, queries.own)
@@ -90,7 +90,7 @@ class Forest:
         *,
         result: bool = False,
     ) -> tuple[Array, Array]:
-        """(m, k) distances and indices."""
+        """Return (m, k) distances and indices. `bound` is the greatest squared distance allowed."""
         asking = self.ordered(call, queries)
         allocate, shape = call.result if result else call.empty, (queries.batch.rows, k)
         distances, indices = allocate(shape, self.dtype), allocate(shape, np.int32)
@@ -108,7 +108,11 @@ class Forest:
     def within(
         self, call: Call, queries: Queries, bound: float, most: int
     ) -> tuple[Array, Array, Array]:
-        """Counts first, so that exactly the result is allocated, or refused before it is made."""
+        """Return the distances, indices and splits of each query's `most` nearest within `bound`.
+
+        It counts first, so that it allocates exactly the result, or refuses before it runs out of
+        memory.
+        """
         rows, entry_bytes = queries.batch.rows, self.dtype.itemsize + 4
         asking, splits = self.ordered(call, queries), call.result((rows + 1,), np.int64)
         room = min(call.obtainable_bytes(rows * most * entry_bytes) // entry_bytes, MOST_ROWS)

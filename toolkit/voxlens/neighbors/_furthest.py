@@ -33,7 +33,7 @@ def furthest_points(
     Args:
         count: how many: a number, or one for each cloud.
         start: the first sample, counted within each cloud: a number, or one for each cloud. Where
-            that point is not finite, the first finite one stands in.
+            that point is not finite, the first finite one is taken.
 
     Returns:
         int32 indices in one dimension, in the order chosen, cloud after cloud.
@@ -63,7 +63,7 @@ def furthest_points(
         if not (call.capturing and isinstance(starts, Array)):
             first = call.read(starts) if isinstance(starts, Array) else starts
             _check_range("start", first, sizes, ((first < 0) | (first >= sizes)) & (wanted > 0))
-    samples = _places(call, wanted, batch.clouds)
+    samples = _batch_of_samples(call, wanted, batch.clouds)
     out = call.result((samples.rows,), np.int32)
     firsts: tuple[Array | None, int] = (
         (call.take(starts, np.int64), 0) if isinstance(starts, Array) else (None, starts)
@@ -90,7 +90,7 @@ def _check_range(name: str, values: np.ndarray | int, sizes: np.ndarray, outside
         raise ValueError(f"{given}, but cloud {cloud} has {sizes[cloud]} points")
 
 
-def _places(call: Call, counts: np.ndarray | int, clouds: int) -> Batch:
+def _batch_of_samples(call: Call, counts: np.ndarray | int, clouds: int) -> Batch:
     if isinstance(counts, int):
         return Batch(None, clouds, clouds * counts, counts)
     starts = np.zeros(clouds + 1, np.int64)

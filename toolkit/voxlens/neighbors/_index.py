@@ -1,4 +1,4 @@
-"""NeighborIndex."""
+"""A search tree that is built once and searched many times."""
 
 import math
 from typing import Any
@@ -82,7 +82,7 @@ class NeighborIndex:
     def __setstate__(self, state: dict[str, Any]) -> None:
         device = call_for_pickle(state, "index", _PICKLE_VERSION).device
         NeighborIndex.__init__(self, state["points"], splits=state["splits"], device=device)
-        self._frame = Frame(*state.get("frame", ()))  # version 1 knew no CRS
+        self._frame = Frame(*state.get("frame", ()))  # version 1 stored no CRS
 
     def knn(
         self, queries: Any, k: int, *, splits: Any = None, radius: float = math.inf
@@ -108,7 +108,7 @@ class NeighborIndex:
 
         Args:
             radius: a point is in if its returned distance is at most this, rounded to that dtype.
-            max_neighbors: keeps only so many of each query's nearest. By default all.
+            max_neighbors: keeps only this many of each query's nearest. By default all.
 
         Returns:
             `(distances, indices, splits)`. Query i owns entries `splits[i]:splits[i + 1]` of the

@@ -72,7 +72,7 @@ def neighbor_weights(
     radius: float = math.inf,
     device: Any = None,
 ) -> tuple[Any, Any]:
-    """The (m, k) indices and weights that `interpolate` blends with. `dtype` is the weights'."""
+    """Return the (m, k) indices and weights that `interpolate` uses, with weights in `dtype`."""
     (k, power), radius = checked_blend(k, power), checked_radius(radius)
     call, forest, asking, _ = prepared(points, queries, k, splits, query_splits, device)
     found = _weighted(call, forest, asking, k, power, radius, np.dtype(dtype), result=True)
@@ -118,6 +118,7 @@ def blend(
     power: float,
     radius: float = math.inf,
 ) -> Array:
+    """Interpolate `values` at the queries, by inverse distance."""
     if k == 1:
         nearest = forest.search(call, queries, 1, inclusive_bound(radius, forest.dtype))[1]
         fill = np.nan if values.dtype.kind in "fc" else 0
@@ -132,6 +133,8 @@ def blend(
 def blend_linearly(
     call: Call, forest: Forest, values: Array, queries: Queries, radius: float
 ) -> Array:
+    """Interpolate `values` at the queries, linearly over the Delaunay triangle around each."""
+
     def weigh(piece: Queries, dtype: np.dtype) -> tuple[Array, Array]:
         indices, weights = corners_and_weights(call, forest, piece, radius)
         return indices, call.take(weights, dtype)
@@ -146,7 +149,10 @@ def _blend_in_pieces(
     k: int,
     weigh: Callable[[Queries, np.dtype], tuple[Array, Array]],
 ) -> Array:
-    """So that a large k takes no more working memory than k = 3, nor a huge cloud 2 GB."""
+    """Take the queries a piece at a time, to bound the memory of their neighbour lists.
+
+    A large k then needs no more than k = 3 does, and a huge cloud no more than about 2 GB.
+    """
     dtype = values.dtype if values.dtype.kind in "fc" else np.dtype(np.float64)
     working, rows = working_dtype(dtype), queries.batch.rows
     out = call.result((rows, *values.shape[1:]), working)

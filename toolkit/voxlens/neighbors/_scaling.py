@@ -9,7 +9,7 @@ from voxlens.runtime import Array, Call, kernels, point_array
 
 
 def scaled(call: Call, points: Array, factors: tuple[float, ...]) -> Array:
-    """Of (n, 3) points on the device, with a factor for each axis. Ones give the same array."""
+    """Multiply each axis of (n, 3) points by its factor. If all are 1, return the same array."""
     if factors == (1, 1, 1):
         return points
     out = call.result(points.shape, points.dtype)
@@ -23,7 +23,10 @@ def z_scaled(call: Call, points: Array, z_scale: float) -> Array:
 
 
 def z_scales(points: Any, queries: Any) -> tuple[float, float]:
-    """For the two sides of a search. One that has no CRS is in the other's."""
+    """Return the factors that bring z into the unit of x, for the points and for the queries.
+
+    A side that has no CRS is taken to have the other side's.
+    """
     frame = Frame.of(points)
     if frame.crs is None and (frame := Frame.of(queries)).crs is None:
         return 1.0, 1.0

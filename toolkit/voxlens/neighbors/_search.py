@@ -1,4 +1,4 @@
-"""Searches among points that are asked only once."""
+"""Searches that build their tree, use it once and drop it."""
 
 import math
 from typing import Any
@@ -64,7 +64,7 @@ def first_within(
     query_splits: Any = None,
     device: Any = None,
 ) -> Any:
-    """(m, k) of the least indices strictly within `radius`, ascending and padded with -1."""
+    """Return the (m, k) lowest indices strictly within `radius`, ascending and padded with -1."""
     k, radius = whole_number(k, "k", 1), checked_radius(radius)
     call, forest, asking, _ = prepared(points, queries, 1, splits, query_splits, device)
     bound = exclusive_bound(radius, forest.dtype)
@@ -82,24 +82,26 @@ def prepared(
     *,
     planar: bool = False,
 ) -> tuple[Call, Forest, Queries, Any]:
-    """The last is `values`, described as a row for each point. Triangles need it `planar`."""
+    """Check a search's arguments, and build its forest.
+
+    Return the call, the forest, the queries, and `values` described as a row for each point, or
+    None. With `planar`, the points must be 2-D and the forest is always a tree, as triangles need.
+    """
     cloud, known = describe_points(points, "points"), None
     if values is not _NO_VALUES:
         known = describe_rows(values, "values", len(cloud), "point")
     asked = describe_points(queries, "queries", dims=cloud.shape[-1] if len(cloud) else 0)
-    if planar and (deep := [a for a in (cloud, asked) if len(a) and a.shape[-1] == 3]):
+    if planar and (in_3d := [a for a in (cloud, asked) if len(a) and a.shape[-1] == 3]):
         raise ValueError(
-            f"{deep[0].name} has shape {deep[0].shape}, but triangles lie in a plane; expected "
+            f"{in_3d[0].name} has shape {in_3d[0].shape}, but triangles lie in a plane; expected "
             "(n, 2), such as points[:, :2]"
         )
     z_scale, z_scale_of_queries = z_scales(points, queries)
     given = describe_splits(splits)
     shared = query_splits is None or query_splits is splits
     given_queries = given if shared else describe_splits(query_splits, "query_splits")
-    call, dtype = (
-        Call(device, cloud, known, asked, given, given_queries),
-        coordinate_dtype(cloud, asked),
-    )
+    call = Call(device, cloud, known, asked, given, given_queries)
+    dtype = coordinate_dtype(cloud, asked)
     batch = asking = Batch.checked(call, given, cloud)
     if not shared:
         asking = batch.for_queries(call, given_queries, asked, "query_splits")
@@ -107,13 +109,13 @@ def prepared(
         asking = batch.for_queries(call, None, asked, "query_splits")
     taken = z_scaled(call, call.take(cloud, dtype), z_scale)
     forest = Forest(call, taken, batch, len(asked), k, needs_tree=planar)
-    own = asking is batch and _are_one(cloud, asked) and z_scale == z_scale_of_queries
+    own = asking is batch and _is_same_array(cloud, asked) and z_scale == z_scale_of_queries
     if not own:
         taken = z_scaled(call, call.take(asked, dtype), z_scale_of_queries)
     return call, forest, Queries(taken, asking, own), known
 
 
-def _are_one(a: Array, b: Array) -> bool:
+def _is_same_array(a: Array, b: Array) -> bool:
     return (a.address, a.shape, a.strides, a.dtype) == (b.address, b.shape, b.strides, b.dtype)
 
 

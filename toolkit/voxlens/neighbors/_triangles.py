@@ -26,7 +26,7 @@ def triangles(
     the choice does not depend on the order of the rows. Of copies of a point, the first is taken.
 
     Args:
-        points: (n, 2). So are the queries.
+        points: (n, 2). The queries are (m, 2).
         radius: only the points this near to a query are triangulated for it.
 
     Returns:
@@ -49,7 +49,7 @@ def triangles(
 def corners_and_weights(
     call: Call, forest: Forest, queries: Queries, radius: float, *, result: bool = False
 ) -> tuple[Array, Array]:
-    """Of a forest that was built with `needs_tree`."""
+    """Return each query's triangle and weights. The forest must be built with `needs_tree`."""
     allocate, shape = call.result if result else call.empty, (queries.batch.rows, 3)
     asking, bound = forest.ordered(call, queries), inclusive_bound(radius, forest.dtype)
     indices, weights = allocate(shape, np.int32), allocate(shape, forest.dtype)

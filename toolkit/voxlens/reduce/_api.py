@@ -29,8 +29,8 @@ from voxlens.runtime import (
 
 # Rows this wide are added faster by groups than by one atomic for each cell.
 _WIDE_ROW_BYTES = 64
-_ONE_TASK = 2048
-_AS_IT_COMES = nullcontext()
+_CELLS_IN_ONE_TASK = 2048
+_UNPROTECTED = nullcontext()
 
 
 @opaque_to_pytorch
@@ -52,7 +52,7 @@ def index_add(
 
     Raises:
         IndexError: an index is negative, or beyond `dst`, which is then unchanged.
-        TypeError: `dst` is a list, or is of integers and `src` of floats.
+        TypeError: `dst` is a list, or holds integers while `src` holds floats.
         ValueError: `dst` is read-only, or its dtype cannot hold an integer of `src`.
 
     >>> vx.index_add(np.zeros(3), [2, 0, 2], [1.0, 10.0, 100.0])
@@ -78,9 +78,10 @@ def index_add(
         values = call.take(values, copy=True)
     if indices.overlaps(out):
         indices = call.take(indices, copy=True)
-    # Kernels hear of Ctrl-C only between their tasks, and a small sum is a single one.
-    in_tasks = call.device.is_cpu and values.size + out.size > _ONE_TASK
-    with whole_change() if in_tasks else _AS_IT_COMES:
+    # Ctrl-C must not leave `dst` half changed. A CPU kernel checks for it only between its tasks,
+    # so a sum that fits in one task needs no protection.
+    in_tasks = call.device.is_cpu and values.size + out.size > _CELLS_IN_ONE_TASK
+    with whole_change() if in_tasks else _UNPROTECTED:
         _add(call, out, indices, values, deterministic, f"dst has {len(out)} rows")
         if out is not rows:
             call.write(rows, call.take(out, target.dtype))
@@ -153,7 +154,7 @@ def index_reduce(
 def reduce_checked(
     call: Call, values: Array, indices: Array, rows: int, span: tuple[int, int], how: str, fill: Any
 ) -> Array:
-    """`index_reduce` on the device, of indices that lie in `span`."""
+    """`index_reduce` on the device, for indices that are known to lie in `span`."""
     in_place = takes_extremes(values, how) and working_dtype(values.dtype) == values.dtype
     if rows <= 4 * len(indices) + 65536 or call.capturing or in_place:
         return Grouping(indices, rows, span).reduce(call, values, how, fill, result=True)
@@ -183,6 +184,10 @@ def _fill_for(reduction: str, fill: Any, dtype: np.dtype) -> Any:
 def _add(
     call: Call, out: Array, indices: Array, values: Array, deterministic: bool, limit: str
 ) -> None:
+    """Add `values` to the rows of `out`. `limit` ends the error for an index out of range.
+
+    On a GPU, a single kernel is tried first. If it declines, the rows are grouped by destination.
+    """
     if call.gpu_schedule and not call.capturing:
         atomic = not deterministic and out.row_bytes < _WIDE_ROW_BYTES
         add = kernels.add_atomically if atomic else kernels.add_few

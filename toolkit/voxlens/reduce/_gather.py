@@ -1,4 +1,4 @@
-"""Picking rows by index, and its adjoint. In both, -1 stands for no row."""
+"""Picking rows by index, and the adjoint of that. In both, the index -1 means no row."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ def gather_rows(src: Any, index: Any, *, device: Any = None) -> Any:
 
 
 def add_rows(src: Any, index: Any, size: int, *, device: Any = None) -> Any:
-    """`size` rows, each the sum of the rows of `src` that `index` sends there, in their order."""
+    """Return `size` rows. Row r is the sum of the rows of `src` whose index is r, in order."""
     source, rows, size = (
         describe(src, "src"),
         describe_integers(index, "index"),

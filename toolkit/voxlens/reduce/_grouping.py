@@ -16,24 +16,30 @@ from voxlens.runtime.kernels import (
     Source,
 )
 
-_ONES = Array(0, (), np.dtype(np.int32), None)  # a source without an address
+_ONES = Array(
+    0, (), np.dtype(np.int32), None
+)  # kernels read a source with a null address as all ones
 
 
 def as_real(array: Array) -> Array:
+    """View complex numbers as pairs of reals, in a new last axis."""
     if array.dtype.kind != "c":
         return array
     return array.view((*array.shape, 2), f"f{array.dtype.itemsize // 2}")
 
 
 def source_of(values: Array, weights: Array | None = None) -> Source:
-    """With (n, k) weights, each of the n rows of values is a source k times."""
+    """Describe the rows to reduce. With (n, k) weights, each of the n rows is used k times."""
     if weights is None:
         return Source(values, len(values), values.columns, None, 1)
     return Source(values, weights.size, values.columns, weights, weights.shape[-1])
 
 
 def number_distinct(call: Call, keys: Array) -> tuple[Array, Array]:
-    """Each key's number, in order of first appearance, and each number's first position."""
+    """Number the distinct keys in order of first appearance.
+
+    Return each key's number, and the position at which each number first appears.
+    """
     count = len(keys)
     numbers, firsts = call.fill(call.empty((count,), np.int32), -1), call.empty((count,), np.int32)
     batch = KeyFormat(keys.columns, keys.dtype.itemsize, HashKind.DEFAULT), keys, count, count
@@ -42,12 +48,16 @@ def number_distinct(call: Call, keys: Array) -> tuple[Array, Array]:
 
 
 def takes_extremes(values: Array, reduction: str) -> bool:
-    """Whether a kernel reduces them that needs no groups, and no memory but the result's."""
+    """Whether the kernel for minima and maxima applies, which needs no sort and no extra memory."""
     return reduction in ("min", "max") and values.columns == 1
 
 
 class Grouping:
-    """`index` was checked to lie in `span`. It may be negative, for no group, if `in_order`."""
+    """The rows that `index` sends to each of `size` groups.
+
+    The indices must already be known to lie in the half-open range `span`. With `in_order`, each
+    group's rows are combined strictly in order, and a negative index skips its row.
+    """
 
     def __init__(
         self, index: Array, size: int, span: tuple[int, int] | None = None, in_order: bool = False
@@ -60,7 +70,7 @@ class Grouping:
 
     @classmethod
     def of_batch(cls, call: Call, batch: Batch) -> "Grouping":
-        """A group for each cloud. Its rows are together already, so a GPU has nothing to sort."""
+        """Make each cloud a group. Its rows are adjacent, so a GPU need not sort them."""
         grouping = cls(call.empty((batch.rows,), np.int32), batch.clouds)
         call.run(kernels.number_clouds, batch, grouping.index)
         if call.gpu_schedule and isinstance(batch.starts, Array):
@@ -87,14 +97,14 @@ class Grouping:
     def combine(
         self, call: Call, out: Array, values: Array, reduction: str, weights: Array | None = None
     ) -> None:
-        """Into what `out` holds. Both are of one working dtype."""
+        """Reduce `values` into what `out` already holds. Both must have one working dtype."""
         source = source_of(as_real(values), weights)
         self._run(call, Reduction[reduction.upper()], as_real(out), source, replace=False)
 
     def reduce(
         self, call: Call, values: Array, reduction: str, fill: Any = None, *, result: bool = False
     ) -> Array:
-        """A new array. `fill` may be None where no group is empty."""
+        """Return a new array with a row for each group. `fill` may be None if no group is empty."""
         dtype = result_dtype(values.dtype, reduction)
         if reduction == "first":
             firsts = self.reduce(call, call.iota(self.index.size), "min", -1)
@@ -109,6 +119,7 @@ class Grouping:
             counts = self.reduce(
                 call, call.fill(call.empty(self.index.shape, dtype), 1), "sum", fill
             )
+            # Strides of 0 repeat each group's count in all of its columns.
             alike = (counts.dtype.itemsize, *[0] * (len(shape) - 1))
             return call.write(allocate(shape, dtype), counts.view(shape, strides=alike))
         working = dtype if reduction == "mode" else working_dtype(dtype)
@@ -131,13 +142,16 @@ class Grouping:
     def positions_of(
         self, call: Call, values: Array, best: Array, *, result: bool = False
     ) -> Array:
-        """For each cell of `best`, the first row of its group that has that value."""
+        """For each cell of `best`, return the first row of its group that has that value."""
         positions = call.empty(values.shape, np.int32)
         call.run(kernels.best_positions, self.index, source_of(values), best, positions)
         return self.reduce(call, positions, "min", -1, result=result)
 
     def members(self, call: Call) -> tuple[Array, Array]:
-        """The rows by group, with the skipped last, and where each group starts. None is empty."""
+        """Return the rows sorted by group, and where each group starts among them.
+
+        Skipped rows come last. No group may be empty.
+        """
         groups = self._groups(call) if call.gpu_schedule else self._sorted(call)
         return cast(Array, groups.order), cast(Array, groups.starts).rows(0, self.size + 1)
 
@@ -168,7 +182,7 @@ class Grouping:
 
     def _groups(self, call: Call) -> Groups:
         if "groups" not in self._cache:
-            if call.capturing:  # they would not be computed until the graph is replayed
+            if call.capturing:  # not cached: a graph computes nothing until it is replayed
                 return self._sorted(call)
             self._cache.setdefault("groups", self._sorted(call))
         return self._cache["groups"]

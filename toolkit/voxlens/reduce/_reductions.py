@@ -8,7 +8,8 @@ import numpy as np
 
 from voxlens.runtime import one_of
 
-REDUCTIONS = ("sum", "mean", "min", "max", "first", "mode")  # which can be taken piece by piece
+# These can be computed a chunk at a time, as a stream of points needs.
+REDUCTIONS = ("sum", "mean", "min", "max", "first", "mode")
 _STATISTICS = ("count", "std", "median", "argmin", "argmax")
 
 

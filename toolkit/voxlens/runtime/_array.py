@@ -15,9 +15,15 @@ _USM_TYPES = {kind.name.lower(): kind for kind in MemoryKind}
 
 
 class Array:
-    """`owner` keeps the memory alive. `device` is None for ordinary host memory.
+    """An address, a shape and a dtype: all that a kernel needs to know of an array.
 
-    Only an array that a user passed has a `library`, a `name`, and perhaps `strides` (in bytes).
+    Attributes:
+        owner: the object that keeps the memory alive.
+        device: where the memory lives, or None for ordinary host memory.
+        on_host: whether the host can read the memory directly.
+        strides: in bytes, or None if the array is contiguous.
+        library: the library of the user's array. Only an argument has this.
+        name: the argument's name, for error messages. Only an argument has this.
     """
 
     __slots__ = (
@@ -108,7 +114,7 @@ class Array:
         }
 
     def numpy(self) -> np.ndarray:
-        """A view, of an array that is `on_host`."""
+        """Return a NumPy view. The array must be `on_host`."""
         return np.asarray(self) if self.size else np.empty(self.shape, self.dtype)
 
     def view(
@@ -134,18 +140,22 @@ class Array:
         return self.view(shape, strides=unless_contiguous(shape, strides, self.dtype.itemsize))
 
     def is_within_reach(self, device: Device) -> bool:
+        """Whether a kernel on `device` can use the memory without a copy."""
         if self.on_host and device.is_cpu:
             return True
         return self.device is not None and self.device._pool is device._pool
 
     def overlaps(self, other: "Array") -> bool:
-        """Of two contiguous arrays."""
+        """Whether the two share memory. Both must be contiguous."""
         ahead = other.address - self.address
         return ahead < self.nbytes if ahead > 0 else -ahead < other.nbytes
 
 
 class ArrayLibrary:
-    """NumPy, and the base for the others. `home` is None for host memory."""
+    """Makes results in the user's library. This class serves NumPy, and subclasses the others.
+
+    `home` is the device on which the library keeps its arrays, or None for host memory.
+    """
 
     name = "numpy"
     home: Device | None = None
@@ -163,7 +173,7 @@ class ArrayLibrary:
         return self.can_view(array)
 
     def wrap(self, array: Array) -> Any:
-        """The library's view of a contiguous array that it `can_view`."""
+        """Return the library's view of a contiguous array, for which `can_view` must be true."""
         return array.numpy()
 
     def stream(self) -> int:
@@ -179,6 +189,7 @@ NUMPY = ArrayLibrary()
 
 
 def _make_room(device: Device, nbytes: int) -> None:
+    """Raise `MemoryError` if Linux could not supply `nbytes`, and free the cache if that helps."""
     in_use, cached, _ = device._pool.stats()
     if nbytes > (free := available_bytes(in_use + cached)) + cached:
         raise MemoryError(
@@ -197,6 +208,7 @@ def contiguous_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]
 def unless_contiguous(
     shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int
 ) -> tuple[int, ...] | None:
+    """Return `strides`, or None if they describe a contiguous array."""
     packed = zip(shape, strides, contiguous_strides(shape, itemsize), strict=True)
     if 0 in shape or all(length == 1 or given == plain for length, given, plain in packed):
         return None

@@ -17,7 +17,7 @@ _FORKED = (
     "This process was forked after SYCL or CUDA had started, so it has only 'host'. "
     "Start it with multiprocessing's 'spawn' method to use the others"
 )
-_TEAM_SIZE = 16  # of the SYCL build's sub-group kernels
+_TEAM_SIZE = 16  # the sub-group size that the SYCL kernels are built for
 
 
 class DeviceError(ValueError):
@@ -33,7 +33,7 @@ class Device:
         backend: `"sycl"`, `"cuda"` or `"host"`.
         description: what the driver calls it.
         is_cpu: whether it is the machine's processor.
-        has_float64: many Intel GPUs have not.
+        has_float64: whether it computes in float64. Many Intel GPUs do not.
         queue: its dpctl queue, or None.
 
     >>> vx.devices()[-1].backend
@@ -68,7 +68,7 @@ class Device:
         vars(self).update(vars(here[0]))
 
     def _with_gpu_schedule(self) -> "Device":
-        """The SYCL CPU device, running the code that a GPU runs. For tests."""
+        """Return a SYCL CPU device that runs the code written for GPUs. This is for tests."""
         return dataclasses.replace(self, _gpu_schedule=True)
 
     def _obtainable_bytes(self, wanted: int) -> int:
@@ -92,6 +92,7 @@ class _State:
 
 
 def found(backend: str) -> list[Device]:
+    """Return a back end's devices, looking for them the first time."""
     if backend not in _State.found:
         with _State.lock:
             try:
@@ -113,7 +114,7 @@ def is_forked() -> bool:
 
 
 def usable(device: Device) -> Device:
-    """`device`, or in a forked child the host, which can read all that a CPU device holds."""
+    """Return `device`, or in a forked child the host, which can read a CPU device's memory."""
     if not _State.forked or device.backend == "host":
         return device
     if device.is_cpu:
@@ -149,8 +150,18 @@ def _extension(name: str, how_to_build: str) -> ModuleType:
 
 def _find_host() -> list[Device]:
     native = _extension("host", "Install it again with the default options")
-    name, pool = native.device_names()[0], native.MemoryPool.open(0)
-    return [Device("host", "host", name, True, True, None, native, pool, False)]
+    host = Device(
+        "host",
+        "host",
+        native.device_names()[0],
+        is_cpu=True,
+        has_float64=True,
+        queue=None,
+        _native=native,
+        _pool=native.MemoryPool.open(0),
+        _gpu_schedule=False,
+    )
+    return [host]
 
 
 def _find_cuda() -> list[Device]:
@@ -160,9 +171,18 @@ def _find_cuda() -> list[Device]:
     except OSError as error:
         raise _Unavailable(f"{error}. It needs an NVIDIA GPU and its driver") from None
     return [
-        Device(f"cuda:{i}", "cuda", name, False, True, None, native, pool, True)
-        for i, name in enumerate(names)
-        for pool in [native.MemoryPool.open(i)]
+        Device(
+            f"cuda:{number}",
+            "cuda",
+            description,
+            is_cpu=False,
+            has_float64=True,
+            queue=None,
+            _native=native,
+            _pool=native.MemoryPool.open(number),
+            _gpu_schedule=True,
+        )
+        for number, description in enumerate(names)
     ]
 
 
@@ -193,7 +213,7 @@ def _find_sycl() -> list[Device]:
         named["sycl:cpu"] = cpu
     if not named:
         raise _Unavailable(f"no SYCL driver was found. {install}, then voxlens doctor")
-    # The cached queue is the one that dpnp's arrays have by default, and dpnp mixes no others.
+    # dpnp's arrays use the cached queue by default, and dpnp cannot mix arrays of different queues.
     return [_sycl_device(name, dpctl.get_device_cached_queue(d)) for name, d in named.items()]
 
 
@@ -244,7 +264,7 @@ def _after_fork() -> None:
     ours = _State.found.get("sycl") or _State.found.get("cuda")
     theirs = "dpctl" in sys.modules or "cupy" in sys.modules
     if ours or theirs or (torch and getattr(getattr(torch, "cuda", None), "_initialized", False)):
-        _abandoned.append(dict(_State.found))  # even releasing a queue is such a call
+        _abandoned.append(dict(_State.found))  # kept alive: even releasing a queue would hang
         _State.forked = True
         for backend in ("sycl", "cuda"):
             _State.found[backend] = []

@@ -11,13 +11,17 @@ from voxlens.runtime._checks import describe_integers
 
 
 class Batch(kernels.Splits):
-    """Splits on a device. They have `starts` only where a user gave them."""
+    """How the rows of an array divide into clouds, in the form that kernels take.
 
-    sizes: np.ndarray | None = None  # of those, unless a CUDA graph hides them
+    `starts` is None unless the user gave splits. Without it, all clouds have the same size.
+    """
+
+    # Each cloud's size. It is None without splits, and in a CUDA graph, which cannot read them.
+    sizes: np.ndarray | None = None
 
     @classmethod
     def of(cls, points: Array) -> "Batch":
-        """One cloud, or a dense (B, n, ...) batch."""
+        """Return the batch of a single cloud, or of a dense (B, n, ...) array."""
         clouds, size = points.shape[:2] if len(points.shape) == 3 else (1, len(points))
         return cls(None, clouds, clouds * size, size)
 
@@ -25,14 +29,17 @@ class Batch(kernels.Splits):
     def checked(
         cls, call: Call, splits: Array | None, rows: Array, *, keep: bool = False
     ) -> "Batch":
-        """With `keep`, it shares nothing with the user's array."""
+        """Check a user's splits against `rows`, and put them on the device.
+
+        Pass `keep` if the batch outlives the call: it then shares no memory with the user's array.
+        """
         if splits is None:
             return cls(None, 1, len(rows), len(rows))
         if call.capturing:
             unchecked = cls(call.take(splits, np.int64), len(splits) - 1, len(rows), len(rows))
             mended = call.empty(splits.shape, np.int64)
             call.run(kernels.mend_splits, unchecked, mended)
-            return cls(mended, *unchecked[1:])
+            return cls(mended, unchecked.clouds, unchecked.rows, unchecked.longest)
         starts = call.read(splits)
         _check_rising(starts, splits.name, rows)
         sizes = (starts[1:] - starts[:-1]).astype(np.int64, copy=False)
@@ -45,7 +52,10 @@ class Batch(kernels.Splits):
         return batch
 
     def for_queries(self, call: Call, splits: Array | None, queries: Array, name: str) -> "Batch":
-        """The batch of queries that ask this one. `name` is the argument for their splits."""
+        """Return the batch of `queries`, which must have as many clouds as this one.
+
+        `name` is the argument that holds their splits.
+        """
         if splits is None and self.starts is not None:
             raise ValueError(f"the points are a batch of {self.clouds}, so {name} is needed too")
         asking = Batch.checked(call, splits, queries)
@@ -56,7 +66,7 @@ class Batch(kernels.Splits):
         return asking
 
     def cut(self, call: Call, start: int, stop: int) -> "Batch":
-        """Of rows `start:stop` alone, with all the clouds."""
+        """Return the batch of rows `start:stop`. It has the same clouds, some of them empty."""
         rows, whole = stop - start, self.stored()
         if whole is None:
             return Batch(None, 1, rows, rows)
@@ -64,7 +74,7 @@ class Batch(kernels.Splits):
         return Batch(starts, self.clouds, rows, min(self.longest, rows))
 
     def stored(self) -> np.ndarray | None:
-        """The splits, for a pickle."""
+        """Return the splits as a NumPy array, or None if the user gave none."""
         return None if self.sizes is None else np.concatenate([[0], self.sizes.cumsum()])
 
 

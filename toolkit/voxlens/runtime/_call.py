@@ -16,7 +16,7 @@ R = TypeVar("R")
 
 
 class _GraphMemory:
-    """A graph's working memory comes from the library that captures it, which keeps it reserved."""
+    """Allocates a CUDA graph's working memory from the capturing library, which reserves it."""
 
     def __init__(self, library: ArrayLibrary, device: Device) -> None:
         self.library, self._device = library, device
@@ -28,7 +28,12 @@ class _GraphMemory:
 
 
 class Call:
-    """Results are of `library`, by default that of the first of the user's `arrays`."""
+    """The device, stream and array library of one public call, and the helpers that use them.
+
+    The usual steps are `take` for each argument, `result` for each output, `run` for each kernel,
+    and `give` to return an output. Results are arrays of `library`, which is by default the library
+    of the first of `arrays`.
+    """
 
     __slots__ = ("_blocking", "_graph_memory", "_streams", "_target", "device", "library")
 
@@ -47,7 +52,7 @@ class Call:
             if array.library is not library:
                 self._join_stream(array.library)
             if array.device is not None and array.library.home is None:
-                self._blocking = True  # of a library whose stream is unknown
+                self._blocking = True  # we cannot join this library's stream, so we wait
         self.device = choose_device(device)
         self._target = self._target_on(self.device)
 
@@ -73,12 +78,12 @@ class Call:
     def on(
         cls, device: Device, *arrays: Array | None, library: ArrayLibrary | None = None
     ) -> "Call":
-        """For a method of an object that lives on `device`."""
+        """Make the call for a method of an object that lives on `device`."""
         return cls(usable(device), *arrays, library=library)
 
     @classmethod
     def for_method(cls, device: Device, own: ArrayLibrary, *arrays: Array) -> "Call":
-        """Likewise, giving the object's `own` kind of array where no other is passed."""
+        """Like `on`, but results are of the object's `own` library if no array is passed."""
         if arrays:
             return cls.on(device, *arrays)
         # A forked child can make no dpnp array.
@@ -86,7 +91,7 @@ class Call:
         return cls.on(device, library=NUMPY if orphaned else own)
 
     def _target_on(self, device: Device) -> tuple:
-        """As `decode_target` reads it."""
+        """Return the tuple that the bindings' `decode_target` reads before each launch."""
         queue = device.queue.addressof_ref() if device.queue else self._streams.get(device.name, 0)
         threads = loader_threads() if device.is_cpu else 0
         return device._pool.address, queue, device._gpu_schedule, threads, self._graph_memory
@@ -101,7 +106,7 @@ class Call:
         return self.device._gpu_schedule
 
     def obtainable_bytes(self, wanted: int) -> int:
-        """For a result that may need up to `wanted`."""
+        """Return how much memory is available, for a result that needs at most `wanted` bytes."""
         return self.device._obtainable_bytes(wanted)
 
     def run(self, kernel: Callable[P, R], *arguments: P.args, **_: P.kwargs) -> R:
@@ -112,7 +117,7 @@ class Call:
         return result
 
     def _on(self, device: Device) -> "Call":
-        """For copies to and from the device that an array lives on."""
+        """Return this call for another device, to copy to or from an array that lives there."""
         if device is self.device:
             return self
         call = copy.copy(self)
@@ -135,7 +140,7 @@ class Call:
             )
 
     def result(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        """Like `empty`, but where `give` will not have to copy it, if there is such a place."""
+        """Like `empty`, but allocated so that `give` need not copy it, where that is possible."""
         home = self.library.home
         if home is None or home._pool is not self.device._pool:
             return self.empty(shape, dtype)
@@ -163,13 +168,16 @@ class Call:
         return self.take(Array.from_numpy(np.asarray(value, dtype)))
 
     def take(self, array: Array, dtype: Any = None, *, copy: bool = False) -> Array:
-        """The array, contiguous and within the device's reach. With `copy`, never the user's."""
+        """Return the array contiguous, in `dtype`, and in memory that the device can use.
+
+        It is copied only where that is necessary, or if `copy` is true.
+        """
         ready = array.device is self.device and array.strides is None
         if ready and dtype is None and not copy:
             return array
         if not self.device.has_float64:
             if array.on_host and array.dtype.char in "dD" and dtype is not None:
-                array = Array.from_numpy(array.numpy().astype(dtype))  # Python's floats, often
+                array = Array.from_numpy(array.numpy().astype(dtype))  # as for lists of floats
             self._refuse_doubles(array.dtype)
         taken = array
         if array.strides is not None or not array.is_within_reach(self.device):
@@ -211,7 +219,7 @@ class Call:
         return to
 
     def read(self, array: Array) -> np.ndarray:
-        """For looking at: it may be a view."""
+        """Return the values as a NumPy array. Do not change it: it may be a view."""
         return array.numpy() if array.on_host else self.export(array, NUMPY)
 
     def copy_rows(
@@ -235,15 +243,16 @@ class Call:
         return self.copy_rows(out, None, source, rows, fallback)
 
     def positions(self, mask: Array, value: bool = True) -> Array:
-        """Where a mask has `value`."""
+        """Return the int32 positions at which `mask` equals `value`."""
         found = self.empty((len(mask),), np.int32)
         count = self.run(kernels.positions_of, mask, len(mask), value, found)
         return found.rows(0, count)
 
     def give(self, array: Array, like: Array | None = None) -> Any:
-        """A result that nothing else refers to, as the user's kind of array.
+        """Return a result as the user's kind of array. Nothing else may refer to its memory.
 
-        Where `like` was bfloat16, which kernels get as float32, a float32 result is that again.
+        Kernels get bfloat16 as float32. If the argument `like` was bfloat16, a float32 result is
+        converted back.
         """
         held = array.strides is None and self.library.holds(array)
         out = self.library.wrap(array) if held else self.export(array)
@@ -251,7 +260,7 @@ class Call:
         return out.bfloat16() if narrows and self.library.name == "torch" else out
 
     def export(self, array: Array, library: ArrayLibrary | None = None) -> Any:
-        """A copy, as the user's kind of array."""
+        """Return a copy, as the user's kind of array."""
         library = library or self.library
         return library.wrap(
             self.write(library.allocate(array.shape, array.dtype, self.device), array)

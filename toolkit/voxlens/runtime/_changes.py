@@ -1,4 +1,4 @@
-"""Changing a stored object whole or not at all, whatever Ctrl-C, other threads and forks do.
+"""Changes to a stored object that are all or nothing, despite Ctrl-C, threads and forks.
 
     with whole_change(self._lock):   # a lock from new_lock()
         with interruptible():
@@ -24,22 +24,25 @@ _forking = threading.local()
 
 
 def new_lock() -> threading.RLock:
-    """A fork waits for these, so that a child inherits no object in mid-change."""
+    """Make a lock that a fork waits for, so that a child inherits no half-changed object."""
     lock = threading.RLock()
     _living.add(weakref.ref(lock, _living.discard))
     return lock
 
 
 def whole_change(lock: "threading.RLock | None" = None) -> "_Section":
+    """Return a context that takes `lock`, and holds signals back until it ends."""
     return _Section(True, lock)
 
 
 def interruptible() -> "_Section":
+    """Return a context that lets signals through again, inside a `whole_change`."""
     return _Section(False, None)
 
 
 class _Section:
-    # Of the main thread, which alone runs handlers. None outside any change.
+    # Only the main thread runs signal handlers, so this state is its own. `holding` is True while
+    # signals are held back, False in an interruptible part, and None outside any change.
     holding: ClassVar[bool | None] = None
     waiting: ClassVar[dict[int, "_Deferred"]] = {}
 
@@ -77,21 +80,26 @@ class _Section:
 
 
 class _Deferred:
-    """Stands in for a signal's handler. One that an interrupt leaves in place does no harm."""
+    """Replaces a signal's handler, and delays it while signals are held back.
+
+    If an interrupt leaves one installed, it does no harm: it passes signals straight on.
+    """
 
     def __init__(self, number: int, handler: Callable[[int, Any], object]) -> None:
-        self._number, self._action = number, ctypes.create_string_buffer(256)
+        self._number = number
+        self._action = ctypes.create_string_buffer(256)  # room for a C `struct sigaction`
         self.handler: Callable = handler.handler if isinstance(handler, _Deferred) else handler
         _sigaction(number, None, self._action)
         self._install(self)
 
     def uninstall(self) -> None:
-        if _signal.getsignal(self._number) is self:  # unless the handler has chosen another
+        if _signal.getsignal(self._number) is self:  # the handler may have installed another
             self._install(self.handler)
 
     def _install(self, handler: Callable) -> None:
         _signal.signal(self._number, handler)
-        # That also replaced the system's handler, where libraries such as Polars have their own.
+        # `signal` also replaces the C-level handler. Libraries such as Polars install their own
+        # there, so it is put back.
         _sigaction(self._number, self._action, None)
 
     def __call__(self, number: int, frame: Any) -> None:
@@ -99,14 +107,15 @@ class _Deferred:
         if holding:
             _Section.waiting[number] = self
             return
-        _Section.holding = None if holding is None else True  # if it raises, for the clean-up
+        # If the handler raises, further signals are held back while the change cleans up.
+        _Section.holding = None if holding is None else True
         self.handler(number, frame)
         _Section.holding = holding
 
 
 def _acquire_all() -> None:
     _forking.held = []
-    # One order for all, in case two threads fork at once.
+    # The order is fixed, so that two threads that fork at once cannot deadlock.
     for reference in sorted(_living.copy(), key=id):
         if lock := reference():
             lock.acquire()

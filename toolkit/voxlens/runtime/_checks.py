@@ -55,7 +55,7 @@ def as_path(path: Any) -> Path:
 
 
 def finite_numbers(value: Any, name: str, *shapes: tuple[int, ...]) -> np.ndarray:
-    """A few of them, from any kind of array, as float64 on the host."""
+    """Read a small argument, of any kind of array and one of `shapes`, as float64 in NumPy."""
     given = describe(value, name)
     if given.dtype.kind not in "iuf" or given.shape not in shapes:
         expected = " or ".join(map(str, dict.fromkeys(shapes)))
@@ -75,7 +75,7 @@ def one_of(value: Any, name: str, choices: tuple[str, ...]) -> str:
 
 
 def fill_value(value: Any, dtype: np.dtype) -> Any:
-    """`value` as a scalar of `dtype`, unless that would change it by more than rounding."""
+    """Return `value` as a scalar of `dtype`. It may be rounded, but not otherwise changed."""
     if not isinstance(value, numbers.Number | np.bool_):
         raise TypeError(f"fill is {value!r}; expected a number")
     try:
@@ -89,22 +89,24 @@ def fill_value(value: Any, dtype: np.dtype) -> Any:
 
 
 def reshaped(array: Array, shape: tuple[int, ...], strides: tuple[int, ...] | None) -> Array:
-    """Another view of a user's array, still known as theirs."""
+    """Return another view of an argument, which keeps its library and name."""
     view = array.view(shape, strides=strides)
     view.library, view.name = array.library, array.name
     return view
 
 
 def describe_points(value: Any, name: str, *, batched: bool = False, dims: int = 0) -> Array:
-    """`dims`, where given, is that of the points that these will be measured against."""
+    """Describe an array of 2-D or 3-D points. If `dims` is not 0, they must have that many axes."""
     points = describe(value, name)
     if points.dtype.kind not in "iuf":
         raise TypeError(f"{name} has dtype {points.dtype}; expected real coordinates")
     if points.shape == (0,) and not batched:
         points = reshaped(points, (0, dims or 3), None)
     allowed = (dims,) if dims else (3, 2)
-    if len(points.shape) != 2 + batched or points.shape[-1] not in allowed:
-        expected = " or ".join(f"({'B, ' * batched}n, {d})" for d in allowed)
+    rank = 3 if batched else 2
+    if len(points.shape) != rank or points.shape[-1] not in allowed:
+        leading = "B, n" if batched else "n"
+        expected = " or ".join(f"({leading}, {d})" for d in allowed)
         raise ValueError(f"{name} has shape {points.shape}; expected {expected}")
     if batched:
         whole_number(points.shape[0] * points.shape[1], f"the number of points in {name}")
@@ -112,13 +114,13 @@ def describe_points(value: Any, name: str, *, batched: bool = False, dims: int =
 
 
 def coordinate_dtype(*points: Array) -> np.dtype:
-    """float32 where all are that or narrower floats, else float64."""
+    """Return float32 if all the arrays are floats of at most 32 bits, and otherwise float64."""
     narrow = all(p.dtype.kind == "f" and p.dtype.itemsize <= 4 for p in points)
     return np.dtype(np.float32 if narrow else np.float64)
 
 
 def describe_rows(value: Any, name: str, count: int, of: str) -> Array:
-    """An array that has one row for each `of`."""
+    """Describe an array that must have `count` rows, one for each `of`, such as "point"."""
     array = describe(value, name)
     if array.shape[:1] != (count,):
         raise ValueError(
@@ -137,7 +139,10 @@ def describe_integers(value: Any, name: str) -> Array:
 
 
 def take_indices(call: Call, indices: Array) -> Array:
-    """As int32 or int64. A uint64 past int64 then reads as negative, and is refused as such."""
+    """Take indices as int32 or int64.
+
+    A uint64 that is too large for int64 reads as negative, and is later refused for that.
+    """
     if indices.dtype.itemsize == 8 or indices.dtype == np.int32:
         return call.take(indices)
     return call.take(indices, np.int64 if indices.dtype == np.uint32 else np.int32)
@@ -146,9 +151,10 @@ def take_indices(call: Call, indices: Array) -> Array:
 def checked_indices(
     call: Call, indices: Array, name: str, rows: int, limit: str, least: int = 0
 ) -> tuple[Array, tuple[int, int]]:
-    """The indices on the device, and the half-open range that they lie in, which is within `rows`.
+    """Check that the indices lie in `[least, rows)`. Return them on the device, and their range.
 
-    A CUDA graph cannot raise an error, so there those out of range become -1.
+    The range is half-open. `limit` ends the error message. A CUDA graph cannot raise an error, so
+    there the indices that are out of range become -1.
     """
     indices = take_indices(call, indices)
     if indices.size == 0:
@@ -165,13 +171,17 @@ def checked_indices(
 
 
 def first_outside(call: Call, integers: Array, least: int, most: int) -> tuple[str, int]:
+    """Return the position, as text, and the value of the first integer that is out of range."""
     values = call.read(integers)
     position = np.unravel_index(np.argmax((values < least) | (values > most)), values.shape)
     return ", ".join(map(str, position)), int(values[position])
 
 
 def take_as(call: Call, array: Array, dtype: np.dtype, whose: str, name: str = "") -> Array:
-    """A user's values in `dtype`. Floats may be rounded, but integers must fit."""
+    """Take an argument in `dtype`. Floats may be rounded, but integers must fit.
+
+    `whose` says in an error where the dtype comes from, such as "dst is".
+    """
     if array.dtype == dtype:
         return call.take(array)
     name = name or array.name

@@ -64,15 +64,16 @@ def choose_device(device: Any = None) -> Device:
     )
 
 
-_named = choose_device  # what devices that were pickled by 0.1.0 call
+_named = choose_device  # the devices in pickles of release 0.1.0 refer to this name
 
 
 def library_of(value: object) -> str:
+    """Return the top-level package that defines the type of `value`, such as "torch"."""
     return type(value).__module__.partition(".")[0]
 
 
 def loader_threads() -> int:
-    """In a PyTorch data loader's worker, the threads that PyTorch uses there. Otherwise 0."""
+    """Return PyTorch's thread count in a data loader's worker, and 0 anywhere else."""
     worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
     return sys.modules["torch"].get_num_threads() if worker_info and worker_info() else 0
 
@@ -87,14 +88,14 @@ def _default() -> Device:
             raise DeviceError(f"VOXLENS_DEVICE: {error}") from None
     best = _best()
     if best.is_cpu and loader_threads():
-        return _by_name("host")  # the SYCL driver cannot be held to fewer threads
+        return _by_name("host")  # the SYCL driver's threads cannot be limited
     return _by_name("cuda") if best.backend == "cuda" else best
 
 
 @functools.cache
 def _best() -> Device:
     best = next((device for device in devices() if device.has_float64), None) or _by_name("host")
-    # The wheel has every build, and its user did not ask for SYCL unless dpctl is there too.
+    # The wheel always has the SYCL build. Without dpctl, its user did not ask for SYCL.
     unasked = find_spec("voxlens._sycl") and not find_spec("dpctl")
     if best.backend == "host" and not unasked and (reason := why_missing("sycl")):
         warnings.warn(

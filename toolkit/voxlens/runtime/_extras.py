@@ -5,7 +5,11 @@ from types import ModuleType
 
 
 def install_command(extra: str | None) -> str:
-    """By name, which pip takes for the installed voxlens. A path would rebuild it, without SYCL."""
+    """Return the pip command that adds an extra.
+
+    It gives the package's name, which pip resolves to the installed voxlens. With a path, pip would
+    rebuild voxlens without SYCL.
+    """
     return f'pip install "voxlens[{extra}]"' if extra else "pip install voxlens"
 
 

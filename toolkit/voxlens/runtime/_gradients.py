@@ -1,7 +1,8 @@
-"""Calls outside `voxlens.torch` have no derivative, and must not pass for having one of zero.
+"""Calls outside `voxlens.torch` have no derivative, and must not seem to have one of zero.
 
-So a real result joins the graph, by a node that raises an error if a gradient reaches it. A program
-that takes only indices, or never differentiates, goes on. Nothing here imports PyTorch.
+So each floating-point result joins autograd's graph through a node that raises an error if a
+gradient reaches it. A program that uses only indices, or never differentiates, is not affected.
+Nothing here imports PyTorch. The tables name calls by their `__qualname__`.
 """
 
 import functools
@@ -12,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-_COUNTERPARTS = {  # in voxlens.torch
+# The function of voxlens.torch that the error recommends instead of each call.
+_COUNTERPARTS = {
     "NeighborIndex.knn": "knn",
     "NeighborIndex.radius": "knn",
     "VoxelGrid.centroids": "pool",
@@ -28,7 +30,7 @@ _COUNTERPARTS = {  # in voxlens.torch
     "three_nn": "three_nn",
     "voxel_downsample": "pool",
 }
-# These write values where no graph can follow them.
+# These calls store values where autograd cannot track them, so they are refused at once.
 _STORING = {
     "HashMap.accumulate",
     "HashMap.assign",
@@ -37,19 +39,20 @@ _STORING = {
     "VoxelMap.add",
     "index_add",
 }
-# These depend on the points that their object was made from.
+# The results of these methods also depend on the points that their object was made from.
 _OF_ITS_POINTS = {
     "NeighborIndex.knn",
     "NeighborIndex.radius",
     "VoxelGrid.centroids",
     "VoxelGrid.interpolate",
 }
+# For each index or grid, the tracked tensors that it was made from.
 _made_from: weakref.WeakKeyDictionary[Any, list] = weakref.WeakKeyDictionary()
-_MOST_ARRAYS = 64  # a longer list is of numbers or points, not of a hash map's value arrays
+_MOST_ARRAYS = 64  # a longer list holds numbers or points, not a hash map's value arrays
 
 
 def has_derivative(value: Any) -> bool:
-    """Whether it is a tensor that autograd follows, in reverse or in forward mode."""
+    """Whether `value` is a tensor that autograd tracks, in reverse or in forward mode."""
     if not isinstance(getattr(value, "requires_grad", None), bool):
         return False
     torch = sys.modules["torch"]
@@ -63,6 +66,7 @@ def has_derivative(value: Any) -> bool:
 
 
 def call_without_derivative(function: Callable, args: tuple, kwargs: dict[str, Any]) -> Any:
+    """Call `function`, so that a derivative that depends on it is an error and not a zero."""
     name, given = function.__qualname__, [*args, *kwargs.values()]
     if name in _OF_ITS_POINTS:
         given += _made_from.get(args[0], ())
@@ -78,29 +82,30 @@ def call_without_derivative(function: Callable, args: tuple, kwargs: dict[str, A
     if name in ("NeighborIndex.__init__", "voxelize"):
         _made_from[args[0] if result is None else result] = sources
         return result
-    return _joined(result, sources, name)
+    return _with_raising_node(result, sources, name)
 
 
-def _joined(result: Any, sources: list, name: str) -> Any:
+def _with_raising_node(result: Any, sources: list, name: str) -> Any:
+    """Make each floating-point tensor in `result` depend on `sources`, through a raising node."""
     if isinstance(result, tuple):
-        return tuple(_joined(part, sources, name) for part in result)
+        return tuple(_with_raising_node(part, sources, name) for part in result)
     if isinstance(result, dict):
-        return {key: _joined(part, sources, name) for key, part in result.items()}
+        return {key: _with_raising_node(part, sources, name) for key, part in result.items()}
     if isinstance(result, sys.modules["torch"].Tensor):
         inexact = result.is_floating_point() or result.is_complex()
-        return _dead_end().apply(name, result.detach, *sources) if inexact else result
+        return _no_derivative_function().apply(name, result.detach, *sources) if inexact else result
     if result is None or (isinstance(result, np.ndarray) and result.dtype.kind in "biu"):
         return result
     raise _refusal(name)
 
 
 @functools.cache
-def _dead_end() -> Any:
+def _no_derivative_function() -> Any:
     class NoDerivative(sys.modules["torch"].autograd.Function):  # type: ignore[misc]
         @staticmethod
         def forward(ctx: Any, name: str, make_result: Callable, *_: Any) -> Any:
             ctx.call = name
-            return make_result()  # not an argument, which would come back as a view
+            return make_result()  # a tensor that was passed in would come back as a view
 
         @staticmethod
         def backward(ctx: Any, *_: Any) -> Any:

@@ -25,7 +25,7 @@ _DLPACK_CUDA, _DLPACK_ONEAPI = (2, 13), 14
 
 
 def describe(value: Any, name: str) -> Array:
-    """`name` is the argument's, for errors."""
+    """Return any library's array as an `Array`. `name` is the argument's name, for errors."""
     array, library = _describe(value, name)
     if array.dtype.kind not in "biufc" or array.dtype.char in "gG":
         raise TypeError(f"{name} has dtype {array.dtype}; expected numbers")
@@ -55,7 +55,10 @@ def _describe(value: Any, name: str) -> tuple[Array, ArrayLibrary]:
 
 
 def _reaches(backend: str, whose: str) -> bool:
-    """Whether kernels run where a library keeps its arrays. A fork has its own error."""
+    """Whether kernels can run on a library's GPU. If they cannot, this warns once.
+
+    A forked child counts as able to, so that it gets the clearer error about forking later.
+    """
     if backend == "cuda" and (found("cuda") or is_forked()):
         return True
     _warn_once(whose, why_missing("cuda") if backend == "cuda" else f"It has no {backend} build")
@@ -83,7 +86,7 @@ def _from_host(array: np.ndarray) -> Array:
 
 @functools.cache
 def numpy_dtype(dtype: Any) -> np.dtype:
-    """Of a PyTorch or Open3D dtype, or anything that NumPy takes for one."""
+    """Return the NumPy dtype for a PyTorch or Open3D dtype, or for anything that NumPy accepts."""
     if library_of(dtype) in ("torch", "open3d"):
         return np.dtype(str(dtype).removeprefix("torch.").lower())
     return np.dtype(dtype).newbyteorder("=")
@@ -95,7 +98,8 @@ def _torch_on_cuda(number: int) -> TorchOnCuda:
 
 
 def _torch_gpu_backend() -> str:
-    return "ROCm" if sys.modules["torch"].version.hip else "cuda"  # whose tensors say is_cuda too
+    # A ROCm tensor says `is_cuda` too.
+    return "ROCm" if sys.modules["torch"].version.hip else "cuda"
 
 
 def _from_torch(tensor: Any, name: str) -> tuple[Array, ArrayLibrary]:
@@ -177,7 +181,7 @@ def _from_dlpack(value: Any, name: str) -> Array:
 
 
 def describe_writable(value: Any, name: str) -> Array:
-    """For an array to change in place. Call `note_changed` afterwards."""
+    """Describe an array that will be changed in place. Call `note_changed` afterwards."""
     array = describe(value, name)
     library = array.library.name
     if library == "numpy" and not hasattr(value, "__dlpack__"):
@@ -201,7 +205,7 @@ def _may_overlap_itself(array: Array) -> bool:
 
 
 def note_changed(value: Any, array: Array) -> None:
-    """Where `describe` had to copy, the copy goes back. Autograd hears of the change."""
+    """Finish a change in place: write back any copy that `describe` made, and tell autograd."""
     library = array.library.name
     if isinstance(value, np.ndarray):
         if array.owner is not value:
@@ -215,7 +219,7 @@ def note_changed(value: Any, array: Array) -> None:
 
 
 def to_numpy(value: Any, name: str) -> np.ndarray:
-    """Of any dtype. What is in host memory is shared, and the rest is fetched by its library."""
+    """Return any array in NumPy, whatever its dtype. It is copied only if it is on a device."""
     if isinstance(value, np.ndarray):
         if hasattr(value, "mask") and value.mask.any():
             raise ValueError(f"{name} has masked entries; select or fill them first")
@@ -237,7 +241,10 @@ def to_numpy(value: Any, name: str) -> np.ndarray:
 
 
 def _from_pandas(table: Any) -> np.ndarray:
-    """NumPy would make objects of nullable and Arrow columns. A missing number becomes NaN."""
+    """Convert nullable and Arrow columns to numbers, with NaN for missing ones.
+
+    NumPy alone would turn such columns into objects.
+    """
     given = table.dtypes if table.ndim == 2 else [table.dtype]
     plain = [getattr(dtype, "numpy_dtype", dtype) for dtype in given]
     numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in plain)

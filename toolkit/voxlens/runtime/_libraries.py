@@ -1,4 +1,4 @@
-"""The libraries whose arrays come out, each in the place where it keeps them."""
+"""How results are allocated and wrapped for each array library."""
 
 import contextlib
 import sys
@@ -14,7 +14,7 @@ ARRAY_TYPES = ("numpy", "dpnp", "torch", "cupy", "open3d")
 
 
 class TorchOnHost(ArrayLibrary):
-    """Also for devices that voxlens cannot reach: results are then copied to `place`."""
+    """PyTorch on the CPU, or on a device that voxlens cannot use: results are copied to `place`."""
 
     name = "torch"
 
@@ -50,7 +50,7 @@ class CupyThroughHost(ArrayLibrary):
 
 
 class _Exported:
-    """Shows an array to another library, and keeps it alive for as long as that uses it."""
+    """Exposes an array to another library, and keeps it alive while that library uses it."""
 
     def __init__(self, array: Array, protocol: str, **fields: Any) -> None:
         self.array = array
@@ -58,7 +58,7 @@ class _Exported:
 
 
 class Usm(ArrayLibrary):
-    """dpnp, or dpctl's own arrays."""
+    """dpnp's or dpctl's arrays, in SYCL's unified shared memory."""
 
     home: Device
 
@@ -78,7 +78,9 @@ class Usm(ArrayLibrary):
         return self.can_view(array) and usm_type == self._usm_type
 
     def wrap(self, array: Array) -> Any:
-        dpnp = require("dpnp", "sycl")  # first: it quietens dpctl.tensor's deprecation warning
+        dpnp = require(
+            "dpnp", "sycl"
+        )  # imported first, since it silences dpctl.tensor's deprecation warning
         import dpctl.memory
         import dpctl.tensor
 
@@ -152,7 +154,8 @@ class TorchOnCuda(_OnCuda):
         return array.owner if array.owner.shape == array.shape else array.owner.view(array.shape)
 
     def stream(self) -> int:
-        # What PyTorch's own compiled kernels use. cuda.current_stream() takes longer than a launch.
+        # PyTorch's own compiled kernels use this private call. The public `cuda.current_stream()`
+        # takes longer than a kernel launch.
         return self._torch._C._cuda_getCurrentRawStream(self._number)
 
     def is_capturing(self) -> bool:
@@ -171,7 +174,7 @@ class Cupy(_OnCuda):
         self._cupy = cupy
 
     def allocate(self, shape: tuple[int, ...], dtype: Any, near: Device) -> Array:
-        # Not `with cupy.cuda.Device`, whose way back opens a context on GPU 0.
+        # `with cupy.cuda.Device` would open a context on GPU 0 when it restores the device.
         array = self.home._pool.while_current(lambda: self._cupy.empty(shape, dtype))
         return Array(array.data.ptr, shape, array.dtype, array, self.home, on_host=False)
 
@@ -196,7 +199,7 @@ _NAMES = {np.dtype(code): np.dtype(code).name for code in "?bBhHiIlLefdFD"}  # .
 
 
 def library_named(array_type: str, device: Device, shared: bool = False) -> ArrayLibrary:
-    """Arrays of `array_type`, as near to `device` as that library can keep them."""
+    """Return the library for `array_type`, which keeps its arrays on `device` if it can."""
     if array_type not in ARRAY_TYPES:
         raise ValueError(f"array_type is {array_type!r}; expected one of {ARRAY_TYPES}")
     needed = {"dpnp": "sycl", "cupy": "cuda"}.get(array_type, device.backend)

@@ -1,4 +1,7 @@
-"""How much more memory Linux will really give. It grants more than that, and then kills."""
+"""How much more memory Linux can really supply.
+
+Linux overcommits: it grants more than it has, and kills the process when the pages are touched.
+"""
 
 import contextlib
 import math
@@ -6,8 +9,9 @@ import re
 from pathlib import Path
 
 ROOT = Path("/")
-WORTH_ASKING = 64 << 20  # bytes, which take far longer to fill than these files do to read
-# For control groups of version 2 and 1: their folder, limit, use, and their statistics' prefix.
+# Only allocations of this many bytes are checked. Filling them takes far longer than the check.
+WORTH_ASKING = 64 << 20
+# For cgroups v2 and v1: the folder, the files of the limit and the usage, and memory.stat's prefix.
 _CONTROLLERS = {
     "": ("sys/fs/cgroup", "memory.max", "memory.current", ""),
     "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
@@ -15,7 +19,11 @@ _CONTROLLERS = {
 
 
 def available_bytes(held: int) -> float:
-    """Of the `held` bytes that were granted before, the untouched will still claim their share."""
+    """Return the free bytes, within the limits of the process's control groups.
+
+    `held` is what the pool was granted before. The part of it that is not yet resident will still
+    need memory, so it is subtracted.
+    """
     try:
         free = 1024 * _entry(ROOT / "proc/meminfo", "MemAvailable")
         resident = 1024 * _entry(ROOT / "proc/self/status", "RssAnon")
@@ -28,7 +36,7 @@ def available_bytes(held: int) -> float:
         top, limit, use, prefix = _CONTROLLERS[controller]
         own = Path(group.lstrip("/"))
         for folder in (ROOT / top / each for each in (own, *own.parents)):
-            with contextlib.suppress(OSError, ValueError, IndexError):  # it sets no limit
+            with contextlib.suppress(OSError, ValueError, IndexError):  # the group has no limit
                 room = int((folder / limit).read_text()) - int((folder / use).read_text())
                 lists = f"{prefix}active_file", f"{prefix}inactive_file"
                 free = min(free, room + sum(_entry(folder / "memory.stat", n) for n in lists))

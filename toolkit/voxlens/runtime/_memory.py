@@ -43,7 +43,7 @@ def asarray(
         shared: asks for SYCL shared memory, which the host can read too.
 
     Raises:
-        DeviceError: `shared` or `array_type` is not to be had on that device.
+        DeviceError: that device does not offer `shared` or `array_type`.
 
     >>> vx.asarray([[1, 2, 3]], "host")
     array([[1, 2, 3]])

@@ -1,4 +1,4 @@
-"""Where an object that lives on a device is made, and where it is when it is unpickled."""
+"""The device and array library of a stored object, when it is made, moved or unpickled."""
 
 import warnings
 from typing import Any
@@ -12,7 +12,7 @@ _NEEDED_BACKEND = {"dpnp": "sycl", "dpctl": "sycl", "cupy": "cuda"}
 
 
 def call_for(device: Any, array_type: str | None) -> Call:
-    """For a new object: on its device, and giving its kind of array."""
+    """Make the call that creates an object, from its `device` and `array_type` arguments."""
     if array_type is None:
         array_type = "dpnp" if library_of(device) == "dpctl" else "numpy"
     chosen = choose_device(_NEEDED_BACKEND.get(array_type) if device is None else device)
@@ -20,7 +20,7 @@ def call_for(device: Any, array_type: str | None) -> Call:
 
 
 def call_moved_to(device: Device, array_type: str) -> Call:
-    """Likewise, but giving NumPy arrays where that kind cannot live on the device."""
+    """Like `call_for`, but fall back to NumPy if `array_type` cannot live on the device."""
     if _NEEDED_BACKEND.get(array_type, device.backend) != device.backend:
         array_type = "numpy"
     return call_for(device, "dpnp" if array_type == "dpctl" else array_type)
@@ -35,6 +35,10 @@ def check_format_version(version: int, newest: int, what: str = "the pickle") ->
 
 
 def call_for_pickle(state: dict[str, Any], what: str, version: int = 1) -> Call:
+    """Make the call that restores a pickle, on the default device if its own is absent.
+
+    `what` names the object in messages, and `version` is the newest format that can be read.
+    """
     check_format_version(state.get("version", 1), version, f"this {what}")
     try:
         device = choose_device(state["device"])

@@ -7,13 +7,14 @@ import numpy as np
 from voxlens.cloud import Bounds
 from voxlens.runtime import MOST_ROWS, Array, Call, kernels, point_array, positive_number
 
-# A raster is absurd if it passes both limits. A file is written in windows, so it may be larger.
+# A raster is refused if it has too many cells both in all and for each point. A file is written in
+# windows, so it may have more.
 MOST_IN_MEMORY, MOST_IN_A_FILE = 2**28, 2**31
 MOST_FOR_EACH_POINT = 100
 
 
 class Cells(NamedTuple):
-    """`west` and `south` number the first column and the last row."""
+    """A rectangle of cells. `west` and `south` are the lattice numbers of its south-west cell."""
 
     resolution: float
     west: int
@@ -25,21 +26,28 @@ class Cells(NamedTuple):
     def holding(
         cls, box: Bounds, resolution: Any, points: int, dtype: Any, *, in_file: bool = False
     ) -> "Cells":
-        """The cells of `points` points of a dtype, which span the box."""
+        """Return the cells that hold every point in `box`, or refuse an absurd number of them.
+
+        `points` is the number of points, and `dtype` is the dtype of their coordinates.
+        """
         resolution = positive_number(resolution, "resolution")
         edges = _cells_at(np.array(box), resolution, dtype) + np.array([0, 0, 1, 1])
         return cls._between(edges, box, resolution, points, in_file)
 
     @classmethod
     def spanning(cls, box: Bounds, resolution: float, dtype: Any) -> "Cells":
-        """As `holding`, however many they are."""
+        """Like `holding`, but with no limit on the number of cells."""
         cells = np.clip(_cells_at(np.array(box), resolution, dtype), -(2.0**60), 2.0**60)
         west, south, east, north = map(int, cells)
         return cls(resolution, west, south, east - west + 1, north - south + 1)
 
     @classmethod
     def covering(cls, box: Bounds, resolution: Any, points: int) -> "Cells":
-        """An edge within rounding of the lattice is on it, so a raster's bounds give its cells."""
+        """Return the cells that cover a user's bounds.
+
+        An edge within rounding of a lattice line is on it, so a raster's bounds give the same cells
+        again.
+        """
         resolution = positive_number(resolution, "resolution")
         with np.errstate(over="ignore", invalid="ignore"):
             edges = np.divide(box, resolution)
@@ -85,7 +93,7 @@ class Cells(NamedTuple):
         return Cells(self.resolution, west, south, self.columns + 2 * by, self.rows + 2 * by)
 
     def window(self, row: int, column: int, side: int) -> "Cells":
-        """The square whose north-west cell is given, as far as it lies within these."""
+        """Return the square whose north-west cell is at `row` and `column`, cut to these cells."""
         rows, columns = min(side, self.rows - row), min(side, self.columns - column)
         south = self.south + self.rows - row - rows
         return Cells(self.resolution, self.west + column, south, columns, rows)
@@ -97,12 +105,12 @@ class Cells(NamedTuple):
         return Cells(self.resolution, west, south, east - west, north - south)
 
     def slices_of(self, part: "Cells") -> tuple[slice, slice]:
-        """Its rows and columns among these."""
+        """Return the rows and columns that `part` takes up in a grid of these cells."""
         row, column = self.south + self.rows - part.south - part.rows, part.west - self.west
         return slice(row, row + part.rows), slice(column, column + part.columns)
 
     def view(self, grid: Array, part: "Cells") -> Array:
-        """A part of a grid of these cells."""
+        """Return a strided view of `part`, in a `grid` of these cells."""
         rows, columns = self.slices_of(part)
         offset = rows.start * grid.row_bytes + columns.start * grid.dtype.itemsize
         return grid.view((part.rows, part.columns), offset=offset, strides=grid.byte_strides)
@@ -110,9 +118,9 @@ class Cells(NamedTuple):
     def number(
         self, call: Call, points: Array, roles: Array | None = None, values: Array | None = None
     ) -> Array:
-        """Each point's cell, row by row from the north.
+        """Return each point's cell, numbered row by row from the north-west.
 
-        One past the last is for those outside, those that are not usable, and values of NaN.
+        A point gets the spare number `size` if it is outside, is not usable, or has a value of NaN.
         """
         starts = (
             call.constant(_starts(first + np.arange(count + 1.0), self.resolution, points.dtype))
@@ -129,24 +137,24 @@ class Cells(NamedTuple):
         return numbers
 
     def numbers(self, points: np.ndarray) -> np.ndarray:
-        """`number`, for a tile's arrays."""
+        """Like `number`, with NumPy arrays in and out."""
         call = Call("host")
         return call.give(self.number(call, call.constant(points)))
 
 
 def edge_slack(cells: np.ndarray, resolution: float, dtype: Any) -> np.ndarray:
-    """How far before a cell, in cells, rounding may have left a coordinate that is on its edge."""
+    """Return how far below a cell's edge, in cells, rounding may put a point that is on it."""
     distance, dtype = np.abs(cells), np.dtype(dtype)
     with np.errstate(over="ignore", invalid="ignore"):
-        # That of a few operations, but float32 on a map has too few digits to allow for more
-        # than the storing.
+        # `computed` allows for the rounding of a few operations. At map coordinates, float32 has
+        # too few digits for that, so `stored` allows for just the rounding of the value itself.
         computed = np.clip(distance * np.finfo(dtype).eps * (dtype.itemsize // 4) ** 2, 1e-9, 1e-3)
         stored = np.spacing((distance * resolution).astype(dtype)).astype(float) / (2 * resolution)
     return np.fmin(np.fmax(computed, stored), 0.25)
 
 
 def _starts(cells: np.ndarray, resolution: float, dtype: Any) -> np.ndarray:
-    """The least coordinate of the dtype that is in each cell."""
+    """Return the lowest coordinate of the dtype that counts as inside each cell."""
     with np.errstate(over="ignore", invalid="ignore"):
         starts = (cells - edge_slack(cells, resolution, dtype)) * resolution
         rounded = starts.astype(dtype)
@@ -156,4 +164,5 @@ def _starts(cells: np.ndarray, resolution: float, dtype: Any) -> np.ndarray:
 def _cells_at(coordinates: np.ndarray, resolution: float, dtype: Any) -> np.ndarray:
     with np.errstate(over="ignore"):
         cells = np.floor(coordinates / resolution)
-    return cells + (coordinates >= _starts(cells + 1, resolution, dtype))
+    is_in_next = coordinates >= _starts(cells + 1, resolution, dtype)
+    return np.where(is_in_next, cells + 1, cells)

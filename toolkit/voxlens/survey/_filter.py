@@ -11,15 +11,19 @@ from voxlens.survey._pieces import Piece
 from voxlens.survey._scan import SurveyScan
 
 _PIT_RADIUS, _PIT_SLOPE = 5, 2.0
-_BUSH_RADIUS = 2  # metres: what falls at this radius or less is too small to be a landform
+_BUSH_RADIUS = 2  # metres: what an opening this small removes cannot be a landform
 _ABOVE_PITS = BARE_CELL | DOUBTFUL_CELL | OBJECT_CELL
 
 
 class Filter(NamedTuple):
-    """`cell` and `cell_height` are in the cloud's units, and the other lengths in cells.
+    """The ground filter's settings, and its steps.
 
-    `widest` is the radius of the last octagon. Halls are sought in what an octagon of `hall_radius`
-    leaves, and `span` is the longest line across one.
+    Attributes:
+        cell: a cell's edge, in the unit of x.
+        cell_height: the same length in the unit of z. It is negative where z is a depth.
+        widest: the radius of the last octagon of the opening, in cells.
+        hall_radius: halls are sought in the surface that an octagon of this radius leaves.
+        span: the longest line across a hall, in cells.
     """
 
     cell: float
@@ -30,7 +34,7 @@ class Filter(NamedTuple):
     rules: kernels.GroundRules
 
     def apply(self, scan: SurveyScan, piece: Piece, mask: Array) -> None:
-        """Sets the mask for the piece's own points."""
+        """Set `mask` for the ground among the piece's own points."""
         call, rules = scan.call, self.rules
         grid, located = self.lowest_points(scan, piece)
         call.run(kernels.mark_low_noise, grid, rules)
@@ -45,7 +49,7 @@ class Filter(NamedTuple):
         call.run(kernels.judge_points, grid, rules, located, piece.rows, piece.size, mask)
 
     def lowest_points(self, scan: SurveyScan, piece: Piece) -> tuple[kernels.GroundGrid, Array]:
-        """The grid, and where each of the piece's points lies on it."""
+        """Return the grid of lowest points, and where each of the piece's points lies on it."""
         call, box, own = scan.call, piece.box, piece.own
         x, columns = self._axis(box.xmin, box.xmax, own.xmin, own.xmax)
         y, rows = self._axis(box.ymin, box.ymax, own.ymin, own.ymax)
@@ -61,13 +65,16 @@ class Filter(NamedTuple):
     def _axis(
         self, first: float, last: float, low: float, high: float
     ) -> tuple[kernels.GridAxis, int]:
-        """And its length. Cells start at multiples of `cell`, so that pieces and tiles agree."""
+        """Return one axis of the grid, and its length in cells.
+
+        Cells start at multiples of `cell`, so that neighbouring pieces and tiles agree.
+        """
         start = GRID_MARGIN + first % self.cell / self.cell
         length = math.ceil(start + (last - first) / self.cell) + 1 + GRID_MARGIN
         return kernels.GridAxis(first, start, low, high), length
 
     def _open(self, call: Call, grid: kernels.GroundGrid) -> Array:
-        """Labels what stands out of the grid and the pits in it, and returns the opened surface."""
+        """Label the cells that stand out and the pits, and return the opened surface."""
         shape = grid.rows, grid.columns
         radii, pit_radii = call.empty(shape, np.uint16), call.empty(shape, np.uint16)
         opened = call.empty(shape, np.float32)

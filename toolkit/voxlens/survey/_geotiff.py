@@ -38,7 +38,10 @@ def writing_geotiff(
     no_data: float | None = np.nan,
     z_scale: float | None = None,
 ) -> Iterator[Callable[[np.ndarray, int, int], None]]:
-    """A function that writes values from a row and column on. The rest is `no_data`, or else 0."""
+    """Yield `write(values, row, column)`, which puts a block of values into the file.
+
+    Cells that are never written are `no_data`, or 0 if that is None.
+    """
     rasterio = require("rasterio", "survey")
     if not path.name.lower().endswith(GEOTIFF_SUFFIXES):
         raise ValueError(f"{path}: a raster is written as GeoTIFF; expected .tif or .tiff")
@@ -54,7 +57,7 @@ def writing_geotiff(
         window = (row, row + values.shape[0]), (column, column + values.shape[1])
         file.write(values[None], [1], window=window)
 
-    # GDAL would put what GeoTIFF cannot say in a second file, under the hidden name.
+    # PAM is off, or GDAL would put what GeoTIFF cannot hold in a sidecar of the temporary file.
     settings = rasterio.Env(
         GDAL_CACHEMAX=_CACHE_BYTES,
         GDAL_PAM_ENABLED=False,
@@ -70,7 +73,7 @@ def writing_geotiff(
                     file.update_tags(**{_Z_SCALE: repr(z_scale)})
                 yield write
                 if factors := _overview_factors(max(shape)):
-                    # An average of labels or row numbers would be neither.
+                    # Integers may be labels or row numbers, whose average means nothing.
                     how = "average" if dtype.kind == "f" else "nearest"
                     file.build_overviews(factors, rasterio.enums.Resampling[how])
             # GDAL only logs a write that fails in another thread or on closing.
@@ -97,12 +100,12 @@ def _overview_factors(longest: int) -> list[int]:
 
 
 def read_geotiff(path: Path) -> tuple[np.ndarray, Bounds, float, str | None, Any, float | None]:
-    """The fields of a `Raster`."""
+    """Return the fields of a `Raster`, in order."""
     rasterio = require("rasterio", "survey")
     # Opening it here first keeps GDAL from taking the name for a URL or an archive.
     with path.open("rb") as stream, warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        name = str(path.absolute())  # by which GDAL finds a world file beside it
+        name = str(path.absolute())  # GDAL needs the real name to find a world file beside it
         try:
             with rasterio.open(
                 name if name.isprintable() else _name_for_gdal(stream), driver="GTiff"
@@ -110,7 +113,7 @@ def read_geotiff(path: Path) -> tuple[np.ndarray, Bounds, float, str | None, Any
                 box, side = _place_of(path, file)
                 values, no_data = _band_of(file)
                 crs, z_scale = file.crs.to_wkt() if file.crs else None, file.tags().get(_Z_SCALE)
-                north_up = values[:: -1 if file.transform.e > 0 else 1]
+                north_up = values[::-1] if file.transform.e > 0 else values
         except rasterio.errors.RasterioIOError as error:
             raise ValueError(f"{path} is no whole GeoTIFF: {error.__cause__ or error}") from None
     return (
@@ -159,7 +162,7 @@ def _band_of(file: Any) -> tuple[np.ndarray, int | None]:
 
 
 def _storable_crs(path: Path, wkt: str | None) -> str | None:
-    """Text reaches GDAL only as pyproj's WKT, since GDAL would fetch a URL or read a path."""
+    """Return the CRS as pyproj's WKT. Given other text, GDAL might fetch a URL or read a file."""
     if not wkt:
         return None
     if not (crs := parsed_crs(wkt)):
@@ -180,6 +183,7 @@ def _name_for_gdal(stream: IO[bytes]) -> str:
 
 
 def _is_whole(file: Any, stream: IO[bytes]) -> bool:
+    """Whether every block of the image was written, and lies within the file."""
     ends = (
         int(file.get_tag_item(f"BLOCK_OFFSET_{x}_{y}", "TIFF", 1) or 2**63)
         + file.block_size(1, y, x)
@@ -189,7 +193,10 @@ def _is_whole(file: Any, stream: IO[bytes]) -> bool:
 
 
 def _raise_the_cause(stream: IO[bytes]) -> NoReturn:
-    """GDAL does not say why a write failed. One more block meets the same full disk or quota."""
+    """Find out why a write failed, which GDAL does not say.
+
+    Writing one more block meets the same full disk or quota, and raises its `OSError`.
+    """
     stream.seek(0, os.SEEK_END)
     stream.write(os.urandom(BLOCK * BLOCK * 8))  # random, since some file systems compress
     stream.flush()
@@ -202,7 +209,7 @@ def _remove_sidecars(path: Path) -> None:
         for spelled in suffix, suffix.upper():
             if os.path.lexists(sidecar := path.with_name(path.name + spelled)):
                 sidecar.unlink()
-    # Erdas overviews. Other programs use the extension too, and GDAL's name the file they are of.
+    # Erdas overviews. Other programs use .aux too, so one is removed only if it names this file.
     for aux in path.with_suffix(".aux"), path.with_name(f"{path.name}.aux"):
         if os.path.lexists(aux) and aux.is_file() and _is_erdas_sidecar(aux, path):
             aux.unlink()

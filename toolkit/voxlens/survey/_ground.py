@@ -36,8 +36,8 @@ def ground(
 
     Args:
         cell: the edge of the cells whose lowest points are judged first. By default 1 m.
-        width: of the widest thing to remove, whatever its shape. By default 40 m. Halls with walls
-            all round go too, up to 2.5 times as wide or 100 m.
+        width: the width of the widest object to remove, whatever its shape. By default 40 m. Halls
+            with walls all round are removed too, up to 2.5 times as wide or 100 m.
         slope: how steep the flanks of a ridge may be, as rise over run, for its crest to be taken
             as ground at once. An even hillside may be of any steepness.
         tolerance: how far from level ground a point may lie. By default 0.5 m.
@@ -60,18 +60,18 @@ def ground(
 
 
 def ground_reach(width: float | None, cell: float | None) -> float:
-    """The buffer that a tile needs so as to leave no seam. All three are in metres."""
+    """Return the buffer that a tile needs to leave no seam. All lengths are in metres."""
     width, cell = width or WIDTH, cell or CELL
     return max(_hall_span(width) + 10 * cell, 1.5 * width, width + 20 * cell)
 
 
 def _hall_span(width: float) -> float:
-    """The diagonal of the widest hall. In metres."""
+    """Return the diagonal of the widest hall. Both lengths are in metres."""
     return 1.4 * max(min(_WIDTHS_IN_A_HALL * width, _WIDEST_HALL), width)
 
 
 def _radius(width: float, cell: float) -> int:
-    """Of the least octagon that is wider, in cells."""
+    """Return the radius, in cells, of the smallest octagon that is wider than `width`."""
     return max(math.ceil(round(width / cell / 2, 6)), 1)
 
 
@@ -83,7 +83,7 @@ def find_ground(
     slope: float = 0.15,
     tolerance: float | None = None,
 ) -> Array:
-    """As `ground`, giving a mask on the scan's device."""
+    """Like `ground`, but for a `SurveyScan`. The mask stays on the scan's device."""
     across, up = scan.metres_per_unit()
     cell = CELL / across if cell is None else positive_number(cell, "cell")
     width = WIDTH / across if width is None else positive_number(width, "width")

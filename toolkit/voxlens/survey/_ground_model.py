@@ -17,9 +17,11 @@ _CELLS_AT_ONCE = 1 << 22
 
 
 class GroundModel:
-    """Linear over the triangles of a scan's ground points, or with `k` or `power` their blend.
+    """The ground's level, interpolated from a scan's ground points.
 
-    A level depends only on the ground within `radius`, and not on the order of its rows.
+    It is linear over their Delaunay triangles. If `k` or `power` is given, it is weighted by
+    inverse distance instead. A level depends only on the ground within `radius`, and not on the
+    order of the rows.
     """
 
     def __init__(
@@ -42,7 +44,7 @@ class GroundModel:
         self._call.run(kernels.order_by_place, points, not self.is_linear, rows, len(rows))
 
     def heights(self, start: int = 0, stop: int | None = None) -> Array:
-        """Of the scan's points from `start` to `stop`."""
+        """Return the heights above the ground of the scan's points `start:stop`."""
         call, scan = self._call, self._scan
         stop = len(scan) if stop is None else stop
         forest, z = self._ground(scan.points.dtype)
@@ -56,17 +58,21 @@ class GroundModel:
         return heights
 
     def heights_of(self, points: Array) -> Array:
-        """Of any points of the scan's dtype."""
+        """Return the heights above the ground of other points, which have the scan's dtype."""
         rows, heights = self._call.iota(len(points)), self._call.empty((len(points),), points.dtype)
         levels = self._levels(*self._ground(points.dtype), self._places(points, rows))
         self._subtract(points, rows, levels, heights)
         return heights
 
     def over(self, cells: Cells, measured: Array) -> Array:
-        """At the centres of cells. Beyond the triangles, only a `measured` cell has a level."""
+        """Return the ground's level at the centre of each cell.
+
+        Outside the triangles, a cell gets a level only if it is `measured`, that is, if it holds a
+        point.
+        """
         call, lattice, origin = self._call, cells.lattice, (0.0, 0.0)
         dtype = np.dtype(np.float64 if call.device.has_float64 else np.float32)
-        if dtype == np.float32:  # which cannot hold a centre's map coordinates
+        if dtype == np.float32:  # too coarse for map coordinates, so use a local origin
             origin = float(np.float32(cells.bounds.xmin)), float(np.float32(cells.bounds.ymax))
             lattice = lattice._replace(
                 west=lattice.west - origin[0] / cells.resolution,
@@ -85,15 +91,14 @@ class GroundModel:
     def _ground(
         self, dtype: np.dtype, origin: tuple[float, float] = (0.0, 0.0)
     ) -> tuple[Forest, Array]:
+        """Return a tree over the ground points' x and y, relative to `origin`, and their z."""
         call, points = self._call, self._scan.points
         z = call.empty(self._rows.shape, points.dtype)
-        places, z = (
-            call.take(self._places(points, self._rows, origin, z), dtype),
-            call.take(z, dtype),
-        )
+        places = call.take(self._places(points, self._rows, origin, z), dtype)
+        z = call.take(z, dtype)
         forest = Forest(call, places, needs_tree=True)
         if self.is_linear and len(z):
-            # Points in one place make one corner, at their mean height.
+            # Points with the same x and y make one corner, at their mean height.
             numbers, firsts = number_distinct(call, places)
             if len(firsts) < len(z):
                 z = call.gather(Grouping(numbers, len(firsts)).reduce(call, z, "mean"), numbers)
@@ -124,6 +129,7 @@ class GroundModel:
         origin: tuple[float, float] = (0.0, 0.0),
         z: Array | None = None,
     ) -> Array:
+        """Return the x and y of some `rows`, relative to `origin`. Their z is written to `z`."""
         places = self._call.empty((len(rows), 2), points.dtype)
         self._call.run(
             kernels.split_places, point_array(points), rows, len(rows), *origin, places, z
@@ -136,7 +142,7 @@ class GroundModel:
 
 
 class GroundSurface:
-    """A `GroundModel` of a part of a survey, such as a tile, with NumPy arrays in and out."""
+    """A `GroundModel` for part of a survey, such as a tile, with NumPy arrays in and out."""
 
     def __init__(
         self,
@@ -152,7 +158,8 @@ class GroundSurface:
         self._scan, self._call, self._model = scan, scan.call, GroundModel(scan, k, power, radius)
 
     def heights(self, rows: slice = slice(None)) -> np.ndarray:
-        return self._call.give(self._model.heights(*rows.indices(len(self._scan))[:2]))
+        start, stop, _ = rows.indices(len(self._scan))
+        return self._call.give(self._model.heights(start, stop))
 
     def heights_of(self, points: np.ndarray) -> np.ndarray:
         given = self._call.constant(points, self._scan.points.dtype)

@@ -33,7 +33,7 @@ def height_above_ground(
             any class 2, else `vx.ground(cloud)`.
         k: how many ground points a blend has, as in `interpolate`; by default 10. Passing it, or
             `power`, gives the blend everywhere.
-        power: of the distance in the blend's weights; by default 2.
+        power: the exponent of the distance in the blend's weights; by default 2.
         radius: ground further away is left out. In the cloud's units; by default 50 m.
 
     Returns:
@@ -70,13 +70,13 @@ def terrain(
 
     Args:
         resolution: a cell's edge, in the cloud's units.
-        ground: a mask, as in `height_above_ground`. So are `k`, `power` and `radius`.
+        ground: a mask. It, `k`, `power` and `radius` are as in `height_above_ground`.
         bounds: as in `rasterize`.
 
     Returns:
         a `Raster` that spans the points, but for those that are withheld or noise. A cell that has
-        no triangle within `radius` is NaN, unless it holds a point: then it gets the blend. It is
-        float64, where the device has that.
+        no triangle within `radius` is NaN, unless it holds a point: then it gets the blend. The
+        values are float64, if the device has float64.
 
     Raises:
         ValueError: as in `height_above_ground` and `rasterize`.
@@ -115,7 +115,7 @@ def classified_ground(cloud: PointCloud) -> np.ndarray | None:
 
 
 def scan_with_ground(cloud: Any, ground: Any, device: Any) -> SurveyScan:
-    """Its ground points have that role, unless `ground` is a raster."""
+    """Take the cloud in, and give its ground points that role unless `ground` is a raster."""
     if isinstance(ground, Raster):
         return SurveyScan(cloud, device)
     mask = None if ground is None else describe(ground, "ground")
@@ -125,7 +125,7 @@ def scan_with_ground(cloud: Any, ground: Any, device: Any) -> SurveyScan:
 
 
 def heights_of(scan: SurveyScan, ground: Any, *options: Any) -> Array:
-    """Of what `scan_with_ground` gave. The options are a `GroundModel`'s."""
+    """Return the heights of a scan from `scan_with_ground`. `options` go to `GroundModel`."""
     if not isinstance(ground, Raster):
         return GroundModel(scan, *options).heights()
     check_same_place(scan, ground, ("cloud", "ground"))
@@ -151,6 +151,7 @@ def _have_one_z(scan: SurveyScan, raster: Raster) -> bool:
 
 
 def _settle_ground(scan: SurveyScan, mask: Array | None) -> None:
+    """Mark the scan's ground: by the mask if there is one, else by the classes or the filter."""
     if mask is not None:
         if mask.shape != (len(scan),) or (len(mask) and mask.dtype != bool):
             raise ValueError(

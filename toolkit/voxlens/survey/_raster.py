@@ -50,8 +50,8 @@ class Raster:
         resolution: a cell's edge.
         crs: as WKT, or None. It has a vertical part only if the values are elevations.
         no_data: what integer values have in an empty cell, or None. Floats have NaN.
-        z_scale: what a height in it is multiplied by to be in the unit of x, or None where the CRS
-            tells. A canopy in feet over a map in metres has 0.3048.
+        z_scale: the factor that brings its heights into the unit of x, or None if the CRS gives
+            that. A canopy in feet over a map in metres has 0.3048.
 
     `a - b` is a raster of floats over the cells that both cover. Another resolution or CRS, or no
     cell in common, is a `ValueError`.
@@ -82,7 +82,7 @@ class Raster:
     def at(self, points: Any, *, device: Any = None) -> Any:
         """The value under each point, bilinear between the centres of the cells around it.
 
-        Empty cells have no say, and beyond the outermost centres the value is level.
+        Empty cells are ignored, and beyond the outermost centres the value is constant.
 
         Args:
             points: a cloud, (n, 3) or (n, 2).
@@ -115,7 +115,7 @@ class Raster:
             )
         both = np.array([self.bounds, other.bounds], float)
         box = Bounds(*both[:, :2].max(axis=0).tolist(), *both[:, 2:].min(axis=0).tolist())
-        # A difference is no elevation, so it keeps the unit but not the vertical CRS.
+        # A difference is not an elevation, so it keeps the unit but not the vertical CRS.
         known, given = self if self.crs else other, describe(self.values, "values")
         scale, crs = scale_of_values(known), horizontal_crs(known.crs)
         values = Call(given.device or "host", given).give(Array.from_numpy(values))
@@ -178,7 +178,7 @@ class Raster:
 
 
 def _storable(values: np.ndarray) -> np.ndarray:
-    """In a dtype that rasterio takes."""
+    """Return the values in a dtype that rasterio can write."""
     if values.dtype.kind == "f":
         return values.astype(np.float32 if values.itemsize <= 4 else np.float64, copy=False)
     narrow = values.astype(np.int32)
@@ -207,12 +207,12 @@ def read_raster(path: str | os.PathLike) -> Raster:
 
 
 def scale_of_values(raster: Raster) -> float:
-    """What a height in it is multiplied by to be in the unit of x."""
+    """Return the factor that brings the raster's heights into the unit of x."""
     return raster.z_scale or z_scale_in(raster.crs)
 
 
 def sampled(call: Call, raster: Raster, points: Array) -> Array:
-    """`raster.at`, of points on the device."""
+    """Like `raster.at`, for points that are on the device already."""
     values, box = raster._checked()
     side, (rows, columns) = raster.resolution, values.shape
     if raster.no_data is not None:
@@ -226,14 +226,14 @@ def sampled(call: Call, raster: Raster, points: Array) -> Array:
 
 
 def _as_floats(raster: Raster) -> np.ndarray:
-    """With NaN in empty cells."""
+    """Return the values as floats, with NaN in empty cells."""
     values = to_numpy(raster.values, "values")
     floats = values if values.dtype.kind == "f" else values.astype(np.float64)
     return floats if raster.no_data is None else np.where(values == raster.no_data, np.nan, floats)
 
 
 def _shared_cells(first: Raster, second: Raster) -> tuple[Cells, Cells]:
-    """Both on a lattice that starts at the first one's south-west corner."""
+    """Return both rasters' cells, on a lattice that starts at the first's south-west corner."""
     (ours, box), (theirs, other), side = first._checked(), second._checked(), first.resolution
     if not math.isclose(side, second.resolution, rel_tol=1e-9):
         raise ValueError(f"the resolutions differ: {side:g} and {second.resolution:g}")
@@ -258,6 +258,6 @@ def _shared_cells(first: Raster, second: Raster) -> tuple[Cells, Cells]:
 
 
 def _have_one_crs(first: str, second: str) -> bool:
-    """GeoTIFF respells a system, so its parts are compared."""
+    """Compare the horizontal and vertical parts, since GeoTIFF rewrites a CRS's text."""
     verticals = vertical_crs(first), vertical_crs(second)
     return same_horizontal_crs(first, second) and same_crs(*verticals)

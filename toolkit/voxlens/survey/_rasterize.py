@@ -11,7 +11,8 @@ from voxlens.survey._cells import Cells
 from voxlens.survey._raster import Raster
 from voxlens.survey._scan import SurveyScan
 
-_NO_ELEVATIONS = ("count", "sum", "std", "argmin", "argmax")  # though they are taken of z
+# Even when these reduce z, their results are not elevations.
+_NO_ELEVATIONS = ("count", "sum", "std", "argmin", "argmax")
 _EMPTY = {"count": 0, "argmin": -1, "argmax": -1}
 
 
@@ -84,7 +85,7 @@ def _named_values(cloud: Any, scan: SurveyScan, name: str) -> Array:
 
 
 def cells_of(scan: SurveyScan, resolution: Any, bounds: Any = None) -> Cells:
-    """Those that cover the bounds, or else hold the usable points."""
+    """Return the cells that cover `bounds`, or without bounds those that hold the usable points."""
     if bounds is not None:
         return Cells.covering(Bounds.checked(bounds), resolution, len(scan))
     if scan.box is None:
@@ -97,7 +98,10 @@ def cells_of(scan: SurveyScan, resolution: Any, bounds: Any = None) -> Cells:
 def reduce_cells(
     call: Call, cells: Cells, points: Array, roles: Array, values: Array, how: str
 ) -> Array:
-    """Points that do not count go to a spare cell, which is quicker than copying the others."""
+    """Reduce the values of the usable points in each cell.
+
+    The other points go to a spare cell, which is quicker than copying the usable ones.
+    """
     dtype = values.dtype
     if dtype.kind != "f":
         dtype = np.dtype(np.float64 if call.device.has_float64 else np.float32)
@@ -112,8 +116,8 @@ def reduce_cells(
 def reduced(
     cells: Cells, points: np.ndarray, values: np.ndarray, counted: np.ndarray, how: str, device: Any
 ) -> np.ndarray:
-    """`reduce_cells` for a tile's arrays, where a mask says which points count."""
+    """Like `reduce_cells`, with NumPy arrays in and out. The mask `counted` selects the points."""
     call = Call(device)
-    roles = call.constant(counted * np.uint8(Role.USABLE))
+    roles = call.constant(np.where(counted, np.uint8(Role.USABLE), np.uint8(0)))
     grid = reduce_cells(call, cells, call.constant(points), roles, Array.from_numpy(values), how)
     return call.give(grid)

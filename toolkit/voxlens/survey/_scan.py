@@ -16,9 +16,15 @@ from voxlens.runtime import Array, Call, coordinate_dtype, describe_points
 
 
 class SurveyScan(Roles):
-    """`cloud` is a `PointCloud` or any array of points. `others` are the call's other arrays.
+    """A cloud's points on a device, with their roles and units.
 
-    `upward` is 1, or -1 where z is a depth. A part of a survey, such as a tile, is not `whole`.
+    `upward` is 1, or -1 where z is a depth.
+
+    Args:
+        cloud: a `PointCloud`, or any array of points.
+        others: the call's other arrays, which help to choose the device.
+        whole: False for part of a survey, such as a tile, whose extent cannot show whether its
+            coordinates are degrees.
     """
 
     def __init__(
@@ -42,18 +48,18 @@ class SurveyScan(Roles):
         return len(self.points)
 
     def coordinate(self, axis: int) -> Array:
-        """A strided view."""
+        """Return x, y or z as a strided view."""
         points = self.points
         offset = axis * points.dtype.itemsize
         return points.view((len(points),), offset=offset, strides=(points.row_bytes,))
 
     def check_lengths(self) -> None:
-        """That x and y are no degrees."""
+        """Raise `ValueError` if x and y are degrees."""
         check_units(self)
         if self._whole and not self.crs and self.box and self.z_range:
             check_not_degrees(self.box, self.z_range)
 
     def metres_per_unit(self) -> tuple[float, float]:
-        """Across and up."""
+        """Return the metres in one horizontal unit, and in one vertical unit."""
         self.check_lengths()
         return metres_per_unit(self)

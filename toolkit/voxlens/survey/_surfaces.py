@@ -45,7 +45,7 @@ def surface(cloud: Any, resolution: float, *, bounds: Any = None, device: Any = 
 def canopy(
     cloud: Any, resolution: float, ground: Any = None, *, bounds: Any = None, device: Any = None
 ) -> Raster:
-    """`surface`, of the heights above the ground. None is negative.
+    """Like `surface`, but for the heights above the ground. No cell is negative.
 
     Args:
         resolution: a cell's edge, in the cloud's units.
@@ -71,12 +71,13 @@ def canopy(
 
 
 def _raised(scan: SurveyScan, values: Array, sign: int, least: float = -math.inf) -> Array:
+    """Set the values to `max(sign * values, least)` in place, and return them."""
     scan.call.run(kernels.raise_heights, values, values.size, sign, least)
     return values
 
 
 def _finished(scan: SurveyScan, heights: Array, cells: Cells) -> Array:
-    """The part of the whole survey's raster that lies in these cells, and NaN beyond it."""
+    """Return the whole survey's finished raster within `cells`, with NaN beyond the survey."""
     call, finish = scan.call, Finish(cells.resolution, *scan.metres_per_unit())
     around = shared = cells._replace(columns=0)
     if scan.box:
