@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-_PIECE = 1 << 21  # neighbours held at once
+from voxlens.neighbors import MOST_NEIGHBORS
+
+_PIECE = 1 << 21  # the most neighbours that are held in memory at once
 
 
 class Fault(enum.IntEnum):
-    """Why a neighbour is wrong. A query is said to have the greatest of its neighbours' faults."""
+    """Why a neighbour is wrong. A query's fault is the greatest of its neighbours'."""
 
     NONE = 0
     TOO_FAR = 1
@@ -22,12 +24,17 @@ class Fault(enum.IntEnum):
 
 
 class Rules(NamedTuple):
-    """Which points a query may find. There are both kinds of splits, or neither."""
+    """Which points a query may find. `splits` and `query_splits` are both set, or neither."""
 
     splits: np.ndarray | None = None
     query_splits: np.ndarray | None = None
     radius: float = np.inf
     exclude_self: bool = False
+
+    @property
+    def most_neighbors(self) -> int:
+        """The greatest k. Leaving the query itself out takes a search for one more."""
+        return MOST_NEIGHBORS - 1 if self.exclude_self else MOST_NEIGHBORS
 
     def clouds_of(self, queries: np.ndarray | int) -> np.ndarray:
         assert self.query_splits is not None
@@ -35,7 +42,7 @@ class Rules(NamedTuple):
 
 
 class Verdicts(NamedTuple):
-    """For some queries: each neighbour's distance and fault, and how much too far they are."""
+    """The distance and fault of each neighbour, and by how much each query's are too far."""
 
     distances: np.ndarray
     faults: np.ndarray
@@ -43,12 +50,16 @@ class Verdicts(NamedTuple):
 
 
 def pieces(rows: np.ndarray, k: int) -> Iterator[np.ndarray]:
+    """Split queries into runs whose k neighbours each fit in memory."""
     step = _PIECE // k
     return (rows[start : start + step] for start in range(0, len(rows), step))
 
 
 class Comparison:
-    """`exact(rows, k)` gives the right indices for some queries. Order and ties do not count."""
+    """Finds the faults in another library's `indices`. Their order and ties do not count.
+
+    `exact(rows, k)` returns the right indices for some queries.
+    """
 
     def __init__(
         self,
@@ -69,10 +80,11 @@ class Comparison:
     def judge(self, rows: np.ndarray) -> Verdicts:
         theirs, rules = self.indices[rows], self._rules
         squares, repeated = self._squares(rows, theirs), _repeats(theirs)
-        # Distances that differ only by rounding are ties, with the radius too.
+        # Distances that differ only by rounding count as equal, also when one is the radius.
         slack = 1 + 4 * float(np.finfo(np.result_type(self._points, self._queries)).eps)
         limit, found = rules.radius * rules.radius, np.isfinite(squares) & ~repeated
 
+        # First find the neighbours that the rules forbid.
         faults = np.zeros(theirs.shape, np.int8)
         faults[found & (squares > limit * slack)] = Fault.BEYOND_RADIUS
         if rules.exclude_self:
@@ -83,26 +95,28 @@ class Comparison:
             faults[found & strays] = Fault.OTHER_CLOUD
         forbidden = faults.any(axis=1)
 
+        # Then compare the distances of the others with the exact ones, rank by rank.
         given = np.where(found & (faults == 0), squares, np.inf).clip(max=limit)
         exact = self._squares(rows, self._exact(rows, theirs.shape[1])).clip(max=limit)
         ranked = np.sort(given, axis=1)
-        late = ranked > exact * slack
-        excess = np.subtract(ranked**0.5, exact**0.5, np.zeros(late.shape), where=late).max(axis=1)
+        farther = ranked > exact * slack
+        gaps = np.subtract(ranked**0.5, exact**0.5, np.zeros(farther.shape), where=farther)
+        excess = gaps.max(axis=1)
         blamed = given > exact[:, -1:] * slack
         # Where a nearer point was passed over, the farthest has taken its place.
-        passed_over = late.any(axis=1) & ~blamed.any(axis=1) & ~forbidden
+        passed_over = farther.any(axis=1) & ~blamed.any(axis=1) & ~forbidden
         blamed |= passed_over[:, None] & (given == ranked[:, -1:])
         lacking = np.where(repeated & np.isfinite(squares), Fault.REPEATED, Fault.MISSING)
         faults = np.where(blamed & (faults == 0), np.where(found, Fault.TOO_FAR, lacking), faults)
         return Verdicts(np.sqrt(squares), faults, np.where(forbidden, np.inf, excess))
 
     def is_within_rounding(self) -> bool:
-        """Whether expanding the squared distances in float32 could cause every mismatch."""
+        """Return whether expanding the squared distances in float32 could cause every mismatch."""
         lengths = np.square(self._queries[self.mismatches], dtype=np.float64).sum(axis=1)
         return bool((self.excess[self.mismatches] ** 2 <= 4 * np.finfo("f").eps * lengths).all())
 
     def _squares(self, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        """Squared distances, with inf for padding."""
+        """Return squared distances, with inf for padding."""
         real = (indices >= 0) & (indices < len(self._points))
         squares = np.full(indices.shape, np.inf)
         with np.errstate(invalid="ignore", over="ignore"):
@@ -112,7 +126,7 @@ class Comparison:
 
 
 def _repeats(indices: np.ndarray) -> np.ndarray:
-    """Marks an index that its row has given before."""
+    """Return a mask of the indices that appear earlier in the same row."""
     order = np.argsort(indices, axis=1, kind="stable")
     repeated = np.zeros(indices.shape, bool)
     ranked = np.take_along_axis(indices, order, axis=1)

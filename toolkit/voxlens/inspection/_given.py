@@ -10,15 +10,19 @@ from voxlens.cloud import PointCloud
 from voxlens.inspection._comparison import Rules
 from voxlens.inspection._neighbors import NeighborSearch
 from voxlens.inspection._summaries import in_one_unit
-from voxlens.neighbors import MOST_NEIGHBORS, checked_radius, z_scales
+from voxlens.neighbors import checked_radius, z_scales
 from voxlens.runtime import Batch, Call, describe_points, describe_splits, to_numpy
 
 
 def batch_searches(
     points: Any, queries: Any, values: Any, compare: Any, device: Any, rules: Rules
 ) -> list[Callable[[], NeighborSearch]]:
-    """Calling an entry makes the search of one cloud of a dense batch, or else of everything."""
-    scales = z_scales(points, queries)
+    """Check the arrays, and return a function for each cloud that makes its search.
+
+    Only a (B, n, 3) batch gets more than one. The arrays are copied now, and a search is made only
+    when its cloud is shown.
+    """
+    points_z_scale, queries_z_scale = z_scales(points, queries)
     points, queries = to_numpy(points, "points"), to_numpy(queries, "queries")
     batched = points.ndim == 3
     dims = describe_points(points, "points", batched=batched).shape[-1]
@@ -30,17 +34,19 @@ def batch_searches(
     rules = _checked_rules(rules, points, queries)
     values = None if values is None else _checked_values(values, points.shape[:-1])
     if compare is not None:
-        compare = _checked_compare(compare, queries.shape[:-1], MOST_NEIGHBORS - rules.exclude_self)
+        compare = _checked_compare(compare, queries.shape[:-1], rules.most_neighbors)
 
-    def later(batch: int) -> Callable[[], NeighborSearch]:
-        own: list[Any] = [
-            None if array is None else np.array(array[batch] if batched else array, order="C")
-            for array in (points, queries, values, compare)
-        ]
-        known, asked = (in_one_unit(PointCloud(own[n]).points, scales[n]) for n in (0, 1))
-        return partial(NeighborSearch, known, asked, own[2], own[3], device, rules)
+    def deferred_search(batch: int) -> Callable[[], NeighborSearch]:
+        def copy(array: Any) -> Any:
+            if array is None:
+                return None
+            return np.array(array[batch] if batched else array, order="C")
 
-    return [later(batch) for batch in range(len(points) if batched else 1)]
+        known = in_one_unit(PointCloud(copy(points)).points, points_z_scale)
+        asked = in_one_unit(PointCloud(copy(queries)).points, queries_z_scale)
+        return partial(NeighborSearch, known, asked, copy(values), copy(compare), device, rules)
+
+    return [deferred_search(batch) for batch in range(len(points) if batched else 1)]
 
 
 def _checked_rules(given: Rules, points: np.ndarray, queries: np.ndarray) -> Rules:

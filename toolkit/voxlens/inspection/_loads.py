@@ -17,11 +17,11 @@ LOADS = {
     "slab": (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0),
 }
 _MOST_KEYS = 100_000
-_TIMED = 40_000
+_TIMED = 40_000  # lookups
 
 
 class LoadTrial(NamedTuple):
-    """One private table, measured. `rehashed` is that table with its tombstones dropped."""
+    """The measurements of one private table. `rehashed` has them without its tombstones."""
 
     stats: HashStats
     filled: int
@@ -38,7 +38,7 @@ def measure_load(
     kept = np.ones(len(keys), bool)
     kept[random.choice(len(keys), gone, replace=False)] = False
     table.erase(keys[~kept])
-    # As many lookups at every load, so that the cost of a call weighs alike on each.
+    # The number of lookups is the same at every load, so that a call's overhead is too.
     asked = keys[random.choice(np.flatnonzero(kept), _TIMED if len(keys) else 0)]
     stats, speed = table.stats(), _lookups_per_second(table, asked)
     if not stats.tombstones:
@@ -50,7 +50,7 @@ def measure_load(
 def measure_loads(
     keys: np.ndarray, layout: str, hash: str, device: Any, erased: float, progress: Progress
 ) -> list[LoadTrial]:
-    """A trial at each load that the keys reach and that a weak hash does not make too slow."""
+    """Measure each load that the keys can reach, unless the hash is too weak for that load."""
     trials: dict[float, LoadTrial] = {}
     for done, load in enumerate(LOADS[layout]):
         progress(done, len(LOADS[layout]))
@@ -64,9 +64,9 @@ def measure_loads(
 def fullest_load(
     keys: np.ndarray, layout: str, hash: str, device: Any, trials: list[LoadTrial], miss: float
 ) -> float | None:
-    """To the hundredth, the load beyond which a miss takes over `miss` probes."""
+    """Return the greatest load, in steps of 0.01, at which a miss is within `miss` probes."""
 
-    def is_dear(hundredths: int) -> bool:
+    def is_too_slow(hundredths: int) -> bool:
         with contextlib.suppress(ValueError):
             table = _filled(keys, hundredths / 100, layout, hash, device)[1]
             return table.stats().mean_miss_probes > miss
@@ -77,7 +77,7 @@ def fullest_load(
     if not cheap:
         return None
     between = range(loads[cheap - 1] + 1, loads[cheap] if cheap < len(loads) else 0)
-    return (loads[cheap - 1] + bisect_left(between, True, key=is_dear)) / 100
+    return (loads[cheap - 1] + bisect_left(between, True, key=is_too_slow)) / 100
 
 
 def _filled(
@@ -91,7 +91,7 @@ def _filled(
 
 
 def _prefix_length(available: int, load: float, layout: str) -> int:
-    """The most keys that bring some power of two of buckets to this load."""
+    """Return the most keys that fill a table to this load. Its buckets are a power of two."""
     per_bucket = load * (SLAB_ENTRIES if layout == "slab" else 1)
     buckets = 1
     while math.floor(2 * buckets * per_bucket) <= available:

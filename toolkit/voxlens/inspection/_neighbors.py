@@ -1,4 +1,4 @@
-"""One query's neighbours and blend, and how all queries fare."""
+"""One query's neighbours and blend, and a ranking of all queries."""
 
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -23,9 +23,9 @@ class Blend(NamedTuple):
 
 
 class NeighborSearch:
-    """One batch of points, queries, the points' values and another library's indices."""
+    """A search of queries among points, which may have values and another library's result."""
 
-    worst_means = "farthest from its neighbours"
+    worst_means = "farthest from its neighbours"  # completes "The worst query is the one"
     is_blended, has_labels = True, False
 
     def __init__(
@@ -35,7 +35,7 @@ class NeighborSearch:
         values: np.ndarray | None = None,
         compare: np.ndarray | None = None,
         device: Any = None,
-        rules: Rules = Rules(),  # noqa: B008 - it cannot change
+        rules: Rules = Rules(),  # noqa: B008 - a tuple is immutable
     ) -> None:
         self.points, self.queries, self.values, self.rules = points, queries, values, rules
         self.index = NeighborIndex(points, splits=rules.splits, device=device)
@@ -46,13 +46,14 @@ class NeighborSearch:
     def nearest(
         self, rows: np.ndarray, k: int, rules: Rules | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """As `knn`, for some ascending queries."""
+        """Return the distances and indices of `knn` for some queries, given in ascending order."""
         _, query_splits, radius, exclude_self = rules or self.rules
         splits = None if query_splits is None else np.searchsorted(rows, query_splits)
-        found = self.index.knn(self.queries[rows], k + exclude_self, splits=splits, radius=radius)
+        searched = k + 1 if exclude_self else k
+        found = self.index.knn(self.queries[rows], searched, splits=splits, radius=radius)
         if not exclude_self:
             return found
-        # Among copies of a point, its own index need not come first, nor come at all.
+        # If a point has copies, its own index may come at any rank, or not at all.
         others = np.argsort(found[1] == rows[:, None], axis=1, kind="stable")[:, :k]
         return np.take_along_axis(found[0], others, 1), np.take_along_axis(found[1], others, 1)
 
@@ -70,33 +71,35 @@ class NeighborSearch:
         def blended(values: np.ndarray) -> np.ndarray:
             return interpolate(self.points[rows], values, asked, k, device=self.index.device)[0]
 
-        # Blending the identity gives the very weights that the kernel uses.
+        # Blending the identity matrix gives exactly the weights that the kernel uses.
         weights[: len(rows)] = blended(np.eye(len(rows)))
         value = None if self.values is None else blended(self.values[rows])
         return Blend(indices, distances, weights, value)
 
     def truth(self, query: int) -> np.ndarray | None:
-        """What the blend should have been, where that is known."""
+        """Return what the blend should have been, where that is known."""
         return None
 
     def why_alone(self, query: int) -> str:
-        """Why a query has no neighbours."""
+        """Say why a query has no neighbours."""
         if not np.isfinite(self.queries[query]).all():
             return "it is not finite"
-        within = f" within {self.rules.radius:g}" * (self.rules.radius < np.inf)
-        where = " in its cloud" * (self.rules.splits is not None)
-        return (
-            f"there is no {'other ' * self.rules.exclude_self}finite point to find{within}{where}"
-        )
+        point = "other finite point" if self.rules.exclude_self else "finite point"
+        reason = f"there is no {point} to find"
+        if self.rules.radius < np.inf:
+            reason += f" within {self.rules.radius:g}"
+        if self.rules.splits is not None:
+            reason += " in its cloud"
+        return reason
 
     def sampled_reaches(self, k: int) -> np.ndarray:
-        """The distance to the farthest of k neighbours, for a sample of the queries."""
+        """Return `reaches` for a sample of the queries."""
         if k not in self._reaches:
             self._reaches[k] = self.reaches(sample_rows(len(self.queries), _MOST_SAMPLED), k)
         return self._reaches[k]
 
     def reaches(self, rows: np.ndarray, k: int) -> np.ndarray:
-        """NaN for a query without neighbours."""
+        """Return each query's distance to the farthest of its k neighbours, or NaN without any."""
         found = (self.nearest(piece, k) for piece in pieces(rows, k))
         farthest = [np.fmax.reduce(np.where(i < 0, np.nan, d), axis=1) for d, i in found]
         return np.concatenate([np.empty(0), *farthest])
@@ -108,11 +111,17 @@ class NeighborSearch:
         return top_rows(self.scores(k), _MOST_WORST).tolist()
 
     def scores(self, k: int) -> np.ndarray:
+        """Return how bad each query is. `worst` ranks by this if there are no mismatches."""
         return self.reaches(np.arange(len(self.queries)), k)
 
     @cached_property
     def likely_cause(self) -> str:
-        """Of the mismatches: `local` indices, `self` left out, `rounding`, a `batch`, or none."""
+        """A mistake that would explain all the mismatches, or "" if none does.
+
+        "local": the indices count within each cloud. "self": each query itself was left out.
+        "rounding": the distances were expanded in float32. "batch": the arrays may hold several
+        clouds.
+        """
         assert self.comparison is not None
         theirs, rules = self.comparison.indices, self.rules
         if rules.splits is not None:

@@ -30,18 +30,27 @@ from voxlens.runtime import as_path, library_of, real_number
 from voxlens.voxels import VoxelGrid, pool_attribute, voxelize
 
 COUNTS, PROBES, ERRORS = MEASURES = ("points per voxel", "probe length", "interpolation error")
+_DEPTH_CAMERA_ROTATION = (0, 1, 0, 0)  # half a turn about x, which PCL writes for such a cloud
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """`columns` are those that the file at `path` was read with."""
+    """A cloud that the dashboard shows, and what follows from it at any voxel size.
+
+    Attributes:
+        given: the cloud as it was passed or read.
+        name: what the page calls it.
+        path: the file that it was read from, if any.
+        columns: the names that the user gave to that file's columns.
+        known_unit: the unit of a cloud that has no CRS to give one.
+    """
 
     given: PointCloud
     name: str
     path: Path | None = None
     columns: list[str] | None = None
-    known_unit: str | None = None  # of a cloud that has no CRS to tell it
-    _sizes: list[float] = field(default_factory=list, init=False)
+    known_unit: str | None = None
+    _sizes: list[float] = field(default_factory=list, init=False)  # caches `natural_size`
 
     @classmethod
     def of(cls, source: Any, columns: list[str] | None = None) -> "Scan":
@@ -61,7 +70,7 @@ class Scan:
 
     @cached_property
     def cloud(self) -> PointCloud:
-        """What is measured, shown and downloaded. Degrees are no lengths, so they are projected."""
+        """The cloud that is measured, shown and downloaded. One in degrees is projected."""
         return self.given.to_crs("utm") if in_degrees(self.given) else self.given
 
     @property
@@ -70,12 +79,12 @@ class Scan:
 
     @cached_property
     def units(self) -> tuple[str, ...]:
-        """Of each coordinate. Distances are in the first."""
+        """The unit of each coordinate. Distances are in the unit of x."""
         units = (self.known_unit,) * 3 if self.known_unit else axis_units(self.cloud)
         return units[: self.cloud.points.shape[1]]
 
     def height_unit(self, up: str) -> str:
-        """z's own, unless the scan is turned, which takes one unit."""
+        """Return the unit of z, or that of x if the scan is turned so that another axis is up."""
         return self.units[-1 if up == "z" else 0]
 
     @cached_property
@@ -84,7 +93,7 @@ class Scan:
 
     @cached_property
     def points(self) -> np.ndarray:
-        """Those of `kept` in their true shape, to draw and to measure between."""
+        """The points of `kept` with z in the unit of x, for drawing and for distances."""
         return in_one_unit(self.kept.points, self.z_scale)
 
     @cached_property
@@ -93,20 +102,20 @@ class Scan:
 
     @cached_property
     def kept(self) -> PointCloud:
-        """Withheld points are NaN here, so that they take no part and the rest keep their rows."""
+        """The cloud with NaN for withheld points, so that the others keep their rows."""
         cloud, count = self.cloud, int(self.withheld.sum())
         if count:
             points = np.where(self.withheld[:, None], np.nan, cloud.points)
             cloud = PointCloud(points, cloud.attributes, cloud.crs, metadata=cloud.metadata)
         if not is_finite(cloud.points).any():
-            lacking = "finite points" + " that are not withheld" * (count > 0)
+            lacking = "finite points that are not withheld" if count else "finite points"
             raise ValueError(f"{self.name} has no {lacking}, so there is nothing to explore")
         warn_of_withheld(count)
         return cloud
 
     @cached_property
     def fields(self) -> dict[str, np.ndarray]:
-        """The coordinates, last first, and then the attributes."""
+        """The coordinates as z, y and x, and then the attributes. The first is the default."""
         axes = list(zip("xyz", self.cloud.points.T, strict=False))
         return dict(reversed(axes)) | self.cloud.attributes
 
@@ -118,24 +127,21 @@ class Scan:
     def colorings(self) -> list[str]:
         return list(dict.fromkeys([*(n for n, v in self.fields.items() if v.size), *MEASURES]))
 
-    @cached_property
-    def left_out(self) -> int:
-        return len(self.kept) - int(is_finite(self.kept.points).sum())
-
     @property
     def up(self) -> str:
-        """PCL gives a depth camera's cloud a viewpoint that is half a turn about x."""
-        turn = np.abs(self.cloud.metadata.get("viewpoint", ()))[3:]
-        return "-y" if np.array_equal(turn, (0, 1, 0, 0)) and len(self.units) == 3 else "z"
+        """The axis that is up at first: z, or -y for the cloud of a depth camera."""
+        viewpoint = self.cloud.metadata.get("viewpoint", ())  # a position, and then a quaternion
+        is_depth_camera = np.array_equal(np.abs(viewpoint)[-4:], _DEPTH_CAMERA_ROTATION)
+        return "-y" if is_depth_camera and len(self.units) == 3 else "z"
 
     def natural_size(self, device: str) -> float:
-        """A round voxel size that suits the spacing of the points."""
+        """Return a round voxel size that suits the spacing of the points."""
         if not self._sizes:
             self._sizes.append(choose_voxel_size(self.points, device))
         return self._sizes[0]
 
     def titled(self, name: str) -> str:
-        """A coordinate's name comes with its unit."""
+        """Return a field's name, followed by its unit if it is a coordinate."""
         if name in self.cloud.attributes:
             return name
         return f"{name} ({self.units['xyz'.index(name)]})"
@@ -166,14 +172,16 @@ class Restoration(NeighborSearch):
         else:
             meaning, pooled = Meaning.MEASUREMENT, grid.pool(self.truths)
         self.is_blended = meaning.reduction == "mean"
-        # A pulse's time is not blended either, but it can be more or less wrong.
-        by_degree = self.truths.ndim > 1 or (meaning is Meaning.PART and pooled.dtype.kind == "f")
-        self.has_labels = not (self.is_blended or by_degree)
+        # A label is right or wrong. A pulse's time is not blended either, but its error has a size.
+        error_has_size = self.truths.ndim > 1 or (
+            meaning is Meaning.PART and pooled.dtype.kind == "f"
+        )
+        self.has_labels = not (self.is_blended or error_has_size)
         self._unknown = missing_rows(self.truths, scan.no_data(attribute))
         empty = missing_rows(pooled, scan.no_data(attribute))
         self._all_known = not empty.any()
         centroids = in_one_unit(grid.centroids, scan.z_scale)
-        sources = np.where(empty[:, None], np.nan, centroids)  # which no search finds
+        sources = np.where(empty[:, None], np.nan, centroids)  # a search never finds NaN
         super().__init__(sources, scan.points, pooled, device=grid.device)
         self._errors: dict[int, np.ndarray] = {}  # for the last k
         self._overall_errors: dict[int, float] = {}
@@ -185,7 +193,7 @@ class Restoration(NeighborSearch):
         return "it is withheld" if self._withheld[query] else super().why_alone(query)
 
     def scores(self, k: int) -> np.ndarray:
-        """Each point's error: a distance between values, 1 for a wrong label, NaN if unknown."""
+        """Return each point's error. It is 1 for a wrong label, and NaN where it is unknown."""
         k = k if self.is_blended else 1
         if k not in self._errors:
             with np.errstate(invalid="ignore", over="ignore"):
@@ -206,7 +214,7 @@ class Restoration(NeighborSearch):
             restored = interpolate(
                 self.points, self.values, self.queries, k, device=self.index.device
             )
-        # From one voxel, a value comes back in its own dtype, in which a difference could wrap.
+        # With k = 1 the values keep their dtype, in which a difference could wrap around.
         dtype = np.float32 if self.truths.dtype == np.float32 else np.float64
         errors = restored.astype(dtype, copy=False)
         errors -= self.truths
@@ -223,7 +231,11 @@ class Restoration(NeighborSearch):
 
 
 class VoxelizedScan:
-    """Making one takes every step that could run out of memory, for a blend of k voxels."""
+    """A scan's grid, its table, and one attribute as restored from the k nearest voxels.
+
+    All the work that could run out of memory is done on construction, so that a failure leaves the
+    dashboard as it was. The grid of `before` is reused if only the attribute differs.
+    """
 
     grid: VoxelGrid
     table: TableSnapshot
@@ -247,13 +259,13 @@ class VoxelizedScan:
         return cls(Settings(scan, size, layout, hash, device, scan.numeric_fields[0]), 3)
 
     def refreshed(self, k: int) -> "VoxelizedScan":
-        """From the cloud as it is now."""
+        """Return the same for the cloud as it is now, after the user has changed it."""
         scan, attribute = replace(self.settings.scan), self.settings.attribute
         attribute = attribute if attribute in scan.numeric_fields else scan.numeric_fields[0]
         return VoxelizedScan(self.settings._replace(scan=scan, attribute=attribute), k)
 
     def measure(self, name: str, rows: np.ndarray, k: int) -> np.ndarray:
-        """One of the `MEASURES`, at some points that have a voxel."""
+        """Return one of the `MEASURES` for some points, which must each have a voxel."""
         if name == ERRORS:
             return self.restoration.scores(k)[rows]
         by_voxel = self.grid.counts if name == COUNTS else self.table.probe_lengths

@@ -27,24 +27,32 @@ UP_AXES = {
     "-y": Directions((1, 0, 0), (0, 0, 1), (0, -1, 0)),
     "-x": Directions((0, 0, 1), (0, 1, 0), (-1, 0, 0)),
 }
-_CELL = 1 / 64
+_CELL = 1 / 64  # the edge of a cell, as a share of the cloud's extent
+_BACKDROP_SHARE = 8  # an eighth of the budget is added for points out of view
 
 
 def upright(points: np.ndarray, up: str) -> np.ndarray:
-    """Turned, exactly, so that an axis becomes z."""
+    """Turn the points so that the axis `up` becomes z. Swapping columns rounds nothing."""
     axes = np.array(UP_AXES[up])
     return points[:, np.abs(axes).argmax(axis=1)] * axes.sum(axis=1).astype(points.dtype)
 
 
 def camera_axes(backward: np.ndarray, up: np.ndarray) -> np.ndarray:
-    """Unit vectors: to the right, to the top, and from the target to the eye."""
+    """Return three unit vectors: to the right, to the top, and from the target to the eye."""
     right = np.cross(up, backward)
     axes = np.array([right, np.cross(backward, right), backward])
     return axes / np.linalg.norm(axes, axis=1, keepdims=True)
 
 
 class Sight(NamedTuple):
-    """`rows` has `drawn` of the `in_view`: all those nearer than `reach`, and fewer beyond."""
+    """The points to draw for one position of the camera.
+
+    Attributes:
+        rows: the points to draw. A few are out of view, so that a turn does not show a void.
+        drawn: how many of them are in view.
+        in_view: how many of the cloud's points are in view.
+        reach: all points in view are drawn up to this distance, and only a sample beyond it.
+    """
 
     rows: np.ndarray
     drawn: int
@@ -53,31 +61,36 @@ class Sight(NamedTuple):
 
 
 class PointBudget:
-    """For points that are about 1 across. Cells spare it a look at most of them."""
+    """Chooses at most `most` of the points in view, from a cloud that is about 1 across.
+
+    The points are grouped into cells, so only those in cells on the view's border are tested.
+    """
 
     def __init__(self, points: np.ndarray, most: int) -> None:
         grid = voxelize(points, _CELL, device="host")
         self._points, self._most, self._centers = points, most, grid.centers
         self._order, splits = grid.members
         self._starts, self._counts = splits[:-1], np.diff(splits)
-        self._backdrop = self._order[sample_rows(len(self._order), most // 8)]
+        self._backdrop = self._order[sample_rows(len(self._order), most // _BACKDROP_SHARE)]
 
     def spend(self, camera: list[float], aspect: float) -> Sight:
-        """Also has a few points out of view, for the next turn of the camera to find."""
         eye, target, up = np.reshape(camera, (3, 3))
         right, top, back = camera_axes(eye - target, up)
         sides = ((right, aspect), (-right, aspect), (top, 1), (-top, 1))
+        # The normals of the four planes that bound the view.
         inward = np.array([side - SLOPE * wide * back for side, wide in sides])
 
         def sees(rows: np.ndarray) -> np.ndarray:
             offsets = self._points.take(rows, axis=0) - eye.astype(np.float32)
             return (inward.astype(np.float32) @ offsets.T >= 0).all(axis=0)
 
+        # A cell is wholly in view, cut by one of the planes, or out of view.
         inside = inward @ (self._centers - eye).T
         margins = np.abs(inward).sum(axis=1, keepdims=True) * _CELL / 2
         whole = (inside >= margins).all(axis=0)
         cut = ~whole & (inside >= -margins).all(axis=0)
 
+        # `seen` has the visible points of the cut cells, and `ends` where each cell's run ends.
         counts = self._counts[cut]
         seen = self._order[_spread(self._starts[cut], counts, counts)]
         mask = sees(seen)
@@ -95,7 +108,10 @@ class PointBudget:
 
 
 def _quotas(counts: np.ndarray, distances: np.ndarray, most: int) -> tuple[np.ndarray, float]:
-    """Beyond some reach the share falls as 1 / distance², which is even on the screen."""
+    """Return how many points to draw of each cell, and the distance up to which that is all.
+
+    Beyond that distance the share falls as 1 / distance², which looks even on the screen.
+    """
     if counts.sum() <= most:
         return counts, math.inf
     order = np.argsort(distances)
@@ -109,7 +125,10 @@ def _quotas(counts: np.ndarray, distances: np.ndarray, most: int) -> tuple[np.nd
 
 
 def _spread(starts: np.ndarray, counts: np.ndarray, quotas: np.ndarray) -> np.ndarray:
-    """Its quota of distinct places in each run: one at random from each of equal stretches."""
+    """Choose its quota of distinct positions from each run of `counts` positions.
+
+    The run is cut into equal stretches, and one position is taken at random from each.
+    """
     if np.array_equal(counts, quotas):
         return np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)
     ranks = np.arange(quotas.sum()) - np.repeat(quotas.cumsum() - quotas, quotas)

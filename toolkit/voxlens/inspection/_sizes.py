@@ -7,8 +7,9 @@ from voxlens.inspection._summaries import Progress
 from voxlens.inspection._voxel_size import next_round_size
 from voxlens.voxels import voxelize
 
-_FINER, _COARSER, _MOST_FURTHER = 2, 4, 12  # round sizes
-_FEWEST_VOXELS = 8  # which the largest size leaves of a cloud around the origin
+_FINER, _COARSER = 2, 4  # how many round sizes are tried on each side of the natural one
+_MOST_TRIALS = 19
+_FEWEST_VOXELS = 8  # a cloud around the origin has this many voxels, however large they are
 
 
 class SizeTrial(NamedTuple):
@@ -20,14 +21,14 @@ class SizeTrial(NamedTuple):
 
 
 class SizeSweep:
-    """For one attribute, blended from k voxels. It measures no size twice."""
+    """Measures the error of one attribute, blended from k voxels, at many sizes. Each is cached."""
 
     def __init__(self, scan: Scan, attribute: str, k: int) -> None:
         self.scan, self.attribute, self.k = scan, attribute, k
         self._trials: dict[float, SizeTrial] = {}
 
     def trials(self, tolerance: float | None, device: str, progress: Progress) -> list[SizeTrial]:
-        """Round sizes about the scan's spacing, and those that close in on the tolerance."""
+        """Try round sizes around the scan's spacing, and more to find the coarsest in tolerance."""
         sizes = [self.scan.natural_size(device)]
         for _ in range(_FINER):
             sizes.insert(0, next_round_size(sizes[0], -1))
@@ -37,12 +38,9 @@ class SizeSweep:
         while sizes:
             progress(len(tried), len(tried) + len(sizes))
             tried = sorted([*tried, self._trial(sizes.pop(), device)])
-            if (
-                not sizes
-                and tolerance is not None
-                and len(tried) <= _COARSER + _FINER + _MOST_FURTHER
-            ):
-                sizes = _next_sizes(tried, tolerance)
+            may_go_on = not sizes and len(tried) < _MOST_TRIALS
+            if may_go_on and tolerance is not None and (size := _next_size(tried, tolerance)):
+                sizes.append(size)
         return tried
 
     def _trial(self, size: float, device: str) -> SizeTrial:
@@ -57,13 +55,15 @@ def coarsest_within(trials: list[SizeTrial], tolerance: float) -> SizeTrial | No
     return max((trial for trial in trials if trial.error <= tolerance), default=None)
 
 
-def _next_sizes(tried: list[SizeTrial], tolerance: float) -> list[float]:
-    """One size or none: beyond those tried, or the best so far with its first digit one up."""
+def _next_size(tried: list[SizeTrial], tolerance: float) -> float | None:
+    """Return the size to try next, or None if no other size could be better."""
     best = coarsest_within(tried, tolerance)
-    if best is None:
-        return [next_round_size(tried[0].size, -1)] * (tried[0].voxels > tried[1].voxels)
-    if best == tried[-1]:
-        return [next_round_size(best.size, 1)] * (best.voxels > _FEWEST_VOXELS)
+    if best is None:  # go finer, as long as that still gives more voxels
+        finest, second = tried[:2]
+        return next_round_size(finest.size, -1) if finest.voxels > second.voxels else None
+    if best == tried[-1]:  # go coarser, as long as that can still give fewer voxels
+        return next_round_size(best.size, 1) if best.voxels > _FEWEST_VOXELS else None
+    # Raise the first digit, as from 0.2 to 0.3, until the next size is one that has failed.
     digit, exponent = f"{best.size:.0e}".split("e")
     coarser = float(f"{int(digit) + 1}e{exponent}")
-    return [coarser] * (coarser < tried[tried.index(best) + 1].size)
+    return coarser if coarser < tried[tried.index(best) + 1].size else None

@@ -1,4 +1,4 @@
-"""A few rows, or one number, to stand for many."""
+"""Samples and summaries of large arrays."""
 
 import math
 from collections.abc import Callable
@@ -7,13 +7,14 @@ import numpy as np
 
 from voxlens.cloud import is_missing
 
-Progress = Callable[[int, int], None]  # is told how many steps are done, and of how many
+Progress = Callable[[int, int], None]  # is called with the steps done, and the steps in all
 
 
 def sample_rows(count: int, most: int) -> np.ndarray:
-    """At most `most` ascending rows: one at random from each of equal stretches, always the same.
+    """Return at most `most` rows in ascending order. Every call gives the same ones.
 
-    Every n-th row would draw stripes on a scanner's lines.
+    One row is taken at random from each of `most` equal stretches, because taking every n-th row
+    would draw stripes on a scanner's lines.
     """
     if count <= most:
         return np.arange(count)
@@ -22,7 +23,7 @@ def sample_rows(count: int, most: int) -> np.ndarray:
 
 
 def top_rows(scores: np.ndarray, count: int) -> np.ndarray:
-    """The rows of the greatest scores, greatest first. A NaN is never among them."""
+    """Return the rows of the greatest scores, greatest first. A NaN is never among them."""
     rows = np.flatnonzero(~np.isnan(scores))
     if len(rows) > count:
         rows = np.sort(rows[np.argpartition(scores[rows], -count)[-count:]])
@@ -30,7 +31,7 @@ def top_rows(scores: np.ndarray, count: int) -> np.ndarray:
 
 
 def magnitudes(values: np.ndarray) -> np.ndarray:
-    """One entry a row: the length of a vector, or the first of several texts."""
+    """Reduce each row to one entry: the length of a vector, or the first of several texts."""
     rows = values.reshape(len(values), int(np.prod(values.shape[1:])))
     if rows.dtype.kind in "biufc":
         return np.linalg.norm(rows.astype(np.result_type(rows, np.float64)), axis=1)
@@ -38,16 +39,16 @@ def magnitudes(values: np.ndarray) -> np.ndarray:
 
 
 def in_one_unit(points: np.ndarray, z_scale: float) -> np.ndarray:
-    """With z in the unit of x, as the searches have it. Most clouds need no copy."""
+    """Return the points with z in the unit of x. They are copied only if the units differ."""
     return points if z_scale == 1 else points * np.array([1, 1, z_scale], points.dtype)
 
 
 def missing_rows(values: np.ndarray, no_data: np.ndarray | None = None) -> np.ndarray:
-    """A mask of the rows in which any column is NaN or no-data."""
+    """Return a mask of the rows in which any column is NaN or no-data."""
     return np.asarray(is_missing(values, no_data).any(axis=tuple(range(1, values.ndim))))
 
 
 def root_mean_square(errors: np.ndarray) -> float:
-    """Of the finite entries; NaN without any."""
+    """Return the RMS of the finite entries, or NaN if there are none."""
     finite = errors[np.isfinite(errors)]
     return math.sqrt(np.square(finite, dtype=np.float64).mean()) if finite.size else math.nan

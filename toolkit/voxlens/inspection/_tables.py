@@ -1,4 +1,4 @@
-"""A table as it stood at one moment, from whatever a user has."""
+"""A copy of a user's hash table, for the inspectors to read."""
 
 import math
 from functools import cached_property
@@ -13,13 +13,16 @@ from voxlens.voxels import VoxelGrid
 
 
 class TableSnapshot:
-    """Takes a table, an Open3D table, a grid or keys. `name` is what a page calls the result."""
+    """A table that no longer changes, made from a table, an Open3D table, a grid or keys.
+
+    `name` is what a page calls it, and `note` says how it differs from what the user gave.
+    """
 
     def __init__(self, source: Any, device: Any = None) -> None:
         self.name, self.note = "your table", ""
         self.table: HashMap | HashSet
         if isinstance(source, VoxelGrid):
-            self.table, self.name = source.table, "the grid's table"  # which cannot change
+            self.table, self.name = source.table, "the grid's table"  # a grid never changes
         elif isinstance(source, HashMap | HashSet):
             self.table = source.clone()
         elif library_of(source) == "open3d" and hasattr(source, "active_buf_indices"):
@@ -34,7 +37,7 @@ class TableSnapshot:
             self.table, self.name = _table_of(source, device), "a table of all the keys"
         if device is not None:
             self.table = self.table.to(device)
-        self.device = choose_device(device or self.table.device)  # which may be Open3D's
+        self.device = choose_device(device or self.table.device)  # also takes Open3D's devices
 
     @cached_property
     def stats(self) -> HashStats:
@@ -42,7 +45,7 @@ class TableSnapshot:
 
     @cached_property
     def keys(self) -> np.ndarray:
-        """By row, in the table's own shape."""
+        """The keys in the order of their rows, each in the table's key shape."""
         rows = to_numpy(self.table.active_buf_indices(), "rows")
         return to_numpy(self.table.key_tensor(), "keys")[rows]
 
@@ -60,7 +63,7 @@ class TableSnapshot:
 
     @cached_property
     def slowest(self) -> list[tuple[tuple[int, ...], int]]:
-        """Five keys with their probe lengths, longest first."""
+        """The five slowest keys with their probe lengths, slowest first."""
         rows = top_rows(self.probe_lengths, 5)
         return [(self.key(row), int(self.probe_lengths[row])) for row in rows]
 
@@ -68,7 +71,7 @@ class TableSnapshot:
         return tuple(self.keys[row].ravel().tolist())
 
     def absent_key(self, near: tuple[int, ...]) -> tuple[int, ...] | None:
-        """A missing key that differs from `near` in its last column, if there is one."""
+        """Return a missing key that differs from `near` in its last column, if there is one."""
         count = min(len(self.keys) + 1, 2**16)
         tried = np.tile(np.array(near, self.keys.dtype), (count, 1))
         tried[:, -1] += np.arange(1, count + 1).astype(self.keys.dtype)
@@ -76,7 +79,7 @@ class TableSnapshot:
         return tuple(absent[0].tolist()) if len(absent) else None
 
     def cluster_length(self, trace: list[ProbeStep]) -> int:
-        """The unbroken run of used slots around the start of a search in the linear layout."""
+        """Count the used slots in the unbroken run where a search starts, in the linear layout."""
         used = self.slot_states != 0
         onward = np.roll(used, -trace[0].slot)
         return int(onward.argmin() + onward[::-1].argmin()) if onward[0] else 0
@@ -94,7 +97,7 @@ def _table_of(keys: Any, device: Any) -> HashSet:
     shape = keys.shape[1:] or 1
     distinct = HashSet(0, dtype, shape, device)
     distinct.insert(keys.astype(dtype) if not keys.size else keys)
-    # Again, so that repeated keys do not inflate the capacity.
+    # Fill a second table, sized for the distinct keys, so that repeats do not lower the load.
     table = HashSet(len(distinct), dtype, shape, device)
     table.insert(distinct.items()[0])
     return table

@@ -1,4 +1,4 @@
-"""First questions about a cloud: what voxel size suits it, and what that size loses."""
+"""Choosing a voxel size that suits a cloud, and measuring what that size loses."""
 
 import math
 from typing import Any
@@ -15,13 +15,13 @@ _NEIGHBORS = 16
 
 
 def choose_voxel_size(points: Any, device: Any = None) -> float:
-    """A round size (1, 2 or 5 times a power of ten) that puts a handful of points in a voxel."""
+    """Return 1, 2 or 5 times a power of ten, such that a voxel holds a handful of points."""
     check_units(points)
     points = in_one_unit(PointCloud(points).points, z_scale(points))
     if not np.isfinite(points).all():
         points = points[np.isfinite(points).all(axis=1)]
     reach = _reach(points, device)
-    if reach == 0:  # mostly copies: measure between the distinct points
+    if reach == 0:  # most points are duplicates, so measure between the distinct ones
         extent = float(np.ptp(points, axis=0).max()) if len(points) else 0
         if extent / 1e9 < np.finfo(points.dtype).tiny:
             return 1.0
@@ -31,7 +31,7 @@ def choose_voxel_size(points: Any, device: Any = None) -> float:
 
 
 def _reach(points: np.ndarray, device: Any) -> float:
-    """The median radius that holds a point's neighbours."""
+    """Return the median radius that holds a point's neighbours."""
     if len(points) < 2:
         return 0
     sample = points[sample_rows(len(points), _SAMPLED)]
@@ -45,20 +45,20 @@ def _round_sizes_near(length: float) -> list[float]:
 
 
 def _round_size(length: float) -> float:
-    """The nearest of 1, 2 or 5 times a power of ten, by ratio."""
+    """Return the nearest of 1, 2 or 5 times a power of ten, by ratio."""
     return min(_round_sizes_near(length), key=lambda size: abs(math.log(size / length)))
 
 
 def next_round_size(size: float, direction: int) -> float:
-    """The first round size above `size`, or below it for a direction of -1."""
+    """Return the first round size above `size`, or below it for a direction of -1."""
     beyond = (other for other in _round_sizes_near(size) if direction * (other - size) > 0)
     return min(beyond) if direction > 0 else max(beyond)
 
 
 def interpolation_errors(grid: VoxelGrid, points: Any) -> np.ndarray:
-    """For each point, its last coordinate as restored from the voxels, less the true one.
+    """Return each point's last coordinate as restored from the voxels, minus the true one.
 
-    NaN for a point that the grid left out.
+    The error is NaN for a point that the grid left out.
     """
     z = PointCloud(points).points[:, -1]
     errors = grid.interpolate(grid.pool(z))

@@ -1,4 +1,4 @@
-"""From a value at each point to a colour, with what a legend needs."""
+"""Turning each point's value into a colour, with what a legend needs."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -41,14 +41,23 @@ ERROR_COLORMAP = "magma_r"
 
 @dataclass(frozen=True)
 class Coloring:
-    """`rgb` is (n, 3) uint8. A scale has `limits`, categories have `swatches`, photos neither."""
+    """The points' colours, and how to read them.
+
+    Attributes:
+        rgb: (n, 3) uint8.
+        colormap: the name of a scale's Matplotlib colour map.
+        limits: the values at the two ends of a scale. None if the colours are no scale.
+        clipped: whether any value lies below the scale, and whether any lies above it.
+        swatches: the colour of each category, by its name.
+        key: explains colours that are neither a scale nor listed categories.
+    """
 
     rgb: np.ndarray
     colormap: str = ""
     limits: tuple[float, float] | None = None
     clipped: tuple[bool, bool] = (False, False)
     swatches: dict[str, str] = field(default_factory=dict)
-    key: str = ""  # how to read colours that neither of those explains
+    key: str = ""
 
 
 def color_points(
@@ -58,7 +67,7 @@ def color_points(
     rows: Any = slice(None),
     no_data: np.ndarray | None = None,
 ) -> Coloring:
-    """The colours of some `rows`. A legend of classes also has those that the rows lack."""
+    """Colour some `rows` of the values. A legend of LAS classes lists the other rows' too."""
     shown = values[rows]
     known = ~missing_rows(shown, no_data)
     shown = shown if known.all() else shown[known]
@@ -70,10 +79,10 @@ def color_points(
 
 
 def _with_gaps(coloring: Coloring, known: np.ndarray) -> Coloring:
-    """From the colours of the `known` rows to those of all."""
+    """Extend the colours of the `known` rows to all rows. The others are grey."""
     if known.all():
         return coloring
-    rgb = np.tile(_bytes(NO_VALUE), (len(known), 1))
+    rgb = np.tile(_rgb(NO_VALUE), (len(known), 1))
     rgb[known] = coloring.rgb
     return replace(coloring, rgb=rgb, swatches=coloring.swatches | {"no value": NO_VALUE})
 
@@ -91,7 +100,7 @@ def _by_meaning(name: str, values: np.ndarray, colormap: str) -> Coloring:
     return _with_gaps(_scale(values[finite].astype(np.float64), colormap), finite)
 
 
-def _bytes(color: str) -> np.ndarray:
+def _rgb(color: str) -> np.ndarray:
     return np.frombuffer(bytes.fromhex(color[1:]), np.uint8)
 
 
@@ -109,17 +118,17 @@ def _classes(classes: np.ndarray, values: np.ndarray) -> Coloring:
     for code in classes.tolist():
         name, color = LAS_CLASSES.get(code, ("", CATEGORY_COLORS[code % len(CATEGORY_COLORS)]))
         swatches[f"{code} {name}".strip()] = color
-    table = np.array([_bytes(color) for color in swatches.values()])
+    table = np.array([_rgb(color) for color in swatches.values()])
     return Coloring(table[np.searchsorted(classes, values)], swatches=swatches)
 
 
 def _categories(values: np.ndarray) -> Coloring:
     kinds, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     commonest = np.sort(np.argsort(-counts, kind="stable")[: len(CATEGORY_COLORS)])
-    table = np.tile(_bytes(NO_VALUE), (len(kinds), 1))
+    table = np.tile(_rgb(NO_VALUE), (len(kinds), 1))
     swatches = {}
     for kind, color in zip(commonest, CATEGORY_COLORS, strict=False):
-        table[kind], swatches[str(kinds[kind])] = _bytes(color), color
+        table[kind], swatches[str(kinds[kind])] = _rgb(color), color
     if len(kinds) > len(commonest):
         swatches[f"{len(kinds) - len(commonest):,} others"] = NO_VALUE
     return Coloring(table[codes], swatches=swatches)
@@ -131,18 +140,18 @@ def _scale(values: np.ndarray, colormap: str) -> Coloring:
         swatches = {f"{value:.12g}": f"#{rgb.tobytes().hex()}" for value in values[:1]}
         return Coloring(np.tile(rgb, (len(values), 1)), swatches=swatches)
     least, most = values.min(), values.max()
-    # A few strays would otherwise squeeze everything else into one colour.
+    # A few extreme values would otherwise squeeze all the others into one colour.
     low, high = np.percentile(values, (0.5, 99.5), method="nearest")
     if low == high:
         low, high = least, most
-    # Halved, since the span of two doubles may be beyond a double.
+    # All are halved, since the difference of two doubles can overflow.
     shades = (values.clip(low, high) / 2 - low / 2) / (high / 2 - low / 2)
     rgb = ramp(colormap).take((shades * 255).astype(np.uint8), axis=0)
     return Coloring(rgb, colormap, (float(low), float(high)), (least < low, most > high))
 
 
 def ramp(colormap: str) -> np.ndarray:
-    """(256, 3) uint8. The palest end of an error scale is cut, as it would vanish on white."""
+    """Return a scale's 256 colours. The error scale omits its palest, which vanish on white."""
     start = 0.06 if colormap == ERROR_COLORMAP else 0
     return matplotlib.colormaps[colormap](np.linspace(start, 1, 256), bytes=True)[:, :3]
 
@@ -150,18 +159,18 @@ def ramp(colormap: str) -> np.ndarray:
 def verdicts(
     wrong: np.ndarray, names: tuple[str, str] = ("right", "wrong"), color: str = "#d55e00"
 ) -> Coloring:
-    """Of a mask, or of 0, 1 and NaN. The second name is for what stands out."""
+    """Colour a mask, or values of 0, 1 and NaN. `names` are for 0 and 1, and `color` is for 1."""
     swatches = dict(zip(names, ("#9db7cc", color), strict=True))
-    table = np.array([_bytes(color) for color in swatches.values()])
+    table = np.array([_rgb(color) for color in swatches.values()])
     known = ~missing_rows(wrong)
     return _with_gaps(Coloring(table[wrong[known].astype(np.intp)], swatches=swatches), known)
 
 
 def cluster_colors(labels: np.ndarray) -> Coloring:
-    """Hues a golden angle apart, so that there is one for each of any number of clusters."""
+    """Colour clusters by hues a golden angle apart, which never repeat. Noise, -1, is grey."""
     numbers = np.arange(labels.max(initial=0) + 1)
     hsv = np.c_[
         (0.58 + 0.381966 * numbers) % 1, 0.8 - 0.15 * (numbers % 3), 0.9 - 0.2 * (numbers % 2)
     ]
-    table = np.vstack([(255 * hsv_to_rgb(hsv)).astype(np.uint8), _bytes(NO_VALUE)])
+    table = np.vstack([(255 * hsv_to_rgb(hsv)).astype(np.uint8), _rgb(NO_VALUE)])
     return Coloring(table[labels], swatches={"noise": NO_VALUE}, key="a colour for each")

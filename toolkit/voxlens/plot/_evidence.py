@@ -19,12 +19,12 @@ from voxlens.plot._style import (
     short,
 )
 
-Words = tuple[str, str, str]  # the title, and the labels of x and y
+Labels = tuple[str, str, str]  # the title, and the labels of x and y
 _LEVELS = ({"color": INK, "ls": "--", "lw": 1.2}, {"color": VERMILION, "lw": 1.6})
 
 
 def beside_levels(
-    words: Words,
+    labels: Labels,
     x: ArrayLike,
     y: ArrayLike,
     levels: Mapping[str, float],
@@ -33,8 +33,8 @@ def beside_levels(
     least_height: float = 0,
     ax: Axes,
 ) -> Axes:
-    """Some values, level lines to judge them by, and the point's `own` as a star."""
-    ax = prepared(ax, *words)
+    """Draw values as dots, `levels` as horizontal lines, and the point's `own` as a star."""
+    ax = prepared(ax, *labels)
     if not np.size(x):
         return say_empty(ax, "none")
     ax.plot(x, y, "o", color=BLUE, ms=5, mec="white", mew=0.5)
@@ -55,10 +55,10 @@ def beside_levels(
 
 
 def value_histogram(
-    words: Words, values: np.ndarray, marks: Mapping[str, float], *, ax: Axes
+    labels: Labels, values: np.ndarray, marks: Mapping[str, float], *, ax: Axes
 ) -> Axes:
-    """The last of the marks is the point's own."""
-    values, ax = values[np.isfinite(values)], prepared(ax, *words)
+    """Draw a histogram with one or two marked values. The last of them is the point's own."""
+    values, ax = values[np.isfinite(values)], prepared(ax, *labels)
     if not len(values):
         return say_empty(ax, "no values")
     low, high = float(values.min()), float(values.max())
@@ -76,7 +76,7 @@ def value_histogram(
 
 
 def by_voxel_size(
-    words: Words,
+    labels: Labels,
     sizes: list[float],
     heights: list[float],
     present: float,
@@ -84,7 +84,8 @@ def by_voxel_size(
     *,
     ax: Axes,
 ) -> Axes:
-    ax = prepared(ax, *words)
+    """Draw a measure against the voxel size, with a line at the `present` size."""
+    ax = prepared(ax, *labels)
     ax.plot(sizes, heights, "o-", color=GREEN, ms=4)
     ax.axvline(present, color=VERMILION, lw=1.6, label="this size")
     if tolerance is not None:

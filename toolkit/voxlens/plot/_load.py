@@ -105,7 +105,9 @@ def speed_by_load(
 
 
 def _load_label(tables: Sequence[HashStats]) -> str:
-    return "load factor" + ", with tombstones" * any(stats.tombstones for stats in tables)
+    if any(stats.tombstones for stats in tables):
+        return "load factor, with tombstones"
+    return "load factor"
 
 
 def _by_load(tables: Sequence[HashStats]) -> list[HashStats]:

@@ -92,7 +92,7 @@ def slot_map(
     title = f"All {len(states):,} slots" if len(window) == len(states) else title
     ax = prepared(ax, title, "slots along the line", "slots from the first shown", grid=False)
 
-    cells = np.full(lines * columns, 3)
+    cells = np.full(lines * columns, len(_SLOT_COLORS))  # white, beyond the last slot
     cells[: len(window)] = window
     palette = np.array([to_rgb(color) for color in (*_SLOT_COLORS.values(), "white")])
     image = palette[cells].reshape(lines, columns, 3)

@@ -53,9 +53,10 @@ def raster(
 
 
 def _shadow(heights: np.ndarray, spacing: float) -> np.ndarray:
-    """White or black, and clear on level ground, which so keeps the colour of the scale."""
+    """Return an RGBA overlay: white on lit slopes, black on shaded ones, clear on level ground."""
     southward, eastward = np.gradient(heights, spacing)
     east, north, up = LightSource(azdeg=315, altdeg=45).direction
     light = (up - east * eastward + north * southward) / np.sqrt(1 + eastward**2 + southward**2)
     change = np.nan_to_num(light - up)
-    return np.dstack([change > 0] * 3 + [np.minimum(np.abs(change) * 1.2, 0.8)])
+    is_lit, opacity = change > 0, np.minimum(np.abs(change) * 1.2, 0.8)
+    return np.dstack([is_lit, is_lit, is_lit, opacity])

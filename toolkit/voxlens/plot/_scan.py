@@ -21,6 +21,13 @@ from voxlens.runtime import one_of
 _MOST_DRAWN = 2_000_000
 _MOST_DOTS = 20_000
 _METRES_PER_DEGREE = 111_195  # of latitude, on a sphere: near enough for a picture
+# Matplotlib's names for the ends of a scale, by whether values lie below it and above it.
+_POINTED_ENDS = {
+    (False, False): "neither",
+    (True, False): "min",
+    (False, True): "max",
+    (True, True): "both",
+}
 
 
 def scan(
@@ -78,12 +85,12 @@ def scan(
     ax.set_aspect(up / across)
     ax.ticklabel_format(useOffset=False, style="plain")
     ax.locator_params(nbins=4)
-    _explain(ax, coloring, name if label is None else label)
+    _add_legend(ax, coloring, name if label is None else label)
     return ax
 
 
 def _unit_lengths(cloud: PointCloud, points: np.ndarray) -> np.ndarray:
-    """How long a unit of each axis is, compared with the others."""
+    """Return how long a unit of each axis is, compared with the others."""
     lengths = [1.0, 1.0, z_scale(cloud)]
     if in_degrees(cloud) and len(points):
         eastward = _METRES_PER_DEGREE * math.cos(math.radians(np.median(points[:, 1])))
@@ -93,7 +100,7 @@ def _unit_lengths(cloud: PointCloud, points: np.ndarray) -> np.ndarray:
 
 
 def _values(cloud: PointCloud, color: Any, height: str) -> tuple[str, np.ndarray, Any]:
-    """A name, the values, and the one that stands for no data."""
+    """Return the name to colour by, its values, and the value that stands for no data."""
     if color is None and "colors" in cloud and cloud["colors"].any():
         color = "colors"
     if color is None:
@@ -110,7 +117,7 @@ def _far_to_near(points: np.ndarray, view: str) -> np.ndarray:
 
 
 def _paint(ax: Axes, flat: np.ndarray, rgb: np.ndarray, aspect: float) -> None:
-    """As an image, since a marker for each of a million points takes seconds."""
+    """Draw the points as an image, since a marker for each of a million takes seconds."""
     low, extent = flat.min(axis=0), np.ptp(flat, axis=0)
     pixel = (extent * (1, aspect)).max() / min(1.3 * len(flat) ** 0.5, 900) / np.array([1, aspect])
     column, row = ((flat - low) / pixel).astype(int).T
@@ -122,18 +129,17 @@ def _paint(ax: Axes, flat: np.ndarray, rgb: np.ndarray, aspect: float) -> None:
     ax.imshow(image, origin="lower", extent=(low[0], high[0], low[1], high[1]))
 
 
-def _explain(ax: Axes, coloring: Coloring, label: str) -> None:
+def _add_legend(ax: Axes, coloring: Coloring, label: str) -> None:
     if coloring.swatches and not coloring.limits:
         handles = [Patch(color=color) for color in coloring.swatches.values()]
         place = {"bbox_to_anchor": (1, 1), "title": label.replace("$", r"\$")}
         legend(ax, "upper left", handles=handles, labels=list(coloring.swatches), **place)
     elif coloring.limits:
         colors = ListedColormap(ramp(coloring.colormap) / 255)
-        below, above = coloring.clipped
         bar = ax.figure.colorbar(
             ScalarMappable(Normalize(*coloring.limits), colors),
             cax=ax.inset_axes((1.03, 0, 0.03, 1)),
-            extend=("neither", "min", "max", "both")[int(below) + 2 * int(above)],
+            extend=_POINTED_ENDS[coloring.clipped],
         )
         bar.formatter.set_useOffset(False)  # type: ignore[attr-defined]
         bar.formatter.set_powerlimits((-4, 12))  # type: ignore[attr-defined]

@@ -12,6 +12,7 @@ INK, MUTED, RULE = "#1c2530", "#5b6673", "#e3e7ec"
 
 
 def prepared(ax: Axes | None, title: str, xlabel: str, ylabel: str, *, grid: bool = True) -> Axes:
+    """Style and label the axes. Without any, make them in a new pyplot figure."""
     if ax is None:
         import matplotlib.pyplot as plt
 
@@ -38,13 +39,14 @@ def legend(ax: Axes, loc: str = "upper right", **options: Any) -> None:
 
 
 def log_y(ax: Axes) -> None:
-    """With plain numbers: powers of ten are typeset as mathematics, which is slow."""
+    """Make y logarithmic, with plain numbers as labels, since typesetting powers is slow."""
     ax.set_yscale("log")
     ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: short(value)))
     ax.minorticks_off()
 
 
 def short(value: float) -> str:
+    """Format a tick's label, such as 1.5M."""
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if abs(value) >= size:
             return f"{value / size:.3g}{suffix}"
@@ -57,6 +59,7 @@ def say_empty(ax: Axes, text: str) -> Axes:
 
 
 def by_axis(unit: str | Sequence[str], axes: int) -> dict[str, str]:
+    """Return the unit of each axis by its name, from one unit or from one for each."""
     units = [unit] * axes if isinstance(unit, str) else list(unit)
     if len(units) < axes:
         raise ValueError(f"unit is {unit!r}; expected one name, or one for each of {axes} axes")

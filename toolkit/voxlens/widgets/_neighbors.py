@@ -12,7 +12,6 @@ import traitlets as t
 from voxlens import plot
 from voxlens.cloud import length_unit, z_scale
 from voxlens.inspection import NeighborSearch, Rules, VoxelizedScan, batch_searches
-from voxlens.neighbors import MOST_NEIGHBORS
 from voxlens.plot import Coloring, color_points, verdicts
 from voxlens.runtime import whole_number
 from voxlens.widgets._chart import Chart
@@ -113,6 +112,7 @@ class NeighborInspector(Panel):
 
     @property
     def _clouds(self) -> int:
+        """The number of clouds in the batch."""
         splits = self._search.rules.splits if self._stands_alone else None
         return len(self._batches) if splits is None else len(splits) - 1
 
@@ -202,7 +202,7 @@ class NeighborInspector(Panel):
     def _check_range(self, proposal: Any) -> int:
         name, rules = proposal.trait.name, self._search.rules
         if name == "k":
-            least, most = 1, MOST_NEIGHBORS - 1 if rules.exclude_self else MOST_NEIGHBORS
+            least, most = 1, rules.most_neighbors
         else:
             count = len(self._search.queries) if name == "query" else self._clouds
             least, most = 0, max(count - 1, 0)
@@ -251,9 +251,8 @@ class NeighborInspector(Panel):
         search, wrong = self._search, np.empty(0, int)
         if search.comparison:
             distances, faults, _ = search.comparison.judge(np.array([self.query]))
-            wrong = search.comparison.indices[self.query][
-                ((faults > 0) & np.isfinite(distances))[0]
-            ]
+            (is_wrong,) = (faults > 0) & np.isfinite(distances)
+            wrong = search.comparison.indices[self.query][is_wrong]
         near = search.points[self.indices[self.indices >= 0]]
         name = f"{self._names.query} {self.query}"
         return Marks(name, search.queries[self.query], near, search.points[wrong])

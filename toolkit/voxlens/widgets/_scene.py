@@ -18,13 +18,26 @@ from voxlens.widgets._viewer import Viewer
 MOST_DRAWN = 400_000
 
 _CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
+# An edge joins two corners that differ in one coordinate, which is one bit of their numbers.
 _EDGES = [[a, b] for a, b in itertools.combinations(range(8), 2) if (a ^ b).bit_count() == 1]
 
+_FRAMED = 20_000  # the points from which the camera's first position is chosen
+
+# Takes the rows of some points, and returns a legend's title and their colours.
 Paint = Callable[[np.ndarray], tuple[str, Coloring]]
 
 
 class Marks(NamedTuple):
-    """A point with its neighbours and some others. `lines` and `face` are runs of points."""
+    """What is drawn over the cloud for the chosen point, in the cloud's coordinates.
+
+    Attributes:
+        name: the point's label.
+        neighbors: places that are marked in blue.
+        others: places that are marked in black.
+        lines: each is an array of places to join.
+        face: the corners of a polygon to fill.
+        spokes: whether to draw a line from the point to each marked place.
+    """
 
     name: str
     point: np.ndarray
@@ -36,7 +49,7 @@ class Marks(NamedTuple):
 
 
 def box_edges(box: np.ndarray) -> list[np.ndarray]:
-    """Of the box between two corners."""
+    """Return the edges of the box between two opposite corners."""
     corners = np.take_along_axis(box, _CORNERS[:, : box.shape[1]], axis=0)
     return [corners[edge] for edge in _EDGES]
 
@@ -75,7 +88,7 @@ class Scene(w.VBox):
         self._budget, self._marked = None, np.empty((0, 3))
         self._finite = np.flatnonzero(is_finite(points))
         self._always = np.intersect1d(always[:MOST_DRAWN], self._finite) if len(always) else None
-        self._frame = Frame(points[self._finite[sample_rows(len(self._finite), 20_000)]])
+        self._frame = Frame(points[self._finite[sample_rows(len(self._finite), _FRAMED)]])
         self._placed, self.rows = self._frame.place(points), self._finite[:0]
         with self.viewer.hold_sync():
             self.up.disabled = points.shape[1] == 2
@@ -91,7 +104,7 @@ class Scene(w.VBox):
                 self._draw(Sight(self._finite, count, count, math.inf))
 
     def paint(self, paint: Paint) -> None:
-        """All points at once, so that a colour means the same wherever the camera goes."""
+        """Colour all points, drawn or not, so that a colour means the same in every view."""
         title, coloring = paint(self._finite)
         self._colors = np.zeros(len(self._placed), np.uint32)
         self._colors[self._finite] = np.pad(coloring.rgb, ((0, 0), (0, 1))).view(np.uint32)[:, 0]
@@ -110,17 +123,19 @@ class Scene(w.VBox):
         with self.viewer.hold_sync():
             self.viewer.positions = self._placed.take(sight.rows, axis=0).tobytes()
             self.viewer.colors = self._colors[sight.rows].tobytes()
-            self.viewer.reach = min(sight.reach, 1e30)
-        said = f"All {sight.in_view:,} points in view are drawn. " * bool(self._budget)
+            self.viewer.reach = min(sight.reach, 1e30)  # JSON has no infinity
+        said = ""
         if sight.drawn < sight.in_view:
             said = (
                 f"{sight.drawn:,} of the {sight.in_view:,} points in view are drawn: zoom in for "
                 "the rest. Every number uses them all. "
             )
+        elif self._budget:
+            said = f"All {sight.in_view:,} points in view are drawn. "
         self._note.value = f"{said}Click a point; drag to turn, Shift-drag to move, scroll to zoom."
 
     def _row_at(self, position: list[float]) -> int:
-        """By its place, since other points may have been sent while the click was on its way."""
+        """Find a clicked point by its position, because the drawn points may have changed."""
         same_x = np.flatnonzero(self._placed[:, 0] == np.float32(position[0]))
         there = same_x[(self._placed[same_x] == np.array(position, np.float32)).all(axis=1)]
         if not len(there):
@@ -136,7 +151,8 @@ class Scene(w.VBox):
         lines = [self._frame.place(line) for line in marks.lines]
         face = dots[:0] if marks.face is None else self._frame.place(marks.face)
         self._marked = np.vstack([dots, face, *lines])
-        lines += [dots[[0, end]] for end in range(1, len(dots)) if marks.spokes]
+        if marks.spokes:
+            lines += [dots[[0, end]] for end in range(1, len(dots))]
         self.viewer.marks = {
             "label": encodable(marks.name),
             "dots": list(zip(dots.tolist(), colors, strict=True)),
@@ -145,7 +161,7 @@ class Scene(w.VBox):
         }
 
     def central_rows(self) -> np.ndarray:
-        """Points in plain sight: the nearest of those in the middle of the view."""
+        """Return points that nothing hides: the nearest of those in the middle of the view."""
         eye, target, _ = np.reshape(self.viewer.camera, (3, 3))
         rays = self._placed[self.rows] - eye
         distances = np.linalg.norm(rays, axis=1)
@@ -161,7 +177,7 @@ class Scene(w.VBox):
         self.viewer.camera = self._whole
 
     def look_from(self, where: str) -> None:
-        """At the whole cloud if that is what the camera shows, or else at its target."""
+        """Look from the top or a side. A camera that has been moved keeps its target."""
         camera = self.viewer.camera
         backward = self._frame.direction(where, self.up.value, camera)
         if np.allclose(camera, self._whole):

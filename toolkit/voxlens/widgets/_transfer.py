@@ -1,4 +1,4 @@
-"""Files to and from the browser's machine."""
+"""Uploads from the browser's machine, and downloads to it."""
 
 import tempfile
 from collections.abc import Callable

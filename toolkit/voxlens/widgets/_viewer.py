@@ -8,7 +8,7 @@ from voxlens.widgets._html import web_source
 
 
 class Viewer(anywidget.AnyWidget):
-    """The browser sets `camera` and `aspect` when they come to rest, and sends what is clicked.
+    """The browser sets `camera` and `aspect` once they stop changing, and sends each click.
 
     A point is drawn about `spacing` wide, and no smaller than it would be at the distance `reach`.
     """

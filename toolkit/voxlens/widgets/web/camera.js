@@ -28,13 +28,13 @@ class Camera {
     return [right, cross(right, ahead), ahead];
   }
 
-  // [x, y, depth], or null behind the camera.
+  // Returns [x, y, depth], or null for a place behind the camera.
   project(point) {
     const [x, y, depth] = this.axes.map((axis) => dot(axis, add(point, this.eye, -1)));
     return depth > 0 ? [(this.focal * x) / depth, (this.focal * y) / depth, depth] : null;
   }
 
-  // The foremost point under (x, y), or else the closest beside it.
+  // Finds the foremost point under (x, y), or else the closest beside it.
   pick(positions, x, y, beside = 14, under = 3) {
     const [[rx, ry, rz], [ux, uy, uz], [ax, ay, az]] = this.axes;
     const [ex, ey, ez] = this.eye;
@@ -70,7 +70,7 @@ class Camera {
     [this.eye, this.target] = [add(this.eye, step), add(this.target, step)];
   }
 
-  // What lies at (x, y), at the target's depth, stays there.
+  // Zooms so that whatever lies at (x, y), at the target's depth, keeps its place on the screen.
   zoom(factor, x = 0, y = 0) {
     const distance = clamp(this.distance * factor, 1e-6, 1e7);
     this.pan(-x, -y);

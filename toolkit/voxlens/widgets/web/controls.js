@@ -9,7 +9,7 @@ function sendHeldChange(control) {
   control._msg_buffer = control._msg_buffer_callbacks = null;
 }
 
-// An answer from the kernel can move a button between press and release, which would be no click.
+// An answer from the kernel can move a button between press and release, and the click would be lost.
 function followPress({ target, pointerId }) {
   const { left, right, top, bottom } = target.getBoundingClientRect();
   const letGo = ({ clientX: x, clientY: y }) => {
@@ -25,7 +25,7 @@ function guardTyping(box, control) {
   const { get } = Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, "value");
   Object.defineProperty(box, "value", { configurable: true, get, set() {} });
   const typing = new AbortController();
-  // Neither the browser nor ipywidgets sends text that is as it was, yet the kernel may have moved on.
+  // Neither the browser nor ipywidgets sends unchanged text, but the kernel's value may have changed.
   const change = () => {
     typing.abort();
     delete box.value;
@@ -43,7 +43,7 @@ function checkReadout(readout) {
 
 async function render({ model, el }) {
   const controls = await Promise.all(model.get("controls").map((id) => model.widget_manager.get_model(id)));
-  const root = () => el.closest(".vx-root"); // which this is not yet in
+  const root = () => el.closest(".vx-root"); // looked up late, since `el` is not in the page yet
   const removed = new AbortController();
   const before = (kinds, selector, act) => {
     const listener = (event) => root()?.contains(event.target) && event.target.closest(selector) && act(event);
@@ -64,7 +64,7 @@ async function render({ model, el }) {
   before(["blur"], ".widget-readout", ({ target }) => checkReadout(target));
   before(["keydown"], ".widget-readout", ({ key, target }) => key === "Enter" && checkReadout(target));
 
-  // The sliders come later than this, and a slider is made anew when its range changes.
+  // The sliders are rendered after this widget, and each is rebuilt when its range changes.
   const observer = new MutationObserver(() => nameSliders(root()));
   observer.observe(document.body, { childList: true, subtree: true });
   nameSliders(root());

@@ -44,7 +44,7 @@ const LIGHT = [
 ];
 
 class Painter {
-  pointsPerFrame = 30_000; // while the camera moves; a GPU soon proves to manage them all
+  pointsPerFrame = 30_000; // while the camera moves; it grows if frames are drawn quickly
 
   constructor(gl) {
     this.gl = gl;
@@ -68,7 +68,7 @@ class Painter {
     return program;
   }
 
-  // Three floats and four bytes a point.
+  // Each point has three floats for its position, and four bytes for its colour.
   load(positions, colors) {
     const { gl } = this;
     [positions, colors].forEach((data, which) => {

@@ -34,7 +34,7 @@ function* overlay(camera, { label, dots = [], lines = [], face = [] }, width, he
 }
 
 function listen(canvas, camera, { moved, pointAt, picked }) {
-  // During a press, places are in the box as it was: an answer from the kernel may move the canvas.
+  // A press uses the canvas's position at its start, since an answer from the kernel may move the canvas.
   let box;
   const place = (event) => {
     if (!pointers.size) box = canvas.getBoundingClientRect();
@@ -69,7 +69,7 @@ function listen(canvas, camera, { moved, pointAt, picked }) {
   canvas.oncontextmenu = (event) => (event.preventDefault(), event.stopPropagation());
   canvas.onwheel = (event) => {
     event.preventDefault();
-    // Towards the surface under the pointer, and not to some depth before or behind it.
+    // Zoom towards the surface under the pointer, and not to some depth before or behind it.
     if (event.timeStamp - lastWheel > REST_MS) focus(...place(event));
     lastWheel = event.timeStamp;
     camera.zoom(2 ** (event.deltaY / (event.deltaMode ? 12 : 400)), ...place(event));
@@ -144,7 +144,7 @@ function render({ model, el }) {
   canvas.addEventListener("webglcontextrestored", () => (([painter, size] = [new Painter(gl), ""]), redraw("points")));
   const watched = {
     camera: () => {
-      if (camera.eye && `${camera.state}` === `${model.get("camera")}`) return; // this view's own
+      if (camera.eye && `${camera.state}` === `${model.get("camera")}`) return; // this view made the change
       camera.state = model.get("camera");
       redraw("view");
     },
