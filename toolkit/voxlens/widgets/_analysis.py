@@ -51,7 +51,8 @@ def analysis_tab(jobs: Sequence[Job], color_by: Callable[[str], None]) -> "Analy
 
     # traitlets looks for traits and their validators in the class, so each tab has its own.
     validator = t.validate(*traits)(AnalysisTab._check_parameter)
-    with_traits = type("AnalysisTab", (AnalysisTab,), {**traits, "_validator": validator})
+    members = {**traits, "_validator": validator, "__module__": __name__}
+    with_traits = type("AnalysisTab", (AnalysisTab,), members)
     return with_traits(jobs, {name: trait.parameter for name, trait in traits.items()}, color_by)
 
 
