@@ -22,6 +22,24 @@ def test_npy_tables(tmp_path, table):
     np.testing.assert_array_equal(last.points, TABLE[33:, :3])
 
 
+def test_npy_fields_may_have_any_letters(tmp_path):
+    with pytest.warns(UserWarning, match="format 3"):
+        np.save(tmp_path / "a.npy", np.rec.fromarrays(TABLE.T[:4], names="x,y,z,λ"))
+    np.testing.assert_array_equal(read(tmp_path / "a.npy")["λ"], TABLE[:, 3])
+
+
+def test_an_empty_npy_is_read_and_a_damaged_one_is_refused(tmp_path):
+    np.save(path := tmp_path / "a.npy", TABLE[:0])
+    assert len(read(path)) == 0
+    np.save(path, TABLE)
+    data = path.read_bytes()
+    huge = data.replace(b"(40, 5), }" + b" " * 17, b"(%d, 5), }" % 2**62)
+    for damaged in (data[:-1], data[:40], data + b"more", data.replace(b"(40,", b"(-4,"), huge):
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match=r"a\.npy: .*(cut off|more bytes follow)"):
+            read(path)
+
+
 def test_npy_columns_and_fields(tmp_path):
     np.save(tmp_path / "a.npy", TABLE)
     cloud = read(tmp_path / "a.npy", columns=["Time", "z", "_", "x", "y"])

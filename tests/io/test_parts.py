@@ -74,7 +74,7 @@ def test_a_stream_gives_the_file_that_the_whole_cloud_gives(scan_path, tmp_path,
         assert vx.info(parts) == vx.info(whole)
 
 
-@pytest.mark.parametrize("suffix", ["laz", "ply"])
+@pytest.mark.parametrize("suffix", ["laz", "ply", "npz"])
 def test_a_stream_holds_few_clouds_at_a_time_and_may_travel(tmp_path, rng, suffix):
     points = rng.random((5000, 3))
     vx.write(path := tmp_path / f"a.{suffix}", points)  # loads the writer
@@ -104,6 +104,14 @@ def test_a_later_cloud_that_does_not_fit_leaves_no_file(
     with pytest.raises(ValueError, match=cause):
         vx.write(tmp_path / f"a.{suffix}", iter([first, later]))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_stream_to_npz_widens_floats_and_text_as_concatenate_does(tmp_path):
+    first = vx.PointCloud(np.ones((2, 3), "f4"), {"name": ["a", "b"], "size": np.ones(2, "f4")})
+    later = vx.PointCloud([[0.1, 0, 0]], {"size": [0.1], "name": ["longer"]})
+    vx.write(tmp_path / "a.npz", iter([first, later]))
+    vx.write(tmp_path / "b.npz", [first, later])
+    assert (tmp_path / "a.npz").read_bytes() == (tmp_path / "b.npz").read_bytes()
 
 
 def test_a_missing_input_of_a_stream_is_not_blamed_on_the_output(scan_path, tmp_path):

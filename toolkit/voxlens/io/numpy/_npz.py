@@ -6,6 +6,7 @@ the metadata, and each attribute's name and entry. Every later release has to re
 
 import base64
 import json
+import math
 import tempfile
 import zipfile
 import zlib
@@ -19,8 +20,8 @@ import numpy as np
 
 from voxlens.cloud import PointCloud, agreeing
 from voxlens.io._names import TRIPLES, Target, normalise, plan, unclashed
-from voxlens.io._source import Block, Contents, Source, fields, fill, row_slices
-from voxlens.io.numpy._npy import StoredArray
+from voxlens.io._source import Block, Contents, Source, cut_off, fields, fill, row_slices
+from voxlens.io.numpy._npy import HEADER_ERRORS, columns_of
 from voxlens.runtime import check_format_version
 
 VERSION = 1
@@ -29,18 +30,24 @@ POINTS = ("points", "xyz", "positions", "coords", "coord", "vertices")
 DEFLATE_MAX_RATIO = 1032
 
 
-class _Entry(StoredArray):
-    """One array of the archive, read a few rows at a time."""
+class _Entry:
+    """One array of the archive, read a few rows at a time. `np.load` could only read it whole."""
 
     def __init__(self, archive: zipfile.ZipFile, info: zipfile.ZipInfo, file_size: int) -> None:
+        what = f"entry {info.filename!r}"
         ratio = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: DEFLATE_MAX_RATIO}
         most = min(info.compress_size, file_size) * ratio.get(info.compress_type, 0)
         if info.file_size > most or info.header_offset < 0:
-            raise ValueError(
-                f"entry {info.filename!r} is damaged, or packed by a method other than deflate"
-            )
-        super().__init__(archive.open(info), info.file_size, f"entry {info.filename!r}")
+            raise ValueError(f"{what} is damaged, or packed by a method other than deflate")
+        self.stream = archive.open(info)
+        self.shape, column_major, self.dtype = _read_header(self.stream, what)
+        self.column_major = column_major and len(self.shape) > 1
         self.unread: np.ndarray | None = None
+        end = self.stream.tell() + math.prod(self.shape) * self.dtype.itemsize
+        if end > info.file_size:
+            raise cut_off(f"{what}, of shape {self.shape},", end, info.file_size)
+        if surplus := info.file_size - end:
+            raise ValueError(f"{what} claims shape {self.shape}, but {surplus:,} more bytes follow")
 
     def take(self, rows: int) -> np.ndarray:
         if not self.column_major:
@@ -71,6 +78,23 @@ class _Entry(StoredArray):
         return array
 
 
+def _read_header(stream: IO[bytes], what: str) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The array's shape, whether it is column-major, and its dtype."""
+    readers = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
+    try:
+        version = np.lib.format.read_magic(stream)
+        if version[0] not in readers:
+            raise ValueError(f"version {version} is not read; give the fields ASCII names")
+        shape, column_major, dtype = readers[version[0]](stream)
+    except HEADER_ERRORS as error:
+        raise ValueError(f"{what} has no whole NPY header: {error}") from error
+    if dtype.hasobject:
+        raise ValueError(f"{what} holds pickled objects, which are never loaded")
+    if dtype.itemsize == 0 or min(shape, default=0) < 0:
+        raise ValueError(f"no array has shape {shape} and dtype {dtype}")
+    return shape, column_major, dtype
+
+
 def read(source: Source) -> Contents:
     entries, others = _open(source.stream, source.size)
     if MANIFEST in entries:
@@ -81,7 +105,7 @@ def read(source: Source) -> Contents:
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """As `np.load`, but no header sizes an allocation unchecked, and damage is a ValueError."""
+    """As `np.load`, but sizes are checked before allocating, and damage is a ValueError."""
     with path.open("rb") as stream:
         entries, _ = _open(stream, path.stat().st_size)
         return {name: entry.whole() for name, entry in entries.items()}
@@ -209,7 +233,8 @@ def _read_foreign(source: Source, entries: dict[str, _Entry]) -> Contents:
     unnamed = [name for name in tables if normalise(name) not in TRIPLES]
     if named or (axis is None and len(unnamed) == 1):
         table = entries.pop((named or unnamed)[0])
-        rows, (names, dtypes) = table.shape[0], table.columns(source.columns)
+        rows = table.shape[0]
+        names, dtypes = columns_of(table.shape, table.dtype, source.columns)
     elif axis is not None and entries[axis].shape and source.columns is None:
         table, rows, names, dtypes = None, entries[axis].shape[0], [], []
     else:
