@@ -8,11 +8,12 @@ import numpy as np
 
 from voxlens.runtime import real_number
 
-_FOLD = 512
+# NumPy reduces long rows three times as fast as one column, so this many points make a row.
+_POINTS_IN_A_ROW = 512
 
 
 class Bounds(NamedTuple):
-    """Its edges belong to it."""
+    """A box in x and y, which includes its edges."""
 
     xmin: float
     ymin: float
@@ -31,15 +32,15 @@ class Bounds(NamedTuple):
 
     @classmethod
     def of(cls, points: np.ndarray, mask: np.ndarray | None = None) -> "Bounds | None":
-        """Of finite points, or those of them in a mask; None if there are none."""
+        """The box of some finite points, or of those in `mask`. It is None if there are none."""
         if not len(points) or not (mask is None or mask.any()):
             return None
         x, y = points[:, 0], points[:, 1]
         if not (mask is None or mask.all()):
             x, y = x[mask], y[mask]
-        elif len(points) > 4 * _FOLD:  # NumPy is three times as fast on long rows as on a column
-            even = len(points) - len(points) % _FOLD
-            folded = points[:even].reshape(-1, _FOLD, points.shape[1])
+        elif len(points) > 4 * _POINTS_IN_A_ROW:
+            even = len(points) - len(points) % _POINTS_IN_A_ROW
+            folded = points[:even].reshape(-1, _POINTS_IN_A_ROW, points.shape[1])
             x, y = np.vstack([folded.min(axis=0), folded.max(axis=0), points[even:]]).T[:2]
         return cls(float(x.min()), float(y.min()), float(x.max()), float(y.max()))
 
@@ -65,7 +66,7 @@ class Bounds(NamedTuple):
 
 
 def is_finite(points: np.ndarray) -> np.ndarray:
-    """Column by column, which is several times as fast as `all(axis=1)`."""
+    """A mask of the finite points. Going by column is several times as fast as `all(axis=1)`."""
     if (finite := np.isfinite(points)).all():
         return np.ones(len(points), bool)
     return finite[:, 0] & finite[:, 1] & finite[:, -1]

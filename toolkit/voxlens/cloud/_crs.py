@@ -10,7 +10,7 @@ _URL_SCHEME = re.compile(r"https?://(?!www\.opengis\.net/def/)", re.IGNORECASE)
 
 
 def crs_name(wkt: str) -> str:
-    """The first quoted string in WKT is the system's name."""
+    """The system's name, which is the first quoted string in its WKT."""
     return wkt.split('"')[1] if '"' in wkt else wkt
 
 
@@ -32,7 +32,7 @@ def parsed_crs(wkt: str | None) -> Any:
 
 @functools.lru_cache(maxsize=64)
 def same_crs(first: str | None, second: str | None) -> bool:
-    """Two programs seldom spell one system alike."""
+    """Whether two texts mean the same system. Programs seldom spell one alike."""
     if (first or None) == (second or None):
         return True
     ours, theirs = parsed_crs(first), parsed_crs(second)

@@ -10,12 +10,12 @@ def have_limits(first: PointCloud, second: PointCloud) -> bool:
 
 
 def on_other_scales(first: PointCloud, second: PointCloud) -> bool:
-    """Whether both have intensities, between other limits."""
+    """Whether both clouds declare limits for their intensities, and those limits differ."""
     return have_limits(first, second) and _limits(first) != _limits(second)
 
 
 def on_scale_of(schema: PointCloud, cloud: PointCloud) -> PointCloud:
-    """With intensities in the schema's dtype and limits. If they are already, it is itself."""
+    """The cloud with its intensities in the schema's dtype and limits, copied only if need be."""
     ours, theirs = _limits(schema), _limits(cloud)
     if ours is None or theirs is None:
         return cloud

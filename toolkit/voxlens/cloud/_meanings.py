@@ -23,8 +23,8 @@ class Meaning(enum.Enum):
         return "mode" if self in (Meaning.LABEL, Meaning.IDENTIFIER) else "mean"
 
 
-# The first row decides that has a pattern for the name's last words, whatever their case and
-# separators. An identifier's word may be anywhere in the name. docs/attributes.md prints this.
+# A name gets the first meaning that has a pattern for its last words, whatever their case and
+# separators. An identifier's word may be anywhere in the name. docs/attributes.md has this table.
 NAMES = {
     Meaning.PART: (
         "return_number return_num number_of_returns num_returns gps_time scan_direction_flag "
@@ -41,7 +41,7 @@ NAMES = {
 }
 
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
-# Readers put names in lower case, so `treeID` arrives as `treeid`. These only end like it.
+# Readers put names in lower case, so `treeID` arrives as `treeid`. These words merely end in "id".
 _NOT_AN_ID = re.compile(
     r"(mid|void|acid|arid|.*(centroid|medoid|geoid|ellipsoid|spheroid|cuboid|sigmoid|grid|valid"
     r"|solid|fluid|liquid|humid|turbid|rigid|rapid|hybrid|pyramid|euclid|resid))"
@@ -49,7 +49,7 @@ _NOT_AN_ID = re.compile(
 
 
 def meaning_of(name: str, values: np.ndarray) -> Meaning:
-    """By name; failing that, floats are measurements and integers are identifiers."""
+    """The name decides. Failing that, floats are measurements and integers are identifiers."""
     named = _named_meaning(name)
     if values.dtype.kind not in "iufc" and named is not Meaning.PART:
         return Meaning.LABEL

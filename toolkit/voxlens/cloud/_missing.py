@@ -1,4 +1,4 @@
-"""What a cloud holds but does not mean: values that stand for no data, and withheld points."""
+"""Values that stand for no data, and points that are withheld."""
 
 import warnings
 from collections.abc import Callable
@@ -27,7 +27,7 @@ def no_data_of(cloud: PointCloud, name: str) -> np.ndarray | None:
 
 
 def _as_read(dimension: dict) -> np.ndarray:
-    """It is declared as stored, before the scale and offset."""
+    """A dimension's no-data value after its scale and offset, as the reader gives it."""
     stored = np.ravel(dimension["no_data"]).astype(dimension["dtype"])
     if dimension.get("scales") is None:
         return stored
@@ -35,7 +35,7 @@ def _as_read(dimension: dict) -> np.ndarray:
 
 
 def is_missing(values: np.ndarray, no_data: np.ndarray | None = None) -> np.ndarray:
-    """A mask of the values' shape: NaN, and what `no_data_of` gave."""
+    """A mask of the values that are NaN, or equal to `no_data`, which comes from `no_data_of`."""
     missing = np.isnan(values) if values.dtype.kind in "fc" else np.zeros(values.shape, bool)
     return missing if no_data is None else missing | (values == no_data)
 
@@ -49,7 +49,7 @@ def is_withheld(cloud: PointCloud) -> np.ndarray:
 
 
 def without_withheld(cloud: PointCloud) -> PointCloud:
-    """A cloud that has none is returned itself."""
+    """The cloud without its withheld points. It is copied only if it has any."""
     withheld = is_withheld(cloud)
     return cloud[~withheld] if withheld.any() else cloud
 

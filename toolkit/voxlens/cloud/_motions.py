@@ -17,10 +17,10 @@ _MOST_GROWTH_IN_FLOAT32 = 64
 
 class Motion(Protocol):
     def moved(self, points: np.ndarray) -> np.ndarray:
-        """Of (n, 3) points, as a new array."""
+        """Where (n, 3) points go, as a new array."""
 
     def jacobians(self, points: np.ndarray) -> np.ndarray:
-        """(n, 3, 3), or one for all: what becomes of a small step from each point."""
+        """The motion's derivative at each point, as (n, 3, 3), or one (3, 3) for all."""
 
 
 class Affine:
@@ -35,17 +35,20 @@ class Affine:
 
     @property
     def tilts(self) -> bool:
-        """Whether it mixes z with x or y."""
+        """Whether the motion mixes z with x or y."""
         return bool(np.abs([self._linear[2, :2], self._linear[:2, 2]]).max() > 1e-12)
 
     @property
     def keeps_the_plane(self) -> bool:
-        """Whether points with z = 0 keep it."""
+        """Whether points with z = 0 stay at z = 0."""
         return not self.tilts and self._shift[2] == 0
 
     @property
     def shrinkage(self) -> float:
-        """The power of ten, at most 1, by which it shortens any direction that it keeps."""
+        """The least factor by which a length is scaled, rounded down to a power of ten up to 1.
+
+        Directions that collapse altogether, as in a projection, do not count.
+        """
         stretches = np.linalg.svd(self._linear, compute_uv=False)
         least = stretches[stretches > 1e-9 * stretches[0]].min(initial=1)
         return 1.0 if least > 0.9 else 10.0 ** math.floor(math.log10(least) + 1e-9)
@@ -68,7 +71,7 @@ class Affine:
 def turned_attributes(
     attributes: Mapping[str, np.ndarray], motion: Motion, points: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Copies, of which those that are directions have turned with the points."""
+    """Copies of the attributes, in which normals and covariances have turned with the points."""
     turned = {name: np.array(values) for name, values in attributes.items()}
     for name in spellings("normals", attributes):
         if turned[name].shape[1:] == (3,):
@@ -81,7 +84,7 @@ def turned_attributes(
 
 
 def moved_metadata(metadata: dict[str, Any], motion: Motion) -> dict[str, Any]:
-    """A copy, in which the scanners have moved with the points."""
+    """A copy of the metadata, in which the scanners have moved with the points."""
     metadata = copy.deepcopy(metadata)
     if (poses := poses_in(metadata)) is not None:
         places = poses[:, :3, 3].copy()
@@ -92,7 +95,7 @@ def moved_metadata(metadata: dict[str, Any], motion: Motion) -> dict[str, Any]:
 
 
 def poses_in(metadata: Mapping[str, Any]) -> np.ndarray | None:
-    """(scans, 4, 4): a copy of the scanners' poses. Anything else under that key is the user's."""
+    """A (scans, 4, 4) copy of the scanners' poses, or None if the metadata has no such thing."""
     try:
         poses = np.array(metadata["poses"], np.float64)
     except (KeyError, TypeError, ValueError):
@@ -101,7 +104,7 @@ def poses_in(metadata: Mapping[str, Any]) -> np.ndarray | None:
 
 
 def _turned_normals(normals: np.ndarray, jacobians: np.ndarray) -> np.ndarray:
-    """By the inverse transpose, which keeps them across a stretched surface. Lengths are kept."""
+    """Normals turn by the inverse transpose, to stay perpendicular, and keep their lengths."""
     a, b, c = np.moveaxis(jacobians, -1, 0)
     cofactors = np.stack([np.cross(b, c), np.cross(c, a), np.cross(a, b)], axis=-1)
     is_mirrored = (a * cofactors[..., 0]).sum(axis=-1, keepdims=True) < 0

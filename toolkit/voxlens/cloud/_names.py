@@ -8,7 +8,7 @@ _SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_]+(?=[^\W\d_])")
 
 
 def spellings(name: str, known: Collection[str]) -> list[str]:
-    """The nearest known names: itself, else those in another case, else those spaced otherwise."""
+    """The known names that match: exactly, or else in another case, or else spaced otherwise."""
     if name in known:
         return [name]
     lower = name.lower()

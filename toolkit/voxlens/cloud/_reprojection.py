@@ -10,10 +10,14 @@ from voxlens.cloud._bounds import is_finite
 from voxlens.cloud._crs import parsed_crs, same_horizontal_crs
 
 _DEEPEST_SCAN = 50_000  # metres
+_EPSG_BEFORE_UTM_ZONE_1 = {"N": 32600, "S": 32700}
 
 
 class Reprojection:
-    """z changes its datum only between two systems that both have one. It always takes the unit."""
+    """A `Motion` into another CRS.
+
+    z always gets the new unit, but changes its datum only if both systems have a vertical axis.
+    """
 
     def __init__(self, wkt: str | None, crs: Any, points: np.ndarray) -> None:
         import pyproj
@@ -59,7 +63,7 @@ class Reprojection:
         return moved
 
     def jacobians(self, points: np.ndarray) -> np.ndarray:
-        """From steps of a metre. Directions are along the axes; in degrees, east, north and up."""
+        """Finite differences of a metre along each axis. In degrees: east, north and up."""
         start = self._unchecked(points)
         before = _metres_along_axes(self._source, points)
         after = _metres_along_axes(self._target, start)
@@ -108,7 +112,7 @@ def _has_z(crs: Any) -> bool:
 
 
 def _metres_up(crs: Any) -> float:
-    """For each unit of z; negative for a depth. Beside degrees, z is taken to be in metres."""
+    """The metres in a unit of z, negative for a depth. Beside degrees, the unit is a metre."""
     if not _has_z(crs):
         return 1.0 if crs.is_geographic else crs.axis_info[0].unit_conversion_factor
     axis = crs.axis_info[2]
@@ -116,7 +120,7 @@ def _metres_up(crs: Any) -> float:
 
 
 def _metres_along_axes(crs: Any, points: np.ndarray) -> np.ndarray:
-    """For each unit of x, y and z."""
+    """The metres in a unit of x, y and z. In degrees, they differ from point to point."""
     unit, up = crs.axis_info[0].unit_conversion_factor, abs(_metres_up(crs))
     if not crs.is_geographic:
         return np.array([unit, unit, up])
@@ -144,7 +148,7 @@ def _transformer(source: Any, target: Any) -> Any:
 
 
 def _utm_zone(source: Any, points: np.ndarray) -> Any:
-    """That of the middle point: on WGS 84 or, where PROJ knows no way there, on its own datum."""
+    """The middle point's zone: on WGS 84 or, if PROJ knows no way there, on the source's datum."""
     import pyproj
     from pyproj.crs.coordinate_operation import UTMConversion
 
@@ -163,11 +167,11 @@ def _utm_zone(source: Any, points: np.ndarray) -> Any:
             "north, where UTM ends. Is x the easting or longitude? Near a pole, name another CRS"
         )
     zone = int((longitude + 180) % 360 // 6) + 1
-    target = pyproj.CRS.from_epsg((32600 if latitude >= 0 else 32700) + zone)
+    side = "N" if latitude >= 0 else "S"
+    target = pyproj.CRS.from_epsg(_EPSG_BEFORE_UTM_ZONE_1[side] + zone)
     try:
         _transformer(source.to_2d(), target)
     except ValueError:
-        side = "N" if latitude >= 0 else "S"
         datum = pyproj.crs.GeographicCRS(source.geodetic_crs.name, source.geodetic_crs.datum)
         name = f"{datum.name} / UTM zone {zone}{side}"
         projected = pyproj.crs.ProjectedCRS(

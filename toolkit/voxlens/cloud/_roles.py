@@ -12,21 +12,19 @@ from voxlens.cloud._missing import is_withheld
 from voxlens.runtime import Array, Call, describe, kernels, point_array
 
 # Classes of the LAS specification.
-NEVER_CLASSIFIED, UNCLASSIFIED, GROUND, LOW_NOISE, KEY_POINT, WATER, HIGH_NOISE = (
-    0,
-    1,
-    2,
-    7,
-    8,
-    9,
-    18,
-)
+NEVER_CLASSIFIED = 0
+UNCLASSIFIED = 1
+GROUND = 2
+LOW_NOISE = 7
+KEY_POINT = 8
+WATER = 9
+HIGH_NOISE = 18
 NOISE = (LOW_NOISE, HIGH_NOISE)
 GROUND_CLASSES = (GROUND, KEY_POINT, WATER)
 
 
 class Role(enum.IntFlag):
-    """A point that has any of the roles after USABLE is usable too."""
+    """The part that a point can play in a job. Each role after USABLE implies USABLE."""
 
     FINITE = kernels.FINITE_ROLE
     USABLE = kernels.USABLE_ROLE  # finite, and neither withheld nor noise
@@ -40,7 +38,7 @@ class Roles:
     """A cloud's points on a device, and a byte of `Role`s for each.
 
     `present` has the roles that any point has. `box` and `z_range` are those of the usable points,
-    or None. `cloud` is a `PointCloud`, or else every finite point is usable.
+    or None. If `cloud` is no `PointCloud`, every finite point is usable.
     """
 
     def __init__(
@@ -59,19 +57,19 @@ class Roles:
             self.box, self.z_range = Bounds(xmin, ymin, xmax, ymax), (zmin, zmax)
 
     def rows(self, role: Role, without: int = 0, start: int = 0, stop: int | None = None) -> Array:
-        """The int32 rows that have the role, in order, and counted from `start`."""
+        """The int32 indices, counted from `start`, of the points with `role` and not `without`."""
         bits = self.bits.rows(start, len(self.bits) if stop is None else stop)
         rows = self.call.empty(bits.shape, np.int32)
         count = self.call.run(kernels.rows_with_roles, bits, len(rows), role, without, rows)
         return rows.rows(0, count)
 
     def set_ground(self, mask: Array) -> None:
-        """The usable points of a mask take the place of the ground classes."""
+        """Gives the role GROUND to the usable points in `mask`, and takes it from all others."""
         self.call.run(kernels.replace_role, self.bits, len(self.bits), Role.GROUND, mask)
 
 
 def roles_of(cloud: PointCloud, ground_classes: Collection[int] | None = None) -> np.ndarray:
-    """For work on the host: a uint8 of `Role`s for each point."""
+    """A NumPy array with a uint8 of `Role`s for each point."""
     call = Call("host")
     return call.give(Roles(call, cloud, describe(cloud.points, "points"), ground_classes).bits)
 
@@ -85,7 +83,7 @@ def is_usable(cloud: PointCloud) -> np.ndarray:
 
 
 def classes_of(cloud: PointCloud) -> np.ndarray:
-    """A byte for each point, as `Roles` reads them. A cloud that has none is all unclassified."""
+    """Each point's class as a byte, as `Roles` reads it. Without classes, all are unclassified."""
     if "classification" not in cloud:
         return np.full(len(cloud), UNCLASSIFIED, np.uint8)
     return _as_bytes(_column(cloud, "classification"))
@@ -93,8 +91,9 @@ def classes_of(cloud: PointCloud) -> np.ndarray:
 
 def in_classes(cloud: PointCloud, *classes: int) -> np.ndarray:
     found = np.zeros(len(cloud), bool)
-    for number in classes if "classification" in cloud else ():
-        found |= _column(cloud, "classification") == number
+    if "classification" in cloud:
+        for number in classes:
+            found |= _column(cloud, "classification") == number
     return found
 
 
@@ -121,14 +120,16 @@ def _labels(call: Call, cloud: Any) -> kernels.PointLabels:
 
 
 def _as_bytes(values: np.ndarray) -> np.ndarray:
-    """LAS has bytes already. What no byte can hold becomes 255, and what is no number 0."""
+    """The values as uint8. A number that no byte holds becomes 255, and NaN or text becomes 0."""
     if values.dtype == np.uint8:
         return values
     if values.dtype.kind not in "biuf":
         return np.zeros(len(values), np.uint8)
     with np.errstate(invalid="ignore"):
         narrow = values.astype(np.uint8)
-    return np.where(narrow == values, narrow, np.uint8(255) * (values == values))
+    narrow[narrow != values] = 255
+    narrow[np.isnan(values)] = 0
+    return narrow
 
 
 def _column(cloud: PointCloud, name: str) -> np.ndarray:

@@ -13,7 +13,7 @@ _MOST_BELOW_ITS_POINTS, _FURTHEST_FROM_ITS_POINTS = 2.0, 1000.0
 
 
 def scanner_positions(cloud: Any) -> np.ndarray | None:
-    """(n, 3), and NaN where it is unknown. None if the cloud says nothing of its scanners."""
+    """Each point's scanner as (n, 3), with NaN if unknown. None if the cloud has no scanners."""
     if not isinstance(cloud, PointCloud) or "scan" not in cloud:
         return None
     if (poses := poses_in(cloud.metadata)) is None:

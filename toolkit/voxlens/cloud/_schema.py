@@ -1,4 +1,7 @@
-"""What clouds must have in common to be taken as one. A cloud of no rows describes that."""
+"""Joining clouds, and what they must have in common for that.
+
+A schema is a cloud without rows: it has the attributes' names and dtypes, the CRS and the metadata.
+"""
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +20,7 @@ _STANDARD_GPS_TIME_BIT = 1
 
 
 def checked_cloud(cloud: Any) -> PointCloud:
-    """Built anew, which checks attributes that were put straight into the dictionary."""
+    """The cloud built anew, which checks attributes that were put straight into its dictionary."""
     if not isinstance(cloud, PointCloud):
         return PointCloud(cloud)
     cloud = PointCloud(cloud.points, cloud.attributes, cloud.crs, metadata=cloud.metadata)
@@ -30,7 +33,7 @@ def checked_cloud(cloud: Any) -> PointCloud:
 
 
 def schema_of(cloud: PointCloud) -> PointCloud:
-    """Picked by indices, since a slice would keep the cloud's memory alive."""
+    """The cloud without its rows. An empty slice would do, but would keep the arrays alive."""
     return cloud[np.empty(0, np.intp)]
 
 
@@ -61,7 +64,7 @@ def concatenate(clouds: Iterable[Any]) -> PointCloud:
 
 
 def agreeing(clouds: Iterable[Any]) -> Iterator[tuple[PointCloud, PointCloud]]:
-    """Each cloud once it is checked, with the schema so far."""
+    """Checks each cloud against those before it, and yields it with their common schema."""
     if not isinstance(clouds, Iterable):
         raise TypeError(f"clouds is a {type(clouds).__name__}; expected a list of clouds")
     schema = None
@@ -74,7 +77,7 @@ def agreeing(clouds: Iterable[Any]) -> Iterator[tuple[PointCloud, PointCloud]]:
 
 
 def concatenated(clouds: Sequence[PointCloud]) -> PointCloud:
-    """Of clouds that have one schema."""
+    """As `concatenate` but without checks, for clouds that are known to have one schema."""
     first = clouds[0]
     points = np.concatenate([cloud.points for cloud in clouds])
     attributes = {name: np.concatenate([c[name] for c in clouds]) for name in first.attributes}
@@ -94,7 +97,7 @@ def common_schema(known: PointCloud, new: PointCloud, subject: str, earlier: str
 
 
 def widened(cloud: PointCloud, schema: PointCloud) -> PointCloud:
-    """With float64 where it has float32 and the schema float64. If there is none, it is itself."""
+    """The cloud with float64 wherever the schema has it. It is copied only if need be."""
     narrow = [
         name
         for name, values in cloud.attributes.items()
@@ -108,7 +111,7 @@ def widened(cloud: PointCloud, schema: PointCloud) -> PointCloud:
 
 
 def _is_joined_as_it_is(known: PointCloud, new: PointCloud) -> bool:
-    """Intensities that are rescaled, or of two dtypes, are float64."""
+    """Whether intensities share their limits and dtype. Otherwise they are joined as float64."""
     return not on_other_scales(known, new) and known["intensity"].dtype == new["intensity"].dtype
 
 
@@ -172,7 +175,7 @@ def _no_data_name(cloud: PointCloud, name: str) -> str:
 
 
 def _type_name(values: np.ndarray) -> str:
-    """Text of any width is one type, and byte order is none of the type."""
+    """A name for the dtype and the row's shape, which ignores byte order and the width of text."""
     name = {"S": "bytes", "U": "text"}.get(values.dtype.kind)
     return f"{name or values.dtype.newbyteorder('=')}{list(values.shape[1:]) or ''}"
 

@@ -22,15 +22,17 @@ def length_unit(cloud: Any) -> str:
 
 
 def axis_units(cloud: Any) -> tuple[str, str, str]:
-    """Of x, y and z. A map that has no vertical axis is taken to measure heights as it does x."""
+    """The units' names for x, y and z. Without a vertical axis, z is taken to have x's unit."""
     crs = parsed_crs(_crs_of(cloud))
     units = [_UNITS.get(axis.unit_name, UNKNOWN_UNIT) for axis in crs.axis_info] if crs else []
-    flat = units[0] if units else UNKNOWN_UNIT
-    return flat, flat, units[2] if len(units) > 2 else UNKNOWN_UNIT if flat == "°" else flat
+    across = units[0] if units else UNKNOWN_UNIT
+    if len(units) > 2:
+        return across, across, units[2]
+    return across, across, UNKNOWN_UNIT if across == "°" else across
 
 
 def metres_per_unit(cloud: Any) -> tuple[float, float]:
-    """Across and up. A cloud that has no CRS is taken to be in metres."""
+    """The metres in a unit of x and of z. A cloud that has no CRS is taken to be in metres."""
     if not (crs := parsed_crs(_crs_of(cloud))) or not crs.axis_info:
         return 1.0, 1.0
     if crs.is_geographic or crs.is_geocentric:
@@ -60,7 +62,7 @@ def upward(cloud: Any) -> int:
 
 
 def check_not_degrees(box: Bounds, z_range: tuple[float, float]) -> None:
-    """Of a whole survey that has no CRS, before it is taken to be in metres."""
+    """Refuses a survey without a CRS if its box, as a whole, can only be in degrees."""
     width, height = max(box.xmax - box.xmin, box.ymax - box.ymin), z_range[1] - z_range[0]
     fits = max(-box.xmin, box.xmax) <= 180 and max(-box.ymin, box.ymax) <= 90
     if fits and 0 < 100 * width < height:
@@ -77,7 +79,7 @@ def in_degrees(cloud: Any) -> bool:
 
 
 def check_units(cloud: Any, voxel_size: Sequence[float] = ()) -> None:
-    """Before a distance is measured. `voxel_size` has one entry, or one for each axis."""
+    """Refuses to measure distances in degrees. A `voxel_size` for each axis needs none."""
     if len(voxel_size) < 2 and in_degrees(cloud):
         sizes = ", or give a voxel size for each axis" if voxel_size else ""
         raise ValueError(
@@ -87,7 +89,7 @@ def check_units(cloud: Any, voxel_size: Sequence[float] = ()) -> None:
 
 
 def check_one_unit(cloud: Any, name: str, purpose: str) -> None:
-    """For work that turns a cloud, and so cannot give its coordinates back as they were stored."""
+    """Refuses a cloud whose z has another unit than x, for work that would mix the two axes."""
     check_units(cloud)
     if z_scale(cloud) != 1:
         flat, _, up = axis_units(cloud)
@@ -107,7 +109,7 @@ def z_scale(cloud: Any) -> float:
 
 
 def check_same_place(first: Any, second: Any, names: tuple[str, str]) -> None:
-    """Of two things that may have a `crs`. One that has none is taken to share the other's."""
+    """Refuses two things whose horizontal CRSs differ. One without a CRS matches any other."""
     ours, theirs = _crs_of(first), _crs_of(second)
     if ours and theirs and not same_horizontal_crs(ours, theirs):
         also = "another definition of " if crs_name(ours) == crs_name(theirs) else ""
@@ -118,7 +120,7 @@ def check_same_place(first: Any, second: Any, names: tuple[str, str]) -> None:
 
 
 class Frame(NamedTuple):
-    """What an index, a grid or a map remembers of its points' CRS, to take in others alike."""
+    """The CRS and z scale that an index, grid or map was built with, to apply to later points."""
 
     crs: str | None = None
     z_scale: float = 1.0
@@ -128,7 +130,7 @@ class Frame(NamedTuple):
         return _NO_FRAME if (wkt := _crs_of(cloud)) is None else cls(wkt, z_scale(cloud))
 
     def z_scale_of(self, other: Any, names: tuple[str, str]) -> float:
-        """What brings the z of other points into the unit of x. Bare ones are in this frame."""
+        """The z scale for other points. Those without a CRS are taken to be in this frame."""
         if self.crs is None or _crs_of(other) is None:
             return self.z_scale
         check_same_place(self, other, names)
@@ -139,7 +141,7 @@ _NO_FRAME = Frame()
 
 
 def _crs_of(thing: Any) -> str | None:
-    """Another library's table may have a `crs` that is no text."""
+    """The thing's WKT, or None. Another library's table may have a `crs` that is no text."""
     wkt = getattr(thing, "crs", None)
     return wkt if wkt and isinstance(wkt, str) else None
 

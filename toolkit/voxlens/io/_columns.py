@@ -108,7 +108,7 @@ def one_word(name: str) -> str:
 
 
 def fits(values: np.ndarray, low: float, high: float) -> bool:
-    """Whether all are whole numbers within the bounds."""
+    """Whether all the values are whole numbers from `low` to `high`."""
     if values.size == 0:
         return True
     within = low <= values.min().item() and values.max().item() <= high
@@ -123,13 +123,13 @@ def color_range(colors: np.ndarray) -> int | None:
 
 
 def harmless_shift(points: np.ndarray) -> float:
-    """How far rounding may move finite points unremarked. The unit may be a degree or a metre."""
+    """How far rounding may move finite points without a warning, in degrees or in metres."""
     extent = np.ptp(points, axis=0).max() if points.size else 0
     return float(np.clip(1e-5 * extent, 1e-6, 1e-3))
 
 
 def storage_dtype(values: np.ndarray) -> np.dtype:
-    """No binary point format has booleans or half floats."""
+    """The little-endian dtype to store. No binary point format has booleans or half floats."""
     widened = {"?": "u1", "e": "f4"}.get(values.dtype.char)
     return np.dtype(widened or values.dtype).newbyteorder("<")
 

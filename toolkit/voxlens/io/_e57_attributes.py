@@ -18,11 +18,11 @@ INVALID_FLAGS = {
 class Attribute(NamedTuple):
     field: str
     dtype: np.dtype
-    limits: Limits | None = None  # of the values that it gives
+    limits: Limits | None = None  # of the values after conversion
     stored_limits: tuple[Limits | None, ...] = ()  # of each scan, if any have to be converted
 
     def values(self, number: int, block: dict[str, np.ndarray], rows: int) -> np.ndarray:
-        """In a block of the records of scan `number`."""
+        """This attribute's values in a block of the records of scan `number`."""
         if self.field not in block:
             return np.full(rows, np.nan)
         values = block[self.field]
@@ -37,7 +37,7 @@ class Attribute(NamedTuple):
 
 
 def attributes_of(scans: list[Scan], coordinates: tuple[str, ...]) -> list[Attribute]:
-    """Scans without points have no say, unless there are no others."""
+    """The attributes of all the scans. Empty scans are ignored, unless there are no others."""
     voting = [scan for scan in scans if scan.size] or scans
     skipped = {*coordinates, *INVALID_FLAGS.values()}
     dtypes, may_be_missing = {}, set()
@@ -57,7 +57,7 @@ def attributes_of(scans: list[Scan], coordinates: tuple[str, ...]) -> list[Attri
 
 
 def _intensity(scans: list[Scan], dtype: np.dtype) -> Attribute:
-    """As stored where the scans agree, since it may have a unit. Otherwise from 0 to 1."""
+    """Intensity stays as stored if the scans agree, since it may have a unit. Else it is 0 to 1."""
     [stored] = _limits_of(scans, ("intensity",))
     if len(distinct := set(filter(None, stored))) < 2:
         return Attribute("intensity", dtype, next(iter(distinct), None))
@@ -65,7 +65,7 @@ def _intensity(scans: list[Scan], dtype: np.dtype) -> Attribute:
 
 
 def _colors(scans: list[Scan], dtype: np.dtype) -> dict[str, Attribute]:
-    """As stored where the scans agree on a usual range. Otherwise in 16 bits."""
+    """Colours stay as stored if the scans agree on a usual range. Otherwise they get 16 bits."""
     stored = dict(zip(COLORS, _limits_of(scans, COLORS), strict=True))
     distinct = {limits for each in stored.values() for limits in each if limits}
     usual = [(0, 1), (0, 255), (0, 65535)] if dtype.kind == "f" else [(0, np.iinfo(dtype).max)]
@@ -75,7 +75,10 @@ def _colors(scans: list[Scan], dtype: np.dtype) -> dict[str, Attribute]:
 
 
 def _limits_of(scans: list[Scan], fields: tuple[str, ...]) -> list[tuple[Limits | None, ...]]:
-    """By field and scan. A scan without any gets the narrowest others that hold its values."""
+    """The limits of each field in each scan.
+
+    A scan that declares none gets the narrowest limits of another scan that hold its values.
+    """
     having = {
         n: scan for n, scan in enumerate(scans) if scan.size and set(fields) <= set(scan.fields)
     }
@@ -93,7 +96,7 @@ def _limits_of(scans: list[Scan], fields: tuple[str, ...]) -> list[tuple[Limits 
 
 
 def _believed_limits(scan: Scan, fields: tuple[str, ...]) -> list[Limits | None]:
-    """16-bit colours that are declared to end at 255 would all be clipped to white."""
+    """The declared limits, unless colours exceed them, as 16-bit ones declared to end at 255 do."""
     limits, capacities = [scan.limits(f) for f in fields], [scan.capacity(f) for f in fields]
     if fields != COLORS or None in capacities:
         return limits

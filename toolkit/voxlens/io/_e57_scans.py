@@ -20,7 +20,7 @@ Limits = tuple[float, float]
 
 
 class Scan(NamedTuple):
-    """It can be used while its file is open."""
+    """One scan of a file, which can be used only while that file is open."""
 
     file: Any
     node: Any
@@ -34,14 +34,15 @@ class Scan(NamedTuple):
         return _if_usable(low, high) or self.capacity(field)
 
     def capacity(self, field: str) -> Limits | None:
-        """What the field can hold."""
+        """The least and greatest value that the field can store."""
         node = _prototype(self.node)[field]
         if isinstance(node, libe57.ScaledIntegerNode):
             return _if_usable(node.scaledMinimum(), node.scaledMaximum())
         return _if_usable(node.minimum(), node.maximum())
 
     def pose(self) -> np.ndarray:
-        """From the scanner to the world. Writers order a quaternion's parts as they like."""
+        """The 4 x 4 matrix from the scanner to the world."""
+        # The parts are read by name, since writers order them as they like.
         quaternion = np.array([self._number(f"pose/rotation/{part}") for part in "wxyz"])
         w, x, y, z = quaternion / (np.linalg.norm(quaternion) or 1)
         cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
@@ -51,7 +52,7 @@ class Scan(NamedTuple):
         return pose
 
     def records(self, names: list[str]) -> Iterator[dict[str, np.ndarray]]:
-        """As doubles, the one type that the binding converts every field to."""
+        """Blocks of the named fields, as doubles: the one type that the binding converts all to."""
         arrays, buffers = np.empty((len(names), ROWS_PER_BLOCK)), libe57.VectorSourceDestBuffer()
         for name, array in zip(names, arrays, strict=True):
             buffers.append(
@@ -103,7 +104,7 @@ def _prototype(scan: Any) -> Any:
 
 
 def _fields(scan: Any) -> dict[str, np.dtype]:
-    """The numbers that each point has."""
+    """The dtype of each numeric field of a scan's points."""
     prototype, fields = _prototype(scan), {}
     for node in (prototype[number] for number in range(prototype.childCount())):
         if isinstance(node, libe57.IntegerNode):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Format(NamedTuple):
-    """Modules are named, not imported, since laspy and Arrow are slow to load."""
+    """A file format. Its modules are given by name, since laspy and Arrow are slow to import."""
 
     name: str
     reader: str
@@ -17,7 +17,7 @@ class Format(NamedTuple):
 
 
 _TEXT = Format("text", "text._reader", takes_columns=True)
-# Longer suffixes come before those that end them.
+# The first match counts, so ".pcd.bin" comes before ".bin".
 FORMATS = {
     ".las": Format("LAS", "las._reader", "las._writer"),
     ".laz": Format("LAS", "las._reader", "las._writer"),
@@ -74,7 +74,7 @@ def load(module: str) -> ModuleType:
 
 
 def check_label(expected: str, start: bytes) -> None:
-    """Refuse a file that begins as another format does. Headerless ones would accept anything."""
+    """Refuses a file that begins like another format. A headerless reader would not notice."""
     for name, signature in SIGNATURES.items():
         if name != expected and re.match(signature, start):
             rename = [other for other, format in FORMATS.items() if format.name == name]

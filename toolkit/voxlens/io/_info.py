@@ -1,4 +1,4 @@
-"""What a file holds, without holding it."""
+"""Describes a file without keeping its points in memory."""
 
 import os
 from collections.abc import Sequence

@@ -78,7 +78,7 @@ def las_field(name: str) -> str | None:
 
 
 def respelled(names: Iterable[str]) -> dict[str, str]:
-    """laspy's name for each that spells a LAS field. Of several for one field, only one gets it."""
+    """Maps names that spell a LAS field to laspy's name. Only the closest spelling gets a field."""
     fields = {name: field for name in names if (field := las_field(name))}
     chosen: dict[str, str] = {}
     for name in sorted(fields, key=lambda n: (n != fields[n], normalise(n) != fields[n])):
@@ -87,7 +87,7 @@ def respelled(names: Iterable[str]) -> dict[str, str]:
 
 
 def unclashed(name: str, taken: set[str]) -> str:
-    """Claim `name`, with `extra_` before it if it is taken."""
+    """Adds `name` to `taken` and returns it, with `extra_` before it if it was taken already."""
     while name in taken:
         name = f"extra_{name}"
     taken.add(name)
@@ -97,11 +97,13 @@ def unclashed(name: str, taken: set[str]) -> str:
 def plan(
     names: Sequence[str], dtypes: Sequence[np.dtype], needs_z: bool = True, *, respell: bool = True
 ) -> list[Target]:
-    """The points first, then the attributes in the file's order."""
+    """The arrays that these columns make: the points, then the attributes in the file's order."""
     known = respelled(names) if respell else {}
     names = [known.get(n) or normalise(n) or f"column_{i + 1}" for i, n in enumerate(names)]
     if not set("xyz" if needs_z else "xy") <= set(names):
-        shown = f"{[name[:40] for name in names[:20]]}{' and more' * (len(names) > 20)}"
+        shown = str([name[:40] for name in names[:20]])
+        if len(names) > 20:
+            shown += " and more"
         raise ValueError(f"the columns are {shown}; expected x, y and z among them")
     axes = tuple(names.index(axis) for axis in "xyz" if axis in names)
     for i in axes:
@@ -151,5 +153,5 @@ def _take_groups(free: dict[int, str], dtypes: Sequence[np.dtype]) -> list[Targe
 
 
 def numbered(known: Sequence[str], width: int) -> list[str]:
-    """Names for a file without a header: what its columns mean beyond `known` is not guessed."""
+    """Names for a file without a header: the `known` ones, and then `column_4` and so on."""
     return [*known, *(f"column_{i + 1}" for i in range(len(known), width))]

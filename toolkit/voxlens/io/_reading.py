@@ -178,7 +178,7 @@ def _cloud(contents: Contents, arrays: list[np.ndarray]) -> PointCloud:
 
 
 def _gather(contents: Contents, sizes: Iterator[int]) -> Iterator[list[np.ndarray]]:
-    """Copy blocks of the reader's size into arrays of the caller's, once."""
+    """Copies the reader's blocks, whatever their size, into chunks of the given sizes."""
     blocks = iter(contents.blocks)
     block: Block = []
     left = contents.count

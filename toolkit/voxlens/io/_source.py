@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import struct
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BufferedReader
@@ -23,7 +24,7 @@ Block = list[np.ndarray]
 
 
 class DigitsLost(Exception):
-    """Rows need wider types than their reader announced. With `streaming`, it looks first."""
+    """Rows need wider types than their reader announced. A `streaming` reader checks beforehand."""
 
 
 @dataclass
@@ -40,15 +41,18 @@ class Source:
 
     @property
     def needs_z(self) -> bool:
-        """Points are 2-D only where the caller has named the columns so."""
+        """Points may be 2-D only if the caller has named the columns."""
         return self.columns is None
 
     def read_at(self, offset: int, length: int, what: str) -> bytes:
-        """Checks before it allocates, since both numbers come from the file."""
+        """Checks the offset and length before it allocates, since both come from the file."""
         if not 0 <= offset <= self.size - length:
             raise cut_off(what, offset + length, self.size)
         self.stream.seek(offset)
         return self.stream.read(length)
+
+    def unpack(self, layout: struct.Struct, offset: int, what: str) -> tuple[Any, ...]:
+        return layout.unpack(self.read_at(offset, layout.size, what))
 
     def records(
         self, start: int, dtypes: list[np.dtype], count: int, targets: list[Target]
@@ -86,13 +90,13 @@ class Contents:
     blocks: Iterable[Block]
     crs: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
-    # In place of blocks that would only be copied, this gives the next rows of each array.
+    # If it is given, it replaces `blocks`: it reads the next rows straight into the cloud's arrays.
     take: Callable[[int], list[np.ndarray]] | None = None
     corners: np.ndarray | None = None  # the least and greatest coordinates, if the header has them
 
 
 def forked() -> bool:
-    """A forked child inherits lazrs's thread pool without its threads, and would wait for ever."""
+    """Whether this is a forked child, where lazrs's thread pool has no threads and would hang."""
     return os.getpid() != _FIRST_PROCESS
 
 
@@ -119,7 +123,7 @@ def fill(stream: IO[bytes], array: np.ndarray) -> np.ndarray:
 
 
 def record_dtype(dtypes: Iterable[np.dtype]) -> np.dtype:
-    """Fields go by position, since files repeat names."""
+    """A record whose fields are named by position, since files may repeat a name."""
     return np.dtype([(f"f{i}", dtype) for i, dtype in enumerate(dtypes)])
 
 

@@ -253,7 +253,7 @@ def replacing(path: Path, *, overwrite: bool = True) -> Iterator[IO[bytes]]:
 
 
 def discard_partials(paths: Iterable[Path]) -> None:
-    """Removes what killed processes left of their tries to write these files."""
+    """Removes the hidden files that killed processes left while writing to these paths."""
     targets = [Path(os.path.realpath(path)) for path in paths]
     prefixes = {target.with_name(_partial_prefix(target)) for target in targets}
     for folder in {target.parent for target in targets}:
@@ -267,7 +267,7 @@ def _partial_prefix(target: Path) -> str:
 
 
 def _publish_new(partial: Path, target: Path) -> None:
-    """Unlike a rename, a link fails if another process made the file meanwhile."""
+    """Gives the file its name by a link, which unlike a rename fails if the name has been taken."""
     try:
         os.link(partial, target)
     except FileExistsError:

@@ -1,4 +1,7 @@
-"""KITTI's `.bin` and nuScenes' `.pcd.bin`: rows of float32 and nothing else."""
+"""KITTI's `.bin` and nuScenes' `.pcd.bin`: rows of float32 and nothing else.
+
+Nothing in a file says how wide a row is, so a sample of its values is tested against other widths.
+"""
 
 import re
 
@@ -16,8 +19,8 @@ USUAL_WIDTHS, MAX_WIDTH = (3, 4, 5, 6, 7), 18
 # The sample is stretches of rows from all over the file.
 STRETCHES, STRETCH_ROWS = 4, 64
 BINS = 8
-# A difference in fit that chance does not give.
-CLEARLY = 25
+# A difference in chi-squared that chance does not give.
+SIGNIFICANT = 25
 # Fewer rows may have columns that are alike by chance.
 ENOUGH_ROWS = 64
 
@@ -66,7 +69,7 @@ def _check_content(source: Source, width: int, axes: tuple[int, ...]) -> None:
 
 
 def _sample(source: Source, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers of some rows, and the rows."""
+    """The indices of some rows from all over the file, and those rows."""
     row_bytes = width * FLOAT32.itemsize
     count = source.size // row_bytes
     length = min(STRETCH_ROWS, count) if count >= STRETCHES * STRETCH_ROWS else count
@@ -77,7 +80,7 @@ def _sample(source: Source, width: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _is_another_type(points: np.ndarray) -> bool:
-    """Read as float32, half of a double has any size, and an integer is next to nothing."""
+    """Whether many values are absurd, as doubles and integers are when read as float32."""
     sizes = np.abs(points)
     # Some programs mark a missing point with the greatest float32.
     absurd = ((sizes > 1e15) & (sizes < 3e38)) | ((sizes > 0) & (sizes < 1e-35))
@@ -85,20 +88,23 @@ def _is_another_type(points: np.ndarray) -> bool:
 
 
 def _other_widths(numbers: np.ndarray, rows: np.ndarray, size: int) -> list[int]:
-    """At the right width each column has values of its own. At a wrong one, each is a mixture."""
+    """The widths that the file may have in place of that of `rows`; none if that one is right.
+
+    At the right width each column has values of its own. At a wrong one, each is a mixture.
+    """
     width = rows.shape[1]
     places = np.add.outer(numbers * width, np.arange(width)).ravel()
     edges = np.sort(rows, axis=None)[np.arange(1, BINS) * rows.size // BINS]
     bins = edges.searchsorted(rows.ravel())
     # The usual file is settled quickly. Only the width or a multiple fits better than its divisors.
     by_divisor = max((_fit(places, bins, n) for n in range(2, width) if width % n == 0), default=0)
-    divides = _fit(places, bins, width) > max(by_divisor, 0) + CLEARLY
+    divides = _fit(places, bins, width) > max(by_divisor, 0) + SIGNIFICANT
     if divides and not any(_alternate(numbers, rows, turns) for turns in (2, 3)):
         return []
     possible = [other for other in range(2, MAX_WIDTH + 1) if size % (4 * other) == 0]
     fits = {other: _fit(places, bins, other) for other in possible}
     best = max(fits, key=fits.__getitem__)
-    if fits[best] > max(fits[width], 0) + CLEARLY:
+    if fits[best] > max(fits[width], 0) + SIGNIFICANT:
         # Lasers that take turns make a multiple of the right width fit up to twice as well.
         likely = [n for n in possible if best % n == 0 and fits[n] > fits[best] / 2.2]
         return [] if width in likely else [n for n in likely if n > 2] or likely
@@ -109,9 +115,9 @@ def _other_widths(numbers: np.ndarray, rows: np.ndarray, size: int) -> list[int]
 
 
 def _alternate(numbers: np.ndarray, rows: np.ndarray, turns: int) -> bool:
-    """Cut in two or three, a long row gives a point, and then colours, normals or labels.
+    """Whether every second or third row looks like the attributes of a longer row, and no point.
 
-    Those are at most 1, or whole. All zeros are a sensor's missing returns.
+    Colours, normals and labels are at most 1, or whole. Rows of zeros are missing returns instead.
     """
     sizes = np.abs(rows[numbers % turns == turns - 1, :3]).T.copy()
     are_attributes = (sizes <= 1).all(axis=1) | (sizes == np.floor(sizes)).all(axis=1)

@@ -19,6 +19,7 @@ IDENTITY_VIEWPOINT = [0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]
 MAX_VALUES_PER_POINT = 1 << 16
 # The longest match of LZF turns 3 bytes into 264.
 LZF_MAX_RATIO = 88
+COMPRESSED_SIZES = struct.Struct("<II")  # the bytes of the block, packed and unpacked
 SPELLINGS = _columns.SPELLINGS | {"normals": ("normal_x", "normal_y", "normal_z")}
 
 
@@ -129,7 +130,7 @@ def _check_binary_size(source: Source, end: int, points: int) -> None:
 
 def _compressed(source: Source, start: int, header: Header) -> Iterator[Block]:
     """One LZF block holds all of the first field, then all of the second, and so on."""
-    packed_size, size = struct.unpack("<II", source.read_at(start, 8, "the compressed sizes"))
+    packed_size, size = source.unpack(COMPRESSED_SIZES, start, "the compressed sizes")
     widths = [dtype.itemsize for dtype in header.dtypes]
     if size != header.points * sum(widths):  # PCL leaves padding out of compressed data
         widths = [0 if n == PADDING else w for n, w in zip(header.names, widths, strict=True)]
@@ -142,7 +143,8 @@ def _compressed(source: Source, start: int, header: Header) -> Iterator[Block]:
     def blocks() -> Iterator[Block]:
         import lzf
 
-        data = lzf.decompress(source.read_at(start + 8, packed_size, "the compressed points"), size)
+        offset = start + COMPRESSED_SIZES.size
+        data = lzf.decompress(source.read_at(offset, packed_size, "the compressed points"), size)
         if data is None or len(data) != size:
             raise ValueError(f"the compressed data is damaged: it is not {size:,} bytes unpacked")
         starts = np.cumsum([0, *widths]) * header.points

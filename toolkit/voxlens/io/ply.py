@@ -93,7 +93,7 @@ def _dtype(column: _columns.Column, losses: list[str]) -> np.dtype:
 def _locate(
     source: Source, elements: list[Element], vertices: Element, is_text: bool
 ) -> tuple[int, int]:
-    """Where the vertices lie. All elements are measured, since only the total shows a bad count."""
+    """The vertices' start and end. All elements are measured, to find a wrong count."""
     stored = [e for e in elements if e is vertices or (e.rows and e.properties)]
     at = source.stream.tell()
     for element in stored:
@@ -191,7 +191,7 @@ def _walk(source: Source, at: int, element: Element) -> Iterator[tuple[bytes, np
 
 
 def _equal_rows(data: bytes, element: Element, limit: int) -> tuple[np.ndarray, int] | None:
-    """Most meshes are all triangles, which one comparison for each list confirms."""
+    """As `_unequal_rows` but quick, if all lists are as long as in the first row, or else None."""
     first, size = _unequal_rows(data, element, 1)
     if not size:
         return None
@@ -205,6 +205,7 @@ def _equal_rows(data: bytes, element: Element, limit: int) -> tuple[np.ndarray, 
 
 
 def _unequal_rows(data: bytes, element: Element, limit: int) -> tuple[np.ndarray, int]:
+    """The offset of each property in each whole row of `data`, and the bytes that those take."""
     steps = [
         (prop.dtype.itemsize, None if prop.length is None else _unsigned(prop.length))
         for prop in element.properties
@@ -227,6 +228,6 @@ def _unequal_rows(data: bytes, element: Element, limit: int) -> tuple[np.ndarray
 
 
 def _unsigned(dtype: np.dtype) -> struct.Struct:
-    """A negative length then reads as too long for the file, and cannot walk backwards."""
+    """Reads a list's length as unsigned, so that a negative one is too long for the file."""
     order = ">" if dtype.str[0] == ">" else "<"
     return struct.Struct(order + {1: "B", 2: "H", 4: "I", 8: "Q"}[dtype.itemsize])

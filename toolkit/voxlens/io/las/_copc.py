@@ -26,11 +26,10 @@ def chunks_outside(source: Source, header: Header, bounds: Bounds) -> set[int]:
         page = source.read_at(at, size, "the COPC index")
         for level, x, y, offset, length, points in ENTRY.iter_unpack(page):
             edge = 2 * half * 0.5 ** max(level, 0)
-            lows = (center[0] - half + x * edge, center[1] - half + y * edge)
+            left, bottom = center[0] - half + x * edge, center[1] - half + y * edge
+            node = Bounds(left, bottom, left + edge, bottom + edge)
             if points < 0:
                 pages.append((offset, max(length, 0)))
-            elif points and not Bounds(*lows, lows[0] + edge, lows[1] + edge).grown(slack).meets(
-                bounds
-            ):
+            elif points and not node.grown(slack).meets(bounds):
                 outside.add(offset)
     return outside

@@ -28,13 +28,13 @@ def crs_of(records: list[Record], encoding: int) -> tuple[str | None, str | None
 
 
 def unread_text(records: list[Record]) -> str | None:
-    """What the WKT record has in place of a CRS. Some writers leave a pair of quotes there."""
+    """The WKT record's text, if it is no CRS. Empty quotes, as some write, do not count."""
     text = _text_in(records)
     return text if text.strip("'\" ") and parsed_crs(text) is None else None
 
 
 def crs_in_unread_keys(records: list[Record], encoding: int) -> str | None:
-    """Of a cloud that was stored by 0.2.0 or earlier, which gave no CRS for such keys."""
+    """The CRS of GeoTIFF keys that releases up to 0.2.0 could not read, for clouds they stored."""
     was_read = _wkt_in(records) or is_plain_code(_keys_in(records))
     return None if was_read else crs_of(records, encoding)[0]
 
@@ -82,7 +82,7 @@ def _wkt_in(records: list[Record]) -> str | None:
 
 
 def _wkt_record(crs: str, losses: list[str]) -> Record:
-    """LAS specifies WKT1. A name such as "EPSG:32633" is converted, and so is WKT2."""
+    """The record for a CRS. LAS specifies WKT1, so WKT2 and EPSG codes are converted."""
     if not re.match(r"\s*\w+(?<!CRS)\s*\[", crs, re.IGNORECASE):
         if (parsed := parsed_crs(crs)) is None:
             raise ValueError(f"crs is {crs[:80]!r}; expected WKT")

@@ -13,7 +13,7 @@ UNDESCRIBED = "ExtraBytes"  # laspy's name for the bytes that are left over
 
 
 def apply_descriptors(point_format: laspy.PointFormat, records: list[bytes]) -> list[Any]:
-    """The descriptor of each extra dimension, after giving the format those of all the records.
+    """Gives the point format the extra dimensions of all records, and returns their descriptors.
 
     LAS allows one record and laspy reads the first, but programs append their own.
     """
@@ -33,7 +33,7 @@ def apply_descriptors(point_format: laspy.PointFormat, records: list[bytes]) -> 
 
 
 def describe_extra(descriptors: list[Any], dimension: Any) -> dict[str, Any]:
-    """What it takes to write an extra dimension again as it was stored."""
+    """The metadata that lets an extra dimension be written again as it was stored."""
     # laspy leaves no_data out of the dimension. Untyped bytes use its flag for their length.
     declared = (d.no_data for d in descriptors if d.format_name() == dimension.name and d.data_type)
     with np.errstate(over="ignore"):  # a double, which need not fit a float32 dimension

@@ -14,7 +14,7 @@ RGB = ("red", "green", "blue")
 NAME_BYTES = 32
 # 192 bytes describe each, in one record of at most 65,535.
 MAX_EXTRA_DIMENSIONS = 341
-# The format that adds a field to another and keeps the rest.
+# For each field, the point format that adds it to another one and keeps the rest.
 WITH_FIELD = {
     "gps_time": {0: 1, 2: 3},
     "colors": {0: 2, 1: 3, 4: 5, 6: 7, 9: 10},
@@ -46,7 +46,10 @@ class Field(NamedTuple):
 def standard_names(
     attributes: Mapping[str, np.ndarray], described: Mapping[str, Any]
 ) -> dict[str, np.ndarray]:
-    """`ReturnNumber` means the standard field, unless the file had it as an extra dimension."""
+    """The attributes, with laspy's names for those that spell a standard field.
+
+    A name that the cloud's file had as an extra dimension is left alone.
+    """
     names = [name for name in attributes if name.lower() not in described]
     standard = {n: field for n, field in respelled(names).items() if field not in attributes}
     for name in ("colors", "normals", *RGB):
@@ -78,7 +81,10 @@ def assign(
     intensities: Intensities | None,
     losses: list[str],
 ) -> list[Field]:
-    """`described` has the extra dimensions of the file that the cloud was read from."""
+    """Puts each attribute in its standard field if it fits, and otherwise in extra dimensions.
+
+    `described` has the extra dimensions of the file that the cloud was read from.
+    """
     standard = {dimension.name: dimension for dimension in point_format.dimensions[3:]}
     fields: list[Field] = []
     others = {}
@@ -158,6 +164,8 @@ def _fits_field(values: np.ndarray, dimension: Any) -> bool:
 
 
 def _fits_dtype(values: np.ndarray, dtype: np.dtype) -> bool:
+    if values.dtype == dtype:
+        return True
     if dtype.kind != "f":
         return _columns.fits(values, np.iinfo(dtype).min, np.iinfo(dtype).max)
     with np.errstate(all="ignore"):
@@ -174,7 +182,10 @@ def _as_described(values: np.ndarray, dimensions: list[dict[str, Any]]) -> list[
 
 
 def _as_dimension(values: np.ndarray, dimension: dict[str, Any]) -> Field | None:
-    """In the stored type if the values still fit it, else in their own, with the same no-data."""
+    """The values as one described dimension: in its stored type if they still fit that.
+
+    Otherwise they keep their own type and the same no-data, or it is None if there is no no-data.
+    """
     name, about, shape = dimension["name"], dimension["description"], tuple(dimension["shape"])
     if values.shape[1:] != shape:
         return None

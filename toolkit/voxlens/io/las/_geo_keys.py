@@ -4,11 +4,13 @@ pyproj reads EPSG codes and units. Anything more takes GDAL, which comes with ra
 """
 
 import functools
+import io
 import math
 import struct
 import warnings
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyproj
 
 from voxlens.cloud import parsed_crs
@@ -22,6 +24,8 @@ EPSG_CODES, USER_DEFINED, DEGREE = range(1024, 32767), 32767, 9102
 DIRECTORY, DOUBLES, TEXT = 34735, 34736, 34737
 
 _ENTRY = struct.Struct("<4H")  # key, the tag that has its values, their count, value or position
+_DIRECTORY_VERSION = (1, 1, 0)  # the directory starts with these, and then the number of keys
+_DOUBLE = struct.Struct("<d")
 _UNKNOWN_PLANE = 'LOCAL_CS["unknown",UNIT["metre",1],AXIS["Easting",EAST],AXIS["Northing",NORTH]]'
 _UNKNOWN_GLOBE = (
     'GEOGCS["unknown",DATUM["unknown",SPHEROID["WGS 84",6378137,298.257223563]],'
@@ -34,24 +38,26 @@ Unit = dict[str, Any]  # in PROJJSON
 
 
 class GeoKeys(NamedTuple):
-    """The data of the three records."""
+    """The data of the three LAS records that hold GeoTIFF keys."""
 
     directory: bytes
     doubles: bytes
     text: bytes
 
     def entries(self) -> list[tuple[int, ...]]:
-        """In order, and without the blank one that some writers add. GDAL would refuse both."""
-        found = _ENTRY.iter_unpack(self.directory[8 : len(self.directory) // 8 * 8])
+        """The keys' entries, sorted and without the blank one that some writers add, for GDAL."""
+        whole = len(self.directory) // _ENTRY.size * _ENTRY.size
+        found = _ENTRY.iter_unpack(self.directory[_ENTRY.size : whole])  # after its own header
         return sorted(entry for entry in found if entry[0])
 
     def numbers(self) -> dict[int, Any]:
+        """The value of each key that holds a number."""
         numbers = {}
         for key, tag, _, value in self.entries():
             if tag == 0 and value:  # 0 means undefined
                 numbers[key] = value
-            elif tag == DOUBLES and 8 * value + 8 <= len(self.doubles):
-                (numbers[key],) = struct.unpack_from("<d", self.doubles, 8 * value)
+            elif tag == DOUBLES and value < len(self.doubles) // _DOUBLE.size:
+                (numbers[key],) = _DOUBLE.unpack_from(self.doubles, value * _DOUBLE.size)
         return numbers
 
 
@@ -110,7 +116,10 @@ def _horizontal(keys: GeoKeys) -> Any:
 
 
 def _vertical(keys: GeoKeys, horizontal: Any) -> Any:
-    """GDAL knows the codes of GeoTIFF 1.0 and some names, but is slow to load for plain keys."""
+    """The vertical CRS, or None.
+
+    GDAL also knows the codes of GeoTIFF 1.0 and some names. It loads slowly, so it comes last.
+    """
     numbers = keys.numbers()
     coded = _coded(numbers, VERTICAL)
     if coded and coded.is_vertical and not coded.is_compound:
@@ -123,7 +132,7 @@ def _vertical(keys: GeoKeys, horizontal: Any) -> Any:
 
 
 def _is_projected(numbers: dict[int, Any]) -> bool:
-    """A projection of the file's own also names its geodetic base, which the points are not in."""
+    """A geodetic key does not settle it, since a custom projection also names its geodetic base."""
     if numbers.get(PROJECTED) in EPSG_CODES or numbers.get(MODEL) == MODEL_PROJECTED:
         return True
     is_geodetic = numbers.get(MODEL) in (MODEL_GEOGRAPHIC, MODEL_GEOCENTRIC)
@@ -142,7 +151,7 @@ def _coded_horizontal(numbers: dict[int, Any]) -> Any:
 
 
 def _of_units_alone(numbers: dict[int, Any]) -> Any:
-    """None for metres, which a cloud without a CRS is taken to be in."""
+    """A local CRS in the keys' units. It is None for metres, which are assumed without a CRS."""
     if not _is_projected(numbers) and numbers.get(MODEL) == MODEL_GEOGRAPHIC:
         return _in_unit(pyproj.CRS(_UNKNOWN_GLOBE), _angular_unit(numbers))
     plane, up = pyproj.CRS(_UNKNOWN_PLANE), _unit(numbers, VERTICAL_UNIT)
@@ -151,7 +160,10 @@ def _of_units_alone(numbers: dict[int, Any]) -> Any:
 
 
 def _with_heights(crs: Any, vertical: Any, up: Unit | None) -> Any:
-    """A map without a vertical axis is taken to measure z as it does x, so that needs none."""
+    """The CRS with its vertical part, whose unit is `up`.
+
+    Without a vertical axis, z is taken to have the unit of x. So none is added just to say that.
+    """
     if crs.is_geocentric:
         return crs
     if len(crs.axis_info) == 3:
@@ -200,9 +212,10 @@ def _has_unit(crs: Any, unit: Unit | None, axis: int = -1) -> bool:
 
 
 def _in_unit(crs: Any, unit: Unit | None) -> Any:
-    """Files pair the code of a system in metres with a unit of feet, and mean that system in feet.
+    """The CRS with its axes in another unit.
 
-    The code has to go, or the next program would look it up and get metres. GDAL leaves it.
+    Files pair the code of a system in metres with a unit of feet, and mean that system in feet. The
+    code is then removed, which GDAL does not do, or the next program would look it up as metres.
     """
     if unit is None:
         return crs
@@ -242,24 +255,15 @@ def _read_by_gdal(keys: GeoKeys) -> list[Any]:
 
 def _as_tiff(keys: GeoKeys) -> bytes:
     """An image of one pixel, since GDAL reads keys only from a TIFF file."""
+    import tifffile
+
     entries = keys.entries()
-    directory = b"".join(_ENTRY.pack(*entry) for entry in [(1, 1, 0, len(entries)), *entries])
-    one, short, double, text = struct.pack("<H", 1), (3, 2), (12, 8), (2, 1)  # type, bytes
-    tags = [
-        *((tag, short, one) for tag in (256, 257, 273, 279)),  # width, height, offset, length
-        (DIRECTORY, short, directory),
-        (DOUBLES, double, keys.doubles.ljust(8, b"\0")),
-        # LAS ends each text with a null, and GeoTIFF with a bar.
-        # A citation may hold WKT, and PROJ can be set to fetch an address in that.
-        (TEXT, text, keys.text.replace(b"\0", b"|").replace(b"://", b"   ") + b"\0"),
-    ]
-    table, values = struct.pack("<2sHIH", b"II", 42, 8, len(tags)), b""
-    values_start = len(table) + 12 * len(tags) + 4
-    for tag, (kind, size), data in tags:
-        table += struct.pack("<HHI", tag, kind, len(data) // size)
-        if len(data) <= 4:
-            table += data.ljust(4, b"\0")
-        else:
-            table += struct.pack("<I", values_start + len(values))
-            values += data
-    return table + bytes(4) + values
+    directory = np.ravel([(*_DIRECTORY_VERSION, len(entries)), *entries]).tolist()
+    doubles = np.frombuffer(keys.doubles, "<f8", len(keys.doubles) // _DOUBLE.size).tolist() or [0]
+    # LAS ends each text with a null, and GeoTIFF with a bar.
+    # A citation may hold WKT, and PROJ can be set to fetch an address in that.
+    text = keys.text.replace(b"\0", b"|").replace(b"://", b"   ") + b"\0"
+    tags = [(DIRECTORY, "H", directory), (DOUBLES, "d", doubles), (TEXT, "s", text)]
+    extra = [(tag, kind, len(values), values, False) for tag, kind, values in tags]
+    tifffile.imwrite(image := io.BytesIO(), np.zeros((1, 1), np.uint8), extratags=extra)
+    return image.getvalue()

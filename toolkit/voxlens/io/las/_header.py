@@ -1,4 +1,4 @@
-"""A LAS header and its records: checked before laspy trusts their counts, and finished after it."""
+"""A LAS header and its records. They are checked before laspy reads, and mended after it writes."""
 
 import json
 import struct
@@ -19,7 +19,11 @@ INTERNAL_WAVEFORMS_BIT = 2
 NOTES = ("voxlens", 1)
 NOTE_KEYS = ("poses", "crs_text")
 
-CREATION_AT, LEGACY_COUNTS_AT = 90, 107
+# Where fields lie in the header, by the LAS specification.
+VERSION_AT, CREATION_AT, SIZES_AT, LEGACY_COUNTS_AT = 24, 90, 94, 107
+SMALLEST_HEADER = 227
+# The struct code of a record's length, before the points and after them.
+VLR_LENGTH, EVLR_LENGTH = "H", "Q"
 
 Record = dict[str, Any]
 
@@ -40,16 +44,16 @@ def identity(record: Record) -> tuple[str, int]:
 def read_header(source: Source) -> Header:
     if source.stream.peek()[:4] != b"LASF":
         raise ValueError("not a LAS file: it does not begin with 'LASF'")
-    start = source.read_at(0, 227, "the header")
-    major, minor = start[24:26]
+    start = source.read_at(0, SMALLEST_HEADER, "the header")
+    major, minor = struct.unpack_from("<BB", start, VERSION_AT)
     if major != 1 or minor > 5:
         raise ValueError(f"the LAS version is {major}.{minor}; expected 1.0 to 1.5")
-    header_size, points_start, vlr_count = struct.unpack_from("<HII", start, 94)
+    header_size, points_start, vlr_count = struct.unpack_from("<HII", start, SIZES_AT)
     if points_start > source.size:
         raise cut_off("the header's records", points_start, source.size)
-    if not 227 <= header_size <= points_start:
+    if not SMALLEST_HEADER <= header_size <= points_start:
         raise ValueError(f"the header has {header_size} bytes, but points start at {points_start}")
-    vlrs = _read_records(source, header_size, points_start, vlr_count, "H")
+    vlrs = _read_records(source, header_size, points_start, vlr_count, VLR_LENGTH)
 
     source.stream.seek(0)
     try:
@@ -68,7 +72,7 @@ def read_header(source: Source) -> Header:
     evlrs = []
     if parsed.number_of_evlrs:
         first = parsed.start_of_first_evlr
-        evlrs = _read_records(source, first, source.size, parsed.number_of_evlrs, "Q")
+        evlrs = _read_records(source, first, source.size, parsed.number_of_evlrs, EVLR_LENGTH)
         ends.append(first)
     if parsed.start_of_waveform_data_packet_record >= points_start:
         ends.append(parsed.start_of_waveform_data_packet_record)
@@ -79,7 +83,7 @@ def read_header(source: Source) -> Header:
 
 
 def metadata_of(header: Header) -> dict[str, Any]:
-    """Plain data, so that it pickles and goes into NPZ without laspy."""
+    """The header as plain data, so that it pickles and goes into NPZ without laspy."""
     parsed = header.parsed
     return {
         "version": str(parsed.version),
@@ -105,7 +109,7 @@ def notes_record(notes: dict[str, Any]) -> Record:
 
 
 def finish_header(stream: IO[bytes], written: laspy.LasHeader, metadata: dict[str, Any]) -> None:
-    """Writes what laspy gets wrong or leaves out over what it wrote."""
+    """Corrects the creation date and the legacy counts in the header that laspy has written."""
     if "creation_year" in metadata:
         stream.seek(CREATION_AT)
         stream.write(struct.pack("<HH", metadata.get("creation_day", 1), metadata["creation_year"]))
@@ -117,7 +121,7 @@ def finish_header(stream: IO[bytes], written: laspy.LasHeader, metadata: dict[st
 
 
 def finish_records(stream: IO[bytes], at: int, records: list[Any], length: str) -> None:
-    """laspy cuts the last letter off a user or a description that fills its field."""
+    """Rewrites the records' headers, as laspy cuts the last letter off text that fills a field."""
     layout = _record_layout(length)
     for record in records:
         size = len(record.record_data_bytes())
@@ -132,11 +136,11 @@ def _notes_in(record: Record) -> dict[str, Any]:
         notes = json.loads(record["data"]) if identity(record) == NOTES else {}
         return {key: notes[key] for key in NOTE_KEYS if key in notes}
     except (ValueError, TypeError, RecursionError):
-        return {}  # and it stays among the records
+        return {}  # the record is then kept like any other
 
 
 def _outlives_the_file(record: Record) -> bool:
-    """Records that describe where this file's bytes lie would be wrong in any other."""
+    """Whether to copy a record. One that describes this file's bytes would be wrong in another."""
     layout = (LASZIP, EXTRA_BYTES, WAVEFORMS, SPATIAL_INDEX)
     return identity(record) not in layout and record["user_id"] != "copc" and not _notes_in(record)
 

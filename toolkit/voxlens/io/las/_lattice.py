@@ -1,4 +1,7 @@
-"""The scales and offsets under which every coordinate is an int32."""
+"""Chooses the scales and offsets under which every coordinate is an int32.
+
+The coordinates that they can express are called their lattice.
+"""
 
 import math
 from typing import NamedTuple
@@ -17,6 +20,9 @@ DEGREE_OR_MORE = 60_000.0
 LARGE_UNIT = 100.0
 # In metres: the 1e-7 degrees that LAS files commonly have.
 COARSEST_STEP = 0.0112
+# The powers of ten that a scale gives up, so that clouds which are yet to come can be reached too.
+# With two, a file reaches 214 km or 214 degrees each way.
+SPARE_DIGITS = 2
 
 
 class _Axis(NamedTuple):
@@ -30,7 +36,7 @@ class _Axis(NamedTuple):
         return max(self.high - offset, offset - self.low) <= abs(scale) * INT32_MAX
 
     def lies_on(self, scale: float, offset: float) -> bool:
-        """As points do that have not moved since they were read."""
+        """Whether all values are on this lattice, as they are until the points are moved."""
         if not self.fits(scale, offset):
             return False
         shifted = self.values.astype(np.float64) - offset
@@ -44,10 +50,13 @@ class _Axis(NamedTuple):
 def lattice_for(
     cloud: PointCloud, losses: list[str], leave_room: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The metadata's, as far as they suit the points. `leave_room` is for clouds yet to come."""
+    """The scales and offsets: those in the metadata, as far as they suit the points.
+
+    With `leave_room`, they also reach well beyond the points, for clouds that are yet to come.
+    """
     metadata, axes = cloud.metadata, _axes_of(cloud, cloud.crs)
     if "scales" not in metadata:
-        chosen = [_finest(axis, 2 * leave_room, losses) for axis in axes]
+        chosen = [_finest(axis, SPARE_DIGITS if leave_room else 0, losses) for axis in axes]
         return tuple(np.transpose(chosen))
 
     scales = np.broadcast_to(metadata["scales"], 3).astype(float)
@@ -66,7 +75,7 @@ def lattice_for(
 
 
 def check_fits(cloud: PointCloud, first: PointCloud, header: laspy.LasHeader) -> None:
-    """Of a cloud that comes after the header is written."""
+    """Refuses a cloud that is out of the header's reach, or that needs a finer scale."""
     accepted = np.minimum(np.abs(header.scales), np.abs(first.metadata.get("scales", np.inf)))
     finer = np.abs(cloud.metadata.get("scales", np.inf)) < accepted
     lattice = zip(_axes_of(cloud, first.crs), header.scales, header.offsets, finer, strict=True)
@@ -87,16 +96,22 @@ def _inherited(
     leave_room: bool,
     losses: list[str],
 ) -> tuple[float, float]:
-    """A scale outlives reprojection and scaling, after which it is one of another unit."""
-    is_flat = axis.name != "z"
-    would_collapse = is_flat and 0 < width < 10 * abs(scale)
-    if (axis.is_too_coarse(scale) or would_collapse) and not axis.lies_on(scale, offset):
-        return _finest(axis, (1 if axis.unit > LARGE_UNIT else 2) * leave_room, losses)
+    """The scale and offset for one axis, starting from those of the file that was read.
 
-    on_a_map = is_flat and axis.unit <= LARGE_UNIT and max(-axis.low, axis.high) > 360
+    The metadata keeps its scale through reprojection and scaling, so it may be in another unit.
+    """
+    spare_digits = SPARE_DIGITS if leave_room else 0
+    is_horizontal = axis.name != "z"
+    would_collapse = is_horizontal and 0 < width < 10 * abs(scale)
+    if (axis.is_too_coarse(scale) or would_collapse) and not axis.lies_on(scale, offset):
+        if leave_room and axis.unit > LARGE_UNIT:
+            spare_digits = 1  # which reaches 21 degrees each way
+        return _finest(axis, spare_digits, losses)
+
+    on_a_map = is_horizontal and axis.unit <= LARGE_UNIT and max(-axis.low, axis.high) > 360
     was_an_angle = (unit_as_read > LARGE_UNIT >= axis.unit) or (on_a_map and abs(scale) <= 1e-7)
     if was_an_angle and not axis.lies_on(scale, offset):
-        return _finest(axis, 2 * leave_room, losses)
+        return _finest(axis, spare_digits, losses)
 
     # From feet to metres, the same scale would round three times as much.
     if 1.01 * unit_as_read < axis.unit <= LARGE_UNIT and not axis.lies_on(scale, offset):
@@ -109,13 +124,16 @@ def _inherited(
     for choice in (moved,) if is_cramped else (offset, moved):
         if axis.fits(scale, choice):
             return scale, choice
-    return _finest(axis, 2 * leave_room, losses, wanted=abs(scale))
+    return _finest(axis, spare_digits, losses, wanted=abs(scale))
 
 
 def _finest(
     axis: _Axis, spare_digits: int, losses: list[str], wanted: float | None = None
 ) -> tuple[float, float]:
-    """From 1e-6, or 1e-9 for degrees. Two spare digits reach 214 km or 214 degrees each way."""
+    """The finest power of ten that fits, down to 1e-6 or for degrees 1e-9, and a central offset.
+
+    A scale that is coarser than `wanted`, or else than 1e-3 or 1e-7 degrees, counts as a loss.
+    """
     finest, enough = -6, -3
     if axis.unit > LARGE_UNIT:
         enough = math.floor(math.log10(COARSEST_STEP / axis.unit))

@@ -21,6 +21,13 @@ POINTWISE_CHUNKED, LAYERED_CHUNKED = 2, 3
 LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}
 POINTS_PER_CORE = 200_000
 
+# The LASzip record has fixed fields, of which the last is the number of items, and then the items.
+ITEM_COUNT_AT, ITEMS_AT = 32, 34
+ITEM = struct.Struct("<HH2x")  # its kind and size, and a version
+# The points are preceded by the offset of the chunk table.
+TABLE_OFFSET = struct.Struct("<q")
+TABLE_HEADER = struct.Struct("<4xI")  # a version, and the number of chunks
+
 Chunk = tuple[int, int]  # points, bytes
 
 
@@ -31,14 +38,14 @@ class Decompressor:
         self.dtype = self.parsed.point_format.dtype()
         self.settings = next((r["data"] for r in header.vlrs if identity(r) == LASZIP), b"")
         self.layers = self._check_settings()
-        self.start = self.parsed.offset_to_point_data + 8
+        self.start = self.parsed.offset_to_point_data + TABLE_OFFSET.size
         self.chunks = self._read_chunk_table()
         # A forked child's serial decoder reads on into the table, which would blur this check.
         if not self.layers and not forked():
             self._check_last_chunk()
 
     def records(self, unwanted: set[int]) -> tuple[int, Iterator[np.ndarray]]:
-        """And how many. The chunks at the `unwanted` offsets are not read."""
+        """The number of points, and blocks of their records, without the chunks at `unwanted`."""
         # Enough chunks at a time for every core, but not so many that memory follows the file.
         most = POINTS_PER_CORE * min(os.cpu_count() or 1, 16)
         batches: dict[int, list[Chunk]] = {}
@@ -57,7 +64,7 @@ class Decompressor:
 
     def _check_settings(self) -> int:
         """The number of layers in a chunk, or 0 where points are compressed whole."""
-        if len(self.settings) < 34:
+        if len(self.settings) < ITEMS_AT:
             raise ValueError("the points are marked as compressed, but the LASzip record is absent")
         layout = self.parsed.point_format
         expected = lazrs.LazVlr.new_for_compression(layout.id, layout.num_extra_bytes).record_data()
@@ -67,7 +74,10 @@ class Decompressor:
                 f"LASzip compressor {compressor} is not read for point format {layout.id}; "
                 "expected points in chunks"
             )
-        if self.settings[32:34] != expected[32:34] or _items(self.settings) != _items(expected):
+        item_count = slice(ITEM_COUNT_AT, ITEMS_AT)
+        if self.settings[item_count] != expected[item_count] or _items(self.settings) != _items(
+            expected
+        ):
             raise ValueError(f"the LASzip record does not describe point format {layout.id}")
         return sum(LAYERS.get(kind, size) for kind, size in _items(expected) if layout.id > 5)
 
@@ -75,12 +85,14 @@ class Decompressor:
         source, count = self.source, self.parsed.point_count
         if count == 0 and source.size <= self.start:
             return []
-        (at,) = struct.unpack("<q", source.read_at(self.start - 8, 8, "the chunk table's offset"))
+        at = source.unpack(
+            TABLE_OFFSET, self.start - TABLE_OFFSET.size, "the chunk table's offset"
+        )[0]
         if at == -1:  # a writer that cannot seek puts the offset last
-            (at,) = struct.unpack("<q", source.read_at(source.size - 8, 8, "the offset"))
+            at = source.unpack(TABLE_OFFSET, source.size - TABLE_OFFSET.size, "the offset")[0]
         if at < self.start:
             raise ValueError("the file was never finished: it has no chunk table")
-        (length,) = struct.unpack("<4xI", source.read_at(at, 8, "the compressed points"))
+        (length,) = source.unpack(TABLE_HEADER, at, "the compressed points")
         # Every chunk starts with one uncompressed point, though a last one may be empty.
         if length > (at - self.start) // self.dtype.itemsize + 1:
             raise ValueError(f"the chunk table is damaged: it claims {length:,} chunks")
@@ -104,10 +116,11 @@ class Decompressor:
         return chunks
 
     def _check_last_chunk(self) -> None:
-        """Formats 0 to 5 do not store its length, so a slightly wrong count would go unnoticed.
+        """Refuses a header whose number of points is slightly wrong.
 
-        The counts by return are a second opinion, but often stale. They are believed if decoding
-        that many points takes exactly the chunk's bytes.
+        Formats 0 to 5 do not store how many points the last chunk has. The counts by return are a
+        second opinion, but often stale. They are believed if decoding that many points takes
+        exactly the chunk's bytes.
         """
         by_return = sum(self.parsed.number_of_points_by_return.tolist())
         if not self.chunks or by_return == self.parsed.point_count:
@@ -147,7 +160,7 @@ class Decompressor:
     def _decompress_serially(self, data: bytes, chunks: list[Chunk], out: np.ndarray) -> None:
         """lazrs's serial decoder wants a stream of its own: table offset, chunks, table."""
         stream = io.BytesIO()
-        stream.write(struct.pack("<q", 8 + len(data)) + data)
+        stream.write(TABLE_OFFSET.pack(TABLE_OFFSET.size + len(data)) + data)
         lazrs.write_chunk_table(stream, chunks, lazrs.LazVlr(self.settings))
         lazrs.decompress_points(stream.getvalue(), self.settings, out, False)
 
@@ -171,7 +184,8 @@ class Decompressor:
 
 def _items(settings: bytes) -> list[tuple[int, ...]]:
     """The kind and size of each part of a point."""
-    return [struct.unpack_from("<HH", settings, at) for at in range(34, len(settings) - 5, 6)]
+    starts = range(ITEMS_AT, len(settings) - ITEM.size + 1, ITEM.size)
+    return [ITEM.unpack_from(settings, at) for at in starts]
 
 
 @contextmanager

@@ -39,7 +39,8 @@ def read(source: Source) -> Contents:
     crs, warning = crs_of(header.vlrs + header.evlrs, parsed.global_encoding.value)
     if text := unread_text(header.vlrs + header.evlrs):
         metadata["crs_text"] = text
-    source.warnings += [warning] if warning else []
+    if warning:
+        source.warnings.append(warning)
     blocks = (_columns(block, parsed, dimensions) for block in records)
     contents = Contents(count, targets, _bounded(blocks, source, parsed), crs, metadata)
     corners = np.array([parsed.mins, parsed.maxs])
@@ -76,7 +77,8 @@ def _columns(records: np.ndarray, parsed: laspy.LasHeader, dimensions: list[Any]
         packed = records[byte].copy()
         for name, mask in parts:
             # NumPy vectorises the division of bytes, but not their shifting.
-            flags[name] = (packed & mask) // (mask & -mask)
+            lowest_bit = mask & -mask
+            flags[name] = (packed & mask) // lowest_bit
 
     for dimension in dimensions[3:]:
         standard_flag = dimension.is_standard and dimension.name in flags
@@ -88,9 +90,9 @@ def _columns(records: np.ndarray, parsed: laspy.LasHeader, dimensions: list[Any]
 
 
 def _bounded(blocks: Iterator[Block], source: Source, parsed: laspy.LasHeader) -> Iterator[Block]:
-    """Points beyond the header's box are the one sign of a damaged scale or offset.
+    """Passes the blocks on, and warns once of points beyond the header's box.
 
-    Sound files have stale boxes too, so it is only a warning.
+    They are the one sign of a damaged scale or offset, but intact files have stale boxes too.
     """
     slack = 2 * np.abs(parsed.scales)
     watching = bool(parsed.mins.any() or parsed.maxs.any())

@@ -32,7 +32,10 @@ class Intensities(NamedTuple):
 
 
 def intensities_of(values: np.ndarray | None, limits: Any) -> Intensities | None:
-    """None if they are written as they are. `limits` are those of the E57 file that was read."""
+    """How to stretch the intensities, or None to write them as they are.
+
+    `limits` are those of the E57 file that was read, if any.
+    """
     if values is None or values.ndim != 1 or values.dtype.kind not in "iuf":
         return None
     are_whole = fits(values, 0, FULL)

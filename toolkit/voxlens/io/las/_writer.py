@@ -21,8 +21,10 @@ from voxlens.io.las._crs import WKT_BIT, crs_in_unread_keys, unread_text, with_c
 from voxlens.io.las._extra_bytes import Extremes
 from voxlens.io.las._fields import Field, assign, point_format_for, standard_names
 from voxlens.io.las._header import (
+    EVLR_LENGTH,
     INTERNAL_WAVEFORMS_BIT,
     NOTE_KEYS,
+    VLR_LENGTH,
     Record,
     finish_header,
     finish_records,
@@ -88,9 +90,9 @@ def write(
         if "poses" in notes and not np.array_equal(cloud.metadata.get("poses", []), notes["poses"]):
             del notes["poses"]  # `scan` numbers the scans of more than one file
         if compress and header.point_format.id >= 9:
-            channels.update(
-                *(np.unique(f.values) for f in its_fields if f.name == "scanner_channel")
-            )
+            for field in its_fields:
+                if field.name == "scanner_channel":
+                    channels.update(np.unique(field.values))
         if len(channels) > 1:
             # lazrs 0.8 does not give back the waveform fields that it was given.
             raise ValueError(
@@ -113,8 +115,8 @@ def write(
         writer.close()
     with _blaming_the_metadata():
         finish_header(stream, written, metadata)
-    finish_records(stream, LAS_HEADERS_SIZE[str(written.version)], written.vlrs, "H")
-    finish_records(stream, written.start_of_first_evlr, evlrs, "Q")
+    finish_records(stream, LAS_HEADERS_SIZE[str(written.version)], written.vlrs, VLR_LENGTH)
+    finish_records(stream, written.start_of_first_evlr, evlrs, EVLR_LENGTH)
     return losses
 
 
@@ -127,7 +129,10 @@ def _blaming_the_metadata() -> Iterator[None]:
 
 
 class _Guarded:
-    """lazrs turns a full disk or a Ctrl-C within a file's methods into an error with no cause."""
+    """Wraps a stream for lazrs, which would turn a full disk or Ctrl-C into an error with no cause.
+
+    Within `calling`, signals wait, and the stream's own error is raised in place of lazrs's.
+    """
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
@@ -177,10 +182,12 @@ def _fields_under(
 def _header_for(
     cloud: PointCloud, point_format: laspy.PointFormat, fields: list[Field], losses: list[str]
 ) -> tuple[laspy.LasHeader, VLRList, dict[str, Any]]:
-    """And what follows the points: records, and the metadata for our own."""
+    """The header, the records that follow the points, and the metadata for voxlens's own record."""
     metadata = cloud.metadata
     version = metadata.get("version", "1.4")
-    encoding = metadata.get("global_encoding", 0) | (WKT_BIT if point_format.id > 5 else 0)
+    encoding = metadata.get("global_encoding", 0)
+    if point_format.id > 5:  # these formats allow no GeoTIFF keys
+        encoding |= WKT_BIT
     vlrs, evlrs = list(metadata.get("vlrs", [])), list(metadata.get("evlrs", []))
     crs = cloud.crs or None
     if crs is None and vlrs and "creation_year" not in metadata:
@@ -198,9 +205,10 @@ def _header_for(
         version = max(version, "1.4")
     if encoding & INTERNAL_WAVEFORMS_BIT:
         losses.append("the waveform samples of the file that was read")
-    able = [v for v, ids in VERSION_TO_POINT_FMT.items() if v >= version and point_format.id in ids]
+    having_format = [v for v, formats in VERSION_TO_POINT_FMT.items() if point_format.id in formats]
+    version = min((v for v in having_format if v >= version), default=version)
 
-    header = laspy.LasHeader(version=min(able, default=version), point_format=point_format)
+    header = laspy.LasHeader(version=version, point_format=point_format)
     header.global_encoding.value = encoding & ~INTERNAL_WAVEFORMS_BIT
     header.generating_software = "voxlens"
     header.system_identifier = metadata.get("system_identifier", "OTHER")
@@ -215,10 +223,12 @@ def _header_for(
 def _pack(points: np.ndarray, fields: list[Field], rows: slice, header: laspy.LasHeader) -> Any:
     records = laspy.PackedPointRecord.zeros(len(points), header.point_format)
     for axis, name in enumerate("XYZ"):
-        shifted = points[:, axis].astype(np.float64) - header.offsets[axis]
-        records.array[name] = np.rint(shifted / header.scales[axis])
+        steps = np.subtract(points[:, axis], header.offsets[axis], dtype=np.float64)
+        steps /= header.scales[axis]
+        records.array[name] = np.rint(steps, out=steps)
     # The specification counts returns from 1.
-    records["return_number"] = records["number_of_returns"] = np.ones(len(points), np.uint8)
+    for name in {"return_number", "number_of_returns"} - {field.name for field in fields}:
+        records[name] = np.ones(len(points), np.uint8)
     for field in fields:
         if field.name in records.array.dtype.names:
             records.array[field.name] = field.stored(rows)

@@ -40,7 +40,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_comment(line: str) -> bool:
-    """A row whose first cell is a spreadsheet's error starts like a comment, but is none."""
+    """Whether a line is a comment, and not a row that starts with an error such as #DIV/0!."""
     if not line.lstrip().startswith(("#", "//")) or line.startswith("#N/A"):
         return False
     first, *rest = re.split(r"([,;|]|\s+)", line.strip())
@@ -49,7 +49,7 @@ def is_comment(line: str) -> bool:
 
 
 def is_value(cell: str) -> bool:
-    """Whether a column of numbers might hold it, in contrast to a title or a header."""
+    """Whether the cell could be in a column of numbers, unlike a title or a header."""
     return is_number(cell) or cell in MISSING or bool(SHEET_ERROR.fullmatch(cell))
 
 
@@ -100,9 +100,10 @@ def rows(lines: list[str], delimiter: str, strict: bool = True) -> Iterator[tupl
 
 
 def _plain_blanks(line: str) -> str:
-    """Text pasted from a page has no-break spaces between its cells.
+    """The line with ordinary spaces between its cells.
 
-    Beside ordinary spaces, though, they may hold together a name or a number's thousands.
+    Text pasted from a page has no-break spaces there. In a line that also has ordinary spaces,
+    though, a no-break space may hold together a name or a number's thousands.
     """
     line = line.replace("\t", " ").strip()
     if line.isascii() or '"' in line:

@@ -95,7 +95,7 @@ class _Floats:
         self.widen()
 
     def check_printed(self, rows: list[list[str]], width: int) -> None:
-        """Most files that need float64 show it in any few rows."""
+        """Checks a sample of rows, which is enough for most files that need float64."""
         for i in self.unsure.intersection(range(width)):
             cells = [row[i] for row in rows if i < len(row) and NUMBER["."].fullmatch(row[i])]
             if loses_printed_digits(cells, self.dtypes[i]):
@@ -111,7 +111,7 @@ class _Floats:
         return block
 
     def widen(self) -> None:
-        """The columns that have lost digits, and with them the others of their arrays."""
+        """Gives float64 to every column of each array in which a column has lost digits."""
         for columns in self._arrays:
             if not self.lost.isdisjoint(columns):
                 for i in self.unsure.intersection(columns):
@@ -121,7 +121,7 @@ class _Floats:
 
 
 def _sample(source: Source, start: int, end: int) -> list[list[str]]:
-    """The cells of some whole lines, from all over the file. Of a small file, they are all."""
+    """The cells of some whole lines from all over the file, or of all lines if it is small."""
     step = (end - start) // SAMPLES
     if step <= SAMPLE_BYTES:
         pieces = [(start, end)]
@@ -132,5 +132,10 @@ def _sample(source: Source, start: int, end: int) -> list[list[str]]:
         lines = (
             source.read_at(first, last - first, "the rows").decode(errors="replace").splitlines()
         )
-        rows += [line.split() for line in lines[first > start : len(lines) - (last < end)]]
+        # A piece may start and end within a line.
+        if first > start:
+            lines = lines[1:]
+        if last < end:
+            lines = lines[:-1]
+        rows += [line.split() for line in lines]
     return rows

@@ -11,7 +11,7 @@ _POWERS = np.array([float(f"1e{power}") for power in range(_FIRST_POWER, _LAST_P
 
 
 def loses_printed_digits(cells: list[str], dtype: np.dtype) -> bool:
-    """Exact, but slow. The zeros that end a number count as digits."""
+    """Whether `dtype` would change a cell's digits, trailing zeros included. Exact, but slow."""
     with np.errstate(over="ignore"):
         values = np.array(cells, float)
         rounded = values.astype(dtype)
@@ -24,7 +24,7 @@ def loses_printed_digits(cells: list[str], dtype: np.dtype) -> bool:
 
 
 def loses_digits(values: np.ndarray, rounded: np.ndarray) -> bool:
-    """Quick, since it sees only the parsed values: "0.10" is taken for "0.1"."""
+    """Whether rounding changed a value's digits. Quick, but it takes "0.10" for "0.1"."""
     with np.errstate(all="ignore"):
         if _has_few_decimals(values, rounded):
             return False
@@ -40,7 +40,7 @@ def loses_digits(values: np.ndarray, rounded: np.ndarray) -> bool:
 
 
 def _has_few_decimals(values: np.ndarray, rounded: np.ndarray) -> bool:
-    """The usual case: the last decimal place is coarser than the type's widest step."""
+    """Whether the values' last decimal place is coarser than the type's widest step, as usual."""
     largest = np.fmax.reduce(np.abs(rounded), initial=1)
     if not (step := float(np.spacing(largest))) <= 1:
         return False

@@ -55,7 +55,8 @@ def find_layout(source: Source) -> Layout:
             _cells.decode(raw[top], top)
             first = _after_units(lines, top + 1, delimiter, header)
             # CloudCompare puts the count below the header.
-            first += first < len(lines) and bool(COUNT.fullmatch(lines[first]))
+            if first < len(lines) and COUNT.fullmatch(lines[first]):
+                first += 1
         rows = _first_rows(lines, first, delimiter)
         if header is not None and delimiter == BLANKS and rows:
             header = _fitted(header, len(rows[0][1]))
@@ -76,14 +77,14 @@ def find_layout(source: Source) -> Layout:
 def _find_top(lines: list[str], columns: list[str] | None) -> tuple[int, str, list[str] | None]:
     """The line where the table starts, its delimiter, and its cells if it is a header."""
     data = None
-    flat = columns is not None and not find_coordinates(columns)
+    axes = 2 if columns is not None and not find_coordinates(columns) else 3
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
         if found := _as_header(line, lines[index + 1 : index + 5]):
             # Numbers above a header are a title, such as "Origin 10 20 0", unless they fit it.
             if data and _is_all_numbers(lines[data[0]], found[0], len(found[1])):
                 raise BadLine(index, f"this header comes after the row on line {data[0] + 1}")
             return index, *found
-        if data is None and not is_comment(line) and (delimiter := _delimiter_of(line, 3 - flat)):
+        if data is None and not is_comment(line) and (delimiter := _delimiter_of(line, axes)):
             data = index, delimiter
         if data and index > data[0] + 10:
             break
@@ -185,14 +186,15 @@ def _is_all_numbers(line: str, delimiter: str, width: int) -> bool:
 
 
 def _after_units(lines: list[str], first: int, delimiter: str, header: list[str]) -> int:
+    """The index of the line after `first` if that one is a row of units, and otherwise `first`."""
     cells = _cells.split(lines[first], delimiter) if first < len(lines) else []
     axes = find_coordinates(header) or ()
     units = all(i < len(cells) and UNIT.fullmatch(cells[i]) for i in axes)
-    return first + (units and not any(map(is_number, cells)))
+    return first + 1 if units and not any(map(is_number, cells)) else first
 
 
 def _first_rows(lines: list[str], first: int, delimiter: str) -> list[tuple[int, list[str]]]:
-    """Each with its line's index. Where points have names, one like "#1" is not a comment."""
+    """The first rows, each with its line's index. If points have names, "#1" starts no comment."""
     numbered = list(enumerate(lines[first : first + SAMPLE_ROWS], first))
     plain = ["\n" if is_comment(line) else line for _, line in numbered]
     parsed = _cells.rows(plain, delimiter, strict=False)

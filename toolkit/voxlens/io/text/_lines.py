@@ -73,7 +73,7 @@ def _last_break(data: bytes, end: int) -> int:
 
 
 def _outside_quotes(data: bytes, cut: int) -> int:
-    """Step back from `cut` until the quotes before it pair up. A stray quote never does."""
+    """The last line break up to `cut` that is outside quotes, or `cut` after a stray quote."""
     if b'"' not in data:
         return cut
     at, quotes = cut, data.count(b'"', 0, cut)

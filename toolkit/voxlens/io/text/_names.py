@@ -36,7 +36,7 @@ def find_coordinates(names: Sequence[str]) -> tuple[int, ...] | None:
 
 
 def rejoined(words: list[str]) -> list[str]:
-    """Where blanks separate a header's names, they also cut up `Return Number` and `X (m)`."""
+    """Joins names like `Return Number` and `X (m)` again, in a header that was split at blanks."""
     names: list[str] = []
     at = 0
     while at < len(words):
@@ -68,7 +68,9 @@ def name_columns(
     for i, axis in zip(find_coordinates(names) or (), "xyz", strict=False):
         names[i] = axis
     # A delimiter that ends each row adds an empty cell. Any other surplus is an error, later.
-    return names + ([] if any(first[len(names) :]) else [""] * (len(first) - len(names)))
+    if not any(first[len(names) :]):
+        names += [""] * (len(first) - len(names))
+    return names
 
 
 def _default_names(source: Source, rows: list[tuple[int, list[str]]], width: int) -> list[str]:

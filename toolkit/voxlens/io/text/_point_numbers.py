@@ -9,7 +9,7 @@ MAP_COORDINATE = 1e5
 
 
 def may_be_point_numbers(columns: list[list[str]]) -> bool:
-    """Of the first three or four columns of numbers, in the first rows of a file."""
+    """Whether the first column may number the points, given the start of three or four columns."""
     rows = [row for row in zip(*columns, strict=False) if all(map(is_number, row))]
     values = np.array([[float(cell.replace(",", ".")) for cell in row] for row in rows])
     finite = np.isfinite(values).all(axis=-1)
@@ -38,6 +38,6 @@ def may_be_point_numbers(columns: list[list[str]]) -> bool:
 
 
 def _is_evenly_spaced(values: np.ndarray) -> bool:
-    """As y is in a grid, but for the steps from the end of one line to the start of the next."""
+    """Whether most steps are equal, as those of y in a grid are within each line."""
     steps = np.abs(np.diff(values))
     return bool(np.isclose(steps, np.median(steps), rtol=0.02, atol=0).mean() > 0.5)

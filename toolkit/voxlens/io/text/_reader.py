@@ -87,7 +87,7 @@ def _table_for(layout: Layout, needs_z: bool) -> tuple[Table, tuple[int, ...]]:
 
 
 def _holds_quantities(name: str, cells: list[str], is_quoted: bool) -> bool:
-    """Read as text, these would be neither averaged nor stored in LAS. Codes lose nothing."""
+    """Whether a column must be numeric. As text it would be neither averaged nor stored in LAS."""
     numbers = list(filter(is_number, cells))
     if not numbers:
         return False
@@ -100,7 +100,7 @@ def _holds_quantities(name: str, cells: list[str], is_quoted: bool) -> bool:
 
 
 def _refuse_total(source: Source, layout: Layout, rows: "Rows") -> None:
-    """With its label in a text column, a spreadsheet's row of sums parses as one more point."""
+    """Refuses a spreadsheet's row of sums, which parses as a point if there is a text column."""
     if rows.last_x and math.isclose(rows.sum_of_x, 2 * rows.last_x, rel_tol=1e-6):
         start = max(source.size - 4096, layout.start)
         lines = source.read_at(start, source.size - start, "the end").rstrip().splitlines()
@@ -176,7 +176,8 @@ class Rows:
                 array = array[: self.count].astype(self._dtype(i))
             else:
                 array.resize((self.count, *array.shape[1:]), refcheck=False)  # no view is left
-            arrays += [array] if self._real[i] else []
+            if self._real[i]:
+                arrays.append(array)
         return arrays
 
     def _observe(self, i: int, column: np.ndarray) -> None:

@@ -22,7 +22,7 @@ MAX_WORKERS = 8
 
 @dataclass
 class Table:
-    """How a file's rows are laid out, and what parsing them has taught so far."""
+    """How a file's rows are laid out, and what has been learned from parsing them so far."""
 
     names: list[str]
     # None stands for integers, until a cell says otherwise.
@@ -45,7 +45,7 @@ class Table:
     likely: dict[int, np.dtype] = field(default_factory=dict)
     # The share of the bytes that has been parsed.
     progress: float = 0.0
-    # What becomes of each block, in the thread that has parsed it.
+    # Applied to each block, in the thread that has parsed it.
     finish: Callable[[Block], Block] = list
 
     def blocks(self, source: Source, start: int, end: int) -> Iterator[Block]:
@@ -60,7 +60,7 @@ class Table:
                 yield block
 
     def _ahead(self, pieces: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, bytes, Future]]:
-        """Our own threads rather than Arrow's, so that parsing goes on while blocks are stored."""
+        """Parses a few pieces ahead. Unlike Arrow's threads, these run while blocks are stored."""
         workers = min(pa.cpu_count(), MAX_WORKERS)
         pending: deque[tuple[int, bytes, Future]] = deque()
         with ThreadPoolExecutor(workers) as pool:
@@ -148,9 +148,8 @@ class Table:
 
     def _wrong_width(self, cells: list[str], line: str, needed: int) -> str:
         cut = len(cells) < needed and not line.endswith(("\n", "\r"))
-        return f"{line.strip()[:80]!r} has {len(cells)} values; expected {needed}" + (
-            ". The file seems to be cut off" if cut else ""
-        )
+        message = f"{line.strip()[:80]!r} has {len(cells)} values; expected {needed}"
+        return f"{message}. The file seems to be cut off" if cut else message
 
     def _convert(self, i: int, cells: list[str], indices: list[int], offset: int) -> np.ndarray:
         dtype, name = self.dtypes[i], self.names[i] or f"column_{i + 1}"
