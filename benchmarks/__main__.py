@@ -14,6 +14,7 @@ SUITES = (
     "mapping",
     "builds",
     "reading",
+    "converting",
     "streaming",
     "survey",
     "survey_cores",

@@ -22,7 +22,7 @@ class Spool:
 
     def __init__(self, folder: Path, schema: PointCloud) -> None:
         self._folder, self.deciding, self.points = folder, schema, 0
-        self._record: np.dtype | None = None
+        self._record = _record_for(schema)
         self._boxes: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
     @property
@@ -42,7 +42,10 @@ class Spool:
         """Takes the rows in `order`, and gives each name those from its start to the next one's."""
         if not len(chunk):
             return
-        self.deciding = deciding_rows(chunk, self.deciding if self.points else None)
+        if self.points:
+            self.deciding = deciding_rows(chunk, self.deciding)
+        else:  # reprojection may have widened the schema's types
+            self.deciding, self._record = deciding_rows(chunk), _record_for(chunk)
         self.points += len(chunk)
         records = self._records_of(chunk)
         if order is not None:
@@ -72,26 +75,30 @@ class Spool:
         with self._path(name).open("rb") as stream:
             while data := stream.read(CHUNK_SIZE * self._record.itemsize):
                 records = np.frombuffer(data, self._record)
-                points, *columns = (records[field] for field in self._record.names)
+                points, *columns = (records[field] for field in self._record.names or ())
                 attributes = dict(zip(self.deciding.attributes, columns, strict=True))
                 yield PointCloud(points, attributes, self.deciding.crs, metadata=metadata)
         self._path(name).unlink()
 
     def _records_of(self, chunk: PointCloud) -> np.ndarray:
-        """Text may be cut to the first chunk's width, but no format that needs a spool holds it."""
         arrays = [chunk.points, *chunk.attributes.values()]
-        if self._record is None:
-            dtypes = ["U1" if values.dtype.kind == "T" else values.dtype for values in arrays]
-            shapes = [values.shape[1:] for values in arrays]
-            self._record = np.dtype([("", *each) for each in zip(dtypes, shapes, strict=True)])
         records = np.empty(len(chunk), self._record)
         for start in range(0, len(chunk), _BLOCK_SIZE):
             rows = slice(start, start + _BLOCK_SIZE)
             block = records[rows]
-            for field, values in zip(self._record.names, arrays, strict=True):
+            for field, values in zip(self._record.names or (), arrays, strict=True):
                 block[field] = values[rows]
         return records
 
     def _path(self, name: str) -> Path:
         """Without the name's extension at the end, so that no search for tiles finds it."""
         return self._folder / f"{name} records"
+
+
+def _record_for(cloud: PointCloud) -> np.dtype:
+    """Text is cut to one character. No format that needs a spool holds any, as its writer says."""
+    fields = []
+    for number, values in enumerate([cloud.points, *cloud.attributes.values()]):
+        dtype = "U1" if values.dtype.kind in "TU" else values.dtype
+        fields.append((f"f{number}", dtype, values.shape[1:]))
+    return np.dtype(fields)

@@ -74,9 +74,9 @@ class Stream:
             kept = self._bounds.holds(points)
         elif self._header.is_las:
             kept = is_finite(points)
-            self._not_finite += len(kept) - np.count_nonzero(kept)
+            self._not_finite += len(kept) - int(np.count_nonzero(kept))
         if withheld is not None:
-            self._withheld += np.count_nonzero(kept & withheld)
+            self._withheld += int(np.count_nonzero(kept & withheld))
             kept &= ~withheld
         cloud = PointCloud(points, cloud.attributes, self.schema.crs, metadata=self.schema.metadata)
         return cloud if kept.all() else cloud[kept]
