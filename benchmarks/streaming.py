@@ -185,7 +185,7 @@ def sizes(device: str | None) -> None:
         job, parcels = plan(*open_tiles([DATA / name]), recipe, device, 1)
         parcels = parcels.compute(scheduler="sync")
         with tempfile.TemporaryDirectory() as folder:
-            merge_to_part(parcels, job, Path(folder), 0)
+            merge_to_part((job, Path(folder)), 0, parcels)
             written = sum(part.stat().st_size for part in Path(folder).iterdir())
         report(
             f"{name}: {points / voxels:.1f} points a voxel, "

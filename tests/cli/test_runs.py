@@ -196,16 +196,18 @@ def test_after_ctrl_c_on_a_cluster_the_next_run_has_only_its_own_tiles(voxlens, 
     started, released = out.parent / "started", out.parent / "released"
 
     def hold_features():
-        from voxlens.tiles import _shapes
+        from voxlens.jobs import Job
 
-        def features(cloud, k, names, device):
-            if "planarity" in names:
+        run = Job.run
+
+        def held(job, *arguments):
+            if "planarity" in job.writes:
                 started.touch()
                 while not released.exists():
                     time.sleep(0.02)
-            return vx.features(cloud, k, names=names, device=device)
+            return run(job, *arguments)
 
-        _shapes.features = features
+        Job.run = held
 
     with loopback_cluster() as cluster, distributed.Client(cluster) as client:
         client.run(hold_features)

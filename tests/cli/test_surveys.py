@@ -180,7 +180,7 @@ def test_a_raw_raster_has_the_highest_points(voxlens, forest, tmp_path, of):
 @pytest.mark.parametrize("of", ["surface", "terrain", "canopy", "density"])
 @pytest.mark.parametrize("resolution", [0.1, 500])
 def test_many_windows_noise_and_found_ground(voxlens, tiles, tmp_path, monkeypatch, of, resolution):
-    for module in ("_mosaic", "_raster"):
+    for module in ("_mosaic", "_raster_cells", "_raster_terrain"):
         monkeypatch.setattr(f"voxlens.tiles.{module}.SIDE", 128)
     monkeypatch.setattr("voxlens.tiles._reading.CHUNK_SIZE", 500)
     add_point(tiles[0], (0, 0, 0), classification=7)
@@ -289,9 +289,9 @@ def test_a_killed_run_resumes_and_clears_up(voxlens, tiles, tmp_path):
 def test_an_interrupted_raster_resumes_unless_a_tile_changed(
     voxlens, tiles, tmp_path, monkeypatch, changed
 ):
-    from voxlens.tiles import _raster
+    from voxlens.tiles import _raster_cells
 
-    rasterize, done = _raster._rasterize_tile, []
+    rasterize, done = _raster_cells._reduce_tile, []
 
     def interrupted_once(job, number):
         done.append(number)
@@ -299,7 +299,7 @@ def test_an_interrupted_raster_resumes_unless_a_tile_changed(
             raise KeyboardInterrupt
         return rasterize(job, number)
 
-    monkeypatch.setattr(_raster, "_rasterize_tile", interrupted_once)
+    monkeypatch.setattr(_raster_cells, "_reduce_tile", interrupted_once)
     command = ["raster", *tiles, "-o", tmp_path / "a.tif", "--resolution", 1, "--of", "canopy"]
     assert voxlens(*command).failed_with("interrupted", "the same command resumes")
     if changed:
@@ -315,7 +315,7 @@ def test_an_interrupted_raster_resumes_unless_a_tile_changed(
 def test_memory_follows_a_window_and_not_the_raster(
     voxlens, tiles, tmp_path, monkeypatch, side, options
 ):
-    for module in ("_mosaic", "_raster"):
+    for module in ("_mosaic", "_raster_cells", "_raster_terrain"):
         monkeypatch.setattr(f"voxlens.tiles.{module}.SIDE", side)
     command = "raster", *tiles, "-o", tmp_path / "a.tif", "--of", "surface", "--overwrite"
     voxlens(*command, "--resolution", 5)  # which imports what is needed
@@ -328,11 +328,15 @@ def test_memory_follows_a_window_and_not_the_raster(
 
 
 def test_a_stray_does_not_make_its_tile_borrow_the_survey(voxlens, rng, tmp_path, monkeypatch):
-    from voxlens.tiles import _ground
+    from voxlens.jobs import _ground
 
     tiles, sizes, find = write_tiles(village(rng, 60, 1), tmp_path / "in"), [], _ground.find_ground
     add_point(tiles[8], (0, 0, 0))
-    monkeypatch.setattr(_ground, "find_ground", lambda scan: sizes.append(len(scan)) or find(scan))
+    monkeypatch.setattr(
+        _ground,
+        "find_ground",
+        lambda scan, **settings: sizes.append(len(scan)) or find(scan, **settings),
+    )
     voxlens("annotate", *tiles, "-o", tmp_path / "out", "--with", "ground", "--buffer", 2)
     assert np.count_nonzero(sizes) == 9 and max(sizes) < 3600 / 4
 

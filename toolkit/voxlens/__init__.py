@@ -20,6 +20,7 @@ from voxlens.mapping import Registration, VoxelMap, register
 from voxlens.neighbors import NeighborIndex, furthest_points, interpolate, knn, triangles
 from voxlens.reduce import index_add, index_reduce
 from voxlens.runtime import (
+    VERSION,
     Device,
     DeviceError,
     MemoryStats,
@@ -39,14 +40,20 @@ from voxlens.survey import (
     surface,
     terrain,
 )
-from voxlens.tiles import convert_tiles, map_tiles
+from voxlens.tiles import (
+    annotate_tiles,
+    convert_tiles,
+    downsample_tiles,
+    map_tiles,
+    rasterize_tiles,
+)
 from voxlens.voxels import VoxelAccumulator, VoxelGrid, voxel_downsample, voxel_keys, voxelize
 
 if TYPE_CHECKING:
     from voxlens import plot, widgets
     from voxlens.widgets import explore
 
-__version__ = "0.3.0"
+__version__ = VERSION
 
 __all__ = [
     "Device",
@@ -65,12 +72,14 @@ __all__ = [
     "VoxelAccumulator",
     "VoxelGrid",
     "VoxelMap",
+    "annotate_tiles",
     "asarray",
     "canopy",
     "cluster",
     "concatenate",
     "convert_tiles",
     "devices",
+    "downsample_tiles",
     "empty_cache",
     "explore",
     "features",
@@ -92,6 +101,7 @@ __all__ = [
     "outliers",
     "plot",
     "rasterize",
+    "rasterize_tiles",
     "read",
     "read_chunks",
     "read_raster",

@@ -3,24 +3,28 @@
 import argparse
 from pathlib import Path
 
-from voxlens import __version__
-from voxlens.cli._messages import counted, printable
+from voxlens.cli._messages import printable
 from voxlens.cli._options import (
     add_buffer,
     add_columns,
     add_crs,
     add_device,
-    add_ground_options,
+    add_ground_classes,
     add_inputs,
+    add_job_options,
     add_scheduler,
-    ground_options,
-    names,
-    positive_number,
+    as_keywords,
+    option_type,
+    plain_help,
 )
-from voxlens.tiles import ANNOTATIONS, annotate
+from voxlens.jobs import GROUND, OUTLIERS
+from voxlens.runtime import counted
+from voxlens.tiles import annotate_tiles, checked_steps, tile_jobs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    jobs = tile_jobs()
+    described = "; ".join(f"{name} ({job.summary})" for name, job in jobs.items())
     add_inputs(parser)
     parser.add_argument(
         "-o",
@@ -33,25 +37,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--with",
         required=True,
-        type=_steps,
+        type=option_type(checked_steps, f"any of {','.join(jobs)}"),
         dest="steps",
         metavar="LIST",
-        help="any of outliers (class 7 or 18), ground (class 2), height (HeightAboveGround), "
-        "normals and features, with commas between them",
-    )
-    parser.add_argument(
-        "--sigmas",
-        type=positive_number,
-        metavar="S",
-        help="mark as outliers the points whose distance to their neighbours is S standard "
-        "deviations above the survey's mean (default: mark only isolated points)",
+        help=plain_help(f"any of these, with commas between them: {described}"),
     )
     parser.add_argument(
         "--reclassify",
         action="store_true",
         help="let outliers and ground replace any class (default: only classes 0, 1 and 2)",
     )
-    add_ground_options(parser)
+    add_ground_classes(parser)
+    add_job_options(parser, jobs.values())
     add_buffer(parser)
     add_columns(parser)
     add_crs(parser)
@@ -67,23 +64,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    passed = "sigmas reclassify buffer overwrite resume scheduler device columns crs"
-    options = {name: getattr(args, name) for name in passed.split()}
-    ground = ground_options(args, are_used=bool(args.steps & {"ground", "height"}))
-    totals, changes = annotate(
-        args.inputs, args.output, args.steps, ground=ground, release=__version__, **options
-    )
-    parts = [f"{counted(totals['written'], 'tile')} of {counted(totals['points'], 'point')}"]
-    if "outliers" in args.steps:
-        parts.append(counted(totals["outliers"], "outlier"))
-    if "ground" in args.steps:
-        parts.append(f"{totals['ground']:,} on the ground")
-    kept = f"; {counted(totals['kept'], 'finished tile')} kept" if totals["kept"] else ""
+    options = as_keywords(args, "inputs", "output", "steps")
+    done = annotate_tiles(args.inputs, args.output, args.steps, **options)
+    parts = [f"{counted(done.written, 'tile')} of {counted(done.points, 'point')}"]
+    if OUTLIERS.name in args.steps:
+        parts.append(counted(done.outliers, "outlier"))
+    if GROUND.name in args.steps:
+        parts.append(f"{done.ground:,} on the ground")
+    kept = f"; {counted(done.kept, 'finished tile')} kept" if done.kept else ""
     print(f"{printable(str(args.output))}: {', '.join(parts)}{kept}")
-    for (old, new), count in sorted(changes.items()):
+    for (old, new), count in done.changes.items():
         print(f"  class {old} to {new}: {count:,}")
-    if totals["spared"]:
-        print(f"  outliers left in a class above 2, without --reclassify: {totals['spared']:,}")
+    if done.spared:
+        print(f"  outliers left in a class above 2, without --reclassify: {done.spared:,}")
     return 0
 
 
@@ -91,9 +84,3 @@ def _folder(text: str) -> Path:
     if not text:  # as an unset shell variable gives
         raise argparse.ArgumentTypeError("got nothing; expected a folder")
     return Path(text)
-
-
-def _steps(text: str) -> set[str]:
-    if not (steps := set(names(text))) or not steps.issubset(ANNOTATIONS):
-        raise argparse.ArgumentTypeError(f"got {text!r}; expected any of {','.join(ANNOTATIONS)}")
-    return steps

@@ -9,13 +9,13 @@ from voxlens.cli._options import (
     add_device,
     add_inputs,
     add_scheduler,
+    as_keywords,
     names,
     path_ending_in,
     voxel_sizes,
 )
-from voxlens.tiles import OUTPUT_SUFFIXES, downsample_to_file
+from voxlens.tiles import OUTPUT_SUFFIXES, downsample_tiles
 from voxlens.voxels import KEEPS
-from voxlens.voxels.streamed import Recipe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,9 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    recipe = Recipe.checked(args.voxel_size, 0, args.keep, None)
-    passed = ("device", "overwrite", "portable", "scheduler", "columns", "crs", "attributes")
-    options = {name: getattr(args, name) for name in passed}
-    points, voxels = downsample_to_file(args.inputs, args.output, recipe, **options)
-    print(f"{printable(str(args.output))}: {voxels:,} voxels from {points:,} finite points")
+    done = downsample_tiles(args.inputs, args.output, **as_keywords(args, "inputs", "output"))
+    counts = f"{done.voxels:,} voxels from {done.points:,} finite points"
+    print(f"{printable(str(args.output))}: {counts}")
     return 0

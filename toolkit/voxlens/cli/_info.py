@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from voxlens.cli._messages import counted, printable
+from voxlens.cli._messages import printable
 from voxlens.cli._options import add_columns, add_crs, add_inputs
 from voxlens.cloud import UNKNOWN_UNIT, Bounds, axis_units, crs_name, is_finite, same_crs
 from voxlens.io import read_chunks
+from voxlens.runtime import counted
 from voxlens.tiles import declared, tile_paths
 
 _TALLIED = {"classes": "classification", "returns": "return_number"}

@@ -23,10 +23,6 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def say(message: str) -> None:
     if "columns=" in message:  # the readers advise in Python's terms
         message += " (on the command line, --columns x,y,z,...)"

@@ -1,42 +1,51 @@
 """Options that several commands take."""
 
 import argparse
-import math
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
-from voxlens.cloud import NOISE
-from voxlens.tiles import GroundOptions, declared_crs
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
+from voxlens import runtime
+from voxlens.jobs import Job, Kind, Parameter
+from voxlens.tiles import checked_ground_classes, declared_crs, parameters_of
 
 
-def _distance(text: str) -> float:
-    if not 0 <= (number := _number(text)) < math.inf:
-        raise argparse.ArgumentTypeError(f"got {text!r}; expected a number, 0 or more")
-    return number
+def option_type(parse: Callable[[str], Any], expected: str) -> Callable[[str], Any]:
+    """An argparse `type` that reports a `ValueError` of `parse` as wrong usage."""
+
+    def checked(text: str) -> Any:
+        try:
+            return parse(text)
+        except ValueError:
+            raise argparse.ArgumentTypeError(f"got {text!r}; expected {expected}") from None
+
+    return checked
 
 
-def positive_number(text: str) -> float:
-    if not 0 < (number := _number(text)) < math.inf:
-        raise argparse.ArgumentTypeError(f"got {text!r}; expected a positive number, such as 0.1")
-    return number
+def as_keywords(args: argparse.Namespace, *positional: str) -> dict[str, Any]:
+    """All options but the `positional` ones. Each is named as the Python call's keyword is."""
+    return {name: value for name, value in vars(args).items() if name not in positional}
 
 
-def voxel_sizes(text: str) -> float | list[float]:
-    """Two are refused, since that is how some write a decimal comma."""
-    sizes = [_number(part) for part in text.split(",")]
-    if len(sizes) not in (1, 3) or not all(0 < size < math.inf for size in sizes):
-        raise argparse.ArgumentTypeError(
-            f"got {text!r}; expected a positive number, such as 0.1, or one each for x,y,z"
-        )
+def _positive(text: str) -> float:
+    return runtime.positive_number(float(text), "the number")
+
+
+def _non_negative(text: str) -> float:
+    return runtime.non_negative_number(float(text), "the number")
+
+
+positive_number = option_type(_positive, "a positive number, such as 0.1")
+
+
+def _voxel_sizes(text: str) -> float | list[float]:
+    sizes = [_positive(part) for part in text.split(",")]
+    if len(sizes) not in (1, 3):  # two may be one number with a decimal comma
+        raise ValueError(text)
     return sizes if len(sizes) == 3 else sizes[0]
+
+
+voxel_sizes = option_type(_voxel_sizes, "a positive number, such as 0.1, or one each for x,y,z")
 
 
 def path_ending_in(suffixes: tuple[str, ...]) -> Callable[[str], Path]:
@@ -113,46 +122,54 @@ def add_inputs(parser: argparse.ArgumentParser, metavar: str = "IN") -> None:
 def add_buffer(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--buffer",
-        type=_distance,
+        type=option_type(_non_negative, "a number, 0 or more"),
         metavar="B",
         help="how far to borrow neighbouring tiles' points, in the scans' units "
         "(default: far enough to leave no seam)",
     )
 
 
-def add_ground_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("the ground", "Lengths are in the scans' units.")
-    meanings = {
-        "--cell": "the edge of the cells whose lowest points are judged first (default: 1 m)",
-        "--width": "of the widest building to remove (default: 40 m)",
-        "--slope": "how steep the flanks of a ridge may be, as rise over run (default: 0.15)",
-        "--tolerance": "how far from level ground a point may lie (default: 0.5 m)",
-    }
-    for option, meaning in meanings.items():
-        group.add_argument(option, type=positive_number, metavar=option[2].upper(), help=meaning)
-    group.add_argument(
+def add_job_options(parser: argparse.ArgumentParser, jobs: Iterable[Job]) -> None:
+    """An option for each parameter, under the names of the jobs that have it."""
+    jobs, groups = list(jobs), dict[str, Any]()
+    for name, parameter in parameters_of(jobs).items():
+        owners = [job for job in jobs if name in parameters_of([job])]
+        title = f"options of {' and '.join(job.name for job in owners)}"
+        if title not in groups:
+            groups[title] = parser.add_argument_group(title)
+        default = parameter.default_in_words or f"{owners[0].default_of(parameter):g}"
+        groups[title].add_argument(
+            parameter.option,
+            type=_type_of(parameter),
+            metavar=parameter.argument[0].upper(),
+            help=plain_help(f"{parameter.meaning} (default: {default})"),
+        )
+    parser.epilog = "Lengths are in the scans' units."
+
+
+def plain_help(text: str) -> str:
+    """argparse would take a percent sign for a placeholder."""
+    return text.replace("%", "%%")
+
+
+def _type_of(parameter: Parameter) -> Callable[[str], Any]:
+    if parameter.kind is Kind.COUNT:
+        expected = f"a whole number from 1 to {parameter.most}"
+        return option_type(lambda text: parameter.checked(int(text)), expected)
+    return option_type(lambda text: parameter.checked(float(text)), parameter.kind.value)
+
+
+def add_ground_classes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--ground-classes",
-        type=_classes,
+        type=option_type(_classes, "classes from 0 to 255 but for 7 and 18, such as 2,8,9"),
         metavar="LIST",
         help="the classes that heights are measured from (default: 2,8,9)",
     )
 
 
-def ground_options(args: argparse.Namespace, *, are_used: bool) -> GroundOptions:
-    options = GroundOptions(args.cell, args.width, args.slope, args.tolerance, args.ground_classes)
-    if any(options) and not are_used:
-        name = next(iter(options.of_filter), "ground-classes")
-        warnings.warn(f"--{name} has no effect, since no ground is needed", stacklevel=2)
-    return options
-
-
-def _classes(text: str) -> tuple[int, ...]:
-    listed = [int(name) if name.isdecimal() else -1 for name in names(text)]
-    if not listed or not all(0 <= number <= 255 and number not in NOISE for number in listed):
-        raise argparse.ArgumentTypeError(
-            f"got {text!r}; expected classes from 0 to 255 but for 7 and 18, such as 2,8,9"
-        )
-    return tuple(sorted(set(listed)))
+def _classes(text: str) -> tuple[int, ...] | None:
+    return checked_ground_classes([int(name) for name in names(text)], are_used=True)
 
 
 def add_scheduler(parser: argparse.ArgumentParser) -> None:

@@ -2,22 +2,23 @@
 
 import argparse
 
-from voxlens import __version__
 from voxlens.cli._messages import printable
 from voxlens.cli._options import (
     add_buffer,
     add_columns,
     add_crs,
     add_device,
-    add_ground_options,
+    add_ground_classes,
     add_inputs,
+    add_job_options,
     add_scheduler,
-    ground_options,
+    as_keywords,
     path_ending_in,
     positive_number,
 )
+from voxlens.jobs import GROUND, RASTERS
 from voxlens.survey import GEOTIFF_SUFFIXES
-from voxlens.tiles import RASTERS, raster_to_file
+from voxlens.tiles import rasterize_tiles
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,15 +42,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--of",
         required=True,
         choices=RASTERS,
-        help="a cell's greatest z, the ground at its centre, its greatest height above ground, "
-        "or its points per unit of area",
+        help="what a cell holds: "
+        + "; ".join(f"{job.summary} ({job.name})" for job in RASTERS.values()),
     )
     parser.add_argument(
         "--raw",
         action="store_true",
         help="a surface or canopy of just the highest points, with its holes and pits",
     )
-    add_ground_options(parser)
+    add_ground_classes(parser)
+    add_job_options(parser, [GROUND])
     add_buffer(parser)
     add_columns(parser)
     add_crs(parser)
@@ -59,12 +61,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    passed = ("raw", "buffer", "overwrite", "scheduler", "device", "columns", "crs")
-    options = {name: getattr(args, name) for name in passed}
-    options["ground"] = ground_options(args, are_used=args.of in ("terrain", "canopy"))
-    cells = raster_to_file(
-        args.inputs, args.output, args.resolution, args.of, release=__version__, **options
-    )
-    size = f"{cells.columns:,} x {cells.rows:,} cells of {cells.resolution:g}"
+    done = rasterize_tiles(args.inputs, args.output, **as_keywords(args, "inputs", "output"))
+    rows, columns = done.shape
+    size = f"{columns:,} x {rows:,} cells of {args.resolution:g}"
     print(f"{printable(str(args.output))}: {args.of}, {size}")
     return 0

@@ -107,7 +107,7 @@ OUTLIERS = Job(
             Kind.NON_NEGATIVE,
             "Deviations",
             "mark the points whose mean distance is this many standard deviations above the "
-            "survey's mean",
+            "survey's mean. If it is not given, annotate marks only isolated points",
         ),
     ),
     reach=_reach_of_outliers,

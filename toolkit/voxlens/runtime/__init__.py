@@ -38,12 +38,14 @@ from voxlens.runtime._memory import (
 )
 from voxlens.runtime._pytorch import opaque_to_pytorch, users_stacklevel
 from voxlens.runtime._stored import call_for, call_for_pickle, call_moved_to, check_format_version
+from voxlens.runtime._version import VERSION
 from voxlens.runtime._wording import counted
 
 __all__ = [
     "INTEL_GPU_NEEDS",
     "MOST_ROWS",
     "NUMPY",
+    "VERSION",
     "Array",
     "ArrayLibrary",
     "Batch",

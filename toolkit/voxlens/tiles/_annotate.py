@@ -1,342 +1,199 @@
-"""Adding classes, heights and shapes to every tile of a survey."""
+"""`annotate_tiles`: its arguments, what it may replace, and what it reports."""
 
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from voxlens.analysis import FEATURES
-from voxlens.cloud import (
-    GROUND,
-    GROUND_CLASSES,
-    HIGH_NOISE,
-    LOW_NOISE,
-    UNCLASSIFIED,
-    PointCloud,
-    Role,
-    check_units,
+from voxlens import jobs
+from voxlens.cloud import check_units
+from voxlens.jobs import Job
+from voxlens.runtime import VERSION, as_path, opaque_to_pytorch
+from voxlens.tiles._folder import TileFolder, input_paths, tile_folder
+from voxlens.tiles._options import (
+    checked_buffer,
+    checked_ground_classes,
+    checked_options,
+    device_name,
+    warn_of_missing_results,
 )
-from voxlens.io import suffix_of
-from voxlens.survey import GroundSurface
-from voxlens.tiles._buffers import Survey, surveyed
-from voxlens.tiles._distant import Lookup
-from voxlens.tiles._folder import TileFolder, input_digests, input_paths, stage_tile, tile_folder
-from voxlens.tiles._ground import (
-    Ground,
-    GroundOptions,
-    all_tiles,
-    has_classified_ground,
-    unclassified_tiles,
-    warn_of_no_ground,
-)
-from voxlens.tiles._outliers import Outliers, find_isolated, find_statistical, is_high
-from voxlens.tiles._reading import naming
+from voxlens.tiles._passes import Pass, Settings
+from voxlens.tiles._plan import Plan, Steps
 from voxlens.tiles._roles import (
-    Buffered,
-    Findings,
-    buffered,
-    check_level,
-    check_metres,
-    lend_roles,
-    near_buffer,
+    CLASSES,
+    Census,
+    check_crs_is_level,
+    check_survey_is_not_in_degrees,
     open_survey,
+    select_roles,
 )
 from voxlens.tiles._scratch import scratch, stopped_runs
-from voxlens.tiles._shapes import mend_from_all_tiles, reaching_beyond, shapes_of
+from voxlens.tiles._survey import read_survey
 from voxlens.tiles._workspace import Workspace, runner
 
-ANNOTATIONS = ("outliers", "ground", "height", "normals", "features")
-HEIGHT = "HeightAboveGround"
-_RATIOS = [name for name in FEATURES if name not in ("eigenvalues", "normals", "count")]
 
-
-class Summary(NamedTuple):
-    """`changes` counts points by their class before and after.
-
-    `totals` counts the tiles that were `written` and `kept`; and in the first, the `points`, the
-    `outliers` that were marked, those `spared` for their class, and the points of the `ground`.
-    """
-
-    totals: Counter[str]
-    changes: Counter[tuple[int, int]]
-
-
-class _Options(NamedTuple):
-    """All that decides the results, but for the inputs."""
-
-    steps: tuple[str, ...]
-    sigmas: float | None
-    reclassify: bool
-    ground: GroundOptions
-    buffer: float | None
-
-    @property
-    def needs_ground(self) -> bool:
-        return "ground" in self.steps or "height" in self.steps
-
-    @property
-    def needs_metres(self) -> bool:
-        return self.needs_ground or ("outliers" in self.steps and self.sigmas is None)
-
-
-class _Plan(NamedTuple):
-    """One survey under three buffers.
-
-    Outliers, ground and the rest are stages, and each borrows the neighbours' results of the stage
-    before. So a tile is `decided` by what lies within the sum of their buffers.
+class Annotated(NamedTuple):
+    """What `annotate_tiles` did. The counts are of the tiles that it wrote.
 
     Attributes:
-        near: for outliers, heights and shapes.
-        wide: for finding the ground, in the tiles of `finding`.
-        leaves_ground: whether the step `ground` leaves a survey whose classes name its ground.
+        paths: each tile's output, in the order of the inputs.
+        written: how many tiles were written.
+        kept: how many were kept from an earlier run.
+        points: the points in the tiles that were written.
+        outliers: the points that got class 7 or 18.
+        spared: the outliers that kept a class above 2.
+        ground: the points that have class 2 after the step `ground`.
+        changes: the number of points for each `(old class, new class)`.
     """
 
-    near: Survey
-    wide: Survey
-    decided: Survey
-    finding: frozenset[int]
-    leaves_ground: bool
+    paths: list[Path]
+    written: int
+    kept: int
+    points: int
+    outliers: int
+    spared: int
+    ground: int
+    changes: dict[tuple[int, int], int]
 
 
-class _Job(NamedTuple):
-    options: _Options
-    plan: _Plan
-    outliers: Outliers | None
-    ground: Ground
-    outputs: list[Path]
-    device: str | None
+def tile_jobs() -> dict[str, Job]:
+    """The jobs that can run on tiles, by name."""
+    return {name: job for name, job in jobs.JOBS.items() if job.reach}
 
 
-def annotate(
-    inputs: Any,
-    folder: Path,
-    steps: Collection[str],
+@opaque_to_pytorch
+def annotate_tiles(
+    paths: Any,
+    out: Any,
+    steps: str | Iterable[str],
     *,
-    sigmas: float | None,
-    reclassify: bool,
-    ground: GroundOptions,
-    buffer: float | None,
-    overwrite: bool,
-    resume: bool,
-    scheduler: str | None,
-    device: str | None,
-    columns: Any,
-    crs: Any,
-    release: str,
-) -> Summary:
-    """Tiles that another `release` of voxlens made are not kept, since its methods may differ."""
-    reader, tiles = open_survey(input_paths(inputs, folder), columns, crs)
-    options = _Options(tuple(sorted(steps)), sigmas, reclassify, ground, buffer)
+    reclassify: bool = False,
+    ground_classes: Iterable[int] | None = None,
+    buffer: float | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    columns: Any = None,
+    crs: Any = None,
+    scheduler: Any = None,
+    device: Any = None,
+    **options: Any,
+) -> Annotated:
+    """Add classes, heights or shapes to every tile, with no seams: `voxlens annotate` in Python.
+
+    [The command's manual](command-line.md#annotate) describes the steps and options.
+
+    Args:
+        paths: files, or patterns such as `"tiles/*.laz"`.
+        out: a folder, in which each tile is written under its own name.
+        steps: any of `"outliers"`, `"ground"`, `"height"`, `"normals"`, `"features"` and
+            `"isolated"`, as a list or as text with commas.
+        reclassify: lets `outliers` and `ground` replace classes above 2.
+        ground_classes: the classes that heights are measured from. By default 2, 8 and 9.
+        buffer: how far a tile borrows its neighbours' points. The default leaves no seam.
+        resume: keep the tiles in `out` that these options made from these inputs.
+        overwrite: replace the tiles in `out`.
+        columns: as in `read`, for every file.
+        crs: what every tile has, as in `map_tiles`. No point is moved.
+        scheduler: a Dask `Client`, or a scheduler's address. By default all runs in this process.
+        options: the steps' parameters, named as the command's are: `sigmas=3`, `ground_k=8`.
+
+    Returns:
+        a named tuple of the outputs' `paths`; how many tiles were `written` and `kept`; and, in
+        those written, the numbers of `points`, of `outliers` marked, of those `spared` for their
+        class, of points on the `ground`, and of `changes` by `(old class, new class)`.
+
+    Raises:
+        ValueError: a tile is [damaged or unlike the first](large-surveys.md#bad-tiles), or an
+            output is an input. Finished tiles stay.
+        FileExistsError: a tile's output exists, and neither `resume` nor `overwrite` allows that.
+        BlockingIOError: another run is writing to `out`.
+
+    >>> vx.write("west.laz", [[x, y, 0] for x in range(5) for y in range(5)])
+    >>> vx.write("east.laz", [[x, y, 0] for x in range(5, 9) for y in range(5)] + [[6, 2, 3]])
+    >>> done = vx.annotate_tiles(["west.laz", "east.laz"], "classified", "ground,height")
+    >>> done.ground, vx.read(done.paths[1])["HeightAboveGround"][-2:]
+    (45, array([0., 3.], dtype=float32))
+    """
+    if resume and overwrite:
+        raise ValueError("resume and overwrite are both set; expected at most one of them")
+    names, out = checked_steps(steps), as_path(out)
+    chosen = Steps.named(names, options)
+    options = checked_options(options, tile_jobs().values(), chosen.in_use)
+    classes = checked_ground_classes(ground_classes, chosen.needs_ground)
+    settings = Settings(options, checked_buffer(buffer), device_name(device))
+
+    attributes = sorted({name for job in chosen.in_use for name in job.reads} - {CLASSES})
+    reader, tiles = open_survey(input_paths(paths, out), columns, crs, attributes)
     check_units(reader.schema)
-    if options.needs_metres:
-        check_level(reader)
-    near, wide = near_buffer(reader), ground.buffer(reader) if options.needs_ground else 0
-    if buffer is not None:
-        near = wide = buffer
-    with tile_folder(folder, tiles, "annotate", (release, options, columns, reader.crs)) as out:
-        keeps = _keeps_finished_tiles(out, overwrite, resume)
+    needs_metres = any(job.needs_metres for job in chosen.in_use)
+    if needs_metres:
+        check_crs_is_level(reader)
+    widest_buffer = max(settings.buffer_for(job, reader.schema) for job in chosen.in_use)
+
+    # Tiles that another version made are not kept, since its methods may differ.
+    recipe = VERSION, names, options, reclassify, classes, settings.buffer, columns, reader.crs
+    with tile_folder(out, tiles, "annotate", recipe) as folder:
+        keeps_tiles = _keeps_finished_tiles(folder, overwrite, resume)
         with (
-            runner(scheduler, device) as run,
-            scratch(out.hidden, f"{out.job}-{out.survey}") as scratch_folder,
+            runner(scheduler, settings.device) as run,
+            scratch(folder.hidden, f"{folder.job}-{folder.survey}") as scratch_folder,
         ):
-            if keeps and out.is_finished():
-                return _summary([], len(tiles))
-            work, lender = Workspace(scratch_folder, run), partial(lend_roles, ground.classes)
-            survey, findings = surveyed(work, reader, tiles, max(near, wide), lender)
-            if options.needs_metres:
-                check_metres(reader, findings)
-            plan = _plan(options, survey, findings, near, wide)
-            common = options.needs_ground and (has_classified_ground(findings), plan.leaves_ground)
-            digests = input_digests(plan.decided, findings, common)
-            pending = out.outdated(digests) if keeps else list(range(len(tiles)))
-            outliers, its_ground = _find_outliers_and_ground(work, options, plan, pending, device)
-            job = _Job(options, plan, outliers, its_ground, out.outputs, device)
-            results = out.write(work, "annotating", _annotate_tile, job, pending, digests)
-    summary = _summary(results, len(tiles))
-    warn_of_no_ground(summary.totals["without height"])
-    return summary
+            if keeps_tiles and folder.is_finished():
+                return _summary(folder.outputs, [])
+            work = Workspace(scratch_folder, run)
+            select = partial(select_roles, ground_classes=classes, attributes=attributes)
+            survey, by_chunk = read_survey(work, reader, tiles, widest_buffer, select)
+            censuses = [Census.joined(chunks) for chunks in by_chunk]
+            if needs_metres:
+                check_survey_is_not_in_degrees(reader, Census.joined(censuses))
+            plan = Plan(Pass(survey, settings), chosen, censuses, classes, reclassify)
+            results = plan.run(work, folder, keeps_tiles)
+    for job in chosen.attributes:
+        missing = sum(result["missing"].get(job.name, 0) for result in results)
+        warn_of_missing_results(job, options, missing)
+    return _summary(folder.outputs, results)
 
 
-def _plan(
-    options: _Options, survey: Survey, findings: list[Findings], near: float, wide: float
-) -> _Plan:
-    finding = frozenset[int]()
-    if "ground" in options.steps:
-        finding = all_tiles(findings)
-    elif "height" in options.steps:
-        finding = unclassified_tiles(findings, options.ground)
-    leaves_ground = "ground" in options.steps and (
-        options.reclassify
-        or has_classified_ground(findings)
-        or any(found["least class"] <= GROUND for found in findings)
-    )
-    total = near if "outliers" in options.steps else 0
-    if finding:
-        total += wide
-    if {"height", "normals", "features"}.intersection(options.steps):
-        total += near
-    return _Plan(
-        near=replace(survey, buffer=near),
-        wide=replace(survey, buffer=wide),
-        decided=replace(survey, buffer=total),
-        finding=finding,
-        leaves_ground=leaves_ground,
-    )
+def checked_steps(steps: Any) -> list[str]:
+    """Their names, in the order in which they run."""
+    known = tile_jobs()
+    listed = [name.strip() for name in steps.split(",")] if isinstance(steps, str) else steps
+    if not isinstance(listed, Iterable):
+        raise TypeError(f"steps is {steps!r}; expected any of {','.join(known)}")
+    names = set(listed)
+    if not names or not names.issubset(known):
+        raise ValueError(f"steps is {steps!r}; expected any of {','.join(known)}")
+    return [name for name in known if name in names]
 
 
-def _find_outliers_and_ground(
-    work: Workspace, options: _Options, plan: _Plan, pending: list[int], device: str | None
-) -> tuple[Outliers | None, Ground]:
-    """Wherever the pending tiles will ask for them."""
-    lending, outliers = plan.near.with_neighbors(pending), None
-    if pending and "outliers" in options.steps:
-        if options.sigmas is None:
-            numbers = lending | plan.wide.with_neighbors(lending & plan.finding)
-            outliers = find_isolated(work, plan.near, numbers, options.reclassify, device)
-        else:
-            outliers = find_statistical(work, plan.near, options.sigmas, options.reclassify, device)
-    ground = Ground(plan.wide, options.ground, plan.finding, outliers, device)
-    ground.find(work, lending)
-    return outliers, ground
-
-
-def _summary(results: list[dict[str, Any]], tiles: int) -> Summary:
-    summary = Summary(Counter(written=len(results), kept=tiles - len(results)), Counter())
-    for result in results:
-        summary.totals.update(result["counts"])
-        summary.changes.update({(old, new): count for old, new, count in result["changes"]})
-    return summary
-
-
-def _keeps_finished_tiles(out: TileFolder, overwrite: bool, resume: bool) -> bool:
-    """Or refuses the run, before anything that a stopped one left has been touched."""
-    was_stopped = bool(stopped_runs(out.hidden, out.job))
+def _keeps_finished_tiles(folder: TileFolder, overwrite: bool, resume: bool) -> bool:
+    """Decides it, or refuses the run before anything that a stopped one left has been touched."""
+    was_stopped = bool(stopped_runs(folder.hidden, folder.job))
     if overwrite:
         return was_stopped
     if resume:
-        if strangers := out.strangers():
-            raise FileExistsError(
-                f"{strangers[0]} exists, but the folder's record has no run that made it; move it "
-                "away, or pass --overwrite to replace every tile"
-            )
-    elif (existing := out.existing()) and not (was_stopped and out.is_all_this_jobs()):
+        folder.refuse_foreign_files("--overwrite (in Python, overwrite=True)")
+    elif (existing := folder.existing()) and not (was_stopped and folder.was_made_by_this_job()):
         raise FileExistsError(
             f"{existing[0]} exists; pass --resume to keep the tiles that these options made, or "
-            "--overwrite to replace them all"
+            "--overwrite to replace them all (in Python, resume=True or overwrite=True)"
         )
     return True
 
 
-def _annotate_tile(job: _Job, number: int) -> dict[str, Any]:
-    survey, steps = job.plan.near, job.options.steps
-    cloud = survey.reader.read(survey.tiles[number])
-    with naming(survey.tiles[number].path):
-        tile = buffered(survey, number, cloud, job.device, job.options.ground.classes)
-        classes, counts, changes = tile.classes.copy(), {"points": len(cloud)}, []
-        if job.outliers:
-            marked = job.outliers.to_mark(tile)
-            classes[marked] = LOW_NOISE
-            classes[tile.own][_high_outliers(job, number, cloud, tile, marked)] = HIGH_NOISE
-            tile = tile.without(marked)
-            counts["outliers"] = marked[tile.own].sum()
-            counts["spared"] = (job.outliers.among(tile) & tile.has(Role.USABLE))[tile.own].sum()
-        ground = job.ground.among(tile)
-        if job.plan.leaves_ground:
-            ground = _classify_ground(classes, tile, ground, job.options)
-            counts["ground"] = (ground & (classes == GROUND))[tile.own].sum()
-        if "outliers" in steps or "ground" in steps:
-            changes = _change_classes(cloud, tile.classes[tile.own], classes[tile.own])
-        if "height" in steps:
-            counts["without height"] = _add_heights(cloud, tile, ground, job.device)
-        depends_on_all = _add_shapes(cloud, tile, job, number)
-    if job.outliers and job.outliers.far_reaching & job.plan.decided.with_neighbors([number]):
-        depends_on_all = True
-    return {
-        "sha256": stage_tile(survey, number, job.outputs[number], cloud),
-        "depends on all": depends_on_all,
-        "counts": {name: int(count) for name, count in counts.items()},
-        "changes": changes,
-    }
-
-
-def _high_outliers(
-    job: _Job, number: int, cloud: PointCloud, tile: Buffered, marked: np.ndarray
-) -> np.ndarray:
-    """The tile's rows that get class 18, which LAS has from point format 6 on."""
-    is_las = suffix_of(job.outputs[number]) in (".las", ".laz")
-    rows = np.flatnonzero((marked & tile.has(Role.FINITE))[tile.own])
-    if not (len(rows) and is_las and cloud.metadata.get("point_format", 6) >= 6):
-        return rows[:0]
-    lookup = Lookup(job.plan.near, number, cloud, job.device, usable_only=True)
-    return rows[is_high(lookup, tile, rows)]
-
-
-def _classify_ground(
-    classes: np.ndarray, tile: Buffered, found: np.ndarray, options: _Options
-) -> np.ndarray:
-    """Changes `classes`, and returns the ground that they then name.
-
-    So a roof that keeps class 6 is no ground, even where it was found to be, and water is.
-    """
-    may_change = tile.may_change(options.reclassify)
-    classes[may_change & (classes == GROUND)] = UNCLASSIFIED
-    classes[may_change & found] = GROUND
-    ground_classes = (GROUND, *(options.ground.classes or GROUND_CLASSES))
-    return tile.has(Role.USABLE) & np.isin(classes, ground_classes)
-
-
-def _change_classes(cloud: PointCloud, old: np.ndarray, new: np.ndarray) -> list[list[int]]:
-    """Returns each kind of change as the old class, the new one, and how many points made it."""
-    rows = np.flatnonzero(old != new)
-    _classes(cloud)[rows] = new[rows]
-    kinds, counts = np.unique(old[rows].astype(int) * 256 + new[rows], return_counts=True)
-    return np.column_stack([*np.divmod(kinds, 256), counts]).tolist()
-
-
-def _add_heights(cloud: PointCloud, tile: Buffered, ground: np.ndarray, device: str | None) -> int:
-    """Returns how many usable points have none."""
-    heights = GroundSurface(tile.cloud(), ground, device).heights(tile.own)
-    with np.errstate(over="ignore"):  # of a stray
-        _put(cloud, HEIGHT, heights.astype(np.float32))
-    return int((np.isnan(heights) & tile.has(Role.USABLE)[tile.own]).sum())
-
-
-def _add_shapes(cloud: PointCloud, tile: Buffered, job: _Job, number: int) -> bool:
-    """Returns whether a neighbourhood reached beyond the buffer."""
-    names = ["normals"] if "normals" in job.options.steps else []
-    if "features" in job.options.steps:
-        names += _RATIOS
-    if not names:
-        return False
-    shapes = shapes_of(cloud, tile.points, tile.own, [*names, "eigenvalues"], job.device)
-    eigenvalues, far = shapes.pop("eigenvalues"), np.empty(0, np.intp)
-    if job.options.buffer is None:
-        far = reaching_beyond(job.plan.near.buffer, cloud, tile.points, eigenvalues, job.device)
-    if len(far):
-        lookup = Lookup(job.plan.near, number, cloud, job.device, usable_only=False)
-        mend_from_all_tiles(shapes, far, lookup)
-    for name, values in shapes.items():
-        _put(cloud, name, values)
-    return len(far) > 0
-
-
-def _classes(cloud: PointCloud) -> np.ndarray:
-    if "classification" not in cloud:
-        cloud["classification"] = np.full(len(cloud), UNCLASSIFIED, np.uint8)
-    if (classes := cloud["classification"]).dtype.kind not in "iuf" or classes.ndim != 1:
-        raise ValueError(f"its classification is {classes.dtype}; expected a number for each point")
-    return classes
-
-
-def _put(cloud: PointCloud, name: str, values: np.ndarray) -> None:
-    """In place of an older one, whose stored type might round the new values."""
-    if name in cloud:
-        del cloud[name]
-        cloud.metadata.get("extra_dimensions", {}).pop(name.lower(), None)
-    cloud[name] = values
-    if "version" in cloud.metadata:  # PDAL overlooks the extra dimensions of earlier ones
-        cloud.metadata["version"] = max(cloud.metadata["version"], "1.4")
+def _summary(outputs: list[Path], results: list[dict[str, Any]]) -> Annotated:
+    counts, changes = Counter[str](), Counter[tuple[int, int]]()
+    for result in results:
+        counts.update(result["counts"])
+        changes.update({(old, new): count for old, new, count in result["changes"]})
+    return Annotated(
+        outputs,
+        written=len(results),
+        kept=len(outputs) - len(results),
+        points=counts["points"],
+        outliers=counts["outliers"],
+        spared=counts["spared"],
+        ground=counts["ground"],
+        changes=dict(sorted(changes.items())),
+    )

@@ -15,23 +15,35 @@ from typing import Any, NamedTuple
 from voxlens.cloud import PointCloud, is_finite
 from voxlens.io import WRITTEN_SUFFIXES, discard_partials, replacing, suffix_of, write_staged
 from voxlens.runtime import users_stacklevel
-from voxlens.tiles._buffers import Survey
 from voxlens.tiles._output import check_output
 from voxlens.tiles._reading import Tile, tile_paths
 from voxlens.tiles._record import Entry, Record, checksum
 from voxlens.tiles._scratch import claim, digest
+from voxlens.tiles._survey import Survey
 from voxlens.tiles._workspace import Task, Workspace
 
 
 class Inputs(NamedTuple):
-    """Digests of what decides an output: by tile, of it and its neighbours; or of every tile."""
+    """Digests of the inputs that decide the outputs.
+
+    Attributes:
+        near: for each tile, of itself and its neighbours.
+        everything: of all tiles, for an output that any of them may affect.
+    """
 
     near: list[str]
     everything: str
 
 
 class TileFolder:
-    """`hidden` is what `claim` gave. `job` stands for the options, and `survey` for the inputs."""
+    """The output folder, while one run holds it.
+
+    Attributes:
+        hidden: the folder for scratch files, from `claim`.
+        job: a digest of the command and its options.
+        survey: a digest of the inputs' paths, sizes and times.
+        outputs: each tile's path.
+    """
 
     def __init__(
         self, path: Path, hidden: Path, tiles: list[Tile], command: str, options: Any
@@ -44,11 +56,16 @@ class TileFolder:
     def existing(self) -> list[Path]:
         return [output for output in self.outputs if output.exists()]
 
-    def strangers(self) -> list[Path]:
-        """The files under tiles' names that no run made, or that have been changed since."""
-        return [self.outputs[number] for number, entry in self._made.items() if not entry]
+    def refuse_foreign_files(self, remedy: str) -> None:
+        """Raises if a file under a tile's name was made by no run, or has been changed since."""
+        for number, entry in self._made.items():
+            if not entry:
+                raise FileExistsError(
+                    f"{self.outputs[number]} exists, but the folder's record has no run that made "
+                    f"it; move it away, or pass {remedy} to replace every tile"
+                )
 
-    def is_all_this_jobs(self) -> bool:
+    def was_made_by_this_job(self) -> bool:
         """Whether these options made whatever is there, from files of the same paths."""
         return all(
             entry and (entry.job, entry.source) == (self.job, self._source(number))
@@ -81,8 +98,9 @@ class TileFolder:
         numbers: list[int],
         inputs: Inputs,
     ) -> list[Any]:
-        """The task calls `stage_tile`, and returns a dict with the `sha256` that this gave.
+        """Runs a task for each of these tiles, and moves its output into the folder.
 
+        The task calls `stage_tile`, and returns a dict with the `sha256` that this gave.
         The dict says `"depends on all"` if tiles beyond the buffer had a say in the output.
         Returns those dicts, also of the tiles that the stopped run before this one wrote.
         """
@@ -90,9 +108,18 @@ class TileFolder:
         def publish(number: int, result: dict[str, Any]) -> None:
             staged, output = _staged(work.folder, number), self._places[number]
             contents = inputs.everything if result.get("depends on all") else inputs.near[number]
-            made = self._command, self.job, self._source(number), self.survey, contents
             status = staged.stat()
-            entry = Entry(output.name, *made, status.st_size, status.st_mtime_ns, result["sha256"])
+            entry = Entry(
+                tile=output.name,
+                command=self._command,
+                job=self.job,
+                source=self._source(number),
+                survey=self.survey,
+                inputs=contents,
+                size=status.st_size,
+                modified_ns=status.st_mtime_ns,
+                sha256=result["sha256"],
+            )
             self._record.announce(entry)
             with replacing(output) as stream:  # which follows a link, perhaps to another disk
                 shutil.copymode(stream.name, staged)
@@ -109,7 +136,7 @@ class TileFolder:
 
     @cached_property
     def _made(self) -> dict[int, Entry | None]:
-        """By tile, for the outputs that were there before this run wrote any."""
+        """What made each output that was there before this run wrote any, by tile."""
         places = enumerate(self._places)
         return {number: self._record.entry_of(path) for number, path in places if path.exists()}
 
@@ -124,7 +151,7 @@ def input_paths(patterns: Any, folder: Path) -> list[Path]:
 
 @contextmanager
 def tile_folder(path: Path, tiles: list[Tile], command: str, options: Any) -> Iterator[TileFolder]:
-    """Made, checked and claimed. `options` are told apart by their `repr`."""
+    """Checks, makes and locks the folder. Two runs' `options` are compared by their `repr`."""
     if path.exists() and not path.is_dir():
         raise NotADirectoryError(f"{path} is a file; expected a folder")
     outputs = _safe_outputs([tile.path for tile in tiles], path)
@@ -135,17 +162,20 @@ def tile_folder(path: Path, tiles: list[Tile], command: str, options: Any) -> It
         yield TileFolder(path, hidden, tiles, command, options)
 
 
-def input_digests(survey: Survey, findings: list[dict[str, Any]], common: Any) -> Inputs:
-    """`common` is what else the whole survey decides for every tile."""
-    contents = [found["sha256"] for found in findings]
-    schema = survey.reader.schema
+def input_digests(survey: Survey, reach: float, rules: Any) -> Inputs:
+    """A tile's neighbours lie within `reach`. `rules` are what the whole survey decides for all."""
+    schema, contents = survey.reader.schema, survey.checksums
     dtypes = [array.dtype.str for array in (schema.points, *schema.attributes.values())]
-    common = digest((common, dtypes, schema.metadata.get("intensity_limits")))
-    near = [
-        digest((common, own, [contents[n] for n in sorted([number, *survey.neighbors(number)])]))
-        for number, own in enumerate(contents)
-    ]
-    return Inputs(near, digest((common, contents)))
+    common = digest((rules, dtypes, schema.metadata.get("intensity_limits")))
+    everything, near = digest((common, contents)), []
+    with_strays = set(survey.strays.tiles.tolist())
+    for number, own in enumerate(contents):
+        if number in with_strays:  # any tile may have a stray in the same place
+            near.append(everything)
+        else:
+            neighbors = sorted(survey.with_neighbors([number], reach))
+            near.append(digest((common, own, [contents[other] for other in neighbors])))
+    return Inputs(near, everything)
 
 
 def stage_tile(survey: Survey, number: int, output: Path, cloud: PointCloud) -> str:
@@ -182,5 +212,5 @@ def _output_name(path: Path) -> str:
 
 
 def _staged(scratch: Path, number: int) -> Path:
-    """Without an extension, so that no search for tiles finds it."""
+    """The name has no extension, so that no search for tiles finds it."""
     return scratch / f"tile {number}"

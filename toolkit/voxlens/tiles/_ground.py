@@ -1,127 +1,89 @@
-"""The ground of a survey: by its classes, or found in the tiles that have none."""
+"""The pass that finds a survey's ground, in the tiles whose classes do not say where it is."""
 
 import warnings
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import PointCloud, Role, metres_per_unit
-from voxlens.survey import RADIUS, SurveyScan, find_ground, ground_reach
-from voxlens.tiles._buffers import Survey
-from voxlens.tiles._outliers import Outliers
-from voxlens.tiles._reading import TileReader, naming
-from voxlens.tiles._roles import Buffered, Findings, buffered
-from voxlens.tiles._scratch import save_arrays
+from voxlens import jobs
+from voxlens.cloud import GROUND, GROUND_CLASSES, UNCLASSIFIED, Role
+from voxlens.runtime import users_stacklevel
+from voxlens.survey import is_ground_classified
+from voxlens.tiles._options import warn_of_no_effect
+from voxlens.tiles._parts import Part
+from voxlens.tiles._passes import Pass, SavedValues, save_values
+from voxlens.tiles._roles import CLASSES, ROLES, Census, has_role, may_change_class, relabelled
 from voxlens.tiles._workspace import Workspace
 
 
-class GroundOptions(NamedTuple):
-    """Those of `vx.ground`, and the `classes` that are ground. None stands for the default."""
+class FoundGround(NamedTuple):
+    """`masks` has the ground of the tiles in which it was found."""
 
-    cell: float | None = None
-    width: float | None = None
-    slope: float | None = None
-    tolerance: float | None = None
-    classes: tuple[int, ...] | None = None
+    masks: SavedValues
 
-    @property
-    def of_filter(self) -> dict[str, float]:
-        """Those that are given."""
-        options = self._asdict().items()
-        return {name: value for name, value in options if value and name != "classes"}
-
-    def find(self, cloud: PointCloud, device: Any) -> np.ndarray:
-        scan = SurveyScan(cloud, device, whole=False)
-        return scan.call.read(find_ground(scan, **self.of_filter))
-
-    def buffer(self, reader: TileReader) -> float:
-        """What finding the ground needs, in the survey's unit. Refuses options that do not fit."""
-        self.find(reader.schema, "host")
-        metres = metres_per_unit(reader.schema)[0]
-        width, cell = (length and length * metres for length in (self.width, self.cell))
-        return ground_reach(width, cell) / metres
+    def revise(self, part: Part) -> Part:
+        """In those tiles, the ground that was found replaces that of the classes."""
+        is_ground = has_role(part.cloud, Role.GROUND)
+        was_found = np.isin(part.tiles, list(self.masks.summaries))
+        if was_found.all():
+            is_ground = self.masks.of(part) > 0
+        else:
+            is_ground[was_found] = self.masks.of(part.take(was_found)) > 0
+        return _with_ground(part, is_ground, part.cloud[CLASSES])
 
 
-class Ground(NamedTuple):
-    """`survey` has the buffer for finding it, which is done in the tiles of `finding`.
+class GroundClasses(NamedTuple):
+    """Gives class 2 to the ground that was found, for the step `ground`."""
 
-    Each tile decides for its own points, and its neighbours use what it has found.
-    """
+    ground_classes: Collection[int] | None
+    reclassify: bool
 
-    survey: Survey
-    options: GroundOptions
-    finding: frozenset[int]
-    outliers: Outliers | None
-    device: str | None
-
-    def find(self, work: Workspace, numbers: Iterable[int]) -> None:
-        """Before `among` is asked about the points of these tiles."""
-        work.each("finding the ground", _set_mask_aside, self, sorted(self.finding & set(numbers)))
-
-    def found_in(self, number: int, cloud: PointCloud) -> np.ndarray:
-        tile = buffered(self.survey, number, cloud, self.device)
-        if self.outliers:
-            tile = tile.without(self.outliers.to_mark(tile))
-        mask = tile.has(Role.CANDIDATE)
-        mask[mask] = self.options.find(PointCloud(tile.points[mask], crs=tile.crs), self.device)
-        return mask[tile.own]
-
-    def among(self, tile: Buffered) -> np.ndarray:
-        mask = tile.has(Role.GROUND)
-        for source in tile.sources:
-            if source.tile in self.finding:
-                mask[source.place] = np.load(self.file(source.tile), mmap_mode="r")[source.rows]
-        return mask
-
-    def file(self, number: int) -> Path:
-        return self.survey.folder / f"is ground {number}.npy"
+    def revise(self, part: Part) -> Part:
+        """The new classes then say what is ground: water is, and a roof of class 6 is not."""
+        classes = part.cloud[CLASSES].copy()
+        may_change = may_change_class(part.cloud, self.reclassify)
+        classes[may_change & (classes == GROUND)] = UNCLASSIFIED
+        classes[may_change & has_role(part.cloud, Role.GROUND)] = GROUND
+        is_ground = np.isin(classes, (GROUND, *(self.ground_classes or GROUND_CLASSES)))
+        return _with_ground(part, is_ground & has_role(part.cloud, Role.USABLE), classes)
 
 
-def _set_mask_aside(ground: Ground, number: int) -> None:
-    tile = ground.survey.tiles[number]
-    cloud = ground.survey.reader.read(tile)
-    with naming(tile.path):
-        mask = ground.found_in(number, cloud)
-    save_arrays(ground.file(number), mask)
+def find_ground(work: Workspace, current: Pass, numbers: Iterable[int]) -> FoundGround:
+    return FoundGround(save_values(work, "finding the ground", current, jobs.GROUND, numbers))
 
 
-def has_classified_ground(findings: list[Findings]) -> bool:
-    return any(found["roles"] & Role.NAMES_GROUND for found in findings)
-
-
-def all_tiles(findings: list[Findings]) -> frozenset[int]:
-    """For finding the ground everywhere."""
-    if not any(found["roles"] & Role.CANDIDATE for found in findings):
+def all_tiles(censuses: list[Census]) -> set[int]:
+    """For finding the ground everywhere. Refuses a survey that can have none."""
+    if not Census.joined(censuses).has(Role.CANDIDATE):
         raise ValueError(
             "there is no ground: no point is a finite last return that is not withheld or noise"
         )
-    return frozenset(range(len(findings)))
+    return set(range(len(censuses)))
 
 
-def unclassified_tiles(findings: list[Findings], options: GroundOptions) -> frozenset[int]:
-    """Those that have only classes 0 and 1; or all, if none has its ground classified."""
-    if not has_classified_ground(findings):
-        if options.classes:
-            listed = " or ".join(map(str, options.classes))
-            warnings.warn(f"no point has class {listed}, so the ground is found", stacklevel=2)
-        return all_tiles(findings)
-    tiles = frozenset(
+def tiles_without_ground(
+    censuses: list[Census], ground_classes: Collection[int] | None, options: Mapping[str, Any]
+) -> set[int]:
+    """The tiles that have only classes 0 and 1; or all, if none has its ground classified."""
+    if not is_ground_classified(Role(Census.joined(censuses).roles)):
+        if ground_classes:
+            listed = " or ".join(map(str, ground_classes))
+            message = f"no point has class {listed}, so the ground is found"
+            warnings.warn(message, stacklevel=users_stacklevel())
+        return all_tiles(censuses)
+    numbers = {
         number
-        for number, found in enumerate(findings)
-        if found["roles"] & Role.CANDIDATE and not found["roles"] & (Role.CLASSIFIED | Role.GROUND)
-    )
-    if options.of_filter and not tiles:
-        warnings.warn(
-            f"--{next(iter(options.of_filter))} has no effect, since the tiles have their ground "
-            "classified; annotate --with ground finds it anew",
-            stacklevel=2,
-        )
-    return tiles
+        for number, census in enumerate(censuses)
+        if census.has(Role.CANDIDATE) and not census.has(Role.CLASSIFIED | Role.GROUND)
+    }
+    given = [parameter.name for parameter in jobs.GROUND.parameters if parameter.name in options]
+    if given and not numbers:
+        reason = "the tiles have their ground classified; annotate's step ground finds it anew"
+        warn_of_no_effect(given[0], reason)
+    return numbers
 
 
-def warn_of_no_ground(points: int) -> None:
-    if points:
-        lacking = "1 point has" if points == 1 else f"{points:,} points have"
-        warnings.warn(f"{lacking} no ground within {RADIUS:g} m, and so no height", stacklevel=2)
+def _with_ground(part: Part, is_ground: np.ndarray, classes: np.ndarray) -> Part:
+    others = part.cloud[ROLES] & ~np.uint8(Role.GROUND)
+    return relabelled(part, np.where(is_ground, others | np.uint8(Role.GROUND), others), classes)

@@ -1,29 +1,30 @@
 """A function of each tile and its buffer."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import PointCloud, concatenated, poses_in, schema_of
-from voxlens.runtime import as_path, opaque_to_pytorch, real_number
-from voxlens.tiles._buffers import Survey, surveyed
+from voxlens.cloud import PointCloud, poses_in
+from voxlens.runtime import as_path, non_negative_number, opaque_to_pytorch
 from voxlens.tiles._folder import input_digests, input_paths, stage_tile, tile_folder
+from voxlens.tiles._parts import Part, among
 from voxlens.tiles._reading import naming, open_tiles
 from voxlens.tiles._record import Record
 from voxlens.tiles._scratch import claim, scratch
+from voxlens.tiles._survey import Survey, read_survey
 from voxlens.tiles._workspace import Runner, Workspace, run_here
 
 Function = Callable[[PointCloud], PointCloud]
 _COMMAND = "map_tiles"
 
 
-class _Job(NamedTuple):
+class _Mapping(NamedTuple):
     """`poses` has each tile's scanner poses, or an empty list."""
 
     survey: Survey
+    buffer: float
     function: Function
     outputs: list[Path]
     poses: list[list]
@@ -51,7 +52,8 @@ def map_tiles(
             withheld and non-finite points of the tile itself.
         paths: files, or patterns such as `"tiles/*.laz"`.
         out: a folder, which is made if need be. Files in it are replaced, but never an input.
-        buffer: how far beyond a tile's box, in x and y, points are borrowed.
+        buffer: how far beyond a tile's box, in x and y, points are borrowed. A few strays far from
+            the rest do not stretch the box: each borrows within `buffer` of itself.
         resume: keep the tiles that the last call wrote to `out`, whatever its function was, unless
             their inputs [have changed](large-surveys.md#stopping-and-resuming).
         columns: as in `read`, for every file.
@@ -93,9 +95,7 @@ def map_tiles_with(
 ) -> list[Path]:
     if not callable(function):
         raise TypeError(f"function is {function!r}; expected a function of a cloud")
-    if not 0 <= (buffer := real_number(buffer, "buffer")) < math.inf:
-        raise ValueError(f"buffer is {buffer}; expected a finite number, 0 or more")
-    out = as_path(out)
+    buffer, out = non_negative_number(buffer, "buffer"), as_path(out)
     if not resume and Record(out).has_tiles_of(_COMMAND):
         # Functions cannot be compared. So this is the last run from here on, even if a bad header
         # ends it before it has written a tile.
@@ -109,43 +109,31 @@ def map_tiles_with(
         )
     options = buffer, None if columns is None else list(columns), reader.crs
     with tile_folder(out, tiles, _COMMAND, options) as folder:
-        if resume and (strangers := folder.strangers()):
-            raise FileExistsError(
-                f"{strangers[0]} exists, but the folder's record has no run that made it; move it "
-                "away, or pass resume=False to replace every tile"
-            )
+        if resume:
+            folder.refuse_foreign_files("resume=False")
         with scratch(folder.hidden) as scratch_folder:
             if not (resume and folder.is_finished()):
                 work = Workspace(scratch_folder, run)
-                survey, findings = surveyed(work, reader, tiles, buffer, _whole_chunks)
-                digests = input_digests(survey, findings, None)
+                survey, poses_by_chunk = read_survey(work, reader, tiles, buffer, _select_all)
+                digests = input_digests(survey, buffer, None)
                 pending = folder.outdated(digests) if resume else list(range(len(tiles)))
-                job = _Job(survey, function, folder.outputs, [found["poses"] for found in findings])
-                folder.write(work, "mapping", _map_tile, job, pending, digests)
+                poses = [by_chunk[-1] for by_chunk in poses_by_chunk]
+                mapping = _Mapping(survey, buffer, function, folder.outputs, poses)
+                folder.write(work, "mapping", _map_tile, mapping, pending, digests)
     return folder.outputs
 
 
-def _whole_chunks(chunks: Iterator[PointCloud], found: dict[str, Any]) -> Iterator[PointCloud]:
-    for chunk in chunks:
-        poses = poses_in(chunk.metadata)
-        found["poses"] = [] if poses is None else poses.tolist()
-        yield chunk
+def _select_all(chunk: PointCloud) -> tuple[PointCloud, list]:
+    """Every attribute may be borrowed. Also returns the file's scanner poses."""
+    poses = poses_in(chunk.metadata)
+    return PointCloud(chunk.points, chunk.attributes), [] if poses is None else poses.tolist()
 
 
-def _map_tile(job: _Job, number: int) -> dict[str, str]:
-    survey, function, outputs, _ = job
-    tile = survey.tiles[number]
-    own = survey.reader.read(tile)
-    parts = sorted([(number, own), *survey.borrowed(number)], key=lambda part: part[0])
-    poses = _renumber_scans(parts, job.poses, number)
-    cloud = concatenated([schema_of(own), *(part for _, part in parts)])
-    borrowed = np.repeat([n != number for n, _ in parts], [len(part) for _, part in parts])
-    cloud["borrowed"], points = borrowed.copy(), cloud.points
-    if poses:
-        cloud.metadata["poses"] = poses
-    del own, parts
-    with naming(tile.path):
-        result = function(cloud)
+def _map_tile(mapping: _Mapping, number: int) -> dict[str, str]:
+    cloud, poses = _buffered_cloud(mapping, number)
+    borrowed, points = cloud["borrowed"].copy(), cloud.points
+    with naming(mapping.survey.tiles[number].path):
+        result = mapping.function(cloud)
         if not isinstance(result, PointCloud):
             raise TypeError(f"function returned a {type(result).__name__}; expected a PointCloud")
         if "borrowed" in result:
@@ -158,26 +146,43 @@ def _map_tile(job: _Job, number: int) -> dict[str, str]:
     if "borrowed" in result:
         del result["borrowed"]
     if poses and (moved := poses_in(result.metadata)) is not None:
-        result.metadata["poses"] = moved[: len(job.poses[number])].tolist()
-    return {"sha256": stage_tile(survey, number, outputs[number], result)}
+        result.metadata["poses"] = moved[: len(mapping.poses[number])].tolist()
+    return {"sha256": stage_tile(mapping.survey, number, mapping.outputs[number], result)}
 
 
-def _renumber_scans(parts: list[tuple[int, PointCloud]], poses: list[list], own: int) -> list:
+def _buffered_cloud(mapping: _Mapping, number: int) -> tuple[PointCloud, list]:
+    """The function's argument. Also returns its poses, if they are more than the tile's own."""
+    survey = mapping.survey
+    whole = survey.reader.read(survey.tiles[number])
+    own = Part.of_tile(number, whole)
+    parts = [own.take(slice(0)), *survey.points_around(number, mapping.buffer)]
+    joined = among(own, number, Part.joined(parts).in_order())[0]
+    cloud = PointCloud(
+        joined.cloud.points, joined.cloud.attributes, whole.crs, metadata=whole.metadata
+    )
+    cloud["borrowed"] = joined.tiles != number
+    if poses := _renumber_scans(cloud, joined.tiles, mapping.poses, number):
+        cloud.metadata["poses"] = poses
+    return cloud, poses
+
+
+def _renumber_scans(cloud: PointCloud, tiles: np.ndarray, poses: list[list], own: int) -> list:
     """Each file numbers its scans from 0, so borrowed ones get numbers after the tile's own.
 
-    Returns the poses of them all, or an empty list if the tile's own will do.
+    `tiles` has each point's tile. Returns the poses of all scans, or an empty list if the tile's
+    own will do.
     """
-    others = [(other, part) for other, part in parts if poses[other] != poses[own]]
-    if not poses[own] or not others:
+    if not poses[own] or "scan" not in cloud or cloud["scan"].dtype.kind not in "iu":
         return []
-    joined, firsts = list(poses[own]), dict[int, int]()
-    for other, part in others:
-        if "scan" not in part or part["scan"].dtype.kind not in "iu":
-            return []
-        if other not in firsts:
-            firsts[other] = len(joined)
-            joined += poses[other]
-        scans = part["scan"].astype(np.int32)
-        has_pose = (scans >= 0) & (scans < len(poses[other]))
-        part["scan"] = np.where(has_pose, scans + firsts[other], -1)
+    others = [other for other in np.unique(tiles).tolist() if poses[other] != poses[own]]
+    if not others:
+        return []
+    joined = list(poses[own])
+    scans = cloud["scan"].astype(np.promote_types(cloud["scan"].dtype, np.int32))
+    for other in others:
+        theirs = scans[np.searchsorted(tiles, other) : np.searchsorted(tiles, other + 1)]
+        has_pose = (theirs >= 0) & (theirs < len(poses[other]))
+        theirs[:] = np.where(has_pose, theirs + len(joined), -1)
+        joined += poses[other]
+    cloud["scan"] = scans
     return joined

@@ -9,6 +9,7 @@ import numpy as np
 
 from voxlens.cloud import Bounds
 from voxlens.survey import BLOCK, Cells
+from voxlens.tiles._progress import progress
 from voxlens.tiles._scratch import save_arrays
 
 SIDE = 4 * BLOCK  # cells along the edge of a window, and of the usual piece
@@ -20,7 +21,7 @@ Piece = list[Any]
 def pieces_holding(
     cells: Cells, points: np.ndarray, mask: np.ndarray, side: int
 ) -> Iterator[tuple[Cells, np.ndarray | slice]]:
-    """Windows that hold the mask's points between them, and the rows to look at for each."""
+    """Cuts a large grid into windows. Yields each that holds masked points, with their rows."""
     if cells.rows * cells.columns <= 2 * side**2:
         yield cells, slice(None)
         return
@@ -34,15 +35,15 @@ def pieces_holding(
             yield Cells.spanning(box, cells.resolution, points.dtype), group
 
 
-def set_aside(folder: Path, name: str, cells: Cells, values: np.ndarray, empty: float) -> Piece:
-    """Only the cells that hold something, so that the folder grows no faster than the points."""
+def save_piece(folder: Path, name: str, cells: Cells, values: np.ndarray, empty: float) -> Piece:
+    """Saves only the cells that hold a value, so the folder grows no faster than the points."""
     filled = ~np.isnan(values) if np.isnan(empty) else values != empty
     save_arrays(folder / name, np.packbits(filled), values.take(np.flatnonzero(filled)))
     return [name, *cells]
 
 
 class Mosaic:
-    """Pieces that overlap give the greatest value, or as `counts` their sum."""
+    """Where pieces overlap, a cell gets their greatest value, or their sum if they are `counts`."""
 
     def __init__(
         self, cells: Cells, folder: Path, pieces: list[Piece], *, counts: bool = False
@@ -68,18 +69,17 @@ class Mosaic:
         return values
 
     def write(self, put: Callable[[np.ndarray, int, int], None], divisor: float) -> None:
-        """`put` is what `writing_geotiff` gives."""
-        from tqdm import tqdm
-
+        """Writes every window that holds a piece. `put` comes from `writing_geotiff`."""
         windows = windows_over(self.cells, self.pieces, SIDE)
-        with tqdm(windows, "writing", unit=" windows", leave=False, disable=None) as bar:
-            for window in bar:
+        with progress("writing", len(windows), "windows") as bar:
+            for window in windows:
                 rows, columns = self.cells.slices_of(window)
                 put(self.values_in(window) / divisor, rows.start, columns.start)
+                bar.update()
 
 
 def windows_over(cells: Cells, parts: Iterable[Cells], side: int) -> list[Cells]:
-    """Of the squares that the cells are cut into, those that meet any of the parts."""
+    """Cuts the cells into squares of this side, and returns those that meet any of the parts."""
     corners = set[tuple[int, ...]]()
     for part in parts:
         spans = cells.slices_of(cells.overlap(part))

@@ -2,8 +2,11 @@
 
 import errno
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import NamedTuple
 
+from voxlens.cloud import PointCloud
 from voxlens.io import WRITTEN_SUFFIXES, write
 from voxlens.voxels.streamed import Downsampled, Recipe
 
@@ -16,7 +19,7 @@ def is_data_set(path: Path) -> bool:
 
 
 def check_output(output: Path, inputs: list[Path], overwrite: bool) -> None:
-    """Before the work, which may take hours. Writing checks again."""
+    """Refuses an output that cannot be written, before work that may take hours."""
     folder = output.resolve().parent
     if not folder.is_dir():
         raise FileNotFoundError(f"{output}: there is no folder {folder}")
@@ -27,7 +30,9 @@ def check_output(output: Path, inputs: list[Path], overwrite: bool) -> None:
     if any(map(output.samefile, inputs)):
         raise ValueError(f"{output} is one of the inputs; choose another name")
     if not overwrite:
-        raise FileExistsError(f"{output} exists; pass --overwrite to replace it")
+        raise FileExistsError(
+            f"{output} exists; pass --overwrite (in Python, overwrite=True) to replace it"
+        )
     if is_data_set(output):
         from voxlens.tiles._parquet import check_replaceable
 
@@ -36,16 +41,29 @@ def check_output(output: Path, inputs: list[Path], overwrite: bool) -> None:
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(output))
 
 
-def write_voxels(
-    path: Path, scratch: Path, voxels: Downsampled, recipe: Recipe, overwrite: bool, portable: bool
-) -> None:
-    if not is_data_set(path):
-        return write(path, voxels.cloud, overwrite=overwrite, portable=portable)
-    from voxlens.tiles._parquet import empty_table, replacing_data_set, write_part
+class Output(NamedTuple):
+    """Where voxels go. `scratch` is the run's scratch folder, beside `path`."""
 
-    empty_table(voxels.cloud, f"{path}: Parquet")
-    starts = range(0, max(len(voxels.counts), 1), ROWS_PER_PART)
-    with replacing_data_set(path, scratch, len(starts), overwrite=overwrite) as folder:
-        for number, start in enumerate(starts):
-            rows = slice(start, start + ROWS_PER_PART)
-            write_part(folder, number, Downsampled(voxels.cloud[rows], voxels.counts[rows]), recipe)
+    path: Path
+    scratch: Path
+    overwrite: bool
+    portable: bool
+
+    def write(self, voxels: Downsampled, recipe: Recipe) -> None:
+        if not is_data_set(self.path):
+            return write(self.path, voxels.cloud, overwrite=self.overwrite, portable=self.portable)
+        from voxlens.tiles._parquet import write_part
+
+        starts = range(0, max(len(voxels.counts), 1), ROWS_PER_PART)
+        with self.data_set(voxels.cloud, len(starts)) as folder:
+            for number, start in enumerate(starts):
+                rows = slice(start, start + ROWS_PER_PART)
+                part = Downsampled(voxels.cloud[rows], voxels.counts[rows])
+                write_part(folder, number, part, recipe)
+
+    def data_set(self, schema: PointCloud, parts: int) -> AbstractContextManager[Path]:
+        """A folder for the Parquet parts, which becomes the output once all are in it."""
+        from voxlens.tiles._parquet import empty_table, replacing_data_set
+
+        empty_table(schema, f"{self.path}: Parquet")  # which warns of what Parquet cannot hold
+        return replacing_data_set(self.path, self.scratch, parts, overwrite=self.overwrite)

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from voxlens.cloud import PointCloud
 from voxlens.io import flat_columns, replacing
+from voxlens.runtime import users_stacklevel
 from voxlens.voxels.streamed import Downsampled, Recipe
 
 FORMAT_VERSION = 1
@@ -22,7 +23,7 @@ _PART = re.compile(r"part-\d{6,}\.parquet")
 
 
 def as_table(voxels: Downsampled, losses: list[str]) -> pa.Table:
-    """What has no column, or one of another name, goes in `losses`."""
+    """Each attribute that gets no column, or one of another name, is described in `losses`."""
     cloud, reserved = voxels.cloud, frozenset({"count"})
     columns = [*zip("xyz", cloud.points.T, strict=False), ("count", voxels.counts)]
     columns += flat_columns(cloud.attributes, losses, legal=str, reserved=reserved, kinds="biufU")
@@ -30,11 +31,11 @@ def as_table(voxels: Downsampled, losses: list[str]) -> pa.Table:
 
 
 def empty_table(schema: PointCloud, holder: str) -> pa.Table:
-    """The columns that voxels will have, after a warning about those that they will not."""
+    """A table with the voxels' columns and no rows. Warns of the attributes that it loses."""
     losses: list[str] = []
     table = as_table(Downsampled(schema[:0], np.empty(0, np.int64)), losses)
     if losses:
-        warnings.warn(f"{holder} cannot hold {'; '.join(losses)}", stacklevel=5)
+        warnings.warn(f"{holder} cannot hold {'; '.join(losses)}", stacklevel=users_stacklevel())
     return table
 
 

@@ -26,10 +26,11 @@ from voxlens.cloud import (
 )
 from voxlens.io import declared_count, format_of, read, read_chunks, read_schema
 from voxlens.runtime import as_path, users_stacklevel
+from voxlens.tiles._progress import progress
 from voxlens.tiles._record import RECORD_NAME
-from voxlens.voxels.streamed import Feed
 
 CHUNK_SIZE = 1_000_000
+_LONG_READ = 2.0  # seconds, after which a tile gets a progress bar of its own
 # Formats that may have to be parsed for their schema. They hold no CRS, scales or poses.
 _PARSED = ("text", "PLY", "PCD")
 
@@ -57,10 +58,13 @@ class Tile:
 
 
 class TileReader(NamedTuple):
-    """`schema` is that of the `first` tile, with the finest scales and widest floats of them all.
+    """Reads tiles as they would be in one cloud.
 
-    `columns` is as in `read`. `attributes` names those to keep, or is None for all.
-    `crs` is what the user has declared, in place of the files' own.
+    Attributes:
+        schema: the `first` tile's, with the finest scales and the widest floats of all tiles.
+        columns: as in `read`.
+        attributes: those that the tiles have to agree in, or None for all.
+        crs: what the user has declared, in place of the files' own.
     """
 
     schema: PointCloud
@@ -70,20 +74,22 @@ class TileReader(NamedTuple):
     crs: str | None
 
     def chunks(self, tile: Tile, bounds: Any = None) -> Iterator[PointCloud]:
-        """Every row and attribute, once those that are kept have been checked."""
-        for chunk in read_chunks(tile.path, CHUNK_SIZE, columns=self.columns, bounds=bounds):
-            self.joined(_chosen(chunk, self.attributes, tile.path), tile.path)
-            yield self._conformed(chunk)
+        """Yields every row and attribute, and checks each chunk against the schema."""
+        with progress(repr(tile.path.name), tile.points, "points", delay=_LONG_READ) as bar:
+            for chunk in read_chunks(tile.path, CHUNK_SIZE, columns=self.columns, bounds=bounds):
+                self.joined(_chosen(chunk, self.attributes, tile.path), tile.path)
+                yield self._conformed(chunk)
+                bar.update(len(chunk))
         tile.check_unchanged()
 
     def read(self, tile: Tile) -> PointCloud:
-        """A tile whose `chunks` have been checked before."""
+        """Reads a whole tile, which an earlier pass through `chunks` has checked."""
         cloud = read(tile.path, columns=self.columns)
         tile.check_unchanged()
         return self._conformed(cloud)
 
     def feed(self, tile: Tile, consume: Callable[[PointCloud], object]) -> int:
-        """Hands over what is kept of the chunks. Returns how many points were withheld."""
+        """Passes on each chunk with only `attributes`, less its withheld points. Counts those."""
         withheld = 0
         for chunk in self.chunks(tile):
             cloud = _chosen(without_withheld(chunk), self.attributes, tile.path)
@@ -93,7 +99,7 @@ class TileReader(NamedTuple):
         return withheld
 
     def joined(self, cloud: PointCloud, path: Path) -> "TileReader":
-        """With the schema that also holds for a cloud from `path`."""
+        """A reader whose schema also holds for a cloud from `path`. Raises if there is none."""
         cloud = declared(cloud, self.crs)
         try:
             return self._replace(
@@ -115,32 +121,15 @@ class TileReader(NamedTuple):
             raise ValueError(". ".join(sentences)) from None
 
     def _conformed(self, cloud: PointCloud) -> PointCloud:
-        """As it would be among the other tiles in one cloud."""
+        """Gives the cloud the survey's float types, intensity scale and declared CRS."""
         cloud = widened(on_scale_of(self.schema, cloud), self.schema)
         crs = self.crs or cloud.crs
         return PointCloud(cloud.points, cloud.attributes, crs, metadata=cloud.metadata)
 
-    @contextmanager
-    def showing_progress(self, tiles: list[Tile], passes: int) -> Iterator[Feed]:
-        """A feed of all the tiles. Its bar shows only on a terminal."""
-        from tqdm import tqdm
-
-        def feed(consume: Callable[[PointCloud], object]) -> int:
-            withheld = 0
-            for tile in tiles:
-                bar.set_description(repr(tile.path.name), refresh=False)
-                withheld += self.feed(tile, lambda cloud: (consume(cloud), bar.update(len(cloud))))
-            return withheld
-
-        counts = [tile.points for tile in tiles if tile.points is not None]
-        total = sum(counts) * passes if len(counts) == len(tiles) else None
-        with tqdm(total=total, unit=" points", unit_scale=True, leave=False, disable=None) as bar:
-            yield feed
-
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """Whatever goes wrong names the tile, and keeps its type."""
+    """Adds the tile's name to any error in the block. The error keeps its type."""
     try:
         yield
     except Exception as error:
@@ -218,7 +207,7 @@ def open_tiles(
 
 
 def declared_crs(crs: Any) -> str | None:
-    """As WKT. A bare name is refused, since PROJ would take any system that has a similar one."""
+    """Returns WKT. A bare name is refused, since PROJ would take any system of a similar name."""
     if crs is None:
         return None
     text = crs.to_wkt() if hasattr(crs, "to_wkt") else str(crs).strip()

@@ -19,7 +19,7 @@ _task = threading.local()
 
 @contextmanager
 def collected_warnings(client_process: str) -> Iterator[Warned]:
-    """Those of this thread. In the client's own process they reach the user as they are.
+    """Collects this thread's warnings. In the client's own process they are shown as usual.
 
     `warnings.catch_warnings` would take those of the worker's other threads too.
     """

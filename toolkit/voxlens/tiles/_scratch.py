@@ -74,7 +74,8 @@ def scratch(hidden: Path, label: str | None = None) -> Iterator[Path]:
             _remove(other)
         yield folder
     except KeyboardInterrupt as interrupt:
-        if is_kept := bool(label):
+        is_kept = bool(label)
+        if is_kept:
             interrupt.add_note(f"the same command resumes from {hidden}, which may also be deleted")
         raise
     finally:
@@ -85,21 +86,33 @@ def scratch(hidden: Path, label: str | None = None) -> Iterator[Path]:
 
 
 def stopped_runs(hidden: Path, prefix: str) -> list[Path]:
-    """The folders that were left under a label which starts so."""
+    """The scratch folders that earlier runs left, whose labels start with `prefix`."""
     return list(hidden.glob(f"{prefix}*"))
 
 
 def save_arrays(path: Path, *arrays: np.ndarray) -> None:
-    """For `np.load`. `np.save` would not say why a write failed, as on a full disk."""
+    """Writes them as NPY, one after another. `np.save` would not say why a write failed."""
     with replacing(path) as stream:
         for array in map(np.ascontiguousarray, arrays):
             header = np.lib.format.header_data_from_array_1_0(array)
             np.lib.format.write_array_header_1_0(stream, header)
-            stream.write(array.data)
+            stream.write(array.reshape(-1).view(np.uint8))
+
+
+def mapped_arrays(path: Path) -> list[np.ndarray]:
+    """Maps what `save_arrays` wrote into memory. `np.load` can map only a file of one array."""
+    contents, arrays = np.memmap(path, mode="r"), list[np.ndarray]()
+    with path.open("rb") as stream:
+        while stream.tell() < len(contents):
+            np.lib.format.read_magic(stream)
+            shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+            arrays.append(np.ndarray(shape, dtype, contents, stream.tell()))
+            stream.seek(arrays[-1].nbytes, os.SEEK_CUR)
+    return arrays
 
 
 def digest(thing: Any) -> str:
-    """Of its `repr`."""
+    """A short hash of the thing's `repr`."""
     return hashlib.sha256(repr(thing).encode()).hexdigest()[:16]
 
 
@@ -113,7 +126,8 @@ def _locked(hidden: Path, output: Path) -> IO[bytes]:
             is_held = False
             try:
                 _lock(file, output)
-                if is_held := os.path.samestat(os.fstat(file.fileno()), (hidden / _LOCK).stat()):
+                is_held = os.path.samestat(os.fstat(file.fileno()), (hidden / _LOCK).stat())
+                if is_held:
                     return file
             finally:
                 if not is_held:

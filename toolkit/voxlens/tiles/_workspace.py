@@ -1,4 +1,7 @@
-"""A job's stages, whose finished tasks a stopped run leaves for the next."""
+"""Running a job's stages, a task for each tile, here or on Dask.
+
+A stopped run leaves the results of its finished tasks, and the next run goes on from them.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -9,17 +12,18 @@ from typing import Any, NamedTuple
 
 from voxlens.io import replacing
 from voxlens.runtime import choose_device, require
+from voxlens.tiles._progress import progress
 
-# Is given what all tasks share, and a number. Returns what JSON can hold.
+# `task(shared, number)` does one tile's work. `shared` is the same for all, and is sent once.
 Task = Callable[[Any, int], Any]
-# Is given a task's number and result, in the calling thread, as soon as the task has finished.
+# `receive(number, result)` is called in the caller's thread, as soon as that task has finished.
 Receiver = Callable[[int, Any], None]
-# Does a task for each number, and shows its progress under the stage's name.
+# `run(stage, task, shared, numbers, receive)` does a task for each number, and shows its progress.
 Runner = Callable[[str, Task, Any, list[int], Receiver], None]
 
 
 class Workspace(NamedTuple):
-    """`folder` is this run's scratch folder. Only the caller notes there that a task is done."""
+    """A run's scratch folder and its runner. Only the caller records there that a task is done."""
 
     folder: Path
     run: Runner
@@ -32,7 +36,7 @@ class Workspace(NamedTuple):
         numbers: Iterable[int],
         receive: Receiver | None = None,
     ) -> list[Any]:
-        """The results, of which those that a stopped run of this job left are not made again."""
+        """Runs the tasks that are not yet done, and returns all results, as JSON holds them."""
 
         def save(number: int, result: Any) -> None:
             if receive:
@@ -56,23 +60,22 @@ class Workspace(NamedTuple):
 
 
 def run_here(stage: str, task: Task, shared: Any, numbers: list[int], receive: Receiver) -> None:
-    """Its bar shows only on a terminal."""
-    from tqdm import tqdm
-
-    with tqdm(numbers, stage, unit=" tiles", leave=False, disable=None) as bar:
-        for number in bar:
+    with progress(stage, len(numbers)) as bar:
+        for number in numbers:
             receive(number, task(shared, number))
+            bar.update()
 
 
 def run_on_dask(stage: str, task: Task, shared: Any, numbers: list[int], receive: Receiver) -> None:
-    """On Dask's current scheduler."""
+    """Uses Dask's current scheduler."""
     cluster = _cluster_module()
     cluster.run_tasks(cluster.current_client(), stage, task, shared, numbers, receive)
 
 
 @contextmanager
-def runner(scheduler: str | None, device: str | None) -> Iterator[Runner]:
-    if not scheduler:
+def runner(scheduler: Any, device: str | None) -> Iterator[Runner]:
+    """`scheduler` is a Dask client, a scheduler's address, or None for this process."""
+    if scheduler is None:
         if device:
             choose_device(device)  # a wrong name fails before the tiles are read
         yield run_here

@@ -1,0 +1,215 @@
+"""A tile that borrows from its survey only the points that one job needs."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from voxlens.cloud import Bounds, PointCloud, Role, is_finite
+from voxlens.jobs import Job, Reach
+from voxlens.neighbors import NeighborIndex, knn
+from voxlens.tiles._boxes import OUTWARD, boxes_around, contains, gaps, meeting, union
+from voxlens.tiles._parts import Part, among
+from voxlens.tiles._roles import has_role
+from voxlens.tiles._survey import Survey
+from voxlens.voxels import voxel_downsample
+
+# On even ground this is seven times the distance to the k-th neighbour, which leaves room for
+# vegetation and for sparser patches.
+_SIDES_IN_A_NEIGHBORHOOD = 4
+
+
+class BufferedTile:
+    """The `Surroundings` that a job gets on a tile. That protocol describes the methods.
+
+    Args:
+        whole: the tile as it was read. `own` is the same rows, as the survey selects them.
+        is_buffer_fixed: the user chose the buffer, so `borrow` takes exactly that.
+        revise: applies the earlier passes' decisions to each part that is borrowed.
+
+    Attributes:
+        looked_beyond_buffer: whether a tile anywhere in the survey could change the result.
+    """
+
+    def __init__(
+        self,
+        survey: Survey,
+        number: int,
+        whole: PointCloud,
+        own: Part,
+        job: Job,
+        *,
+        buffer: float,
+        is_buffer_fixed: bool,
+        revise: Callable[[Part], Part],
+        device: str | None,
+    ) -> None:
+        self._survey, self._number, self._whole, self._own = survey, number, whole, own
+        self._job, self._revise, self._device = job, revise, device
+        self.buffer, self._is_buffer_fixed = buffer, is_buffer_fixed
+        self.looked_beyond_buffer = False
+        self._borrowed = own.take(slice(0))
+        self._all, self.own = among(own, number, self._borrowed)
+        self._cloud: PointCloud | None = None
+        self._footprints: dict[float, NeighborIndex] = {}
+
+    def cloud(self) -> PointCloud:
+        if self._cloud is None:
+            attributes = {name: self._all.cloud[name] for name in self._job.reads}
+            scans = self._whole.attributes.get("scan")
+            if scans is not None and scans.dtype.kind in "iu" and scans.ndim == 1:
+                # Borrowed points are of no scan, since their files' numbers mean other scanners.
+                attributes["scan"] = np.full(len(self._all.ids), -1)
+                attributes["scan"][self.own] = scans
+            points, crs = self._points_taking_part(), self._whole.crs
+            self._cloud = PointCloud(points, attributes, crs, metadata=self._whole.metadata)
+        return self._cloud
+
+    def has(self, role: Role) -> np.ndarray:
+        return has_role(self._all.cloud, role)
+
+    def neighborhood_size(self, k: int) -> float:
+        if not (points := has_role(self._own.cloud, self._job.takes).sum()):
+            return 0.0
+        area = Bounds(*self._survey.boxes[self._number]).area
+        return _SIDES_IN_A_NEIGHBORHOOD * math.sqrt(k * area / points)
+
+    def borrow(self, reach: Reach) -> None:
+        if self._is_buffer_fixed:
+            return self.borrow_buffer(self.buffer)
+        if reach.distance:
+            self.borrow_buffer(reach.distance)
+        if reach.neighbors:
+            self.borrow_neighborhoods(reach.neighbors)
+
+    def borrow_buffer(self, distance: float, role: Role | None = None) -> None:
+        parts = self._new_points(self._survey.points_around(self._number, distance), role)
+        self._add([self._near_own_points(part, distance) for part in parts])
+
+    def borrow_neighborhoods(self, k: int) -> None:
+        """A narrow buffer holds nearly all of them. The rest are searched for one by one."""
+        if len(self._survey.tiles) == 1:
+            self.looked_beyond_buffer = True  # which spares finding out
+            return
+        distance = min(self.neighborhood_size(k), self.buffer)
+        self.borrow_buffer(distance)
+        index = NeighborIndex(self._searched(self.cloud().points, 3), device=self._device)
+        points = self.cloud().points[self.own]
+        is_far = (index.count(points, distance, limit=k) < k) & is_finite(points)
+        if is_far.any():
+            self._borrow_nearest(index, points[is_far], k)
+
+    def borrow_nearest(self, queries: np.ndarray, k: int) -> np.ndarray:
+        searched = self._searched(self.cloud().points, queries.shape[1])
+        return self._borrow_nearest(NeighborIndex(searched, device=self._device), queries, k)
+
+    def borrow_within(self, places: np.ndarray, radii: np.ndarray) -> None:
+        survey, circles, parts = self._survey, boxes_around(places, radii), []
+        self._note_search(circles)
+        for other in [None, *meeting(survey.boxes, union(circles)).tolist()]:
+            asking, candidates = self._candidates(other, places, radii)
+            for part in candidates:
+                radius = float(radii[asking].max())
+                nearest = knn(
+                    places[asking], part.cloud.points[:, :2], 1, radius=radius, device=self._device
+                )[1]
+                parts.append(part.take(nearest[:, 0] >= 0))
+        self._add(parts)
+
+    def _borrow_nearest(self, index: NeighborIndex, queries: np.ndarray, k: int) -> np.ndarray:
+        """Goes through the other tiles, nearest first, while they may hold a nearer point."""
+        distances, rows = index.knn(queries, k)
+        ids, parts = _ids_of(self._all, rows), []
+        tile_gaps = gaps(union(boxes_around(queries, 0)), self._survey.boxes)
+        for other in [None, *np.argsort(tile_gaps).tolist()]:
+            if other is not None and not tile_gaps[other] <= distances[:, -1].max():
+                break
+            asking, candidates = self._candidates(other, queries, distances[:, -1])
+            for part in candidates:
+                searched = self._searched(part.cloud.points, queries.shape[1])
+                found, rows = knn(searched, queries[asking], k, device=self._device)
+                both = np.hstack([distances[asking], found])
+                both_ids = np.hstack([ids[asking], _ids_of(part, rows)])
+                best = np.lexsort((both_ids, both))[:, :k]  # ties go to the earlier point
+                distances[asking] = np.take_along_axis(both, best, axis=1)
+                ids[asking] = np.take_along_axis(both_ids, best, axis=1)
+                parts.append(part.take(np.unique(rows[rows >= 0])))
+        self._note_search(boxes_around(queries, distances[:, -1]))
+        self._add([part.take(np.isin(part.ids, ids)) for part in parts])
+        return np.where(ids >= 0, np.searchsorted(self._all.ids, ids), -1)
+
+    def _candidates(
+        self, other: int | None, places: np.ndarray, radii: np.ndarray
+    ) -> tuple[np.ndarray, Iterable[Part]]:
+        """The places whose radius reaches another tile, and its new points around them.
+
+        None stands for the strays of all tiles.
+        """
+        survey = self._survey
+        if other is None:
+            strays = survey.strays.take(survey.strays.tiles != self._number)
+            circles = union(boxes_around(places, radii))
+            near = strays.take(circles.holds(strays.cloud.points))
+            return np.ones(len(places), bool), self._new_points([near])
+        asking = gaps(boxes_around(places, 0), survey.boxes[other]) <= radii
+        if other == self._number or not asking.any():
+            return asking, []
+        box = union(boxes_around(places[asking], radii[asking]))
+        return asking, self._new_points(survey.tile_points_in(other, box))
+
+    def _new_points(self, parts: Iterable[Part], role: Role | None = None) -> Iterator[Part]:
+        """Their points that take part in the job, or have `role`, and are not yet borrowed."""
+        for part in parts:
+            if len(part.ids):
+                part = self._revise(part)
+                wanted = has_role(part.cloud, role or self._job.takes)
+                wanted &= ~_is_in(part.ids, self._borrowed.ids)
+                if wanted.any():
+                    yield part if wanted.all() else part.take(wanted)
+
+    def _near_own_points(self, part: Part, distance: float) -> Part:
+        """The box of a slanting flight line is mostly empty, and may hold whole other tiles."""
+        if len(part.ids) < len(self._own.ids) / 10:  # too few to be worth the test
+            return part
+        side = max(distance, 1)
+        # A square of the buffer's size and a voxel each reach 1.42 times as far at a corner.
+        near = self._footprint(side).count(part.cloud.points[:, :2], 3 * side, limit=1) > 0
+        return part if near.all() else part.take(near)
+
+    def _footprint(self, side: float) -> NeighborIndex:
+        """One point for each square of this side that holds any of the tile's points."""
+        if side not in self._footprints:
+            points = self._own.cloud.points
+            coarse = voxel_downsample(points[:, :2][is_finite(points)], side, device=self._device)
+            self._footprints[side] = NeighborIndex(coarse, device=self._device)
+        return self._footprints[side]
+
+    def _add(self, parts: list[Part]) -> None:
+        if any(len(part.ids) for part in parts):
+            self._borrowed = Part.joined([self._borrowed, *parts]).in_order()
+            self._all, self.own = among(self._own, self._number, self._borrowed)
+            self._cloud = None
+
+    def _note_search(self, searched: np.ndarray) -> None:
+        buffered = self._survey.boxes[self._number] + self.buffer * OUTWARD
+        if not contains(buffered, searched).all():
+            self.looked_beyond_buffer = True
+
+    def _points_taking_part(self) -> np.ndarray:
+        points, takes_part = self._all.cloud.points, self.has(self._job.takes)
+        return points if takes_part.all() else np.where(takes_part[:, None], points, np.nan)
+
+    def _searched(self, points: np.ndarray, dims: int) -> PointCloud:
+        """With the CRS, so that a search converts the unit of z."""
+        return PointCloud(points[:, :dims], crs=self._whole.crs)
+
+
+def _ids_of(part: Part, rows: np.ndarray) -> np.ndarray:
+    """Keeps the -1 that pads a search's results."""
+    return np.where(rows >= 0, part.ids[rows], -1)
+
+
+def _is_in(ids: np.ndarray, sorted_ids: np.ndarray) -> np.ndarray:
+    if not len(sorted_ids):
+        return np.zeros(len(ids), bool)
+    return sorted_ids.take(np.searchsorted(sorted_ids, ids), mode="clip") == ids
