@@ -181,3 +181,15 @@ def test_ctrl_c_at_any_moment(device, rng, change):
     allowed = state(copy.copy(world)), state(changed)
     for interrupted in sweep(lambda: copy.copy(world), action, 20):
         assert state(interrupted) in allowed
+
+
+def test_ctrl_c_during_the_first_add_settles_all_or_nothing(device, rng):
+    points = rng.random((5000, 3), np.float32)
+    whole = vx.VoxelMap(0.1, device=device)
+    whole.add(points)
+    for world in sweep(lambda: vx.VoxelMap(0.1, device=device), lambda w: w.add(points), 20):
+        if len(world):
+            np.testing.assert_array_equal(world.points, whole.points, strict=True)
+        else:
+            world.add([[0.1, 0, 0]])
+            assert world.points.dtype == np.float64

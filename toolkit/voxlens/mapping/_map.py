@@ -122,7 +122,7 @@ class VoxelMap:
         check_units(points)
         if not len(cloud):
             return
-        with whole_change(self._lock):
+        with self._lock:
             call, voxels = self._opened(cloud)
             if self._voxels is None:
                 voxels.frame = Frame.of(points)
@@ -131,7 +131,8 @@ class VoxelMap:
                 self._check_rounding(call.read(cloud))
             voxels.add(call, z_scaled(call, call.take(cloud, voxels.dtype), z_scale))
             if self._voxels is None:
-                self._voxels, self._device, self._library = voxels, call.device, call.library
+                with whole_change():
+                    self._voxels, self._device, self._library = voxels, call.device, call.library
 
     def remove_far(self, origin: Any, distance: float) -> None:
         """Drop the voxels whose first point is far from a place.
@@ -143,7 +144,7 @@ class VoxelMap:
         centre = finite_numbers(origin, "origin", (3,))
         if not (distance := real_number(distance, "distance")) >= 0:
             raise ValueError(f"distance is {distance}; expected 0 or more")
-        with whole_change(self._lock):
+        with self._lock:
             call, voxels = self._opened()
             centre[2] *= voxels.frame.z_scale
             voxels.remove_far(call, tuple(centre.tolist()), distance)

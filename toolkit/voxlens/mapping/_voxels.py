@@ -10,7 +10,7 @@ from voxlens.cloud import Frame
 from voxlens.hashing import BlockTable, Commit, Element
 from voxlens.neighbors import bound_below
 from voxlens.reduce import Grouping
-from voxlens.runtime import Array, Call, interruptible, kernels, point_array
+from voxlens.runtime import Array, Call, kernels, point_array
 from voxlens.voxels import Lattice
 
 
@@ -18,7 +18,8 @@ class MapVoxels:
     """The work of a `VoxelMap`, without its lock, its checks and its conversions.
 
     Points that go in or come out are on the device, have the map's dtype, and have z in the unit of
-    x. `frame` records the CRS and the unit of z that the map's users see.
+    x. `frame` records the CRS and the unit of z that the map's users see. Each change is whole or
+    absent, since it is one change of the table.
     """
 
     def __init__(self, table: BlockTable, voxel_size: float, max_points: int, frame: Frame) -> None:
@@ -60,14 +61,13 @@ class MapVoxels:
 
     def add(self, call: Call, points: Array) -> None:
         cloud = point_array(points)
-        with interruptible():
-            inverse, firsts, _ = self.lattice.number_voxels(call, cloud)
-            if not len(firsts):
-                return
-            keys = self.lattice.keys_of(call, cloud, firsts)
-            order = starts = None
-            if call.gpu_schedule:
-                order, starts = Grouping(inverse, len(keys), in_order=True).members(call)
+        inverse, firsts, _ = self.lattice.number_voxels(call, cloud)
+        if not len(firsts):
+            return
+        keys = self.lattice.keys_of(call, cloud, firsts)
+        order = starts = None
+        if call.gpu_schedule:
+            order, starts = Grouping(inverse, len(keys), in_order=True).members(call)
 
         def join_voxels(table: BlockTable, rows: Array) -> list[Commit]:
             # The kernel writes new points beyond each voxel's count, where nothing reads them. They
@@ -80,13 +80,12 @@ class MapVoxels:
         self.table.insert(call, keys, prepare=join_voxels)
 
     def remove_far(self, call: Call, origin: tuple[float, ...], distance: float) -> None:
-        with interruptible():
-            rows = self.table.rows_in_use(call)
-            far = call.empty((len(rows),), bool)
-            with np.errstate(over="ignore"):
-                squared = float(self.dtype.type(distance) * self.dtype.type(distance))
-            call.run(kernels.flag_far_voxels, self.native, rows, len(rows), origin, squared, far)
-            far_rows = call.gather(rows, call.positions(far))
+        rows = self.table.rows_in_use(call)
+        far = call.empty((len(rows),), bool)
+        with np.errstate(over="ignore"):
+            squared = float(self.dtype.type(distance) * self.dtype.type(distance))
+        call.run(kernels.flag_far_voxels, self.native, rows, len(rows), origin, squared, far)
+        far_rows = call.gather(rows, call.positions(far))
         self.table.remove(call, far_rows)
 
     def count_points(self, call: Call) -> int:
