@@ -264,7 +264,7 @@ class Table:
         may use it.
         """
         with self._lock:
-            self._call().device._pool.wait_for_all_queues()
+            self._call().wait_for_device()
             return device_view(self._store)
 
     def reserve(self, n: int | None = None, *, capacity: int | None = None) -> None:

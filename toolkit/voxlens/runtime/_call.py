@@ -74,6 +74,10 @@ class Call:
             self._join_stream(library)
             self._target = self._target_on(self.device)
 
+    def wait_for_device(self) -> None:
+        """Wait until all the work on the device is complete, whatever queue or stream it is on."""
+        self.device._pool.wait_for_all_queues()
+
     @classmethod
     def on(
         cls, device: Device, *arrays: Array | None, library: ArrayLibrary | None = None
