@@ -18,6 +18,7 @@ SUITES = (
     "streaming",
     "survey",
     "survey_cores",
+    "tiles",
     "dashboard",
 )
 ON_GPU = "gpu", "gpu_jobs"

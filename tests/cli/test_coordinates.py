@@ -1,6 +1,7 @@
 """The commands and `map_tiles` on tiles whose CRS, units, types or scanners need care."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -151,12 +152,17 @@ def test_degrees_are_refused_at_once_with_a_remedy_that_works(
         patch.delattr("voxlens.tiles._reading.read_chunks")
         refusals = [voxlens(*line, *tiles) for line in lines]
     refusals.append(voxlens("inspect", tiles[0]))
+    in_python = 'voxlens.map_tiles(lambda cloud: cloud.to_crs("utm"), FILES, "projected")'
+    assert all(refusal.failed_with(in_python) for refusal in refusals), refusals
     remedy = "voxlens convert FILES --to-crs utm --tile-size 1000 -o projected"
     assert all(refusal.failed_with("is geographic", remedy) for refusal in refusals), refusals
     assert sorted(path.name for path in tmp_path.iterdir()) == ["degrees", "in"]
     assert voxlens(*remedy.replace("FILES", "degrees/*.la[sz]").split()[1:]).status == 0
     projected = sorted((tmp_path / "projected").iterdir())
     assert [voxlens(*line, *projected).status for line in lines[:3]] == [0] * 3
+    shutil.rmtree("projected")
+    projected = eval(in_python, {"voxlens": vx, "FILES": tiles})
+    assert [voxlens(*line, *projected, "--overwrite").status for line in lines[:3]] == [0] * 3
     report = voxlens("inspect", tiles[0], "--voxel-size", "1e-5,1e-5,1", "--json")
     assert json.loads(report.out)["voxels"] == len(vx.voxelize(vx.read(tiles[0]), (1e-5, 1e-5, 1)))
 

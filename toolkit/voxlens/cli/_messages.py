@@ -8,10 +8,12 @@ _EXPECTED = (ValueError, TypeError, IndexError, MemoryError, OSError, ImportErro
 # The library advises in Python's terms, and of one cloud.
 _REWORDED = {
     'Project the cloud first, as with cloud.to_crs("utm")': "Project the files first, with "
-    "voxlens convert FILES --to-crs utm --tile-size 1000 -o projected",
+    "voxlens convert FILES --to-crs utm --tile-size 1000 -o projected (in Python, "
+    'voxlens.map_tiles(lambda cloud: cloud.to_crs("utm"), FILES, "projected") keeps their names)',
     'as with cloud.crs = "EPSG:4326", and project the cloud with cloud.to_crs("utm")': "and "
     "project the files, with voxlens convert FILES --crs EPSG:4326 --to-crs utm --tile-size 1000 "
-    "-o projected",
+    '-o projected (in Python, voxlens.map_tiles(lambda cloud: cloud.to_crs("utm"), FILES, '
+    '"projected", crs="EPSG:4326") keeps their names)',
     "Set cloud.crs to the one that they are in": "Say which one they are in with --crs",
     "give a voxel size for each axis": "give a voxel size for each axis, as --voxel-size X,Y,Z",
     '; del cloud["withheld"] keeps them': ", since that flag marks them as deleted",

@@ -146,7 +146,7 @@ class TileFolder:
 
 def input_paths(patterns: Any, folder: Path) -> list[Path]:
     """A pattern such as `in/**/*.laz` passes over the tiles that runs have written to `in/out`."""
-    return [path.absolute() for path in tile_paths(patterns, Record(folder).names)]
+    return [path.absolute() for path in tile_paths(patterns, Record(folder).has_written)]
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from voxlens.io import discard_partials, replacing
+from voxlens.runtime import check_format_version
 
 RECORD_NAME = ".voxlens-tiles.jsonl"
 VERSION = 1
@@ -52,17 +53,13 @@ class Record:
         header, *lines = self._path.read_bytes().split(b"\n") if self._path.is_file() else [b""]
         if not (version := _version_in(header)):
             return
-        if version > VERSION:
-            raise ValueError(
-                f"{self._path} has format version {version}; expected {VERSION} or less. "
-                "Upgrade voxlens"
-            )
+        check_format_version(version, VERSION, str(self._path))
         for line in lines:
             with suppress(ValueError, TypeError):  # a line that a full disk cut short
                 entry = Entry(**json.loads(line))
                 self._entries[entry.tile].append(entry)
 
-    def names(self, path: Path) -> bool:
+    def has_written(self, path: Path) -> bool:
         """Whether a run has written a tile at this path."""
         return path.name in self._entries and path.parent.samefile(self._path.parent)
 
@@ -78,6 +75,7 @@ class Record:
         return next((entry for entry in entries if entry.sha256 == contents), None)
 
     def announce(self, entry: Entry) -> None:
+        """Adds the line of a tile that is about to be moved into the folder."""
         if not self._is_tidy:
             self.save()
         try:
@@ -89,20 +87,20 @@ class Record:
             raise OSError(error.errno, error.strerror, str(self._path)) from error
 
     def confirm(self, entry: Entry) -> None:
-        """The tile that was announced has arrived."""
+        """Notes that the announced tile is now in the folder."""
         self._entries[entry.tile] = [entry]
 
     def has_tiles_of(self, command: str) -> bool:
         return any(e.command == command for each in self._entries.values() for e in each)
 
     def retire(self, command: str) -> None:
-        """No later run keeps what this command has written so far."""
+        """Marks all that this command has written so far, so that no later run keeps it."""
         for entries in self._entries.values():
             entries[:] = [e._replace(job="") if e.command == command else e for e in entries]
         self.save()
 
     def save(self) -> None:
-        """Leaves out the tiles that have been replaced or removed."""
+        """Rewrites the record, without the tiles that have been replaced or removed."""
         discard_partials([self._path])
         with replacing(self._path) as stream:
             stream.write(_line({"version": VERSION}))
@@ -118,7 +116,7 @@ def checksum(path: Path) -> str:
 
 
 def _version_in(header: bytes) -> int | None:
-    """None for a record that is damaged, which then vouches for no tile."""
+    """None if the record is damaged, in which case no tile is kept."""
     try:
         return int(json.loads(header)["version"])
     except (ValueError, TypeError, KeyError):

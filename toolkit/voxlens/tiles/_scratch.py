@@ -96,7 +96,7 @@ def save_arrays(path: Path, *arrays: np.ndarray) -> None:
         for array in map(np.ascontiguousarray, arrays):
             header = np.lib.format.header_data_from_array_1_0(array)
             np.lib.format.write_array_header_1_0(stream, header)
-            stream.write(array.reshape(-1).view(np.uint8))
+            stream.write(array.reshape(-1).view(np.uint8).data)
 
 
 def mapped_arrays(path: Path) -> list[np.ndarray]:
