@@ -103,6 +103,17 @@ def device(request):
     return DEVICES[request.param]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def writes_do_not_wait_for_the_disk():
+    """Replaces `os.fsync`, whose effect shows only after a power cut, and takes milliseconds.
+
+    `os.fstat` still refuses a closed file. Commands that run as processes keep the real call.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)
+        yield
+
+
 @pytest.fixture(scope="module", autouse=True)
 def cached_references_last_for_one_file():
     yield
