@@ -250,6 +250,15 @@ def test_reprojection_is_to_crs_with_scales_for_the_new_unit(scan_path, name, ta
     assert (np.abs(found.points - expected.points) <= 0.5001 * np.array(scales)).all()
 
 
+def test_a_survey_too_wide_for_its_new_scale_is_rounded_with_a_warning():
+    vx.write("in.las", vx.PointCloud([[9, 45, 0], [9, 45.1, 0]], crs="EPSG:4326"))
+    vx.write("far.las", vx.PointCloud([[9, 55, 0], [9, 55.1, 0]], crs="EPSG:4326"))
+    with pytest.warns(UserWarning, match=r"y more finely than 0\.001"):
+        vx.convert_tiles(["in.las", "far.las"], "out.laz", to_crs="utm")
+    tiles = vx.convert_tiles(["in.las", "far.las"], "tiles", to_crs="utm", tile_size=1000).paths
+    assert {vx.read(tile).metadata["scales"][1] for tile in tiles} == {1e-4}
+
+
 def test_utm_is_one_zone_for_inputs_in_several(rng):
     # The first file, and the middle of the box around the stray, are in the wrong zones.
     west = saved("a.las", survey(rng, 100, "EPSG:25832", (700_000, 5_400_000, 0)))

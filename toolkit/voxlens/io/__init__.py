@@ -7,6 +7,7 @@ from voxlens.io._info import FileInfo, info
 from voxlens.io._reading import declared_count, read, read_chunks, read_schema
 from voxlens.io._sample import sample_scan
 from voxlens.io._writing import discard_partials, replacing, write, write_staged
+from voxlens.io.las import describes_crs
 from voxlens.io.numpy import read_arrays
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "FileInfo",
     "deciding_rows",
     "declared_count",
+    "describes_crs",
     "discard_partials",
     "flat_columns",
     "format_of",

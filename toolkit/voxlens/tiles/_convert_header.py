@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.cloud import PointCloud, no_data_of, poses_in
-from voxlens.io import format_of
+from voxlens.io import describes_crs, format_of
 from voxlens.runtime import counted, users_stacklevel
 from voxlens.tiles._convert_inputs import Input, Inputs
 from voxlens.tiles._convert_lattice import Lattice, common_lattice
@@ -17,7 +17,6 @@ _LAYOUT = ("point_format", "scales", "offsets", "extra_dimensions")
 # The keys that are merged, or compared when the files are opened. The others are the first file's.
 _MERGED = (*_LAYOUT, "version", "gps_time_offset", "poses", "intensity_limits")
 _CLOCK_AND_WKT_BITS = 1 | 16  # of the global encoding
-_CRS_RECORD_USERS = ("LASF_Projection", "liblas")
 # For each field, the point format that lacks it and keeps the rest.
 _WITHOUT_FIELD = {"nir": {8: 7}, "colors": {2: 0, 3: 1, 5: 4, 7: 6}, "gps_time": {1: 0, 3: 2}}
 
@@ -76,6 +75,9 @@ def output_header(inputs: Inputs, suffix: str) -> Header:
             metadata.pop(key, None)
         return header
     metadata |= {"scales": lattice.scales.tolist(), "offsets": lattice.offsets.tolist()}
+    if inputs.reprojects:
+        # From the old CRS's records, the writer would take these scales to be in the old unit.
+        metadata |= {key: _without_crs(metadata.get(key, [])) for key in ("vlrs", "evlrs")}
     is_known = not inputs.reprojects and all(
         format_of(file.tile.path).name == "LAS"
         and all(file.metadata[key] == model.metadata[key] for key in _LAYOUT)
@@ -165,7 +167,10 @@ def _plain_facts(metadata: dict[str, Any]) -> dict[str, Any]:
     if flags := facts.pop("global_encoding", 0) & ~_CLOCK_AND_WKT_BITS:
         facts["global_encoding"] = flags
     for key in ("vlrs", "evlrs"):
-        records = [r for r in facts.pop(key, []) if r["user_id"] not in _CRS_RECORD_USERS]
-        if records:
+        if records := _without_crs(facts.pop(key, [])):
             facts[key] = records
     return facts
+
+
+def _without_crs(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [record for record in records if not describes_crs(record)]

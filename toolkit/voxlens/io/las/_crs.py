@@ -5,10 +5,10 @@ import re
 import pyproj
 
 from voxlens.cloud import parsed_crs
+from voxlens.io.las._crs_records import PROJECTION_USER, describes_crs
 from voxlens.io.las._geo_keys import DIRECTORY, DOUBLES, TEXT, GeoKeys, crs_from, is_plain_code
 from voxlens.io.las._header import Record, identity
 
-PROJECTION_USER = "LASF_Projection"
 WKT = (PROJECTION_USER, 2112)
 WKT_BIT = 16  # of the global encoding
 
@@ -54,12 +54,8 @@ def with_crs(
         return [*records, _wkt_record(crs, losses)] if crs else None
     if crs == declared and not (crs and keys_ignored):
         return None
-    others = [record for record in records if not _describes_crs(record)]
+    others = [record for record in records if not describes_crs(record)]
     return [*others, _wkt_record(crs, losses)] if crs else others
-
-
-def _describes_crs(record: Record) -> bool:
-    return record["user_id"] == PROJECTION_USER or identity(record) == ("liblas", 2112)
 
 
 def _data_of(records: list[Record], wanted: tuple[str, int]) -> bytes:
