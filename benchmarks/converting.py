@@ -1,6 +1,7 @@
 """convert_tiles against laspy's chunked reader and writer, and PDAL if it is on the PATH."""
 
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -61,7 +62,14 @@ def run(device: str | None) -> None:
                     for peer, convert in peers.items()
                 },
                 rounds=3,
+                clock=processor_time,
             )
+
+
+def processor_time() -> float:
+    """Counts all threads and PDAL's process, and leaves out waiting for the disk."""
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
 
 
 def in_new_folder(

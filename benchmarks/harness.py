@@ -23,7 +23,10 @@ class Peer:
 
 
 def median_seconds(
-    calls: Mapping[str, Call], rounds: int = 9, sync: Call = lambda: None
+    calls: Mapping[str, Call],
+    rounds: int = 9,
+    sync: Call = lambda: None,
+    clock: Call = time.perf_counter,
 ) -> dict[str, float]:
     """Times the calls in turns, so that a busy machine slows all of them alike."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
@@ -33,13 +36,13 @@ def median_seconds(
             time.sleep(0.03)
             # A short call is repeated for 10 ms and its last run counts, so that it is timed with
             # its threads awake and its data cached.
-            warm = time.perf_counter() + 0.01
+            warm = clock() + 0.01
             for repeat in itertools.count():
                 sync()
-                start = time.perf_counter()
+                start = clock()
                 result = call()
                 sync()
-                seconds = time.perf_counter() - start
+                seconds = clock() - start
                 del result
                 if seconds > 0.2 or (repeat and start > warm):
                     break
@@ -48,7 +51,12 @@ def median_seconds(
 
 
 def compare(
-    work: str, ours: Call, peers: Mapping[str, Peer], rounds: int = 9, sync: Call = lambda: None
+    work: str,
+    ours: Call,
+    peers: Mapping[str, Peer],
+    rounds: int = 9,
+    sync: Call = lambda: None,
+    clock: Call = time.perf_counter,
 ) -> None:
     """Checks each peer's answer against ours, then prints the times and their ratios."""
     answer = ours()
@@ -57,7 +65,7 @@ def compare(
             raise AssertionError(f"{work}: {name} gave another answer")
     del answer
     calls = {"voxlens": ours} | {name: peer.call for name, peer in peers.items()}
-    seconds = median_seconds(calls, rounds, sync)
+    seconds = median_seconds(calls, rounds, sync, clock)
     own = seconds.pop("voxlens")
     others = "; ".join(f"{name} {s * 1e3:.4g} ms ({s / own:.2f}x)" for name, s in seconds.items())
     report(work, f"{own * 1e3:.4g} ms | {others}".removesuffix(" | "))
