@@ -5,7 +5,15 @@ import re
 from pathlib import Path
 
 from voxlens.cli._messages import printable
-from voxlens.cli._options import add_columns, add_crs, add_inputs, names, positive_number
+from voxlens.cli._options import (
+    add_columns,
+    add_crs,
+    add_inputs,
+    as_keywords,
+    names,
+    option_type,
+    positive_number,
+)
 from voxlens.cloud import Bounds, crs_name
 from voxlens.io import WRITTEN_SUFFIXES
 from voxlens.runtime import counted
@@ -27,13 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--to-crs",
-        type=_target_crs,
+        type=option_type(checked_target_crs, "utm, WKT, or a code such as EPSG:25832"),
         metavar="CRS",
         help="reproject to this CRS, such as EPSG:25832; utm picks one zone for all the scans",
     )
     parser.add_argument(
         "--bounds",
-        type=_bounds,
+        type=option_type(_bounds, "xmin,ymin,xmax,ymax, with no minimum above its maximum"),
         metavar="XMIN,YMIN,XMAX,YMAX",
         help="keep only the points in this box, which is in the output's CRS: that of --to-crs "
         "if it is given",
@@ -67,18 +75,8 @@ def run(args: argparse.Namespace) -> int:
         converted_suffix(args.output, args.tile_size)
     except ValueError as error:
         args.usage_error(printable(str(error)))
-    written = convert_tiles(
-        args.inputs,
-        args.output,
-        to_crs=args.to_crs,
-        bounds=args.bounds,
-        tile_size=args.tile_size,
-        crs=args.crs,
-        columns=args.columns,
-        attributes=args.attributes,
-        portable=args.portable,
-        overwrite=args.overwrite,
-    )
+    options = as_keywords(args, "inputs", "output", "usage_error")
+    written = convert_tiles(args.inputs, args.output, **options)
     summary = counted(written.points, "point")
     if args.tile_size:
         summary = f"{counted(len(written.paths), 'tile')} of {summary}"
@@ -88,17 +86,5 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _target_crs(text: str) -> str | None:
-    try:
-        return checked_target_crs(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-
-
 def _bounds(text: str) -> Bounds:
-    try:
-        return Bounds.checked([float(number) for number in text.split(",")])
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"got {text!r}; expected xmin,ymin,xmax,ymax, with no minimum above its maximum"
-        ) from None
+    return Bounds.checked([float(number) for number in text.split(",")])

@@ -20,6 +20,7 @@ from voxlens.tiles._convert_inputs import Inputs, open_inputs
 from voxlens.tiles._convert_spool import Spool
 from voxlens.tiles._convert_stream import Stream
 from voxlens.tiles._output import check_output
+from voxlens.tiles._progress import progress
 from voxlens.tiles._reading import tile_paths
 from voxlens.tiles._scratch import claim, scratch
 
@@ -80,7 +81,7 @@ def convert_tiles(
     >>> vx.write("survey.laz", [[20, 30, 1], [100, 30, 2], [180, 90, 3]])
     >>> [path.name for path in vx.convert_tiles("survey.laz", "tiles", tile_size=100).paths]
     ['tile_0_0.laz', 'tile_100_0.laz']
-    >>> vx.convert_tiles("tiles/*.laz", "west.csv", bounds=(0, 0, 150, 50)).points
+    >>> vx.convert_tiles("tiles/*.laz", "west.npz", bounds=(0, 0, 150, 50)).points
     2
     """
     out, paths = as_path(out), tile_paths(paths)
@@ -142,19 +143,19 @@ def _write_file(
 def _write_tiles(
     out: Path, inputs: list[Path], header: Header, stream: Stream, size: float, overwrite: bool
 ) -> list[Path]:
-    from tqdm import tqdm
-
     with replacing_tiles(out, inputs, overwrite) as (folder, staged):
         spool = Spool(folder, stream.schema)
         split_into_tiles(stream.chunks(), size, spool)
         if not spool.points:
             raise ValueError("the inputs have no finite point to make a tile of")
         survey = header.placed(spool.deciding)
-        for name in tqdm(spool.names, "writing", unit=" tiles", leave=False, disable=None):
-            # Every tile gets the survey's point format and ranges, but offsets that suit its box.
-            deciding = header.placed(spool.clipped_to(name, survey))
-            staged[name] = folder / f"written {len(staged)}"
-            chunks = spool.take(name, deciding.metadata)
-            # One name for all, so that a warning is shown once and not for each tile.
-            write_staged(out / "tile_*.laz", staged[name], chunks, deciding=deciding)
+        with progress("writing", len(spool)) as bar:
+            for name in spool.names:
+                # Each tile gets the survey's point format and ranges, but offsets for its own box.
+                deciding = header.placed(spool.clipped_to(name, survey))
+                staged[name] = folder / f"written {len(staged)}"
+                chunks = spool.take(name, deciding.metadata)
+                # Messages give one name for all, so that a warning is not repeated for each tile.
+                write_staged(out / "tile_*.laz", staged[name], chunks, deciding=deciding)
+                bar.update()
     return [out / name for name in sorted(staged)]

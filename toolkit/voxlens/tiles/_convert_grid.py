@@ -58,12 +58,12 @@ def _sorted_by_tile(columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _corner(number: float, size: float) -> str:
-    """In decimal arithmetic, so that the third tile of 0.1 starts at 0.3."""
+    """Where a tile starts, as text. Decimal arithmetic makes 3 times 0.1 come out as 0.3."""
     return repr(float(int(number) * Decimal(repr(size)))).removesuffix(".0")
 
 
 def check_tile_folder(folder: Path, inputs: list[Path], overwrite: bool) -> list[Path]:
-    """Returns the tiles that are there. All are replaced, or some points would be there twice."""
+    """Returns the tiles that the new ones replace: all, or some points would be there twice."""
     if not folder.exists():
         return []
     if not folder.is_dir():
@@ -108,7 +108,7 @@ def replacing_tiles(
 
 
 def _rename_all(moves: list[tuple[Path, Path]]) -> None:
-    """All or none. Ctrl-C waits until that is settled."""
+    """Renames all the files or, after an error, none. Ctrl-C waits until that is done."""
     done = []
     with whole_change():
         try:

@@ -19,6 +19,7 @@ from voxlens.cloud import (
 )
 from voxlens.io import format_of, read_schema
 from voxlens.runtime import users_stacklevel
+from voxlens.tiles._progress import progress
 from voxlens.tiles._reading import Tile, TileReader, declared, declared_crs, naming, open_tiles
 
 # The UTM zone is chosen from at most about this many points, taken evenly from all inputs.
@@ -81,7 +82,7 @@ def open_inputs(
 
 
 def checked_target_crs(to_crs: Any) -> str | None:
-    """`"utm"`, WKT or None."""
+    """Returns `"utm"`, WKT or None."""
     if isinstance(to_crs, str) and to_crs.strip().lower() == "utm":
         return "utm"
     try:
@@ -98,22 +99,25 @@ def _header_of(path: Path, columns: Sequence[str] | None) -> PointCloud:
 
 
 def _utm_zone(files: list[Input]) -> str:
-    """Takes a pass over the points, since one stray or a stale header would move a box's middle."""
-    from tqdm import tqdm
-
+    """The middle point's zone. Headers will not do, since a stray moves the middle of a box."""
     step = 1 + sum(file.tile.most_points for file in files) // _POINTS_FOR_THE_ZONE
     common, samples = horizontal_crs(files[0].crs), []
-    for file in tqdm(files, "choosing the UTM zone", unit=" files", leave=False, disable=None):
-        for chunk in file.reader.chunks(file.tile):
-            sample = PointCloud(chunk.points[is_finite(chunk.points)][::step], crs=file.crs)
-            with naming(file.tile.path):
-                samples.append(sample.to_crs(common).points)
+    with progress("choosing the UTM zone", len(files), "files") as bar:
+        for file in files:
+            for chunk in file.reader.chunks(file.tile):
+                sample = PointCloud(chunk.points[is_finite(chunk.points)][::step], crs=file.crs)
+                with naming(file.tile.path):
+                    samples.append(sample.to_crs(common).points)
+            bar.update()
     points = np.concatenate(samples)
     return utm_zone_of(common, np.pad(points, [(0, 0), (0, 3 - points.shape[1])]))
 
 
 def _check_heights(files: list[Input], target: str) -> None:
-    """z changes its datum only between two CRSs that both have a vertical axis."""
+    """Refuses or warns of heights whose datum would be mixed, dropped or merely assumed.
+
+    z changes its datum only between two CRSs that both have a vertical axis.
+    """
     by_crs = {file.crs: file.tile.path for file in reversed(files) if file.crs}
     if len(parsed_crs(target).axis_info) > 2:
         for crs, path in by_crs.items():

@@ -54,7 +54,7 @@ class Lattice(NamedTuple):
 
 
 def common_lattice(inputs: Inputs) -> Lattice | None:
-    """None if an input has no lattice. The writer then takes the finest scales that fit."""
+    """The output's lattice, or None if an input has none: the writer then takes the finest."""
     files = [file for file in inputs.files if file.tile.points != 0] or inputs.files
     if not all(map(_has_lattice, files)):
         return None
@@ -81,7 +81,7 @@ def common_lattice(inputs: Inputs) -> Lattice | None:
 
 
 def _has_lattice(file: Input) -> bool:
-    """An NPZ keeps the scales of a LAS file, even if its points have been moved since."""
+    """Whether the points lie on their scales. An NPZ keeps those even after its points move."""
     if "scales" not in file.metadata:
         return False
     if format_of(file.tile.path).name == "LAS":

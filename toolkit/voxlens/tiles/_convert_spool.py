@@ -91,12 +91,12 @@ class Spool:
         return records
 
     def _path(self, name: str) -> Path:
-        """Without the name's extension at the end, so that no search for tiles finds it."""
+        """The path does not end in the name's extension, so that no search for tiles finds it."""
         return self._folder / f"{name} records"
 
 
 def _record_for(cloud: PointCloud) -> np.dtype:
-    """Text is cut to one character. No format that needs a spool holds any, as its writer says."""
+    """The dtype of one point. Text is cut short, since no format that needs a spool holds any."""
     fields = []
     for number, values in enumerate([cloud.points, *cloud.attributes.values()]):
         dtype = "U1" if values.dtype.kind in "TU" else values.dtype

@@ -10,6 +10,7 @@ from voxlens.runtime import counted, users_stacklevel
 from voxlens.tiles._convert_header import Header
 from voxlens.tiles._convert_inputs import Input, Inputs
 from voxlens.tiles._convert_lattice import Lattice
+from voxlens.tiles._progress import progress
 from voxlens.tiles._reading import naming
 
 
@@ -34,26 +35,18 @@ class Stream:
         self.schema = PointCloud(points, attributes, inputs.schema.crs, metadata=header.metadata)
 
     def chunks(self) -> Iterator[PointCloud]:
-        """At least one chunk. What was left out is reported after the last, in warnings."""
-        from tqdm import tqdm
-
+        """Yields at least one chunk. After the last, it warns of the points that were left out."""
         files = self._inputs.files
-        counts = [file.tile.points for file in files if file.tile.points is not None]
-        total = sum(counts) if len(counts) == len(files) else None
         # Unless the points move, the reader can crop them, and so skip the rest of a COPC file.
         crop_early = None if self._inputs.reprojects else self._bounds
-        with tqdm(total=total, unit=" points", unit_scale=True, leave=False, disable=None) as bar:
+        with progress("converting", len(files), "files") as bar:
             for file, first_scan in zip(files, self._header.first_scans, strict=True):
-                bar.set_description(repr(file.tile.path.name), refresh=False)
-                done = bar.n
                 for chunk in file.reader.chunks(file.tile, crop_early):
-                    bar.update(len(chunk))
                     with naming(file.tile.path):
                         chunk = self._converted(chunk, file, first_scan)
                     self.points += len(chunk)
                     yield chunk
-                if file.tile.points:
-                    bar.update(done + file.tile.points - bar.n)
+                bar.update()
         self._report()
 
     def _converted(self, chunk: PointCloud, file: Input, first_scan: int) -> PointCloud:
