@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--of",
         required=True,
-        choices=RASTERS,
+        choices=list(RASTERS),
         help="what a cell holds: "
         + "; ".join(f"{job.summary} ({job.name})" for job in RASTERS.values()),
     )
