@@ -50,10 +50,8 @@ SECTIONS = {
     "Voxels": "voxelize VoxelGrid voxel_downsample voxel_keys VoxelAccumulator",
     "Neighbours": "NeighborIndex knn interpolate triangles furthest_points",
     "Neighbourhoods": "normals features outliers isolated cluster thin",
-    "Surveys": (
-        "ground height_above_ground terrain surface canopy rasterize Raster read_raster map_tiles "
-        "convert_tiles"
-    ),
+    "Surveys": "ground height_above_ground terrain surface canopy rasterize Raster read_raster",
+    "Tiles": "annotate_tiles rasterize_tiles downsample_tiles convert_tiles map_tiles",
     "Maps and registration": "VoxelMap register Registration",
     "Reductions": "index_add index_reduce",
     "Hash tables": "HashMap HashSet HashStats ProbeStep hash_keys DeviceView get_include",

@@ -180,8 +180,8 @@ def test_a_raw_raster_has_the_highest_points(voxlens, forest, tmp_path, of):
 @pytest.mark.parametrize("of", ["surface", "terrain", "canopy", "density"])
 @pytest.mark.parametrize("resolution", [0.1, 500])
 def test_many_windows_noise_and_found_ground(voxlens, tiles, tmp_path, monkeypatch, of, resolution):
-    for module in ("_mosaic", "_raster_cells", "_raster_terrain"):
-        monkeypatch.setattr(f"voxlens.tiles.{module}.SIDE", 128)
+    for module in ("_mosaic", "_cells", "_terrain"):
+        monkeypatch.setattr(f"voxlens.tiles.raster.{module}.SIDE", 128)
     monkeypatch.setattr("voxlens.tiles._reading.CHUNK_SIZE", 500)
     add_point(tiles[0], (0, 0, 0), classification=7)
     edit(tiles[3], withheld=vx.read(tiles[3])["z"] > 204)
@@ -289,9 +289,9 @@ def test_a_killed_run_resumes_and_clears_up(voxlens, tiles, tmp_path):
 def test_an_interrupted_raster_resumes_unless_a_tile_changed(
     voxlens, tiles, tmp_path, monkeypatch, changed
 ):
-    from voxlens.tiles import _raster_cells
+    from voxlens.tiles.raster import _cells
 
-    rasterize, done = _raster_cells._reduce_tile, []
+    rasterize, done = _cells._reduce_tile, []
 
     def interrupted_once(job, number):
         done.append(number)
@@ -299,7 +299,7 @@ def test_an_interrupted_raster_resumes_unless_a_tile_changed(
             raise KeyboardInterrupt
         return rasterize(job, number)
 
-    monkeypatch.setattr(_raster_cells, "_reduce_tile", interrupted_once)
+    monkeypatch.setattr(_cells, "_reduce_tile", interrupted_once)
     command = ["raster", *tiles, "-o", tmp_path / "a.tif", "--resolution", 1, "--of", "canopy"]
     assert voxlens(*command).failed_with("interrupted", "the same command resumes")
     if changed:
@@ -315,8 +315,8 @@ def test_an_interrupted_raster_resumes_unless_a_tile_changed(
 def test_memory_follows_a_window_and_not_the_raster(
     voxlens, tiles, tmp_path, monkeypatch, side, options
 ):
-    for module in ("_mosaic", "_raster_cells", "_raster_terrain"):
-        monkeypatch.setattr(f"voxlens.tiles.{module}.SIDE", side)
+    for module in ("_mosaic", "_cells", "_terrain"):
+        monkeypatch.setattr(f"voxlens.tiles.raster.{module}.SIDE", side)
     command = "raster", *tiles, "-o", tmp_path / "a.tif", "--of", "surface", "--overwrite"
     voxlens(*command, "--resolution", 5)  # which imports what is needed
     tracemalloc.start()

@@ -26,7 +26,7 @@ REAL_SCANS = [
 @pytest.fixture(autouse=True)
 def small_chunks_in_a_new_folder(monkeypatch, tmp_path):
     monkeypatch.setattr("voxlens.tiles._reading.CHUNK_SIZE", 5000)
-    monkeypatch.setattr("voxlens.tiles._convert_spool.CHUNK_SIZE", 3000)
+    monkeypatch.setattr("voxlens.tiles.convert._spool.CHUNK_SIZE", 3000)
     monkeypatch.chdir(tmp_path)
 
 
@@ -368,7 +368,7 @@ def test_there_may_be_more_tiles_than_open_files(rng):
 
 
 def test_a_tile_size_in_the_wrong_unit_is_refused(rng, monkeypatch):
-    monkeypatch.setattr("voxlens.tiles._convert_grid._MANY_TILES", 1000)
+    monkeypatch.setattr("voxlens.tiles.convert._grid._MANY_TILES", 1000)
     vx.write("in.las", survey(rng))
     with pytest.raises(ValueError, match=r"over 1,000 tiles.*Give a larger one"):
         vx.convert_tiles("in.las", "tiles", tile_size=0.01)

@@ -24,7 +24,7 @@ class Neighborhoods(NamedTuple):
 def neighborhoods(
     points: Any, splits: Any, device: Any, dims: int = 0, *, usable_only: bool = False
 ) -> tuple[Call, Neighborhoods]:
-    """With `usable_only`, withheld points and noise are like points that are not finite."""
+    """Builds a cloud's forest. `usable_only` leaves out withheld points and noise."""
     cloud, given = describe_points(points, "points", dims=dims), describe_splits(splits)
     check_units(points)
     call = Call(device, cloud, given)
@@ -37,7 +37,7 @@ def neighborhoods(
 
 
 def usable_points(roles: Roles, dims: int) -> Array:
-    """The first `dims` coordinates. The other points are NaN, so that all keep their rows."""
+    """The first `dims` coordinates. Unusable points become NaN, so that all keep their rows."""
     call, points = roles.call, roles.points
     if dims == points.shape[1] and len(roles.rows(Role.USABLE)) == len(points):
         return points

@@ -81,7 +81,7 @@ class DistanceStatistics(NamedTuple):
 
 
 def mean_neighbor_distances(points: Any, k: int, *, device: Any = None) -> Any:
-    """What `outliers` compares: NaN for a point that takes no part, and 0 for one that is alone."""
+    """The values that `outliers` compares. A point that takes no part has NaN, and a lone one 0."""
     call, distances, _ = _mean_distances(points, k, None, device)
     return call.give(distances)
 

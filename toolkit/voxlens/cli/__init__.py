@@ -19,7 +19,7 @@ _COMMANDS = {
     "downsample": "reduce scans of any size to one point for each voxel",
     "convert": "join, reproject, crop or retile scans of any size, or change their format",
     "info": "say what scans hold: their points, bounds, CRS, classes and attributes",
-    "annotate": "add outliers, ground, heights, normals or features to tiles, with no seams",
+    "annotate": "add outliers, ground, heights, normals and more to tiles, with no seams",
     "raster": "make one map of the surface, terrain, canopy or density of tiles",
     "doctor": "list and test the devices, and say how to get what is missing",
 }

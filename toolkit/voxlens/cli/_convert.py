@@ -6,11 +6,12 @@ from pathlib import Path
 
 from voxlens.cli._messages import printable
 from voxlens.cli._options import (
+    add_attributes,
     add_columns,
     add_crs,
     add_inputs,
+    add_portable,
     as_keywords,
-    names,
     option_type,
     positive_number,
 )
@@ -54,17 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_columns(parser)
     add_crs(parser)
-    parser.add_argument(
-        "--attributes",
-        type=names,
-        metavar="a,b",
-        help="keep only these attributes, as for scans whose others differ; '' keeps none",
-    )
-    parser.add_argument(
-        "--portable",
-        action="store_true",
-        help="write PLY and PCD in the types that Open3D and PCL expect",
-    )
+    add_attributes(parser)
+    add_portable(parser)
     parser.add_argument(
         "--overwrite", action="store_true", help="replace OUT, or the tiles in it, if they exist"
     )

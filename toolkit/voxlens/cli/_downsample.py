@@ -4,13 +4,14 @@ import argparse
 
 from voxlens.cli._messages import printable
 from voxlens.cli._options import (
+    add_attributes,
     add_columns,
     add_crs,
     add_device,
     add_inputs,
+    add_portable,
     add_scheduler,
     as_keywords,
-    names,
     path_ending_in,
     voxel_sizes,
 )
@@ -43,17 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_columns(parser)
     add_crs(parser)
-    parser.add_argument(
-        "--attributes",
-        type=names,
-        metavar="a,b",
-        help="keep only these attributes, as for tiles whose others differ; '' keeps none",
-    )
-    parser.add_argument(
-        "--portable",
-        action="store_true",
-        help="write PLY and PCD in the types that Open3D and PCL expect",
-    )
+    add_attributes(parser)
+    add_portable(parser)
     parser.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
     add_scheduler(parser)
     add_device(parser)

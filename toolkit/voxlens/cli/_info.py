@@ -41,7 +41,8 @@ def run(args: argparse.Namespace) -> int:
             bar.set_description(f"file {number + 1} of {len(paths)}", refresh=False)
             reports.append(_report(path, args.columns, args.crs, bar.update))
             if not args.json:
-                bar.write("\n" * bool(number) + _as_text(reports[-1]))
+                separator = "\n" if number > 0 else ""
+                bar.write(separator + _as_text(reports[-1]))
     if args.json:
         print(json.dumps(reports, allow_nan=False))
     elif len(reports) > 1:
@@ -90,7 +91,7 @@ def _density(points: int, box: Bounds | None) -> float | None:
 
 
 def _in_order(tally: Counter[str]) -> dict[str, int]:
-    """Nothing, of what has too many values to be classes."""
+    """Sorted by number. It is empty if there are too many values for them to be classes."""
     labels = sorted(tally, key=lambda label: (len(label), label))
     return {label: tally[label] for label in labels} if len(tally) <= _MOST_TALLIED else {}
 

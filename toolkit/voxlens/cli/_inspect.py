@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _rmse(grid: vx.VoxelGrid, points: np.ndarray) -> float | None:
-    """None where there is no such number, since JSON has no NaN."""
+    """Returns None in place of NaN, which JSON cannot hold."""
     if not len(grid) or points.shape[1] < 3:
         return None
     rmse = root_mean_square(interpolation_errors(grid, points))

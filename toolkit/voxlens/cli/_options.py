@@ -83,6 +83,23 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_attributes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--attributes",
+        type=names,
+        metavar="a,b",
+        help="keep only these attributes, as for scans whose others differ; '' keeps none",
+    )
+
+
+def add_portable(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--portable",
+        action="store_true",
+        help="write PLY and PCD in the types that Open3D and PCL expect",
+    )
+
+
 def add_crs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--crs",

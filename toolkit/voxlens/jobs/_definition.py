@@ -19,7 +19,7 @@ class Reach(NamedTuple):
 
     Attributes:
         distance: all within this distance, in x and y.
-        neighbors: this many nearest points, itself included, however far away they are.
+        neighbors: this many nearest points in 3-D, itself included, however far away they are.
     """
 
     distance: float = 0.0

@@ -1,10 +1,11 @@
 """Why one point has its result, as plain data. The dashboard draws any of it in the same way."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+
+Values = np.ndarray | Sequence[Any]
 
 _NO_ROWS = np.empty(0, np.intp)
 
@@ -30,8 +31,8 @@ class Scatter(NamedTuple):
     title: str
     x_label: str
     y_label: str
-    x: ArrayLike
-    y: ArrayLike
+    x: Values
+    y: Values
     levels: Mapping[str, float]
     own: tuple[float, float] | None = None
     least_height: float = 0.0
@@ -49,7 +50,7 @@ class Column(NamedTuple):
     """A column of the table. It holds numbers or text; a share is drawn as a bar."""
 
     name: str
-    values: ArrayLike
+    values: Values
     digits: int = 4
     is_share: bool = False
 

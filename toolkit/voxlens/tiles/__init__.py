@@ -1,15 +1,14 @@
 """Jobs over many files, streamed on this machine or spread over a Dask cluster."""
 
-from voxlens.tiles._annotate import annotate_tiles, checked_steps, tile_jobs
-from voxlens.tiles._convert import convert_tiles, converted_suffix
-from voxlens.tiles._convert_inputs import checked_target_crs
 from voxlens.tiles._downsample import downsample_tiles, downsample_to_frame
 from voxlens.tiles._map import map_tiles, map_tiles_with
 from voxlens.tiles._options import checked_ground_classes, parameters_of
 from voxlens.tiles._output import OUTPUT_SUFFIXES
-from voxlens.tiles._raster import rasterize_tiles
 from voxlens.tiles._reading import declared, declared_crs, tile_paths
 from voxlens.tiles._workspace import run_on_dask
+from voxlens.tiles.annotate import annotate_tiles, checked_steps, tile_jobs
+from voxlens.tiles.convert import checked_target_crs, convert_tiles, converted_suffix
+from voxlens.tiles.raster import rasterize_tiles
 
 __all__ = [
     "OUTPUT_SUFFIXES",

@@ -19,7 +19,6 @@ from voxlens.tiles._options import (
     warn_of_missing_results,
 )
 from voxlens.tiles._passes import Pass, Settings
-from voxlens.tiles._plan import Plan, Steps
 from voxlens.tiles._roles import (
     CLASSES,
     Census,
@@ -31,6 +30,7 @@ from voxlens.tiles._roles import (
 from voxlens.tiles._scratch import scratch, stopped_runs
 from voxlens.tiles._survey import read_survey
 from voxlens.tiles._workspace import Workspace, runner
+from voxlens.tiles.annotate._plan import Plan, Steps
 
 
 class Annotated(NamedTuple):

@@ -14,7 +14,6 @@ from voxlens.jobs import Job, RasterJob
 from voxlens.runtime import VERSION, as_path, one_of, opaque_to_pytorch, positive_number, require
 from voxlens.survey import GEOTIFF_SUFFIXES, writing_geotiff
 from voxlens.tiles._ground import find_ground, tiles_without_ground
-from voxlens.tiles._mosaic import Mosaic
 from voxlens.tiles._options import (
     checked_buffer,
     checked_ground_classes,
@@ -23,9 +22,6 @@ from voxlens.tiles._options import (
 )
 from voxlens.tiles._output import check_output
 from voxlens.tiles._passes import Pass, Settings
-from voxlens.tiles._raster_cells import RasterPlan, filled, reduced_tiles
-from voxlens.tiles._raster_extent import cells_of_survey, check_declared_extent
-from voxlens.tiles._raster_terrain import ground_levels
 from voxlens.tiles._reading import tile_paths
 from voxlens.tiles._roles import (
     Census,
@@ -37,6 +33,10 @@ from voxlens.tiles._roles import (
 from voxlens.tiles._scratch import claim, digest, scratch
 from voxlens.tiles._survey import read_survey
 from voxlens.tiles._workspace import Workspace, runner
+from voxlens.tiles.raster._cells import RasterPlan, filled, reduced_tiles
+from voxlens.tiles.raster._extent import cells_of_survey, check_declared_extent
+from voxlens.tiles.raster._mosaic import Mosaic
+from voxlens.tiles.raster._terrain import ground_levels
 
 
 class Rasterized(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from voxlens.cloud import PointCloud, in_degrees, is_finite, same_horizontal_crs, unit_sizes
 from voxlens.io import format_of
 from voxlens.runtime import users_stacklevel
-from voxlens.tiles._convert_inputs import Input, Inputs
+from voxlens.tiles.convert._inputs import Input, Inputs
 
 _MOST_STEPS = 2**31 - 1  # LAS stores a coordinate as an int32
 

@@ -9,13 +9,20 @@ import numpy as np
 from voxlens.cloud import PointCloud, Role, metres_per_unit, upward
 from voxlens.jobs import RasterJob
 from voxlens.survey import Cells, Finish, reduced
-from voxlens.tiles._mosaic import SIDE, Mosaic, Piece, pieces_holding, save_piece, windows_over
 from voxlens.tiles._options import warn_of_missing_results
 from voxlens.tiles._passes import LoadedTile, Pass
-from voxlens.tiles._raster_extent import cells_of_survey
 from voxlens.tiles._reading import Tile, TileReader, naming
 from voxlens.tiles._roles import Census, check_survey_is_not_in_degrees, has_role, select_roles
 from voxlens.tiles._workspace import Workspace
+from voxlens.tiles.raster._extent import cells_of_survey
+from voxlens.tiles.raster._mosaic import (
+    SIDE,
+    Mosaic,
+    Piece,
+    pieces_holding,
+    save_piece,
+    windows_over,
+)
 
 
 class RasterPlan(NamedTuple):

@@ -10,12 +10,12 @@ from voxlens.cloud import Bounds, PointCloud, Role
 from voxlens.jobs import HEIGHT
 from voxlens.survey import Cells, GroundSurface
 from voxlens.tiles._boxes import as_boxes, meeting
-from voxlens.tiles._mosaic import SIDE, Mosaic, Piece, save_piece, windows_over
 from voxlens.tiles._passes import LoadedTile, Pass
-from voxlens.tiles._raster_cells import RasterPlan, mosaic_of, save_cells
 from voxlens.tiles._roles import has_role
 from voxlens.tiles._scratch import save_arrays
 from voxlens.tiles._workspace import Workspace
+from voxlens.tiles.raster._cells import RasterPlan, mosaic_of, save_cells
+from voxlens.tiles.raster._mosaic import SIDE, Mosaic, Piece, save_piece, windows_over
 
 
 class _Squares(NamedTuple):

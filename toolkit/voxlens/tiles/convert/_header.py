@@ -8,9 +8,9 @@ import numpy as np
 from voxlens.cloud import PointCloud, no_data_of, poses_in
 from voxlens.io import describes_crs, format_of
 from voxlens.runtime import counted, users_stacklevel
-from voxlens.tiles._convert_inputs import Input, Inputs
-from voxlens.tiles._convert_lattice import Lattice, common_lattice
 from voxlens.tiles._reading import naming
+from voxlens.tiles.convert._inputs import Input, Inputs
+from voxlens.tiles.convert._lattice import Lattice, common_lattice
 
 # The keys that say how a LAS file stores its points.
 _LAYOUT = ("point_format", "scales", "offsets", "extra_dimensions")

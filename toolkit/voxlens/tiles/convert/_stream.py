@@ -7,11 +7,11 @@ import numpy as np
 
 from voxlens.cloud import Bounds, PointCloud, crs_name, is_finite, is_withheld
 from voxlens.runtime import counted, users_stacklevel
-from voxlens.tiles._convert_header import Header
-from voxlens.tiles._convert_inputs import Input, Inputs
-from voxlens.tiles._convert_lattice import Lattice
 from voxlens.tiles._progress import progress
 from voxlens.tiles._reading import naming
+from voxlens.tiles.convert._header import Header
+from voxlens.tiles.convert._inputs import Input, Inputs
+from voxlens.tiles.convert._lattice import Lattice
 
 
 class Stream:

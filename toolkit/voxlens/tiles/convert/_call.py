@@ -14,15 +14,15 @@ from voxlens.io import (
     write_staged,
 )
 from voxlens.runtime import as_path, opaque_to_pytorch, positive_number
-from voxlens.tiles._convert_grid import check_tile_folder, replacing_tiles, split_into_tiles
-from voxlens.tiles._convert_header import Header, output_header
-from voxlens.tiles._convert_inputs import Inputs, open_inputs
-from voxlens.tiles._convert_spool import Spool
-from voxlens.tiles._convert_stream import Stream
 from voxlens.tiles._output import check_output
 from voxlens.tiles._progress import progress
 from voxlens.tiles._reading import tile_paths
 from voxlens.tiles._scratch import claim, scratch
+from voxlens.tiles.convert._grid import check_tile_folder, replacing_tiles, split_into_tiles
+from voxlens.tiles.convert._header import Header, output_header
+from voxlens.tiles.convert._inputs import Inputs, open_inputs
+from voxlens.tiles.convert._spool import Spool
+from voxlens.tiles.convert._stream import Stream
 
 
 class Conversion(NamedTuple):

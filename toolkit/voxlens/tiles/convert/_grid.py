@@ -10,8 +10,8 @@ import numpy as np
 
 from voxlens.cloud import PointCloud
 from voxlens.runtime import whole_change
-from voxlens.tiles._convert_spool import Spool
 from voxlens.tiles._scratch import claim, scratch
+from voxlens.tiles.convert._spool import Spool
 
 _NUMBER = r"-?\d+(\.\d+)?(e[+-]\d+)?"
 _TILE_NAME = re.compile(rf"tile_{_NUMBER}_{_NUMBER}\.laz")

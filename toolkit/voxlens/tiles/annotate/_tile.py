@@ -9,10 +9,10 @@ from voxlens.cloud import GROUND, HIGH_NOISE, LOW_NOISE, UNCLASSIFIED, PointClou
 from voxlens.io import suffix_of
 from voxlens.jobs import Job
 from voxlens.tiles._folder import stage_tile
-from voxlens.tiles._noise import Noise, is_high_noise, noise_job
 from voxlens.tiles._passes import LoadedTile, Pass
 from voxlens.tiles._reading import naming
 from voxlens.tiles._roles import CLASSES, has_role
+from voxlens.tiles.annotate._noise import Noise, is_high_noise, noise_job
 
 
 class TileTask(NamedTuple):
