@@ -46,8 +46,8 @@ CALLS = [
     (MemoryError, "buckets", lambda t: t.rehash(max_load_factor=1e-12)),
     (ValueError, r"key has shape \(2, 3\)", lambda t: t.trace(NEW)),
     (ValueError, r"key has shape \(2,\)", lambda t: (1, 2) in t),
-    (TypeError, "path is a NoneType; expected a file name", lambda t: t.save()),
-    (TypeError, "path is a int; expected a file name", lambda t: t.load(3)),
+    (TypeError, "path is None", lambda t: t.save()),
+    (TypeError, "path is 3", lambda t: t.load(3)),
     (vx.DeviceError, "cuda:99", lambda t: t.cuda(99)),
 ]
 

@@ -132,7 +132,7 @@ def test_arguments_are_checked_at_the_call(saved, survey, tmp_path):
         read_chunks(tmp_path / "absent.las")
     with pytest.raises(TypeError, match="columns is 'xyz'"):
         read(path, columns="xyz")
-    with pytest.raises(TypeError, match="path is a int"):
+    with pytest.raises(TypeError, match=r"path is \d+; expected a file name"):
         read(3)
     with pytest.raises(ValueError, match=r"'\.ptx'.*\.laz"):
         read(saved("a.ptx", "data"))

@@ -1,6 +1,7 @@
 """A function and one definition make a job appear in `annotate`, on Dask and in the dashboard."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -70,3 +71,14 @@ def test_in_the_dashboard(relief, tiles, tmp_path):
     assert words(dashboard.analysis).startswith("Point 7 has relief = ")
     saved = downloaded(dashboard, "all points", "npz", tmp_path)
     np.testing.assert_array_equal(saved["Relief"], relief(whole, 40))
+
+
+def test_a_shared_name_with_another_default_is_refused(relief, tiles, tmp_path, monkeypatch):
+    """The name has one box, so the dashboard would run one job with the other's default."""
+    [parameter] = JOBS["relief"].parameters
+    clashing = replace(JOBS["relief"], parameters=(replace(parameter, name="k"),))
+    monkeypatch.setitem(JOBS, "relief", clashing)
+    with pytest.raises(ValueError, match="normals and relief both have a parameter k"):
+        vx.annotate_tiles(tiles, tmp_path / "out", "relief")
+    with pytest.raises(ValueError, match="normals and relief both have a parameter k"):
+        vx.explore(tiles[0])

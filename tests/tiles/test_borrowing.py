@@ -10,7 +10,7 @@ from landscapes import in_order, village, write_tiles
 from voxlens import jobs
 from voxlens.cloud import Bounds
 from voxlens.tiles import _parts, _reading
-from voxlens.tiles._boxes import box_and_strays
+from voxlens.tiles._boxes import find_strays
 from voxlens.tiles._reading import open_tiles
 from voxlens.tiles._survey import read_survey
 from voxlens.tiles._workspace import Workspace, run_here
@@ -81,13 +81,10 @@ def test_a_tile_of_one_survey_can_ask_another(rng, tmp_path):
 
 def test_only_a_few_distant_points_are_strays(rng):
     tile = rng.uniform(0, 100, (5000, 3))
-    far = np.array([[-5000.0, 0, 0], [50, 9000, 0], [np.nan, 0, 0]])
-    box, strays = box_and_strays(np.vstack([tile, far]), 10)
-    assert (box, strays.tolist()) == (Bounds.of(tile), [5000, 5001])
+    far = np.array([[-5000.0, 0, 0], [50, 9000, 0], [np.nan, 0, 0], [50, 50, 900]])
+    assert find_strays(np.vstack([tile, far]), 10).tolist() == [5000, 5001, 5003]
     for others in ([[250, 50, 0]], rng.uniform(5000, 6000, (100, 3))):
-        points = np.vstack([tile, others])
-        box, strays = box_and_strays(points, 10)
-        assert (box, len(strays)) == (Bounds.of(points), 0)
+        assert not len(find_strays(np.vstack([tile, others]), 10))
 
 
 @pytest.mark.parametrize(("step", "most"), [("normals", 2), ("isolated", 9), ("height", 1.2)])
@@ -189,3 +186,37 @@ def test_a_job_sees_the_classes_that_earlier_steps_gave(rng, tmp_path, monkeypat
     result = in_order(vx.annotate_tiles(paths, tmp_path / "out", "ground,beside").paths)
     assert set(result["beside"]) == {0, 2}
     np.testing.assert_array_equal(result["beside"], nearest_class(result, None))
+
+
+def test_a_point_high_above_each_tile_makes_few_tiles_decode_again(rng, tmp_path, decoded):
+    cloud = vx.PointCloud(rng.uniform(0, (1000, 1000, 0.1), (12_500, 3)))
+    cloud["serial"] = np.arange(len(cloud), dtype=np.int32)
+    paths = write_tiles(cloud, tmp_path / "in", across=5)
+    for number, path in enumerate(paths):
+        x, y, _ = vx.read(path).points.mean(axis=0)
+        add_points(path, [[x, y, 5000 * (number + 1)]], 100_000 + number)
+    result = in_order(vx.annotate_tiles(paths, tmp_path / "out", "features").paths)
+    assert len(decoded) < 5 * len(paths)
+    expected = vx.features(in_order(paths))["planarity"]
+    np.testing.assert_allclose(result["planarity"], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_distances_that_round_alike_pick_the_nearer_neighbour(tmp_path, dtype):
+    a_hair_further = [0, 1024, 1024 * np.finfo(dtype).eps ** 0.5]
+    own = np.array([*([-10 * x, 0, 0] for x in range(15)), a_hair_further], dtype)
+    other = np.array([[1024, 0, 0]], dtype)
+    vx.write(tmp_path / "a.npz", own), vx.write(tmp_path / "b.npz", other)
+    result = vx.read(vx.annotate_tiles(tmp_path / "?.npz", tmp_path / "out", "features").paths[0])
+    assert result["planarity"][0] == vx.features(np.vstack([own, other]))["planarity"][0] == 0
+
+
+def test_a_coordinate_of_1e30_is_only_a_stray(rng, tmp_path):
+    points = rng.uniform(0, (40, 20, 1), (1000, 3))
+    points = points[np.argsort(points[:, 0])]
+    points[0, 0] = 1e30
+    vx.write(tmp_path / "a.npz", points[:500]), vx.write(tmp_path / "b.npz", points[500:])
+    done = vx.annotate_tiles(tmp_path / "?.npz", tmp_path / "out", "isolated,normals")
+    result = vx.concatenate(map(vx.read, done.paths))
+    np.testing.assert_array_equal(result["isolated"], vx.isolated(points))
+    np.testing.assert_allclose(result["normals"][1:], vx.normals(points)[1:], atol=1e-6)

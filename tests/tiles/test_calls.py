@@ -11,7 +11,8 @@ import voxlens as vx
 from landscapes import in_order, village, write_tiles
 from survey_cases import assert_same_cloud, loopback_cluster, tiles_in
 from voxlens.cli import main
-from voxlens.tiles import parameters_of, tile_jobs
+from voxlens.jobs import parameters_of
+from voxlens.tiles import tile_jobs
 
 CALLS = {
     "annotate": vx.annotate_tiles,
@@ -137,3 +138,23 @@ def test_an_option_of_no_step_is_a_warning_at_the_users_line(tiles, tmp_path):
     with pytest.warns(UserWarning, match=r"--outlier-k has no effect.*outlier_k=") as caught:
         vx.annotate_tiles(tiles, tmp_path / "out", "outliers", outlier_k=3)
     assert caught[0].filename == __file__
+
+
+def test_a_wrong_device_leaves_no_folder(tiles, tmp_path):
+    with pytest.raises((ValueError, vx.DeviceError), match="gpu0"):
+        vx.annotate_tiles(tiles, tmp_path / "out", "normals", device="gpu0")
+    assert not (tmp_path / "out").exists()
+
+
+def test_steps_may_come_in_several_options(tiles, tmp_path):
+    steps = "--with=height", "--with=ground"
+    assert main(["annotate", *map(str, tiles), "-o", str(tmp_path / "out"), *steps]) == 0
+    result = in_order(tiles_in(tmp_path / "out"))
+    assert "HeightAboveGround" in result and (result["classification"] == 2).any()
+
+
+def test_a_mask_that_a_file_stores_as_bytes_is_not_taken_for_row_numbers(tiles, tmp_path):
+    cloud = vx.read(vx.annotate_tiles(tiles, tmp_path / "out", "isolated").paths[0])
+    with pytest.raises(TypeError, match=r"cloud\[mask == 0\]"):
+        cloud[~cloud["isolated"]]
+    assert len(cloud[cloud["isolated"] == 0]) == len(cloud)

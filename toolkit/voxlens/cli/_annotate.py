@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--with",
         required=True,
         type=option_type(checked_steps, f"any of {','.join(jobs)}"),
+        action="extend",
         dest="steps",
         metavar="LIST",
         help=plain_help(f"any of these, with commas between them: {described}"),

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from voxlens import runtime
-from voxlens.jobs import Job, Kind, Parameter
-from voxlens.tiles import checked_ground_classes, declared_crs, parameters_of
+from voxlens.jobs import Job, Kind, Parameter, parameters_of
+from voxlens.tiles import checked_ground_classes, declared_crs
 
 
 def option_type(parse: Callable[[str], Any], expected: str) -> Callable[[str], Any]:
@@ -154,7 +154,9 @@ def add_job_options(parser: argparse.ArgumentParser, jobs: Iterable[Job]) -> Non
         title = f"options of {' and '.join(job.name for job in owners)}"
         if title not in groups:
             groups[title] = parser.add_argument_group(title)
-        default = parameter.default_in_words or f"{owners[0].default_of(parameter):g}"
+        default = (
+            parameter.on_tiles or parameter.default_in_words or owners[0].default_of(parameter)
+        )
         groups[title].add_argument(
             parameter.option,
             type=_type_of(parameter),

@@ -326,6 +326,13 @@ class PointCloud:
             return np.flatnonzero(rows)
         if rows.size and rows.dtype.kind not in "iu":
             raise TypeError(f"the selection is {rows.dtype}; expected a mask or integer indices")
+        # Files store a mask as bytes. As row numbers, those could reach only the first 256 rows.
+        if rows.dtype.itemsize == 1 and len(rows) == len(self) > 256:
+            raise TypeError(
+                f"the selection is {rows.dtype} with a value for each point, as a mask is when it "
+                "is read from a file. Compare it, as in cloud[mask == 0]; or if it holds row "
+                "numbers, pass them as int64"
+            )
         return rows if rows.size else np.empty(0, np.intp)
 
 

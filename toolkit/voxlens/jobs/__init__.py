@@ -5,7 +5,14 @@ and list it in `JOBS`: see "Adding a job" in docs/architecture.md.
 """
 
 from voxlens.jobs._clusters import CLUSTERS
-from voxlens.jobs._definition import Job, Reach, Results, Surroundings, with_shared_calls
+from voxlens.jobs._definition import (
+    Job,
+    Reach,
+    Results,
+    Surroundings,
+    parameters_of,
+    with_shared_calls,
+)
 from voxlens.jobs._evidence import Column, Evidence, Histogram, Scatter, Strong
 from voxlens.jobs._explain import evidence_for
 from voxlens.jobs._ground import GROUND, HEIGHT
@@ -41,6 +48,7 @@ __all__ = [
     "column",
     "evidence_for",
     "number",
+    "parameters_of",
     "with_shared_calls",
 ]
 

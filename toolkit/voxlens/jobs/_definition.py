@@ -164,6 +164,20 @@ class Job:
         return "names" in inspect.signature(self.function).parameters
 
 
+def parameters_of(jobs: Iterable[Job]) -> dict[str, Parameter]:
+    """By name. Jobs that use one name share its option and its box, so they must agree on it."""
+    first: dict[str, tuple[Job, Parameter]] = {}
+    for job in jobs:
+        for parameter in job.parameters:
+            owner, known = first.setdefault(parameter.name, (job, parameter))
+            if (known.kind, owner.default_of(known)) != (parameter.kind, job.default_of(parameter)):
+                raise ValueError(
+                    f"the jobs {owner.name} and {job.name} both have a parameter {known.name}, but "
+                    "with another kind or default; rename one, and set its keyword"
+                )
+    return {name: parameter for name, (_, parameter) in first.items()}
+
+
 def with_shared_calls(jobs: Iterable[Job]) -> list[Job]:
     """Joins the jobs that ask one function for different names, so that it searches only once."""
     joined: dict[Any, Job] = {}

@@ -98,7 +98,7 @@ OUTLIERS = Job(
             "outlier_k",
             Kind.COUNT,
             "Other points, k",
-            "how many neighbours a point's mean distance is taken over",
+            "how many neighbours a point's mean distance is taken over, with --sigmas",
             keyword="k",
             most=MOST_NEIGHBORS - 1,
         ),
@@ -107,7 +107,8 @@ OUTLIERS = Job(
             Kind.NON_NEGATIVE,
             "Deviations",
             "mark the points whose mean distance is this many standard deviations above the "
-            "survey's mean. If it is not given, annotate marks only isolated points",
+            "survey's mean",
+            on_tiles="mark only isolated points, by the options of isolated",
         ),
     ),
     reach=_reach_of_outliers,

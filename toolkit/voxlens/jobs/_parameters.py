@@ -9,6 +9,8 @@ from voxlens.runtime import MOST_ROWS, non_negative_number, positive_number, who
 
 
 class Kind(enum.Enum):
+    """The values that a parameter may have."""
+
     COUNT = "a whole number, 1 or more"
     LENGTH = "a positive length in the unit of x and y"
     HEIGHT = "a positive length in the unit of z"
@@ -29,6 +31,7 @@ class Parameter:
         most: the greatest value of a count.
         metres: the length that the function uses when it is given None.
         otherwise: what any other default stands for, if the value itself does not say.
+        on_tiles: what leaving it out means to `annotate`, if not the function's default.
         starts_at: the dashboard's first value, if the function's default would show nothing useful.
         is_from_spacing: the function has no default, so the dashboard takes a round length just
             above the spacing of the points.
@@ -42,6 +45,7 @@ class Parameter:
     most: int = MOST_ROWS
     metres: float | None = None
     otherwise: str = ""
+    on_tiles: str = ""
     starts_at: float | None = None
     is_from_spacing: bool = False
 

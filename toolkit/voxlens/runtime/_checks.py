@@ -4,6 +4,7 @@ import math
 import numbers
 import operator
 import os
+import reprlib
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ def non_negative_number(value: Any, name: str) -> float:
 
 def as_path(path: Any) -> Path:
     if not isinstance(path, str | bytes | os.PathLike):
-        raise TypeError(f"path is a {type(path).__name__}; expected a file name")
+        raise TypeError(f"path is {reprlib.repr(path)}; expected a file name")
     return Path(os.fsdecode(path))
 
 

@@ -65,27 +65,25 @@ def rows_in(points: np.ndarray, box: Any) -> np.ndarray:
     return np.flatnonzero((xmin <= x) & (x <= xmax) & (ymin <= y) & (y <= ymax))
 
 
-def box_and_strays(points: np.ndarray, buffer: float) -> tuple[Bounds | None, np.ndarray]:
-    """A tile's box, and the rows of the few finite points that lie far outside it.
+def find_strays(points: np.ndarray, buffer: float) -> np.ndarray:
+    """The rows of the few finite points that lie far from the rest of their tile.
 
-    A single point at (0, 0) would stretch the box over the whole survey, and make the tile a
-    neighbour of all the others. Where many points lie far out, they are part of the box.
+    A single point at (0, 0) would stretch the tile's box over the whole survey, and make the tile
+    a neighbour of all the others. Where many points lie far out, none is a stray.
     """
-    finite = is_finite(points)
-    box, no_strays = Bounds.of(points, finite), np.empty(0, np.intp)
-    if not box:
-        return None, no_strays
-    sample = np.flatnonzero(finite)[:: len(points) // _SAMPLE + 1]
-    low, high = np.quantile(points[sample, :2], (0.05, 0.95), axis=0, method="nearest").tolist()
-    width = max(high[0] - low[0], high[1] - low[1], buffer)
-    fence = Bounds(*low, *high).grown(_STRAY_DISTANCE * width)
-    if contains(fence, box):
-        return box, no_strays
-    inside = fence.holds(points)
-    strays = np.flatnonzero(finite & ~inside)
+    finite, no_strays = is_finite(points), np.empty(0, np.intp)
+    if not finite.any():
+        return no_strays
+    sample = points[np.flatnonzero(finite)[:: len(points) // _SAMPLE + 1]].astype(np.float64)
+    low, high = np.quantile(sample, (0.05, 0.95), axis=0, method="nearest")
+    margin = _STRAY_DISTANCE * max(*(high - low), buffer)
+    is_far = np.zeros(len(points), bool)
+    for axis, values in enumerate(points.T):
+        is_far |= (values < low[axis] - margin) | (values > high[axis] + margin)
+    strays = np.flatnonzero(is_far & finite)
     if len(strays) > _MOST_STRAYS or len(distinct_places(points[strays])) > _MOST_STRAY_PLACES:
-        return box, no_strays
-    return Bounds.of(points, inside), strays
+        return no_strays
+    return strays
 
 
 def distinct_places(points: np.ndarray) -> np.ndarray:

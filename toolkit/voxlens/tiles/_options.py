@@ -1,13 +1,13 @@
 """Checking the options of the calls over tiles, before any tile is read."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from voxlens.cloud import NOISE
-from voxlens.jobs import Job, Parameter
+from voxlens.jobs import OUTLIERS, Job, parameters_of
 from voxlens.runtime import (
     choose_device,
     counted,
@@ -17,17 +17,8 @@ from voxlens.runtime import (
 )
 
 
-def parameters_of(jobs: Iterable[Job]) -> dict[str, Parameter]:
-    """By name. Jobs that use one name share that option."""
-    parameters: dict[str, Parameter] = {}
-    for job in jobs:
-        for parameter in job.parameters:
-            parameters.setdefault(parameter.name, parameter)
-    return parameters
-
-
 def checked_options(
-    given: Mapping[str, Any], offered: Iterable[Job], used: Iterable[Job]
+    given: Mapping[str, Any], offered: Collection[Job], used: Iterable[Job]
 ) -> dict[str, Any]:
     """The options that are not None and belong to a job in use, sorted by name."""
     known, in_use, options = parameters_of(offered), parameters_of(used), {}
@@ -42,8 +33,15 @@ def checked_options(
         if name in in_use:
             options[name] = checked
         else:
-            warn_of_no_effect(name, "no job that is run has this option")
+            warn_of_no_effect(name, _why_unused(name, offered))
     return options
+
+
+def _why_unused(name: str, jobs: Iterable[Job]) -> str:
+    if name in parameters_of([OUTLIERS]):
+        return "statistical outliers need both the step outliers and --sigmas"
+    owners = " or ".join(job.name for job in jobs if name in parameters_of([job]))
+    return f"this run does not use {owners}"
 
 
 def checked_ground_classes(classes: Any, are_used: bool) -> tuple[int, ...] | None:

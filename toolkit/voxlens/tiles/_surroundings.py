@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from voxlens.cloud import Bounds, PointCloud, Role, is_finite
+from voxlens.cloud import Bounds, PointCloud, Role, is_finite, z_scale
 from voxlens.jobs import Job, Reach
 from voxlens.neighbors import NeighborIndex, knn
 from voxlens.tiles._boxes import OUTWARD, boxes_around, contains, gaps, meeting, union
@@ -17,6 +17,8 @@ from voxlens.voxels import voxel_downsample
 # On even ground this is seven times the distance to the k-th neighbour, which leaves room for
 # vegetation and for sparser patches.
 _SIDES_IN_A_NEIGHBORHOOD = 4
+_ROUNDING = 1 + 1e-6  # a search in float32 may take a point this much further off for as near
+_FURTHEST = 2.0**50  # coordinates are clipped to this, so that their voxels' keys fit in int64
 
 
 class BufferedTile:
@@ -122,7 +124,7 @@ class BufferedTile:
         ids, parts = _ids_of(self._all, rows), []
         tile_gaps = gaps(union(boxes_around(queries, 0)), self._survey.boxes)
         for other in [None, *np.argsort(tile_gaps).tolist()]:
-            if other is not None and not tile_gaps[other] <= distances[:, -1].max():
+            if other is not None and not tile_gaps[other] <= distances[:, -1].max() * _ROUNDING:
                 break
             asking, candidates = self._candidates(other, queries, distances[:, -1])
             for part in candidates:
@@ -133,9 +135,11 @@ class BufferedTile:
                 best = np.lexsort((both_ids, both))[:, :k]  # ties go to the earlier point
                 distances[asking] = np.take_along_axis(both, best, axis=1)
                 ids[asking] = np.take_along_axis(both_ids, best, axis=1)
-                parts.append(part.take(np.unique(rows[rows >= 0])))
+                # All that tie are kept, since the job's own search breaks ties more finely.
+                is_near = (rows >= 0) & (found <= distances[asking, -1:])
+                parts.append(part.take(np.unique(rows[is_near])))
         self._note_search(boxes_around(queries, distances[:, -1]))
-        self._add([part.take(np.isin(part.ids, ids)) for part in parts])
+        self._add(parts)
         return np.where(ids >= 0, np.searchsorted(self._all.ids, ids), -1)
 
     def _candidates(
@@ -145,17 +149,24 @@ class BufferedTile:
 
         None stands for the strays of all tiles.
         """
-        survey = self._survey
+        survey, radii = self._survey, radii.astype(np.float64) * _ROUNDING
         if other is None:
             strays = survey.strays.take(survey.strays.tiles != self._number)
-            circles = union(boxes_around(places, radii))
-            near = strays.take(circles.holds(strays.cloud.points))
+            box = union(boxes_around(places, radii))
+            near = strays.take(box.holds(strays.cloud.points))
             return np.ones(len(places), bool), self._new_points([near])
-        asking = gaps(boxes_around(places, 0), survey.boxes[other]) <= radii
+
+        # A bird's sphere is wide, but only a small circle of it reaches down to the tile.
+        rises = np.zeros(len(places))
+        if places.shape[1] == 3:
+            z = places[:, 2].astype(np.float64)
+            rises = abs(z - z.clip(*survey.z_ranges[other]))
+            rises *= z_scale(self._whole)
+        asking = np.hypot(gaps(boxes_around(places, 0), survey.boxes[other]), rises) <= radii
         if other == self._number or not asking.any():
             return asking, []
-        box = union(boxes_around(places[asking], radii[asking]))
-        return asking, self._new_points(survey.tile_points_in(other, box))
+        circles = boxes_around(places[asking], np.sqrt(radii[asking] ** 2 - rises[asking] ** 2))
+        return asking, self._new_points(survey.tile_points_in(other, union(circles)))
 
     def _new_points(self, parts: Iterable[Part], role: Role | None = None) -> Iterator[Part]:
         """Their points that take part in the job, or have `role`, and are not yet borrowed."""
@@ -173,14 +184,14 @@ class BufferedTile:
             return part
         side = max(distance, 1)
         # A square of the buffer's size and a voxel each reach 1.42 times as far at a corner.
-        near = self._footprint(side).count(part.cloud.points[:, :2], 3 * side, limit=1) > 0
+        near = self._footprint(side).count(_places(part), 3 * side, limit=1) > 0
         return part if near.all() else part.take(near)
 
     def _footprint(self, side: float) -> NeighborIndex:
         """One point for each square of this side that holds any of the tile's points."""
         if side not in self._footprints:
-            points = self._own.cloud.points
-            coarse = voxel_downsample(points[:, :2][is_finite(points)], side, device=self._device)
+            places = _places(self._own)[is_finite(self._own.cloud.points)]
+            coarse = voxel_downsample(places, side, device=self._device)
             self._footprints[side] = NeighborIndex(coarse, device=self._device)
         return self._footprints[side]
 
@@ -202,6 +213,10 @@ class BufferedTile:
     def _searched(self, points: np.ndarray, dims: int) -> PointCloud:
         """With the CRS, so that a search converts the unit of z."""
         return PointCloud(points[:, :dims], crs=self._whole.crs)
+
+
+def _places(part: Part) -> np.ndarray:
+    return part.cloud.points[:, :2].clip(-_FURTHEST, _FURTHEST)
 
 
 def _ids_of(part: Part, rows: np.ndarray) -> np.ndarray:

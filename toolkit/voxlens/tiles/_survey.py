@@ -6,6 +6,7 @@ its eight neighbours. A request that goes further reads the tile itself.
 """
 
 import copy
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,11 +18,11 @@ from voxlens.cloud import Bounds, PointCloud, concatenated, is_finite
 from voxlens.tiles._boxes import (
     OUTWARD,
     as_boxes,
-    box_and_strays,
     boxes_around,
     contains,
     declared_boxes,
     distinct_places,
+    find_strays,
     meeting,
     overlap,
     rows_in,
@@ -42,6 +43,7 @@ class Survey:
 
     Attributes:
         boxes: each tile's extent, without its strays.
+        z_ranges: the least and greatest z of the same points.
         strays: the points of all tiles that lie far outside their tile's box.
         saved: for each tile, boxes within which all its points are among its buffer points.
         checksums: of each tile's file.
@@ -52,6 +54,7 @@ class Survey:
     select: Selector
     folder: Path
     boxes: np.ndarray
+    z_ranges: np.ndarray
     strays: Part
     saved: list[np.ndarray]
     checksums: list[str]
@@ -74,7 +77,8 @@ class Survey:
         first_row = 0
         for chunk in self.reader.chunks(self.tiles[number]):
             part = Part.of_tile(number, self.select(chunk)[0], first_row)
-            yield part.take(Bounds(*wanted).holds(chunk.points))
+            is_stray = np.isin(part.ids, self.strays_of(number).ids)
+            yield part.take(Bounds(*wanted).holds(chunk.points) & ~is_stray)
             first_row += len(chunk)
 
     def points_around(self, number: int, distance: float) -> Iterator[Part]:
@@ -141,6 +145,7 @@ def read_survey(
         select,
         work.folder,
         boxes,
+        np.array([result["z range"] for result in results], np.float64),
         Part.joined(strays or [Part.of_tile(0, select(reader.schema)[0])]),
         [as_boxes(result["saved"]) for result in results],
         [result["sha256"] for result in results],
@@ -155,23 +160,33 @@ def _save_buffer_points(first: _FirstPass, number: int) -> dict[str, Any]:
     whole = Part.of_tile(number, concatenated(chunks))
     del chunks
     points = whole.cloud.points
-    box, strays = box_and_strays(points, first.buffer)
+    strays, in_box = find_strays(points, first.buffer), is_finite(points)
+    in_box[strays] = False
+    box = Bounds.of(points, in_box)
     saved = _boxes_of_buffer_points(first, number, box) if box else as_boxes([])
     wanted = np.zeros(len(points), bool)
     for each in saved:
         wanted[rows_in(points, each)] = True
     with naming(tile.path):
         if len(saved):
-            whole.take(wanted & is_finite(points)).save(_buffer_file(first.folder, number))
+            whole.take(wanted & in_box).save(_buffer_file(first.folder, number))
         if len(strays):
             whole.take(strays).save(_strays_file(first.folder, number))
     return {
         "sha256": sha256,
         "box": box,
+        "z range": _z_range(points, in_box),
         "saved": saved.tolist(),
         "has strays": len(strays) > 0,
         "learnt": learnt,
     }
+
+
+def _z_range(points: np.ndarray, mask: np.ndarray) -> list[float]:
+    if points.shape[1] < 3 or not mask.any():
+        return [math.nan, math.nan]
+    z = points[:, 2][mask]
+    return [float(z.min()), float(z.max())]
 
 
 def _boxes_of_buffer_points(first: _FirstPass, number: int, box: Bounds) -> np.ndarray:

@@ -11,7 +11,7 @@ import traitlets as t
 
 from voxlens.cloud import UNKNOWN_UNIT, PointCloud
 from voxlens.inspection import Analyses
-from voxlens.jobs import Evidence, Job, Kind, Parameter, Result, evidence_for, number
+from voxlens.jobs import Evidence, Job, Kind, Parameter, Result, evidence_for, number, parameters_of
 from voxlens.widgets._chart import Chart
 from voxlens.widgets._evidence import draw_chart, marks_of, sentences_of, table_of_evidence
 from voxlens.widgets._html import Html, bold, row, spaced, styled
@@ -53,7 +53,7 @@ def analysis_tab(jobs: Sequence[Job], color_by: Callable[[str], None]) -> "Analy
     validator = t.validate(*traits)(AnalysisTab._check_parameter)
     members = {**traits, "_validator": validator, "__module__": __name__}
     with_traits = type("AnalysisTab", (AnalysisTab,), members)
-    return with_traits(jobs, {name: trait.parameter for name, trait in traits.items()}, color_by)
+    return with_traits(jobs, parameters_of(jobs), color_by)
 
 
 class AnalysisTab(Tab):

@@ -133,12 +133,12 @@ def annotate_tiles(
 
     # Tiles that another version made are not kept, since its methods may differ.
     recipe = VERSION, names, options, reclassify, classes, settings.buffer, columns, reader.crs
-    with tile_folder(out, tiles, "annotate", recipe) as folder:
+    with (
+        runner(scheduler, settings.device) as run,
+        tile_folder(out, tiles, "annotate", recipe) as folder,
+    ):
         keeps_tiles = _keeps_finished_tiles(folder, overwrite, resume)
-        with (
-            runner(scheduler, settings.device) as run,
-            scratch(folder.hidden, f"{folder.job}-{folder.survey}") as scratch_folder,
-        ):
+        with scratch(folder.hidden, f"{folder.job}-{folder.survey}") as scratch_folder:
             if keeps_tiles and folder.is_finished():
                 return _summary(folder.outputs, [])
             work = Workspace(scratch_folder, run)
