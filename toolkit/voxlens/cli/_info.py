@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from voxlens.cli._messages import printable
 from voxlens.cli._options import add_columns, add_crs, add_inputs
 from voxlens.cloud import UNKNOWN_UNIT, Bounds, axis_units, crs_name, is_finite, same_crs
 from voxlens.io import read_chunks
 from voxlens.runtime import counted
-from voxlens.tiles import declared, tile_paths
+from voxlens.tiles import declared, progress, tile_paths
 
 _TALLIED = {"classes": "classification", "returns": "return_number"}
 _MOST_TALLIED = 256
@@ -36,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     paths, reports = tile_paths(args.inputs), []
-    with tqdm(unit=" points", unit_scale=True, leave=False, disable=None) as bar:
+    with progress("", None, "points") as bar:
         for number, path in enumerate(paths):
             bar.set_description(f"file {number + 1} of {len(paths)}", refresh=False)
             reports.append(_report(path, args.columns, args.crs, bar.update))

@@ -34,7 +34,6 @@ from voxlens.cloud._roles import (
     Roles,
     classes_of,
     has_role,
-    in_classes,
     is_usable,
     roles_of,
 )
@@ -96,7 +95,6 @@ __all__ = [
     "crs_name",
     "has_role",
     "horizontal_crs",
-    "in_classes",
     "in_degrees",
     "is_finite",
     "is_missing",

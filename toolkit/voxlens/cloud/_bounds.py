@@ -60,9 +60,14 @@ class Bounds(NamedTuple):
         return across and self.ymin <= other.ymax and other.ymin <= self.ymax
 
     def holds(self, points: np.ndarray) -> np.ndarray:
+        """A mask of the finite points in the box."""
+        return self.covers(points) & is_finite(points)
+
+    def covers(self, points: np.ndarray) -> np.ndarray:
+        """Like `holds`, but quicker, since it does not test that the points are finite."""
         # As doubles, or NumPy would round the edges to float32 points.
         x, y, (xmin, ymin, xmax, ymax) = points[:, 0], points[:, 1], np.array(self, np.float64)
-        return (xmin <= x) & (x <= xmax) & (ymin <= y) & (y <= ymax) & is_finite(points)
+        return (xmin <= x) & (x <= xmax) & (ymin <= y) & (y <= ymax)
 
 
 def is_finite(points: np.ndarray) -> np.ndarray:

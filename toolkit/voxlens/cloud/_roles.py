@@ -68,10 +68,10 @@ class Roles:
         self.call.run(kernels.replace_role, self.bits, len(self.bits), Role.GROUND, mask)
 
 
-def roles_of(cloud: PointCloud, ground_classes: Collection[int] | None = None) -> np.ndarray:
+def roles_of(cloud: PointCloud) -> np.ndarray:
     """A NumPy array with a uint8 of `Role`s for each point."""
     call = Call("host")
-    return call.give(Roles(call, cloud, describe(cloud.points, "points"), ground_classes).bits)
+    return call.give(Roles(call, cloud, describe(cloud.points, "points")).bits)
 
 
 def has_role(cloud: PointCloud, role: Role) -> np.ndarray:
@@ -87,14 +87,6 @@ def classes_of(cloud: PointCloud) -> np.ndarray:
     if "classification" not in cloud:
         return np.full(len(cloud), UNCLASSIFIED, np.uint8)
     return _as_bytes(_column(cloud, "classification"))
-
-
-def in_classes(cloud: PointCloud, *classes: int) -> np.ndarray:
-    found = np.zeros(len(cloud), bool)
-    if "classification" in cloud:
-        for number in classes:
-            found |= _column(cloud, "classification") == number
-    return found
 
 
 def _class_roles(ground_classes: Collection[int] | None) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from voxlens.analysis import nearest_normals
+from voxlens.cloud import is_finite
 from voxlens.mapping._voxels import MapVoxels
 from voxlens.neighbors import Forest, Queries, inclusive_bound
 from voxlens.runtime import Array, Batch, Call, kernels, point_array
@@ -45,8 +46,7 @@ class Source:
 
     def __init__(self, call: Call, points: Array, dtype: np.dtype, k: int) -> None:
         on_host = call.read(points)
-        x, y, z = on_host.T
-        finite = np.flatnonzero(np.isfinite(x) & np.isfinite(y) & np.isfinite(z))
+        finite = np.flatnonzero(is_finite(on_host))
         self.finite_points = len(finite)
         sample = on_host[finite[:: len(finite) // _POINTS_FOR_CENTRE + 1]]
         self.centre, self.radius = _centre_and_radius(sample)

@@ -16,9 +16,8 @@ from voxlens.runtime.kernels import (
     Source,
 )
 
-_ONES = Array(
-    0, (), np.dtype(np.int32), None
-)  # kernels read a source with a null address as all ones
+# Kernels read a source with a null address as all ones.
+_ONES = Array(0, (), np.dtype(np.int32), None)
 
 
 def as_real(array: Array) -> Array:

@@ -78,9 +78,8 @@ class Usm(ArrayLibrary):
         return self.can_view(array) and usm_type == self._usm_type
 
     def wrap(self, array: Array) -> Any:
-        dpnp = require(
-            "dpnp", "sycl"
-        )  # imported first, since it silences dpctl.tensor's deprecation warning
+        # dpnp is imported first, since it silences dpctl.tensor's deprecation warning.
+        dpnp = require("dpnp", "sycl")
         import dpctl.memory
         import dpctl.tensor
 

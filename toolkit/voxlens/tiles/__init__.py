@@ -4,6 +4,7 @@ from voxlens.tiles._downsample import downsample_tiles, downsample_to_frame
 from voxlens.tiles._map import map_tiles, map_tiles_with
 from voxlens.tiles._options import checked_ground_classes
 from voxlens.tiles._output import OUTPUT_SUFFIXES
+from voxlens.tiles._progress import progress
 from voxlens.tiles._reading import declared, declared_crs, tile_paths
 from voxlens.tiles._workspace import run_on_dask
 from voxlens.tiles.annotate import annotate_tiles, checked_steps, tile_jobs
@@ -24,6 +25,7 @@ __all__ = [
     "downsample_to_frame",
     "map_tiles",
     "map_tiles_with",
+    "progress",
     "rasterize_tiles",
     "run_on_dask",
     "tile_jobs",

@@ -60,9 +60,7 @@ def gaps(first: Any, second: Any) -> np.ndarray:
 
 
 def rows_in(points: np.ndarray, box: Any) -> np.ndarray:
-    xmin, ymin, xmax, ymax = np.asarray(box, np.float64)  # so that float32 does not round them
-    x, y = points[:, 0], points[:, 1]
-    return np.flatnonzero((xmin <= x) & (x <= xmax) & (ymin <= y) & (y <= ymax))
+    return np.flatnonzero(Bounds(*box).covers(points))
 
 
 def find_strays(points: np.ndarray, buffer: float) -> np.ndarray:

@@ -72,6 +72,7 @@ class LoadedTile:
 
     Attributes:
         cloud: as it was read.
+        census: of the whole tile, as the file has it.
         original: its roles and classes, as the file has them.
         revised: the same, after the earlier passes.
     """
@@ -81,7 +82,8 @@ class LoadedTile:
         self._pass, self.number, self.path = current, number, survey.tiles[number].path
         self.cloud = survey.reader.read(survey.tiles[number])
         with naming(self.path):
-            self.original = Part.of_tile(number, survey.select(self.cloud)[0])
+            selected, self.census = survey.select(self.cloud)
+            self.original = Part.of_tile(number, selected)
         self.revised = current.revise(self.original)
         self.looked_beyond_buffer = False
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,8 @@ from voxlens.cloud import (
 from voxlens.survey import SurveyScan
 from voxlens.tiles._parts import Part
 from voxlens.tiles._reading import Tile, TileReader, open_tiles
+from voxlens.tiles._survey import Survey, read_survey
+from voxlens.tiles._workspace import Workspace
 
 # The two attributes that every part has in `annotate` and `raster`.
 ROLES, CLASSES = "voxlens roles", "classification"
@@ -56,6 +59,20 @@ def open_survey(
     if reader.schema.points.shape[1] != 3:
         raise ValueError(f"{reader.first}: its points have no z")
     return reader, tiles
+
+
+def read_roles(
+    work: Workspace,
+    reader: TileReader,
+    tiles: list[Tile],
+    buffer: float,
+    ground_classes: Collection[int] | None,
+    attributes: Sequence[str] = (),
+) -> tuple[Survey, list[Census]]:
+    """Makes the first pass with `select_roles`. Also returns each tile's census."""
+    select = partial(select_roles, ground_classes=ground_classes, attributes=attributes)
+    survey, by_chunk = read_survey(work, reader, tiles, buffer, select)
+    return survey, [Census.joined(chunks) for chunks in by_chunk]
 
 
 def select_roles(

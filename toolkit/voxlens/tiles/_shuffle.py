@@ -169,10 +169,8 @@ def _voxels_by_partition(call: Call, tile: Tile, shuffle: Shuffle) -> tuple[dict
 def _points_by_partition(call: Call, tile: Tile, shuffle: Shuffle) -> tuple[dict[int, Any], int]:
     """Sends the points themselves, since any may be the nearest until all tiles are in."""
     pieces = defaultdict(list)
-    dims, lattice = (
-        shuffle.reader.schema.points.shape[1],
-        shuffle.recipe.lattice(shuffle.reader.schema),
-    )
+    schema = shuffle.reader.schema
+    dims, lattice = schema.points.shape[1], shuffle.recipe.lattice(schema)
     size, origin = lattice.size[:dims], lattice.origin[:dims]  # as the partition's table has them
 
     def sort(cloud: PointCloud) -> None:

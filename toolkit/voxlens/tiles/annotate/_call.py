@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,10 +24,9 @@ from voxlens.tiles._roles import (
     check_crs_is_level,
     check_survey_is_not_in_degrees,
     open_survey,
-    select_roles,
+    read_roles,
 )
 from voxlens.tiles._scratch import scratch, stopped_runs
-from voxlens.tiles._survey import read_survey
 from voxlens.tiles._workspace import Workspace, runner
 from voxlens.tiles.annotate._plan import Plan, Steps
 
@@ -142,9 +140,7 @@ def annotate_tiles(
             if keeps_tiles and folder.is_finished():
                 return _summary(folder.outputs, [])
             work = Workspace(scratch_folder, run)
-            select = partial(select_roles, ground_classes=classes, attributes=attributes)
-            survey, by_chunk = read_survey(work, reader, tiles, widest_buffer, select)
-            censuses = [Census.joined(chunks) for chunks in by_chunk]
+            survey, censuses = read_roles(work, reader, tiles, widest_buffer, classes, attributes)
             if needs_metres:
                 check_survey_is_not_in_degrees(reader, Census.joined(censuses))
             plan = Plan(Pass(survey, settings), chosen, censuses, classes, reclassify)

@@ -10,9 +10,7 @@ from voxlens.survey import is_ground_classified
 from voxlens.tiles._folder import TileFolder, input_digests
 from voxlens.tiles._ground import GroundClasses, all_tiles, find_ground, tiles_without_ground
 from voxlens.tiles._passes import Pass, depends_on_classes
-from voxlens.tiles._roles import (
-    Census,
-)
+from voxlens.tiles._roles import Census
 from voxlens.tiles._workspace import Workspace
 from voxlens.tiles.annotate._noise import Noise, find_noise, noise_job
 from voxlens.tiles.annotate._tile import TileTask, annotate_tile

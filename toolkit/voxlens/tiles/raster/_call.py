@@ -1,7 +1,6 @@
 """`rasterize_tiles`: its arguments, the order of its passes, and writing the GeoTIFF."""
 
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,10 +27,9 @@ from voxlens.tiles._roles import (
     check_crs_is_level,
     check_survey_is_not_in_degrees,
     open_survey,
-    select_roles,
+    read_roles,
 )
 from voxlens.tiles._scratch import claim, digest, scratch
-from voxlens.tiles._survey import read_survey
 from voxlens.tiles._workspace import Workspace, runner
 from voxlens.tiles.raster._cells import RasterPlan, filled, reduced_tiles
 from voxlens.tiles.raster._extent import cells_of_survey, check_declared_extent
@@ -143,9 +141,7 @@ def _settle_ground(
     buffer: float,
 ) -> Pass:
     """Reads the survey, and returns a pass in which every ground point has that role."""
-    select = partial(select_roles, ground_classes=ground_classes)
-    survey, by_chunk = read_survey(work, plan.reader, plan.tiles, buffer, select)
-    censuses = [Census.joined(chunks) for chunks in by_chunk]
+    survey, censuses = read_roles(work, plan.reader, plan.tiles, buffer, ground_classes)
     check_survey_is_not_in_degrees(plan.reader, Census.joined(censuses))
     cells_of_survey(plan.reader, plan.tiles, censuses, plan.resolution)  # refuses before the work
     first = Pass(survey, settings)

@@ -47,6 +47,14 @@ class RasterPlan(NamedTuple):
         return self.chosen_device
 
 
+class Chunk(NamedTuple):
+    """Some points of a tile as `select_roles` gives them, with a value for each."""
+
+    selected: PointCloud
+    census: Census
+    values: np.ndarray
+
+
 def reduced_tiles(work: Workspace, plan: RasterPlan, with_ground: Pass | None) -> Mosaic:
     """The number of points in each cell, or their greatest value."""
     shared, numbers = (plan, work.folder, with_ground), range(len(plan.tiles))
@@ -74,19 +82,18 @@ def save_cells(
     plan: RasterPlan,
     folder: Path,
     number: int,
-    chunks: Iterable[tuple[PointCloud, np.ndarray]],
+    chunks: Iterable[Chunk],
     reduce: str,
 ) -> dict[str, Any]:
-    """Reduces a tile's chunks, each with a value for each point, and saves them as pieces."""
+    """Reduces a tile's chunks, and saves them as pieces."""
     censuses, pieces, missing = [], list[Piece](), 0
     empty = 0 if reduce == "count" else np.nan
     most_points = sum(tile.most_points for tile in plan.tiles)
-    for cloud, values in chunks:
-        selected, census = select_roles(cloud)
+    for selected, census, values in chunks:
         censuses.append(census)
         if not census.box:
             continue
-        points, usable = cloud.points, has_role(selected, Role.USABLE)
+        points, usable = selected.points, has_role(selected, Role.USABLE)
         if plan.job.values:
             missing += int((usable & np.isnan(values)).sum())
         with naming(plan.tiles[number].path):
@@ -105,19 +112,17 @@ def _reduce_tile(shared: tuple[RasterPlan, Path, Pass | None], number: int) -> d
     return save_cells(plan, folder, number, chunks, plan.job.reduce)
 
 
-def _chunks_with_values(
-    plan: RasterPlan, with_ground: Pass | None, number: int
-) -> Iterator[tuple[PointCloud, np.ndarray]]:
+def _chunks_with_values(plan: RasterPlan, with_ground: Pass | None, number: int) -> Iterator[Chunk]:
     """A job's values need the whole tile. Without one, z is streamed, and negated if a depth."""
     if not (plan.job.values and with_ground):
         for chunk in plan.reader.chunks(plan.tiles[number]):
-            yield chunk, chunk.points[:, 2] * upward(chunk)
+            yield Chunk(*select_roles(chunk), chunk.points[:, 2] * upward(chunk))
         return
     tile = LoadedTile(with_ground, number)
     [values] = tile.run(plan.job.values).values()
     if plan.job.least is not None and not plan.raw:
         values = np.maximum(values, plan.job.least)
-    yield tile.cloud, values
+    yield Chunk(tile.original.cloud, tile.census, values)
 
 
 def filled(work: Workspace, plan: RasterPlan, raw: Mosaic) -> Mosaic:

@@ -14,7 +14,7 @@ from voxlens.tiles._passes import LoadedTile, Pass
 from voxlens.tiles._roles import has_role
 from voxlens.tiles._scratch import save_arrays
 from voxlens.tiles._workspace import Workspace
-from voxlens.tiles.raster._cells import RasterPlan, mosaic_of, save_cells
+from voxlens.tiles.raster._cells import Chunk, RasterPlan, mosaic_of, save_cells
 from voxlens.tiles.raster._mosaic import SIDE, Mosaic, Piece, save_piece, windows_over
 
 
@@ -60,7 +60,8 @@ def _save_ground(shared: tuple[RasterPlan, Pass], number: int) -> dict[str, Any]
     tile, folder = LoadedTile(with_ground, number), with_ground.survey.folder
     ground = tile.cloud.points[has_role(tile.revised.cloud, Role.GROUND)]
     save_arrays(_ground_file(folder, number), ground)
-    counted = save_cells(plan, folder, number, [(tile.cloud, tile.cloud.points[:, 2])], "count")
+    whole = Chunk(tile.original.cloud, tile.census, tile.cloud.points[:, 2])
+    counted = save_cells(plan, folder, number, [whole], "count")
     return counted | {"ground": Bounds.of(ground)}
 
 
