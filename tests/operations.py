@@ -68,6 +68,20 @@ def _mapping(points, queries, device):
     return world.points, *world.nearest(queries)
 
 
+def _shapes(points, device):
+    return vx.fpfh(points, 0.6, normals=points, device=device), vx.planes(
+        points, 0.1, 2, device=device
+    )[1]
+
+
+def _poses(points, device):
+    assert vx.register_global(points, points, voxel_size=0.1, device=device).converged
+    odometry = vx.Odometry(8, voxel_size=0.5, device=device)
+    for _ in range(2):
+        assert odometry.add(points, points[:, 0]).fitness > 0.9
+    return (odometry.map.table.keys(),)
+
+
 def _survey(points, device):
     options = {"device": device}
     mask = vx.ground(points, cell=0.25, width=2, **options)
@@ -98,6 +112,8 @@ OPERATIONS = {
     "neighborhoods": (_neighborhoods, _points),
     "survey": (_survey, _points),
     "mapping": (_mapping, _points, _queries),
+    "shapes": (_shapes, _points),
+    "poses": (_poses, _points),
     "three_nn": (vx.ops.three_nn, *_batches[::-1]),
     "ball_query": (_call(vx.ops.ball_query, 1, 5), *_batches),
     "furthest_point_sampling": (_call(vx.ops.furthest_point_sampling, 9), _batches[0]),

@@ -13,6 +13,8 @@ struct Descriptions {
   Optional<void*> linearity, planarity, sphericity, anisotropy, surface_variation, verticality;
   Optional<Row*> count;
   Optional<void*> mean_distance;  // to the others of the k nearest; it goes without the rest
+  // An input, for a 2-D scan: the normal of its plane. The points' normals then lie in that plane.
+  Optional<const void*> plane_normal;
 };
 
 // Normals face up, or these.
@@ -25,6 +27,20 @@ void describe_nearest(Executor& exec, Forest forest, PointArray points, double b
                       Viewpoints toward, Descriptions out);
 void describe_within(Executor& exec, Forest forest, PointArray points, double bound,
                      Viewpoints toward, Descriptions out);
+
+inline constexpr int kHistogramLength = 33;
+
+struct Histograms {
+  double radius;
+  const void* normals;  // of the points' type, as is `out`
+  bool oriented;        // if not, each neighbourhood's normals are turned to its concave side
+  bool roots;           // whether to write each bin's square root
+  void* out;
+};
+
+// FPFH. A point that is not finite, or has no normal, is no neighbour and gets NaN.
+void feature_histograms(Executor& exec, Forest forest, PointArray points, double bound,
+                        Histograms job);
 
 // The first `dims` coordinates of each point, or NaN where its roles say that it is not usable.
 void usable_points(Executor& exec, PointArray points, const uint8_t* roles, int dims, void* out);

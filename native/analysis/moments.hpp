@@ -26,6 +26,16 @@ struct Moments {
   }
 };
 
+// Curves in a plane have the normals of the walls that would stand on them. This gives their
+// covariance such a height, if there is a `plane_normal`.
+template <class T>
+VX_FN Symmetric<T> extruded(Symmetric<T> c, const Point<T>* plane_normal) {
+  if (!plane_normal) return c;
+  const Point<T> n = *plane_normal, m = scaled(n, c.xx + c.yy + c.zz);
+  return {c.xx + n.x * m.x, c.yy + n.y * m.y, c.zz + n.z * m.z,
+          c.xy + n.x * m.y, c.xz + n.x * m.z, c.yz + n.y * m.z};
+}
+
 // Counts distinct offsets up to three, with the query's own. Rounding hides that in the moments.
 template <class T>
 struct Variety {
@@ -73,8 +83,9 @@ struct Describer {
   VX_FN void write(Row query, Row cloud, const Moments<T>& moments, Row count,
                    bool spans_plane) const {
     constexpr T kNone = kNaN<T>;
-    const Eigen<T> eigen =
-        count > 0 ? eigen_of(moments.covariance(count)) : Eigen<T>{kNone, kNone, kNone, {}};
+    const auto* const plane_normal = static_cast<const Point<T>*>(out.plane_normal);
+    const Eigen<T> eigen = count > 0 ? eigen_of(extruded(moments.covariance(count), plane_normal))
+                                     : Eigen<T>{kNone, kNone, kNone, {}};
     const Point<T> normal =
         spans_plane ? oriented(eigen.vector, query, cloud) : Point<T>{kNone, kNone, kNone};
     const T a = eigen.greatest, b = eigen.middle, c = eigen.least;

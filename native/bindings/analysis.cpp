@@ -1,4 +1,5 @@
 #include "analysis/analysis.hpp"
+#include "analysis/planes.hpp"
 #include "bindings/bind.hpp"
 
 namespace vx {
@@ -13,6 +14,11 @@ void bind_analysis(nb::module_& module) {
   VX_BIND(module, flag_isolated);
   VX_BIND(module, cluster);
   VX_BIND(module, thin);
+  VX_BIND(module, feature_histograms);
+  VX_BIND(module, points_to_columns);
+  VX_BIND(module, count_near_planes);
+  VX_BIND(module, sum_near_planes);
+  VX_BIND(module, flag_near_plane);
 }
 
 }  // namespace vx

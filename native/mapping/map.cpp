@@ -1,7 +1,8 @@
+#include "mapping/map.hpp"
+
 #include "analysis/moments.hpp"
-#include "backend/lanes.hpp"
-#include "mapping/mapping.hpp"
-#include "primitives/loops.hpp"
+#include "mapping/surfaces.hpp"
+#include "primitives/crews.hpp"
 #include "primitives/scan.hpp"
 #include "voxel/cells.hpp"
 
@@ -40,18 +41,25 @@ struct Map {
     return {axis_of(row, 0)[i], axis_of(row, 1)[i], axis_of(row, 2)[i]};
   }
 
-  // The least squared distance from `p` to a voxel's first `count` points.
-  VX_FN T least_squared_distance(Row row, Row count, Point<T> p) const {
+  // Calls f(offsets from p, which of them exist) for a voxel's first `count` points, a few at once.
+  template <class F>
+  VX_FN void for_each_offset(Row row, Row count, Point<T> p, F f) const {
     using Whole = typename Real::Mask;
     const SignedLike<T> lanes[kMapLanes] = {0, 1, 2, 3};
-    Real least(kInfinity<T>);
     VX_KEEP_LOOP for (int i = 0; i < count; i += kMapLanes) {
       const auto along = [&](int axis, T x) {
         return Real::load(axis_of(row, axis) + i) - Real(x);
       };
-      const Real distances = squared_length(along(0, p.x), along(1, p.y), along(2, p.z));
-      least = select(Whole::load(lanes) < Whole(count - i), lane_min(distances, least), least);
+      f(Point<Real>{along(0, p.x), along(1, p.y), along(2, p.z)},
+        Whole::load(lanes) < Whole(count - i));
     }
+  }
+
+  VX_FN T least_squared_distance(Row row, Row count, Point<T> p) const {
+    Real least(kInfinity<T>);
+    for_each_offset(row, count, p, [&](const Point<Real>& d, const typename Real::Mask& exists) {
+      least = select(exists, lane_min(squared_length(d.x, d.y, d.z), least), least);
+    });
     return least.min();
   }
 
@@ -63,12 +71,12 @@ struct Map {
     axis_of(row, 2)[count++] = p.z;
   }
 
-  // Calls f(row) for the 27 voxels around `query`, beginning with its own. Skips the voxels that
-  // lie wholly beyond the squared distance `bound`, which f may lower as it goes.
+  // Calls f(row) for the voxels up to `rings` steps from `query`'s own, which comes first. Skips
+  // those that lie wholly beyond the squared distance `bound`, which f may lower as it goes.
   template <class F>
-  VX_DEVICE void for_each_near(Point<T> query, const T& bound, F f) const {
+  VX_DEVICE void for_each_near(Point<T> query, const T& bound, int rings, F f) const {
     const T at[3] = {query.x, query.y, query.z};
-    T gaps[3][3];  // for each axis, the distances to the own voxel, the one below and the one above
+    T below[3], above[3];  // for each axis, the distances to the next voxels
     uint64_t own[3];
     VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
       const T cell = cells.along(axis, at[axis]), size = cells.size[axis];
@@ -76,24 +84,33 @@ struct Map {
       own[axis] = static_cast<int64_t>(cell);
       // Rounding may put a point of the next voxel just this side of the border.
       const T slack = 4 * std::numeric_limits<T>::epsilon() * (greater(at[axis], -at[axis]) + size);
-      const T below = at[axis] - cell * size;
-      gaps[axis][0] = 0;
-      gaps[axis][1] = greater(below - slack, 0);
-      gaps[axis][2] = greater(size - below - slack, 0);
+      const T within = at[axis] - cell * size;
+      below[axis] = greater(within - slack, 0);
+      above[axis] = greater(size - within - slack, 0);
     }
-    const auto step = [](int side) { return uint64_t(side == 2) - uint64_t(side == 1); };
-    VX_KEEP_LOOP for (int x = 0; x < 3; ++x) {
-      VX_KEEP_LOOP for (int y = 0; y < 3; ++y) {
-        if (squared_length(gaps[0][x], gaps[1][y], T{0}) > bound) continue;
-        VX_KEEP_LOOP for (int z = 0; z < 3; ++z) {
-          if (squared_length(gaps[0][x], gaps[1][y], gaps[2][z]) > bound) continue;
-          const int64_t key[3] = {int64_t(own[0] + step(x)), int64_t(own[1] + step(y)),
-                                  int64_t(own[2] + step(z))};
+    // Calls g(key, squared gap so far) for the steps 0, -1, 1, -2, 2 and so on along an axis.
+    const auto along = [&](int axis, T so_far, auto g) {
+      T passed = 0;
+      VX_KEEP_LOOP for (int side = 0; side <= 2 * rings; ++side) {
+        const int ring = (side + 1) / 2;
+        if (side % 2 && ring > 1) {
+          passed += cells.size[axis];
+          if (so_far + passed * passed > bound) return;
+        }
+        const T gap = side == 0 ? 0 : passed + (side % 2 ? below[axis] : above[axis]);
+        if (so_far + gap * gap > bound) continue;
+        g(int64_t(own[axis] + uint64_t(side % 2 ? -ring : ring)), so_far + gap * gap);
+      }
+    };
+    along(0, T{0}, [&](int64_t x, T gap_x) {
+      along(1, gap_x, [&](int64_t y, T gap_xy) {
+        along(2, gap_xy, [&](int64_t z, T) {
+          const int64_t key[3] = {x, y, z};
           const Row row = table.find(key, table.keys.hash(key));
           if (row != kNoRow) f(row);
-        }
-      }
-    }
+        });
+      });
+    });
   }
 };
 
@@ -150,14 +167,14 @@ void list_points(Executor& exec, Map<T> map, const Row* rows, Index count, const
 }
 
 template <class T>
-void find_nearest(Executor& exec, Map<T> map, Points<T> queries, Index count, T bound,
+void find_nearest(Executor& exec, Map<T> map, Points<T> queries, Index count, T bound, int rings,
                   Point<T>* points, Index* ids, T* distances) {
   for_each_heavy<T>(
       exec, count, VX_KERNEL(Index i) {
         const Point<T> query = queries[i];
         T best = bound;
         Row found = kNoRow, at = 0;
-        map.for_each_near(query, best, [&](Row row) {
+        map.for_each_near(query, best, rings, [&](Row row) {
           const T distance = map.least_squared_distance(row, map.counts[row], query);
           found = choose(distance <= best, row, found);
           best = lesser(best, distance);
@@ -172,26 +189,34 @@ void find_nearest(Executor& exec, Map<T> map, Points<T> queries, Index count, T 
 
 template <class T>
 void fit_normals(Executor& exec, Map<T> map, Points<T> points, const Index* ids, Index count,
-                 Index* known, Point<T>* normals) {
+                 MapNormals out) {
+  using Real = typename Map<T>::Real;
+  Point<T>* const normals = static_cast<Point<T>*>(out.vectors);
+  const Point<T>* const plane_normal = static_cast<const Point<T>*>(out.plane_normal);
   for_each_heavy<T>(
       exec, count, VX_KERNEL(Index i) {
-        if (ids[i] < 0 || ids[i] == known[i]) return;
-        known[i] = ids[i];
+        if (ids[i] < 0 || ids[i] == out.known[i]) return;
+        out.known[i] = ids[i];
         const Point<T> own = points[i];
         const T bound = map.cells.size[0] * map.cells.size[0];
+        Moments<Real> by_lane{};
+        typename Real::Mask counts = 0;
+        const auto add = [&](const Point<Real>& d, const typename Real::Mask& exists) {
+          const auto inside = exists & (dot(d, d) <= Real(bound));
+          const auto counted = [&](const Real& x) { return select(inside, x, Real(0)); };
+          by_lane.add(counted(d.x), counted(d.y), counted(d.z));
+          counts = counts - inside;
+        };
+        map.for_each_near(own, bound, 1,
+                          [&](Row row) { map.for_each_offset(row, map.counts[row], own, add); });
         Moments<T> moments;
-        Row near = 0;
-        map.for_each_near(own, bound, [&](Row row) {
-          for (int j = 0; j < map.counts[row]; ++j) {
-            const Point<T> offset = minus(map.point(row, j), own);
-            const bool inside = dot(offset, offset) <= bound;
-            const Point<T> counted = scaled(offset, T(inside));
-            moments.add(counted.x, counted.y, counted.z);
-            near += inside;
-          }
-        });
-        normals[i] = near < 3 ? Point<T>{kNaN<T>, kNaN<T>, kNaN<T>}
-                              : eigen_of(moments.covariance(near)).vector;
+        VX_UNROLL for (int j = 0; j < 9; ++j) moments.sums[j] = crew_sum(Solo{}, by_lane.sums[j]);
+        const Row near = Row(crew_sum(Solo{}, counts));
+        const Eigen<T> eigen = eigen_of(extruded(moments.covariance(near), plane_normal));
+        const bool enough = near >= (plane_normal ? 2 : 3);
+        normals[i] = enough ? eigen.vector : Point<T>{kNaN<T>, kNaN<T>, kNaN<T>};
+        out.on_surface[i] =
+            samples_a_surface(eigen.greatest, eigen.middle, eigen.least, plane_normal != nullptr);
       });
 }
 
@@ -226,19 +251,18 @@ void list_map_points(Executor& exec, StoredMap map, const Row* rows, Index count
   });
 }
 
-void nearest_in_map(Executor& exec, StoredMap map, PointArray queries, double bound, void* points,
-                    Index* ids, void* distances) {
+void nearest_in_map(Executor& exec, StoredMap map, PointArray queries, double bound, int rings,
+                    void* points, Index* ids, void* distances) {
   with_real(map.points.type, [&]<class T>(T) {
     detail::find_nearest(exec, detail::Map<T>(map), queries.as<T>(), queries.batch.rows, T(bound),
-                         static_cast<Point<T>*>(points), ids, static_cast<T*>(distances));
+                         rings, static_cast<Point<T>*>(points), ids, static_cast<T*>(distances));
   });
 }
 
 void normals_in_map(Executor& exec, StoredMap map, PointArray points, const Index* ids,
-                    Index* known, void* normals) {
+                    MapNormals out) {
   with_real(map.points.type, [&]<class T>(T) {
-    detail::fit_normals(exec, detail::Map<T>(map), points.as<T>(), ids, points.batch.rows, known,
-                        static_cast<Point<T>*>(normals));
+    detail::fit_normals(exec, detail::Map<T>(map), points.as<T>(), ids, points.batch.rows, out);
   });
 }
 

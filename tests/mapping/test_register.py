@@ -1,49 +1,21 @@
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
+from scipy.spatial import KDTree
 
 import voxlens as vx
-
-METHODS = "point", "plane", "gicp"
-
-
-def rigid(turn=(0, 0, 0), shift=(0, 0, 0)):
-    matrix = np.eye(4)
-    matrix[:3, :3], matrix[:3, 3] = Rotation.from_rotvec(turn).as_matrix(), shift
-    return matrix
-
-
-def moved(points, matrix):
-    return points @ matrix[:3, :3].T + matrix[:3, 3]
-
-
-def errors(found, truth):
-    """In metres and degrees."""
-    turn = Rotation.from_matrix(found[:3, :3].T @ truth[:3, :3]).magnitude()
-    return np.linalg.norm(found[:3, 3] - truth[:3, 3]), np.degrees(turn)
-
-
-def as_map(points, size, device):
-    world = vx.VoxelMap(size, device=device)
-    world.add(points)
-    return world
-
-
-def surfaces(rng, faces, count=1500, noise=0.0):
-    """Some faces of a room of 12 x 4 x 3, each given as an axis and a side."""
-    size, parts = np.array([12.0, 4, 3]), []
-    for axis, side in faces:
-        parts.append(rng.random((count, 3)) * size)
-        parts[-1][:, axis] = side * size[axis]
-    return np.concatenate(parts) + rng.normal(0, noise, (count * len(faces), 3))
-
-
-PLANE = [(2, 0)]
-CORRIDOR = [(2, 0), (2, 1), (1, 0), (1, 1)]
-ROOM = [*CORRIDOR, (0, 0), (0, 1)]
-NUDGE = rigid([0.004, -0.003, 0.01], [0.11, -0.07, 0.05])
-# small_gicp's data/T_target_source.txt
-SWEEPS = rigid([0.0023, -0.0018, -0.0122], [0.4889, 0.1212, -0.0253])
+from lidar import errors, moved, rigid
+from mapping.support import (
+    CORRIDOR,
+    METHODS,
+    NUDGE,
+    PLANE,
+    ROOM,
+    SWEEPS,
+    UTM,
+    as_map,
+    floor_plan,
+    surfaces,
+)
 
 
 @pytest.mark.parametrize("mapped", [False, True])
@@ -73,7 +45,7 @@ def test_raw_sweeps_with_their_lost_returns_at_the_origin(scan_points, method):
 @pytest.mark.parametrize("mapped", [False, True])
 @pytest.mark.parametrize("method", METHODS)
 def test_map_coordinates_from_a_float32_sensor(device, rng, method, mapped):
-    pose = rigid([0.1, 0.2, 2], [515_000, 4_918_000, 2300])
+    pose = rigid([0.1, 0.2, 2], UTM)
     source, target = surfaces(rng, ROOM).astype(np.float32), moved(surfaces(rng, ROOM), pose)
     source[::50] = np.nan
     target = as_map(target, 0.5, device) if mapped else target
@@ -87,7 +59,7 @@ def test_map_coordinates_from_a_float32_sensor(device, rng, method, mapped):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_copy_is_found_exactly_far_from_the_origin(device, rng, method):
-    room, far = surfaces(rng, ROOM, 300), np.array([515_000, 4_918_000, 2300])
+    room, far = surfaces(rng, ROOM, 300), UTM
     source, target = room + far, moved(room, NUDGE) + far
     source = np.vstack([source, [0, 0, 0]])
     found = vx.register(source, target, method=method, max_distance=0.5, device=device)
@@ -155,3 +127,69 @@ def test_bad_arguments_are_named(options):
 def test_an_absent_device_is_refused_while_the_map_is_still_empty():
     with pytest.raises(vx.DeviceError, match="cuda:99"):
         vx.register(np.eye(3), vx.VoxelMap(1), max_distance=1, device="cuda:99")
+
+
+@pytest.mark.parametrize("max_distance", [0.4, 0.9, 1.5, 1.6, 10])
+def test_a_map_gives_partners_as_far_as_max_distance(device, rng, max_distance):
+    world = as_map(surfaces(rng, ROOM), 0.5, device)
+    source = rng.uniform(-12, 24, (3000, 3))
+    options = {"method": "point", "max_distance": max_distance, "max_iterations": 1}
+    found = vx.register(source, world, **options)
+    distances = KDTree(world.points).query(moved(source, found.transform))[0]
+    within = distances[distances <= max_distance]
+    assert found.fitness == len(within) / len(source) > 0
+    assert found.rmse == pytest.approx(np.sqrt(np.mean(within**2)))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_map_pulls_in_a_source_from_many_voxels_away(device, rng, method):
+    source, world = surfaces(rng, ROOM, 600), as_map(surfaces(rng, ROOM) + 1.2, 0.25, device)
+    world.add(surfaces(rng, ROOM, 6000) + 1.2)
+    found = vx.register(source, world, method=method, max_distance=10)
+    assert found.converged and errors(found.transform, rigid(shift=[1.2] * 3))[0] < 0.05
+
+
+IN_THE_PLANE = rigid([0, 0, 0.06], [0.25, -0.15, 0])
+
+
+@pytest.mark.parametrize("voxel_size", [None, 0.1])
+@pytest.mark.parametrize("kind", ["(n, 3)", "(n, 2)", "a map", "a tilted plane"])
+@pytest.mark.parametrize("method", METHODS)
+def test_a_2d_lidar_moves_in_its_plane(device, rng, method, kind, voxel_size):
+    source, target, frame = floor_plan(rng, IN_THE_PLANE), floor_plan(rng), np.eye(4)
+    if kind == "(n, 2)":
+        source, target = source[:, :2], target[:, :2].astype(np.float32)
+    elif kind == "a map":
+        target = as_map(target, 0.5, device)
+    elif kind == "a tilted plane":
+        frame = rigid([0.5, 1, 0.2], UTM)
+        target = moved(target, frame)
+    options = {"method": method, "max_distance": 1, "voxel_size": voxel_size, "device": device}
+    found = vx.register(source, target, initial=frame, **options)
+    shift, turn = errors(found.transform, frame @ IN_THE_PLANE)
+    assert (found.converged, found.free_motions) == (True, 0)
+    assert shift < 0.02 and turn < 0.2
+    np.testing.assert_allclose((np.linalg.inv(frame) @ found.transform)[2], [0, 0, 1, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_2d_corridor_has_one_free_motion(rng, method):
+    walls = [((-99, y), (99, y)) for y in (-1, 1.5)]
+    source, target = (floor_plan(rng, pose, walls=walls) for pose in (IN_THE_PLANE, None))
+    found = vx.register(source[:, :2], target[:, :2], method=method, max_distance=1)
+    assert (found.converged, found.free_motions) == (False, 1)
+    assert found.transform[1, 3] == pytest.approx(-0.15, abs=0.02)
+    assert errors(found.transform, IN_THE_PLANE)[1] < 0.2
+
+
+@pytest.mark.parametrize("scale", [0.999, 0.9996, 1.001])
+@pytest.mark.parametrize("mapped", [False, True])
+def test_a_guess_is_made_rigid_about_the_source(rng, scale, mapped):
+    guess = rigid([0, 0, 0.02], [30, -20, 5]) @ np.diag([scale, scale, scale, 1])
+    source, target = surfaces(rng, ROOM) + UTM, moved(surfaces(rng, ROOM) + UTM, guess)
+    target = as_map(target, 0.5, None) if mapped else target
+    found = vx.register(source, target, max_distance=0.5, initial=guess)
+    rotation = found.transform[:3, :3]
+    np.testing.assert_allclose(rotation @ rotation.T, np.eye(3), atol=1e-12)
+    assert found.converged
+    assert np.abs(moved(source, found.transform) - moved(source, guess)).max() < 0.02

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from voxlens import ops
-from voxlens.analysis import cluster, features, isolated, normals, outliers, thin
+from voxlens.analysis import cluster, features, fpfh, isolated, normals, outliers, planes, thin
 from voxlens.cloud import PointCloud, concatenate
 from voxlens.hashing import (
     DeviceView,
@@ -16,7 +16,7 @@ from voxlens.hashing import (
     hash_keys,
 )
 from voxlens.io import FileInfo, info, read, read_chunks, sample_scan, write
-from voxlens.mapping import Registration, VoxelMap, register
+from voxlens.mapping import Odometry, Registration, VoxelMap, register, register_global
 from voxlens.neighbors import NeighborIndex, furthest_points, interpolate, knn, triangles
 from voxlens.reduce import index_add, index_reduce
 from voxlens.runtime import (
@@ -65,6 +65,7 @@ __all__ = [
     "HashStats",
     "MemoryStats",
     "NeighborIndex",
+    "Odometry",
     "PointCloud",
     "ProbeStep",
     "Raster",
@@ -83,6 +84,7 @@ __all__ = [
     "empty_cache",
     "explore",
     "features",
+    "fpfh",
     "furthest_points",
     "get_include",
     "ground",
@@ -99,6 +101,7 @@ __all__ = [
     "normals",
     "ops",
     "outliers",
+    "planes",
     "plot",
     "rasterize",
     "rasterize_tiles",
@@ -106,6 +109,7 @@ __all__ = [
     "read_chunks",
     "read_raster",
     "register",
+    "register_global",
     "sample_scan",
     "set_memory_limit",
     "surface",

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.analysis._neighborhoods import descriptions, neighborhoods
+from voxlens.analysis._neighborhoods import Neighborhoods, descriptions, neighborhoods
 from voxlens.cloud import scanner_positions, z_scale
-from voxlens.neighbors import Forest, checked_k, checked_radius, inclusive_bound
+from voxlens.neighbors import checked_k, checked_radius, inclusive_bound
 from voxlens.runtime import (
     Array,
     Call,
@@ -16,7 +16,6 @@ from voxlens.runtime import (
     kernels,
     one_of,
     opaque_to_pytorch,
-    point_array,
 )
 
 FEATURES = (
@@ -143,12 +142,18 @@ def _face_scanners(normals: np.ndarray, cloud: Any) -> None:
         normals[np.einsum("ij,ij->i", normals, to_scanner) < 0] *= -1
 
 
-def nearest_normals(call: Call, forest: Forest, points: Array, k: int) -> Array:
-    """`normals` of the points that a forest was built from, left on the device."""
-    out = call.empty(points.shape, points.dtype)
-    cloud, upward = (forest.native, point_array(points)), kernels.Viewpoints(None, False)
-    call.run(kernels.describe_nearest, *cloud, math.inf, k, upward, descriptions(normals=out))
-    return out
+def nearest_shapes(
+    call: Call, cloud: Neighborhoods, k: int, plane_normal: Array | None = None
+) -> tuple[Array, Array]:
+    """The normals and eigenvalues of `features`, left on the device.
+
+    With the normal of a plane that holds all the points, they are those of walls that stand on it.
+    """
+    shape, dtype = (cloud.points.batch.rows, 3), cloud.forest.type
+    normals, eigenvalues = call.empty(shape, dtype), call.empty(shape, dtype)
+    out = descriptions(normals=normals, eigenvalues=eigenvalues, plane_normal=plane_normal)
+    call.run(kernels.describe_nearest, *cloud, math.inf, k, kernels.Viewpoints(None, False), out)
+    return normals, eigenvalues
 
 
 def _viewpoints(

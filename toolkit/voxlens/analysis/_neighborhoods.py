@@ -22,12 +22,21 @@ class Neighborhoods(NamedTuple):
 
 
 def neighborhoods(
-    points: Any, splits: Any, device: Any, dims: int = 0, *, usable_only: bool = False
+    points: Any,
+    splits: Any,
+    device: Any,
+    dims: int = 0,
+    *,
+    usable_only: bool = False,
+    also: Array | None = None,
 ) -> tuple[Call, Neighborhoods]:
-    """Builds a cloud's forest. `usable_only` leaves out withheld points and noise."""
+    """Builds a cloud's forest. `usable_only` leaves out withheld points and noise.
+
+    `also` is another argument that the call will take.
+    """
     cloud, given = describe_points(points, "points", dims=dims), describe_splits(splits)
     check_units(points)
-    call = Call(device, cloud, given)
+    call = Call(device, cloud, given, also)
     batch = Batch.checked(call, given, cloud)
     taken = call.take(cloud, coordinate_dtype(cloud))
     if usable_only and isinstance(points, PointCloud):
@@ -46,5 +55,5 @@ def usable_points(roles: Roles, dims: int) -> Array:
     return usable
 
 
-def descriptions(**wanted: Array) -> kernels.Descriptions:
+def descriptions(**wanted: Array | None) -> kernels.Descriptions:
     return kernels.Descriptions(*map(wanted.get, kernels.Descriptions._fields))

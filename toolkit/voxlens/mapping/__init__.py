@@ -1,7 +1,9 @@
-"""A voxel map that grows, and registration against it or against points."""
+"""A voxel map that grows, registration with a guess or without one, and odometry."""
 
-from voxlens.mapping._icp import Registration
+from voxlens.mapping._global import register_global
 from voxlens.mapping._map import VoxelMap
+from voxlens.mapping._odometry import Odometry
 from voxlens.mapping._register import register
+from voxlens.mapping._registration import Registration
 
-__all__ = ["Registration", "VoxelMap", "register"]
+__all__ = ["Odometry", "Registration", "VoxelMap", "register", "register_global"]

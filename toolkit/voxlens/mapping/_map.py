@@ -1,12 +1,12 @@
 """`VoxelMap`: the lock, checks, conversions and pickles around a `MapVoxels`."""
 
-import math
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from voxlens.cloud import Frame, check_units
+from voxlens.cloud import Frame, PointCloud, check_units
 from voxlens.hashing import HashSet
 from voxlens.mapping._voxels import MapVoxels
 from voxlens.neighbors import z_scaled
@@ -162,7 +162,7 @@ class VoxelMap:
             points = call.result(asked.shape, voxels.dtype)
             z_scale = voxels.frame.z_scale_of(queries, ("the map", "queries"))
             taken = z_scaled(call, call.take(asked, voxels.dtype), z_scale)
-            voxels.nearest(call, taken, math.inf, points, distances)
+            voxels.nearest(call, taken, points, distances)
             points = z_scaled(call, points, 1 / voxels.frame.z_scale)
         return call.give(distances), call.give(points)
 
@@ -235,3 +235,19 @@ def read_map(
         if device is not None and choose_device(device) != call.device and world._device:
             raise ValueError(f"device is {device}, but the map lives on {call.device}")
         return reader(call, voxels)
+
+
+def cloud_of(world: VoxelMap) -> Any:
+    """The map's points: as a `PointCloud` if it has a CRS."""
+    crs = read_map(world, lambda _, voxels: voxels.frame.crs)
+    return world.points if crs is None else PointCloud(world.points, crs=crs)
+
+
+def lock_of(world: VoxelMap) -> "threading.RLock":
+    """For an owner whose own state changes with the map. A second lock could deadlock a fork."""
+    return world._lock
+
+
+def replace_contents(world: VoxelMap, other: VoxelMap) -> None:
+    """Give `world` the voxels of a like map, which is then dropped. The caller has the lock."""
+    world._voxels = other._voxels

@@ -5,28 +5,27 @@ from typing import Any
 import numpy as np
 
 from voxlens.cloud import check_one_unit, check_same_place
-from voxlens.mapping._correspondences import MapTarget, PointTarget, Source
-from voxlens.mapping._icp import Registration, Settings, align
+from voxlens.mapping._correspondences import Correspondences
+from voxlens.mapping._icp import Settings, align
 from voxlens.mapping._map import VoxelMap, read_map
+from voxlens.mapping._poses import checked_rigid
+from voxlens.mapping._registration import Registration
+from voxlens.mapping._scan import Scan, matched_in_kind
+from voxlens.mapping._targets import MapTarget, ScanTarget, Target, matched_to_map
 from voxlens.mapping._voxels import MapVoxels
 from voxlens.runtime import (
     Array,
     Call,
     coordinate_dtype,
     describe_points,
-    finite_numbers,
     one_of,
     opaque_to_pytorch,
     positive_number,
     whole_number,
 )
 from voxlens.runtime.kernels import Metric
-from voxlens.voxels import centroids_of
 
 METHODS = ("point", "plane", "gicp")
-# The neighbours for a normal. A raw sweep needs more, to reach the next ring of the lidar.
-_NEIGHBORS_IF_THINNED, _NEIGHBORS = 10, 32
-_RIGID_TOLERANCE = 1e-3
 
 
 @opaque_to_pytorch
@@ -44,18 +43,19 @@ def register(
     """The rigid motion that lays `source` on `target`, with the same bits on every run.
 
     Args:
-        source: (n, 3), or a `PointCloud`. Non-finite points take no part.
-        target: likewise, or a `VoxelMap`, where partners are as in its `nearest`.
+        source: (n, 3), (n, 2) or a `PointCloud`. Non-finite points take no part.
+        target: likewise, or a `VoxelMap`.
         method: what is minimised: the distance to the partner (`"point"`), to its tangent plane
             (`"plane"`), or between both surfaces (`"gicp"`).
         max_distance: to a partner. The loss is Geman and McClure's, with a third of this as scale.
-        initial: a rigid (4, 4) guess; by default the identity.
+        initial: a (4, 4) guess, rigid to within 0.001; by default the identity.
         voxel_size: first replaces what is not a map by its centroids. Advised for raw sweeps.
         max_iterations: after these, it gives up with `converged=False`.
         device: where to compute. A map's own is used.
 
     Returns:
-        a `Registration`. No overlap, or an empty cloud, gives `converged=False` and no error.
+        a `Registration`. A wrong pose, no overlap or an empty cloud gives `converged=False`
+        and no error.
 
     Raises:
         ValueError: `initial` is not rigid; `device` is not the map's; or the clouds have two CRSs,
@@ -66,48 +66,41 @@ def register(
     >>> found.converged, found.transform[:3, 3].round(3)
     (True, array([0.02, 0.01, 0.03]))
     """
-    settings = Settings(
-        Metric[one_of(method, "method", METHODS).upper()],
-        positive_number(max_distance, "max_distance"),
-        whole_number(max_iterations, "max_iterations", 1),
-    )
+    metric = Metric[one_of(method, "method", METHODS).upper()]
+    max_distance = positive_number(max_distance, "max_distance")
+    settings = Settings(metric, whole_number(max_iterations, "max_iterations", 1))
     size = None if voxel_size is None else positive_number(voxel_size, "voxel_size")
-    k = _NEIGHBORS if size is None else _NEIGHBORS_IF_THINNED
     guess = np.eye(4) if initial is None else checked_rigid(initial, "initial")
-    moving = describe_points(source, "source", dims=3)
-    check_one_unit(source, "source", "a rigid motion")
 
-    def align_to_map(call: Call, voxels: MapVoxels) -> Registration:
-        check_same_place(source, voxels.frame, ("source", "the map"))
-        check_one_unit(voxels.frame, "the map", "a rigid motion")
-        centred = Source(call, _thinned(call, moving, size), voxels.dtype, k)
-        return align(call, centred, MapTarget(call, voxels, centred), guess, settings)
+    def aligned(prepared: Target) -> Registration:
+        pairs = Correspondences(prepared, max_distance)
+        return align(pairs, pairs.pose_of(guess), settings)
 
     if isinstance(target, VoxelMap):
-        return read_map(target, align_to_map, moving, device=device)
-    fixed = describe_points(target, "target", dims=3)
+        cloud = _checked_cloud(source, "source")
+
+        def align_to_map(call: Call, voxels: MapVoxels) -> Registration:
+            check_same_place(source, voxels.frame, ("source", "the map"))
+            check_one_unit(voxels.frame, "the map", "a rigid motion")
+            scan = Scan.of(call, cloud, voxels.dtype, size)
+            scan, plane_normal = matched_to_map(scan, voxels)
+            return aligned(MapTarget(scan, voxels, plane_normal))
+
+        return read_map(target, align_to_map, cloud, device=device)
+    clouds = checked_clouds(source, target)
+    call, dtype = Call(device, *clouds), coordinate_dtype(clouds[1])
+    moving, fixed = (Scan.of(call, each, dtype, size) for each in clouds)
+    return aligned(ScanTarget(*matched_in_kind(moving, fixed)))
+
+
+def checked_clouds(source: Any, target: Any) -> tuple[Array, Array]:
+    """Describe two clouds, if a rigid motion can take one to the other."""
+    clouds = _checked_cloud(source, "source"), _checked_cloud(target, "target")
     check_same_place(source, target, ("source", "target"))
-    check_one_unit(target, "target", "a rigid motion")
-    call = Call(device, moving, fixed)
-    points = _thinned(call, fixed, size)
-    centred = Source(call, _thinned(call, moving, size), points.dtype, k)
-    return align(call, centred, PointTarget(call, points, centred, k), guess, settings)
+    return clouds
 
 
-def checked_rigid(transform: Any, name: str) -> np.ndarray:
-    """Check that a (4, 4) matrix is nearly a rigid motion, and return the nearest exact one."""
-    matrix = finite_numbers(transform, name, (4, 4))
-    left, singular_values, right = np.linalg.svd(matrix[:3, :3])
-    errors = [*(singular_values - 1), *(matrix[3] - [0, 0, 0, 1])]
-    if max(map(abs, errors)) > _RIGID_TOLERANCE or np.linalg.det(matrix[:3, :3]) < 0:
-        raise ValueError(
-            f"{name} is {matrix.tolist()}; expected a rotation and a shift above [0, 0, 0, 1]"
-        )
-    # Without this, poses that are multiplied frame after frame drift ever further from rotations.
-    matrix[:3, :3], matrix[3] = left @ right, (0, 0, 0, 1)
-    return matrix
-
-
-def _thinned(call: Call, cloud: Array, voxel_size: float | None) -> Array:
-    points = call.take(cloud, coordinate_dtype(cloud))
-    return points if voxel_size is None else centroids_of(call, points, voxel_size)
+def _checked_cloud(cloud: Any, name: str) -> Array:
+    points = describe_points(cloud, name)
+    check_one_unit(cloud, name, "a rigid motion")
+    return points

@@ -48,30 +48,47 @@ class NormalEquations(NamedTuple):
         """The equations, or None if no pair has a weight or a sum has overflowed."""
         if not (sums.weight > 0 and np.isfinite(np.concatenate(sums, axis=None)).all()):
             return None
-        hessian = np.empty((6, 6))
-        hessian[_UPPER_TRIANGLE] = hessian.T[_UPPER_TRIANGLE] = sums.hessian / sums.weight
-        gradient = -sums.negative_gradient / sums.weight
-        return cls(hessian, gradient, _mass_matrix(sums.moments / sums.weight))
-
-    def eigenmotions(self, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Solve H v = λ M v among the `allowed` motions. Returns each v as a column, and each λ.
-
-        Every v moves the points by a mean squared distance of 1. Its λ is the share of that which
-        the metric measures: 0 for sliding along a plane, and 1 for moving straight across it.
-        """
-        cholesky = np.linalg.cholesky(allowed.T @ self.mass @ allowed)
-        basis = allowed @ np.linalg.inv(cholesky).T  # in which M is the identity
-        eigenvalues, eigenvectors = np.linalg.eigh(basis.T @ self.hessian @ basis)
-        return basis @ eigenvectors, eigenvalues
+        return cls(
+            symmetric(sums.hessian / sums.weight),
+            -sums.negative_gradient / sums.weight,
+            mass_matrix(sums.moments / sums.weight),
+        )
 
     def solve(self, allowed: np.ndarray) -> np.ndarray:
         """The step x = Σ v (-gᵀ v) / λ, over the `allowed` motions that the pairs constrain."""
-        motions, eigenvalues = self.eigenmotions(allowed)
+        motions, eigenvalues = eigenmotions(self.hessian, self.mass, allowed)
         divisors = np.where(eigenvalues > _LEAST_EIGENVALUE, eigenvalues, np.inf)
         return motions @ (-self.gradient @ motions / divisors)
 
 
-def _mass_matrix(moments: np.ndarray) -> np.ndarray:
+def symmetric(upper_triangle: np.ndarray) -> np.ndarray:
+    matrix = np.empty((6, 6))
+    matrix[_UPPER_TRIANGLE] = matrix.T[_UPPER_TRIANGLE] = upper_triangle
+    return matrix
+
+
+def eigenmotions(
+    hessian: np.ndarray, mass: np.ndarray, allowed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Solve H v = λ M v among the `allowed` motions. Returns the v as columns, and the λ, rising.
+
+    Every v moves the points by a mean squared distance of 1. Its λ is the share of that which the
+    metric measures: 0 for sliding along a plane, and 1 for moving straight across it.
+    """
+    cholesky = np.linalg.cholesky(allowed.T @ mass @ allowed)
+    basis = allowed @ np.linalg.inv(cholesky).T  # in which M is the identity
+    eigenvalues, eigenvectors = np.linalg.eigh(basis.T @ hessian @ basis)
+    return basis @ eigenvectors, eigenvalues
+
+
+def motions_apart_from(motions: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """The motions that on average move the points at right angles to each of the given ones."""
+    root = np.linalg.cholesky(mass).T  # which takes a motion to where M is the identity
+    others = np.linalg.qr(root @ motions, mode="complete")[0][:, motions.shape[1] :]
+    return np.linalg.solve(root, others)
+
+
+def mass_matrix(moments: np.ndarray) -> np.ndarray:
     """The mean of Jᵀ J, from the means of the points' coordinates and of their products."""
     x, y, z, xx, yy, zz, xy, xz, yz = moments.tolist()
     # Points on a line can rotate about it without moving. A little is added to the diagonal, so
@@ -88,13 +105,3 @@ def _mass_matrix(moments: np.ndarray) -> np.ndarray:
             [y, -x, 0, 0, 0, one],
         ]
     )
-
-
-def rotation_by(vector: np.ndarray) -> np.ndarray:
-    """The rotation matrix for ω, by Cayley's map.
-
-    The result is a rotation for any ω. For a small ω it agrees with the exponential map.
-    """
-    x, y, z = (vector / 2).tolist()
-    skew = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-    return np.eye(3) + 2 / (1 + x * x + y * y + z * z) * (skew + skew @ skew)

@@ -24,11 +24,11 @@ class MapVoxels:
 
     def __init__(self, table: BlockTable, voxel_size: float, max_points: int, frame: Frame) -> None:
         self.table, self.max_points, self.frame = table, max_points, frame
-        self.dtype = table.column("points").dtype
+        self.voxel_size, self.dtype = voxel_size, table.column("points").dtype
         self.lattice = Lattice.checked(voxel_size, 0, self.dtype, 3)
         # This is voxel_size / sqrt(max_points), written as in KISS-ICP so that it rounds alike.
-        spacing = math.sqrt(voxel_size * voxel_size / max_points)
-        self._too_near = bound_below(spacing, self.dtype)
+        self.spacing = math.sqrt(voxel_size * voxel_size / max_points)
+        self._too_near = bound_below(self.spacing, self.dtype)
 
     @classmethod
     def empty(cls, call: Call, voxel_size: float, max_points: int, dtype: np.dtype) -> "MapVoxels":
@@ -80,20 +80,33 @@ class MapVoxels:
         self.table.insert(call, keys, prepare=join_voxels)
 
     def remove_far(self, call: Call, origin: tuple[float, ...], distance: float) -> None:
+        self.table.remove(call, self._rows_by_distance(call, origin, distance, far=True))
+
+    def _rows_by_distance(
+        self, call: Call, origin: tuple[float, ...], distance: float, *, far: bool
+    ) -> Array:
+        """The rows whose first point is at least `distance` from `origin`, or else the others."""
         rows = self.table.rows_in_use(call)
-        far = call.empty((len(rows),), bool)
+        flags = call.empty((len(rows),), bool)
         with np.errstate(over="ignore"):
             squared = float(self.dtype.type(distance) * self.dtype.type(distance))
-        call.run(kernels.flag_far_voxels, self.native, rows, len(rows), origin, squared, far)
-        far_rows = call.gather(rows, call.positions(far))
-        self.table.remove(call, far_rows)
+        call.run(kernels.flag_far_voxels, self.native, rows, len(rows), origin, squared, flags)
+        return call.gather(rows, call.positions(flags, far))
 
     def count_points(self, call: Call) -> int:
         _, total = self._starts(call, self.table.rows_in_use(call))
         return total
 
     def points(self, call: Call) -> Array:
-        rows = self.table.rows_in_use(call)
+        return self._points_of(call, self.table.rows_in_use(call))
+
+    def points_around(self, call: Call, centre: np.ndarray, radius: float) -> Array:
+        """All the points within `radius` of `centre`, and some that are a little further."""
+        reach = radius + 2 * self.voxel_size  # which is more than a voxel's diagonal
+        rows = self._rows_by_distance(call, tuple(centre.tolist()), reach, far=False)
+        return self._points_of(call, rows)
+
+    def _points_of(self, call: Call, rows: Array) -> Array:
         starts, total = self._starts(call, rows)
         points = call.result((total, 3), self.dtype)
         call.run(kernels.list_map_points, self.native, rows, len(rows), starts, points)
@@ -104,29 +117,7 @@ class MapVoxels:
         starts = call.empty((len(rows) + 1,), np.int64)
         return starts, call.run(kernels.count_map_points, self.native, rows, len(rows), starts)
 
-    def nearest(
-        self,
-        call: Call,
-        queries: Array,
-        bound: float,
-        points: Array,
-        distances: Array | None = None,
-    ) -> Array:
-        """Fill `points` with each query's nearest point within the squared distance `bound`.
-
-        Returns an id for each, which no other point of the map has, or -1 where there is none.
-        """
-        ids = call.empty((len(queries),), np.int64)
-        asked = point_array(queries)
-        call.run(kernels.nearest_in_map, self.native, asked, bound, points, ids, distances)
-        return ids
-
-    def update_normals(
-        self, call: Call, points: Array, ids: Array, known_ids: Array, normals: Array
-    ) -> None:
-        """Fill `normals` with the normal at each of the `points` and `ids` that `nearest` gave.
-
-        `known_ids` says which point each normal already belongs to. Those that still match are
-        skipped, and the others are brought up to date.
-        """
-        call.run(kernels.normals_in_map, self.native, point_array(points), ids, known_ids, normals)
+    def nearest(self, call: Call, queries: Array, points: Array, distances: Array) -> None:
+        """Find each query's nearest point in the 27 voxels around it."""
+        ids, asked = call.empty((len(queries),), np.int64), point_array(queries)
+        call.run(kernels.nearest_in_map, self.native, asked, math.inf, 1, points, ids, distances)

@@ -9,6 +9,7 @@ from voxlens.runtime._changes import interruptible, new_lock, whole_change
 from voxlens.runtime._checks import (
     as_path,
     checked_indices,
+    checked_seed,
     coordinate_dtype,
     describe_integers,
     describe_points,
@@ -61,6 +62,7 @@ __all__ = [
     "call_moved_to",
     "check_format_version",
     "checked_indices",
+    "checked_seed",
     "choose_device",
     "coordinate_dtype",
     "counted",

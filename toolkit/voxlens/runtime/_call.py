@@ -270,6 +270,10 @@ class Call:
             self.write(library.allocate(array.shape, array.dtype, self.device), array)
         )
 
+    def export_float64(self, values: np.ndarray) -> Any:
+        """Like `export`, for a small result that stays in NumPy if the device has no float64."""
+        return self.export(Array.from_numpy(values)) if self.device.has_float64 else values.copy()
+
 
 def _contiguous_beside(array: Array) -> Array:
     if array.on_host or array.device is None:

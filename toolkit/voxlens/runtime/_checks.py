@@ -26,6 +26,10 @@ def whole_number(value: Any, name: str, least: int = 0, most: int = MOST_ROWS) -
     return number
 
 
+def checked_seed(seed: Any) -> int:
+    return whole_number(seed, "seed", 0, 2**64 - 1)
+
+
 def real_number(value: Any, name: str) -> float:
     if getattr(value, "shape", None) == () and hasattr(value, "item"):
         value = value.item()

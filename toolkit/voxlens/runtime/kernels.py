@@ -18,6 +18,8 @@ class Memory(Protocol):
 NO_ROW = -1
 MOST_READ_BYTES = 256
 MOST_NEIGHBORS = 256
+HISTOGRAM_LENGTH = 33
+COLUMN_PADDING = 8
 FINITE_ROLE = 1
 USABLE_ROLE = 2
 CANDIDATE_ROLE = 4
@@ -70,7 +72,6 @@ class Metric(IntEnum):
     POINT = 0
     PLANE = 1
     GICP = 2
-    AGREEMENT = 3
 
 
 class Reduction(IntEnum):
@@ -135,6 +136,7 @@ class Descriptions(NamedTuple):
     verticality: Memory | None
     count: Memory | None
     mean_distance: Memory | None
+    plane_normal: Memory | None
 
 
 class Viewpoints(NamedTuple):
@@ -142,10 +144,29 @@ class Viewpoints(NamedTuple):
     for_each_cloud: bool
 
 
+class Histograms(NamedTuple):
+    radius: float
+    normals: Memory
+    oriented: bool
+    roots: bool
+    out: Memory
+
+
 class Isolation(NamedTuple):
     flags: Memory
     radii: Memory | None
     reaches: Memory | None
+
+
+class Columns(NamedTuple):
+    values: Memory
+    length: int
+
+
+class Planes(NamedTuple):
+    coefficients: Memory
+    count: int
+    tolerance: float
 
 
 class PointLabels(NamedTuple):
@@ -243,19 +264,54 @@ class Arrivals(NamedTuple):
     voxels: int
 
 
+class MapNormals(NamedTuple):
+    vectors: Memory
+    on_surface: Memory
+    known: Memory
+    plane_normal: Memory | None
+
+
+class Matches(NamedTuple):
+    coordinates: Memory
+    count: int
+    length: int
+    tolerance: float
+
+
 class Motion(NamedTuple):
     rotation: tuple[float, ...]
     translation: tuple[float, ...]
 
 
+class Twist(NamedTuple):
+    rotation: tuple[float, ...]
+    velocity: tuple[float, ...]
+
+
+class Normals(NamedTuple):
+    vectors: Memory | None
+    on_surface: Memory | None
+
+
 class Partners(NamedTuple):
     moved: PointArray
     motion: Motion
-    normals: Memory
+    normals: Normals
     indices: Memory | None
     target: Memory
-    target_normals: Memory | None
+    target_normals: Normals
     indexed: bool
+    plane_normal: Memory | None
+
+
+class Tolerances(NamedTuple):
+    bound: float
+    loss_scale: float
+    near: float
+    off_plane: float
+    cosine: float
+    coincident: float
+    both_on_surface: bool
 
 
 class Source(NamedTuple):
@@ -302,7 +358,19 @@ class HeightGrid(NamedTuple):
     rows: int
 
 
-PAIR_SUMS_LENGTH = 39
+PLANE_SUMS_LENGTH = 10
+
+
+class PlaneSums(NamedTuple):
+    points: float
+    moments: np.ndarray
+
+    @classmethod
+    def from_row(cls, row: np.ndarray) -> "PlaneSums":
+        return cls(float(row[0]), row[1:10])
+
+
+PAIR_SUMS_LENGTH = 37
 
 
 class PairSums(NamedTuple):
@@ -310,12 +378,29 @@ class PairSums(NamedTuple):
     negative_gradient: np.ndarray
     weight: float
     moments: np.ndarray
+
+    @classmethod
+    def from_row(cls, row: np.ndarray) -> "PairSums":
+        return cls(row[0:21], row[21:27], float(row[27]), row[28:37])
+
+
+AGREEMENT_SUMS_LENGTH = 77
+
+
+class AgreementSums(NamedTuple):
+    crossing: np.ndarray
+    weight: float
+    moments: np.ndarray
+    near: np.ndarray
+    agreeing: np.ndarray
+    near_points: float
+    agreeing_points: float
     pairs: float
     squared_distances: float
 
     @classmethod
-    def from_row(cls, row: np.ndarray) -> "PairSums":
-        return cls(row[0:21], row[21:27], float(row[27]), row[28:37], float(row[37]), float(row[38]))
+    def from_row(cls, row: np.ndarray) -> "AgreementSums":
+        return cls(row[0:21], float(row[21]), row[22:31], row[31:52], row[52:73], float(row[73]), float(row[74]), float(row[75]), float(row[76]))
 
 
 def describe_nearest(forest: Forest, points: PointArray, bound: float, k: int, toward: Viewpoints, out: Descriptions, /) -> None: ...
@@ -327,6 +412,11 @@ def nth_neighbors(forest: Forest, points: PointArray, n: int, distances: Memory,
 def flag_isolated(forest: Forest, points: PointArray, radius: float, count: int, spacings: Memory, neighbors: Memory, out: Isolation, /) -> None: ...
 def cluster(forest: Forest, points: PointArray, bound: float, min_points: int, labels: Memory, /) -> None: ...
 def thin(forest: Forest, points: PointArray, bound: float, kept: Memory, /) -> int: ...
+def feature_histograms(forest: Forest, points: PointArray, bound: float, job: Histograms, /) -> None: ...
+def points_to_columns(points: PointArray, rows: Memory, count: int, origin: Memory, out: Columns, /) -> None: ...
+def count_near_planes(points: Columns, planes: Planes, runs: int, counts: Memory, /) -> None: ...
+def sum_near_planes(points: Columns, planes: Planes, runs: int, sums: Memory, /) -> None: ...
+def flag_near_plane(points: Columns, count: int, planes: Planes, flags: Memory, /) -> None: ...
 def fill_bytes(to: Memory, byte: int, bytes: int, /) -> None: ...
 def fill(to: Memory, bits: int, count: int, /) -> None: ...
 def iota(to: Memory, count: int, /) -> None: ...
@@ -376,10 +466,17 @@ def join_voxels(map: StoredMap, arrivals: Arrivals, bound: float, new_counts: Me
 def flag_far_voxels(map: StoredMap, rows: Memory, count: int, origin: tuple[float, ...], least: float, flags: Memory, /) -> None: ...
 def count_map_points(map: StoredMap, rows: Memory, count: int, starts: Memory, /) -> int: ...
 def list_map_points(map: StoredMap, rows: Memory, count: int, starts: Memory, points: Memory, /) -> None: ...
-def nearest_in_map(map: StoredMap, queries: PointArray, bound: float, points: Memory, ids: Memory, distances: Memory | None, /) -> None: ...
-def normals_in_map(map: StoredMap, points: PointArray, ids: Memory, known: Memory, normals: Memory, /) -> None: ...
+def nearest_in_map(map: StoredMap, queries: PointArray, bound: float, rings: int, points: Memory, ids: Memory, distances: Memory | None, /) -> None: ...
+def normals_in_map(map: StoredMap, points: PointArray, ids: Memory, out: MapNormals, /) -> None: ...
 def move_points(points: PointArray, motion: Motion, moved: Memory, /) -> None: ...
+def flag_voxel_entries(points: PointArray, range: float, lattice: Lattice, flags: Memory, /) -> None: ...
+def deskew_points(points: PointArray, twist: Twist, times: Memory, moved: Memory, /) -> None: ...
+def flag_surfaces(eigenvalues: Memory, count: int, planar: bool, widest: float, flags: Memory, /) -> None: ...
 def sum_pairs(partners: Partners, metric: Metric, scale: float, runs: int, sums: Memory, /) -> None: ...
+def sum_agreement(partners: Partners, tolerances: Tolerances, runs: int, sums: Memory, /) -> None: ...
+def match_histograms(queries: Memory, count: int, histograms: Memory, rows: int, best: Memory, /) -> None: ...
+def propose_motions(matches: Matches, seed: int, count: int, motions: Memory, /) -> None: ...
+def count_votes(matches: Matches, motions: Memory, count: int, votes: Memory, /) -> None: ...
 def forest_bytes(forest: Forest, /) -> int: ...
 def build_forest(forest: Forest, points: PointArray, /) -> None: ...
 def forest_points(forest: Forest, points: Memory, /) -> None: ...

@@ -16,6 +16,7 @@ from voxlens.runtime import (
     Call,
     Device,
     call_for_pickle,
+    checked_seed,
     coordinate_dtype,
     describe_points,
     describe_rows,
@@ -25,7 +26,6 @@ from voxlens.runtime import (
     one_of,
     opaque_to_pytorch,
     point_array,
-    whole_number,
 )
 from voxlens.runtime.kernels import KeyArray
 from voxlens.voxels._lattice import Lattice
@@ -303,7 +303,7 @@ class VoxelGrid:
         Raises:
             ValueError: `keep` needs a z, and the points are 2-D.
         """
-        call, seed = self._call(), whole_number(seed, "seed", 0, 2**64 - 1)
+        call, seed = self._call(), checked_seed(seed)
         if one_of(keep, "keep", (*SELECTIONS, "random")) == "first":
             return call.export(self._firsts)
         best = "argmax" if keep == "highest" else "argmin"
