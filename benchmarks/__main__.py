@@ -12,6 +12,8 @@ SUITES = (
     "reductions",
     "analysis",
     "mapping",
+    "registration",
+    "verdicts",
     "builds",
     "reading",
     "converting",

@@ -13,16 +13,27 @@ import torch
 import voxlens as vx
 from benchmarks.gpu import close, compare
 from benchmarks.harness import Peer
-from benchmarks.scans import centred, forest, ragged, sweeps, tiled
+from benchmarks.scans import (
+    centred,
+    forest,
+    kitchen_workload,
+    ragged,
+    street,
+    street_workload,
+    sweeps,
+    tiled,
+)
 from benchmarks.survey_cores import survey_jobs
 
 BATCHES = (8, 40_000, 100_000), (16, 5_000, 20_000), (64, 512, 2048)
 
 
-def measure(work: str, job: Callable[..., Any], *arrays: np.ndarray, rounds: int = 7) -> None:
+def measure(
+    work: str, job: Callable[..., Any], *arrays: np.ndarray, rounds: int = 7, atol: float = 1e-6
+) -> None:
     tensors = [torch.from_numpy(array).cuda() for array in arrays]
     found, expected = job(*tensors).cpu(), job(*arrays, device="host")
-    np.testing.assert_allclose(found, expected, atol=1e-6, err_msg=work)
+    np.testing.assert_allclose(found, expected, atol=atol, err_msg=work)
     compare(work, lambda: job(*tensors), {}, rounds)
 
 
@@ -111,6 +122,37 @@ def measure_mapping() -> None:
     measure("register raw sweeps by gicp", gicp, source, target)
 
 
+def measure_registration() -> None:
+    def without_a_guess(*both: Any, **options: Any) -> Any:
+        return vx.register_global(*both, **options).transform
+
+    def odometry(*in_order: Any, **options: Any) -> Any:
+        path = vx.Odometry(**options)
+        for sweep in in_order:
+            path.add(sweep)
+        return path.poses
+
+    def road(sweep: Any, **options: Any) -> Any:
+        return vx.planes(sweep, 0.1, **options)[0]
+
+    # Rounding differs between devices, and moves where the steps or the fits come to rest.
+    for work, job, arrays in [
+        (
+            "a kitchen pair without a guess",
+            functools.partial(without_a_guess, voxel_size=0.05),
+            kitchen_workload(),
+        ),
+        (
+            "two street sweeps without a guess",
+            functools.partial(without_a_guess, voxel_size=0.3),
+            street_workload(),
+        ),
+        ("odometry over six sweeps", odometry, street()),
+        ("the road of a sweep", road, street()[:1]),
+    ]:
+        measure(work, job, *arrays, rounds=15, atol=5e-3)
+
+
 def measure_survey() -> None:
     cloud = forest(12)
     points, is_ground = torch.from_numpy(cloud.points).cuda(), cloud["classification"] == 2
@@ -135,4 +177,5 @@ def run(device: str | None) -> None:
     measure_gather()
     measure_neighborhoods()
     measure_mapping()
+    measure_registration()
     measure_survey()

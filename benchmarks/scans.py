@@ -9,6 +9,8 @@ from scipy.spatial import KDTree
 
 import voxlens as vx
 from benchmarks.harness import DATA
+from tests.lidar import moved, rigid
+from tests.posed_scans import kitchen_pair, kitti_sweep
 
 
 @functools.cache
@@ -72,3 +74,20 @@ def sweeps() -> list[np.ndarray]:
     """The source and the target in float64, without the points within 1 m of the sensor."""
     both = scan("sweep_source.ply").astype(float), scan("sweep_target.pcd").astype(float)
     return [points[np.linalg.norm(points, axis=1) > 1] for points in both]
+
+
+@functools.cache
+def street() -> list[np.ndarray]:
+    """Six KITTI sweeps in a row, in float32."""
+    return [kitti_sweep(DATA.joinpath, number) for number in range(6)]
+
+
+def street_workload() -> tuple[np.ndarray, np.ndarray]:
+    """The last of them, turned by 120 degrees, and the first."""
+    return moved(street()[5], rigid([0, 0, np.radians(120)])).astype(np.float32), street()[0]
+
+
+def kitchen_workload() -> tuple[np.ndarray, np.ndarray]:
+    """Two Kinect frames that are a second apart, of which the first is turned."""
+    source, target, _ = kitchen_pair(DATA.joinpath, 100, 130)
+    return moved(source, rigid([1.2, -0.7, 1.9])), target

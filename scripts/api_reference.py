@@ -49,10 +49,10 @@ An entry lists its own errors. Any call may also raise:
 SECTIONS = {
     "Voxels": "voxelize VoxelGrid voxel_downsample voxel_keys VoxelAccumulator",
     "Neighbours": "NeighborIndex knn interpolate triangles furthest_points",
-    "Neighbourhoods": "normals features outliers isolated cluster thin",
+    "Neighbourhoods": "normals features fpfh outliers isolated cluster thin planes",
     "Surveys": "ground height_above_ground terrain surface canopy rasterize Raster read_raster",
     "Tiles": "annotate_tiles rasterize_tiles downsample_tiles convert_tiles map_tiles",
-    "Maps and registration": "VoxelMap register Registration",
+    "Maps and registration": "register register_global Registration Odometry VoxelMap",
     "Reductions": "index_add index_reduce",
     "Hash tables": "HashMap HashSet HashStats ProbeStep hash_keys DeviceView get_include",
     "Files": "PointCloud concatenate read read_chunks write info FileInfo sample_scan",

@@ -47,7 +47,9 @@ struct BinEdges {
 // end whose normal is nearer to the line between them.
 template <class V>
 VX_FN void pair_angles(Point<V> own, Point<V> other, Point<V> offset, V (&angles)[kAngles]) {
-  const auto swap = magnitude(dot(own, offset)) < magnitude(dot(other, offset));
+  // Close points often have the same normal but for rounding, which must not decide.
+  constexpr float kTie = 1e-6f;
+  const auto swap = magnitude(dot(own, offset)) + V(kTie) < magnitude(dot(other, offset));
   const Point<V> u = select_point(swap, other, own), n = select_point(swap, own, other);
   const Point<V> d = scaled(offset, select(swap, V(-1), V(1))), v = cross(d, u);
   const V vv = dot(v, v), ud = dot(u, d), un = dot(u, n);

@@ -15,7 +15,7 @@ void bind_mapping(nb::module_& module) {
   VX_BIND(module, move_points);
   VX_BIND(module, flag_voxel_entries);
   VX_BIND(module, deskew_points);
-  VX_BIND(module, flag_surfaces);
+  VX_BIND(module, classify_shapes);
   VX_BIND(module, sum_pairs);
   VX_BIND(module, sum_agreement);
   VX_BIND(module, match_histograms);

@@ -1,6 +1,5 @@
 // How well two clouds' surfaces agree at a pose. The symbols are explained at AgreementSums.
 #include "mapping/pairs.hpp"
-#include "mapping/surfaces.hpp"
 
 namespace vx {
 namespace detail {
@@ -14,50 +13,61 @@ struct AddAgreement {
 
   VX_FN void operator()(AgreementSums<T>& sums, const Pair<T>& pair) const {
     const Point<T> r = pair.residual;
-    const T squared = dot(r, r);
+    const T squared = dot(r, r);  // NaN without a partner, so that every test of it fails
     const bool paired = squared <= bound;
     if (paired) {
       sums.pairs += 1;
       sums.squared_distances += squared;
     }
-    if (!source.on_surface(pair.source) || !is_finite(squared)) return;
-
+    const Shape own_shape = source.shape(pair.source);
+    if (own_shape == kNoSurface) return;
     const Point<T> m = motion.rotated(source[pair.source]);
+    const HeightJacobian<T> own(pair.offset, m);
+    const bool is_far = !(squared <= squared_near);
+    if (is_far) add_product(sums.far, own, own, 1);
+    if (is_far && !paired) return;
+
+    const Shape shape = target.shape(pair.target);
     const Point<T> given = target[pair.target].finite() ? target[pair.target] : Point<T>{};
     const Point<T> n = scaled(given, T(dot(given, m) < 0 ? -1 : 1));
+    const HeightJacobian<T> other(pair.offset, n);
     const T height = dot(n, r);
-    const bool in_plane = dot(n, m) >= cosine && greater(height, -height) <= off_plane;
-    const bool partner_on_surface = target.on_surface(pair.target);
-    const bool near = squared <= squared_near && (partner_on_surface || !both_on_surface);
-    const bool agrees = near && (in_plane || squared <= squared_coincident);
-    const bool crosses = paired && partner_on_surface;
-    const T w = crosses ? robust_weight(height * dot(m, r), squared_scale) : 0;
+    if (paired && shape != kNoSurface) {
+      const T w = robust_weight(height * dot(m, r), squared_scale);
+      add_product(sums.crossing, own, other, w);
+      if (own_shape == kFlat && shape == kFlat) add_product(sums.flat_crossing, own, other, w);
+      add_mass(sums, pair.offset, w);
+    }
 
-    const HeightJacobian<T> own(pair.offset, m), other(pair.offset, n);
-    const T if_near = near ? 1 : 0, if_agrees = agrees ? 1 : 0;
+    if (is_far || (both_on_surface && shape == kNoSurface)) return;
+    add_product(sums.near, own, own, 1);
+    const bool in_plane = dot(n, m) >= cosine && greater(height, -height) <= off_plane;
+    if (in_plane || squared <= squared_coincident) {
+      add_product(sums.agreeing, own, other, 1);
+      sums.agreeing_points += 1;
+    }
+  }
+
+  // Adds the upper triangle of w (a b' + b a') / 2.
+  VX_FN static void add_product(T (&sums)[21], const HeightJacobian<T>& a,
+                                const HeightJacobian<T>& b, T w) {
     int at = 0;
     VX_UNROLL for (int i = 0; i < 6; ++i) {
-      VX_UNROLL for (int j = i; j < 6; ++j, ++at) {
-        const T both = (own.of[i] * other.of[j] + other.of[i] * own.of[j]) / 2;
-        sums.crossing[at] += w * both;
-        sums.agreeing[at] += if_agrees * both;
-        sums.near[at] += if_near * own.of[i] * own.of[j];
+      VX_UNROLL for (int j = i; j < 6; ++j) {
+        sums[at++] += w / 2 * (a.of[i] * b.of[j] + b.of[i] * a.of[j]);
       }
     }
-    sums.near_points += if_near;
-    sums.agreeing_points += if_agrees;
-    add_mass(sums, pair.offset, w);
   }
 };
 
 template <class T>
-void flag_surfaces(Executor& exec, const Point<T>* eigenvalues, Index count, bool planar, T widest,
-                   uint8_t* flags) {
+void classify_shapes(Executor& exec, const Point<T>* eigenvalues, Index count, bool planar,
+                     T widest, uint8_t* shapes) {
   for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
         const Point<T> values = eigenvalues[i];
-        flags[i] = samples_a_surface(values.x, values.y, values.z, planar) &&
-                   values.x + values.y <= widest;
+        const bool compact = values.x + values.y <= widest;
+        shapes[i] = compact ? shape_of(values.x, values.y, values.z, planar) : kNoSurface;
       });
 }
 
@@ -81,11 +91,11 @@ void sum_agreement(Executor& exec, Partners partners, Tolerances tolerances, Ind
   });
 }
 
-void flag_surfaces(Executor& exec, Typed eigenvalues, Index count, bool planar, double widest,
-                   uint8_t* flags) {
+void classify_shapes(Executor& exec, Typed eigenvalues, Index count, bool planar, double widest,
+                     uint8_t* shapes) {
   with_real(eigenvalues.type, [&]<class T>(T) {
-    detail::flag_surfaces(exec, static_cast<const Point<T>*>(eigenvalues.data), count, planar,
-                          T(widest), flags);
+    detail::classify_shapes(exec, static_cast<const Point<T>*>(eigenvalues.data), count, planar,
+                            T(widest), shapes);
   });
 }
 

@@ -215,8 +215,8 @@ void fit_normals(Executor& exec, Map<T> map, Points<T> points, const Index* ids,
         const Eigen<T> eigen = eigen_of(extruded(moments.covariance(near), plane_normal));
         const bool enough = near >= (plane_normal ? 2 : 3);
         normals[i] = enough ? eigen.vector : Point<T>{kNaN<T>, kNaN<T>, kNaN<T>};
-        out.on_surface[i] =
-            samples_a_surface(eigen.greatest, eigen.middle, eigen.least, plane_normal != nullptr);
+        out.shapes[i] =
+            shape_of(eigen.greatest, eigen.middle, eigen.least, plane_normal != nullptr);
       });
 }
 

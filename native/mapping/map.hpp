@@ -52,7 +52,7 @@ void nearest_in_map(Executor& exec, StoredMap map, PointArray queries, double bo
 // A normal for each of a list of the map's points.
 struct MapNormals {
   void* vectors;
-  uint8_t* on_surface;                 // see surfaces.hpp
+  uint8_t* shapes;                     // see surfaces.hpp
   Index* known;                        // the id of the point that each was last fitted at
   Optional<const void*> plane_normal;  // as in Descriptions
 };

@@ -68,7 +68,7 @@ struct AddPair {
   VX_FN void operator()(PairSums<T>& sums, const Pair<T>& pair) const {
     // A point without a normal gets no weight. That covers the thousands of copies of the origin
     // that a lidar gives for lost returns.
-    if (!source[pair.source].finite()) return;
+    if (pair.target < 0 || !source[pair.source].finite()) return;
     const Point<T> r = pair.residual;
     Symmetric<T> information{1, 1, 1, 0, 0, 0};
     Point<T> n{};
@@ -77,7 +77,7 @@ struct AddPair {
       n = target[pair.target];
       information = metric == Metric::kGicp ? between_discs(n, motion.rotated(source[pair.source]))
                                             : outer(n);
-      if (!target.on_surface(pair.target)) trust = kOffSurface;
+      if (target.shape(pair.target) == kNoSurface) trust = kOffSurface;
     }
     const T cost = dot(r, information.times(r)), w = trust * robust_weight(cost, squared_scale);
     if (!is_finite(w) || !is_finite(cost)) return;

@@ -4,6 +4,7 @@
 
 #include "analysis/moments.hpp"
 #include "mapping/rigid.hpp"
+#include "mapping/surfaces.hpp"
 #include "primitives/loops.hpp"
 
 namespace vx::detail {
@@ -11,20 +12,22 @@ namespace vx::detail {
 template <class T>
 struct NormalsOf {
   const Point<T>* vectors;
-  const uint8_t* flags;
+  const uint8_t* shapes;
 
   explicit NormalsOf(const Normals& normals)
-      : vectors(static_cast<const Point<T>*>(normals.vectors)), flags(normals.on_surface) {}
+      : vectors(static_cast<const Point<T>*>(normals.vectors)), shapes(normals.shapes) {}
 
   VX_FN Point<T> operator[](Index i) const { return vectors[i]; }
-  VX_FN bool on_surface(Index i) const { return (!flags || flags[i]) && vectors[i].finite(); }
+  VX_FN Shape shape(Index i) const {
+    return !vectors[i].finite() ? kNoSurface : shapes ? Shape(shapes[i]) : kFlat;
+  }
 };
 
 template <class T>
 struct Pair {
-  Index source, target;
-  Point<T> offset;    // of the source point from the source's centre, after the motion
-  Point<T> residual;  // the source point less its partner
+  Index source, target;  // the latter is negative where there is no partner
+  Point<T> offset;       // of the source point from the source's centre, after the motion
+  Point<T> residual;     // the source point less its partner, or NaN
 };
 
 // The derivative of a point's height along `normal`, for a small rotation and a translation.
@@ -55,7 +58,7 @@ VX_FN void add_mass(Sums& sums, Point<T> offset, T w) {
   VX_UNROLL for (int i = 0; i < 9; ++i) sums.moments[i] += w * own.sums[i];
 }
 
-// Calls adder(sums, pair) for each source point that has a partner.
+// Calls adder(sums, pair) for each source point.
 template <class T, class Sums, class Adder>
 void sum_in_runs(Executor& exec, const Partners& partners, Adder adder, Index runs, Sums* out) {
   const auto* const moved = static_cast<const Point<T>*>(partners.moved.coordinates.data);
@@ -68,9 +71,9 @@ void sum_in_runs(Executor& exec, const Partners& partners, Adder adder, Index ru
       exec, runs, VX_KERNEL(Index run) {
         Sums sums{};
         for (Index i = run * length; i < lesser(count, (run + 1) * length); ++i) {
-          if (indices[i] < 0) continue;
-          const Index partner = indexed ? indices[i] : i;
-          adder(sums, {i, partner, minus(moved[i], centre), minus(moved[i], target[partner])});
+          const Index partner = indexed || indices[i] < 0 ? indices[i] : i;
+          const Point<T> end = partner < 0 ? Point<T>{kNaN<T>, kNaN<T>, kNaN<T>} : target[partner];
+          adder(sums, {i, partner, minus(moved[i], centre), minus(moved[i], end)});
         }
         out[run] = sums;
       });

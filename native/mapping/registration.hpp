@@ -28,14 +28,14 @@ struct Twist {
 // Moves each point along the twist for its own time, which is from -1 to 1.
 void deskew_points(Executor& exec, PointArray points, Twist twist, const void* times, void* moved);
 
-// Flags the neighbourhoods that sample a surface, by their eigenvalues: see surfaces.hpp. The sum
-// of the two greater ones must also be at most `widest`.
-void flag_surfaces(Executor& exec, Typed eigenvalues, Index count, bool planar, double widest,
-                   uint8_t* flags);
+// Writes each neighbourhood's shape from its eigenvalues: see surfaces.hpp. It is 0, for no
+// surface, also where the sum of the two greater ones is over `widest`.
+void classify_shapes(Executor& exec, Typed eigenvalues, Index count, bool planar, double widest,
+                     uint8_t* shapes);
 
 struct Normals {
   Optional<const void*> vectors;
-  Optional<const uint8_t*> on_surface;  // if null, all are
+  Optional<const uint8_t*> shapes;  // if null, all count as flat
 };
 
 struct Partners {
@@ -87,12 +87,13 @@ struct Tolerances {
 // and S is (n m' + m n') / 2. Only points on surfaces are in the matrices.
 template <class T>
 struct AgreementSums {
-  T crossing[21];  // w J' S J, over the pairs
-  T weight;        // as in PairSums
+  T crossing[21];       // w J' S J, over the pairs
+  T flat_crossing[21];  // the same, over those that are flat at both ends
+  T weight;             // as in PairSums
   T moments[9];
   T near[21];      // J' m m' J, over the near points
   T agreeing[21];  // J' S J, over those of them that agree
-  T near_points;
+  T far[21];       // J' m m' J, over the points that are not near
   T agreeing_points;
   T pairs;              // 1, even for a pair that is on no surface
   T squared_distances;  // r' r, likewise

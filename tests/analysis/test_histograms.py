@@ -21,7 +21,7 @@ def plain(points, normals, radius, oriented=True):
             u *= -1 if (offsets @ normals[i]).sum() < 0 else 1
             n = n * np.sign(n @ u[0])[:, None]
         d = offsets / distances[i, near[i], None]
-        swap = (np.abs(np.vecdot(u, d)) < np.abs(np.vecdot(n, d)))[:, None]
+        swap = (np.abs(np.vecdot(u, d)) + 1e-6 < np.abs(np.vecdot(n, d)))[:, None]
         u, n, d = np.where(swap, n, u), np.where(swap, u, n), np.where(swap, -d, d)
         v = np.cross(d, u)
         v /= np.linalg.norm(v, axis=1, keepdims=True)

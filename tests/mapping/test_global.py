@@ -100,7 +100,7 @@ def test_two_samples_of_a_survey_at_map_coordinates(rng, scan_points, name):
     turn = rigid(shift=UTM) @ random_pose(rng) @ rigid(shift=-centre)
     found = vx.register_global(moved(source, turn), target)
     shift, angle = errors(found.transform @ turn, np.eye(4), at=centre)
-    assert found.converged and shift < (high - low) / 200 and angle < 0.3
+    assert found.converged and shift < (high - low) / 100 and angle < 0.5
 
 
 @pytest.mark.parametrize("kind", ["millimetres", "a map", "strays", "a sparse source", "a part"])

@@ -69,15 +69,15 @@ def test_twists_are_logarithms(rng, size):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_sweep_is_cropped_thinned_and_deskewed(device, rng, dtype):
-    points = np.cumsum(rng.normal(0, 0.2, (3000, 3)), axis=0).astype(dtype)
+    points = np.cumsum(rng.normal(0, 0.15, (3000, 3)), axis=0).astype(dtype)
     points[::50], points[1::70], points[2::90] = 0, np.nan, 1e30
     times, twist, call = rng.uniform(5, 7, 3000), rng.normal(0, 0.3, 6), Call(device)
-    found = Sweep.of(call, Array.from_numpy(points), Array.from_numpy(times), 9, 0.5)
+    found = Sweep.of(call, Array.from_numpy(points), Array.from_numpy(times), 14, 0.5)
 
     ranges = np.linalg.norm(points.astype(float), axis=1)
-    kept = np.flatnonzero((ranges > 0) & (ranges <= 9))
+    kept = np.flatnonzero((ranges > 0) & (ranges <= 14))
     rows = np.sort(kept[np.unique(points[kept] // 0.5, axis=0, return_index=True)[1]])
-    assert 400 < len(rows) < len(kept) < 2800
+    assert 3000 / 8 < len(rows) < len(kept) < 2800
     phases = (times[rows] - times.max()) / np.ptp(times)
     expected = [moved(p, motion_of(t * twist)) for p, t in zip(points[rows], phases, strict=True)]
     np.testing.assert_allclose(call.read(found.deskewed(call, twist)), expected, atol=1e-6)
@@ -200,7 +200,7 @@ def test_memory_is_level_over_a_thousand_sweeps(rng):
     for number in range(1000):
         odometry.add(sweeps[number % 20])
         stats = vx.memory_stats("host")
-        held.append((stats.allocated_bytes + stats.cached_bytes, len(odometry.map.table)))
+        held.append((stats.in_use + stats.cached, len(odometry.map.table)))
     early, late = np.max(held[100:300], axis=0), np.max(held[800:], axis=0)
     assert (late < 1.1 * early).all()
     assert odometry.poses[-1, 0, 3] == pytest.approx(999, rel=0.01)

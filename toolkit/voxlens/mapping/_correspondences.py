@@ -51,8 +51,8 @@ class Correspondences:
         partners = self._partners(pose, max(self.bound, near), normals=True)
         if every_normal:
             partners = partners._replace(
-                normals=partners.normals._replace(on_surface=None),
-                target_normals=partners.target_normals._replace(on_surface=None),
+                normals=partners.normals._replace(shapes=None),
+                target_normals=partners.target_normals._replace(shapes=None),
             )
         rows = self._rows(kernels.AGREEMENT_SUMS_LENGTH)
         self.source.call.run(kernels.sum_agreement, partners, tolerances, len(rows), rows)
@@ -65,7 +65,7 @@ class Correspondences:
         return kernels.Partners(
             moved=point_array(self._moved),
             motion=motion,
-            normals=Normals(source.normals, source.on_surface),
+            normals=Normals(source.normals, source.shapes),
             indices=found.indices,
             target=found.points,
             target_normals=found.normals,

@@ -15,9 +15,8 @@ from voxlens.mapping._poses import Pose
 from voxlens.mapping._register import checked_clouds
 from voxlens.mapping._registration import Registration
 from voxlens.mapping._scan import Scan, centre_and_radius, matched_in_kind, sample_of
-from voxlens.mapping._steps import ALL_MOTIONS, NO_MOTIONS
 from voxlens.mapping._targets import ScanTarget
-from voxlens.mapping._verdict import LEAST_SUPPORT, Verdict, verdict_at
+from voxlens.mapping._verdict import LEAST_SUPPORT, NO_OVERLAP, Verdict, verdict_at
 from voxlens.runtime import (
     Array,
     Call,
@@ -127,8 +126,7 @@ def _best_registration(source: Scan, target: Scan, rng: np.random.Generator) -> 
         trials.append(_Trial(pose, votes, verdict_at(few, pose)))
     if not trials:
         unmoved = Descent(pairs.pose_of(np.eye(4)), 0, reached_tolerance=False)
-        nothing = Verdict(0.0, ALL_MOTIONS, NO_MOTIONS, np.eye(6), 0, 0, 0.0)
-        return registration_of(pairs, unmoved, nothing)
+        return registration_of(pairs, unmoved, NO_OVERLAP)
 
     best = max(trials, key=lambda trial: trial.verdict.support * trial.verdict.agreeing_points)
     found = align(pairs, best.pose, _FINAL)

@@ -65,7 +65,7 @@ class Odometry:
         if self._map.voxel_size >= self._max_range:
             raise ValueError(f"voxel_size is {size}; expected less than max_range, {max_range}")
         self._poses: list[np.ndarray] = []
-        self._track = Track(np.eye(4), _AT_REST, lag=0.0, error=math.nan)
+        self._track = Track(np.eye(4), _AT_REST, lag=0.0, error=math.nan, fitness=0.0)
         self._start: _Start | None = None
 
     def __repr__(self) -> str:

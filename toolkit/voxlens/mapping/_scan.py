@@ -73,7 +73,7 @@ class Scan:
         voxel_size: by which it was thinned, if it was.
         plane_normal: of its plane if it is treated as a 2-D scan, and otherwise None.
         normals: NaN where the neighbours span no plane.
-        on_surface: flags the normals that belong to a surface, and not to the scan pattern.
+        shapes: 0 for each normal that belongs to the scan pattern, and not to a surface.
         scale: the usual distance between its points, and at least `voxel_size`.
         is_curves: whether most neighbourhoods are lines.
     """
@@ -119,8 +119,8 @@ class Scan:
         # Until it is thinned, a scan's near parts have nearly all of its points.
         usual = self.scale if self.voxel_size else float(spacings[len(spacings) * 9 // 10])
         widest = math.inf if planar else _SPARSEST * usual * _SPARSEST * usual * per_squared_spacing
-        self.on_surface = call.empty((len(points),), bool)
-        call.run(kernels.flag_surfaces, eigenvalues, len(points), planar, widest, self.on_surface)
+        self.shapes = call.empty((len(points),), np.uint8)
+        call.run(kernels.classify_shapes, eigenvalues, len(points), planar, widest, self.shapes)
 
     def _sampled(self, eigenvalues: Array) -> np.ndarray:
         """The two greater eigenvalues of some points, other than copies; or one pair of zeros."""
@@ -144,7 +144,7 @@ class Scan:
 
     @property
     def share_on_surfaces(self) -> float:
-        return len(self.call.positions(self.on_surface)) / max(self.finite_points, 1)
+        return len(self.call.positions(self.shapes)) / max(self.finite_points, 1)
 
     @cached_property
     def order(self) -> Array:
@@ -181,7 +181,7 @@ class Scan:
         rows = call.constant(np.arange(count) * len(self.points) // max(count, 1), np.int32)
         scan = self._with_points(call.take(call.gather(self.points, rows), dtype))
         scan.normals = call.take(call.gather(self.normals, rows), dtype)
-        scan.on_surface, scan.finite_points = call.gather(self.on_surface, rows), count
+        scan.shapes, scan.finite_points = call.gather(self.shapes, rows), count
         vars(scan).pop("forest", None)
         return scan
 

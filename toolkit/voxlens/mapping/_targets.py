@@ -59,7 +59,7 @@ class ScanTarget:
     def find_partners(self, pose: Pose, moved: Array, bound: float, normals: bool) -> Found:
         scan = self._scan
         indices = _nearest(scan.forest, self.source, moved, bound)
-        return Found(indices, scan.points, Normals(scan.normals, scan.on_surface), indexed=True)
+        return Found(indices, scan.points, Normals(scan.normals, scan.shapes), indexed=True)
 
     def thinned_to(self, voxel_size: float) -> "ScanTarget":
         return ScanTarget(self.source.thinned_to(voxel_size), self._scan.thinned_to(voxel_size))
@@ -89,7 +89,7 @@ class MapTarget:
         self._points = call.empty((count, 3), voxels.dtype)
         self._normals = kernels.MapNormals(
             vectors=call.empty((count, 3), voxels.dtype),
-            on_surface=call.empty((count,), bool),
+            shapes=call.empty((count,), np.uint8),
             known=(known := call.fill(call.empty((count,), np.int64), -1)),
             plane_normal=None
             if plane_normal is None
@@ -119,7 +119,7 @@ class MapTarget:
                 self._numbered_by = region
             partners = point_array(self._points)
             call.run(kernels.normals_in_map, self._native, partners, ids, self._normals)
-        fitted = Normals(self._normals.vectors, self._normals.on_surface)
+        fitted = Normals(self._normals.vectors, self._normals.shapes)
         return Found(ids, self._points, fitted, indexed=False)
 
     def _region_around(self, centre: np.ndarray, distance: float) -> _Region:

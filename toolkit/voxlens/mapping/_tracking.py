@@ -7,8 +7,9 @@ import numpy as np
 
 from voxlens.mapping._correspondences import Correspondences
 from voxlens.mapping._icp import Descent, Settings, gauss_newton, registration_of
-from voxlens.mapping._poses import motion_of, twist_between
+from voxlens.mapping._poses import Pose, motion_of, twist_between
 from voxlens.mapping._registration import Registration
+from voxlens.mapping._steps import NO_MOTIONS
 from voxlens.mapping._sweep import Sweep
 from voxlens.mapping._targets import MapTarget, matched_to_map
 from voxlens.mapping._verdict import Verdict, verdict_at
@@ -21,7 +22,13 @@ from voxlens.runtime.kernels import Metric
 _WIDER_REACHES, _NARROWING = (6, 18), 3
 _POINTS, _WIDE_POINTS = 1536, 512  # of a sweep, for the last search and for wider ones
 _VERDICT_SCALE = 0.5
+# Between boxy buildings a wide search finds some walls that match, wherever it is. So a sweep must
+# also keep this share of the last one's fitness, or else have this coverage. Less will do for the
+# first search, since a sensor that goes through a door is where it was predicted to be.
+_LEAST_FITNESS_KEPT = 0.7
+_LEAST_COVERAGE, _LEAST_FIRST_COVERAGE = 0.25, 0.08
 _SKEW_TOLERANCE = 0.05  # a sweep that was deskewed worse than this is deskewed again
+_MOST_DESKEWINGS = 3
 _REACH_PER_ERROR, _ERROR_DECAY = 3, 0.7
 _WIDE, _NARROW = (
     Settings(Metric.PLANE, 20, tolerance=0.02),
@@ -37,12 +44,14 @@ class Track(NamedTuple):
         twist: its motion in one sweep, in its own frame.
         lag: that of the sweep.
         error: how far recent predictions put the points from their places; NaN before the first.
+        fitness: that of the last sweep that was not lost; 0 before the first.
     """
 
     pose: np.ndarray
     twist: np.ndarray
     lag: float
     error: float
+    fitness: float
 
     @property
     def prediction(self) -> np.ndarray:
@@ -65,16 +74,15 @@ class Fit(NamedTuple):
     pairs: Correspondences
     descent: Descent
     verdict: Verdict
+    is_lost: bool = False
 
     @property
     def pose(self) -> np.ndarray:
         return self.pairs.transform_of(self.descent.pose)
 
     @property
-    def is_lost(self) -> bool:
-        """Whether the sweep shows another place. There the ground may agree, but little else."""
-        free, contradicted = self.verdict.free.shape[1], self.verdict.contradicted.shape[1]
-        return free + contradicted == 6 or contradicted >= 2
+    def fitness(self) -> float:
+        return self.verdict.pairs / max(self.pairs.source.finite_points, 1)
 
     @property
     def registration(self) -> Registration:
@@ -100,7 +108,7 @@ class Tracker:
         error = self._shift(fit, twist_between(prediction, fit.pose))
         # The first prediction knew no motion, so its error says nothing of the next one's.
         error = 0.0 if math.isnan(last.error) else max(error, _ERROR_DECAY * last.error)
-        return Track(fit.pose, twist, self._sweep.lag, error), fit
+        return Track(fit.pose, twist, self._sweep.lag, error, fit.fitness), fit
 
     def _searched(self, last: Track, prediction: np.ndarray) -> Fit:
         """Start from the prediction, with a wider reach each time, until a pose is trusted."""
@@ -108,25 +116,30 @@ class Tracker:
         predicted, fits = pairs.pose_of(prediction), []
         wider = [reach * self._voxel for reach in _WIDER_REACHES]
         first = wider[0] if math.isnan(last.error) else min(_REACH_PER_ERROR * last.error, wider[0])
-        few = None
+        few, least_fitness = None, _LEAST_FITNESS_KEPT * last.fitness
         for reach in [first, *(reach for reach in wider if reach > first)]:
             pose = predicted
             while reach > 1.5 * self._voxel:
                 few = few or pairs.target.with_source(pairs.source.sampled(_WIDE_POINTS))
                 pose = gauss_newton(Correspondences(few, reach), pose, _WIDE).pose
                 reach /= _NARROWING
-            fits.append(self._judged(last.twist, pairs, gauss_newton(pairs, pose, _NARROW)))
-            if fits[-1].verdict.trusted:
-                return fits[-1]
+            fit = self._judged(last.twist, pairs, gauss_newton(pairs, pose, _NARROW))
+            covered = fit.verdict.coverage >= (_LEAST_COVERAGE if fits else _LEAST_FIRST_COVERAGE)
+            if fit.verdict.trusted and (covered or fit.fitness >= least_fitness):
+                return fit
+            fits.append(fit)
+        return self._predicted_in_part(fits[0], predicted, least_fitness)
 
-        fit = fits[0]
-        if fit.is_lost:
-            descent = Descent(predicted, fit.descent.iterations, reached_tolerance=False)
-        else:
-            descent = gauss_newton(pairs, predicted, _NARROW, fit.verdict.measured)
-        there = self._judged(last.twist, pairs, descent).verdict
-        verdict = fit.verdict._replace(pairs=there.pairs, rmse=there.rmse)
-        return fit._replace(descent=descent, verdict=verdict)
+    def _predicted_in_part(self, fit: Fit, predicted: Pose, least_fitness: float) -> Fit:
+        """Keep what an untrusted fit did measure, unless the sweep shows another place."""
+        measured, contradicted = fit.verdict.measured, fit.verdict.contradicted
+        # Anywhere else the ground may still agree, but two of the other motions seldom do.
+        is_lost = not measured.size or contradicted.shape[1] >= 2 or fit.fitness < least_fitness
+        descent = gauss_newton(fit.pairs, predicted, _NARROW, NO_MOTIONS if is_lost else measured)
+        there = self._judged(fit.twist, fit.pairs, descent).verdict
+        support = min(fit.verdict.support, max(there.coverage, 0))
+        verdict = fit.verdict._replace(support=support, pairs=there.pairs, rmse=there.rmse)
+        return Fit(fit.twist, fit.pairs, descent, verdict, is_lost)
 
     def _deskewed_again(self, last: Track, fit: Fit, steady: np.ndarray) -> Fit | None:
         """Where the motion has changed, deskew by the new one. None if that fits no better.
@@ -136,13 +149,22 @@ class Tracker:
         """
         if self._shift(fit, steady - fit.twist) <= _SKEW_TOLERANCE * self._voxel:
             return None
-        middle, lag, fits = self._middle(fit), self._sweep.lag, []
-        for twist in steady, twist_between(last.pose, middle) / (1 - lag):
-            pairs = self._pairs(twist)
-            start = pairs.pose_of(middle @ motion_of(lag * twist))
-            fits.append(self._judged(twist, pairs, gauss_newton(pairs, start, _NARROW)))
-        best = max(fits, key=lambda each: each.descent.weight)
+        best = self._refitted(fit, steady)
+        sudden = fit
+        for _ in range(_MOST_DESKEWINGS):
+            twist = twist_between(last.pose, self._middle(sudden)) / (1 - self._sweep.lag)
+            if self._shift(fit, twist - sudden.twist) <= _SKEW_TOLERANCE * self._voxel:
+                break
+            sudden = self._refitted(sudden, twist)
+            if sudden.descent.weight <= best.descent.weight:
+                break
+            best = sudden
         return best if best.verdict.trusted and best.descent.weight > fit.descent.weight else None
+
+    def _refitted(self, fit: Fit, twist: np.ndarray) -> Fit:
+        pairs = self._pairs(twist)
+        start = pairs.pose_of(self._middle(fit) @ motion_of(self._sweep.lag * twist))
+        return self._judged(twist, pairs, gauss_newton(pairs, start, _NARROW))
 
     def _middle(self, fit: Fit) -> np.ndarray:
         return _middle(fit.pose, fit.twist, self._sweep.lag)

@@ -4,7 +4,7 @@ A floor agrees with itself at any pose along it, so the share of points that fit
 tells is the weakest motion. With J as in `_steps.py`, and m and n the two clouds' normals:
 
     A = Σ Jᵀ (m nᵀ + n mᵀ) J / 2    over the source points that agree with the target
-    B = Σ Jᵀ m mᵀ J                 over all those that are near it
+    B = Σ Jᵀ m mᵀ J                 over all those that are near it, and a tenth of the others
 
 For a motion x, xᵀ A x / xᵀ B x is the share that agrees of the surfaces that x would cross. The
 support is its least value: the least generalised eigenvalue of A and B. Multiplying the normals of
@@ -33,13 +33,19 @@ LEAST_SUPPORT = 0.08
 FEW_POINTS = 2000  # a scan that is thinned to fewer has lost the shape of its narrow places
 # A motion is free if less than this share of its squared displacement is across the surfaces.
 _LEAST_SHARE_ACROSS = 0.004
+# Where a lidar's few rings cross a crease, their normals can seem to hold up to this share. So up to
+# here, flat surfaces must hold a part of it.
+_CREASES = 0.008
 # In units of the scans' scale. `Tolerances` in native/mapping/registration.hpp explains them.
 _NEAR, _OFF_PLANE, _COINCIDENT = 4, 0.4, 0.3
 _COSINE = math.cos(math.radians(25))
 # B gets this share of each near point's displacement, so that a handful cannot support a motion.
 _PRIOR = 0.002
+# A far point may just be outside the overlap, so it has a small weight. All of them together have
+# at most a share of the near points' weight, or a large source could never fit a small target.
+_FAR_WEIGHT, _MOST_FROM_FAR = 0.1, 0.3
 # With fewer points on surfaces than these shares, a scan is too sparse for its scale, or has none.
-_FEW_SURFACES, _NO_SURFACES = 0.3, 0.1
+_FEW_SURFACES, _NO_SURFACES = 0.3, 0.05
 _COARSENING, _MOST_COARSENINGS = 3, 2
 _LEAST_POINTS, _LEAST_POINTS_IN_2D = 500, 50  # that a coarser source must keep
 
@@ -49,6 +55,8 @@ class Verdict(NamedTuple):
 
     Attributes:
         support: as in `Registration`.
+        coverage: the same, if the source lay wholly within the target, so that far points count in
+            full.
         free: the motions that cross no surface, as columns.
         contradicted: the other motions whose support is too low.
         mass: the pairs' mass matrix.
@@ -58,6 +66,7 @@ class Verdict(NamedTuple):
     """
 
     support: float
+    coverage: float
     free: np.ndarray
     contradicted: np.ndarray
     mass: np.ndarray
@@ -80,6 +89,9 @@ class Verdict(NamedTuple):
         return motions_apart_from(np.hstack([self.free, self.contradicted]), self.mass)
 
 
+NO_OVERLAP = Verdict(0.0, 0.0, ALL_MOTIONS, NO_MOTIONS, np.eye(6), 0, 0, 0.0)
+
+
 def judge(pairs: Correspondences, pose: Pose, metric: Metric) -> Verdict:
     """The verdict at the scans' own scale or, where that shows the surfaces badly, at another."""
     first = verdict = verdict_at(pairs, pose)
@@ -93,8 +105,8 @@ def judge(pairs: Correspondences, pose: Pose, metric: Metric) -> Verdict:
             break
         pairs, verdict = coarser, verdict_at(coarser, pose)
     # Point to point needs no surfaces: curves, such as wires, hold the motions across them too.
-    is_open = not verdict.trusted and not verdict.contradicted.size
-    if is_open and metric == Metric.POINT and pairs.source.share_on_surfaces < _NO_SURFACES:
+    may_be_curves = metric == Metric.POINT and not verdict.trusted
+    if may_be_curves and pairs.source.share_on_surfaces < _NO_SURFACES:
         verdict = verdict_at(pairs, pose, every_normal=True)
     return verdict._replace(pairs=first.pairs, rmse=first.rmse)
 
@@ -145,22 +157,31 @@ def verdict_at(
         both_on_surface=isinstance(pairs.target, MapTarget),
     )
     sums = pairs.agreement(pose, tolerances, every_normal=every_normal)
-    counts = (
-        sums.agreeing_points,
-        sums.pairs,
-        math.sqrt(sums.squared_distances / max(sums.pairs, 1)),
-    )
+    rmse = math.sqrt(sums.squared_distances / max(sums.pairs, 1))
     if not (sums.weight > 0 and np.isfinite(np.concatenate(sums, axis=None)).all()):
-        return Verdict(0.0, ALL_MOTIONS, NO_MOTIONS, np.eye(6), *counts)
+        return NO_OVERLAP._replace(pairs=sums.pairs, rmse=rmse)
 
     mass = mass_matrix(sums.moments / sums.weight)
     in_doubt = _motions_within(pairs.target.plane_normal)
     motions, shares_across = eigenmotions(symmetric(sums.crossing / sums.weight), mass, in_doubt)
-    is_free = shares_across <= _LEAST_SHARE_ACROSS
-    near = symmetric(sums.near) + _PRIOR * max(sums.near_points, 1) * mass
-    held, supports = eigenmotions(symmetric(sums.agreeing), near, motions[:, ~is_free])
+    flat_shares = _shares(symmetric(sums.flat_crossing / sums.weight), motions)
+    only_creases = (shares_across <= _CREASES) & (flat_shares <= _LEAST_SHARE_ACROSS / 2)
+    is_free = (shares_across <= _LEAST_SHARE_ACROSS) | only_creases
+    agreeing, near, far = map(symmetric, (sums.agreeing, sums.near, sums.far))
+    # Normals have unit length, so the trace over the translations counts the points.
+    near_points, far_points = (max(np.trace(each[3:, 3:]), 1) for each in (near, far))
+    near += _PRIOR * near_points * mass
+    far_weight = min(_FAR_WEIGHT, _MOST_FROM_FAR * near_points / far_points)
+    held, supports = eigenmotions(agreeing, near + far_weight * far, motions[:, ~is_free])
     support = 0.0 if is_free.any() else float(supports[0].clip(0, 1))
-    return Verdict(support, motions[:, is_free], held[:, supports < LEAST_SUPPORT], mass, *counts)
+    coverage = float(eigenmotions(agreeing, near + far, in_doubt)[1][0])
+    contradicted = held[:, supports < LEAST_SUPPORT]
+    counts = sums.agreeing_points, sums.pairs, rmse
+    return Verdict(support, coverage, motions[:, is_free], contradicted, mass, *counts)
+
+
+def _shares(matrix: np.ndarray, motions: np.ndarray) -> np.ndarray:
+    return (motions * (matrix @ motions)).sum(axis=0)
 
 
 def _motions_within(plane_normal: np.ndarray | None) -> np.ndarray:

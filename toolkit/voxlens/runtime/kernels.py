@@ -266,7 +266,7 @@ class Arrivals(NamedTuple):
 
 class MapNormals(NamedTuple):
     vectors: Memory
-    on_surface: Memory
+    shapes: Memory
     known: Memory
     plane_normal: Memory | None
 
@@ -290,7 +290,7 @@ class Twist(NamedTuple):
 
 class Normals(NamedTuple):
     vectors: Memory | None
-    on_surface: Memory | None
+    shapes: Memory | None
 
 
 class Partners(NamedTuple):
@@ -384,23 +384,24 @@ class PairSums(NamedTuple):
         return cls(row[0:21], row[21:27], float(row[27]), row[28:37])
 
 
-AGREEMENT_SUMS_LENGTH = 77
+AGREEMENT_SUMS_LENGTH = 118
 
 
 class AgreementSums(NamedTuple):
     crossing: np.ndarray
+    flat_crossing: np.ndarray
     weight: float
     moments: np.ndarray
     near: np.ndarray
     agreeing: np.ndarray
-    near_points: float
+    far: np.ndarray
     agreeing_points: float
     pairs: float
     squared_distances: float
 
     @classmethod
     def from_row(cls, row: np.ndarray) -> "AgreementSums":
-        return cls(row[0:21], float(row[21]), row[22:31], row[31:52], row[52:73], float(row[73]), float(row[74]), float(row[75]), float(row[76]))
+        return cls(row[0:21], row[21:42], float(row[42]), row[43:52], row[52:73], row[73:94], row[94:115], float(row[115]), float(row[116]), float(row[117]))
 
 
 def describe_nearest(forest: Forest, points: PointArray, bound: float, k: int, toward: Viewpoints, out: Descriptions, /) -> None: ...
@@ -471,7 +472,7 @@ def normals_in_map(map: StoredMap, points: PointArray, ids: Memory, out: MapNorm
 def move_points(points: PointArray, motion: Motion, moved: Memory, /) -> None: ...
 def flag_voxel_entries(points: PointArray, range: float, lattice: Lattice, flags: Memory, /) -> None: ...
 def deskew_points(points: PointArray, twist: Twist, times: Memory, moved: Memory, /) -> None: ...
-def flag_surfaces(eigenvalues: Memory, count: int, planar: bool, widest: float, flags: Memory, /) -> None: ...
+def classify_shapes(eigenvalues: Memory, count: int, planar: bool, widest: float, shapes: Memory, /) -> None: ...
 def sum_pairs(partners: Partners, metric: Metric, scale: float, runs: int, sums: Memory, /) -> None: ...
 def sum_agreement(partners: Partners, tolerances: Tolerances, runs: int, sums: Memory, /) -> None: ...
 def match_histograms(queries: Memory, count: int, histograms: Memory, rows: int, best: Memory, /) -> None: ...
