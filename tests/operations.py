@@ -79,7 +79,7 @@ def _poses(points, device):
     odometry = vx.Odometry(8, voxel_size=0.5, device=device)
     for _ in range(2):
         assert odometry.add(points, points[:, 0]).fitness > 0.9
-    return (odometry.map.table.keys(),)
+    return odometry.map.nearest(points[:1] + 100)
 
 
 def _survey(points, device):

@@ -129,10 +129,11 @@ def test_an_absent_device_is_refused_while_the_map_is_still_empty():
         vx.register(np.eye(3), vx.VoxelMap(1), max_distance=1, device="cuda:99")
 
 
+@pytest.mark.parametrize("count", [300, 3000])  # which decides between the table and a tree
 @pytest.mark.parametrize("max_distance", [0.4, 0.9, 1.5, 1.6, 10])
-def test_a_map_gives_partners_as_far_as_max_distance(device, rng, max_distance):
+def test_a_map_gives_partners_as_far_as_max_distance(device, rng, max_distance, count):
     world = as_map(surfaces(rng, ROOM), 0.5, device)
-    source = rng.uniform(-12, 24, (3000, 3))
+    source = rng.uniform([-12, -3, -2], [24, 6, 4], (count, 3))
     options = {"method": "point", "max_distance": max_distance, "max_iterations": 1}
     found = vx.register(source, world, **options)
     distances = KDTree(world.points).query(moved(source, found.transform))[0]

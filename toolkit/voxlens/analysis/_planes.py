@@ -25,6 +25,7 @@ _SAMPLE, _PROPOSALS = 4096, 1024
 # So many of the best proposals are refitted so many times to the sample.
 _SHORTLIST, _SHORTLIST_FITS = 48, 4
 _MOST_FITS = 200  # of the winner, to all the points
+_EXTRAPOLATED_FITS, _LARGEST_RATIO = 8, 0.85
 # The kernel sums runs of consecutive points, and NumPy adds up the runs in float64.
 _POINTS_IN_A_RUN, _MOST_RUNS = 4096, 1024
 _COVARIANCE = np.array([[3, 6, 7], [6, 4, 8], [7, 8, 5]])  # where its entries are among the moments
@@ -119,16 +120,30 @@ class _Points:
         self._call.run(kernels.flag_near_plane, self._columns, self._count, native, flags)
         return flags
 
-    def refitted(self, planes: np.ndarray, most_fits: int) -> np.ndarray:
-        """Fit each plane to the points that are near it, again and again, until none changes."""
+    def refitted(self, planes: np.ndarray) -> np.ndarray:
+        """Fit each plane to the points that are near it."""
         call, runs = self._call, self._runs
         sums = call.empty((len(planes), runs, kernels.PLANE_SUMS_LENGTH), self.values.dtype)
-        for _ in range(most_fits):
-            call.run(kernels.sum_near_planes, self._columns, self._native(planes), runs, sums)
-            before, planes = planes, _fitted(call.read(sums).sum(axis=1, dtype=np.float64), planes)
-            if np.array_equal(before, planes):
+        call.run(kernels.sum_near_planes, self._columns, self._native(planes), runs, sums)
+        return _fitted(call.read(sums).sum(axis=1, dtype=np.float64), planes)
+
+    def settled(self, plane: np.ndarray) -> np.ndarray:
+        """Refit one plane until it is the fit to the very points that are near it.
+
+        On a cambered road each step is a fixed share of the last. Aitken's method sums that series.
+        """
+        last_step = None
+        for fits in range(_MOST_FITS):
+            step = (fitted := self.refitted(plane)) - plane
+            if not step.any():
                 break
-        return planes
+            plane = fitted
+            if last_step is not None and fits < _EXTRAPOLATED_FITS:
+                ratio = np.clip((step * last_step).sum() / (last_step**2).sum(), 0, _LARGEST_RATIO)
+                plane = plane + step * ratio / (1 - ratio)
+                plane /= np.linalg.norm(plane[0, :3])
+            last_step = step if last_step is None else None
+        return plane
 
 
 def _largest(
@@ -144,9 +159,11 @@ def _largest(
     if not len(proposals):
         return None
     few = _Points(call, points, sampled, origin, tolerance)
-    shortlist = few.refitted(few.best(proposals, _SHORTLIST), _SHORTLIST_FITS)
+    shortlist = few.best(proposals, _SHORTLIST)
+    for _ in range(_SHORTLIST_FITS):
+        shortlist = few.refitted(shortlist)
     every = _Points(call, points, rows, origin, tolerance)
-    best = every.refitted(every.best(shortlist, 1), _MOST_FITS)
+    best = every.settled(every.best(shortlist, 1))
     normal, offset = best[0, :3], best[0, 3]
     return _Plane(np.append(normal, offset - normal @ origin) + 0, every.flags(best))
 

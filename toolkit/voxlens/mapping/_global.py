@@ -14,7 +14,8 @@ from voxlens.mapping._matching import candidates
 from voxlens.mapping._poses import Pose
 from voxlens.mapping._register import checked_clouds
 from voxlens.mapping._registration import Registration
-from voxlens.mapping._scan import Scan, centre_and_radius, matched_in_kind, sample_of
+from voxlens.mapping._sample import Sample, centre_and_radius
+from voxlens.mapping._scan import Scan, matched_in_kind
 from voxlens.mapping._targets import ScanTarget
 from voxlens.mapping._verdict import LEAST_SUPPORT, NO_OVERLAP, Verdict, verdict_at
 from voxlens.runtime import (
@@ -94,13 +95,13 @@ def _default_voxel_size(call: Call, points: Array) -> float:
     if len(points) > _SIZING_POINTS:
         rows = np.random.default_rng(0).integers(len(points), size=_SIZING_POINTS, dtype=np.int32)
         points = call.gather(points, call.constant(np.sort(rows)))
-    sample, finite_points = sample_of(call, points)
-    distinct = np.unique(sample, axis=0)
+    sample = Sample(call, points, all_finite=False)
+    distinct = np.unique(sample.points, axis=0)
     centre, radius = centre_and_radius(distinct)
     if not radius:
         return 1.0  # one point, or none, is the same at any size
     points = Pose(np.eye(3), -centre).moved(call, points)
-    wanted = min(_VOXELS, _SHARE_OF_POINTS * finite_points * len(distinct) / len(sample))
+    wanted = min(_VOXELS, _SHARE_OF_POINTS * sample.of * len(distinct) / len(sample.points))
     size = 2 * radius / math.sqrt(wanted)
     for _ in range(_SIZING_ROUNDS):
         lattice = Lattice.checked(size, 0, coordinate_dtype(points), 3)

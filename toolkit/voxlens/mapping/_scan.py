@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from voxlens.analysis import Neighborhoods, nearest_shapes
-from voxlens.cloud import is_finite
+from voxlens.cloud import Roles
 from voxlens.mapping._poses import Pose
+from voxlens.mapping._sample import Sample, centre_and_radius, plane_of
 from voxlens.neighbors import Forest
 from voxlens.runtime import Array, Call, coordinate_dtype, kernels, point_array
 from voxlens.voxels import centroids_of
 
-_SAMPLE = 1024  # figures that describe the whole cloud are estimated from this many points
 # The neighbours for a normal. A raw sweep needs more, to reach the next ring of the lidar. A 2-D
 # scan needs half as many, as they lie along a line.
 _NEIGHBORS_IF_THINNED, _NEIGHBORS = 16, 32
@@ -21,44 +21,6 @@ _NEIGHBORS_IF_THINNED, _NEIGHBORS = 16, 32
 # surfaces, and together they have the shape of the scan pattern.
 _SPARSEST = 1.6
 _THINNEST_SURFACE = 0.25  # the ratio of the two greater eigenvalues; a line's is less
-# The thickness of a flat cloud, as a share of its radius. A 2-D lidar is in its own plane, and so
-# cannot be confused with a 3-D one above level ground: that allows for noise.
-_FLAT, _FLAT_THROUGH_ORIGIN = 1e-5, 1e-2
-
-
-def sample_of(call: Call, points: Array) -> tuple[np.ndarray, int]:
-    """Evenly spread finite points as (n, 3) float64 in NumPy, and how many are finite in all."""
-    on_host = call.read(points)
-    finite = np.flatnonzero(is_finite(on_host))
-    rows = finite[:: len(finite) // _SAMPLE + 1]
-    sample = np.zeros((len(rows), 3))
-    sample[:, : points.shape[1]] = on_host[rows]
-    return sample, len(finite)
-
-
-def centre_and_radius(sample: np.ndarray) -> tuple[np.ndarray, float]:
-    """The median and the 90th percentile around it, so that stray points have no effect."""
-    if not len(sample):
-        return np.zeros(3), 0.0
-    centre = np.sort(sample, axis=0)[len(sample) // 2]
-    distances = np.sort(np.abs(sample - centre).max(axis=1))
-    return centre, float(distances[len(sample) * 9 // 10])
-
-
-def plane_of(sample: np.ndarray) -> np.ndarray | None:
-    """The normal of the plane that holds all the points, if there is one and only one."""
-    if len(sample) < 3:
-        return None
-    mean = sample.mean(axis=0)
-    with np.errstate(over="ignore", invalid="ignore"):
-        covariance = (sample - mean).T @ (sample - mean) / len(sample)
-    if not np.isfinite(covariance).all():
-        return None
-    variances, axes = np.linalg.eigh(covariance)
-    thickness, width, length = np.sqrt(variances.clip(0))
-    through_origin = abs(mean @ axes[:, 0]) <= thickness
-    is_flat = thickness <= length * (_FLAT_THROUGH_ORIGIN if through_origin else _FLAT)
-    return axes[:, 0] if is_flat and width > max(10 * thickness, _FLAT * length) else None
 
 
 class Scan:
@@ -83,8 +45,9 @@ class Scan:
     ) -> None:
         """Take points that are on the device, and thinned already if there is a `voxel_size`."""
         self.call, self.voxel_size, self.is_2d = call, voxel_size, points.shape[1] == 2
-        self.sample, self.finite_points = sample_of(call, points)
-        self.centre, self.radius = centre_and_radius(self.sample)
+        self._sample = Sample(call, points, all_finite=voxel_size is not None)
+        self.finite_points = self._sample.of
+        self.centre, self.radius = centre_and_radius(self._sample.points)
         self.given, self.points = points, self._centred(points, dtype)
         self.plane_normal: np.ndarray | None = None
         self._fit_surfaces()
@@ -124,13 +87,9 @@ class Scan:
 
     def _sampled(self, eigenvalues: Array) -> np.ndarray:
         """The two greater eigenvalues of some points, other than copies; or one pair of zeros."""
-        values = self.call.read(eigenvalues)[:, :2]
+        values = self._sample.rows_of(eigenvalues)[:, :2].astype(float)
         values = values[values[:, 0] > 0]
-        return (
-            values[:: len(values) // _SAMPLE + 1].T.astype(float)
-            if len(values)
-            else np.zeros((2, 1))
-        )
+        return values.T if len(values) else np.zeros((2, 1))
 
     @property
     def neighborhoods(self) -> Neighborhoods:
@@ -138,9 +97,12 @@ class Scan:
 
     @cached_property
     def extent(self) -> float:
-        """The distance of its furthest point from the centre."""
-        lengths = np.hypot.reduce(self.call.read(self.points), axis=1)
-        return float(lengths.max(where=np.isfinite(lengths), initial=0))
+        """No point is further than this from the centre."""
+        roles = Roles(self.call, None, self.points)
+        if roles.box is None or roles.z_range is None:
+            return 0.0
+        xmin, ymin, xmax, ymax = roles.box
+        return math.hypot(*np.abs([(xmin, xmax), (ymin, ymax), roles.z_range]).max(axis=1))
 
     @property
     def share_on_surfaces(self) -> float:
@@ -155,7 +117,7 @@ class Scan:
 
     def own_plane(self) -> np.ndarray | None:
         """The normal of the plane that holds it, if it is flat."""
-        return np.array([0.0, 0, 1]) if self.is_2d else plane_of(self.sample)
+        return np.array([0.0, 0, 1]) if self.is_2d else plane_of(self._sample.points)
 
     def in_plane(self, plane_normal: np.ndarray) -> "Scan":
         """This as a 2-D scan, whose normals are those of its curves."""
@@ -169,6 +131,7 @@ class Scan:
         centroids = centroids_of(self.call, self.given, voxel_size)
         scan = self._with_points(self._centred(centroids, self.points.dtype))
         scan.voxel_size, scan.finite_points = voxel_size, len(scan.points)
+        scan._sample = Sample(self.call, centroids, all_finite=True)
         scan._fit_surfaces()
         return scan
 

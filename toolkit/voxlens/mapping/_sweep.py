@@ -1,6 +1,5 @@
 """One sweep of a moving sensor: checked, cropped and thinned, and deskewed for any motion."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,10 +34,10 @@ class Sweep(NamedTuple):
         """Thin the points that are in range. They become float64 if the device has that."""
         dtype = np.float64 if call.device.has_float64 else np.float32
         given = call.take(cloud, coordinate_dtype(cloud))
-        rows = _first_in_each_voxel(call, given, voxel_size, max_range)
+        rows = _thinned_in_range(call, given, voxel_size, max_range)
         if len(rows) < min(FEW_POINTS, len(given) / 8):  # as indoors, with a voxel for outdoors
             voxel_size /= 2
-            rows = _first_in_each_voxel(call, given, voxel_size, max_range)
+            rows = _thinned_in_range(call, given, voxel_size, max_range)
         relative = None if times is None else _relative_times(call, given, times, rows)
         return cls(
             call.take(call.gather(given, rows), dtype),
@@ -50,7 +49,7 @@ class Sweep(NamedTuple):
         """Enough of the points to show the surfaces."""
         if len(self.points) <= _MOST_SOURCE_POINTS:
             return self
-        rows = _first_in_each_voxel(call, self.points, 2 * self.voxel_size, math.inf)
+        rows = _first_in_each_voxel(call, self.points, 2 * self.voxel_size)
         times = None if self.times is None else call.gather(self.times, rows)
         return Sweep(call.gather(self.points, rows), times, 2 * self.voxel_size)
 
@@ -84,14 +83,20 @@ def describe_times(times: Any, count: int) -> Array | None:
     return given
 
 
-def _first_in_each_voxel(call: Call, points: Array, voxel_size: float, max_range: float) -> Array:
-    """The rows of those points, among the ones that are in range."""
+def _thinned_in_range(call: Call, points: Array, voxel_size: float, max_range: float) -> Array:
+    """The row of each voxel's first point, among the points that are in range."""
     lattice = Lattice.checked(voxel_size, 0, points.dtype, points.shape[1])
     flags = call.empty((len(points),), bool)
     call.run(kernels.flag_voxel_entries, point_array(points), max_range, lattice, flags)
     entries = call.positions(flags)
-    numbers = lattice.number_voxels(call, point_array(call.gather(points, entries)))
-    return call.gather(entries, numbers.firsts)
+    return call.gather(
+        entries, _first_in_each_voxel(call, call.gather(points, entries), voxel_size)
+    )
+
+
+def _first_in_each_voxel(call: Call, points: Array, voxel_size: float) -> Array:
+    lattice = Lattice.checked(voxel_size, 0, points.dtype, points.shape[1])
+    return lattice.number_voxels(call, point_array(points)).firsts
 
 
 def _relative_times(call: Call, points: Array, times: Array, rows: Array) -> np.ndarray | None:

@@ -6,7 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from voxlens.mapping._poses import Pose
-from voxlens.mapping._scan import Scan, plane_of, sample_of
+from voxlens.mapping._sample import Sample, plane_of
+from voxlens.mapping._scan import Scan
 from voxlens.mapping._voxels import MapVoxels
 from voxlens.neighbors import Forest
 from voxlens.runtime import Array, kernels, point_array
@@ -14,6 +15,9 @@ from voxlens.runtime.kernels import Listing, Neighbors, Normals
 
 # A search of the map's table goes up to this many voxels each way. Beyond, a tree is quicker.
 _MOST_RINGS = 3
+# Past the adjacent voxels, a tree also repays its building if the map has at most this many voxels
+# for each source point.
+_SMALL_MAP = 2
 
 
 class Found(NamedTuple):
@@ -104,7 +108,9 @@ class MapTarget:
         call, distance = self.source.call, math.sqrt(bound)
         # An inclusive bound is a last bit above the square of its distance, which is no new ring.
         rings = distance / self._voxels.voxel_size * (1 - 1e-6)
-        region = None if rings <= _MOST_RINGS else self._region_around(pose.centre, distance)
+        is_small = len(self._voxels.table) <= _SMALL_MAP * len(moved)
+        by_tree = rings > (1 if is_small else _MOST_RINGS)
+        region = self._region_around(pose.centre, distance) if by_tree else None
         if region is None:
             ids, queries = call.empty((len(moved),), np.int64), point_array(moved)
             found = self._points, ids, None
@@ -142,8 +148,8 @@ class MapTarget:
 def matched_to_map(source: Scan, voxels: MapVoxels) -> tuple[Scan, np.ndarray | None]:
     """The source as a 2-D scan and the normal of the map's plane; or else the source and None."""
     if (source.is_2d or source.is_curves) and (ours := source.own_plane()) is not None:
-        sample, _ = sample_of(source.call, voxels.points(source.call))
-        if (theirs := plane_of(sample)) is not None:
+        sample = Sample(source.call, voxels.points(source.call), all_finite=True)
+        if (theirs := plane_of(sample.points)) is not None:
             return source.in_plane(ours), theirs
     return source, None
 
