@@ -1,4 +1,4 @@
-"""Global registration, odometry and planes: their speed and their errors, beside the specialists."""
+"""Global registration, odometry and planes: their speed and errors, beside the specialists."""
 
 import functools
 from collections.abc import Sequence

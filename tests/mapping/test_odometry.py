@@ -1,6 +1,7 @@
 """Odometry, judged against true paths and against KISS-ICP."""
 
 import copy
+import itertools
 import pickle
 
 import numpy as np
@@ -30,7 +31,7 @@ def driven(path, skewed):
     """Sweeps with their times, and their true poses relative to the first."""
     rng, poses = np.random.default_rng(0), drive(*PATHS[path])
     scene, sweeps = town(rng, poses, 90), []
-    for start, end in zip(poses, poses[1:], strict=False):
+    for start, end in itertools.pairwise(poses):
         points, times = scan(rng, scene, end, SMALL, start=start if skewed else None)
         sweeps.append((points, times if skewed else None))
     return sweeps, np.linalg.inv(poses[1]) @ poses[1:]
@@ -124,7 +125,7 @@ def test_skewed_sweeps_on_every_device_with_times_in_any_unit(device):
 def test_a_first_sweep_at_rest_is_not_deskewed(rng):
     poses = drive([0, 1.5, 1.5, 1.5], 0)
     scene = town(rng, poses, 60)
-    sweeps = [scan(rng, scene, b, SMALL, start=a) for a, b in zip(poses, poses[1:], strict=False)]
+    sweeps = [scan(rng, scene, b, SMALL, start=a) for a, b in itertools.pairwise(poses)]
     assert drift(followed(sweeps)[0].poses, np.linalg.inv(poses[0]) @ poses[1:]).max() < 0.08
 
 

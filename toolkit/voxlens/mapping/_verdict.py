@@ -33,7 +33,7 @@ LEAST_SUPPORT = 0.08
 FEW_POINTS = 2000  # a scan that is thinned to fewer has lost the shape of its narrow places
 # A motion is free if less than this share of its squared displacement is across the surfaces.
 _LEAST_SHARE_ACROSS = 0.004
-# Where a lidar's few rings cross a crease, their normals can seem to hold up to this share. So up to
+# Where a lidar's few rings cross a crease, their normals can seem to hold this share. So up to
 # here, flat surfaces must hold a part of it.
 _CREASES = 0.008
 # In units of the scans' scale. `Tolerances` in native/mapping/registration.hpp explains them.
