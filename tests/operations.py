@@ -57,7 +57,12 @@ def _neighborhoods(points, device):
     )
 
 
-def _mapping(points, queries, device):
+def _mapping(points, queries, times, device):
+    assert vx.register_global(points, points, voxel_size=0.1, device=device).converged
+    odometry = vx.Odometry(8, voxel_size=0.5, device=device)
+    for _ in range(2):
+        assert odometry.add(points, times).fitness > 0.9
+    assert odometry.poses.shape == (2, 4, 4)
     world = vx.VoxelMap(1, 5, device=device)
     world.add(points)
     world.remove_far([0, 0, 0], 3)
@@ -72,14 +77,6 @@ def _shapes(points, device):
     return vx.fpfh(points, 0.6, normals=points, device=device), vx.planes(
         points, 0.1, 2, device=device
     )[1]
-
-
-def _poses(points, device):
-    assert vx.register_global(points, points, voxel_size=0.1, device=device).converged
-    odometry = vx.Odometry(8, voxel_size=0.5, device=device)
-    for _ in range(2):
-        assert odometry.add(points, points[:, 0]).fitness > 0.9
-    return odometry.map.nearest(points[:1] + 100)
 
 
 def _survey(points, device):
@@ -111,9 +108,8 @@ OPERATIONS = {
     "batches": (_batched, _points, _values),
     "neighborhoods": (_neighborhoods, _points),
     "survey": (_survey, _points),
-    "mapping": (_mapping, _points, _queries),
+    "mapping": (_mapping, _points, _queries, _values[:, 0]),
     "shapes": (_shapes, _points),
-    "poses": (_poses, _points),
     "three_nn": (vx.ops.three_nn, *_batches[::-1]),
     "ball_query": (_call(vx.ops.ball_query, 1, 5), *_batches),
     "furthest_point_sampling": (_call(vx.ops.furthest_point_sampling, 9), _batches[0]),

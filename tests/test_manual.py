@@ -107,7 +107,8 @@ def test_the_readmes_examples_run(scan_path, tmp_path, monkeypatch):
     )
     assert names["restored"].shape == (len(names["cloud"]),)
     assert (tmp_path / "canopy.tif").exists() and names["features"].grad.sum() == 900 * 32
-    np.testing.assert_allclose(names["pose"][:3, 3], [0.4889, 0.1212, -0.0253], atol=0.03)
+    for pose in names["poses"][1], names["found"].transform:
+        np.testing.assert_allclose(pose[:3, 3], [0.4889, 0.1212, -0.0253], atol=0.03)
 
 
 @pytest.mark.parametrize("page", [*PAGES, TUTORIALS], ids=lambda page: str(page.relative_to(ROOT)))

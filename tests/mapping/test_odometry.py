@@ -129,12 +129,15 @@ def test_a_first_sweep_at_rest_is_not_deskewed(rng):
     assert drift(followed(sweeps)[0].poses, np.linalg.inv(poses[0]) @ poses[1:]).max() < 0.08
 
 
-def test_the_reach_widens_when_sweeps_are_dropped():
-    sweeps, truth = driven("sudden turns", False)
-    kept = [0, 1, 2, 3, 9, 10, 10, 10, 11]
+@pytest.mark.parametrize(
+    ("skewed", "kept"),
+    [(False, [0, 1, 2, 3, 9, 10, 10, 10, 11]), (True, [0, 1, 2, 4, 5, 6, 7, 9, 10, 11])],
+)
+def test_the_reach_widens_when_sweeps_are_dropped(skewed, kept):
+    sweeps, truth = driven("sudden turns", skewed)
     odometry, results = followed([sweeps[number] for number in kept])
     assert all(found.converged for found in results)
-    assert drift(odometry.poses, truth[kept]).max() < 0.08
+    assert drift(odometry.poses, truth[kept]).max() < (0.15 if skewed else 0.08)
 
 
 @pytest.mark.parametrize("kind", ["empty", "NaN", "out of range", "noise", "another place"])

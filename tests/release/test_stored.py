@@ -41,7 +41,7 @@ def assert_holds(found, recorded, where="it"):
         for place, entries in enumerate(zip(found, recorded, strict=True)):
             assert_holds(*entries, f"{where}/{place}")
     else:
-        assert found == recorded, where
+        assert found == recorded or (found != found and recorded != recorded), where  # or both NaN
 
 
 @files("map*.npz", "set*.npz")

@@ -147,7 +147,7 @@ class _Points:
 
 
 def _largest(
-    call: Call, points: Array, rows: Array, tolerance: float, rng: np.random.Generator
+    call: Call, points: Array, rows: Array, tolerance: float, rng: "np.random.Generator"
 ) -> _Plane | None:
     if len(rows) < 3:
         return None
@@ -174,7 +174,7 @@ def _in_spatial_order(call: Call, points: Array) -> np.ndarray:
     return call.read(points)[call.read(order)].astype(np.float64)
 
 
-def _proposals(sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _proposals(sample: np.ndarray, rng: "np.random.Generator") -> np.ndarray:
     """Planes through three points, which are near each other on every scale up to the cloud's.
 
     Three points from anywhere would seldom all lie on a small plane. Near ones fix a large plane

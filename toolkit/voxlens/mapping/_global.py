@@ -113,7 +113,7 @@ def _default_voxel_size(call: Call, points: Array) -> float:
     return size
 
 
-def _best_registration(source: Scan, target: Scan, rng: np.random.Generator) -> Registration:
+def _best_registration(source: Scan, target: Scan, rng: "np.random.Generator") -> Registration:
     max_distance = _MAX_DISTANCE * max(source.scale, target.scale)
     pairs = Correspondences(ScanTarget(source, target), max_distance)
     few = Correspondences(ScanTarget(source.sampled(_TRIAL_POINTS), target), max_distance)

@@ -25,7 +25,7 @@ class Candidate(NamedTuple):
     votes: int
 
 
-def candidates(source: Scan, target: Scan, rng: np.random.Generator) -> Iterator[Candidate]:
+def candidates(source: Scan, target: Scan, rng: "np.random.Generator") -> Iterator[Candidate]:
     """Yield poses, best first. Each is voted for by matches that no earlier one explains."""
     call, scale = source.call, max(source.scale, target.scale)
     if not scale:
@@ -58,7 +58,7 @@ def candidates(source: Scan, target: Scan, rng: np.random.Generator) -> Iterator
 
 
 def _matches(
-    source: Scan, target: Scan, radius: float, rng: np.random.Generator
+    source: Scan, target: Scan, radius: float, rng: "np.random.Generator"
 ) -> tuple[np.ndarray, np.ndarray]:
     """Source points and target points, row by row, whose histograms are alike."""
     # More of the smaller cloud lies in the overlap.

@@ -8,7 +8,7 @@ import numpy as np
 
 from voxlens.cloud import check_one_unit
 from voxlens.mapping._map import VoxelMap, lock_of, read_map, replace_contents
-from voxlens.mapping._poses import Pose, twist_between
+from voxlens.mapping._poses import Pose, motion_of, twist_between
 from voxlens.mapping._registration import Registration
 from voxlens.mapping._sweep import Sweep, describe_times
 from voxlens.mapping._tracking import Fit, Track, Tracker
@@ -65,7 +65,7 @@ class Odometry:
         if self._map.voxel_size >= self._max_range:
             raise ValueError(f"voxel_size is {size}; expected less than max_range, {max_range}")
         self._poses: list[np.ndarray] = []
-        self._track = Track(np.eye(4), _AT_REST, lag=0.0, error=math.nan, fitness=0.0)
+        self._track = Track(np.eye(4), np.eye(4), _AT_REST, lag=0.0, error=math.nan, fitness=0.0)
         self._start: _Start | None = None
 
     def __repr__(self) -> str:
@@ -125,7 +125,7 @@ class Odometry:
             return found
 
     def _begin_map(self, call: Call, sweep: Sweep) -> Registration:
-        track = self._track._replace(pose=self._track.prediction, lag=sweep.lag)
+        track = self._track.coasted(sweep.lag)
         start = None
         if sweep.times is not None:
             start = _Start(call.read(sweep.points).copy(), call.read(sweep.times).copy())
@@ -152,7 +152,8 @@ class Odometry:
         either moving as it does now, or at rest: the better fit tells which.
         """
         last = self._track
-        skewed, fit = Tracker(call, voxels, sweep._replace(times=None)).follow(last._replace(lag=0))
+        unskewed = last._replace(middle=last.pose, lag=0.0)
+        skewed, fit = Tracker(call, voxels, sweep._replace(times=None)).follow(unskewed)
         if fit.is_lost:
             return self._map, skewed, fit
         dtype, motion = voxels.dtype, twist_between(last.pose, skewed.pose)
@@ -163,7 +164,8 @@ class Odometry:
             world = VoxelMap(voxels.voxel_size, device=call.device)
             world.add(_in_world(call, first, first_twist, last.pose))
             tracker = read_map(world, lambda _, its: Tracker(call, its, sweep))
-            return world, *tracker.follow(last._replace(twist=twist, error=0.0))
+            middle = last.pose @ motion_of(-last.lag * first_twist)
+            return world, *tracker.follow(last._replace(middle=middle, twist=twist, error=0.0))
 
         attempts = attempt(motion, motion), attempt(_AT_REST, motion / (1 - sweep.lag))
         return max(attempts, key=lambda each: each[2].descent.weight)

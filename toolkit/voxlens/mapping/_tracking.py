@@ -30,10 +30,8 @@ _LEAST_COVERAGE, _LEAST_FIRST_COVERAGE = 0.25, 0.08
 _SKEW_TOLERANCE = 0.05  # a sweep that was deskewed worse than this is deskewed again
 _MOST_DESKEWINGS = 3
 _REACH_PER_ERROR, _ERROR_DECAY = 3, 0.7
-_WIDE, _NARROW = (
-    Settings(Metric.PLANE, 20, tolerance=0.02),
-    Settings(Metric.PLANE, 50, tolerance=0.004),
-)
+_WIDE = Settings(Metric.PLANE, 20, tolerance=0.02)
+_NARROW = Settings(Metric.PLANE, 50, tolerance=0.004)
 
 
 class Track(NamedTuple):
@@ -41,6 +39,7 @@ class Track(NamedTuple):
 
     Attributes:
         pose: at the sweep's end.
+        middle: the pose halfway through it, which is right even if it was deskewed wrongly.
         twist: its motion in one sweep, in its own frame.
         lag: that of the sweep.
         error: how far recent predictions put the points from their places; NaN before the first.
@@ -48,6 +47,7 @@ class Track(NamedTuple):
     """
 
     pose: np.ndarray
+    middle: np.ndarray
     twist: np.ndarray
     lag: float
     error: float
@@ -57,13 +57,13 @@ class Track(NamedTuple):
     def prediction(self) -> np.ndarray:
         return self.pose @ motion_of(self.twist)
 
-    @property
-    def middle(self) -> np.ndarray:
-        return _middle(self.pose, self.twist, self.lag)
+    def coasted(self, lag: float) -> "Track":
+        """After one more sweep, of which nothing was measured."""
+        pose = self.prediction
+        return self._replace(pose=pose, middle=_middle(pose, self.twist, lag), lag=lag)
 
 
 def _middle(pose: np.ndarray, twist: np.ndarray, lag: float) -> np.ndarray:
-    """The pose halfway through a sweep, which is right even if it was deskewed wrongly."""
     return pose @ motion_of(-lag * twist) if lag else pose
 
 
@@ -101,19 +101,20 @@ class Tracker:
         prediction = last.prediction
         fit = self._searched(last, prediction)
         if fit.is_lost:
-            return last._replace(pose=fit.pose), fit
+            return last.coasted(self._sweep.lag), fit
         twist = self._steady_twist(last, fit)
         if self._sweep.lag and (better := self._deskewed_again(last, fit, twist)):
             fit, twist = better, better.twist
         error = self._shift(fit, twist_between(prediction, fit.pose))
         # The first prediction knew no motion, so its error says nothing of the next one's.
         error = 0.0 if math.isnan(last.error) else max(error, _ERROR_DECAY * last.error)
-        return Track(fit.pose, twist, self._sweep.lag, error, fit.fitness), fit
+        return Track(fit.pose, self._middle(fit), twist, self._sweep.lag, error, fit.fitness), fit
 
     def _searched(self, last: Track, prediction: np.ndarray) -> Fit:
         """Start from the prediction, with a wider reach each time, until a pose is trusted."""
         pairs = self._pairs(last.twist)
-        predicted, fits = pairs.pose_of(prediction), []
+        predicted = pairs.pose_of(prediction)
+        fits: list[Fit] = []
         wider = [reach * self._voxel for reach in _WIDER_REACHES]
         first = wider[0] if math.isnan(last.error) else min(_REACH_PER_ERROR * last.error, wider[0])
         few, least_fitness = None, _LEAST_FITNESS_KEPT * last.fitness
@@ -137,6 +138,7 @@ class Tracker:
         is_lost = not measured.size or contradicted.shape[1] >= 2 or fit.fitness < least_fitness
         descent = gauss_newton(fit.pairs, predicted, _NARROW, NO_MOTIONS if is_lost else measured)
         there = self._judged(fit.twist, fit.pairs, descent).verdict
+        # Where a pose was turned down for its coverage alone, the support has to show why.
         support = min(fit.verdict.support, max(there.coverage, 0))
         verdict = fit.verdict._replace(support=support, pairs=there.pairs, rmse=there.rmse)
         return Fit(fit.twist, fit.pairs, descent, verdict, is_lost)
