@@ -8,7 +8,7 @@ template <class T>
 struct AddAgreement {
   NormalsOf<T> source, target;
   Rigid<T> motion;
-  T bound, squared_scale, squared_near, off_plane, cosine, squared_coincident;
+  T bound, squared_scale, squared_near, off_plane, cosine, squared_coincident, chance;
   bool both_on_surface;
 
   VX_FN void operator()(AgreementSums<T>& sums, const Pair<T>& pair) const {
@@ -41,10 +41,13 @@ struct AddAgreement {
 
     if (is_far || (both_on_surface && shape == kNoSurface)) return;
     add_product(sums.near, own, own, 1);
-    const bool in_plane = dot(n, m) >= cosine && greater(height, -height) <= off_plane;
-    if (in_plane || squared <= squared_coincident) {
+    const bool in_plane = greater(height, -height) <= off_plane;
+    if ((in_plane && dot(n, m) >= cosine) || squared < squared_coincident) {
       add_product(sums.agreeing, own, other, 1);
       sums.agreeing_points += 1;
+    } else if (in_plane) {
+      // In foliage, normals point anywhere. For each such pair, so many others agreed by luck.
+      add_product(sums.agreeing, own, own, -chance);
     }
   }
 
@@ -86,6 +89,7 @@ void sum_agreement(Executor& exec, Partners partners, Tolerances tolerances, Ind
                                         T(tolerances.off_plane),
                                         T(tolerances.cosine),
                                         squared(tolerances.coincident),
+                                        T(tolerances.chance),
                                         tolerances.both_on_surface};
     detail::sum_in_runs<T>(exec, partners, adder, runs, static_cast<AgreementSums<T>*>(sums));
   });

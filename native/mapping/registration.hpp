@@ -80,6 +80,7 @@ struct Tolerances {
   // A near pair agrees if it is this near to the partner's plane, with normals this parallel...
   double off_plane, cosine;
   double coincident;     // ...or if the points themselves are this near
+  double chance;         // the odds that two unrelated normals are that parallel
   bool both_on_surface;  // whether a point is near only if its partner is on a surface too
 };
 
@@ -92,7 +93,7 @@ struct AgreementSums {
   T weight;             // as in PairSums
   T moments[9];
   T near[21];      // J' m m' J, over the near points
-  T agreeing[21];  // J' S J, over those of them that agree
+  T agreeing[21];  // J' S J, over those that agree, less what chance would give
   T far[21];       // J' m m' J, over the points that are not near
   T agreeing_points;
   T pairs;              // 1, even for a pair that is on no surface

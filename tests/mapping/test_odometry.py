@@ -15,7 +15,7 @@ from lidar import Lidar, corridor, drive, errors, moved, rigid, scan, town
 from mapping.support import floor_plan
 from posed_scans import kitchen_frame, kitti_sweep
 from voxlens.mapping._poses import motion_of, twist_between
-from voxlens.mapping._sweep import Sweep
+from voxlens.mapping._sweep import Clock, Sweep
 from voxlens.runtime import Array, Call
 
 SMALL = Lidar(rings=24, columns=450, max_range=60)
@@ -73,7 +73,7 @@ def test_a_sweep_is_cropped_thinned_and_deskewed(device, rng, dtype):
     points = np.cumsum(rng.normal(0, 0.15, (3000, 3)), axis=0).astype(dtype)
     points[::50], points[1::70], points[2::90] = 0, np.nan, 1e30
     times, twist, call = rng.uniform(5, 7, 3000), rng.normal(0, 0.3, 6), Call(device)
-    found = Sweep.of(call, Array.from_numpy(points), Array.from_numpy(times), 14, 0.5)
+    found, _ = Sweep.of(call, Array.from_numpy(points), Array.from_numpy(times), 14, 0.5, Clock())
 
     ranges = np.linalg.norm(points.astype(float), axis=1)
     kept = np.flatnonzero((ranges > 0) & (ranges <= 14))
@@ -122,11 +122,51 @@ def test_skewed_sweeps_on_every_device_with_times_in_any_unit(device):
         np.testing.assert_allclose(followed(converted, device=device)[0].poses, expected, atol=0.01)
 
 
-def test_a_first_sweep_at_rest_is_not_deskewed(rng):
-    poses = drive([0, 1.5, 1.5, 1.5], 0)
+def skewed_drive(rng, steps):
+    poses = drive(steps, 0)
     scene = town(rng, poses, 60)
     sweeps = [scan(rng, scene, b, SMALL, start=a) for a, b in itertools.pairwise(poses)]
-    assert drift(followed(sweeps)[0].poses, np.linalg.inv(poses[0]) @ poses[1:]).max() < 0.08
+    return sweeps, np.linalg.inv(poses[1]) @ poses[1:]
+
+
+@pytest.mark.parametrize(
+    ("steps", "empty"),
+    [([1.0] * 7, [1]), ([1.0] * 4 + [0] * 28, range(4, 29)), ([1.0] * 4 + [0.7] * 9, range(4, 10))],
+    ids=["the second sweep", "it stops meanwhile", "it slows meanwhile"],
+)
+def test_skewed_sweeps_go_on_rightly_after_empty_ones(rng, steps, empty):
+    sweeps, truth = skewed_drive(rng, steps)
+    for number in empty:
+        sweeps[number] = np.empty((0, 3)), np.empty(0)
+    odometry, results = followed(sweeps)
+    converged = [found.converged for found in results]
+    assert converged == [number not in empty for number in range(len(steps))]
+    assert drift(odometry.poses, truth)[converged].max() < 0.05
+
+
+@pytest.mark.parametrize("kind", ["a late start", "half of each turn", "a dropped sweep"])
+def test_a_clock_shows_where_sweeps_are_not_whole_turns(rng, kind):
+    sweeps, truth = skewed_drive(rng, [1.0] * 8)
+    kept = [0, 1, 2, 4, 5, 6, 7] if kind == "a dropped sweep" else range(8)
+    odometry = vx.Odometry()
+    for number in kept:
+        points, times = sweeps[number]
+        is_cut = kind == "half of each turn" or (kind == "a late start" and number == 0)
+        seen = times > (0.5 if is_cut else 0)
+        assert odometry.add(points[seen], 1.7e9 + (number + times[seen]) / 10).converged
+    assert drift(odometry.poses, truth[kept]).max() < 0.06
+
+
+def test_sweeps_that_are_sparser_than_the_maps_voxels(rng, scan_points):
+    forest = scan_points("topography.laz")
+    forest, truth = forest - forest.mean(axis=0), drive(np.ones(5), 2, height=0)
+    odometry, results = followed([(moved(forest, np.linalg.inv(pose)),) for pose in truth], 80)
+    assert all(found.converged for found in results) and drift(odometry.poses, truth).max() < 0.1
+
+
+def test_a_first_sweep_at_rest_is_not_deskewed(rng):
+    sweeps, truth = skewed_drive(rng, [0, 1.5, 1.5, 1.5])
+    assert drift(followed(sweeps)[0].poses, truth).max() < 0.08
 
 
 @pytest.mark.parametrize(

@@ -124,6 +124,16 @@ def test_bad_arguments_are_named(options):
         vx.register(np.eye(3), np.eye(3), **{"max_distance": 1} | options)
 
 
+def test_a_result_or_a_map_in_the_wrong_place_is_told_what_to_pass():
+    points = np.eye(3)
+    with pytest.raises(TypeError, match=r"^initial is a Registration.*\.transform"):
+        vx.register(
+            points, points, max_distance=1, initial=vx.register(points, points, max_distance=1)
+        )
+    with pytest.raises(TypeError, match=r"^source is a VoxelMap.*\.points"):
+        vx.register(vx.VoxelMap(1), points, max_distance=1)
+
+
 def test_an_absent_device_is_refused_while_the_map_is_still_empty():
     with pytest.raises(vx.DeviceError, match="cuda:99"):
         vx.register(np.eye(3), vx.VoxelMap(1), max_distance=1, device="cuda:99")

@@ -43,10 +43,11 @@ def plain_support(source, target, transform, voxel_size):
     cosines = (m * n).sum(axis=1)
     in_plane = np.abs(((p - q) * n).sum(axis=1)) <= 0.4 * voxel_size
     agree = in_plane & (np.abs(cosines) >= np.cos(np.radians(25)))
-    agree |= distances[near] <= 0.3 * voxel_size
+    odds, unlucky = 1 / np.cos(np.radians(25)) - 1, in_plane & ~agree
     own, other = (np.hstack([np.cross(p, v), v]) for v in (m, n * np.sign(cosines)[:, None]))
     shifts = [np.hstack([np.cross(p, axis), np.tile(axis, (len(p), 1))]) for axis in np.eye(3)]
     agreeing, mass = own[agree].T @ other[agree], sum(rows.T @ rows for rows in shifts)
+    agreeing -= odds * own[unlucky].T @ own[unlucky]
     every = own.T @ own + 0.1 * far.T @ far + 0.002 * mass
     return scipy.linalg.eigh((agreeing + agreeing.T) / 2, every)[0][0]
 
@@ -104,7 +105,7 @@ def test_sweeps_from_a_start_that_is_far_off(scan_points, start, mapped, voxel_s
     options = {"max_distance": 1, "voxel_size": voxel_size, "max_iterations": 60}
     found = vx.register(source[::3], target, initial=start, **options)
     assert max(errors(found.transform, SWEEPS)) > 2
-    assert not found.converged and found.support < 0.08
+    assert not found.converged and found.support < 0.06
 
 
 def test_raw_depth_frames_are_judged_above_their_noise(scan_path):
@@ -154,6 +155,15 @@ def test_rings_that_match_on_open_ground_do_not_converge(rng, lidar, voxel_size)
         assert is_right or method == "point"
 
 
+@pytest.mark.parametrize("lidar", LIDARS)
+def test_a_sparse_sample_of_a_sweep_does_not_converge_on_the_rings(rng, lidar):
+    for scene, height in (corridor(), 1.2), (three_buildings(), 1.8):
+        source, target = half_a_metre_apart(rng, scene, lidar, height)
+        for step in 7, 53:
+            found = vx.register(source[::step], target, method="point", max_distance=1)
+            assert not found.converged or found.transform[0, 3] > 0.45
+
+
 def wires(rng):
     along = rng.uniform(0, 12, 3000)
     curve = np.cos(along) * (2 + along / 4), np.sin(1.3 * along) * 3, 2 * np.cos(1.7 * along)
@@ -176,6 +186,36 @@ def test_point_to_point_needs_no_surfaces(rng, kind):
         )
     found = vx.register(source, target, method="point", max_distance=1)
     assert found.converged and errors(found.transform, truth)[0] < 0.05
+
+
+@pytest.mark.parametrize("count", [500, 3000])
+@pytest.mark.parametrize("method", METHODS)
+def test_foliage_does_not_agree_with_a_sparse_source_by_chance(rng, scan_points, method, count):
+    points = rng.permutation(scan_points("chablais.laz"))
+    source, target = np.split(points - points.mean(axis=0), [count])
+    for turn in 0, 2, 3:
+        found = vx.register(
+            source, target, method=method, max_distance=4, initial=rigid([0, 0, turn])
+        )
+        is_right = errors(found.transform, np.eye(4))[0] < 0.5
+        assert is_right or not found.converged
+        assert is_right == (turn == 0) and (found.converged == is_right or count == 500)
+
+
+@pytest.mark.parametrize("size", [0.02, 0.1])
+def test_a_map_whose_voxels_are_too_fine_for_normals(scan_points, size):
+    world = as_map(scan_points("sweep_target.pcd"), size, None)
+    found = vx.register(scan_points("sweep_source.ply"), world, max_distance=1, voxel_size=0.25)
+    assert found.converged and errors(found.transform, SWEEPS)[0] < 0.03
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_a_few_points_are_judged_by_the_surfaces_that_they_lie_on(device, rng, mapped):
+    source, target = surfaces(rng, ROOM, 8, 0.003), moved(surfaces(rng, ROOM, 6000, 0.003), NUDGE)
+    target = as_map(target, 0.3, device) if mapped else target
+    found = vx.register(source, target, max_distance=0.5, device=device)
+    assert found.converged and errors(found.transform, NUDGE)[0] < 0.02
+    assert not vx.register(source * 0.9, target, max_distance=0.5, device=device).converged
 
 
 def test_an_old_pickle_has_no_support():

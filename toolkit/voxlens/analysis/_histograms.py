@@ -30,11 +30,11 @@ def fpfh(
         points: (n, 3).
         radius: a positive number: usually five times the points' spacing.
         normals: (n, 3), all facing the same side of each surface. By default they are fitted to 16
-            neighbours, and each neighbourhood's face its concave side, so no viewpoint is needed.
+            neighbours and turned to the surface's concave side, so no viewpoint is needed.
 
     Returns:
-        (n, 33) in the points' dtype: 11 bins for each of three angles, which add up to 200. A row
-        is 0 for a point without neighbours, and NaN for one that is not finite or has no normal.
+        (n, 33) in the points' dtype: three histograms of 11 bins, each of which adds up to 200. A
+        row is 0 for a point without neighbours, and NaN if it is not finite or has no normal.
 
     >>> floor = np.mgrid[:9, :9, :1].reshape(3, -1).T
     >>> vx.fpfh(floor, 3)[40, :11].round()

@@ -4,6 +4,9 @@ A source point and its partner are a correspondence, or a pair. The sums over th
 normal equations of `_steps.py`, and the verdict of `_verdict.py`.
 """
 
+import enum
+from typing import Any
+
 import numpy as np
 
 from voxlens.mapping._poses import Pose
@@ -15,6 +18,14 @@ from voxlens.runtime.kernels import AgreementSums, Metric, Normals, PairSums, To
 # The kernels sum runs of consecutive points, and NumPy adds up the runs in float64.
 _POINTS_IN_A_RUN, _MOST_RUNS = 64, 4096
 _LARGEST_LOSS_SCALE = 1e18  # its square must fit float32
+
+
+class Evidence(enum.Enum):
+    """The normals that a verdict goes by."""
+
+    SURFACES = enum.auto()  # those of both clouds that are on a surface
+    EVERY_NORMAL = enum.auto()
+    TARGET_ALONE = enum.auto()  # a source point takes its partner's
 
 
 class Correspondences:
@@ -31,6 +42,11 @@ class Correspondences:
         if target.plane_normal is not None:
             self._plane_normal = call.constant(target.plane_normal, points.dtype)
 
+    @property
+    def scale(self) -> float:
+        """That of the sparser side."""
+        return max(self.source.scale, self.target.scale)
+
     def pose_of(self, transform: np.ndarray) -> Pose:
         """The pose that equals a (4, 4) transform of the original coordinates."""
         return Pose.of(transform, self.source.centre, self.target.centre)
@@ -45,15 +61,21 @@ class Correspondences:
         self.source.call.run(kernels.sum_pairs, partners, metric, self.loss_scale, len(rows), rows)
         return PairSums.from_row(self._total(rows))
 
-    def agreement(self, pose: Pose, tolerances: Tolerances, *, every_normal: bool) -> AgreementSums:
-        """Likewise for a verdict. `every_normal` counts those that are on no surface too."""
+    def agreement(self, pose: Pose, tolerances: Tolerances, evidence: Evidence) -> AgreementSums:
+        """Likewise for a verdict."""
         near = inclusive_bound(tolerances.near, self._moved.dtype)
         partners = self._partners(pose, max(self.bound, near), normals=True)
-        if every_normal:
+        if evidence == Evidence.EVERY_NORMAL:
             partners = partners._replace(
                 normals=partners.normals._replace(shapes=None),
                 target_normals=partners.target_normals._replace(shapes=None),
             )
+        elif evidence == Evidence.TARGET_ALONE:
+            theirs = Normals(
+                *(self._of_partners(each, partners) for each in partners.target_normals)
+            )
+            unturned = pose._replace(rotation=np.eye(3)).native()
+            partners = partners._replace(normals=theirs, motion=unturned)
         rows = self._rows(kernels.AGREEMENT_SUMS_LENGTH)
         self.source.call.run(kernels.sum_agreement, partners, tolerances, len(rows), rows)
         return AgreementSums.from_row(self._total(rows))
@@ -72,6 +94,10 @@ class Correspondences:
             indexed=found.indexed,
             plane_normal=self._plane_normal,
         )
+
+    def _of_partners(self, values: Any, partners: Any) -> Array:
+        """A target scan's values for each source point, with zeros where it has no partner."""
+        return self.source.call.gather(values, partners.indices)
 
     def _rows(self, length: int) -> Array:
         return self.source.call.empty((self._runs, length), self._moved.dtype)

@@ -17,7 +17,7 @@ from voxlens.mapping._registration import Registration
 from voxlens.mapping._sample import Sample, centre_and_radius
 from voxlens.mapping._scan import Scan, matched_in_kind
 from voxlens.mapping._targets import ScanTarget
-from voxlens.mapping._verdict import LEAST_SUPPORT, NO_OVERLAP, Verdict, verdict_at
+from voxlens.mapping._verdict import NO_OVERLAP, Verdict, verdict_at
 from voxlens.runtime import (
     Array,
     Call,
@@ -39,10 +39,9 @@ _MOST_CANDIDATES = 8
 _TRIAL_POINTS = 2048  # a candidate is tried on these
 _MAX_DISTANCE = 2  # in units of the scans' scale
 _TRIAL, _FINAL = Settings(Metric.PLANE, 15, tolerance=0.01), Settings(Metric.PLANE, 100)
-# A trusted pose ends the search if it has this many times the votes of the next.
-_CLEAR_LEAD = 3
-# Another pose with this share of its agreeing points makes the answer a toss-up.
-_RIVAL = 0.97
+# A trusted pose has no rival among those with this many times fewer votes, nor among those that
+# leave this many times as many points unexplained.
+_CLEAR_LEAD, _MORE_UNEXPLAINED = 3, 1.5
 
 
 class _Trial(NamedTuple):
@@ -65,8 +64,8 @@ def register_global(
         seed: for the samples that are drawn. The same seed gives the same bits on every run.
 
     Returns:
-        a `Registration`. It is not `converged` if the scans have nothing in common, or if two poses
-        fit them equally well.
+        a `Registration`. It is not `converged` if no pose makes their surfaces agree, or if two
+        do so about equally well.
 
     Raises:
         ValueError: the clouds have two CRSs, or one in degrees or with z in another unit than x.
@@ -132,7 +131,8 @@ def _best_registration(source: Scan, target: Scan, rng: "np.random.Generator") -
     best = max(trials, key=lambda trial: trial.verdict.support * trial.verdict.agreeing_points)
     found = align(pairs, best.pose, _FINAL)
     others = [each for each in trials if _apart(each.pose, best.pose, source) > 2 * max_distance]
-    if any(_casts_doubt(other, best, found.support) for other in others):
+    on_surfaces = few.source.share_on_surfaces * few.source.finite_points
+    if any(_is_rival(other, best, on_surfaces) for other in others):
         return dataclasses.replace(found, converged=False)
     return found
 
@@ -143,8 +143,8 @@ def _apart(pose: Pose, other: Pose, scan: Scan) -> float:
     return math.dist(pose.centre, other.centre) + turned
 
 
-def _casts_doubt(other: _Trial, best: _Trial, support: float) -> bool:
-    if other.verdict.trusted:  # as in a bare room, which is the same when it is turned round
-        return other.verdict.agreeing_points >= _RIVAL * best.verdict.agreeing_points
-    # The best of many wrong poses may just pass, above all in foliage. Then it has no more votes.
-    return support < 2 * LEAST_SUPPORT and best.votes < 1.5 * other.votes
+def _is_rival(other: _Trial, best: _Trial, on_surfaces: float) -> bool:
+    """A bare room fits itself when it is turned round, and fits another at any of its corners."""
+    ours, theirs = (on_surfaces - each.verdict.agreeing_points + 1 for each in (best, other))
+    is_close = best.votes < _CLEAR_LEAD * other.votes and theirs < _MORE_UNEXPLAINED * ours
+    return other.verdict.trusted and is_close

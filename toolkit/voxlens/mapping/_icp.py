@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from voxlens.mapping._correspondences import Correspondences
+from voxlens.mapping._judging import judge
 from voxlens.mapping._poses import Pose, rotation_by
 from voxlens.mapping._registration import Registration
 from voxlens.mapping._steps import ALL_MOTIONS, NormalEquations
-from voxlens.mapping._verdict import Verdict, judge, verdict_at
+from voxlens.mapping._verdict import Verdict, verdict_at
 from voxlens.runtime.kernels import Metric
 
 # The steps end when one moves the points by less than this share of max_distance, or of the

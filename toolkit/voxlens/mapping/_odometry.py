@@ -8,10 +8,10 @@ import numpy as np
 
 from voxlens.cloud import check_one_unit
 from voxlens.mapping._map import VoxelMap, lock_of, read_map, replace_contents
-from voxlens.mapping._poses import Pose, motion_of, twist_between
+from voxlens.mapping._poses import Pose, motion_of
 from voxlens.mapping._registration import Registration
-from voxlens.mapping._sweep import Sweep, describe_times
-from voxlens.mapping._tracking import Fit, Track, Tracker
+from voxlens.mapping._sweep import Clock, Sweep, describe_times
+from voxlens.mapping._tracking import AT_REST, Fit, Track, Tracker, best_of, middle_of
 from voxlens.mapping._voxels import MapVoxels
 from voxlens.runtime import (
     Array,
@@ -26,7 +26,6 @@ from voxlens.runtime import (
 _PICKLE_VERSION = 1
 _VOXELS_IN_RANGE = 100
 _LEAST_VOXELS = 16  # a smaller map can place no sweep, so the next one joins it unmeasured
-_AT_REST = np.zeros(6)
 
 
 class _Start(NamedTuple):
@@ -34,6 +33,7 @@ class _Start(NamedTuple):
 
     points: np.ndarray
     times: np.ndarray
+    span: float
 
 
 @opaque_to_pytorch
@@ -65,7 +65,10 @@ class Odometry:
         if self._map.voxel_size >= self._max_range:
             raise ValueError(f"voxel_size is {size}; expected less than max_range, {max_range}")
         self._poses: list[np.ndarray] = []
-        self._track = Track(np.eye(4), np.eye(4), _AT_REST, lag=0.0, error=math.nan, fitness=0.0)
+        self._track = Track(
+            np.eye(4), AT_REST, np.eye(4), age=0.0, lost=0, error=math.nan, fitness=0.0
+        )
+        self._clock = Clock()
         self._start: _Start | None = None
 
     def __repr__(self) -> str:
@@ -95,7 +98,8 @@ class Odometry:
             sweep: (n, 3), (n, 2) or a `PointCloud`, in the sensor's own frame. Non-finite points,
                 and those at the origin, take no part.
             times: (n,): when each point was measured, in any unit. The sweep is then deskewed, and
-                its pose is that at the latest time. Sweeps must follow each other without a pause.
+                its pose is that at the latest time. They may run on from sweep to sweep, or start
+                again in each.
 
         Returns:
             a `Registration`, from the sensor to the world. The first pose is the identity. If it is
@@ -112,27 +116,35 @@ class Odometry:
         given = [cloud] if moments is None else [cloud, moments]
         with lock_of(self._map):
             call, voxels = read_map(self._map, lambda *opened: opened, *given)
-            thinned = Sweep.of(call, cloud, moments, self._max_range, voxels.voxel_size / 2)
+            size = voxels.voxel_size / 2
+            thinned, clock = Sweep.of(call, cloud, moments, self._max_range, size, self._clock)
             if len(voxels.table) < _LEAST_VOXELS:
-                return self._begin_map(call, thinned)
+                return self._begin_map(call, thinned, clock)
             if self._start is None:
                 world, (track, fit) = self._map, Tracker(call, voxels, thinned).follow(self._track)
             else:
                 world, track, fit = self._follow_start(call, voxels, thinned, self._start)
             found = fit.registration
-            points = None if fit.is_lost else _in_world(call, thinned, fit.twist, track.pose)
-            self._commit(world, points, track, None)
+            if fit.is_lost:
+                self._commit(self._map, None, track, clock, self._start)
+            else:
+                self._commit(
+                    world, _in_world(call, thinned, fit.twist, track.pose), track, clock, None
+                )
             return found
 
-    def _begin_map(self, call: Call, sweep: Sweep) -> Registration:
-        track = self._track.coasted(sweep.lag)
+    def _begin_map(self, call: Call, sweep: Sweep, clock: Clock) -> Registration:
+        pose, twist = self._track.predicted(sweep), self._track.twist
+        track = self._track._replace(pose=pose, middle=middle_of(sweep, pose, twist), age=sweep.lag)
         start = None
-        if sweep.times is not None:
-            start = _Start(call.read(sweep.points).copy(), call.read(sweep.times).copy())
+        if sweep.times is not None and not twist.any():
+            start = _Start(
+                call.read(sweep.points).copy(), call.read(sweep.times).copy(), sweep.span
+            )
         # The first pose is right by definition. A later one that begins the map is only predicted.
-        is_right = not self._poses and len(sweep.points) > 0
+        is_right = not self._poses and len(sweep.points) >= _LEAST_VOXELS
         found = Registration(
-            transform=call.export_float64(track.pose),
+            transform=call.export_float64(pose),
             rmse=0.0,
             fitness=float(is_right),
             iterations=0,
@@ -140,43 +152,52 @@ class Odometry:
             free_motions=0 if is_right else 6,
             support=float(is_right),
         )
-        self._commit(self._map, _in_world(call, sweep, track.twist, track.pose), track, start)
+        self._commit(self._map, _in_world(call, sweep, twist, pose), track, clock, start)
         return found
 
     def _follow_start(
         self, call: Call, voxels: MapVoxels, sweep: Sweep, start: _Start
     ) -> tuple[VoxelMap, Track, Fit]:
-        """Deskew the sweep that began the map, and register the next one to a new map of it.
+        """Deskew the sweep that began the map, and register this one to a new map of it.
 
         Left skewed, it would put every later pose off by half a sweep's motion. The sensor was
         either moving as it does now, or at rest: the better fit tells which.
         """
         last = self._track
-        unskewed = last._replace(middle=last.pose, lag=0.0)
-        skewed, fit = Tracker(call, voxels, sweep._replace(times=None)).follow(unskewed)
+        skewed, fit = Tracker(call, voxels, sweep._replace(times=None)).follow(last)
         if fit.is_lost:
             return self._map, skewed, fit
-        dtype, motion = voxels.dtype, twist_between(last.pose, skewed.pose)
-        points, times = (call.constant(each, dtype) for each in start)
-        first = Sweep(points, times, sweep.voxel_size)
+        points, times = (call.constant(each, voxels.dtype) for each in (start.points, start.times))
+        first = Sweep(points, times, sweep.voxel_size, start.span)
+        between_middles = last.age + sweep.interval - sweep.lag
 
         def attempt(first_twist: np.ndarray, twist: np.ndarray) -> tuple[VoxelMap, Track, Fit]:
             world = VoxelMap(voxels.voxel_size, device=call.device)
             world.add(_in_world(call, first, first_twist, last.pose))
-            tracker = read_map(world, lambda _, its: Tracker(call, its, sweep))
-            middle = last.pose @ motion_of(-last.lag * first_twist)
-            return world, *tracker.follow(last._replace(middle=middle, twist=twist, error=0.0))
+            track = last._replace(
+                pose=last.pose @ motion_of((last.age - first.lag) * twist),
+                twist=twist,
+                middle=middle_of(first, last.pose, first_twist),
+                error=0.0,
+            )
+            return world, *read_map(world, lambda _, its: Tracker(call, its, sweep).follow(track))
 
-        attempts = attempt(motion, motion), attempt(_AT_REST, motion / (1 - sweep.lag))
-        return max(attempts, key=lambda each: each[2].descent.weight)
+        from_rest = skewed.twist * between_middles / (between_middles - first.lag)
+        attempts = attempt(skewed.twist, skewed.twist), attempt(AT_REST, from_rest)
+        best = best_of(fit for _, _, fit in attempts)
+        if best.is_lost:
+            return self._map, last.coasted(sweep), best
+        return next(each for each in attempts if each[2] is best)
 
-    def _commit(self, world: VoxelMap, points: Any, track: Track, start: _Start | None) -> None:
+    def _commit(
+        self, world: VoxelMap, points: Any, track: Track, clock: Clock, start: _Start | None
+    ) -> None:
         """Add the points to `world`, which is the map or becomes it. Only that step can fail."""
         with whole_change():
             if points is not None:
                 world.add(points)
             replace_contents(self._map, world)
-            self._track, self._start = track, start
+            self._track, self._clock, self._start = track, clock, start
             self._poses.append(track.pose)
             if points is not None:
                 with contextlib.suppress(MemoryError):  # then they go with the next sweep
@@ -189,6 +210,7 @@ class Odometry:
                 "max_range": self._max_range,
                 "map": self._map.__getstate__(),
                 "poses": np.array(self._poses).reshape(-1, 4, 4),
+                "clock": self._clock._asdict(),
                 "track": self._track._asdict(),
                 "start": self._start and self._start._asdict(),
             }
@@ -198,7 +220,7 @@ class Odometry:
         self._max_range, self._poses = state["max_range"], list(state["poses"])
         self._map = VoxelMap.__new__(VoxelMap)
         self._map.__setstate__(state["map"])
-        self._track = Track(**state["track"])
+        self._track, self._clock = Track(**state["track"]), Clock(**state["clock"])
         self._start = state["start"] and _Start(**state["start"])
 
 

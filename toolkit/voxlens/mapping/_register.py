@@ -70,6 +70,8 @@ def register(
     max_distance = positive_number(max_distance, "max_distance")
     settings = Settings(metric, whole_number(max_iterations, "max_iterations", 1))
     size = None if voxel_size is None else positive_number(voxel_size, "voxel_size")
+    if isinstance(initial, Registration):
+        raise TypeError("initial is a Registration; expected a matrix, such as its .transform")
     guess = np.eye(4) if initial is None else checked_rigid(initial, "initial")
 
     def aligned(prepared: Target) -> Registration:
@@ -83,8 +85,19 @@ def register(
             check_same_place(source, voxels.frame, ("source", "the map"))
             check_one_unit(voxels.frame, "the map", "a rigid motion")
             scan = Scan.of(call, cloud, voxels.dtype, size)
-            scan, plane_normal = matched_to_map(scan, voxels)
-            return aligned(MapTarget(scan, voxels, plane_normal))
+            on_map = MapTarget(*matched_to_map(scan, voxels), voxels)
+            found = aligned(on_map)
+            if found.converged:
+                return found
+            pairs = found.fitness * scan.finite_points
+            if scan.scale <= voxels.voxel_size and not on_map.is_sparse(pairs):
+                return found
+            # The nearest neighbours of a cloud reach further than the normals of a map.
+            centre = guess[:3, :3] @ scan.centre + guess[:3, 3]
+            around = voxels.points_around(call, centre, scan.extent + 3 * max_distance)
+            return aligned(
+                ScanTarget(*matched_in_kind(scan, Scan.of(call, around, around.dtype, size)))
+            )
 
         return read_map(target, align_to_map, cloud, device=device)
     clouds = checked_clouds(source, target)
@@ -101,6 +114,8 @@ def checked_clouds(source: Any, target: Any) -> tuple[Array, Array]:
 
 
 def _checked_cloud(cloud: Any, name: str) -> Array:
+    if isinstance(cloud, VoxelMap):
+        raise TypeError(f"{name} is a VoxelMap; expected points, such as its .points")
     points = describe_points(cloud, name)
     check_one_unit(cloud, name, "a rigid motion")
     return points

@@ -20,7 +20,7 @@ class Registration:
             as high for a wrong pose as for the right one.
         iterations: the steps taken.
         converged: whether the pose can be trusted: the steps came to rest, no motion is free, and
-            `support` is at least 0.08.
+            `support` is at least 0.06.
         free_motions: how many of the six the surfaces do not hold: 3 for a plane, 1 for a corridor,
             6 without overlap. Along those, `transform` is still the guess.
         support: from 0 to 1: [how well the surfaces agree](mapping.md#the-verdict) along the motion

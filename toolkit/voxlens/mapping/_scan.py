@@ -16,7 +16,7 @@ from voxlens.voxels import centroids_of
 
 # The neighbours for a normal. A raw sweep needs more, to reach the next ring of the lidar. A 2-D
 # scan needs half as many, as they lie along a line.
-_NEIGHBORS_IF_THINNED, _NEIGHBORS = 16, 32
+NEIGHBORS_IF_THINNED, _NEIGHBORS = 16, 32
 # Where points are this many times further apart than is usual, their neighbours are on other
 # surfaces, and together they have the shape of the scan pattern.
 _SPARSEST = 1.6
@@ -41,7 +41,12 @@ class Scan:
     """
 
     def __init__(
-        self, call: Call, points: Array, dtype: np.dtype, voxel_size: float | None
+        self,
+        call: Call,
+        points: Array,
+        dtype: np.dtype,
+        voxel_size: float | None,
+        neighbors: int = NEIGHBORS_IF_THINNED,
     ) -> None:
         """Take points that are on the device, and thinned already if there is a `voxel_size`."""
         self.call, self.voxel_size, self.is_2d = call, voxel_size, points.shape[1] == 2
@@ -49,6 +54,7 @@ class Scan:
         self.finite_points = self._sample.of
         self.centre, self.radius = centre_and_radius(self._sample.points)
         self.given, self.points = points, self._centred(points, dtype)
+        self._neighbors = neighbors
         self.plane_normal: np.ndarray | None = None
         self._fit_surfaces()
 
@@ -66,7 +72,7 @@ class Scan:
 
     def _fit_surfaces(self) -> None:
         call, points, planar = self.call, self.points, self.plane_normal is not None
-        k = _NEIGHBORS if self.voxel_size is None else _NEIGHBORS_IF_THINNED
+        k = _NEIGHBORS if self.voxel_size is None else self._neighbors
         # A small cloud uses fewer neighbours, or all its points would get the same normal.
         k = min(k // 2 if planar else k, 4 + len(points) // 32)
         self.forest = Forest(call, points)

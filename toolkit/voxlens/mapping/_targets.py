@@ -18,6 +18,7 @@ _MOST_RINGS = 3
 # Past the adjacent voxels, a tree also repays its building if the map has at most this many voxels
 # for each source point.
 _SMALL_MAP = 2
+_LEAST_ON_SURFACES = 0.6
 
 
 class Found(NamedTuple):
@@ -86,21 +87,21 @@ class MapTarget:
 
     centre = np.zeros(3)
 
-    def __init__(self, source: Scan, voxels: MapVoxels, plane_normal: np.ndarray | None) -> None:
+    def __init__(self, source: Scan, plane_normal: np.ndarray | None, voxels: MapVoxels) -> None:
         self.source, self.scale, self.plane_normal = source, voxels.spacing, plane_normal
         self._voxels, call, count = voxels, source.call, len(source.points)
         self._native = voxels.native
         self._points = call.empty((count, 3), voxels.dtype)
         self._normals = kernels.MapNormals(
             vectors=call.empty((count, 3), voxels.dtype),
-            shapes=call.empty((count,), np.uint8),
+            shapes=(shapes := call.fill(call.empty((count,), np.uint8), 0)),
             known=(known := call.fill(call.empty((count,), np.int64), -1)),
             plane_normal=None
             if plane_normal is None
             else call.constant(plane_normal, voxels.dtype),
         )
         # The partner that each normal was fitted at. Most stay the same from step to step.
-        self._known = known
+        self._known, self._shapes = known, shapes
         self._region: _Region | None = None
         self._numbered_by: _Region | None = None  # None stands for the table
 
@@ -128,6 +129,10 @@ class MapTarget:
         fitted = Normals(self._normals.vectors, self._normals.shapes)
         return Found(ids, self._points, fitted, indexed=False)
 
+    def is_sparse(self, pairs: float) -> bool:
+        """Whether many of the last search's partners had too few others within a voxel's side."""
+        return len(self.source.call.positions(self._shapes)) < _LEAST_ON_SURFACES * pairs
+
     def _region_around(self, centre: np.ndarray, distance: float) -> _Region:
         """A region with every point within `distance` of the source, as it is around `centre`."""
         call, region = self.source.call, self._region
@@ -142,7 +147,7 @@ class MapTarget:
         return self.with_source(self.source.thinned_to(voxel_size))
 
     def with_source(self, source: Scan) -> "MapTarget":
-        return MapTarget(source, self._voxels, self.plane_normal)
+        return MapTarget(source, self.plane_normal, self._voxels)
 
 
 def matched_to_map(source: Scan, voxels: MapVoxels) -> tuple[Scan, np.ndarray | None]:

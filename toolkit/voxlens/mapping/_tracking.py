@@ -1,6 +1,7 @@
 """Finding one sweep's pose in a map, from what the sweeps before it predict."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,24 +10,26 @@ from voxlens.mapping._correspondences import Correspondences
 from voxlens.mapping._icp import Descent, Settings, gauss_newton, registration_of
 from voxlens.mapping._poses import Pose, motion_of, twist_between
 from voxlens.mapping._registration import Registration
+from voxlens.mapping._scan import Scan, matched_in_kind
 from voxlens.mapping._steps import NO_MOTIONS
 from voxlens.mapping._sweep import Sweep
-from voxlens.mapping._targets import MapTarget, matched_to_map
-from voxlens.mapping._verdict import Verdict, verdict_at
+from voxlens.mapping._targets import MapTarget, ScanTarget, matched_to_map
+from voxlens.mapping._verdict import LEAST_SUPPORT, Verdict, verdict_at
 from voxlens.mapping._voxels import MapVoxels
 from voxlens.runtime import Call
 from voxlens.runtime.kernels import Metric
 
+AT_REST = np.zeros(6)
 # Lengths are in voxels of the map. Partners are at last sought within one. If the verdict is not to
 # trust the pose, the search starts again from each of these reaches, and narrows by a factor.
 _WIDER_REACHES, _NARROWING = (6, 18), 3
 _POINTS, _WIDE_POINTS = 1536, 512  # of a sweep, for the last search and for wider ones
-_VERDICT_SCALE = 0.5
+_NEAR = 2  # for a verdict; the map is slow to search any further
 # Between boxy buildings a wide search finds some walls that match, wherever it is. So a sweep must
 # also keep this share of the last one's fitness, or else have this coverage. Less will do for the
 # first search, since a sensor that goes through a door is where it was predicted to be.
 _LEAST_FITNESS_KEPT = 0.7
-_LEAST_COVERAGE, _LEAST_FIRST_COVERAGE = 0.25, 0.08
+_LEAST_COVERAGE, _LEAST_FIRST_COVERAGE = 0.2, LEAST_SUPPORT
 _SKEW_TOLERANCE = 0.05  # a sweep that was deskewed worse than this is deskewed again
 _MOST_DESKEWINGS = 3
 _REACH_PER_ERROR, _ERROR_DECAY = 3, 0.7
@@ -39,32 +42,35 @@ class Track(NamedTuple):
 
     Attributes:
         pose: at the sweep's end.
-        middle: the pose halfway through it, which is right even if it was deskewed wrongly.
-        twist: its motion in one sweep, in its own frame.
-        lag: that of the sweep.
+        twist: its velocity, in its own frame.
+        middle: the pose halfway through the last sweep that was not lost. That is right even if the
+            sweep was deskewed wrongly, so velocities that are taken from it do not feed back.
+        age: the time since then.
+        lost: how many sweeps were lost since then.
         error: how far recent predictions put the points from their places; NaN before the first.
         fitness: that of the last sweep that was not lost; 0 before the first.
     """
 
     pose: np.ndarray
-    middle: np.ndarray
     twist: np.ndarray
-    lag: float
+    middle: np.ndarray
+    age: float
+    lost: int
     error: float
     fitness: float
 
-    @property
-    def prediction(self) -> np.ndarray:
-        return self.pose @ motion_of(self.twist)
+    def predicted(self, sweep: Sweep) -> np.ndarray:
+        return self.pose @ motion_of(sweep.interval * self.twist)
 
-    def coasted(self, lag: float) -> "Track":
-        """After one more sweep, of which nothing was measured."""
-        pose = self.prediction
-        return self._replace(pose=pose, middle=_middle(pose, self.twist, lag), lag=lag)
+    def coasted(self, sweep: Sweep) -> "Track":
+        """After a sweep that was lost."""
+        return self._replace(
+            pose=self.predicted(sweep), age=self.age + sweep.interval, lost=self.lost + 1
+        )
 
 
-def _middle(pose: np.ndarray, twist: np.ndarray, lag: float) -> np.ndarray:
-    return pose @ motion_of(-lag * twist) if lag else pose
+def middle_of(sweep: Sweep, pose: np.ndarray, twist: np.ndarray) -> np.ndarray:
+    return pose @ motion_of(-sweep.lag * twist) if sweep.lag else pose
 
 
 class Fit(NamedTuple):
@@ -95,41 +101,71 @@ class Tracker:
     def __init__(self, call: Call, voxels: MapVoxels, sweep: Sweep) -> None:
         self._call, self._voxels, self._sweep = call, voxels, sweep.sparser(call)
         self._voxel = voxels.voxel_size
+        self._cloud: Scan | None = None  # the map's points, once they stand in for the map
 
     def follow(self, last: Track) -> tuple[Track, Fit]:
         """The sweep's track, and the fit that it rests on."""
-        prediction = last.prediction
+        sweep, prediction = self._sweep, last.predicted(self._sweep)
         fit = self._searched(last, prediction)
         if fit.is_lost:
-            return last.coasted(self._sweep.lag), fit
-        twist = self._steady_twist(last, fit)
-        if self._sweep.lag and (better := self._deskewed_again(last, fit, twist)):
-            fit, twist = better, better.twist
+            return last.coasted(sweep), fit
+        twist = twist_between(last.middle, self._middle(fit)) / (
+            last.age + sweep.interval - sweep.lag
+        )
+        if fit.verdict.trusted and self._is_skewed(fit, twist):
+            fit = self._deskewed_again(last, fit, twist)
+            twist = fit.twist
         error = self._shift(fit, twist_between(prediction, fit.pose))
         # The first prediction knew no motion, so its error says nothing of the next one's.
         error = 0.0 if math.isnan(last.error) else max(error, _ERROR_DECAY * last.error)
-        return Track(fit.pose, self._middle(fit), twist, self._sweep.lag, error, fit.fitness), fit
+        return Track(fit.pose, twist, self._middle(fit), sweep.lag, 0, error, fit.fitness), fit
 
     def _searched(self, last: Track, prediction: np.ndarray) -> Fit:
-        """Start from the prediction, with a wider reach each time, until a pose is trusted."""
-        pairs = self._pairs(last.twist)
-        predicted = pairs.pose_of(prediction)
-        fits: list[Fit] = []
+        """Try ever harder, until a pose is trusted."""
         wider = [reach * self._voxel for reach in _WIDER_REACHES]
         first = wider[0] if math.isnan(last.error) else min(_REACH_PER_ERROR * last.error, wider[0])
-        few, least_fitness = None, _LEAST_FITNESS_KEPT * last.fitness
-        for reach in [first, *(reach for reach in wider if reach > first)]:
-            pose = predicted
-            while reach > 1.5 * self._voxel:
-                few = few or pairs.target.with_source(pairs.source.sampled(_WIDE_POINTS))
-                pose = gauss_newton(Correspondences(few, reach), pose, _WIDE).pose
-                reach /= _NARROWING
-            fit = self._judged(last.twist, pairs, gauss_newton(pairs, pose, _NARROW))
-            covered = fit.verdict.coverage >= (_LEAST_COVERAGE if fits else _LEAST_FIRST_COVERAGE)
-            if fit.verdict.trusted and (covered or fit.fitness >= least_fitness):
-                return fit
-            fits.append(fit)
-        return self._predicted_in_part(fits[0], predicted, least_fitness)
+        least_fitness = _LEAST_FITNESS_KEPT * last.fitness
+
+        def is_found(fit: Fit, least_coverage: float) -> bool:
+            is_covered = fit.verdict.coverage >= least_coverage
+            return fit.verdict.trusted and (is_covered or fit.fitness >= least_fitness)
+
+        pairs = self._pairs(last.twist)
+        fit = self._fitted(last.twist, pairs, prediction, first)
+        if not is_found(fit, _LEAST_FIRST_COVERAGE) and self._may_be_too_fine(fit):
+            points = self._voxels.points(self._call)
+            self._cloud = Scan.of(self._call, points, points.dtype, self._sweep.voxel_size)
+            pairs = self._pairs(last.twist)
+            fit = self._fitted(last.twist, pairs, prediction, first)
+        if is_found(fit, _LEAST_FIRST_COVERAGE):
+            return fit
+
+        retries = [(last.twist, prediction, reach) for reach in wider if reach > first]
+        if fit.fitness < least_fitness or fit.verdict.contradicted.size:
+            retries.append((AT_REST, last.middle, wider[0]))  # the sensor may have stopped
+        for twist, start, reach in retries:
+            retry = self._fitted(
+                twist, pairs if twist is last.twist else self._pairs(twist), start, reach
+            )
+            if is_found(retry, _LEAST_COVERAGE):
+                return retry
+        return self._predicted_in_part(fit, pairs.pose_of(prediction), least_fitness)
+
+    def _may_be_too_fine(self, fit: Fit) -> bool:
+        """Whether the map's normals, or the verdict's scale, may be too fine for the sweep."""
+        target = fit.pairs.target
+        is_sparse = isinstance(target, MapTarget) and target.is_sparse(fit.verdict.pairs)
+        return is_sparse or bool(fit.verdict.contradicted.size)
+
+    def _fitted(
+        self, twist: np.ndarray, pairs: Correspondences, start: np.ndarray, reach: float
+    ) -> Fit:
+        pose, few = pairs.pose_of(start), None
+        while reach > 1.5 * pairs.max_distance:
+            few = few or pairs.target.with_source(pairs.source.sampled(_WIDE_POINTS))
+            pose = gauss_newton(Correspondences(few, reach), pose, _WIDE).pose
+            reach /= _NARROWING
+        return self._judged(twist, pairs, gauss_newton(pairs, pose, _NARROW))
 
     def _predicted_in_part(self, fit: Fit, predicted: Pose, least_fitness: float) -> Fit:
         """Keep what an untrusted fit did measure, unless the sweep shows another place."""
@@ -143,37 +179,38 @@ class Tracker:
         verdict = fit.verdict._replace(support=support, pairs=there.pairs, rmse=there.rmse)
         return Fit(fit.twist, fit.pairs, descent, verdict, is_lost)
 
-    def _deskewed_again(self, last: Track, fit: Fit, steady: np.ndarray) -> Fit | None:
-        """Where the motion has changed, deskew by the new one. None if that fits no better.
+    def _is_skewed(self, fit: Fit, twist: np.ndarray) -> bool:
+        """Whether deskewing by this twist would move the fit's points by much."""
+        if self._sweep.times is None:
+            return False
+        change = (twist - fit.twist) * self._sweep.span
+        return self._shift(fit, change) > _SKEW_TOLERANCE * self._voxel
 
-        A fit measures the middle of a sweep. The motion may have changed steadily since the middle
-        of the last one, or all at once at its end. Both are tried.
+    def _deskewed_again(self, last: Track, fit: Fit, steady: np.ndarray) -> Fit:
+        """The best of this fit and of those with other velocities.
+
+        The motion may have changed steadily since the middle of the last sweep, or all at once at
+        its end. If sweeps were lost, its end is not known, but the sensor may have stopped.
         """
-        if self._shift(fit, steady - fit.twist) <= _SKEW_TOLERANCE * self._voxel:
-            return None
-        best = self._refitted(fit, steady)
-        sudden = fit
-        for _ in range(_MOST_DESKEWINGS):
-            twist = twist_between(last.pose, self._middle(sudden)) / (1 - self._sweep.lag)
-            if self._shift(fit, twist - sudden.twist) <= _SKEW_TOLERANCE * self._voxel:
+        fits = [fit, self._refitted(fit, steady)]
+        if last.lost:
+            fits.append(self._refitted(fit, AT_REST))
+        sudden, since_the_end = fit, self._sweep.interval - self._sweep.lag
+        for _ in range(0 if last.lost else _MOST_DESKEWINGS):
+            twist = twist_between(last.pose, self._middle(sudden)) / since_the_end
+            if not self._is_skewed(sudden, twist):
                 break
-            sudden = self._refitted(sudden, twist)
-            if sudden.descent.weight <= best.descent.weight:
+            fits.append(sudden := self._refitted(sudden, twist))
+            if sudden is not best_of(fits):
                 break
-            best = sudden
-        return best if best.verdict.trusted and best.descent.weight > fit.descent.weight else None
+        return best_of(fits)
 
     def _refitted(self, fit: Fit, twist: np.ndarray) -> Fit:
-        pairs = self._pairs(twist)
-        start = pairs.pose_of(self._middle(fit) @ motion_of(self._sweep.lag * twist))
-        return self._judged(twist, pairs, gauss_newton(pairs, start, _NARROW))
+        start = self._middle(fit) @ motion_of(self._sweep.lag * twist)
+        return self._fitted(twist, self._pairs(twist), start, reach=0)
 
     def _middle(self, fit: Fit) -> np.ndarray:
-        return _middle(fit.pose, fit.twist, self._sweep.lag)
-
-    def _steady_twist(self, last: Track, fit: Fit) -> np.ndarray:
-        """From the middle of one sweep to that of the next, so that errors do not feed back."""
-        return twist_between(last.middle, self._middle(fit)) / (1 + last.lag - self._sweep.lag)
+        return middle_of(self._sweep, fit.pose, fit.twist)
 
     def _shift(self, fit: Fit, twist: np.ndarray) -> float:
         """About how far a twist moves the sweep's points."""
@@ -182,10 +219,24 @@ class Tracker:
         return float(np.linalg.norm(twist[:3]) * lever + np.linalg.norm(twist[3:]))
 
     def _pairs(self, twist: np.ndarray) -> Correspondences:
-        scan, plane_normal = matched_to_map(self._sweep.scan(self._call, twist), self._voxels)
-        source = scan.sampled(_POINTS, self._voxels.dtype)
-        return Correspondences(MapTarget(source, self._voxels, plane_normal), self._voxel)
+        scan, dtype = self._sweep.scan(self._call, twist), self._voxels.dtype
+        if self._cloud is None:
+            scan, plane_normal = matched_to_map(scan, self._voxels)
+            on_map = MapTarget(scan.sampled(_POINTS, dtype), plane_normal, self._voxels)
+            return Correspondences(on_map, self._voxel)
+        scan, cloud = matched_in_kind(scan, self._cloud)
+        max_distance = max(self._voxel, 2 * scan.scale)
+        return Correspondences(ScanTarget(scan.sampled(_POINTS, dtype), cloud), max_distance)
 
     def _judged(self, twist: np.ndarray, pairs: Correspondences, descent: Descent) -> Fit:
-        verdict = verdict_at(pairs, descent.pose, _VERDICT_SCALE * self._voxel)
-        return Fit(twist, pairs, descent, verdict)
+        if self._cloud is not None:
+            return Fit(twist, pairs, descent, verdict_at(pairs, descent.pose))
+        scale = max(self._sweep.voxel_size, self._voxel / 2)
+        return Fit(
+            twist, pairs, descent, verdict_at(pairs, descent.pose, scale, _NEAR * self._voxel)
+        )
+
+
+def best_of(fits: Iterable[Fit]) -> Fit:
+    """Of fits of one sweep, the trusted one that lies closest to its map."""
+    return max(fits, key=lambda fit: (fit.verdict.trusted, fit.descent.weight))

@@ -8,7 +8,8 @@ tells is the weakest motion. With J as in `_steps.py`, and m and n the two cloud
 
 For a motion x, xᵀ A x / xᵀ B x is the share that agrees of the surfaces that x would cross. The
 support is its least value: the least generalised eigenvalue of A and B. Multiplying the normals of
-both clouds cancels their noise, which would otherwise seem to hold a motion along a plane.
+both clouds cancels their noise, which would otherwise seem to hold a motion along a plane. What
+unrelated normals would add to A by chance is taken off it.
 """
 
 import math
@@ -16,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxlens.mapping._correspondences import Correspondences
+from voxlens.mapping._correspondences import Correspondences, Evidence
 from voxlens.mapping._poses import Pose
 from voxlens.mapping._steps import (
     ALL_MOTIONS,
@@ -27,27 +28,23 @@ from voxlens.mapping._steps import (
     symmetric,
 )
 from voxlens.mapping._targets import MapTarget
-from voxlens.runtime.kernels import Metric, Tolerances
+from voxlens.runtime.kernels import Tolerances
 
-LEAST_SUPPORT = 0.08
-FEW_POINTS = 2000  # a scan that is thinned to fewer has lost the shape of its narrow places
+LEAST_SUPPORT = 0.06
 # A motion is free if less than this share of its squared displacement is across the surfaces.
 _LEAST_SHARE_ACROSS = 0.004
 # Where a lidar's few rings cross a crease, their normals can seem to hold this share. So up to
 # here, flat surfaces must hold a part of it.
 _CREASES = 0.008
 # In units of the scans' scale. `Tolerances` in native/mapping/registration.hpp explains them.
-_NEAR, _OFF_PLANE, _COINCIDENT = 4, 0.4, 0.3
-_COSINE = math.cos(math.radians(25))
+NEAR, _OFF_PLANE, _COINCIDENT = 4, 0.4, 0.3
+_ANGLE = 25
+_COSINE = math.cos(math.radians(_ANGLE))
 # B gets this share of each near point's displacement, so that a handful cannot support a motion.
 _PRIOR = 0.002
 # A far point may just be outside the overlap, so it has a small weight. All of them together have
 # at most a share of the near points' weight, or a large source could never fit a small target.
 _FAR_WEIGHT, _MOST_FROM_FAR = 0.1, 0.3
-# With fewer points on surfaces than these shares, a scan is too sparse for its scale, or has none.
-_FEW_SURFACES, _NO_SURFACES = 0.3, 0.05
-_COARSENING, _MOST_COARSENINGS = 3, 2
-_LEAST_POINTS, _LEAST_POINTS_IN_2D = 500, 50  # that a coarser source must keep
 
 
 class Verdict(NamedTuple):
@@ -92,71 +89,30 @@ class Verdict(NamedTuple):
 NO_OVERLAP = Verdict(0.0, 0.0, ALL_MOTIONS, NO_MOTIONS, np.eye(6), 0, 0, 0.0)
 
 
-def judge(pairs: Correspondences, pose: Pose, metric: Metric) -> Verdict:
-    """The verdict at the scans' own scale or, where that shows the surfaces badly, at another."""
-    first = verdict = verdict_at(pairs, pose)
-    if verdict.trusted and (finer := _finer(pairs)):
-        closer = verdict_at(finer, pose)
-        verdict = closer if closer.free.size else verdict
-    for _ in range(_MOST_COARSENINGS):
-        # A raw scan's normals are so noisy that many agree by chance.
-        needed = LEAST_SUPPORT if pairs.source.voxel_size else 2 * LEAST_SUPPORT
-        if verdict.support >= needed or not (coarser := _coarser(pairs)):
-            break
-        pairs, verdict = coarser, verdict_at(coarser, pose)
-    # Point to point needs no surfaces: curves, such as wires, hold the motions across them too.
-    may_be_curves = metric == Metric.POINT and not verdict.trusted
-    if may_be_curves and pairs.source.share_on_surfaces < _NO_SURFACES:
-        verdict = verdict_at(pairs, pose, every_normal=True)
-    return verdict._replace(pairs=first.pairs, rmse=first.rmse)
-
-
-def _finer(pairs: Correspondences) -> Correspondences | None:
-    """The scans in more detail, if so little is left that a neighbourhood may span a corridor."""
-    source = pairs.source
-    if not source.voxel_size or source.plane_normal is not None:
-        return None
-    if source.finite_points >= min(FEW_POINTS, len(source.given) / 8):
-        return None
-    return Correspondences(pairs.target.thinned_to(source.voxel_size / 2), pairs.max_distance)
-
-
-def _coarser(pairs: Correspondences) -> Correspondences | None:
-    """The scans thinned further, if their normals may show only noise or a lidar's rings."""
-    source, scale = pairs.source, _scale(pairs)
-    if source.voxel_size and source.share_on_surfaces >= _FEW_SURFACES:
-        return None
-    # A scale near max_distance would pass poses that the user would call wrong.
-    size = min(_COARSENING * scale, pairs.max_distance / 2)
-    least = _LEAST_POINTS if source.plane_normal is None else _LEAST_POINTS_IN_2D
-    if not size > 1.5 * scale > 0 or source.finite_points < least:
-        return None
-    target = pairs.target.thinned_to(size)
-    if target.source.finite_points < least:
-        return None
-    return Correspondences(target, pairs.max_distance)
-
-
-def _scale(pairs: Correspondences) -> float:
-    return max(pairs.source.scale, pairs.target.scale)
-
-
 def verdict_at(
-    pairs: Correspondences, pose: Pose, scale: float | None = None, *, every_normal: bool = False
+    pairs: Correspondences,
+    pose: Pose,
+    scale: float | None = None,
+    reach: float | None = None,
+    *,
+    evidence: Evidence = Evidence.SURFACES,
 ) -> Verdict:
-    """The verdict at one scale: by default that of the sparser scan."""
-    scale = scale or _scale(pairs)
+    """The verdict at one scale, by default the sparser scan's. Points within `reach` are near."""
+    scale = scale or pairs.scale
+    chance = 1 - _COSINE if pairs.target.plane_normal is None else _ANGLE / 90
     tolerances = Tolerances(
         bound=pairs.bound,
         loss_scale=pairs.loss_scale,
-        near=_NEAR * scale,
+        near=reach or NEAR * scale,
         off_plane=_OFF_PLANE * scale,
         cosine=_COSINE,
-        coincident=_COINCIDENT * scale,
+        # Centroids coincide wherever both clouds fill their voxels.
+        coincident=0 if pairs.source.voxel_size else _COINCIDENT * pairs.target.scale,
+        chance=chance / (1 - chance),
         # A map's normals reach only one voxel, so where it is sparse it can contradict nothing.
         both_on_surface=isinstance(pairs.target, MapTarget),
     )
-    sums = pairs.agreement(pose, tolerances, every_normal=every_normal)
+    sums = pairs.agreement(pose, tolerances, evidence)
     rmse = math.sqrt(sums.squared_distances / max(sums.pairs, 1))
     if not (sums.weight > 0 and np.isfinite(np.concatenate(sums, axis=None)).all()):
         return NO_OVERLAP._replace(pairs=sums.pairs, rmse=rmse)
@@ -165,7 +121,9 @@ def verdict_at(
     in_doubt = _motions_within(pairs.target.plane_normal)
     motions, shares_across = eigenmotions(symmetric(sums.crossing / sums.weight), mass, in_doubt)
     flat_shares = _shares(symmetric(sums.flat_crossing / sums.weight), motions)
-    only_creases = (shares_across <= _CREASES) & (flat_shares <= _LEAST_SHARE_ACROSS / 2)
+    # With one cloud's normals alone, nothing cancels the noise of those that are not flat.
+    creases = math.inf if evidence == Evidence.TARGET_ALONE else _CREASES
+    only_creases = (shares_across <= creases) & (flat_shares <= _LEAST_SHARE_ACROSS / 2)
     is_free = (shares_across <= _LEAST_SHARE_ACROSS) | only_creases
     agreeing, near, far = map(symmetric, (sums.agreeing, sums.near, sums.far))
     # Normals have unit length, so the trace over the translations counts the points.

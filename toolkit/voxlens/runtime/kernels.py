@@ -311,6 +311,7 @@ class Tolerances(NamedTuple):
     off_plane: float
     cosine: float
     coincident: float
+    chance: float
     both_on_surface: bool
 
 
