@@ -113,10 +113,17 @@ def time_the_jobs(device: str | None) -> None:
         rounds=15,
     )
 
-    def as_many_points(ours: tuple, theirs: tuple) -> bool:
-        return np.count_nonzero(ours[1] == 0) >= 0.99 * len(theirs[1])
-
     road = functools.partial(open3d_cloud(street()[0]).segment_plane, 0.1, 3, 1000)
+    counts = sorted(len(road()[1]) for _ in range(21))  # it gives another plane each time
+
+    def as_many_points(ours: tuple, _: tuple) -> bool:
+        count = np.count_nonzero(ours[1] == 0)
+        report(
+            "points on the road",
+            f"{count} | Open3D {counts[0]} to {counts[-1]}, median {counts[10]}",
+        )
+        return count >= 0.99 * counts[10]
+
     compare(
         "the road of a sweep",
         lambda: vx.planes(street()[0], 0.1, device=device),

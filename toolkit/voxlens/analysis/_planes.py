@@ -22,8 +22,7 @@ from voxlens.runtime import (
 
 MOST_PLANES = 10_000
 _SAMPLE, _PROPOSALS = 4096, 1024
-# So many of the best proposals are refitted so many times to the sample.
-_SHORTLIST, _SHORTLIST_FITS = 48, 4
+_SHORTLISTS = 64, 24, 8  # of the best proposals, which are refitted to the sample in each round
 _MOST_FITS = 200  # of the winner, to all the points
 _EXTRAPOLATED_FITS, _LARGEST_RATIO = 8, 0.85
 # The kernel sums runs of consecutive points, and NumPy adds up the runs in float64.
@@ -159,9 +158,9 @@ def _largest(
     if not len(proposals):
         return None
     few = _Points(call, points, sampled, origin, tolerance)
-    shortlist = few.best(proposals, _SHORTLIST)
-    for _ in range(_SHORTLIST_FITS):
-        shortlist = few.refitted(shortlist)
+    shortlist = proposals
+    for count in _SHORTLISTS:
+        shortlist = few.refitted(few.best(shortlist, count))
     every = _Points(call, points, rows, origin, tolerance)
     best = every.settled(every.best(shortlist, 1))
     normal, offset = best[0, :3], best[0, 3]

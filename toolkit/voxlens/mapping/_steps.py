@@ -24,8 +24,9 @@ ALL_MOTIONS = np.eye(6)
 NO_MOTIONS = np.empty((6, 0))
 
 _UPPER_TRIANGLE = np.triu_indices(6)
-# Along a motion with a smaller eigenvalue, the equations hold only rounding errors.
-_LEAST_EIGENVALUE = 1e-5
+# Along a motion that the pairs hold less than this, H and g are only rounding errors. This share of
+# M is added to H, so that such a motion gets next to no step.
+_DAMPING = 1e-5
 _REGULARISATION = 1e-6
 
 
@@ -55,10 +56,9 @@ class NormalEquations(NamedTuple):
         )
 
     def solve(self, allowed: np.ndarray) -> np.ndarray:
-        """The step x = Σ v (-gᵀ v) / λ, over the `allowed` motions that the pairs constrain."""
-        motions, eigenvalues = eigenmotions(self.hessian, self.mass, allowed)
-        divisors = np.where(eigenvalues > _LEAST_EIGENVALUE, eigenvalues, np.inf)
-        return motions @ (-self.gradient @ motions / divisors)
+        """The step, among the `allowed` motions."""
+        damped = allowed.T @ (self.hessian + _DAMPING * self.mass) @ allowed
+        return allowed @ np.linalg.solve(damped, -self.gradient @ allowed)
 
 
 def symmetric(upper_triangle: np.ndarray) -> np.ndarray:

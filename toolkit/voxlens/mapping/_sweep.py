@@ -41,7 +41,8 @@ class Clock(NamedTuple):
             # The times run on from sweep to sweep, so they show any pause between the two.
             return Clock(unit, last, elapsed), elapsed
         # They start again in each sweep. The longest sweep so far is taken to be a whole period.
-        return Clock(unit, last, period), period + (elapsed if abs(elapsed) < period else 0)
+        interval = period + elapsed if abs(elapsed) < period else period
+        return Clock(unit, last, period), max(interval, span)
 
     def after_untimed(self) -> tuple["Clock", float]:
         return self._replace(latest=math.nan), self.period

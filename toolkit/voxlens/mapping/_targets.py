@@ -15,8 +15,8 @@ from voxlens.runtime.kernels import Listing, Neighbors, Normals
 
 # A search of the map's table goes up to this many voxels each way. Beyond, a tree is quicker.
 _MOST_RINGS = 3
-# Past the adjacent voxels, a tree also repays its building if the map has at most this many voxels
-# for each source point.
+# Past the adjacent voxels, a tree also repays its building on a CPU, if the map has at most this
+# many voxels for each source point.
 _SMALL_MAP = 2
 _LEAST_ON_SURFACES = 0.6
 
@@ -109,7 +109,7 @@ class MapTarget:
         call, distance = self.source.call, math.sqrt(bound)
         # An inclusive bound is a last bit above the square of its distance, which is no new ring.
         rings = distance / self._voxels.voxel_size * (1 - 1e-6)
-        is_small = len(self._voxels.table) <= _SMALL_MAP * len(moved)
+        is_small = call.device.is_cpu and len(self._voxels.table) <= _SMALL_MAP * len(moved)
         by_tree = rings > (1 if is_small else _MOST_RINGS)
         region = self._region_around(pose.centre, distance) if by_tree else None
         if region is None:

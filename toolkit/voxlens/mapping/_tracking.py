@@ -23,7 +23,8 @@ AT_REST = np.zeros(6)
 # Lengths are in voxels of the map. Partners are at last sought within one. If the verdict is not to
 # trust the pose, the search starts again from each of these reaches, and narrows by a factor.
 _WIDER_REACHES, _NARROWING = (6, 18), 3
-_POINTS, _WIDE_POINTS = 1536, 512  # of a sweep, for the last search and for wider ones
+_POINTS, _WIDE_POINTS = 1024, 512  # of a sweep, for the last search and for wider ones
+_POINTS_IF_HARD = 4096  # where the map had to be taken as a cloud
 _NEAR = 2  # for a verdict; the map is slow to search any further
 # Between boxy buildings a wide search finds some walls that match, wherever it is. So a sweep must
 # also keep this share of the last one's fitness, or else have this coverage. Less will do for the
@@ -34,7 +35,7 @@ _SKEW_TOLERANCE = 0.05  # a sweep that was deskewed worse than this is deskewed 
 _MOST_DESKEWINGS = 3
 _REACH_PER_ERROR, _ERROR_DECAY = 3, 0.7
 _WIDE = Settings(Metric.PLANE, 20, tolerance=0.02)
-_NARROW = Settings(Metric.PLANE, 50, tolerance=0.004)
+_NARROW = Settings(Metric.PLANE, 50, tolerance=0.01)
 
 
 class Track(NamedTuple):
@@ -109,9 +110,8 @@ class Tracker:
         fit = self._searched(last, prediction)
         if fit.is_lost:
             return last.coasted(sweep), fit
-        twist = twist_between(last.middle, self._middle(fit)) / (
-            last.age + sweep.interval - sweep.lag
-        )
+        between_middles = last.age + sweep.interval - sweep.lag
+        twist = twist_between(last.middle, self._middle(fit)) / between_middles
         if fit.verdict.trusted and self._is_skewed(fit, twist):
             fit = self._deskewed_again(last, fit, twist)
             twist = fit.twist
@@ -144,9 +144,8 @@ class Tracker:
         if fit.fitness < least_fitness or fit.verdict.contradicted.size:
             retries.append((AT_REST, last.middle, wider[0]))  # the sensor may have stopped
         for twist, start, reach in retries:
-            retry = self._fitted(
-                twist, pairs if twist is last.twist else self._pairs(twist), start, reach
-            )
+            deskewed = pairs if twist is last.twist else self._pairs(twist)
+            retry = self._fitted(twist, deskewed, start, reach)
             if is_found(retry, _LEAST_COVERAGE):
                 return retry
         return self._predicted_in_part(fit, pairs.pose_of(prediction), least_fitness)
@@ -225,16 +224,16 @@ class Tracker:
             on_map = MapTarget(scan.sampled(_POINTS, dtype), plane_normal, self._voxels)
             return Correspondences(on_map, self._voxel)
         scan, cloud = matched_in_kind(scan, self._cloud)
-        max_distance = max(self._voxel, 2 * scan.scale)
-        return Correspondences(ScanTarget(scan.sampled(_POINTS, dtype), cloud), max_distance)
+        on_cloud = ScanTarget(scan.sampled(_POINTS_IF_HARD, dtype), cloud)
+        return Correspondences(on_cloud, max(self._voxel, 2 * scan.scale))
 
     def _judged(self, twist: np.ndarray, pairs: Correspondences, descent: Descent) -> Fit:
-        if self._cloud is not None:
-            return Fit(twist, pairs, descent, verdict_at(pairs, descent.pose))
-        scale = max(self._sweep.voxel_size, self._voxel / 2)
-        return Fit(
-            twist, pairs, descent, verdict_at(pairs, descent.pose, scale, _NEAR * self._voxel)
-        )
+        if self._cloud is None:
+            scale = max(self._sweep.voxel_size, self._voxel / 2)
+            verdict = verdict_at(pairs, descent.pose, scale, _NEAR * self._voxel)
+        else:
+            verdict = verdict_at(pairs, descent.pose)
+        return Fit(twist, pairs, descent, verdict)
 
 
 def best_of(fits: Iterable[Fit]) -> Fit:
