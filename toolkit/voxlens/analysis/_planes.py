@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.cloud import Role, Roles, check_units, z_scale
-from voxlens.neighbors import z_scaled
+from voxlens.neighbors import spatial_order, z_scaled
 from voxlens.runtime import (
     Array,
     Call,
@@ -168,8 +168,7 @@ def _largest(
 
 
 def _in_spatial_order(call: Call, points: Array) -> np.ndarray:
-    order = call.empty((len(points),), np.int32)
-    call.run(kernels.spatial_order, point_array(points), 8, order)
+    order = spatial_order(call, point_array(points), crowd=8)
     return call.read(points)[call.read(order)].astype(np.float64)
 
 

@@ -24,11 +24,10 @@ from voxlens.runtime import (
     checked_seed,
     coordinate_dtype,
     opaque_to_pytorch,
-    point_array,
     positive_number,
 )
 from voxlens.runtime.kernels import Metric
-from voxlens.voxels import Lattice
+from voxlens.voxels import firsts_of
 
 _FLOAT32 = np.dtype(np.float32)
 # The default voxel size leaves about this many voxels of a cloud, or this share of a small one.
@@ -103,9 +102,8 @@ def _default_voxel_size(call: Call, points: Array) -> float:
     wanted = min(_VOXELS, _SHARE_OF_POINTS * sample.of * len(distinct) / len(sample.points))
     size = 2 * radius / math.sqrt(wanted)
     for _ in range(_SIZING_ROUNDS):
-        lattice = Lattice.checked(size, 0, coordinate_dtype(points), 3)
         # A surface's voxels grow with the inverse square of their size.
-        change = math.sqrt(len(lattice.number_voxels(call, point_array(points)).firsts) / wanted)
+        change = math.sqrt(len(firsts_of(call, points, size)) / wanted)
         size *= change
         if abs(change - 1) < 0.1:
             break

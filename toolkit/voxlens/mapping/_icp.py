@@ -45,8 +45,7 @@ def align(pairs: Correspondences, start: Pose, settings: Settings) -> Registrati
     if verdict.free.size:
         # Along the free motions the steps only followed noise, so begin again without them.
         descent = gauss_newton(pairs, start, settings, verdict.held)
-        there = verdict_at(pairs, descent.pose)
-        verdict = verdict._replace(pairs=there.pairs, rmse=there.rmse)
+        verdict = verdict.with_pairs_of(verdict_at(pairs, descent.pose))
     return registration_of(pairs, descent, verdict)
 
 
@@ -54,7 +53,7 @@ def registration_of(pairs: Correspondences, descent: Descent, verdict: Verdict) 
     return Registration(
         transform=pairs.source.call.export_float64(pairs.transform_of(descent.pose)),
         rmse=verdict.rmse,
-        fitness=verdict.pairs / max(pairs.source.finite_points, 1),
+        fitness=verdict.fitness,
         iterations=descent.iterations,
         converged=descent.reached_tolerance and verdict.trusted,
         free_motions=verdict.free.shape[1],

@@ -2,11 +2,11 @@
 
 from voxlens.mapping._correspondences import Correspondences, Evidence
 from voxlens.mapping._poses import Pose
+from voxlens.mapping._scan import is_thinned_too_far
 from voxlens.mapping._targets import ScanTarget
 from voxlens.mapping._verdict import LEAST_SUPPORT, NEAR, Verdict, verdict_at
 from voxlens.runtime.kernels import Metric
 
-FEW_POINTS = 2000  # a scan that is thinned to fewer has lost the shape of its narrow places
 # With fewer points on surfaces than these shares, a scan is too sparse for its scale, or has none.
 _FEW_SURFACES, _NO_SURFACES = 0.3, 0.05
 _UNLIKE_SCALES = 2  # normals that are fitted on scales so far apart seldom agree
@@ -39,7 +39,7 @@ def judge(pairs: Correspondences, pose: Pose, metric: Metric) -> Verdict:
     may_be_curves = metric == Metric.POINT and not verdict.trusted
     if may_be_curves and pairs.source.share_on_surfaces < _NO_SURFACES:
         verdict = verdict_at(pairs, pose, evidence=Evidence.EVERY_NORMAL)
-    return verdict._replace(pairs=first.pairs, rmse=first.rmse)
+    return verdict.with_pairs_of(first)
 
 
 def _by_the_target_alone(pairs: Correspondences, pose: Pose) -> Verdict | None:
@@ -57,7 +57,7 @@ def _finer(pairs: Correspondences) -> Correspondences | None:
     source = pairs.source
     if not source.voxel_size or source.plane_normal is not None:
         return None
-    if source.finite_points >= min(FEW_POINTS, len(source.given) / 8):
+    if not is_thinned_too_far(source.finite_points, len(source.given)):
         return None
     return Correspondences(pairs.target.thinned_to(source.voxel_size / 2), pairs.max_distance)
 

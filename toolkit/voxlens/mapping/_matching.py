@@ -28,8 +28,6 @@ class Candidate(NamedTuple):
 def candidates(source: Scan, target: Scan, rng: "np.random.Generator") -> Iterator[Candidate]:
     """Yield poses, best first. Each is voted for by matches that no earlier one explains."""
     call, scale = source.call, max(source.scale, target.scale)
-    if not scale:
-        return
     ours, theirs = _matches(source, target, _RADIUS * scale, rng)
     if len(ours) < _LEAST_VOTES:
         return

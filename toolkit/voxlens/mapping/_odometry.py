@@ -11,7 +11,7 @@ from voxlens.mapping._map import VoxelMap, lock_of, read_map, replace_contents
 from voxlens.mapping._poses import Pose, motion_of
 from voxlens.mapping._registration import Registration
 from voxlens.mapping._sweep import Clock, Sweep, describe_times
-from voxlens.mapping._tracking import AT_REST, Fit, Track, Tracker, best_of, middle_of
+from voxlens.mapping._tracking import AT_REST, Fit, Track, Tracker, middle_of
 from voxlens.mapping._voxels import MapVoxels
 from voxlens.runtime import (
     Array,
@@ -169,7 +169,7 @@ class Odometry:
             return self._map, skewed, fit
         points, times = (call.constant(each, voxels.dtype) for each in (start.points, start.times))
         first = Sweep(points, times, sweep.voxel_size, start.span)
-        between_middles = last.age + sweep.interval - sweep.lag
+        between_middles = last.time_to_middle(sweep)
 
         def attempt(first_twist: np.ndarray, twist: np.ndarray) -> tuple[VoxelMap, Track, Fit]:
             world = VoxelMap(voxels.voxel_size, device=call.device)
@@ -184,10 +184,8 @@ class Odometry:
 
         from_rest = skewed.twist * between_middles / (between_middles - first.lag)
         attempts = attempt(skewed.twist, skewed.twist), attempt(AT_REST, from_rest)
-        best = best_of(fit for _, _, fit in attempts)
-        if best.is_lost:
-            return self._map, last.coasted(sweep), best
-        return next(each for each in attempts if each[2] is best)
+        world, track, fit = max(attempts, key=lambda each: each[2].quality)
+        return (self._map, last.coasted(sweep), fit) if fit.is_lost else (world, track, fit)
 
     def _commit(
         self, world: VoxelMap, points: Any, track: Track, clock: Clock, start: _Start | None

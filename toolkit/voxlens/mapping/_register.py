@@ -74,10 +74,6 @@ def register(
         raise TypeError("initial is a Registration; expected a matrix, such as its .transform")
     guess = np.eye(4) if initial is None else checked_rigid(initial, "initial")
 
-    def aligned(prepared: Target) -> Registration:
-        pairs = Correspondences(prepared, max_distance)
-        return align(pairs, pairs.pose_of(guess), settings)
-
     if isinstance(target, VoxelMap):
         cloud = _checked_cloud(source, "source")
 
@@ -85,25 +81,35 @@ def register(
             check_same_place(source, voxels.frame, ("source", "the map"))
             check_one_unit(voxels.frame, "the map", "a rigid motion")
             scan = Scan.of(call, cloud, voxels.dtype, size)
-            on_map = MapTarget(*matched_to_map(scan, voxels), voxels)
-            found = aligned(on_map)
-            if found.converged:
-                return found
-            pairs = found.fitness * scan.finite_points
-            if scan.scale <= voxels.voxel_size and not on_map.is_sparse(pairs):
-                return found
-            # The nearest neighbours of a cloud reach further than the normals of a map.
-            centre = guess[:3, :3] @ scan.centre + guess[:3, 3]
-            around = voxels.points_around(call, centre, scan.extent + 3 * max_distance)
-            return aligned(
-                ScanTarget(*matched_in_kind(scan, Scan.of(call, around, around.dtype, size)))
-            )
+            return _aligned_to_map(scan, voxels, guess, max_distance, settings)
 
         return read_map(target, align_to_map, cloud, device=device)
     clouds = checked_clouds(source, target)
     call, dtype = Call(device, *clouds), coordinate_dtype(clouds[1])
     moving, fixed = (Scan.of(call, each, dtype, size) for each in clouds)
-    return aligned(ScanTarget(*matched_in_kind(moving, fixed)))
+    return _aligned(ScanTarget(*matched_in_kind(moving, fixed)), guess, max_distance, settings)
+
+
+def _aligned(
+    target: Target, guess: np.ndarray, max_distance: float, settings: Settings
+) -> Registration:
+    pairs = Correspondences(target, max_distance)
+    return align(pairs, pairs.pose_of(guess), settings)
+
+
+def _aligned_to_map(
+    scan: Scan, voxels: MapVoxels, guess: np.ndarray, max_distance: float, settings: Settings
+) -> Registration:
+    """If that fails and the map is too fine for the scan, its points are taken as a cloud."""
+    on_map = MapTarget(*matched_to_map(scan, voxels), voxels)
+    found = _aligned(on_map, guess, max_distance, settings)
+    if found.converged or (scan.scale <= voxels.voxel_size and not on_map.is_sparse(found.fitness)):
+        return found
+    # The nearest neighbours of a cloud reach further than the normals of a map.
+    centre = guess[:3, :3] @ scan.centre + guess[:3, 3]
+    around = voxels.points_around(scan.call, centre, scan.extent + 3 * max_distance)
+    cloud = Scan.of(scan.call, around, around.dtype, scan.voxel_size)
+    return _aligned(ScanTarget(*matched_in_kind(scan, cloud)), guess, max_distance, settings)
 
 
 def checked_clouds(source: Any, target: Any) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from voxlens.analysis import Neighborhoods, nearest_shapes
 from voxlens.cloud import Roles
 from voxlens.mapping._poses import Pose
 from voxlens.mapping._sample import Sample, centre_and_radius, plane_of
-from voxlens.neighbors import Forest
+from voxlens.neighbors import Forest, spatial_order
 from voxlens.runtime import Array, Call, coordinate_dtype, kernels, point_array
 from voxlens.voxels import centroids_of
 
@@ -20,6 +20,7 @@ NEIGHBORS_IF_THINNED, _NEIGHBORS = 16, 32
 # Where points are this many times further apart than is usual, their neighbours are on other
 # surfaces, and together they have the shape of the scan pattern.
 _SPARSEST = 1.6
+_FEW_POINTS = 2000
 _THINNEST_SURFACE = 0.25  # the ratio of the two greater eigenvalues; a line's is less
 
 
@@ -117,9 +118,7 @@ class Scan:
     @cached_property
     def order(self) -> Array:
         """The rows along a space-filling curve. Searches are fastest with near queries together."""
-        order = self.call.empty((len(self.points),), np.int32)
-        self.call.run(kernels.spatial_order, point_array(self.points), 32, order)
-        return order
+        return spatial_order(self.call, point_array(self.points))
 
     def own_plane(self) -> np.ndarray | None:
         """The normal of the plane that holds it, if it is flat."""
@@ -160,6 +159,11 @@ class Scan:
         for cached in "order", "extent":
             vars(scan).pop(cached, None)
         return scan
+
+
+def is_thinned_too_far(kept: int, given: int) -> bool:
+    """Whether thinning lost the shape of narrow places, which the given points do show."""
+    return kept < min(_FEW_POINTS, given / 8)
 
 
 def matched_in_kind(source: Scan, target: Scan) -> tuple[Scan, Scan]:

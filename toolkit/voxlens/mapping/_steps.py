@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voxlens.runtime.kernels import PairSums
+from voxlens.runtime.kernels import AgreementSums, PairSums
 
 # A set of motions is a matrix with six rows, whose columns span them.
 ALL_MOTIONS = np.eye(6)
@@ -46,8 +46,8 @@ class NormalEquations(NamedTuple):
 
     @classmethod
     def of(cls, sums: PairSums) -> "NormalEquations | None":
-        """The equations, or None if no pair has a weight or a sum has overflowed."""
-        if not (sums.weight > 0 and np.isfinite(np.concatenate(sums, axis=None)).all()):
+        """The equations, or None if the sums are not usable."""
+        if not are_usable(sums):
             return None
         return cls(
             symmetric(sums.hessian / sums.weight),
@@ -59,6 +59,11 @@ class NormalEquations(NamedTuple):
         """The step, among the `allowed` motions."""
         damped = allowed.T @ (self.hessian + _DAMPING * self.mass) @ allowed
         return allowed @ np.linalg.solve(damped, -self.gradient @ allowed)
+
+
+def are_usable(sums: PairSums | AgreementSums) -> bool:
+    """Whether some pair has a weight, and no sum has overflowed."""
+    return bool(sums.weight > 0 and np.isfinite(np.concatenate(sums, axis=None)).all())
 
 
 def symmetric(upper_triangle: np.ndarray) -> np.ndarray:

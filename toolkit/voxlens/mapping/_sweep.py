@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.cloud import is_finite
-from voxlens.mapping._judging import FEW_POINTS
-from voxlens.mapping._scan import NEIGHBORS_IF_THINNED, Scan
+from voxlens.mapping._scan import NEIGHBORS_IF_THINNED, Scan, is_thinned_too_far
 from voxlens.runtime import Array, Call, coordinate_dtype, describe_rows, kernels, point_array
-from voxlens.voxels import Lattice
+from voxlens.voxels import Lattice, firsts_of
 
 # The surfaces of a sweep that has more points than this are fitted in half the detail, to fewer
 # neighbours, so that their normals still span about as much as the map's.
@@ -20,11 +19,11 @@ _LEAST_ADVANCE, _LONGEST_PAUSE = 0.9, 8
 
 
 class Clock(NamedTuple):
-    """Turns the users' times into the track's. Both are NaN until a sweep has had times.
+    """Turns the users' times into the track's.
 
     Attributes:
-        unit: the users' time for a unit of the track's: the length of the first sweep.
-        latest: the users' time at the end of the last sweep.
+        unit: the users' time for a unit of the track's: the first sweep's length, or NaN.
+        latest: the users' time at the end of the last sweep, or NaN if it had none.
         period: the usual time from the end of one sweep to that of the next, in the track's unit.
     """
 
@@ -81,7 +80,7 @@ class Sweep(NamedTuple):
         dtype = np.float64 if call.device.has_float64 else np.float32
         given = call.take(cloud, coordinate_dtype(cloud))
         rows = _thinned_in_range(call, given, voxel_size, max_range)
-        if len(rows) < min(FEW_POINTS, len(given) / 8):  # as indoors, with a voxel for outdoors
+        if is_thinned_too_far(len(rows), len(given)):  # as indoors, with a voxel for outdoors
             voxel_size /= 2
             rows = _thinned_in_range(call, given, voxel_size, max_range)
         points = call.take(call.gather(given, rows), dtype)
@@ -100,7 +99,7 @@ class Sweep(NamedTuple):
         """Enough of the points to show the surfaces."""
         if len(self.points) <= _MOST_SOURCE_POINTS:
             return self
-        rows = _first_in_each_voxel(call, self.points, 2 * self.voxel_size)
+        rows = firsts_of(call, self.points, 2 * self.voxel_size)
         times = None if self.times is None else call.gather(self.times, rows)
         points = call.gather(self.points, rows)
         return self._replace(
@@ -146,14 +145,7 @@ def _thinned_in_range(call: Call, points: Array, voxel_size: float, max_range: f
     flags = call.empty((len(points),), bool)
     call.run(kernels.flag_voxel_entries, point_array(points), max_range, lattice, flags)
     entries = call.positions(flags)
-    return call.gather(
-        entries, _first_in_each_voxel(call, call.gather(points, entries), voxel_size)
-    )
-
-
-def _first_in_each_voxel(call: Call, points: Array, voxel_size: float) -> Array:
-    lattice = Lattice.checked(voxel_size, 0, points.dtype, points.shape[1])
-    return lattice.number_voxels(call, point_array(points)).firsts
+    return call.gather(entries, firsts_of(call, call.gather(points, entries), voxel_size))
 
 
 def _time_range(call: Call, points: Array, times: np.ndarray) -> tuple[float, float]:

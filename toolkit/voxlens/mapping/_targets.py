@@ -92,16 +92,12 @@ class MapTarget:
         self._voxels, call, count = voxels, source.call, len(source.points)
         self._native = voxels.native
         self._points = call.empty((count, 3), voxels.dtype)
-        self._normals = kernels.MapNormals(
-            vectors=call.empty((count, 3), voxels.dtype),
-            shapes=(shapes := call.fill(call.empty((count,), np.uint8), 0)),
-            known=(known := call.fill(call.empty((count,), np.int64), -1)),
-            plane_normal=None
-            if plane_normal is None
-            else call.constant(plane_normal, voxels.dtype),
-        )
         # The partner that each normal was fitted at. Most stay the same from step to step.
-        self._known, self._shapes = known, shapes
+        self._known = call.fill(call.empty((count,), np.int64), -1)
+        self._shapes = call.fill(call.empty((count,), np.uint8), 0)
+        plane = None if plane_normal is None else call.constant(plane_normal, voxels.dtype)
+        vectors = call.empty((count, 3), voxels.dtype)
+        self._normals = kernels.MapNormals(vectors, self._shapes, self._known, plane)
         self._region: _Region | None = None
         self._numbered_by: _Region | None = None  # None stands for the table
 
@@ -129,8 +125,9 @@ class MapTarget:
         fitted = Normals(self._normals.vectors, self._normals.shapes)
         return Found(ids, self._points, fitted, indexed=False)
 
-    def is_sparse(self, pairs: float) -> bool:
+    def is_sparse(self, fitness: float) -> bool:
         """Whether many of the last search's partners had too few others within a voxel's side."""
+        pairs = round(fitness * self.source.finite_points)
         return len(self.source.call.positions(self._shapes)) < _LEAST_ON_SURFACES * pairs
 
     def _region_around(self, centre: np.ndarray, distance: float) -> _Region:

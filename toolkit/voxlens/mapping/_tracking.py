@@ -1,7 +1,6 @@
 """Finding one sweep's pose in a map, from what the sweeps before it predict."""
 
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +62,10 @@ class Track(NamedTuple):
     def predicted(self, sweep: Sweep) -> np.ndarray:
         return self.pose @ motion_of(sweep.interval * self.twist)
 
+    def time_to_middle(self, sweep: Sweep) -> float:
+        """From `middle` to the middle of the next sweep."""
+        return self.age + sweep.interval - sweep.lag
+
     def coasted(self, sweep: Sweep) -> "Track":
         """After a sweep that was lost."""
         return self._replace(
@@ -88,8 +91,9 @@ class Fit(NamedTuple):
         return self.pairs.transform_of(self.descent.pose)
 
     @property
-    def fitness(self) -> float:
-        return self.verdict.pairs / max(self.pairs.source.finite_points, 1)
+    def quality(self) -> tuple[bool, float]:
+        """Of fits of one sweep, the best is the trusted one that lies closest to its map."""
+        return self.verdict.trusted, self.descent.weight
 
     @property
     def registration(self) -> Registration:
@@ -110,15 +114,15 @@ class Tracker:
         fit = self._searched(last, prediction)
         if fit.is_lost:
             return last.coasted(sweep), fit
-        between_middles = last.age + sweep.interval - sweep.lag
-        twist = twist_between(last.middle, self._middle(fit)) / between_middles
+        middle = self._middle(fit)
+        twist = twist_between(last.middle, middle) / last.time_to_middle(sweep)
         if fit.verdict.trusted and self._is_skewed(fit, twist):
             fit = self._deskewed_again(last, fit, twist)
-            twist = fit.twist
+            twist, middle = fit.twist, self._middle(fit)
         error = self._shift(fit, twist_between(prediction, fit.pose))
         # The first prediction knew no motion, so its error says nothing of the next one's.
         error = 0.0 if math.isnan(last.error) else max(error, _ERROR_DECAY * last.error)
-        return Track(fit.pose, twist, self._middle(fit), sweep.lag, 0, error, fit.fitness), fit
+        return Track(fit.pose, twist, middle, sweep.lag, 0, error, fit.verdict.fitness), fit
 
     def _searched(self, last: Track, prediction: np.ndarray) -> Fit:
         """Try ever harder, until a pose is trusted."""
@@ -128,7 +132,7 @@ class Tracker:
 
         def is_found(fit: Fit, least_coverage: float) -> bool:
             is_covered = fit.verdict.coverage >= least_coverage
-            return fit.verdict.trusted and (is_covered or fit.fitness >= least_fitness)
+            return fit.verdict.trusted and (is_covered or fit.verdict.fitness >= least_fitness)
 
         pairs = self._pairs(last.twist)
         fit = self._fitted(last.twist, pairs, prediction, first)
@@ -141,7 +145,7 @@ class Tracker:
             return fit
 
         retries = [(last.twist, prediction, reach) for reach in wider if reach > first]
-        if fit.fitness < least_fitness or fit.verdict.contradicted.size:
+        if fit.verdict.fitness < least_fitness or fit.verdict.contradicted.size:
             retries.append((AT_REST, last.middle, wider[0]))  # the sensor may have stopped
         for twist, start, reach in retries:
             deskewed = pairs if twist is last.twist else self._pairs(twist)
@@ -153,7 +157,7 @@ class Tracker:
     def _may_be_too_fine(self, fit: Fit) -> bool:
         """Whether the map's normals, or the verdict's scale, may be too fine for the sweep."""
         target = fit.pairs.target
-        is_sparse = isinstance(target, MapTarget) and target.is_sparse(fit.verdict.pairs)
+        is_sparse = isinstance(target, MapTarget) and target.is_sparse(fit.verdict.fitness)
         return is_sparse or bool(fit.verdict.contradicted.size)
 
     def _fitted(
@@ -170,12 +174,14 @@ class Tracker:
         """Keep what an untrusted fit did measure, unless the sweep shows another place."""
         measured, contradicted = fit.verdict.measured, fit.verdict.contradicted
         # Anywhere else the ground may still agree, but two of the other motions seldom do.
-        is_lost = not measured.size or contradicted.shape[1] >= 2 or fit.fitness < least_fitness
+        is_lost = (
+            not measured.size or contradicted.shape[1] >= 2 or fit.verdict.fitness < least_fitness
+        )
         descent = gauss_newton(fit.pairs, predicted, _NARROW, NO_MOTIONS if is_lost else measured)
         there = self._judged(fit.twist, fit.pairs, descent).verdict
         # Where a pose was turned down for its coverage alone, the support has to show why.
         support = min(fit.verdict.support, max(there.coverage, 0))
-        verdict = fit.verdict._replace(support=support, pairs=there.pairs, rmse=there.rmse)
+        verdict = fit.verdict.with_pairs_of(there)._replace(support=support)
         return Fit(fit.twist, fit.pairs, descent, verdict, is_lost)
 
     def _is_skewed(self, fit: Fit, twist: np.ndarray) -> bool:
@@ -200,9 +206,9 @@ class Tracker:
             if not self._is_skewed(sudden, twist):
                 break
             fits.append(sudden := self._refitted(sudden, twist))
-            if sudden is not best_of(fits):
+            if sudden is not max(fits, key=lambda each: each.quality):
                 break
-        return best_of(fits)
+        return max(fits, key=lambda each: each.quality)
 
     def _refitted(self, fit: Fit, twist: np.ndarray) -> Fit:
         start = self._middle(fit) @ motion_of(self._sweep.lag * twist)
@@ -234,8 +240,3 @@ class Tracker:
         else:
             verdict = verdict_at(pairs, descent.pose)
         return Fit(twist, pairs, descent, verdict)
-
-
-def best_of(fits: Iterable[Fit]) -> Fit:
-    """Of fits of one sweep, the trusted one that lies closest to its map."""
-    return max(fits, key=lambda fit: (fit.verdict.trusted, fit.descent.weight))

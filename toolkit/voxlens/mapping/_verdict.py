@@ -22,6 +22,7 @@ from voxlens.mapping._poses import Pose
 from voxlens.mapping._steps import (
     ALL_MOTIONS,
     NO_MOTIONS,
+    are_usable,
     eigenmotions,
     mass_matrix,
     motions_apart_from,
@@ -58,8 +59,7 @@ class Verdict(NamedTuple):
         contradicted: the other motions whose support is too low.
         mass: the pairs' mass matrix.
         agreeing_points: how many source points agree with the target.
-        pairs: how many have a partner.
-        rmse: of the distances between partners.
+        fitness: as in `Registration`. So is `rmse`.
     """
 
     support: float
@@ -68,12 +68,16 @@ class Verdict(NamedTuple):
     contradicted: np.ndarray
     mass: np.ndarray
     agreeing_points: float
-    pairs: float
+    fitness: float
     rmse: float
 
     @property
     def trusted(self) -> bool:
         return self.support >= LEAST_SUPPORT
+
+    def with_pairs_of(self, other: "Verdict") -> "Verdict":
+        """This judgement, with the fitness and the rmse from another pose or scale."""
+        return self._replace(fitness=other.fitness, rmse=other.rmse)
 
     @property
     def held(self) -> np.ndarray:
@@ -86,7 +90,7 @@ class Verdict(NamedTuple):
         return motions_apart_from(np.hstack([self.free, self.contradicted]), self.mass)
 
 
-NO_OVERLAP = Verdict(0.0, 0.0, ALL_MOTIONS, NO_MOTIONS, np.eye(6), 0, 0, 0.0)
+NO_OVERLAP = Verdict(0.0, 0.0, ALL_MOTIONS, NO_MOTIONS, np.eye(6), 0, 0.0, 0.0)
 
 
 def verdict_at(
@@ -113,9 +117,10 @@ def verdict_at(
         both_on_surface=isinstance(pairs.target, MapTarget),
     )
     sums = pairs.agreement(pose, tolerances, evidence)
+    fitness = sums.pairs / max(pairs.source.finite_points, 1)
     rmse = math.sqrt(sums.squared_distances / max(sums.pairs, 1))
-    if not (sums.weight > 0 and np.isfinite(np.concatenate(sums, axis=None)).all()):
-        return NO_OVERLAP._replace(pairs=sums.pairs, rmse=rmse)
+    if not are_usable(sums):
+        return NO_OVERLAP._replace(fitness=fitness, rmse=rmse)
 
     mass = mass_matrix(sums.moments / sums.weight)
     in_doubt = _motions_within(pairs.target.plane_normal)
@@ -134,7 +139,7 @@ def verdict_at(
     support = 0.0 if is_free.any() else float(supports[0].clip(0, 1))
     coverage = float(eigenmotions(agreeing, near + far, in_doubt)[1][0])
     contradicted = held[:, supports < LEAST_SUPPORT]
-    counts = sums.agreeing_points, sums.pairs, rmse
+    counts = sums.agreeing_points, fitness, rmse
     return Verdict(support, coverage, motions[:, is_free], contradicted, mass, *counts)
 
 

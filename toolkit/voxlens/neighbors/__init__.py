@@ -1,6 +1,13 @@
 """Exact neighbour search, interpolation and furthest-point sampling."""
 
-from voxlens.neighbors._forest import Forest, Queries, bound_below, exclusive_bound, inclusive_bound
+from voxlens.neighbors._forest import (
+    Forest,
+    Queries,
+    bound_below,
+    exclusive_bound,
+    inclusive_bound,
+    spatial_order,
+)
 from voxlens.neighbors._furthest import furthest_points
 from voxlens.neighbors._index import NeighborIndex
 from voxlens.neighbors._interpolate import (
@@ -37,6 +44,7 @@ __all__ = [
     "neighbor_weights",
     "prepared",
     "scaled",
+    "spatial_order",
     "triangles",
     "z_scaled",
     "z_scales",

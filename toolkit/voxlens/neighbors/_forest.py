@@ -76,9 +76,7 @@ class Forest:
         points = point_array(queries.points, queries.batch)
         if queries.own or self.native.flat or queries.batch.longest <= 32:
             return kernels.Queries(points, None, queries.own)
-        order = call.empty((queries.batch.rows,), np.int32)
-        call.run(kernels.spatial_order, points, 32 if call.device.is_cpu else 1024, order)
-        return kernels.Queries(points, order, False)
+        return kernels.Queries(points, spatial_order(call, points), False)
 
     def search(
         self,
@@ -128,6 +126,16 @@ class Forest:
         out = Neighbors(distances, indices, longest, splits, Listing.DISTANCES)
         call.run(kernels.search, self.native, asking, bound, out)
         return distances, indices, splits
+
+
+def spatial_order(call: Call, points: kernels.PointArray, crowd: int | None = None) -> Array:
+    """Each cloud's rows along a space-filling curve.
+
+    Up to `crowd` points that are close together may be in any order. The default suits a search.
+    """
+    order = call.empty((points.batch.rows,), np.int32)
+    call.run(kernels.spatial_order, points, crowd or (32 if call.device.is_cpu else 1024), order)
+    return order
 
 
 def inclusive_bound(radius: float, dtype: np.dtype) -> float:

@@ -90,6 +90,12 @@ def centroids_of(call: Call, points: Array, voxel_size: float) -> Array:
     return grouping.reduce(call, points, "mean")
 
 
+def firsts_of(call: Call, points: Array, voxel_size: float) -> Array:
+    """Likewise, the row of each voxel's first point."""
+    lattice = Lattice.checked(voxel_size, 0, points.dtype, points.shape[1])
+    return lattice.number_voxels(call, point_array(points)).firsts
+
+
 def centroid_distances(
     call: Call, points: Array, voxels: Array, centroids: Array, axis_factors: tuple[float, ...]
 ) -> Array:
