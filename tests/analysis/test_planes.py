@@ -66,6 +66,7 @@ def test_the_road(device, scan_path):
 
 
 def test_a_plane_is_in_the_clouds_own_units(rng):
+    pytest.importorskip("pyproj")
     points = rng.random((500, 3)) * [50, 50, 0]
     points[:, 2] = 0.5 * points[:, 0] + 100 + rng.uniform(-0.3, 0.3, 500)
     cloud = vx.PointCloud(points + np.array([5e5, 49e5, 0]), crs="EPSG:26910+6360")  # z in feet
