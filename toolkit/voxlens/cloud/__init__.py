@@ -37,7 +37,7 @@ from voxlens.cloud._roles import (
     is_usable,
     roles_of,
 )
-from voxlens.cloud._scanners import scanner_positions
+from voxlens.cloud._scanners import scanner_positions, up_axis
 from voxlens.cloud._schema import (
     agreeing,
     attribute_differences,
@@ -51,6 +51,7 @@ from voxlens.cloud._schema import (
 from voxlens.cloud._units import (
     UNKNOWN_UNIT,
     Frame,
+    axis_lengths,
     axis_units,
     check_not_degrees,
     check_one_unit,
@@ -82,6 +83,7 @@ __all__ = [
     "Roles",
     "agreeing",
     "attribute_differences",
+    "axis_lengths",
     "axis_units",
     "check_not_degrees",
     "check_one_unit",
@@ -115,6 +117,7 @@ __all__ = [
     "schema_of",
     "spellings",
     "unit_sizes",
+    "up_axis",
     "upward",
     "utm_zone_of",
     "vertical_crs",

@@ -36,3 +36,11 @@ def scanner_positions(cloud: Any) -> np.ndarray | None:
         is_buried = low[:, 2] - places[:, 2] > _MOST_BELOW_ITS_POINTS
         places[is_unturned & (is_far | is_buried)] = np.nan
     return places[scans]
+
+
+def up_axis(cloud: PointCloud) -> str:
+    """The axis to draw upward: "z", or "-y" for the cloud of a depth camera."""
+    viewpoint = cloud.metadata.get("viewpoint", ())  # a position, and then a quaternion
+    # PCL writes half a turn about x for such a cloud.
+    is_depth_camera = np.array_equal(np.abs(viewpoint)[-4:], (0, 1, 0, 0))
+    return "-y" if is_depth_camera and cloud.points.shape[1] == 3 else "z"

@@ -55,6 +55,17 @@ def unit_sizes(wkt: str | None) -> tuple[float, float, float]:
     return sizes[0], sizes[0], sizes[-1]
 
 
+def axis_lengths(cloud: Any, latitude: float) -> np.ndarray:
+    """How long a unit of x, y and z is: in the unit of x or, for degrees, in metres.
+
+    Scaling by these gives a picture its true shape. `latitude` counts only for degrees.
+    """
+    if not in_degrees(cloud):
+        return np.array([1.0, 1.0, z_scale(cloud)])
+    degree, _, height = unit_sizes(cloud.crs)
+    return np.array([max(degree * math.cos(math.radians(latitude)), 1.0), degree, height])
+
+
 def upward(cloud: Any) -> int:
     """1 where z is a height, and -1 where the CRS makes it a depth."""
     crs = parsed_crs(_crs_of(cloud))

@@ -17,6 +17,7 @@ from voxlens.cloud import (
     is_withheld,
     meaning_of,
     no_data_of,
+    up_axis,
     warn_of_withheld,
     z_scale,
 )
@@ -30,7 +31,6 @@ from voxlens.runtime import as_path, library_of, real_number
 from voxlens.voxels import VoxelGrid, pool_attribute, voxelize
 
 COUNTS, PROBES, ERRORS = MEASURES = ("points per voxel", "probe length", "interpolation error")
-_DEPTH_CAMERA_ROTATION = (0, 1, 0, 0)  # half a turn about x, which PCL writes for such a cloud
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,10 +129,7 @@ class Scan:
 
     @property
     def up(self) -> str:
-        """The axis that is up at first: z, or -y for the cloud of a depth camera."""
-        viewpoint = self.cloud.metadata.get("viewpoint", ())  # a position, and then a quaternion
-        is_depth_camera = np.array_equal(np.abs(viewpoint)[-4:], _DEPTH_CAMERA_ROTATION)
-        return "-y" if is_depth_camera and len(self.units) == 3 else "z"
+        return up_axis(self.cloud)
 
     def natural_size(self, device: str) -> float:
         """Return a round voxel size that suits the spacing of the points."""

@@ -1,7 +1,6 @@
 """A cloud seen along one axis."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
 
-from voxlens.cloud import PointCloud, axis_units, in_degrees, no_data_of, z_scale
+from voxlens.cloud import PointCloud, axis_lengths, axis_units, no_data_of
 from voxlens.inspection import sample_rows
 from voxlens.plot._coloring import Coloring, color_points, ramp
 from voxlens.plot._framing import VIEWS, fullest_view
@@ -20,7 +19,6 @@ from voxlens.runtime import one_of
 
 _MOST_DRAWN = 2_000_000
 _MOST_DOTS = 20_000
-_METRES_PER_DEGREE = 111_195  # of latitude, on a sphere: near enough for a picture
 # Matplotlib's names for the ends of a scale, by whether values lie below it and above it.
 _POINTED_ENDS = {
     (False, False): "neither",
@@ -67,7 +65,7 @@ def scan(
     rows = rows[np.isfinite(cloud.points[rows]).all(axis=1)]
     points = cloud.points[rows].astype(np.float64)
     views = tuple(VIEWS)[: 1 if points.shape[1] == 2 else 3]
-    lengths = _unit_lengths(cloud, points)
+    lengths = axis_lengths(cloud, np.median(points[:, 1]) if len(points) else 0)[: points.shape[1]]
     view = fullest_view(points * lengths) if view is None else one_of(view, "view", views)
     ax = prepared(ax, title, titles[view[0]], titles[view[1]], grid=False)
     if not len(points):
@@ -87,16 +85,6 @@ def scan(
     ax.locator_params(nbins=4)
     _add_legend(ax, coloring, name if label is None else label)
     return ax
-
-
-def _unit_lengths(cloud: PointCloud, points: np.ndarray) -> np.ndarray:
-    """Return how long a unit of each axis is, compared with the others."""
-    lengths = [1.0, 1.0, z_scale(cloud)]
-    if in_degrees(cloud) and len(points):
-        eastward = _METRES_PER_DEGREE * math.cos(math.radians(np.median(points[:, 1])))
-        upward = 0.3048 if axis_units(cloud)[2].endswith("ft") else 1.0
-        lengths = [max(eastward, 1.0), _METRES_PER_DEGREE, upward]
-    return np.array(lengths[: points.shape[1]])
 
 
 def _values(cloud: PointCloud, color: Any, height: str) -> tuple[str, np.ndarray, Any]:
