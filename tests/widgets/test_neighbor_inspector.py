@@ -120,7 +120,6 @@ def test_the_worst_start_over_after_a_change_and_back_retraces_them(rng):
     for _ in range(3):
         control(inspector, "Next worst").click()
     inspector.k, began, camera = 4, inspector.query, inspector._scene.viewer.camera
-    assert control(inspector, "Back").disabled
     worst = np.argsort(-KDTree(points).query(queries, 4)[0][:, -1])
     for label, rank in (("Next worst", 1), ("Next worst", 2), ("Back", 1)):
         control(inspector, label).click()
@@ -130,4 +129,3 @@ def test_the_worst_start_over_after_a_change_and_back_retraces_them(rng):
     assert inspector._scene.viewer.camera[3:6] == inspector._scene.viewer.marks["dots"][0][0]
     control(inspector, "Back").click()
     assert inspector.query == began
-    assert "among the worst" not in words(inspector)

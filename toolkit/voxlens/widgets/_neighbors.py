@@ -19,6 +19,7 @@ from voxlens.widgets._html import Html, row, spaced, styled
 from voxlens.widgets._neighbor_text import Names, advice, answer, details
 from voxlens.widgets._panel import Panel, Tab
 from voxlens.widgets._scene import Marks, Scene, box_edges
+from voxlens.widgets._trail import Trail
 from voxlens.widgets._traits import OutOfRange, WholeNumber, refusing
 
 _SLIDER_K = 16  # where the slider ends, until Python sets a greater k
@@ -125,13 +126,13 @@ class NeighborInspector(Panel):
         self._k = w.IntSlider(
             description="Neighbours, k", min=1, max=_SLIDER_K, continuous_update=False
         )
-        self._back = self._message.button("Back", partial(self._step, -1), "To the one before")
-        self._rank = 0  # of the query among the worst, from 1, if "Next worst" led to it
-        self._stepped_from = 0  # the query to which "Back" returns in the end
+        self._trail = trail = Trail(self._ranking)
+        step, go_back = partial(self._move, trail.step), partial(self._move, trail.go_back)
+        self._back = self._message.button("Back", go_back, "To the one before")
         controls = [
             self._number_box("query", names.query.capitalize(), int),
             self._bind("k", self._k),
-            self._message.button("Next worst", partial(self._step, 1), "From the very worst on"),
+            self._message.button("Next worst", step, "From the very worst on"),
             self._back,
         ]
         if self._clouds > 1:
@@ -148,14 +149,16 @@ class NeighborInspector(Panel):
         self._search = search
         self._worst: dict[int, list[int]] = {}  # by k
         self._in_scene = range(0)
+        self._trail.keep_below(len(search.queries))
         with self.hold_trait_notifications():
             self.set_trait("mismatches", list(search.mismatches))
             self._choose(min(query, len(search.queries) - 1))
 
-    def _choose(self, query: int, rank: int = 0) -> None:
+    def _choose(self, query: int) -> None:
         """Set `query`, and the traits that follow from it."""
         with self.hold_trait_notifications():
-            self.query, self._rank = query, rank
+            self.query = query
+            self._trail.jump_to(query)
             if self._search.rules.query_splits is not None:
                 self.batch = int(self._search.rules.clouds_of(query))
             self._blend, self._blend_of = self._search.blend(query, self.k), (query, self.k)
@@ -182,19 +185,16 @@ class NeighborInspector(Panel):
         title = f"distance to the nearest point ({self._names.unit})"
         return title, color_points("", search.reaches(rows, 1))
 
-    def _step(self, step: int) -> None:
-        """Move along the worst queries. A step back from the first returns to the earlier query."""
+    def _ranking(self) -> list[int]:
         if self.k not in self._worst:
             with self._message.working("Ranking every query"):
                 self._worst[self.k] = self._search.worst(self.k)
-        worst = self._worst[self.k]
-        if not worst or self._rank + step < 0:
-            return
-        if not self._rank:
-            self._stepped_from = self.query
-        rank = self._rank % len(worst) + 1 if step > 0 else self._rank - 1
+        return self._worst[self.k]
+
+    def _move(self, along_trail: Callable[[], None]) -> None:
+        along_trail()
         with self.hold_trait_notifications():
-            self._choose(worst[rank - 1] if rank else self._stepped_from, rank)
+            self._choose(self._trail.query)
             self._changed()
         self._zoom()
 
@@ -221,6 +221,7 @@ class NeighborInspector(Panel):
     def _on_batch_changed(self, _: Any) -> None:
         search, splits = self._search, self._search.rules.query_splits
         if splits is None:
+            self._trail.clear()  # its queries were those of another cloud
             self._read(self._batches[self.batch](), self.query)
             self._changed()
         elif search.rules.clouds_of(self.query) != self.batch:
@@ -239,8 +240,8 @@ class NeighborInspector(Panel):
 
     def _findings(self) -> list[str]:
         said = answer(self._search, self.query, self._blend, self._names)
-        if self._rank:
-            said += f" It is number {self._rank} among the worst."
+        if rank := self._trail.rank:
+            said += f" It is number {rank} among the worst."
         findings = [said, advice(self._search)]
         if self._converts_z:
             findings.append(f"z has another unit than x, and is converted to {self._names.unit}.")
@@ -261,7 +262,7 @@ class NeighborInspector(Panel):
         search, unit = self._search, self._names.unit
         self._answer.value = spaced(self._findings())
         self._table.value = details(search, self.query, self._blend, self._names)
-        self._back.disabled = not self._rank
+        self._back.disabled = not self._trail.can_go_back
         marks = self._marks()
         query, near, wrong = marks.point, marks.neighbors, marks.others
         if self._scene:
@@ -294,6 +295,8 @@ class NeighborTab(Tab, NeighborInspector):
 
     def show(self, state: VoxelizedScan, point: int) -> None:
         if state is not self._state:
+            if self._state and self._state.settings.scan.given is not state.settings.scan.given:
+                self._trail.clear()
             self._state, self._is_drawn = state, False
             attribute, unit = state.settings.attribute, state.settings.scan.units[0]
             self._names = self._names._replace(value=attribute, unit=unit)
