@@ -14,7 +14,7 @@ import numpy as np
 import traitlets as t
 from markupsafe import Markup
 
-from voxlens.cloud import PointCloud, crs_name
+from voxlens.cloud import crs_name
 from voxlens.hashing import HASHES, LAYOUTS
 from voxlens.inspection import (
     ERRORS,
@@ -28,8 +28,9 @@ from voxlens.inspection import (
 from voxlens.jobs import JOBS
 from voxlens.plot import Coloring
 from voxlens.runtime import choose_device, counted, devices, one_of
-from voxlens.voxels import VoxelGrid, voxel_downsample
+from voxlens.voxels import VoxelGrid
 from voxlens.widgets._analysis import analysis_tab
+from voxlens.widgets._download import Download
 from voxlens.widgets._figures import figures, result_colors, scan_colors
 from voxlens.widgets._file_bar import FileBar
 from voxlens.widgets._html import Html, encodable, row, styled, tiles
@@ -198,6 +199,7 @@ class Dashboard(Panel):
         self._title.value = Markup("<b>voxlens</b><span>{}</span>").format(scan.name)
         self._message.warn("Projecting", [_projection_note(scan)] if scan.is_projected else [])
         self._size.description = f"Voxel size ({scan.units[0]})"
+        self._size.unit = scan.units[0]
         self._up.value = self.up
         _set_options(self._attributes, scan.numeric_fields, self.attribute)
         _set_options(self._colorings, self._coloring_names(), self.color_by)
@@ -345,15 +347,9 @@ class Dashboard(Panel):
         of_tabs = [line for tab in self._tabs.children for line in tab.summary.splitlines()]
         return [f"{self._state.settings.scan.name}: {overall}.", *of_tabs]
 
-    def _to_download(self, every_point: bool) -> tuple[str, PointCloud]:
-        """Return a file name without its suffix, and the scan with all that was computed."""
+    def _to_download(self) -> Download:
         scan = self._state.settings.scan
-        name = Path(scan.name).stem + ("-utm" if scan.is_projected else "")
-        cloud = self.analysis.annotated()
-        if every_point:
-            return f"{name}-annotated", cloud
-        coarse = voxel_downsample(cloud, self.voxel_size, device=self.device)
-        return f"{name}-{self.voxel_size:g}", coarse
+        return Download(scan, self.analysis.annotated(), self.voxel_size, self.device)
 
 
 def _set_options(dropdown: w.Dropdown, names: Sequence[str], chosen: str) -> None:

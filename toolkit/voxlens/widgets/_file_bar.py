@@ -11,6 +11,7 @@ import ipywidgets as w
 
 from voxlens.cloud import PointCloud
 from voxlens.io import write
+from voxlens.widgets._download import Download
 from voxlens.widgets._html import encodable, styled
 from voxlens.widgets._notices import TRANSFERS, USER_ERRORS, Notices, message_of
 from voxlens.widgets._transfer import Transfer
@@ -22,15 +23,14 @@ _COLUMNS_ADVICE = re.compile(r"columns=(?:\[([^]]*)\])?")
 class FileBar(w.Box):
     """The controls. They call two functions of the dashboard.
 
-    `show(path, columns)` opens a file. `result(every_point)` returns a file name without its
-    suffix, and the cloud to download.
+    `show(path, columns)` opens a file. `result()` returns what there is to download.
     """
 
     def __init__(
         self,
         notices: Notices,
         show: Callable[[Path, list[str] | None], None],
-        result: Callable[[bool], tuple[str, PointCloud]],
+        result: Callable[[], Download],
     ) -> None:
         self._notices, self._show, self._result = notices, show, result
         self._path = self._box("Path", "or type a path, and Enter", self._open_typed)
@@ -117,7 +117,7 @@ class FileBar(w.Box):
             tempfile.TemporaryDirectory(prefix=TRANSFERS) as folder,
         ):
             every_point = self._what.value == "all points"
-            name, cloud = self._result(every_point)
+            name, cloud = self._result().contents(every_point)
             path = Path(
                 folder, f"{'points' if every_point else 'downsampled'}.{self._format.value}"
             )

@@ -11,8 +11,6 @@ Code that sets several traits at once does so inside `hold_trait_notifications`,
 follows from them there. The observers then find the panel up to date, and do nothing.
 """
 
-import contextlib
-import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -25,10 +23,9 @@ from voxlens.inspection import TableSnapshot
 from voxlens.widgets._controls import ControlKeeper, with_descendants
 from voxlens.widgets._html import Html, Widget, styled, web_source
 from voxlens.widgets._notices import USER_ERRORS, Notices
-from voxlens.widgets._traits import Refused
+from voxlens.widgets._number_box import NumberBox
 
 _STYLE = Markup("<style>{}</style>").format(Markup(web_source("style.css")))
-_NO_PLACEHOLDER = "\u200b"  # ipywidgets' own default: a space of no width
 
 
 class Panel(w.VBox):
@@ -108,27 +105,10 @@ class Panel(w.VBox):
         control.observe(on_control_changed, "value")
         return control
 
-    def _number_box(self, name: str, label: str, kind: type = float, blank: str = "") -> w.Text:
-        """Make a text box for a number. A browser's own number box would read 0,5 as 5.
-
-        If the box may be left empty, `blank` says what that stands for. The trait is then None.
-        """
-
-        def to_text(value: float | None) -> str:
-            return "" if value is None else f"{value:.15g}"
-
-        def to_number(typed: str) -> Any:
-            if blank and not typed.strip():
-                return None
-            with contextlib.suppress(ValueError):
-                if abs(value := kind(typed)) < math.inf:
-                    return value
-            expected = "a whole number" if kind is int else "a number, such as 0.5"
-            raise Refused(f"{name} is {typed!r}; expected {expected}")
-
-        placeholder = blank or _NO_PLACEHOLDER
-        box = w.Text(description=label, placeholder=placeholder, continuous_update=False)
-        return self._bind(name, box, to_text, to_number)
+    def _number_box(self, name: str, label: str, kind: type = float, blank: str = "") -> NumberBox:
+        """If the box may be left empty, `blank` says what that stands for."""
+        box = NumberBox(name, label, kind, blank)
+        return self._bind(name, box, box.text_of, box.number_of)
 
     def _hash_controls(self) -> list[w.Dropdown]:
         return [
