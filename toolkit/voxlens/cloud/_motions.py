@@ -91,7 +91,24 @@ def moved_metadata(metadata: dict[str, Any], motion: Motion) -> dict[str, Any]:
         poses[:, :3, :3] = motion.jacobians(places) @ poses[:, :3, :3]
         poses[:, :3, 3] = motion.moved(places)
         metadata["poses"] = poses.tolist()
+    # Once it has been levelled, a depth camera's cloud must no longer be drawn with y down.
+    if is_depth_camera(metadata) and not _keeps_y(motion):
+        del metadata["viewpoint"]
     return metadata
+
+
+def is_depth_camera(metadata: Mapping[str, Any]) -> bool:
+    """Whether the PCD viewpoint is half a turn about x, which PCL writes for a depth camera."""
+    viewpoint = np.ravel(metadata.get("viewpoint", ()))  # a position, and then a quaternion
+    return viewpoint.dtype.kind in "iuf" and np.array_equal(np.abs(viewpoint[-4:]), (0, 1, 0, 0))
+
+
+def _keeps_y(motion: Motion) -> bool:
+    """Whether y ends nearer to y than to any other direction of an axis."""
+    if not isinstance(motion, Affine):
+        return True
+    x, y, z = motion.jacobians(np.zeros((1, 3)))[:, 1]
+    return bool(y > max(abs(x), abs(z)))
 
 
 def poses_in(metadata: Mapping[str, Any]) -> np.ndarray | None:

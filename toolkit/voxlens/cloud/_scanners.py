@@ -6,7 +6,7 @@ import numpy as np
 
 from voxlens.cloud._bounds import is_finite
 from voxlens.cloud._cloud import PointCloud
-from voxlens.cloud._motions import poses_in
+from voxlens.cloud._motions import is_depth_camera, poses_in
 
 # A scanner stands on the ground, near what it sees. In metres, which are E57's only unit.
 _MOST_BELOW_ITS_POINTS, _FURTHEST_FROM_ITS_POINTS = 2.0, 1000.0
@@ -40,7 +40,4 @@ def scanner_positions(cloud: Any) -> np.ndarray | None:
 
 def up_axis(cloud: PointCloud) -> str:
     """The axis to draw upward: "z", or "-y" for the cloud of a depth camera."""
-    viewpoint = cloud.metadata.get("viewpoint", ())  # a position, and then a quaternion
-    # PCL writes half a turn about x for such a cloud.
-    is_depth_camera = np.array_equal(np.abs(viewpoint)[-4:], (0, 1, 0, 0))
-    return "-y" if is_depth_camera and cloud.points.shape[1] == 3 else "z"
+    return "-y" if is_depth_camera(cloud.metadata) and cloud.points.shape[1] == 3 else "z"

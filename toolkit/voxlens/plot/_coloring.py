@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.colors import hsv_to_rgb
 
 from voxlens.cloud import Meaning, meaning_of
+from voxlens.display import Scale, ScaleRequest
 from voxlens.inspection import magnitudes, missing_rows
+from voxlens.plot._style import colormap_of
 
 # Paul Tol's muted scheme, which colour-blind readers can tell apart.
 CATEGORY_COLORS = (
@@ -50,6 +51,7 @@ class Coloring:
         clipped: whether any value lies below the scale, and whether any lies above it.
         swatches: the colour of each category, by its name.
         key: explains colours that are neither a scale nor listed categories.
+        center: the value in the middle of a scale, if one was asked for.
     """
 
     rgb: np.ndarray
@@ -58,6 +60,7 @@ class Coloring:
     clipped: tuple[bool, bool] = (False, False)
     swatches: dict[str, str] = field(default_factory=dict)
     key: str = ""
+    center: float | None = None
 
 
 def color_points(
@@ -78,6 +81,16 @@ def color_points(
     return _with_gaps(_by_meaning(name, shown, colormap), known)
 
 
+def color_on_scale(
+    values: np.ndarray, colormap: str, request: ScaleRequest, no_data: np.ndarray | None = None
+) -> Coloring:
+    """Colour numbers by their size, whatever they mean. A vector goes by its length."""
+    known = ~missing_rows(values, no_data)
+    sizes = magnitudes(values) if values.ndim > 1 else values
+    known &= np.isfinite(sizes)
+    return _with_gaps(_scale(sizes[known], colormap, request), known)
+
+
 def _with_gaps(coloring: Coloring, known: np.ndarray) -> Coloring:
     """Extend the colours of the `known` rows to all rows. The others are grey."""
     if known.all():
@@ -96,8 +109,7 @@ def _by_meaning(name: str, values: np.ndarray, colormap: str) -> Coloring:
         values = magnitudes(values)
     if values.dtype.kind not in "iuf" or meaning_of(name, values) is Meaning.LABEL:
         return _categories(values)
-    finite = np.isfinite(values)
-    return _with_gaps(_scale(values[finite].astype(np.float64), colormap), finite)
+    return color_on_scale(values, colormap, ScaleRequest())
 
 
 def _rgb(color: str) -> np.ndarray:
@@ -134,26 +146,20 @@ def _categories(values: np.ndarray) -> Coloring:
     return Coloring(table[codes], swatches=swatches)
 
 
-def _scale(values: np.ndarray, colormap: str) -> Coloring:
-    if not values.size or values.min() == values.max():
-        rgb = ramp(colormap)[128]
-        swatches = {f"{value:.12g}": f"#{rgb.tobytes().hex()}" for value in values[:1]}
-        return Coloring(np.tile(rgb, (len(values), 1)), swatches=swatches)
-    least, most = values.min(), values.max()
-    # A few extreme values would otherwise squeeze all the others into one colour.
-    low, high = np.percentile(values, (0.5, 99.5), method="nearest")
-    if low == high:
-        low, high = least, most
-    # All are halved, since the difference of two doubles can overflow.
-    shades = (values.clip(low, high) / 2 - low / 2) / (high / 2 - low / 2)
-    rgb = ramp(colormap).take((shades * 255).astype(np.uint8), axis=0)
-    return Coloring(rgb, colormap, (float(low), float(high)), (least < low, most > high))
+def _scale(values: np.ndarray, colormap: str, request: ScaleRequest) -> Coloring:
+    scale = request.fitted(values) if values.size else Scale(0, 0)
+    colors = ramp(colormap)
+    rgb = colors.take(scale.shades(values), axis=0)
+    if scale.low == scale.high:
+        only = {f"{value:.12g}": f"#{colors[128].tobytes().hex()}" for value in values[:1]}
+        return Coloring(rgb, swatches=only)
+    return Coloring(rgb, colormap, (scale.low, scale.high), scale.clipped, center=scale.center)
 
 
 def ramp(colormap: str) -> np.ndarray:
     """Return a scale's 256 colours. The error scale omits its palest, which vanish on white."""
     start = 0.06 if colormap == ERROR_COLORMAP else 0
-    return matplotlib.colormaps[colormap](np.linspace(start, 1, 256), bytes=True)[:, :3]
+    return colormap_of(colormap)(np.linspace(start, 1, 256), bytes=True)[:, :3]
 
 
 def verdicts(

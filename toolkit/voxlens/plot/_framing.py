@@ -4,25 +4,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voxlens.cloud import is_finite
-from voxlens.inspection import SLOPE, UP_AXES, camera_axes, sample_rows, upright
+from voxlens.display import fullest_view
+from voxlens.inspection import SLOPE, UP_AXES, camera_axes, upright
 from voxlens.neighbors import knn
 
-VIEWS = {"xy": (0, 1), "xz": (0, 2), "yz": (1, 2)}
 _TOWARDS_EYE = {"xy": (0.25, -1, 0.75), "xz": (0.05, -1, 0.1), "yz": (1, 0.05, 0.1)}
 _ABOVE = (0, -0.002, 1)  # slightly off the vertical, so that left and right are defined
 _ASPECT = 1.15  # the view's width over its height, until the browser has reported it
 _SIDES = np.array([(0, -1, 0), (1, 0, 0), (0, 1, 0), (-1, 0, 0)])
-
-
-def fullest_view(points: np.ndarray) -> str:
-    """Return the plane in which the points hide one another least. They must be finite."""
-    if len(points) < 2 or points.shape[1] == 2:
-        return "xy"
-    sample = points[sample_rows(len(points), 20_000)]
-    low, high = np.percentile(sample, (1, 99), axis=0)
-    # Count the cells of a grid of 101 by 101 that the points cover in each view.
-    cells = ((sample - low) / ((high - low).max() or 1) * 100).clip(0, 100).astype(int)
-    return max(VIEWS, key=lambda view: len(np.unique(cells[:, VIEWS[view]] @ (101, 1))))
 
 
 class Frame:

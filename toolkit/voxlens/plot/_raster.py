@@ -5,7 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LightSource
 
 from voxlens.cloud import axis_units, metres_per_unit, upward
-from voxlens.plot._style import MUTED, prepared, say_empty
+from voxlens.display import ScaleRequest
+from voxlens.plot._style import colormap_of, label_bar, prepared, say_empty, size_for_map
 from voxlens.survey import Raster, cells_to_draw, draw_cells, scale_of_values
 
 
@@ -14,7 +15,9 @@ def raster(
     *,
     hillshade: bool = False,
     label: str = "",
-    cmap: str = "viridis",
+    cmap: str | None = None,
+    limits: tuple[float, float] | None = None,
+    center: float | None = None,
     title: str = "",
     ax: Axes | None = None,
 ) -> Axes:
@@ -23,8 +26,12 @@ def raster(
     Args:
         raster: of over 2,000 cells along an edge, an even sample is drawn.
         hillshade: take the values as heights, and light them from the north-west.
-        label: names the colour scale, which leaves out the extreme 0.5% at each end.
-        cmap: the name of a Matplotlib colour map.
+        label: names the colour scale.
+        cmap: the name of a Matplotlib colour map. By default viridis, or with `center` coolwarm.
+        limits: `(low, high)`, the ends of the scale. By default it leaves out the extreme 0.5% at
+            each end. An end that has values beyond it is pointed.
+        center: the value in the middle of the scale, such as 0 for a difference of two rasters.
+            Without `limits`, the scale is symmetric about it.
         title: above the axes.
         ax: where to draw. By default a new figure.
 
@@ -33,22 +40,23 @@ def raster(
     """
     if not isinstance(raster, Raster):
         raise TypeError(f"raster is a {type(raster).__name__}; expected a Raster")
+    request = ScaleRequest.checked(limits, center)
+    colormap = colormap_of(request.colormap if cmap is None else cmap)
     values, step = cells_to_draw(raster.values, raster.no_data)
     unit = axis_units(raster)[0]
-    ax = prepared(ax, title, f"x ({unit})", f"y ({unit})", grid=False)
+    size = size_for_map(values.shape[1], values.shape[0])
+    ax = prepared(ax, title, f"x ({unit})", f"y ({unit})", grid=False, size=size)
     if not values.count():
         return say_empty(ax, "every cell is empty")
 
-    bar = draw_cells(ax, values, raster.bounds, cmap)
+    bar = draw_cells(ax, values, raster.bounds, colormap, request)
     if hillshade and min(values.shape) > 1:
         metres_per_unit(raster)  # refuses degrees
         heights = values.filled(np.nan) * (scale_of_values(raster) * upward(raster))
         shadow = _shadow(heights, step * raster.resolution)
         west, south, east, north = raster.bounds
         ax.imshow(shadow, extent=(west, east, south, north), origin="upper")
-    bar.set_label(label, size=9, color=MUTED, parse_math=False)
-    bar.ax.tick_params(labelsize=8.5, colors=MUTED, length=2.5)
-    bar.ax.spines[:].set_visible(False)
+    label_bar(bar, label)
     return ax
 
 

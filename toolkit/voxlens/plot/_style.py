@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.colorbar import Colorbar
+from matplotlib.colors import Colormap
 from matplotlib.ticker import FuncFormatter
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -11,12 +14,20 @@ BLUE, ORANGE, GREEN, VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 INK, MUTED, RULE = "#1c2530", "#5b6673", "#e3e7ec"
 
 
-def prepared(ax: Axes | None, title: str, xlabel: str, ylabel: str, *, grid: bool = True) -> Axes:
-    """Style and label the axes. Without any, make them in a new pyplot figure."""
+def prepared(
+    ax: Axes | None,
+    title: str,
+    xlabel: str,
+    ylabel: str,
+    *,
+    grid: bool = True,
+    size: tuple[float, float] = (6, 3.4),
+) -> Axes:
+    """Style and label the axes. Without any, make them in a new pyplot figure of `size`."""
     if ax is None:
         import matplotlib.pyplot as plt
 
-        ax = plt.subplots(figsize=(6, 3.4), layout="constrained")[1]
+        ax = plt.subplots(figsize=size, layout="constrained")[1]
     elif not isinstance(ax, Axes):
         raise TypeError(f"ax is a {type(ax).__name__}; expected Matplotlib axes")
     # Labels may hold a user's names, in which a dollar sign is not mathematics.
@@ -30,6 +41,27 @@ def prepared(ax: Axes | None, title: str, xlabel: str, ylabel: str, *, grid: boo
         ax.grid(axis="y", color=RULE, linewidth=0.8)
         ax.set_axisbelow(True)
     return ax
+
+
+def size_for_map(width: float, height: float) -> tuple[float, float]:
+    """Return the inches of a figure for a map of this shape, with its labels and its legend."""
+    tallness = height / width if width > 0 else 1.0
+    across = min(max(5.6 / tallness, 2.0), 7.2) if tallness > 0 else 7.2
+    return across + 2.2, min(max(across * tallness, 2.0), 5.6) + 0.9
+
+
+def colormap_of(cmap: Any) -> Colormap:
+    if isinstance(cmap, Colormap):
+        return cmap
+    if not isinstance(cmap, str) or cmap not in matplotlib.colormaps:
+        raise ValueError(f"cmap is {cmap!r}; expected a Matplotlib colour map, such as 'viridis'")
+    return matplotlib.colormaps[cmap]
+
+
+def label_bar(bar: Colorbar, label: str) -> None:
+    bar.set_label(label, size=9, color=MUTED, parse_math=False)
+    bar.ax.tick_params(labelsize=8.5, colors=MUTED, length=2.5)
+    bar.ax.spines[:].set_visible(False)
 
 
 def legend(ax: Axes, loc: str = "upper right", **options: Any) -> None:

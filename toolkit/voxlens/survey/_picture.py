@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from voxlens.display import ScaleRequest, draw_bar, mark_coordinates, norm_of
 from voxlens.runtime import to_numpy
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from numpy.ma import MaskedArray
 
 _MOST_DRAWN = 2000  # cells along an edge
-_SCALE_PERCENTILES = (0.5, 99.5)  # a few extreme cells must not wash out the colours of the rest
 
 
 def cells_to_draw(values: Any, no_data: int | None) -> tuple["MaskedArray", int]:
@@ -31,22 +31,20 @@ def cells_to_draw(values: Any, no_data: int | None) -> tuple["MaskedArray", int]
 
 
 def draw_cells(
-    ax: "Axes", cells: "MaskedArray", bounds: tuple[float, float, float, float], cmap: str
+    ax: "Axes",
+    cells: "MaskedArray",
+    bounds: tuple[float, float, float, float],
+    cmap: Any,
+    request: ScaleRequest,
 ) -> "Colorbar":
     """Draw the cells with north up, and return their colour scale. Not all may be masked."""
-    known = cells.compressed()
-    low, high = np.percentile(known, _SCALE_PERCENTILES)
-    if not low < high:
-        low, high = known.min(), known.max()
+    scale = request.fitted(cells.compressed())
     west, south, east, north = bounds
     extent = west, east, south, north
-    image = ax.imshow(cells, cmap, vmin=low, vmax=high, extent=extent, origin="upper")
-    ax.ticklabel_format(useOffset=False, style="plain")
-    ax.locator_params(nbins=4)
-    pointed = _pointed_ends(known.min() < low, known.max() > high)
-    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.03, 1)), extend=pointed)
-    bar.formatter.set_useOffset(False)  # type: ignore[attr-defined]
-    return bar
+    norm = norm_of(scale)
+    ax.imshow(cells, cmap, norm=norm, extent=extent, origin="upper")
+    mark_coordinates(ax)
+    return draw_bar(ax, norm, cmap, scale.clipped)
 
 
 def png_of_cells(
@@ -59,16 +57,9 @@ def png_of_cells(
     ax.set_xlabel(f"x ({unit})", parse_math=False)
     ax.set_ylabel(f"y ({unit})", parse_math=False)
     if cells.count():
-        draw_cells(ax, cells, bounds, "viridis")
+        draw_cells(ax, cells, bounds, "viridis", ScaleRequest())
     else:
         ax.set_title("every cell is empty")
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=90, bbox_inches="tight")
     return picture.getvalue()
-
-
-def _pointed_ends(has_lower: bool, has_higher: bool) -> str:
-    """Return Matplotlib's name for the ends of a colour scale that some values lie beyond."""
-    if has_lower:
-        return "both" if has_higher else "min"
-    return "max" if has_higher else "neither"
