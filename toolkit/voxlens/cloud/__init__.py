@@ -11,7 +11,7 @@ from voxlens.cloud._crs import (
     vertical_crs,
 )
 from voxlens.cloud._intensities import on_other_scales, on_scale_of
-from voxlens.cloud._meanings import Meaning, meaning_of
+from voxlens.cloud._meanings import Meaning, meaning_of, named_meaning, plain_name
 from voxlens.cloud._missing import (
     is_missing,
     is_withheld,
@@ -105,10 +105,12 @@ __all__ = [
     "length_unit",
     "meaning_of",
     "metres_per_unit",
+    "named_meaning",
     "no_data_of",
     "on_other_scales",
     "on_scale_of",
     "parsed_crs",
+    "plain_name",
     "poses_in",
     "roles_of",
     "same_crs",

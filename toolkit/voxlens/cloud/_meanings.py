@@ -46,11 +46,18 @@ _NOT_AN_ID = re.compile(
     r"(mid|void|acid|arid|.*(centroid|medoid|geoid|ellipsoid|spheroid|cuboid|sigmoid|grid|valid"
     r"|solid|fluid|liquid|humid|turbid|rigid|rapid|hybrid|pyramid|euclid|resid))"
 )
+# The dashboard puts the first before a name that is taken, and CloudCompare the second before all.
+_PREFIXES = re.compile(r"^((computed|scalar)[\s_]+)+")
+
+
+def plain_name(name: str) -> str:
+    """A name in lower case, without the prefixes that programs add to it."""
+    return _PREFIXES.sub("", name.lower())
 
 
 def meaning_of(name: str, values: np.ndarray) -> Meaning:
     """The name decides. Failing that, floats are measurements and integers are identifiers."""
-    named = _named_meaning(name)
+    named = named_meaning(name)
     if values.dtype.kind not in "iufc" and named is not Meaning.PART:
         return Meaning.LABEL
     by_dtype = Meaning.MEASUREMENT if values.dtype.kind in "fc" else Meaning.IDENTIFIER
@@ -59,7 +66,8 @@ def meaning_of(name: str, values: np.ndarray) -> Meaning:
 
 
 @functools.lru_cache(maxsize=1024)
-def _named_meaning(name: str) -> Meaning | None:
+def named_meaning(name: str) -> Meaning | None:
+    """What the name alone says, or None if the table does not have it."""
     words = [word.lower() for word in _WORD.findall(name)]
     endings = ["".join(words[start:]) for start in range(len(words))]
     words += ["id" for word in words if word.endswith("id") and not _NOT_AN_ID.fullmatch(word)]

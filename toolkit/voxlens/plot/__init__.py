@@ -6,7 +6,9 @@ from voxlens.plot._coloring import (
     ERROR_COLORMAP,
     Coloring,
     cluster_colors,
+    color_on_scale,
     color_points,
+    layer_colors,
     ramp,
     verdicts,
 )

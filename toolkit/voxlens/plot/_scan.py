@@ -58,7 +58,8 @@ def scan(
         cloud: a `PointCloud`, or points. Of over two million, that many are drawn.
         color: an attribute's name, or a value for each point. By default the cloud's `colors`,
             or else its height. NaN and an attribute's no-data are grey, and outside the scale.
-        label: names the colour scale.
+            [Labels get swatches](attributes.md#colours), and measurements a scale.
+        label: names the colour scale, or the swatches.
         view: `"xy"`, `"xz"` or `"yz"`. By default a depth camera's own, or else the one in which
             most of the cloud shows.
         cmap: the name of a Matplotlib colour map. By default viridis, or with `center` coolwarm.
@@ -91,10 +92,14 @@ def scan(
     if not len(points):
         return say_empty(prepared(ax, title, xlabel, ylabel, grid=False), "no finite points")
 
-    if request.is_given:
+    # Without a name, integers could be labels or counts. A colour map says which.
+    is_scale_meant = (
+        cmap is not None and not name and values.ndim == 1 and values.dtype.kind in "iu"
+    )
+    if request.is_given or is_scale_meant:
         coloring = color_on_scale(values[rows], colormap, request, no_data)
     else:
-        coloring = color_points(name, values, colormap, rows, no_data)
+        coloring = color_points(name or _as_name(label, values), values, colormap, rows, no_data)
     order = seen.far_to_near(points)
     flat, rgb = points[:, seen.axes][order], coloring.rgb[order]
     across, up = lengths[seen.axes]
@@ -121,6 +126,8 @@ def _values(
         color = "colors"
     if color is None:
         return height, cloud.points[:, -1], None
+    # An attribute's own array means what its name does.
+    color = next((name for name, values in cloud.attributes.items() if values is color), color)
     if isinstance(color, str):
         name, values, no_data = color, cloud[color], no_data_of(cloud, color)
     else:
@@ -131,6 +138,11 @@ def _values(
             "Leave them out, or colour by a number for each point"
         )
     return name, values, no_data
+
+
+def _as_name(label: str | None, values: np.ndarray) -> str:
+    """Return the name that tells what unnamed integers mean, such as a `label` of "intensity"."""
+    return label if label and values.ndim == 1 and values.dtype.kind in "iu" else ""
 
 
 def _paint(ax: Axes, flat: np.ndarray, rgb: np.ndarray, aspect: float) -> None:
@@ -146,8 +158,11 @@ def _paint(ax: Axes, flat: np.ndarray, rgb: np.ndarray, aspect: float) -> None:
 def _add_legend(ax: Axes, coloring: Coloring, label: str) -> None:
     if coloring.swatches and not coloring.limits:
         handles = [Patch(color=color) for color in coloring.swatches.values()]
-        place = {"bbox_to_anchor": (1, 1), "title": label.replace("$", r"\$")}
-        legend(ax, "upper left", handles=handles, labels=list(coloring.swatches), **place)
+        names = list(coloring.swatches)
+        if coloring.key:
+            handles, names = [*handles, Patch(visible=False)], [*names, coloring.key]
+        place = {"bbox_to_anchor": (1, 1), "title": label.replace("$", r"\$"), "title_fontsize": 9}
+        legend(ax, "upper left", handles=handles, labels=names, ncols=1 + len(names) // 24, **place)
     elif coloring.limits:
         colors = ListedColormap(ramp(coloring.colormap) / 255)
         norm = norm_of(Scale(*coloring.limits, coloring.center))

@@ -4,7 +4,15 @@ import numpy as np
 
 from voxlens.inspection import COUNTS, ERRORS, VoxelizedScan
 from voxlens.jobs import Result, number
-from voxlens.plot import ERROR_COLORMAP, VERMILION, Coloring, cluster_colors, color_points, verdicts
+from voxlens.plot import (
+    ERROR_COLORMAP,
+    Coloring,
+    cluster_colors,
+    color_on_scale,
+    color_points,
+    layer_colors,
+    verdicts,
+)
 
 
 def figures(state: VoxelizedScan, k: int) -> dict[str, str]:
@@ -34,16 +42,16 @@ def scan_colors(state: VoxelizedScan, name: str, k: int, rows: np.ndarray) -> tu
     if name == ERRORS and state.restoration.has_labels:
         return f"restored {attribute}", verdicts(values)
     title = f"error in {scan.titled(attribute)}" if name == ERRORS else name
-    return title, color_points(name, values, "viridis" if name == COUNTS else ERROR_COLORMAP)
+    return title, color_on_scale(values, "viridis" if name == COUNTS else ERROR_COLORMAP)
 
 
 def result_colors(result: Result, rows: np.ndarray) -> tuple[str, Coloring]:
     """Colour some points by a job's result. Return the legend's title too."""
     layer, values = result.layer, result.values[rows]
     if layer.is_cluster:
-        return layer.name, cluster_colors(values)
+        return layer.name, cluster_colors(result.values, rows)
     if values.dtype == bool and values.ndim == 1:
-        return layer.name, verdicts(values, layer.mask_names, layer.mask_color or VERMILION)
+        return layer.name, layer_colors(layer, values)
     if values.dtype.kind in "iu":
         values = values.astype(np.float64)  # counts get a scale, and not a colour for each
     title = f"{layer.name} ({result.height_unit})" if layer.is_height else layer.name

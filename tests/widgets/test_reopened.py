@@ -1,0 +1,36 @@
+"""A download that is opened again looks as it did when it was computed."""
+
+import pytest
+
+import voxlens as vx
+from widget_user import words
+
+
+def picture(dashboard, color_by):
+    """The points' colours, and the legend without its title."""
+    dashboard.color_by = color_by
+    title, coloring = dashboard._coloring(slice(None))
+    assert words(dashboard, "legend").startswith(title)
+    return coloring.rgb.tolist(), coloring.swatches, coloring.limits
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("prefix", ["", "computed_"])
+@pytest.mark.parametrize("extension", ["laz", "ply", "pcd", "csv", "npz"])
+def test_labels_keep_their_colours_and_names(extension, prefix, rng, tmp_path):
+    layers = {"clusters": "cluster", "ground": "ground", "outliers": "outlier"}
+    layers |= {"isolated": "isolated"}
+    points = rng.random((1500, 3)) * (40, 40, 0.1)
+    points[:20, 2] += rng.random(20) * 300
+    cloud = vx.PointCloud(points, dict.fromkeys(layers.values(), points[:, 0]) if prefix else {})
+    dashboard = vx.explore(cloud, 2)
+    dashboard.analysis.cluster_radius = 1.1
+    computed = {
+        saved: picture(dashboard, f"{layer} (computed)" if layer in cloud else layer)
+        for layer, saved in layers.items()
+    }
+    assert "noise" in computed["cluster"][1]
+    vx.write(tmp_path / f"all.{extension}", dashboard.analysis.annotated())
+    reopened = vx.explore(tmp_path / f"all.{extension}", 2)
+    for saved, before in computed.items():
+        assert picture(reopened, prefix + saved) == before
