@@ -211,7 +211,7 @@ def test_the_librarys_warnings_show_in_the_page_and_in_python(cloud):
     with warnings.catch_warnings(record=True, action="default"):
         for _ in range(2):
             control(dashboard, "Download").click()
-            assert words(dashboard, "warnings").startswith("downsampled.ply: PLY cannot hold")
+            assert words(dashboard, "warnings").startswith("point cloud-0.5.ply: PLY cannot hold")
             part_of(dashboard, "FileBar")._format.value = "npz"
             control(dashboard, "Download").click()
             assert not words(dashboard, "warnings")

@@ -133,7 +133,9 @@ def test_an_isolated_point_is_explained_by_the_others_within_its_radius(field, t
             f"Point {point} is {verdict}: it has {others} other points within {radius:.3g} scan "
             "units, and needs 5. That distance"
         )
-    assert words(dashboard.analysis).endswith("Isolated: 2 points, 0.5%.")
+    assert words(dashboard.analysis).endswith(
+        "Isolated: 3 points, 0.7%. That includes 1 that the file classes as noise."
+    )
     dashboard.neighbors.query = 402
     assert "is isolated by its class" in words(dashboard.analysis)
 

@@ -12,11 +12,12 @@ from voxlens.inspection._scan import Scan
 from voxlens.inspection._sight import UP_AXES, upright
 from voxlens.inspection._summaries import sample_rows
 from voxlens.inspection._voxel_size import next_round_size
-from voxlens.jobs import GROUND, Job, Layer, Parameter, Result
+from voxlens.jobs import GROUND, Job, Layer, Parameter, Result, blanked
 from voxlens.neighbors import NeighborIndex
 from voxlens.survey import classified_ground
 
 _MOST_CHARTED = 200_000
+_NOT_CLUSTERED = -2  # in a download, for a point that takes no part. -1 is noise
 
 Options = Mapping[str, Any]  # the value of every parameter by its name, with None for a blank
 
@@ -84,7 +85,7 @@ class Analyses:
         """Return the scan with all the layers that have been computed, at these options."""
         cloud = self.scan.cloud[:]
         for name in self.computed:
-            cloud[self.saved_as(name)] = self.get(name, options, up).values
+            cloud[self.saved_as(name)] = _as_counted(self.get(name, options, up))
         return cloud
 
     def _inputs(self, name: str, options: Options, up: str) -> list[Any]:
@@ -101,7 +102,7 @@ class Analyses:
         left_out = is_finite(cloud.points) & ~takes_part
         if job.takes_names:
             job = replace(job, writes=(layer.writes,))
-        values = job.run(_blanked(cloud, left_out), options, self.device, ground)[layer.writes]
+        values = job.run(blanked(cloud, left_out), options, self.device, ground)[layer.writes]
         if values.dtype == bool:
             values = values.copy()
             values[scan.withheld] = False  # a function may mark them, for being NaN here
@@ -168,17 +169,24 @@ class Analyses:
         return cache(build)
 
 
+def _as_counted(result: Result) -> np.ndarray:
+    """Return the values as the page counts them: a point that it does not draw is never marked.
+
+    The functions call such a point an outlier, or noise, so that one mask drops it too.
+    """
+    is_drawn = is_finite(result.points)
+    if result.layer.is_cluster:
+        return np.where(is_drawn, result.values, _NOT_CLUSTERED)
+    if result.values.dtype == bool and not is_drawn.all():
+        values = result.values.copy()
+        values[~is_drawn] = False
+        return values
+    return result.values
+
+
 def _needs_up(job: Job, layer: Layer) -> bool:
     return job.needs_metres or job.needs_ground or layer.needs_up
 
 
 def _up_vector(up: str) -> np.ndarray:
     return np.array(UP_AXES[up].up)
-
-
-def _blanked(cloud: PointCloud, mask: np.ndarray) -> PointCloud:
-    """Return the cloud with NaN for the masked points, as a tile gives them to a job."""
-    if not mask.any():
-        return cloud
-    points = np.where(mask[:, None], np.nan, cloud.points)
-    return PointCloud(points, cloud.attributes, cloud.crs, metadata=cloud.metadata)

@@ -21,7 +21,7 @@ from voxlens.jobs._noise import ISOLATED, OUTLIERS
 from voxlens.jobs._numbers import column, number
 from voxlens.jobs._parameters import Kind, Parameter
 from voxlens.jobs._rasters import CANOPY, DENSITY, SURFACE, TERRAIN, RasterJob
-from voxlens.jobs._result import Result
+from voxlens.jobs._result import Result, blanked
 from voxlens.jobs._shapes import FEATURES, NORMALS
 
 __all__ = [
@@ -45,6 +45,7 @@ __all__ = [
     "Scatter",
     "Strong",
     "Surroundings",
+    "blanked",
     "column",
     "evidence_for",
     "number",

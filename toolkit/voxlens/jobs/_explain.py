@@ -35,7 +35,7 @@ def _explain_by_value(result: Result, point: int) -> Evidence:
     about_scan = ""
     charts: list[Scatter | Histogram] = [distances_by_rank(near, result.unit, {})]
     if result.values.ndim == 1 and result.values.dtype == bool:
-        about_scan = f"It is true for {result.share(int(result.values[result.takes_part].sum()))}."
+        about_scan = f"It is true for {result.share(result.marked_count)}."
     elif result.values.ndim == 1 and result.values.dtype.kind in "iuf":
         charts.append(Histogram(name, result.values[result.sample], {"this point": value}))
     columns = [*neighbor_columns(near, result.unit), Column(name, result.values[near.rows])]

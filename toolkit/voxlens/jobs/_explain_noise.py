@@ -37,7 +37,7 @@ def explain_outlier(result: Result, point: int) -> Evidence:
     marks = {"threshold": threshold, "this point": own}
     return Evidence(
         about_point,
-        f"Outliers: {result.share(result.once(_count_marked))}.",
+        f"Outliers: {result.once(_describe_marked)}",
         near.rows,
         charts=[
             distances_by_rank(near, unit, {"threshold": threshold, "their mean": own}),
@@ -78,7 +78,7 @@ def explain_isolated(result: Result, point: int) -> Evidence:
     higher_by = Column(f"higher by ({result.height_unit})", _rises(result, point, near.rows), 3)
     return Evidence(
         about_point,
-        f"Isolated: {result.share(result.once(_count_marked))}.",
+        f"Isolated: {result.once(_describe_marked)}",
         neighbors=near.rows[:others],
         others=near.rows[others:],
         lines=sphere_outline(result.points[point], radius),
@@ -118,8 +118,11 @@ def _rises(result: Result, point: int, rows: np.ndarray) -> np.ndarray:
     return upward(result.cloud) * (z[rows] - z[point])
 
 
-def _count_marked(result: Result) -> int:
-    return int((result.values & result.takes_part).sum())
+def _describe_marked(result: Result) -> str:
+    said = f"{result.share(result.marked_count)}."
+    if by_class := result.marked_count - int((result.values & result.takes_part).sum()):
+        said += f" That includes {by_class:,} that the file classes as noise."
+    return said
 
 
 def _marked_by_class(verdict: str) -> Evidence:

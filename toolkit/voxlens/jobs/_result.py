@@ -82,9 +82,26 @@ class Result:
     def finite_count(self) -> int:
         return self.once(_count_finite)
 
+    @property
+    def marked_count(self) -> int:
+        """How many of the points that are drawn are true in a mask."""
+        return self.once(_count_marked)
+
     def share(self, count: int) -> str:
         """Return a number of points and their share of the scan, such as "12 points, 0.4%"."""
         return f"{counted(count, 'point')}, {count / self.finite_count:.1%}"
+
+
+def blanked(cloud: PointCloud, mask: np.ndarray) -> PointCloud:
+    """Return the cloud with NaN for the masked points, as a tile gives them to a job."""
+    if not mask.any():
+        return cloud
+    points = np.where(mask[:, None], np.nan, cloud.points)
+    return PointCloud(points, cloud.attributes, cloud.crs, metadata=cloud.metadata)
+
+
+def _count_marked(result: Result) -> int:
+    return int((result.values & is_finite(result.points)).sum())
 
 
 def _count_finite(result: Result) -> int:

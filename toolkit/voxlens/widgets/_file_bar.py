@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,13 +9,11 @@ from typing import Any
 import ipywidgets as w
 
 from voxlens.cloud import PointCloud
-from voxlens.io import write
-from voxlens.widgets._download import Download
+from voxlens.widgets._download import FORMATS, Download
 from voxlens.widgets._html import encodable, styled
-from voxlens.widgets._notices import TRANSFERS, USER_ERRORS, Notices, message_of
+from voxlens.widgets._notices import USER_ERRORS, Notices, message_of
 from voxlens.widgets._transfer import Transfer
 
-_FORMATS = ("ply", "laz", "las", "pcd", "csv", "npz")
 _COLUMNS_ADVICE = re.compile(r"columns=(?:\[([^]]*)\])?")
 
 
@@ -37,7 +34,7 @@ class FileBar(w.Box):
         self._columns = self._box("Columns", "Columns, such as _,x,y,z", self._open_with_columns)
         self._await_columns(None)
         self._transfer = Transfer(self._open_uploaded, notices.report)
-        self._format = w.Dropdown(description="Format", options=_FORMATS)
+        self._format = w.Dropdown(description="Format", options=FORMATS)
         self._what = w.Dropdown(description="What to download", options=("voxels", "all points"))
         download = notices.button(
             "Download", self._download, "With all that has been computed", reads_boxes=True
@@ -51,7 +48,7 @@ class FileBar(w.Box):
         own = path.suffix[1:].lower() if path else ""
         if cloud.points.shape[1] == 2:
             self._format.value = "npz"  # no other format holds 2-D points
-        elif own in _FORMATS:
+        elif own in FORMATS:
             self._format.value = own
         else:
             self._format.value = "laz" if cloud.crs else "ply"  # PLY holds no CRS
@@ -112,17 +109,10 @@ class FileBar(w.Box):
         self._transfer.discard()
 
     def _download(self) -> None:
-        with (
-            self._notices.working("Writing"),
-            tempfile.TemporaryDirectory(prefix=TRANSFERS) as folder,
-        ):
+        with self._notices.working("Writing"):
             every_point = self._what.value == "all points"
-            name, cloud = self._result().contents(every_point)
-            path = Path(
-                folder, f"{'points' if every_point else 'downsampled'}.{self._format.value}"
-            )
-            write(path, cloud)
-            self._transfer.offer(encodable(name) + path.suffix, path.read_bytes())
+            name, content = self._result().file(every_point, self._format.value)
+            self._transfer.offer(encodable(name), content)
 
 
 def _as_typed(advice: re.Match[str]) -> str:
