@@ -111,7 +111,7 @@ def test_core_border_and_noise_are_told_apart():
 
 def test_a_height_is_explained_by_its_triangle(yard):
     dashboard = vx.explore(yard, 1)
-    assert re.search(r"is not ground. It lies (3\.9|4).* triangle", ask(dashboard, "ground", 0))
+    assert re.search(r"is not ground: it lies 3\.\d+ .* highest bare", ask(dashboard, "ground", 0))
     ground = yard.points[rows := np.flatnonzero(vx.ground(yard))]
     mesh = Delaunay(ground[:, :2] - yard.points[0, :2])  # Qhull errs at map coordinates
     corners = rows[mesh.simplices[mesh.find_simplex([0, 0])]]

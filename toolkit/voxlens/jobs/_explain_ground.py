@@ -1,65 +1,135 @@
-"""The evidence for the ground and for a height: the ground points that give a point its level."""
-
-from typing import NamedTuple
+"""The evidence for the ground: the height that the filter measured, beside what it allowed."""
 
 import numpy as np
 
-from voxlens.cloud import is_finite, metres_per_unit, upward, z_scale
+from voxlens.cloud import is_finite, upward, z_scale
 from voxlens.jobs._evidence import Column, Evidence, Histogram, Scatter, Strong, Words
 from voxlens.jobs._explain import neighbor_columns
-from voxlens.jobs._numbers import number
-from voxlens.jobs._result import Neighbors, Result
-from voxlens.neighbors import NeighborIndex, neighbor_weights, triangles
-from voxlens.runtime import counted
-from voxlens.survey import BLEND_K, BLEND_POWER, RADIUS, GroundSurface, classified_ground
+from voxlens.jobs._explain_height import GROUND_CLASSES, height_of
+from voxlens.jobs._numbers import beside_limit
+from voxlens.jobs._result import Neighbors, Result, blanked
+from voxlens.runtime import counted, kernels
+from voxlens.survey import (
+    CEILING_RADIUS,
+    Basis,
+    GroundJudge,
+    GroundSurface,
+    Judgement,
+    classified_ground,
+)
 
-_GROUND_CLASSES = "the file's classes 2, 8 and 9"
 _MOST_MEASURED = 20_000  # points whose heights are found only for a chart
-
-
-class _Support(NamedTuple):
-    """The corners of the triangle under a point, or else the ground points that are blended."""
-
-    near: Neighbors
-    levels: np.ndarray
-    weights: np.ndarray
-    is_triangle: bool
-
-    @property
-    def level(self) -> float:
-        return float(self.weights @ self.levels) if len(self.levels) else np.nan
+_NOT_BARE = {
+    kernels.DOUBTFUL_CELL: "it stands out from the land around it, and does not join it smoothly",
+    kernels.OBJECT_CELL: "it stands out from the land around it",
+    kernels.PIT_CELL: "it lies in a deep, narrow pit",
+    kernels.ROOF_CELL: "it lies between walls, as the roof of a hall does",
+    kernels.NOISE_CELL: "it lies under a smooth surface, as a false echo does",
+}
 
 
 def explain_ground(result: Result, point: int) -> Evidence:
-    """Compare the point with the other ground points, since it cannot be its own evidence."""
-    around = _ground_around(result, point, RADIUS / metres_per_unit(result.cloud)[0]).without(point)
-    support = _triangle(result, point, around) or _blend(result, point, around, None, None)
-    about_point: Words = ["is ", Strong("ground" if result.values[point] else "not ground")]
+    verdict: Words = ["is ", Strong("ground" if result.values[point] else "not ground")]
+    about_scan = result.once(_describe_found_ground)
     if not result.takes_part[point]:
-        about_point.append(": only a last return that is not classed as noise can be")
-    if len(support.levels):
-        others = f"the nearest {counted(len(support.levels), 'other ground point')}"
-        if support.is_triangle:
-            others = "the triangle of other ground points around it"
-        about_point += [
-            ". It lies ",
-            *_above_or_below(_height_over(result, point, support), result.height_unit),
-            f" {others}. The filter allows {result.arguments['tolerance']:.3g} "
-            f"{result.height_unit} from a plane through the lowest ground of nearby cells, and "
-            "more on a slope",
+        reason = ": only a last return that is not classed as noise can be."
+        return Evidence([*verdict, reason], about_scan, charts=[_heights_chart(result, point)])
+
+    judged, unit = result.once(_judge).judge(point), result.height_unit
+    about_point = [*verdict, ": ", *_reason(result, point, judged)]
+    if judged.cell_state in _NOT_BARE:
+        about_point.append(
+            f" The lowest point of its own cell is not bare: {_NOT_BARE[judged.cell_state]}."
+        )
+    if judged.basis is Basis.NOTHING:
+        return Evidence(about_point, about_scan, charts=[_heights_chart(result, point)])
+
+    xy = result.cloud.points[[point, *judged.rows], :2].astype(np.float64)
+    near = Neighbors(judged.rows, np.linalg.norm(xy[1:] - xy[0], axis=1))
+    drop = upward(result.cloud) * judged.height * z_scale(result.cloud)
+    foot = result.points[point] - drop * result.up
+    above = f"above the {'plane' if judged.basis is Basis.PLANE else 'bare point'} ({unit})"
+    bare_points = Scatter(
+        "The bare points that decide",
+        f"to the side ({result.unit})",
+        above,
+        x=near.distances,
+        y=judged.residuals,
+        levels={"allowed": float(np.copysign(judged.allowance, judged.height))},
+        own=(0, judged.height),
+    )
+    levels = result.cloud.points[near.rows, 2].astype(np.float64)
+    columns = [*neighbor_columns(near, result.unit), Column(f"level ({unit})", levels)]
+    if judged.basis is Basis.PLANE:
+        columns += [
+            Column(above, judged.residuals, 3),
+            Column("weight", judged.weights, is_share=True),
         ]
-    about_scan, heights = result.once(_describe_found_ground), result.once(_sampled_heights)
-    return _evidence(result, point, support, [*about_point, "."], about_scan, heights)
+    return Evidence(
+        about_point,
+        about_scan,
+        near.rows,
+        spokes=False,
+        lines=[np.array([end, foot]) for end in result.points[[point, *near.rows]]],
+        charts=[bare_points, _heights_chart(result, point)],
+        columns=columns,
+    )
+
+
+def _judge(result: Result) -> GroundJudge:
+    left_out = is_finite(result.cloud.points) & ~result.takes_part
+    return GroundJudge(blanked(result.cloud, left_out), result.device, **result.arguments)
+
+
+def _reason(result: Result, point: int, judged: Judgement) -> Words:
+    unit, is_ground = result.height_unit, bool(result.values[point])
+    nearby = f"within {CEILING_RADIUS} cells"
+    if judged.basis is Basis.NOTHING:
+        return [f"the filter found no bare point {nearby} to measure it from."]
+    if judged.basis is Basis.OWN_CELL and judged.rows[0] == point:
+        return [
+            "it is the lowest point of its cell, and the filter found that bare, since it does not "
+            "stand out from the land around it or joins that smoothly. A bare point is ground, "
+            "and the others are measured from such points."
+        ]
+
+    height, allowance = beside_limit(abs(judged.height), judged.allowance, is_within=is_ground)
+    tolerance = f"{result.arguments['tolerance']:.3g}"
+    if judged.basis is Basis.OWN_CELL:
+        basis = "the lowest point of its cell, which is bare"
+        origin = f"half the tolerance of {tolerance}"
+    elif judged.basis is Basis.CEILING:
+        basis = f"the highest bare point {nearby}"
+        headroom = judged.allowance - result.arguments["tolerance"]
+        origin = f"the tolerance of {tolerance}, and {headroom:.3g} for the land to rise"
+    else:
+        basis = f"the plane through the nearest {counted(len(judged.rows), 'bare point')}"
+        origin = (
+            f"the tolerance of {tolerance}, and {judged.for_slope:.3g} for the plane's slope of "
+            f"{judged.slope:.2f}"
+        )
+    return [
+        "it lies ",
+        Strong(height),
+        f" {unit} {'below' if judged.height < 0 else 'above'} {basis}, and the filter allows ",
+        Strong(allowance),
+        f" {unit}. That is {origin}.",
+    ]
 
 
 def _describe_found_ground(result: Result) -> str:
-    said = f"Ground: {result.share(result.values.sum())}."
+    said = f"Ground: {result.share(result.marked_count)}."
     classified = classified_ground(result.cloud)
     if classified is not None:
         count = int(classified.sum())
         share = (result.values & classified).sum() / count
-        said += f" That includes {share:.1%} of the {count:,} in {_GROUND_CLASSES}."
+        said += f" That includes {share:.1%} of the {count:,} in {GROUND_CLASSES}."
     return said
+
+
+def _heights_chart(result: Result, point: int) -> Histogram:
+    label = f"height above the ground found ({result.height_unit})"
+    return Histogram(label, result.once(_sampled_heights), {"this point": height_of(result, point)})
 
 
 def _sampled_heights(result: Result) -> np.ndarray:
@@ -67,131 +137,3 @@ def _sampled_heights(result: Result) -> np.ndarray:
     points = result.cloud.points[result.sample[::step]]
     surface = GroundSurface(result.cloud, result.values, result.device)
     return surface.heights_of(points[is_finite(points)])
-
-
-def explain_height(result: Result, point: int) -> Evidence:
-    k, power, radius = (result.arguments[name] for name in ("k", "power", "radius"))
-    around, is_linear = _ground_around(result, point, radius), k is None and power is None
-    triangle = _triangle(result, point, around) if is_linear else None
-    support = triangle or _blend(result, point, around, k, power)
-    about_point: Words
-    if len(support.levels):
-        method = f"the blend of the nearest {counted(len(support.levels), 'ground point')}"
-        if support.is_triangle:
-            method = "linear over a triangle of ground points"
-        about_point = [
-            "is ",
-            *_above_or_below(result.values[point], result.height_unit),
-            f" the ground. Its own level is {number(result.cloud.points[point, 2])}, and the "
-            f"ground's is {number(support.level)}: {method}, up to "
-            f"{number(support.near.distances.max(), 3)} {result.unit} to the side.",
-        ]
-        if is_linear and not support.is_triangle:
-            about_point.append(" No triangle of ground points surrounds it.")
-    else:
-        reason = f": no ground lies within {radius:.3g} to the side."
-        about_point = ["has ", Strong("no height"), reason]
-    about_scan, heights = result.once(_describe_used_ground), result.values[result.sample]
-    return _evidence(result, point, support, about_point, about_scan, heights)
-
-
-def _describe_used_ground(result: Result) -> str:
-    source = _GROUND_CLASSES
-    if classified_ground(result.cloud) is None:
-        source = "found with these parameters"
-    return f"The ground is {source}: {result.share(_ground_mask(result).sum())}."
-
-
-def _above_or_below(height: float, unit: str) -> Words:
-    return [Strong(number(abs(height), 3)), f" {unit} {'below' if height < 0 else 'above'}"]
-
-
-def _height_over(result: Result, point: int, support: _Support) -> float:
-    return upward(result.cloud) * (result.cloud.points[point, 2] - support.level)
-
-
-def _evidence(
-    result: Result,
-    point: int,
-    support: _Support,
-    about_point: Words,
-    about_scan: str,
-    heights: np.ndarray,
-) -> Evidence:
-    """Add the marks, charts and table to the words. `heights` are of a sample of the scan."""
-    near, unit, height = support.near, result.height_unit, _height_over(result, point, support)
-    corners, lines = result.points[near.rows], []
-    if len(near.rows):
-        drop = (result.cloud.points[point, 2] - support.level) * z_scale(result.cloud)
-        foot = result.points[point] - drop * result.up
-        lines = [np.array([end, foot]) for end in (result.points[point], *corners)]
-    below = Scatter(
-        "The ground points below",
-        f"to the side ({result.unit})",
-        f"above the ground ({unit})",
-        x=near.distances,
-        y=upward(result.cloud) * (support.levels - support.level),
-        levels={"the ground": 0.0},
-        own=(0, height),
-    )
-    return Evidence(
-        about_point,
-        about_scan,
-        near.rows,
-        spokes=False,
-        lines=lines,
-        face=corners if support.is_triangle else None,
-        charts=[below, Histogram(f"height above ground ({unit})", heights, {"this point": height})],
-        columns=[
-            *neighbor_columns(near, result.unit),
-            Column(f"level ({unit})", support.levels),
-            Column("weight", support.weights, is_share=True),
-        ],
-    )
-
-
-def _ground_mask(result: Result) -> np.ndarray:
-    """Return the ground that the job was given, or else the ground that it found."""
-    return result.values if result.ground is None else result.ground
-
-
-def _ground_index(result: Result) -> tuple[np.ndarray, NeighborIndex]:
-    rows = np.flatnonzero(_ground_mask(result))
-    return rows, NeighborIndex(_xy(result, rows), device=result.device)
-
-
-def _xy(result: Result, rows: np.ndarray | list[int]) -> np.ndarray:
-    return result.cloud.points[rows, :2].astype(np.float64)
-
-
-def _ground_around(result: Result, point: int, radius: float) -> Neighbors:
-    """Return the ground points within a radius in x and y."""
-    rows, index = result.once(_ground_index)
-    distances, found, _ = index.radius(_xy(result, [point]), radius)
-    return Neighbors(rows[found], distances)
-
-
-def _triangle(result: Result, point: int, around: Neighbors) -> _Support | None:
-    places, z = _xy(result, around.rows), result.cloud.points[around.rows, 2].astype(np.float64)
-    (weights,), (corners,) = triangles(places, _xy(result, [point]), device=result.device)
-    if corners[0] < 0:
-        return None
-    # Points in one place make one corner, at their mean height.
-    levels = [z[(places == places[corner]).all(axis=1)].mean() for corner in corners]
-    near = Neighbors(around.rows[corners], around.distances[corners])
-    return _Support(near, np.array(levels), weights, is_triangle=True)
-
-
-def _blend(
-    result: Result, point: int, around: Neighbors, k: int | None, power: float | None
-) -> _Support:
-    near = around.first(k or BLEND_K)
-    weights = np.zeros(len(near.rows))
-    if len(weights):
-        places, power = _xy(result, near.rows), BLEND_POWER if power is None else power
-        (order,), (shares,) = neighbor_weights(
-            places, _xy(result, [point]), len(places), power, float
-        )
-        weights[order] = shares
-    levels = result.cloud.points[near.rows, 2].astype(np.float64)
-    return _Support(near, levels, weights, is_triangle=False)

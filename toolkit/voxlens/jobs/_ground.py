@@ -6,7 +6,8 @@ import numpy as np
 
 from voxlens.cloud import PointCloud, Role, metres_per_unit
 from voxlens.jobs._definition import Job, Reach, Surroundings
-from voxlens.jobs._explain_ground import explain_ground, explain_height
+from voxlens.jobs._explain_ground import explain_ground
+from voxlens.jobs._explain_height import explain_height
 from voxlens.jobs._layer import Layer
 from voxlens.jobs._parameters import Kind, Parameter
 from voxlens.neighbors import MOST_NEIGHBORS

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 _MOST_ENTRIES = 4  # that are shown of a vector
+_MOST_FURTHER_DECIMALS = 3
 
 
 def number(value: Any, digits: int = 4) -> str:
@@ -41,6 +42,22 @@ def column(values: Any, digits: int = 4, *, least: bool = False) -> list[str]:
         _vector([f"{entry:{form}}" for entry in vector.ravel()[:_MOST_ENTRIES]], vector.size)
         for vector in values
     ]
+
+
+def beside_limit(value: float, limit: float, *, is_within: bool) -> tuple[str, str]:
+    """Format a value and a positive limit, with enough decimals to show which side it is on.
+
+    A kernel decided `is_within`. Where its rounding tipped the balance, the value follows it.
+    """
+    least = max(2 - math.floor(math.log10(limit)), 0)
+    if is_within:
+        return f"{min(value, limit):.{least}f}", f"{limit:.{least}f}"
+    for decimals in range(least, least + _MOST_FURTHER_DECIMALS + 1):
+        if round(value, decimals) > round(limit, decimals):
+            break
+    else:
+        value = round(limit, decimals) + 10.0**-decimals
+    return f"{value:.{decimals}f}", f"{limit:.{decimals}f}"
 
 
 def _vector(entries: Sequence[str], size: int) -> str:

@@ -11,6 +11,7 @@ from voxlens.survey._heights import (
     is_ground_classified,
     terrain,
 )
+from voxlens.survey._judgement import CEILING_RADIUS, Basis, GroundJudge, Judgement
 from voxlens.survey._picture import cells_to_draw, draw_cells
 from voxlens.survey._raster import Raster, read_raster, scale_of_values
 from voxlens.survey._rasterize import rasterize, reduced
@@ -21,14 +22,18 @@ __all__ = [
     "BLEND_K",
     "BLEND_POWER",
     "BLOCK",
+    "CEILING_RADIUS",
     "CELL",
     "GEOTIFF_SUFFIXES",
     "RADIUS",
     "TOLERANCE",
     "WIDTH",
+    "Basis",
     "Cells",
     "Finish",
+    "GroundJudge",
     "GroundSurface",
+    "Judgement",
     "Raster",
     "SurveyScan",
     "canopy",

@@ -35,6 +35,11 @@ class Filter(NamedTuple):
 
     def apply(self, scan: SurveyScan, piece: Piece, mask: Array) -> None:
         """Set `mask` for the ground among the piece's own points."""
+        grid, located = self.labelled_cells(scan, piece)
+        scan.call.run(kernels.judge_points, grid, self.rules, located, piece.rows, piece.size, mask)
+
+    def labelled_cells(self, scan: SurveyScan, piece: Piece) -> tuple[kernels.GroundGrid, Array]:
+        """Like `lowest_points`, with each cell's final state."""
         call, rules = scan.call, self.rules
         grid, located = self.lowest_points(scan, piece)
         call.run(kernels.mark_low_noise, grid, rules)
@@ -46,7 +51,7 @@ class Filter(NamedTuple):
         call.run(kernels.mark_halls, grid, opened, rules, self.span)
         call.run(kernels.grow_ground, grid, rules)
         call.run(kernels.remove_spikes, grid, rules)
-        call.run(kernels.judge_points, grid, rules, located, piece.rows, piece.size, mask)
+        return grid, located
 
     def lowest_points(self, scan: SurveyScan, piece: Piece) -> tuple[kernels.GroundGrid, Array]:
         """Return the grid of lowest points, and where each of the piece's points lies on it."""

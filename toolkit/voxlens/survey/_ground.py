@@ -7,7 +7,7 @@ import numpy as np
 
 from voxlens.runtime import Array, kernels, opaque_to_pytorch, positive_number
 from voxlens.survey._filter import Filter
-from voxlens.survey._pieces import pieces
+from voxlens.survey._pieces import Piece, pieces
 from voxlens.survey._scan import SurveyScan
 
 # The defaults, in metres.
@@ -75,15 +75,24 @@ def _radius(width: float, cell: float) -> int:
     return max(math.ceil(round(width / cell / 2, 6)), 1)
 
 
-def find_ground(
+def find_ground(scan: SurveyScan, **settings: Any) -> Array:
+    """Like `ground`, but for a `SurveyScan`. The mask stays on the scan's device."""
+    method, parts = plan_ground(scan, **settings)
+    mask = scan.call.fill(scan.call.result((len(scan),), np.bool_), 0)
+    for piece in parts:
+        method.apply(scan, piece, mask)
+    return mask
+
+
+def plan_ground(
     scan: SurveyScan,
     *,
     cell: float | None = None,
     width: float | None = None,
     slope: float = 0.15,
     tolerance: float | None = None,
-) -> Array:
-    """Like `ground`, but for a `SurveyScan`. The mask stays on the scan's device."""
+) -> tuple[Filter, list[Piece]]:
+    """Return the filter for the settings of `ground`, and the pieces to apply it to."""
     across, up = scan.metres_per_unit()
     cell = CELL / across if cell is None else positive_number(cell, "cell")
     width = WIDTH / across if width is None else positive_number(width, "width")
@@ -112,10 +121,7 @@ def find_ground(
         cells += piece.cells(cell, kernels.GRID_MARGIN)
         if cells > max(_MOST_CELLS, _MOST_FOR_EACH_POINT * len(scan)):
             raise _too_many_cells(scan, cells, cell)
-    mask = scan.call.fill(scan.call.result((len(scan),), np.bool_), 0)
-    for piece in parts:
-        method.apply(scan, piece, mask)
-    return mask
+    return method, parts
 
 
 def _too_many_cells(scan: SurveyScan, cells: float, cell: float) -> ValueError:

@@ -12,7 +12,7 @@ from voxlens.survey._scan import SurveyScan
 
 # A piece is halved if it has over `_MOST_CELLS` cells, or too many for the number of its points.
 _MOST_CELLS, _FEW_CELLS, _CELLS_FOR_EACH_POINT = 2**24, 2**20, 16
-_EVERYWHERE = Bounds(-math.inf, -math.inf, math.inf, math.inf)
+EVERYWHERE = Bounds(-math.inf, -math.inf, math.inf, math.inf)
 
 
 class Piece(NamedTuple):
@@ -41,7 +41,7 @@ def pieces(scan: SurveyScan, cell: float, reach: float) -> Iterator[Piece]:
     Each half shrinks to its points, so the empty space around a stray point or a corridor costs
     nothing.
     """
-    waiting = [Piece(None, len(scan), scan.box, _EVERYWHERE)] if scan.box else []
+    waiting = [Piece(None, len(scan), scan.box, EVERYWHERE)] if scan.box else []
     while waiting:
         piece = waiting.pop()
         box = piece.box
