@@ -23,9 +23,48 @@ def test_the_advice_is_the_coarsest_size_within_the_tolerance(cloud, tolerance):
         assert (voxels, error) == pytest.approx(measured(cloud, size))
     control(dashboard, "Use").click()
     size = dashboard.voxel_size
-    one_up = size + 10 ** np.floor(np.log10(size))
-    assert measured(cloud, size)[1] <= tolerance < measured(cloud, one_up)[1]
+    next_up = min(trial.size for trial in dashboard.sizes.trials if trial.size > size)
+    assert measured(cloud, size)[1] <= tolerance < measured(cloud, next_up)[1]
+    assert next_up <= 1.1 * size
     assert "It is the coarsest size tried" in words(dashboard.sizes)
+
+
+def test_the_advice_is_within_a_tenth_of_the_coarsest_on_a_real_scan(scan_path):
+    cloud = vx.read(scan_path("autzen_trim.laz"))
+    dashboard = vx.explore(cloud)
+    enter(dashboard, "Tolerance (ft)", "1.5 ft")
+    coarsest = max(size for size in range(10, 40) if measured(cloud, size)[1] <= 1.5)
+    assert dashboard.sizes.advised == coarsest == 19
+
+
+def test_a_size_beyond_a_near_miss_is_found(scan_path):
+    cloud = vx.read(scan_path("topography.laz"))
+    dashboard = vx.explore(cloud)
+    dashboard.sizes.tolerance = 4.1
+    assert measured(cloud, 34)[1] > 4.1 >= measured(cloud, 52)[1]
+    assert dashboard.sizes.advised >= 52 / 1.1
+
+
+@pytest.mark.parametrize(("typed", "share"), [("2", 0.02), ("2%", 0.02), (" 0.7 %", 0.007)])
+def test_the_tolerance_for_labels_is_a_percentage_in_the_page(cloud, typed, share):
+    dashboard = vx.explore(cloud, 1)
+    dashboard.attribute, dashboard._tabs.selected_index = "classification", 4
+    sizes = dashboard.sizes
+    enter(dashboard, "Tolerance (%)", typed)
+    assert sizes.tolerance == share
+    (error,) = (trial.error for trial in sizes.trials if trial.size == sizes.advised)
+    assert 0 < error <= share
+    assert f"tolerance of {100 * share:g}% is {sizes.advised:g}" in words(sizes)
+    assert f"is {100 * error:.3g}%." in words(sizes)
+    assert "share of wrong classification (%)" in words(sizes, "table")
+
+    sizes.tolerance = 0.07
+    assert control(dashboard, "Tolerance").value == "7"
+    enter(dashboard, "Tolerance", "-10")
+    assert words(sizes, "message") == "Tolerance is '-10'; expected a percentage from 0 to 100"
+    dashboard.attribute = "intensity"
+    enter(dashboard, "Tolerance", 200)
+    assert (control(dashboard, "Tolerance").description, sizes.tolerance) == ("Tolerance", 200)
 
 
 def test_a_tolerance_that_nothing_meets_and_one_for_another_attribute(cloud):

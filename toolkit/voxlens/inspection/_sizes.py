@@ -1,5 +1,7 @@
 """What each voxel size keeps of a scan, and what it loses."""
 
+import math
+from itertools import pairwise
 from typing import NamedTuple
 
 from voxlens.inspection._scan import Restoration, Scan
@@ -8,7 +10,11 @@ from voxlens.inspection._voxel_size import next_round_size
 from voxlens.voxels import voxelize
 
 _FINER, _COARSER = 2, 4  # how many round sizes are tried on each side of the natural one
-_MOST_TRIALS = 19
+_MOST_TRIALS = 30
+_PRECISION = 1.1  # a size within this ratio of the best is not worth finding
+# The error does not grow evenly with the size, since it depends on where the voxels' faces fall. So
+# beside a size whose error is within `_NEAR_MISS` of the tolerance, one may be within it.
+_NEAR_MISS, _CLOSEST = 1.15, 1.05
 _FEWEST_VOXELS = 8  # a cloud around the origin has this many voxels, however large they are
 
 
@@ -61,9 +67,30 @@ def _next_size(tried: list[SizeTrial], tolerance: float) -> float | None:
     if best is None:  # go finer, as long as that still gives more voxels
         finest, second = tried[:2]
         return next_round_size(finest.size, -1) if finest.voxels > second.voxels else None
-    if best == tried[-1]:  # go coarser, as long as that can still give fewer voxels
-        return next_round_size(best.size, 1) if best.voxels > _FEWEST_VOXELS else None
-    # Raise the first digit, as from 0.2 to 0.3, until the next size is one that has failed.
-    digit, exponent = f"{best.size:.0e}".split("e")
-    coarser = float(f"{int(digit) + 1}e{exponent}")
-    return coarser if coarser < tried[tried.index(best) + 1].size else None
+    gaps = list(pairwise(tried[tried.index(best) :]))
+    if gaps and _is_wider(gaps[0], _PRECISION):
+        return _between(*gaps[0])
+    last = tried[-1]
+    if last.error <= _NEAR_MISS * tolerance and last.voxels > _FEWEST_VOXELS:
+        return next_round_size(last.size, 1)
+    beyond = (gap for gap in gaps if gap[1].size > _PRECISION * best.size)
+    nearest = min(
+        (gap for gap in beyond if _is_wider(gap, _CLOSEST)), key=_lesser_error, default=None
+    )
+    if nearest and _lesser_error(nearest) <= _NEAR_MISS * tolerance:
+        return _between(*nearest)
+    return None
+
+
+def _is_wider(gap: tuple[SizeTrial, SizeTrial], ratio: float) -> bool:
+    low, high = gap
+    return high.size > ratio * low.size and low.size < _between(low, high) < high.size
+
+
+def _lesser_error(gap: tuple[SizeTrial, SizeTrial]) -> float:
+    return min(trial.error for trial in gap)
+
+
+def _between(low: SizeTrial, high: SizeTrial) -> float:
+    """Return the size that halves their ratio, to two significant digits."""
+    return float(f"{low.size * math.sqrt(high.size / low.size):.1e}")

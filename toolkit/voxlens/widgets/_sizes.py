@@ -5,18 +5,23 @@ from typing import Any
 
 import traitlets as t
 
+from voxlens.cloud import UNKNOWN_UNIT
 from voxlens.inspection import SizeSweep, SizeTrial, VoxelizedScan, coarsest_within
 from voxlens.jobs import column, number
 from voxlens.plot import by_voxel_size
 from voxlens.runtime import counted
 from voxlens.widgets._chart import Chart
 from voxlens.widgets._html import Html, bold, row, spaced, styled, table_of
+from voxlens.widgets._number_box import PERCENT
 from voxlens.widgets._panel import Tab
 from voxlens.widgets._traits import Number
 
 
 class SizeTab(Tab):
-    """Shows the voxels and the error at each size, and the coarsest size within a `tolerance`."""
+    """Shows the voxels and the error at each size, and the coarsest size within a `tolerance`.
+
+    For labels, `tolerance` and the errors of `trials` are shares. The page shows percentages.
+    """
 
     tolerance = Number(None, min=0, allow_none=True)
 
@@ -59,6 +64,33 @@ class SizeTab(Tab):
             self._sweep = SizeSweep(scan, attribute, k)
         if before and (before.scan.given, before.attribute) != (scan.given, attribute):
             self._shown_tolerance = self.tolerance = None  # the old one was in another unit
+        if self._box.unit != self._unit:
+            self._box.unit = self._unit
+            self._box.description = f"Tolerance ({self._unit})" if self._unit else "Tolerance"
+            self._reset_control["tolerance"]()
+
+    @property
+    def _unit(self) -> str:
+        """The unit of the error in the page, if it is known."""
+        scan, attribute = self._state.settings.scan, self._state.settings.attribute
+        if self._state.restoration.has_labels:
+            return PERCENT
+        if attribute in scan.cloud.attributes:
+            return ""
+        unit = scan.units["xyz".index(attribute)]
+        return "" if unit == UNKNOWN_UNIT else unit
+
+    def _as_shown(self, error: float) -> float:
+        return 100 * error if self._unit == PERCENT else error
+
+    @property
+    def _within(self) -> str:
+        assert self.tolerance is not None
+        return f"within the tolerance of {self._as_shown(self.tolerance):g}{self._percent_sign}"
+
+    @property
+    def _percent_sign(self) -> str:
+        return PERCENT if self._unit == PERCENT else ""
 
     @property
     def _present(self) -> SizeTrial:
@@ -78,7 +110,7 @@ class SizeTab(Tab):
         if self.tolerance is None:
             raise ValueError("Give a tolerance first")
         if (advised := self.advised) is None:
-            raise ValueError(f"No size is within the tolerance of {self.tolerance:g}")
+            raise ValueError(f"No size is {self._within}")
         return advised
 
     @t.observe("tolerance")
@@ -94,12 +126,13 @@ class SizeTab(Tab):
         def kept(trial: SizeTrial) -> str:
             share = trial.voxels / (len(self._state.grid.inverse) - self._state.grid.dropped)
             said = f" keeps {counted(trial.voxels, 'voxel')}, {100 * share:.3g}% of the points, "
-            return said + f"and the {self._error_name} is " + bold(number(trial.error, 3)) + "."
+            error = number(self._as_shown(trial.error), 3) + self._percent_sign
+            return said + f"and the {self._error_name} is " + bold(error) + "."
 
         said = "Voxel size " + bold(f"{self._present.size:g}") + kept(self._present)
         if self.tolerance is None:
             return [said, "Give a tolerance to find the coarsest size within it."]
-        trials, within = self.trials, f"within the tolerance of {self.tolerance:g}"
+        trials, within = self.trials, self._within
         best = coarsest_within(trials, self.tolerance)
         if best is None:
             return [said, f"No size is {within}: even {trials[0].size:g}" + kept(trials[0])]
@@ -114,8 +147,10 @@ class SizeTab(Tab):
         self._answer.value = spaced(self._findings())
         self._use.description = "Use it" if advised is None else f"Use {advised:g}"
         self._kept.draw(by_voxel_size, ("Voxels kept", size, "voxels"), sizes, voxels, present)
-        words = "Error", size, self._error_name
-        self._errors.draw(by_voxel_size, words, sizes, errors, present, self.tolerance)
+        errors = [self._as_shown(error) for error in errors]
+        tolerance = None if self.tolerance is None else self._as_shown(self.tolerance)
+        name = f"{self._error_name} ({PERCENT})" if self._unit == PERCENT else self._error_name
+        self._errors.draw(by_voxel_size, ("Error", size, name), sizes, errors, present, tolerance)
         notes = {advised: "advised", present: "this size"}
         if advised == present:
             notes[present] = "this size, advised"
@@ -123,7 +158,7 @@ class SizeTab(Tab):
             [
                 (size, [f"{each:g}" for each in sizes]),
                 ("voxels", [f"{count:,}" for count in voxels]),
-                (self._error_name, column(errors, 3, least=True)),
+                (name, column(errors, 3, least=True)),
                 ("", [bold(notes.get(each, "")) for each in sizes]),
             ]
         )
