@@ -41,6 +41,40 @@ def test_no_button_acts_on_the_old_value(dashboard, label, mended, tmp_path):
     assert click_download(dashboard, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("crs", "cell", "tolerance"),
+    [
+        ("EPSG:2992", "3.28 ft", "1.64 ft"),
+        ("EPSG:2229", "3.28 US ft", "1.64 US ft"),
+        ("EPSG:32612+8228", "1 m", "1.64 ft"),
+        (None, "1", "0.5"),
+    ],
+)
+def test_a_hint_is_in_the_boxs_unit_and_can_be_typed(cloud, crs, cell, tolerance):
+    dashboard = vx.explore(vx.PointCloud(cloud.points[:300], crs=crs), 1)
+    dashboard.color_by = "height above ground"
+    analysis = dashboard.analysis
+    assert control(analysis, "Cell").placeholder == cell
+    assert control(analysis, "Off level by").placeholder == tolerance
+    before = analysis.options
+    for name, box in analysis._boxes.items():
+        if before[name] is None:
+            setattr(analysis, name, 2)
+            enter(analysis, box.description, box.placeholder)
+    assert (analysis.options, words(dashboard, "message")) == (before, "")
+
+
+def test_a_length_may_be_typed_in_another_unit(cloud):
+    dashboard = vx.explore(vx.PointCloud(cloud.points[:300], crs="EPSG:2992"), 1)
+    dashboard.color_by = "ground"
+    enter(dashboard, "Cell", "1 m")
+    enter(dashboard, "Voxel size", "2ft")
+    assert (dashboard.analysis.cell, dashboard.voxel_size) == (pytest.approx(1 / 0.3048), 2)
+    dashboard.show(cloud)
+    enter(dashboard, "Voxel size", "1 m")  # nothing says how long this scan's unit is
+    assert words(dashboard, "message").startswith("Voxel size is '1 m'; expected a number")
+
+
 def test_each_error_ends_with_its_own_text(dashboard):
     enter(dashboard, "Path", "~nobody-here/x.las")
     enter(dashboard, "Key", "1, 2, x")

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import traitlets as t
 
-from voxlens.cloud import UNKNOWN_UNIT, PointCloud
+from voxlens.cloud import UNKNOWN_UNIT, PointCloud, unit_sizes
 from voxlens.inspection import Analyses
 from voxlens.jobs import Evidence, Job, Kind, Parameter, Result, evidence_for, number, parameters_of
 from voxlens.widgets._chart import Chart
 from voxlens.widgets._evidence import draw_chart, marks_of, sentences_of, table_of_evidence
 from voxlens.widgets._html import Html, bold, row, spaced, styled
+from voxlens.widgets._number_box import NumberBox
 from voxlens.widgets._panel import Tab
 from voxlens.widgets._scene import Marks
 from voxlens.widgets._traits import refusing
@@ -93,7 +94,7 @@ class AnalysisTab(Tab):
         )
         self.observe(self._on_parameter_changed, list(parameters))
 
-    def _parameter_box(self, parameter: Parameter) -> Any:
+    def _parameter_box(self, parameter: Parameter) -> NumberBox:
         kind = int if parameter.kind is Kind.COUNT else float
         blank = ""
         if self.traits()[parameter.name].allow_none:
@@ -135,6 +136,7 @@ class AnalysisTab(Tab):
         self._coloring, self._up, self._point, self.shown = coloring, up, point, result
         self._cached_evidence: Evidence | None = None
         self._is_drawn = False
+        self._fit_lengths()
         for hidden in self._parameters.keys() - self._names_in_use():
             self._reset_control[hidden]()  # refused text could not be corrected in a hidden box
         values = result.values if result else None
@@ -203,17 +205,25 @@ class AnalysisTab(Tab):
             ". Choose something to compute, and click a point to see why it has its result."
         )
 
-    def _label(self, parameter: Parameter) -> str:
+    def _fit_lengths(self) -> None:
+        """Give each box for a length the scan's unit, and its default in that unit."""
         scan = self._analyses.scan
-        unit = scan.height_unit(self._up) if parameter.kind is Kind.HEIGHT else scan.units[0]
-        if parameter.kind in _LENGTHS and unit != UNKNOWN_UNIT:
-            return f"{parameter.label} ({unit})"
-        return parameter.label
+        across, _, up = unit_sizes(scan.cloud.crs)
+        for name, parameter in self._parameters.items():
+            if parameter.kind not in _LENGTHS:
+                continue
+            box, unit, metres = self._boxes[name], scan.units[0], across
+            if parameter.kind is Kind.HEIGHT and self._up == "z":
+                unit, metres = scan.units[-1], up
+            box.unit = "" if unit == UNKNOWN_UNIT else unit
+            box.description = f"{parameter.label} ({unit})" if box.unit else parameter.label
+            if parameter.metres:
+                length = float(f"{parameter.metres / metres:.3g}")
+                box.placeholder = f"{length:g} {box.unit}".strip()
 
     def _draw(self) -> None:
         in_use = self._names_in_use()
         for name, box in self._boxes.items():
-            box.description = self._label(self._parameters[name])
             box.layout.display = None if name in in_use else "none"
         for name, button in self._buttons.items():
             if self.shown and self.shown.layer.name == name:
