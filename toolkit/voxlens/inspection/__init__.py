@@ -5,7 +5,7 @@ from voxlens.inspection._analyses import Analyses
 from voxlens.inspection._comparison import Fault, Rules
 from voxlens.inspection._given import batch_searches
 from voxlens.inspection._ideal import PROBE_UNITS, ideal_hit_shares, layout_of
-from voxlens.inspection._loads import LOADS, LoadTrial, fullest_load, measure_load, measure_loads
+from voxlens.inspection._loads import LOADS, LoadLimit, LoadTrial, measure_load, measure_loads
 from voxlens.inspection._neighbors import Blend, NeighborSearch
 from voxlens.inspection._scan import COUNTS, ERRORS, Scan, Settings, VoxelizedScan
 from voxlens.inspection._sight import SLOPE, UP_AXES, PointBudget, Sight, camera_axes, upright

@@ -4,8 +4,9 @@ import contextlib
 import math
 import timeit
 from bisect import bisect_left
-from itertools import takewhile
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,11 @@ class LoadTrial(NamedTuple):
     filled: int
     lookups_per_second: list[float]
     rehashed: HashStats | None
+
+
+class _Shape(NamedTuple):
+    size: int
+    buckets: int
 
 
 def measure_load(
@@ -61,23 +67,81 @@ def measure_loads(
     return [trials[load] for load in sorted(trials)]
 
 
-def fullest_load(
-    keys: np.ndarray, layout: str, hash: str, device: Any, trials: list[LoadTrial], miss: float
-) -> float | None:
-    """Return the greatest load, in steps of 0.01, at which a miss is within `miss` probes."""
+class LoadLimit:
+    """Finds how full a table of some keys may be, for a miss to stay within `MOST_PROBES`.
 
-    def is_too_slow(hundredths: int) -> bool:
-        with contextlib.suppress(ValueError):
-            table = _filled(keys, hundredths / 100, layout, hash, device)[1]
-            return table.stats().mean_miss_probes > miss
-        return True
+    Each load takes other keys, so a miss need not grow with the load, least of all in a small
+    table. The search therefore starts from the table that is shown, and never contradicts that.
+    """
 
-    loads = [round(100 * tried.stats.load_factor) for tried in trials]
-    cheap = len(list(takewhile(lambda tried: tried.stats.mean_miss_probes <= miss, trials)))
-    if not cheap:
-        return None
-    between = range(loads[cheap - 1] + 1, loads[cheap] if cheap < len(loads) else 0)
-    return (loads[cheap - 1] + bisect_left(between, True, key=is_too_slow)) / 100
+    LEAST = 0.05
+    MOST_PROBES: ClassVar = {"linear": 3, "slab": 1.5}
+
+    def __init__(self, keys: np.ndarray, layout: str, hash: str, device: Any) -> None:
+        self._keys, self._kind, self._layout = keys, (layout, hash, device), layout
+        self._slow: dict[_Shape, bool] = {}
+
+    def learn(self, trials: Iterable[LoadTrial]) -> None:
+        """Take in tables that have been measured already."""
+        for stats in (tried.stats for tried in trials if tried.stats.size == tried.filled):
+            self._slow[_Shape(stats.size, stats.bucket_count)] = self._has_slow_misses(stats)
+
+    def fullest(self, shown: HashStats) -> float | None:
+        """Return the load in steps of 0.01. It is inf if no load is too full, None if all are."""
+        if self._has_slow_misses(shown):
+            lower = [load for load in self._shapes if load < round(shown.load_factor, 2)]
+            known = [load for load in lower if self._slow.get(self._shapes[load]) is False]
+            if not known and (not lower or self._is_slow(lower[0])):
+                return None
+            start = max(known, default=lower[0])
+            return self._last_fast(start, [load for load in lower if load > start])
+        start = _rounded_up(shown.load_factor)
+        higher = [load for load in self._shapes if load > start]
+        fullest = self._last_fast(start, higher)
+        return math.inf if fullest == max(higher, default=start) else fullest
+
+    def _last_fast(self, start: float, higher: list[float]) -> float:
+        """Go up from a load that is fast, as far as known tables allow, and bisect the rest."""
+        low, high = 0, len(higher)
+        for position, load in enumerate(higher):
+            is_slow = self._slow.get(self._shapes[load])
+            if is_slow:
+                high = position
+                break
+            if is_slow is not None:
+                low = position + 1
+        return [start, *higher][bisect_left(higher, True, low, high, key=self._is_slow)]
+
+    def _is_slow(self, load: float) -> bool:
+        shape = self._shapes[load]
+        if shape not in self._slow:
+            try:
+                stats = _filled(self._keys, load, *self._kind)[1].stats()
+                self._slow[shape] = self._has_slow_misses(stats)
+            except ValueError:  # the hash is too weak for this load
+                self._slow[shape] = True
+        return self._slow[shape]
+
+    def _has_slow_misses(self, stats: HashStats) -> bool:
+        return stats.mean_miss_probes > self.MOST_PROBES[self._layout]
+
+    @cached_property
+    def _shapes(self) -> dict[float, _Shape]:
+        """The table at each load that the keys can reach. A few keys reach only a few loads."""
+        entries = SLAB_ENTRIES if self._layout == "slab" else 1
+        shapes = {}
+        for hundredths in range(round(100 * self.LEAST), round(100 * LOADS[self._layout][-1]) + 1):
+            load, buckets = hundredths / 100, 1
+            size = _prefix_length(min(len(self._keys), _MOST_KEYS), load, self._layout)
+            while math.floor(buckets * entries * load) < size:
+                buckets *= 2
+            if _rounded_up(size / (buckets * entries)) == load:
+                shapes[load] = _Shape(size, buckets)
+        return shapes
+
+
+def _rounded_up(load: float) -> float:
+    return math.ceil(round(100 * load, 6)) / 100
 
 
 def _filled(

@@ -8,27 +8,37 @@ import numpy as np
 
 from voxlens.hashing import HashMap, HashSet, HashStats, ProbeStep
 from voxlens.inspection._summaries import top_rows
+from voxlens.mapping import VoxelMap
 from voxlens.runtime import choose_device, describe_integers, library_of, to_numpy
 from voxlens.voxels import VoxelGrid
 
 
 class TableSnapshot:
-    """A table that no longer changes, made from a table, an Open3D table, a grid or keys.
+    """A table that no longer changes, made from a table, an Open3D table, a grid, a map or keys.
 
-    `name` is what a page calls it, and `note` says how it differs from what the user gave.
+    Attributes:
+        name: what a page calls it.
+        note: how it differs from what the user gave.
+        is_users: it is a copy of a table that the user can rehash.
+        made_by: the call that takes its `hash=`, if that is no table's constructor.
     """
 
     def __init__(self, source: Any, device: Any = None) -> None:
-        self.name, self.note = "your table", ""
+        self.name, self.note, self.is_users, self.made_by = "your table", "", False, ""
         self.table: HashMap | HashSet
         if isinstance(source, VoxelGrid):
             self.table, self.name = source.table, "the grid's table"  # a grid never changes
+            self.made_by = "voxelize"
+        elif isinstance(source, VoxelMap):
+            self.table, self.name = source.table, "the map's table"  # this is a copy
         elif isinstance(source, HashMap | HashSet):
-            self.table = source.clone()
+            self.table, self.is_users = source.clone(), not source._read_only
+            if not self.is_users:  # it is a grid's or a map's, and only a grid takes a hash
+                self.made_by = "voxelize"
         elif library_of(source) == "open3d" and hasattr(source, "active_buf_indices"):
             kind = HashMap if hasattr(source, "value_tensors") else HashSet
             self.table = kind.from_open3d(source, hash="open3d", device=device)
-            self.name = "the rebuild"
+            self.name, self.made_by = "the rebuild", f"vx.{kind.__name__}.from_open3d"
             self.note = (
                 "Open3D does not show its slots, so this is a rebuild of its table: "
                 "the same keys and capacity in a voxlens table with the open3d hash."
@@ -38,6 +48,7 @@ class TableSnapshot:
         if device is not None:
             self.table = self.table.to(device)
         self.device = choose_device(device or self.table.device)  # also takes Open3D's devices
+        self._rehashed: dict[float | None, HashStats] = {}
 
     @cached_property
     def stats(self) -> HashStats:
@@ -67,6 +78,23 @@ class TableSnapshot:
         rows = top_rows(self.probe_lengths, 5)
         return [(self.key(row), int(self.probe_lengths[row])) for row in rows]
 
+    def rehashed(self, max_load_factor: float | None = None) -> HashStats:
+        """Return the stats that the table would have after `rehash`."""
+        if max_load_factor not in self._rehashed:
+            copy = self.table.clone()
+            copy.rehash(max_load_factor=max_load_factor)
+            self._rehashed[max_load_factor] = copy.stats()
+        return self._rehashed[max_load_factor]
+
+    @cached_property
+    def with_default_hash(self) -> HashStats:
+        """The stats of a table that has the same keys and buckets, and the default hash."""
+        keys, table = self.keys, self.table
+        options: dict[str, Any] = {"layout": table.layout, "max_load_factor": table.max_load_factor}
+        other = HashSet(table.capacity(), keys.dtype, keys.shape[1:], self.device, **options)
+        other.insert(keys)
+        return other.stats()
+
     def key(self, row: int) -> tuple[int, ...]:
         return tuple(self.keys[row].ravel().tolist())
 
@@ -90,7 +118,7 @@ def _table_of(keys: Any, device: Any) -> HashSet:
     if len(given.shape) not in (1, 2):
         raise ValueError(
             f"table_grid_or_keys has shape {given.shape}; "
-            "expected a table, a grid, or keys of shape (n,) or (n, columns)"
+            "expected a table, a grid, a map, or keys of shape (n,) or (n, columns)"
         )
     keys = to_numpy(keys, "keys")
     dtype = keys.dtype if keys.dtype.char in "hil" else np.dtype(np.int64)

@@ -6,24 +6,24 @@ import ipywidgets as w
 import traitlets as t
 
 from voxlens import plot
-from voxlens.hashing import HASHES, LAYOUTS, HashStats, expected_probes
+from voxlens.hashing import HASHES, LAYOUTS, HashStats
 from voxlens.inspection import (
     LOADS,
+    LoadLimit,
     LoadTrial,
     TableSnapshot,
-    fullest_load,
     measure_load,
     measure_loads,
 )
 from voxlens.runtime import counted
 from voxlens.widgets._chart import Chart
-from voxlens.widgets._html import bold, row
+from voxlens.widgets._html import row
 from voxlens.widgets._panel import Tab, TablePanel
+from voxlens.widgets._table_advice import describe_load
 from voxlens.widgets._traits import Choice, Number, Refused, refusing
 
 _SETTINGS = ("load_factor", "layout_name", "hash_name", "erased")
-_LEAST_LOAD, _MOST_ERASED = 0.05, 0.9
-_MOST_MISS_PROBES = {"linear": 3, "slab": 1.5}  # the advised load keeps a miss within these
+_LEAST_LOAD, _MOST_ERASED = LoadLimit.LEAST, 0.9
 
 
 class LoadFactorInspector(TablePanel):
@@ -33,7 +33,7 @@ class LoadFactorInspector(TablePanel):
     Your own table is only read.
 
     Args:
-        table_grid_or_keys: a voxlens or Open3D table, a `VoxelGrid`, or integer keys.
+        table_grid_or_keys: a voxlens or Open3D table, a `VoxelGrid`, a `VoxelMap`, or integer keys.
         device: where to measure. By default where the table lives.
 
     Attributes:
@@ -84,7 +84,8 @@ class LoadFactorInspector(TablePanel):
     def _read(self, snapshot: TableSnapshot) -> None:
         self._snapshot = snapshot
         self._message.clear()
-        self._sweeps: dict[tuple, tuple[list[LoadTrial], float | None]] = {}
+        self._sweeps: dict[tuple, list[LoadTrial]] = {}
+        self._limits: dict[tuple, LoadLimit] = {}
         self._trials: dict[tuple, LoadTrial] = {}
         with self.hold_trait_notifications():
             try:
@@ -133,22 +134,26 @@ class LoadFactorInspector(TablePanel):
     def _brief(self) -> str:
         return f"load {self.load_factor:g}, {self.layout_name}, {self.hash_name} hash"
 
-    def _sweep(self) -> tuple[list[LoadTrial], float | None]:
-        """Measure a table at each load, and find the fullest load to advise."""
-        keys, kind = self._snapshot.keys, (self.layout_name, self.hash_name, self._snapshot.device)
-        if (*kind, self.erased) not in self._sweeps:
+    def _sweep(self) -> list[LoadTrial]:
+        """Measure a table at each load."""
+        kind = self.layout_name, self.hash_name, self._snapshot.device, self.erased
+        if kind not in self._sweeps:
             with self._message.working("Measuring each load") as progress:
-                trials = measure_loads(keys, *kind, self.erased, progress)
-                advice = [] if self.erased else trials
-                fullest = fullest_load(keys, *kind, advice, _MOST_MISS_PROBES[self.layout_name])
-            self._sweeps[*kind, self.erased] = trials, fullest
-        return self._sweeps[*kind, self.erased]
+                self._sweeps[kind] = measure_loads(self._snapshot.keys, *kind, progress)
+        return self._sweeps[kind]
+
+    def _fullest(self) -> float | None:
+        kind = self.layout_name, self.hash_name, self._snapshot.device
+        limit = self._limits.setdefault(kind, LoadLimit(self._snapshot.keys, *kind))
+        limit.learn([*self._sweep(), self._chosen])
+        return limit.fullest(self._chosen.stats)
 
     def _findings(self) -> list[str]:
-        return [_answer(self._chosen, self._sweep()[1], self._snapshot, self.layout_name)]
+        settings = self.layout_name, self.hash_name, self.erased
+        return [describe_load(self._chosen, *settings, self._fullest, self._snapshot)]
 
     def _draw(self) -> None:
-        snapshot, chosen, trials = self._snapshot, self._chosen, self._sweep()[0]
+        snapshot, chosen, trials = self._snapshot, self._chosen, self._sweep()
         self._answer.value = self._findings()[0]
         self._note.value = (
             f"{snapshot.note} Bucket counts are powers of two, so this load is reached by filling "
@@ -175,34 +180,3 @@ class LoadTab(Tab, LoadFactorInspector):
         if snapshot is not self._snapshot:
             self._is_drawn = False
             self._adopt(snapshot, self.load_factor)
-
-
-def _answer(chosen: LoadTrial, fullest: float | None, own: TableSnapshot, layout: str) -> str:
-    stats = chosen.stats
-    if not stats.size:
-        return "There are no keys to measure."
-    hit, miss = bold(f"{stats.mean_hit_probes:.2f}"), bold(f"{stats.mean_miss_probes:.2f}")
-    # Erasing moves no key, so hits too stay as long as they were at the load that was filled.
-    ideal_hit, ideal_miss = expected_probes(layout, stats.occupancy)
-    said = "At load " + bold(f"{stats.load_factor:.2f}")
-    if stats.tombstones:
-        said += f", erased from {stats.occupancy:.2f},"
-    said += " a hit takes " + hit + " probes and a miss " + miss
-    said += f" (an ideal hash: {ideal_hit:.2f} and {ideal_miss:.2f}), "
-    said += f"for {stats.nbytes / stats.size:.0f} bytes a key. "
-    if chosen.rehashed:
-        said += "Erasing left " + bold(counted(stats.tombstones, "tombstone"))
-        return said + (
-            ", which a miss must walk over: after rehash() it takes "
-            f"{chosen.rehashed.mean_miss_probes:.2f}."
-        )
-    if stats.size < chosen.filled:
-        return said + "Erasing left no tombstones, since slabs keep their chains packed."
-    limit = _MOST_MISS_PROBES[layout]
-    if fullest is None:
-        said += f"No load keeps a miss within {limit} probes: try another hash"
-    else:
-        said += "Fill to " + bold(f"{fullest:.2f}")
-        said += f" at most to keep a miss within {limit} probes"
-    other = "" if own.table.layout == layout else f" in the {own.table.layout} layout"
-    return said + f"; {own.name} is at {own.stats.load_factor:.2f}{other}."

@@ -8,12 +8,13 @@ import ipywidgets as w
 import traitlets as t
 
 from voxlens import plot
-from voxlens.hashing import HashStats, ProbeStep, expected_probes
+from voxlens.hashing import HashStats, ProbeStep
 from voxlens.inspection import TableSnapshot
 from voxlens.runtime import counted, to_numpy
 from voxlens.widgets._chart import Chart
 from voxlens.widgets._html import Html, bold, row, styled, table
 from voxlens.widgets._panel import Tab, TablePanel
+from voxlens.widgets._table_advice import verdict_on
 from voxlens.widgets._traits import Refused, refusing
 
 _MOST_STEPS = 200  # of a search that the table lists
@@ -43,7 +44,7 @@ class ProbeInspector(TablePanel):
     """Why is this key slow? Shows a table's probe lengths, its slots, and one key's search.
 
     Args:
-        table_grid_or_keys: a voxlens or Open3D table, a `VoxelGrid`, or integer keys.
+        table_grid_or_keys: a voxlens or Open3D table, a `VoxelGrid`, a `VoxelMap`, or integer keys.
         device: where to measure. By default where the table lives.
 
     Attributes:
@@ -118,7 +119,8 @@ class ProbeInspector(TablePanel):
 
     def _findings(self) -> list[str]:
         snapshot = self._snapshot
-        return [_contents(snapshot), _verdict(snapshot), _answer(self.key, self.trace, snapshot)]
+        verdict = verdict_on(snapshot, has_hash_control=not self._stands_alone)
+        return [_contents(snapshot), verdict, _answer(self.key, self.trace, snapshot)]
 
     def _draw(self) -> None:
         snapshot, stats, trace = self._snapshot, self.stats, self.trace
@@ -156,24 +158,6 @@ def _contents(snapshot: TableSnapshot) -> str:
     )
     if repeats := stats.size - stats.distinct_hashes:
         said += f" Keys that repeat another's whole hash: {repeats:,}."
-    return said
-
-
-def _verdict(snapshot: TableSnapshot) -> str:
-    stats, table = snapshot.stats, snapshot.table
-    if not stats.size:
-        return ""
-    ideal = expected_probes(table.layout, stats.occupancy)[0]
-    said = (
-        f"A hit takes {stats.mean_hit_probes:.2f} probes, at most {stats.max_probes:,}, where an "
-        f"ideal hash takes {ideal:.2f}."
-    )
-    if stats.mean_hit_probes > 1.25 * ideal and table.hash != "default":
-        said += f" These keys cluster under the {table.hash} hash: use hash='default'."
-    if stats.tombstones > stats.size / 4:
-        said += " Misses walk over the tombstones: rehash() clears them."
-    if table.layout == "linear" and stats.load_factor > 0.7:
-        said += " Misses are slow in a table this full: lower max_load_factor, or use slabs."
     return said
 
 
