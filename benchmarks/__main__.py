@@ -21,6 +21,7 @@ SUITES = (
     "survey",
     "survey_cores",
     "tiles",
+    "pictures",
     "dashboard",
 )
 ON_GPU = "gpu", "gpu_jobs"

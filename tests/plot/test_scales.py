@@ -55,7 +55,7 @@ def test_a_scale_is_symmetric_about_its_center(kind):
     drawn = Drawn(kind, [9.0, 10, 14], center=10)
     assert drawn.ends == (6, 14)
     assert drawn.has("coolwarm", [0.375, 0.5, 1])
-    assert Drawn(kind, [9.0, 10, 14], center=10, cmap="PuOr").has("PuOr", [0.375, 0.5, 1])
+    assert Drawn(kind, [9.0, 10, 14], center=10, cmap="viridis").has("viridis", [0.375, 0.5, 1])
 
 
 def test_the_center_stays_in_the_middle_of_uneven_limits(kind):

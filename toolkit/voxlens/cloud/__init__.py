@@ -1,6 +1,6 @@
 """Points with their attributes, what each attribute means, and coordinate systems."""
 
-from voxlens.cloud._bounds import Bounds, is_finite
+from voxlens.cloud._bounds import Bounds, Extent, is_finite
 from voxlens.cloud._cloud import PointCloud
 from voxlens.cloud._crs import (
     crs_name,
@@ -37,7 +37,7 @@ from voxlens.cloud._roles import (
     is_usable,
     roles_of,
 )
-from voxlens.cloud._scanners import scanner_positions, up_axis
+from voxlens.cloud._scanners import scanner_positions
 from voxlens.cloud._schema import (
     agreeing,
     attribute_differences,
@@ -48,6 +48,7 @@ from voxlens.cloud._schema import (
     schema_of,
     widened,
 )
+from voxlens.cloud._summary import bounds_table, crs_in_words, picture_of
 from voxlens.cloud._units import (
     UNKNOWN_UNIT,
     Frame,
@@ -61,6 +62,7 @@ from voxlens.cloud._units import (
     length_unit,
     metres_per_unit,
     unit_sizes,
+    up_axis,
     upward,
     z_scale,
     z_scale_in,
@@ -76,6 +78,7 @@ __all__ = [
     "UNCLASSIFIED",
     "UNKNOWN_UNIT",
     "Bounds",
+    "Extent",
     "Frame",
     "Meaning",
     "PointCloud",
@@ -85,6 +88,7 @@ __all__ = [
     "attribute_differences",
     "axis_lengths",
     "axis_units",
+    "bounds_table",
     "check_not_degrees",
     "check_one_unit",
     "check_same_place",
@@ -94,6 +98,7 @@ __all__ = [
     "common_schema",
     "concatenate",
     "concatenated",
+    "crs_in_words",
     "crs_name",
     "has_role",
     "horizontal_crs",
@@ -110,6 +115,7 @@ __all__ = [
     "on_other_scales",
     "on_scale_of",
     "parsed_crs",
+    "picture_of",
     "plain_name",
     "poses_in",
     "roles_of",

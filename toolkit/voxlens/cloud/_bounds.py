@@ -1,4 +1,4 @@
-"""Boxes on a map."""
+"""Boxes on a map, and around points."""
 
 import math
 from collections.abc import Iterable
@@ -10,6 +10,7 @@ from voxlens.runtime import real_number
 
 # NumPy reduces long rows three times as fast as one column, so this many points make a row.
 _POINTS_IN_A_ROW = 512
+_POINTS_IN_CACHE = 64 * _POINTS_IN_A_ROW
 
 
 class Bounds(NamedTuple):
@@ -39,9 +40,7 @@ class Bounds(NamedTuple):
         if not (mask is None or mask.all()):
             x, y = x[mask], y[mask]
         elif len(points) > 4 * _POINTS_IN_A_ROW:
-            even = len(points) - len(points) % _POINTS_IN_A_ROW
-            folded = points[:even].reshape(-1, _POINTS_IN_A_ROW, points.shape[1])
-            x, y = np.vstack([folded.min(axis=0), folded.max(axis=0), points[even:]]).T[:2]
+            x, y = _candidates(points).T[:2]
         return cls(float(x.min()), float(y.min()), float(x.max()), float(y.max()))
 
     @classmethod
@@ -68,6 +67,36 @@ class Bounds(NamedTuple):
         # As doubles, or NumPy would round the edges to float32 points.
         x, y, (xmin, ymin, xmax, ymax) = points[:, 0], points[:, 1], np.array(self, np.float64)
         return (xmin <= x) & (x <= xmax) & (ymin <= y) & (y <= ymax)
+
+
+class Extent(NamedTuple):
+    """The least and the greatest of each coordinate over the finite points, and their count."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    finite: int
+
+    @classmethod
+    def of(cls, points: np.ndarray) -> "Extent":
+        low, high, finite = np.full(points.shape[1], np.inf), np.full(points.shape[1], -np.inf), 0
+        for start in range(0, len(points), _POINTS_IN_CACHE):
+            some = points[start : start + _POINTS_IN_CACHE]
+            if not np.isfinite(few := _candidates(some)).all():
+                some = some.compress(is_finite(some), axis=0)
+                few = _candidates(some)
+            columns = np.ascontiguousarray(few.T)
+            low = np.minimum(low, columns.min(axis=1, initial=np.inf))
+            high = np.maximum(high, columns.max(axis=1, initial=-np.inf))
+            finite += len(some)
+        return cls(tuple(low.tolist()), tuple(high.tolist()), finite)
+
+
+def _candidates(points: np.ndarray) -> np.ndarray:
+    """Fewer rows, which have the same least and greatest value in each column."""
+    if not (even := len(points) - len(points) % _POINTS_IN_A_ROW):
+        return points
+    folded = points[:even].reshape(-1, _POINTS_IN_A_ROW, points.shape[1])
+    return np.vstack([folded.min(axis=0), folded.max(axis=0), points[even:]])
 
 
 def is_finite(points: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from voxlens.cloud._crs import crs_name
 from voxlens.cloud._motions import Affine, Motion, moved_metadata, poses_in, turned_attributes
 from voxlens.cloud._names import spellings
 from voxlens.cloud._reprojection import Reprojection
+from voxlens.cloud._summary import cloud_card
 from voxlens.cloud._units import check_one_unit
 from voxlens.runtime import check_format_version, require, to_numpy
 
@@ -186,6 +187,9 @@ class PointCloud:
         if self.crs:
             parts.append(f"crs: {crs_name(self.crs)}")
         return f"PointCloud({'; '.join(parts)})"
+
+    def _repr_html_(self) -> str:
+        return cloud_card(self)
 
     def __reduce__(self) -> tuple:
         # Made of the public arguments alone, so that a pickle outlives changes to the inside.

@@ -6,7 +6,7 @@ import numpy as np
 
 from voxlens.cloud._bounds import is_finite
 from voxlens.cloud._cloud import PointCloud
-from voxlens.cloud._motions import is_depth_camera, poses_in
+from voxlens.cloud._motions import poses_in
 
 # A scanner stands on the ground, near what it sees. In metres, which are E57's only unit.
 _MOST_BELOW_ITS_POINTS, _FURTHEST_FROM_ITS_POINTS = 2.0, 1000.0
@@ -36,8 +36,3 @@ def scanner_positions(cloud: Any) -> np.ndarray | None:
         is_buried = low[:, 2] - places[:, 2] > _MOST_BELOW_ITS_POINTS
         places[is_unturned & (is_far | is_buried)] = np.nan
     return places[scans]
-
-
-def up_axis(cloud: PointCloud) -> str:
-    """The axis to draw upward: "z", or "-y" for the cloud of a depth camera."""
-    return "-y" if is_depth_camera(cloud.metadata) and cloud.points.shape[1] == 3 else "z"

@@ -9,6 +9,7 @@ import numpy as np
 
 from voxlens.cloud._bounds import Bounds
 from voxlens.cloud._crs import crs_name, parsed_crs, same_horizontal_crs
+from voxlens.cloud._motions import is_depth_camera
 
 EARTH_RADIUS = 6_378_137.0
 UNKNOWN_UNIT = "scan units"
@@ -70,6 +71,13 @@ def upward(cloud: Any) -> int:
     """1 where z is a height, and -1 where the CRS makes it a depth."""
     crs = parsed_crs(_crs_of(cloud))
     return -1 if crs and crs.axis_info and crs.axis_info[-1].direction == "down" else 1
+
+
+def up_axis(cloud: Any) -> str:
+    """The axis to draw upward: "z", or "-y" for the cloud of a depth camera."""
+    metadata = getattr(cloud, "metadata", None)  # plain points have none
+    is_from_camera = isinstance(metadata, dict) and is_depth_camera(metadata)
+    return "-y" if is_from_camera and np.shape(cloud)[-1] == 3 else "z"
 
 
 def check_not_degrees(box: Bounds, z_range: tuple[float, float]) -> None:

@@ -1,6 +1,5 @@
 """Seeing a cloud along one of its axes."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -64,19 +63,18 @@ _WITH_Z_UP = {"xy": View(0, 1, False, 1), "xz": View(0, 2, False, -1), "yz": Vie
 _WITH_Y_DOWN = {"xy": View(0, 1, True, -1), "xz": View(0, 2, False, -1), "yz": View(2, 1, True, 1)}
 
 
-def nearest_in_pixels(pixels: np.ndarray, dot: int) -> np.ndarray:
+def nearest_in_pixels(pixels: np.ndarray, wide: int, tall: int) -> np.ndarray:
     """Return an image of the number of the point that each pixel shows, or -1 for none.
 
     Args:
         pixels: each point's column and row, from the farthest point to the nearest.
-        dot: the width of a point in pixels.
+        wide: how many pixels a point covers across. `tall` is how many it covers down.
     """
     column, row = pixels.T
-    nearest = np.full((row.max() + dot, column.max() + dot), -1)
+    nearest = np.full((row.max() + tall, column.max() + wide), -1)
     np.maximum.at(nearest, (row, column), np.arange(len(pixels)))
-    height, width = row.max() + 1, column.max() + 1
-    corners = nearest[:height, :width].copy()
-    for down, right in itertools.product(range(dot), repeat=2):
-        covered = nearest[down : down + height, right : right + width]
-        np.maximum(covered, corners, out=covered)
+    for _ in range(wide - 1):
+        nearest[:, 1:] = np.maximum(nearest[:, 1:], nearest[:, :-1])
+    for _ in range(tall - 1):
+        nearest[1:] = np.maximum(nearest[1:], nearest[:-1])
     return nearest

@@ -12,8 +12,8 @@ from voxlens.mapping._icp import Descent, Settings, align, gauss_newton, registr
 from voxlens.mapping._map import VoxelMap, cloud_of
 from voxlens.mapping._matching import candidates
 from voxlens.mapping._poses import Pose
-from voxlens.mapping._register import checked_clouds
-from voxlens.mapping._registration import Registration
+from voxlens.mapping._register import checked_clouds, crs_of_either
+from voxlens.mapping._registration import Registration, noting
 from voxlens.mapping._sample import Sample, centre_and_radius
 from voxlens.mapping._scan import Scan, matched_in_kind
 from voxlens.mapping._targets import ScanTarget
@@ -76,7 +76,8 @@ def register_global(
     """
     size = None if voxel_size is None else positive_number(voxel_size, "voxel_size")
     rng = np.random.default_rng(checked_seed(seed))
-    clouds = checked_clouds(source, cloud_of(target) if isinstance(target, VoxelMap) else target)
+    fixed = cloud_of(target) if isinstance(target, VoxelMap) else target
+    clouds = checked_clouds(source, fixed)
     call = Call(device, *clouds)
     taken = [call.take(cloud, coordinate_dtype(cloud)) for cloud in clouds]
     if size is None:
@@ -86,7 +87,7 @@ def register_global(
     # Histograms are alike only at a like spacing, so the denser cloud follows the sparser one.
     if (spacing := max(ours.scale, theirs.scale)) > _MOST_SPACING * size:
         ours, theirs = ours.thinned_to(spacing), theirs.thinned_to(spacing)
-    return _best_registration(ours, theirs, rng)
+    return noting(_best_registration(ours, theirs, rng), crs=crs_of_either(source, fixed))
 
 
 def _default_voxel_size(call: Call, points: Array) -> float:
@@ -131,7 +132,8 @@ def _best_registration(source: Scan, target: Scan, rng: "np.random.Generator") -
     others = [each for each in trials if _apart(each.pose, best.pose, source) > 2 * max_distance]
     on_surfaces = few.source.share_on_surfaces * few.source.finite_points
     if any(_is_rival(other, best, on_surfaces) for other in others):
-        return dataclasses.replace(found, converged=False)
+        centre = tuple(source.centre.tolist())
+        return noting(dataclasses.replace(found, converged=False), centre=centre, has_rival=True)
     return found
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from voxlens.mapping._correspondences import Correspondences
 from voxlens.mapping._judging import judge
 from voxlens.mapping._poses import Pose, rotation_by
-from voxlens.mapping._registration import Registration
+from voxlens.mapping._registration import Registration, noting
 from voxlens.mapping._steps import ALL_MOTIONS, NormalEquations
 from voxlens.mapping._verdict import Verdict, verdict_at
 from voxlens.runtime.kernels import Metric
@@ -50,7 +50,7 @@ def align(pairs: Correspondences, start: Pose, settings: Settings) -> Registrati
 
 
 def registration_of(pairs: Correspondences, descent: Descent, verdict: Verdict) -> Registration:
-    return Registration(
+    found = Registration(
         transform=pairs.source.call.export_float64(pairs.transform_of(descent.pose)),
         rmse=verdict.rmse,
         fitness=verdict.fitness,
@@ -59,6 +59,8 @@ def registration_of(pairs: Correspondences, descent: Descent, verdict: Verdict) 
         free_motions=verdict.free.shape[1],
         support=verdict.support,
     )
+    centre = tuple(pairs.source.centre.tolist())
+    return noting(found, centre=centre, at_rest=descent.reached_tolerance)
 
 
 def gauss_newton(

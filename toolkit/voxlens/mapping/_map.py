@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from voxlens.cloud import Frame, PointCloud, check_units
+from voxlens.cloud import Frame, PointCloud, check_units, up_axis
 from voxlens.hashing import HashSet
+from voxlens.mapping._summary import MapContents, map_card
 from voxlens.mapping._voxels import MapVoxels
 from voxlens.neighbors import z_scaled
 from voxlens.runtime import (
@@ -64,6 +65,7 @@ class VoxelMap:
         self._device = None if device is None else choose_device(device)
         self._library, self._lock = NUMPY, new_lock()
         self._voxels: MapVoxels | None = None  # until the first points have settled the dtype
+        self._up = "z"  # for its picture
 
     def __len__(self) -> int:
         with self._lock:
@@ -75,6 +77,9 @@ class VoxelMap:
             call, voxels = self._opened()
             points, size = voxels.count_points(call), len(voxels.table)
         return f"VoxelMap({points:,} points in {size:,} voxels of {self._voxel_size:g})"
+
+    def _repr_html_(self) -> str:
+        return map_card(contents_of(self))
 
     @property
     def device(self) -> Device:
@@ -133,6 +138,7 @@ class VoxelMap:
             if self._voxels is None:
                 with whole_change():
                     self._voxels, self._device, self._library = voxels, call.device, call.library
+                    self._up = up_axis(points)
 
     def remove_far(self, origin: Any, distance: float) -> None:
         """Drop the voxels whose first point is far from a place.
@@ -200,6 +206,7 @@ class VoxelMap:
                 "frame": tuple(frame),
                 "voxel_size": self._voxel_size,
                 "max_points": self._max_points,
+                "up": self._up,
                 "entries": entries,
                 "device": self._device.name if self._device else None,
                 "array_type": self._library.name,
@@ -209,6 +216,7 @@ class VoxelMap:
         call = call_for_pickle(state, "map", _PICKLE_VERSION)
         device = call.device if state["device"] else None
         VoxelMap.__init__(self, state["voxel_size"], state["max_points"], device=device)
+        self._up = state.get("up", "z")
         if state["entries"]:
             frame = Frame(*state.get("frame", ()))  # version 1 knew no CRS
             self._voxels = MapVoxels.from_entries(
@@ -241,6 +249,15 @@ def cloud_of(world: VoxelMap) -> Any:
     """The map's points: as a `PointCloud` if it has a CRS."""
     crs = read_map(world, lambda _, voxels: voxels.frame.crs)
     return world.points if crs is None else PointCloud(world.points, crs=crs)
+
+
+def contents_of(world: VoxelMap) -> MapContents:
+    def read(call: Call, voxels: MapVoxels) -> MapContents:
+        points = call.read(z_scaled(call, voxels.points(call), 1 / voxels.frame.z_scale))
+        sizes = len(voxels.table), voxels.voxel_size, voxels.max_points
+        return MapContents(points, *sizes, voxels.frame, world._up)
+
+    return read_map(world, read)
 
 
 def lock_of(world: VoxelMap) -> "threading.RLock":

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.cloud import check_one_unit
-from voxlens.mapping._map import VoxelMap, lock_of, read_map, replace_contents
+from voxlens.cloud import Frame, check_one_unit
+from voxlens.mapping._map import VoxelMap, contents_of, lock_of, read_map, replace_contents
 from voxlens.mapping._poses import Pose, motion_of
-from voxlens.mapping._registration import Registration
+from voxlens.mapping._registration import Registration, noting
+from voxlens.mapping._summary import odometry_card
 from voxlens.mapping._sweep import Clock, Sweep, describe_times
 from voxlens.mapping._tracking import AT_REST, Fit, Track, Tracker, middle_of
 from voxlens.mapping._voxels import MapVoxels
@@ -74,6 +75,11 @@ class Odometry:
     def __repr__(self) -> str:
         return f"Odometry({len(self._poses):,} sweeps, {self._map!r})"
 
+    def _repr_html_(self) -> str:
+        with lock_of(self._map):
+            world, poses = contents_of(self._map), np.array(self._poses).reshape(-1, 4, 4)
+        return odometry_card(world, poses)
+
     @property
     def max_range(self) -> float:
         """How far from the sensor points are kept."""
@@ -124,7 +130,8 @@ class Odometry:
                 world, (track, fit) = self._map, Tracker(call, voxels, thinned).follow(self._track)
             else:
                 world, track, fit = self._follow_start(call, voxels, thinned, self._start)
-            found = fit.registration
+            # A pose says where the sensor is, and that is at the sweep's origin.
+            found = noting(fit.registration, centre=None, crs=Frame.of(sweep).crs)
             if fit.is_lost:
                 self._commit(self._map, None, track, clock, self._start)
             else:

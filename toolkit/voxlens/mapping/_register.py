@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import check_one_unit, check_same_place
+from voxlens.cloud import Frame, check_one_unit, check_same_place
 from voxlens.mapping._correspondences import Correspondences
 from voxlens.mapping._icp import Settings, align
 from voxlens.mapping._map import VoxelMap, read_map
 from voxlens.mapping._poses import checked_rigid
-from voxlens.mapping._registration import Registration
+from voxlens.mapping._registration import Registration, noting
 from voxlens.mapping._scan import Scan, matched_in_kind
 from voxlens.mapping._targets import MapTarget, ScanTarget, Target, matched_to_map
 from voxlens.mapping._voxels import MapVoxels
@@ -81,13 +81,15 @@ def register(
             check_same_place(source, voxels.frame, ("source", "the map"))
             check_one_unit(voxels.frame, "the map", "a rigid motion")
             scan = Scan.of(call, cloud, voxels.dtype, size)
-            return _aligned_to_map(scan, voxels, guess, max_distance, settings)
+            found = _aligned_to_map(scan, voxels, guess, max_distance, settings)
+            return noting(found, crs=crs_of_either(source, voxels.frame))
 
         return read_map(target, align_to_map, cloud, device=device)
     clouds = checked_clouds(source, target)
     call, dtype = Call(device, *clouds), coordinate_dtype(clouds[1])
     moving, fixed = (Scan.of(call, each, dtype, size) for each in clouds)
-    return _aligned(ScanTarget(*matched_in_kind(moving, fixed)), guess, max_distance, settings)
+    found = _aligned(ScanTarget(*matched_in_kind(moving, fixed)), guess, max_distance, settings)
+    return noting(found, crs=crs_of_either(source, target))
 
 
 def _aligned(
@@ -117,6 +119,10 @@ def checked_clouds(source: Any, target: Any) -> tuple[Array, Array]:
     clouds = _checked_cloud(source, "source"), _checked_cloud(target, "target")
     check_same_place(source, target, ("source", "target"))
     return clouds
+
+
+def crs_of_either(source: Any, target: Any) -> str | None:
+    return Frame.of(source).crs or Frame.of(target).crs
 
 
 def _checked_cloud(cloud: Any, name: str) -> Array:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from voxlens.mapping._summary import Circumstances, registration_card
 from voxlens.runtime import check_format_version
 
 _PICKLE_VERSION = 2
@@ -28,6 +29,7 @@ class Registration:
     """
 
     __module__ = "voxlens"  # what pickles name, so that this file is free to move
+    __slots__ = ("__dict__", "__weakref__", "_circumstances")  # which keeps the last out of vars()
 
     transform: Any
     rmse: float
@@ -37,10 +39,29 @@ class Registration:
     free_motions: int
     support: float = math.nan
 
+    def _repr_html_(self) -> str:
+        return registration_card(self, _circumstances_of(self))
+
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"version": _PICKLE_VERSION}
+        circumstances = _circumstances_of(self)._asdict()
+        return vars(self) | {"version": _PICKLE_VERSION, "circumstances": circumstances}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        fields = {"support": math.nan} | state
+        fields: dict[str, Any] = {"support": math.nan} | state
         check_format_version(int(fields.pop("version", 1)), _PICKLE_VERSION)
+        noting(self, **fields.pop("circumstances", {}))
         vars(self).update(fields)
+
+
+def noting(found: Registration, **circumstances: Any) -> Registration:
+    """Give a new registration some fields of `Circumstances`, and return it.
+
+    They are no fields of its own, so that they do not outlive `dataclasses.replace`.
+    """
+    known = _circumstances_of(found)._replace(**circumstances)
+    object.__setattr__(found, "_circumstances", known)  # since the class is frozen
+    return found
+
+
+def _circumstances_of(found: Registration) -> Circumstances:
+    return getattr(found, "_circumstances", Circumstances())

@@ -6,7 +6,14 @@ from matplotlib.colors import LightSource
 
 from voxlens.cloud import axis_units, metres_per_unit, upward
 from voxlens.display import ScaleRequest
-from voxlens.plot._style import colormap_of, label_bar, prepared, say_empty, size_for_map
+from voxlens.plot._style import (
+    DEFAULT_COLORMAP,
+    colormap_of,
+    label_bar,
+    prepared,
+    say_empty,
+    size_for_map,
+)
 from voxlens.survey import Raster, cells_to_draw, draw_cells, scale_of_values
 
 
@@ -15,7 +22,7 @@ def raster(
     *,
     hillshade: bool = False,
     label: str = "",
-    cmap: str | None = None,
+    cmap: str = DEFAULT_COLORMAP,
     limits: tuple[float, float] | None = None,
     center: float | None = None,
     title: str = "",
@@ -27,7 +34,7 @@ def raster(
         raster: of over 2,000 cells along an edge, an even sample is drawn.
         hillshade: take the values as heights, and light them from the north-west.
         label: names the colour scale.
-        cmap: the name of a Matplotlib colour map. By default viridis, or with `center` coolwarm.
+        cmap: the name of a Matplotlib colour map. With `center`, the default is coolwarm.
         limits: `(low, high)`, the ends of the scale. By default it leaves out the extreme 0.5% at
             each end. An end that has values beyond it is pointed.
         center: the value in the middle of the scale, such as 0 for a difference of two rasters.
@@ -41,7 +48,7 @@ def raster(
     if not isinstance(raster, Raster):
         raise TypeError(f"raster is a {type(raster).__name__}; expected a Raster")
     request = ScaleRequest.checked(limits, center)
-    colormap = colormap_of(request.colormap if cmap is None else cmap)
+    colormap = colormap_of(request.colormap if cmap is DEFAULT_COLORMAP else cmap)
     values, step = cells_to_draw(raster.values, raster.no_data)
     unit = axis_units(raster)[0]
     size = size_for_map(values.shape[1], values.shape[0])

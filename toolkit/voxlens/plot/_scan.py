@@ -22,6 +22,7 @@ from voxlens.display import (
 )
 from voxlens.plot._coloring import Coloring, color_on_scale, color_points, ramp
 from voxlens.plot._style import (
+    DEFAULT_COLORMAP,
     by_axis,
     colormap_of,
     label_bar,
@@ -42,7 +43,7 @@ def scan(
     *,
     label: str | None = None,
     view: str | None = None,
-    cmap: str | None = None,
+    cmap: str = DEFAULT_COLORMAP,
     limits: tuple[float, float] | None = None,
     center: float | None = None,
     unit: str | Sequence[str] | None = None,
@@ -62,7 +63,7 @@ def scan(
         label: names the colour scale, or the swatches.
         view: `"xy"`, `"xz"` or `"yz"`. By default a depth camera's own, or else the one in which
             most of the cloud shows.
-        cmap: the name of a Matplotlib colour map. By default viridis, or with `center` coolwarm.
+        cmap: the name of a Matplotlib colour map. With `center`, the default is coolwarm.
         limits: `(low, high)`, the ends of the scale. By default it leaves out the extreme 0.5% at
             each end. An end that has values beyond it is pointed.
         center: the value in the middle of the scale, such as 0 for a change. Without `limits`,
@@ -78,7 +79,7 @@ def scan(
     units = by_axis(axis_units(cloud) if unit is None else unit, cloud.points.shape[1])
     titles = {axis: f"{axis} ({name})" for axis, name in units.items()}
     request = ScaleRequest.checked(limits, center)
-    colormap = request.colormap if cmap is None else cmap
+    colormap = request.colormap if cmap is DEFAULT_COLORMAP else cmap
     colormap_of(colormap)  # refuses a wrong name before a figure is made
     name, values, no_data = _values(cloud, color, titles[max(titles)], request)
     rows = sample_rows(len(cloud), _MOST_DRAWN)
@@ -93,13 +94,12 @@ def scan(
         return say_empty(prepared(ax, title, xlabel, ylabel, grid=False), "no finite points")
 
     # Without a name, integers could be labels or counts. A colour map says which.
-    is_scale_meant = (
-        cmap is not None and not name and values.ndim == 1 and values.dtype.kind in "iu"
-    )
-    if request.is_given or is_scale_meant:
+    are_plain_integers = not name and values.ndim == 1 and values.dtype.kind in "iu"
+    if request.is_given or (are_plain_integers and cmap is not DEFAULT_COLORMAP):
         coloring = color_on_scale(values[rows], colormap, request, no_data)
     else:
-        coloring = color_points(name or _as_name(label, values), values, colormap, rows, no_data)
+        meant = label if are_plain_integers and label else name  # such as "intensity"
+        coloring = color_points(meant, values, colormap, rows, no_data)
     order = seen.far_to_near(points)
     flat, rgb = points[:, seen.axes][order], coloring.rgb[order]
     across, up = lengths[seen.axes]
@@ -140,16 +140,11 @@ def _values(
     return name, values, no_data
 
 
-def _as_name(label: str | None, values: np.ndarray) -> str:
-    """Return the name that tells what unnamed integers mean, such as a `label` of "intensity"."""
-    return label if label and values.ndim == 1 and values.dtype.kind in "iu" else ""
-
-
 def _paint(ax: Axes, flat: np.ndarray, rgb: np.ndarray, aspect: float) -> None:
     """Draw the points as an image, since a marker for each of a million takes seconds."""
     low, extent = flat.min(axis=0), np.ptp(flat, axis=0)
     pixel = (extent * (1, aspect)).max() / min(1.3 * len(flat) ** 0.5, 900) / np.array([1, aspect])
-    nearest = nearest_in_pixels(((flat - low) / pixel).astype(int), dot=2)
+    nearest = nearest_in_pixels(((flat - low) / pixel).astype(int), 2, 2)
     image = np.dstack([rgb[nearest], np.where(nearest < 0, 0, 255).astype(np.uint8)])
     high = low + pixel * np.array(nearest.shape[::-1])
     ax.imshow(image, origin="lower", extent=(low[0], high[0], low[1], high[1]))

@@ -14,6 +14,13 @@ BLUE, ORANGE, GREEN, VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 INK, MUTED, RULE = "#1c2530", "#5b6673", "#e3e7ec"
 
 
+class _Default(str):
+    """A default that can be told from the same word given by the caller."""
+
+
+DEFAULT_COLORMAP = _Default("viridis")
+
+
 def prepared(
     ax: Axes | None,
     title: str,
@@ -27,7 +34,8 @@ def prepared(
     if ax is None:
         import matplotlib.pyplot as plt
 
-        ax = plt.subplots(figsize=size, layout="constrained")[1]
+        # "constrained" can cut off the labels of a map, whose aspect is fixed.
+        ax = plt.subplots(figsize=size, layout="compressed")[1]
     elif not isinstance(ax, Axes):
         raise TypeError(f"ax is a {type(ax).__name__}; expected Matplotlib axes")
     # Labels may hold a user's names, in which a dollar sign is not mathematics.

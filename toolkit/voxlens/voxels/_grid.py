@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from voxlens.cloud import Frame
+from voxlens.cloud import Frame, up_axis
 from voxlens.hashing import BlockTable, HashSet, Options, check_key_columns
 from voxlens.neighbors import Forest, Queries, blend, checked_blend, scaled, z_scaled
 from voxlens.reduce import Grouping, checked_reduction
@@ -30,6 +30,7 @@ from voxlens.runtime import (
 from voxlens.runtime.kernels import KeyArray
 from voxlens.voxels._lattice import Lattice
 from voxlens.voxels._offsets import checked_offsets
+from voxlens.voxels._summary import grid_card
 
 SELECTIONS = ("first", "nearest", "lowest", "highest")
 _PICKLE_VERSION = 2
@@ -79,7 +80,9 @@ def voxelize(
     call = Call(device, cloud, given)
     batch = Batch.checked(call, given, cloud, keep=True)
     taken, factors = call.take(cloud, dtype, copy=True), lattice.axis_factors(points)
-    return VoxelGrid(call, taken, batch, lattice, options, Frame.of(points), factors)
+    return VoxelGrid(
+        call, taken, batch, lattice, options, Frame.of(points), factors, up_axis(points)
+    )
 
 
 def centroids_of(call: Call, points: Array, voxel_size: float) -> Array:
@@ -126,11 +129,12 @@ class VoxelGrid:
         options: Options,
         frame: Frame,
         axis_factors: tuple[float, ...],
+        up: str = "z",
     ) -> None:
         if batch.starts is not None:
             check_key_columns(points.shape[1] + 1, options.hash, "splits adds a column to the keys")
         self._batch, self._frame, self._axis_factors = batch, frame, axis_factors
-        self._device, self._library = call.device, call.library
+        self._device, self._library, self._up = call.device, call.library, up
         self._points, self._lattice, self._options = points, lattice, options
         of_tensors = call.library.name == "torch" and call.library.home is call.device
         allocate = call.result if of_tensors else call.empty
@@ -152,6 +156,12 @@ class VoxelGrid:
         dropped = f", {self._dropped:,} dropped" if self._dropped else ""
         return f"VoxelGrid({len(self):,} voxels of {len(self._points):,} points{dropped})"
 
+    def _repr_html_(self) -> str:
+        call = Call.on(self._device)
+        points, firsts = call.read(self._points), call.read(self._firsts)
+        splits = call.read(self._voxel_splits(call))
+        return grid_card(points, firsts, splits, self._lattice, self._frame, self._up)
+
     def __getstate__(self) -> dict[str, Any]:
         return {
             "version": _PICKLE_VERSION,
@@ -160,6 +170,7 @@ class VoxelGrid:
             "lattice": tuple(self._lattice),
             "frame": tuple(self._frame),
             "axis_factors": self._axis_factors,
+            "up": self._up,
             "options": tuple(self._options),
             "device": self._device.name,
             "array_type": self._library.name,
@@ -172,7 +183,8 @@ class VoxelGrid:
         lattice, options = Lattice(*state["lattice"]), Options.checked(*state["options"])
         # Version 1 knew no CRS.
         frame, factors = Frame(*state.get("frame", ())), state.get("axis_factors", (1.0, 1.0, 1.0))
-        VoxelGrid.__init__(self, call, points, batch, lattice, options, frame, factors)
+        up = state.get("up", "z")
+        VoxelGrid.__init__(self, call, points, batch, lattice, options, frame, factors, up)
 
     @property
     def device(self) -> Device:
