@@ -1,4 +1,4 @@
-"""How soon the served dashboard answers, timed in Chromium with WebGL in software."""
+"""How soon the dashboard and `show` answer, timed in Chromium with WebGL in software."""
 
 import re
 import statistics
@@ -15,6 +15,7 @@ import numpy as np
 from benchmarks.harness import DATA, report
 from benchmarks.scans import scan, tiled
 from benchmarks.served import CHROMIUM, chromium, served
+from benchmarks.viewing import AT_REST, FRAMES_FROM, time_two_clouds
 
 ROUNDS = 5
 
@@ -33,33 +34,15 @@ WATCH = """selectors => {
   })));
 }"""
 
-# Software WebGL may still be drawing the last change: wait for twenty prompt frames in a row.
-AT_REST = """async () => {
-  for (let prompt = 0; prompt < 20; ) {
-    const before = performance.now();
-    await new Promise(requestAnimationFrame);
-    prompt = performance.now() - before < 50 ? prompt + 1 : 0;
-  }
-}"""
-
 # Turns the wheel over a place, and times from its last notch until the last new points are drawn.
 ZOOM = """async ([x, y, notches]) => {
-  const canvas = document.querySelector(".vx-view canvas"), box = canvas.getBoundingClientRect();
+  const picture = document.querySelector(".vx-picture"), box = picture.getBoundingClientRect();
   const [clientX, clientY] = [box.x + x * box.width, box.y + y * box.height];
-  const gl = canvas.getContext("webgl2"), sleep = ms => new Promise(wake => setTimeout(wake, ms));
   for (let notch = 0; notch < notches; notch++) {
-    await sleep(50);
-    canvas.dispatchEvent(new WheelEvent("wheel", {deltaY: -120, clientX, clientY}));
+    await new Promise(wake => setTimeout(wake, 50));
+    picture.dispatchEvent(new WheelEvent("wheel", {deltaY: -120, clientX, clientY}));
   }
-  let rest = performance.now(), drawn = Infinity;
-  const observer = new MutationObserver(() => {
-    gl.readPixels(0, 0, 1, 1, gl.RGBA, gl.UNSIGNED_BYTE, new Uint8Array(4)); // waits for the frame
-    drawn = performance.now();
-  });
-  observer.observe(canvas, {attributeFilter: ["data-points"]});
-  await sleep(2500);
-  observer.disconnect();
-  return drawn - rest;
+  return (await framesFrom(performance.now())).at(-1);
 }"""
 
 OPEN_TEN_MILLION = """
@@ -84,6 +67,8 @@ def run(device: str | None) -> None:
     options = ["--device", device] if device else []
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": 800})
+        page.add_init_script(FRAMES_FROM)
+        time_two_clouds(page)
         start = time.perf_counter()
         with served(DATA / "lone_star.laz", *options) as (url, _):
             page.goto(url)
@@ -95,7 +80,7 @@ def run(device: str | None) -> None:
             np.save(path := Path(folder, "tiled.npy"), tiled(scan(), 5, 4))
             with served(path, *options) as (url, _):
                 page.goto(url, timeout=120_000)
-                page.locator("canvas[data-points]").wait_for(timeout=120_000)
+                page.locator("[data-points]").wait_for(timeout=120_000)
                 _zoom(page)
     opened = subprocess.run(
         [sys.executable, "-c", OPEN_TEN_MILLION, device or ""],
@@ -108,7 +93,7 @@ def run(device: str | None) -> None:
 
 def _interact(page: Any) -> None:
     view, size = (
-        page.locator(".vx-view canvas").first.bounding_box(),
+        page.locator(".vx-picture").bounding_box(),
         page.get_by_label("Voxel size ("),
     )
 
@@ -139,12 +124,12 @@ def _zoom(page: Any) -> None:
     for notches in (6, 11):
         samples, in_view = [], []
         for x, y in ((0.5, 0.5), (0.3, 0.3), (0.7, 0.4), (0.4, 0.7), (0.62, 0.66)):
-            for name in ("Whole cloud", "Top"):
+            for name in ("Show all", "Top"):
                 page.get_by_role("button", name=name, exact=True).click()
                 page.wait_for_timeout(1000)
             page.evaluate(AT_REST)
             samples.append(page.evaluate(ZOOM, [x, y, notches]))
-            said = page.locator(".vx-scene .vx-note").inner_text()
+            said = page.locator(".vx-scene > .vx-note").inner_text()
             in_view.append(int(re.search(r"([\d,]+) points in view", said)[1].replace(",", "")))
         seen = f"{min(in_view):,} to {max(in_view):,} points in view"
         timed = f"median {statistics.median(samples):.0f} ms, at most {max(samples):.0f} ms"

@@ -29,6 +29,8 @@ def enter(widget, label, value):
 
 
 def markup(widget, kind):
+    if kind == "legend":
+        return " ".join(drawn(widget, name).legend for name in view_of(widget).layers)
     return " ".join(p.value for p in parts(widget) if f"vx-{kind}" in p._dom_classes)
 
 
@@ -70,12 +72,64 @@ def downloaded(dashboard, what, suffix, folder):
     return vx.read(*offered)
 
 
-def drawn_positions(widget):
-    return np.frombuffer(widget._scene.viewer.positions, np.float32).reshape(-1, 3)
+def view_of(widget):
+    return getattr(widget, "view", widget)
 
 
-def click_point(widget, drawn):
-    """Clicks the scene's n-th drawn point, and returns its row in the cloud."""
-    row, click = widget._scene.rows[drawn], {"position": drawn_positions(widget)[drawn].tolist()}
-    widget._scene.viewer._handle_custom_msg(click, [])
-    return row
+def canvas(widget):
+    return view_of(widget)._canvas
+
+
+def drawn(widget, name=None):
+    """What the browser has of a layer, by default the first, once it is up to date."""
+    stage = view_of(widget)._stage
+    if stage._timer:
+        stage.draw()
+    return stage.layers[name or next(iter(stage.layers))].drawn
+
+
+def drawn_rows(widget, name=None):
+    return np.frombuffer(drawn(widget, name).rows, np.uint32).astype(int)
+
+
+def drawn_places(widget, name=None):
+    layer = drawn(widget, name)
+    return layer.origin + layer.size * np.frombuffer(layer.positions, "f4").reshape(-1, 3).astype(
+        float
+    )
+
+
+def drawn_colors(widget, name=None):
+    return np.frombuffer(drawn(widget, name).colors, np.uint8).reshape(-1, 3)
+
+
+def spot(widget, number, name=None):
+    """What the browser reports of a click on a layer's n-th drawn point."""
+    row, place = drawn_rows(widget, name)[number], drawn_places(widget, name)[number]
+    return {"serial": drawn(widget, name).serial, "row": int(row), "place": place.tolist()}
+
+
+def tell(widget, kind, **content):
+    canvas(widget)._handle_custom_msg({"kind": kind, **content}, [])
+
+
+def click_point(widget, number):
+    """Clicks the n-th drawn point, and returns its row in the cloud."""
+    clicked = spot(widget, number)
+    tell(widget, "click", **clicked)
+    return clicked["row"]
+
+
+def in_picture(widget, places):
+    """x and y, which are 1 at the top edge; and the depth."""
+    eye, target, up = np.reshape(canvas(widget).camera, (3, 3))
+    ahead = (target - eye) / np.linalg.norm(target - eye)
+    right = np.cross(ahead, up) / np.linalg.norm(np.cross(ahead, up))
+    with np.errstate(invalid="ignore"):
+        x, y, depth = ((places - eye) @ np.c_[right, np.cross(right, ahead), ahead]).T
+        return *(np.array([x, y]) / (depth * np.tan(np.pi / 12))), depth
+
+
+def draw_lasso(widget, corners, mode="new"):
+    viewpoint = [canvas(widget).camera, 1, canvas(widget).slab]
+    tell(widget, "lasso", corners=np.asarray(corners).tolist(), mode=mode, viewpoint=viewpoint)

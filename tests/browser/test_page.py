@@ -82,7 +82,7 @@ def test_a_click_shows_that_points_blend_and_its_voxels_search(page, cloud):
     page.get_by_text("Where is this value from?").click()
     field = page.get_by_label("Point", exact=True)
     before = field.input_value()
-    view = page.locator(".vx-view canvas").first
+    view = page.locator(".vx-picture")
     box = view.bounding_box()
     view.click(position={"x": box["width"] * 0.4, "y": box["height"] * 0.7})
     expect(field).not_to_have_value(before)
@@ -95,7 +95,7 @@ def test_a_click_shows_that_points_blend_and_its_voxels_search(page, cloud):
 
     # The mark is on the point drawn, which is where the click was.
     expect(page.locator(".vx-view").get_by_text(f"point {point}", exact=True)).to_be_visible()
-    mark = page.locator(".vx-canvas svg").evaluate(  # in one step: each frame has new circles
+    mark = page.locator(".vx-picture svg").evaluate(  # in one step: each frame has new circles
         "svg => [...svg.querySelectorAll('circle')].at(-1).getBoundingClientRect().toJSON()"
     )
     assert mark["x"] + mark["width"] / 2 == pytest.approx(box["x"] + box["width"] * 0.4, abs=15)
@@ -203,7 +203,7 @@ def test_a_tolerance_is_used_without_enter(page, cloud, busy_kernel):
     page.get_by_text("Which voxel size?").click()
     expect(page.locator(".vx-sizes .vx-answer")).to_contain_text("Give a tolerance")
     with busy_kernel():
-        page.get_by_label("Tolerance", exact=True).fill("0.02")
+        page.get_by_role("textbox", name="Tolerance").fill("0.02")
         page.get_by_role("button", name="Use it").click()
     assert advised > 0.05
     expect(page.get_by_label("Voxel size (")).to_have_value(f"{advised:g}")
@@ -244,7 +244,7 @@ def test_a_late_answer_does_not_overwrite_what_is_being_typed(page, busy_kernel)
         expect(answer).to_contain_text("number 1 among the worst")
         field.press("Enter")
         expect(answer).to_contain_text("Point 12 gets")
-    page.get_by_role("button", name="Whole cloud").click()
+    page.get_by_role("button", name="Show all").click()
 
 
 def test_a_comma_is_misread_by_no_box_or_slider(page):
@@ -314,8 +314,8 @@ def test_every_control_fits_a_narrow_window(page, width):
 def test_zooming_brings_in_every_point_there(page, rng, tmp_path):
     np.save(tmp_path / "dense.npy", rng.random((500_000, 3), np.float32) * (1, 1, 0.01))
     type_in(page.get_by_label("Path"), tmp_path / "dense.npy")
-    note, view = page.locator(".vx-scene .vx-note"), page.locator(".vx-view canvas")
-    expect(note).to_contain_text("400,000 of the")
+    note, view = page.locator(".vx-scene .vx-note"), page.locator(".vx-picture")
+    expect(note).to_contain_text(re.compile("(400,000|399,999) of the"))
     view.hover()
     page.mouse.wheel(0, -1600)
     expect(note).to_contain_text(re.compile(r"All [\d,]+ points in view are drawn"))

@@ -4,7 +4,8 @@ import pytest
 
 import voxlens as vx
 from voxlens.cloud import length_unit
-from voxlens.inspection import choose_voxel_size, interpolation_errors, sample_rows
+from voxlens.display import sample_rows
+from voxlens.inspection import choose_voxel_size, interpolation_errors
 
 SHEET = np.indices((60, 60, 1)).reshape(3, -1).T * 0.1
 

@@ -10,7 +10,7 @@ from scipy.spatial import Delaunay, KDTree
 
 import voxlens as vx
 from voxlens.jobs import evidence_for
-from widget_user import control, downloaded, enter, pictures, words
+from widget_user import canvas, control, downloaded, enter, pictures, words
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -67,14 +67,14 @@ def test_a_normal_is_explained_by_its_neighbours_and_their_plane(yard):
     offsets = yard.points[near] - yard.points[near].mean(axis=0)
     normal = np.linalg.svd(offsets)[2][2]
     assert f"{(offsets @ normal).std():.3g} scan units (RMS) from their plane" in said
-    marks = dashboard._scene.viewer.marks
+    marks = canvas(dashboard).marks
     drawn = [dot for dot, _ in marks["dots"][1:]]
-    np.testing.assert_array_equal(drawn, dashboard._scene._placed[near])
+    np.testing.assert_array_equal(drawn, yard.points[near])
     np.testing.assert_allclose(np.diff(marks["face"], axis=0) @ normal, 0, atol=1e-6)
     dashboard.analysis.radius = 0.6
     assert "has no normal" in ask(dashboard, "normals", 1)
     dashboard._tabs.selected_index = 0
-    assert dashboard._scene.viewer.marks["face"] == []
+    assert canvas(dashboard).marks["face"] == []
 
 
 def test_an_outlier_is_explained_by_its_distance_beside_the_threshold(yard):
@@ -118,8 +118,8 @@ def test_a_height_is_explained_by_its_triangle(yard):
     level = LinearNDInterpolator(mesh, ground[:, 2])([0, 0])[0]
     said = ask(dashboard, "height above ground", 0)
     assert re.search(f"is {4.75 - level:.3g} scan units above .* linear over a triangle", said)
-    drawn = dashboard._scene.viewer.marks["face"]
-    np.testing.assert_array_equal(sorted(drawn), sorted(dashboard._scene._placed[corners].tolist()))
+    drawn = canvas(dashboard).marks["face"]
+    np.testing.assert_array_equal(sorted(drawn), sorted(yard.points[corners].tolist()))
     dashboard.analysis.ground_radius = 1
     assert "has no height" in words(dashboard.analysis)
 
@@ -131,8 +131,8 @@ def test_a_blend_is_explained_by_the_ground_points_below(yard):
     distances, nearest = KDTree(yard.points[ground, :2]).query(yard.points[0, :2], 10)
     level = np.average(yard.points[ground[nearest], 2], weights=distances**-2)
     assert f"is {4.75 - level:.3g} scan units above" in ask(dashboard, "height above ground", 0)
-    drawn = [dot for dot, _ in dashboard._scene.viewer.marks["dots"][1:]]
-    np.testing.assert_array_equal(drawn, dashboard._scene._placed[ground[nearest]])
+    drawn = [dot for dot, _ in canvas(dashboard).marks["dots"][1:]]
+    np.testing.assert_array_equal(drawn, yard.points[ground[nearest]])
     dashboard.analysis.ground_k = None
     assert "triangle" in words(dashboard.analysis)
 

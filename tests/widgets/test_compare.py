@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial import KDTree
 
 import voxlens as vx
-from widget_user import click_point, control, enter, words
+from widget_user import click_point, control, drawn_rows, enter, words
 
 Inspector = vx.widgets.NeighborInspector
 SPLITS, QUERY_SPLITS = [0, 200, 200, 202, 500], [0, 30, 30, 40, 100]
@@ -44,7 +44,7 @@ def test_right_rows_pass_and_a_leak_between_clouds_is_named(arrays, device):
 def test_the_view_shows_the_querys_own_cloud(arrays):
     inspector = Inspector(*arrays, arrays[0][:, 0], splits=SPLITS, query_splits=QUERY_SPLITS)
     inspector.query = 45
-    assert (inspector.batch, len(inspector._scene.rows)) == (3, 60)
+    assert (inspector.batch, len(drawn_rows(inspector))) == (3, 60)
     np.testing.assert_array_equal(inspector.indices, cloud_by_cloud(*arrays, 3)[45])
     enter(inspector, "Batch", 2)
     click_point(inspector, 4)
@@ -117,4 +117,4 @@ def test_a_cloud_of_the_batch_may_have_no_finite_query(arrays):
     arrays[1][30:40] = np.nan
     inspector = Inspector(*arrays, splits=SPLITS, query_splits=QUERY_SPLITS)
     inspector.batch = 2
-    assert (len(inspector._scene.rows), inspector.indices.tolist()) == (0, [-1] * 3)
+    assert (len(drawn_rows(inspector)), inspector.indices.tolist()) == (0, [-1] * 3)

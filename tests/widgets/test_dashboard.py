@@ -8,8 +8,20 @@ import pytest
 from matplotlib.figure import Figure
 
 import voxlens as vx
-from voxlens.widgets import _scene
-from widget_user import click_point, control, drawn_positions, enter, markup, part_of, words
+from voxlens.widgets import _stage
+from widget_user import (
+    canvas,
+    click_point,
+    control,
+    drawn_colors,
+    drawn_places,
+    drawn_rows,
+    enter,
+    in_picture,
+    markup,
+    part_of,
+    words,
+)
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
@@ -68,20 +80,19 @@ def test_every_colouring_has_its_own_colours_and_a_legend(cloud):
     assert {"note", "points per voxel", "probe length", "interpolation error"} < set(names)
     for name in names:
         enter(dashboard, "Colour by", name)
-        seen.add(dashboard._scene.viewer.colors)
+        seen.add(drawn_colors(dashboard).tobytes())
         assert name.removeprefix("interpolation ") in words(dashboard, "legend")
         assert not words(dashboard, "message")
     assert len(seen) == len(names)
 
 
 def test_map_coordinates_keep_their_detail_and_thinning_is_only_for_display(cloud, monkeypatch):
-    monkeypatch.setattr(_scene, "MOST_DRAWN", 500)
+    monkeypatch.setattr(_stage, "MOST_DRAWN", 500)
     dashboard = vx.explore(cloud, 0.5)
     assert "500 of the 2,999 points in view are drawn" in words(dashboard, "note")
     assert dashboard.grid.counts.sum() == 2999
-    drawn, real = drawn_positions(dashboard), cloud.points[dashboard._scene.rows]
-    scale = np.ptp(real[:, 1]) / np.ptp(drawn[:, 1])
-    np.testing.assert_allclose((drawn - drawn[0]) * scale, real - real[0], atol=1e-4)
+    drawn, real = drawn_places(dashboard), cloud.points[drawn_rows(dashboard)]
+    np.testing.assert_allclose(drawn, real, rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("size", [0, -1, 1e-300])
@@ -296,7 +307,7 @@ def test_a_trait_takes_numpys_numbers_and_no_text(cloud, tab, name, value):
 
 def test_an_action_paints_the_points_only_if_their_colours_change(cloud, monkeypatch):
     dashboard, painted = vx.explore(cloud, 1), []
-    monkeypatch.setattr(dashboard._scene, "paint", lambda _: painted.append(dashboard.color_by))
+    monkeypatch.setattr(dashboard.view, "repaint", lambda: painted.append(dashboard.color_by))
     for dashboard.color_by in ("x", "outliers", "interpolation error"):
         dashboard.voxel_size *= 2
         dashboard.neighbors.query += 1
@@ -304,12 +315,12 @@ def test_an_action_paints_the_points_only_if_their_colours_change(cloud, monkeyp
 
 
 def test_legends_name_every_class_and_invent_no_range(cloud, monkeypatch):
-    monkeypatch.setattr(_scene, "MOST_DRAWN", 100)
+    monkeypatch.setattr(_stage, "MOST_DRAWN", 100)
     cloud["classification"][1000] = 18
     cloud["gps_time"] = 310_245_400 + np.linspace(0, 20, len(cloud))
     cloud["constant"] = np.full(len(cloud), 7.5)
     dashboard = vx.explore(cloud, 1)
-    assert 1000 not in dashboard._scene.rows
+    assert 1000 not in drawn_rows(dashboard)
     dashboard.color_by = "classification"
     assert words(dashboard, "legend") == "classification 2 ground 6 building 18 high noise"
     dashboard.color_by = "constant"
@@ -321,11 +332,8 @@ def test_legends_name_every_class_and_invent_no_range(cloud, monkeypatch):
 @pytest.mark.parametrize("name", ["autzen_trim.laz", "office1.pcd"])
 def test_a_scan_opens_whole_and_a_depth_cameras_from_the_front(scan_path, name):
     dashboard = vx.explore(scan_path(name))
-    eye, target, up = np.reshape(dashboard._scene.viewer.camera, (3, 3))
+    eye, target, up = np.reshape(canvas(dashboard).camera, (3, 3))
     ahead = (target - eye) / np.linalg.norm(target - eye)
-    right = np.cross(ahead, up) / np.linalg.norm(np.cross(ahead, up))
-    across, above, depth = (
-        (drawn_positions(dashboard) - eye) @ np.c_[right, np.cross(right, ahead), ahead]
-    ).T
-    assert (np.maximum(np.abs(across) / 1.15, np.abs(above)) < depth * np.tan(np.pi / 12)).all()
+    x, y, _ = in_picture(dashboard, drawn_places(dashboard))
+    assert (np.maximum(np.abs(x) / canvas(dashboard).aspect, np.abs(y)) < 1).all()
     assert (ahead[2] > 0.9 and up[1] == -1) == (name == "office1.pcd")

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 import voxlens as vx
 from voxlens.cloud import Role
 from voxlens.jobs import JOBS, Evidence, Job, Kind, Layer, Parameter, Reach, Strong
-from widget_user import control, downloaded, enter, markup, pictures, words
+from widget_user import canvas, control, downloaded, drawn_colors, enter, markup, pictures, words
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -48,7 +48,7 @@ def test_a_new_job_gets_a_button_a_box_colours_evidence_and_a_download(
 
     dashboard.neighbors.query = 21
     assert words(dashboard.analysis).startswith("Point 21 has crowding = 5. ")
-    assert len(dashboard._scene.viewer.marks["dots"]) == 1 + 5
+    assert len(canvas(dashboard).marks["dots"]) == 1 + 5
     assert all(pictures(dashboard.analysis))
     saved = downloaded(dashboard, "all points", "npz", tmp_path)
     np.testing.assert_array_equal(saved["Crowd"], expected)
@@ -76,7 +76,7 @@ def test_any_kind_of_result_can_be_shown(field, monkeypatch, convert, reach):
     dashboard.color_by = "crowding"
     for dashboard.neighbors.query in (21, 400):
         assert re.match(r"Point \d+ has crowding = ", words(dashboard.analysis))
-    assert len(set(np.frombuffer(dashboard._scene.viewer.colors, np.uint32))) > 1
+    assert len(np.unique(drawn_colors(dashboard), axis=0)) > 1
 
 
 @pytest.mark.parametrize("default", [None, np.inf])

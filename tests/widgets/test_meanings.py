@@ -5,7 +5,7 @@ import pytest
 
 import voxlens as vx
 from survey_cases import declaring
-from widget_user import control, words
+from widget_user import control, drawn_colors, drawn_rows, words
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -35,7 +35,7 @@ def test_withheld_points_take_no_part_and_keep_their_numbers():
     with pytest.warns(UserWarning, match="1 withheld point"):
         dashboard = vx.explore(cloud, 100)
     assert dashboard.grid.centroids.tolist() == [[1, 0, 50], [150, 0, 50]]
-    assert dashboard._scene.rows.tolist() == [0, 2, 4]
+    assert drawn_rows(dashboard).tolist() == [0, 2, 4]
     assert "5points, 1 not finite, 1 withheld" in words(dashboard, "tiles")
     assert words(dashboard, "warnings").count("1 withheld point") == 1
     dashboard.neighbors.query = 1
@@ -105,9 +105,9 @@ def test_a_scan_without_colour_beside_one_with_it(cloud, k):
     east = cloud["note"] == "east"
     cloud["colors"] = np.where(east[:, None], np.nan, np.float32([255, 0, 0]))
     dashboard = vx.explore(cloud, 1)
-    drawn = np.frombuffer(dashboard._scene.viewer.colors, np.uint8).reshape(-1, 4)[:, :3]
+    drawn = drawn_colors(dashboard)
     expected = np.where(east[:, None], (0xB8, 0xBE, 0xC6), (255, 0, 0))
-    np.testing.assert_array_equal(drawn, expected[dashboard._scene.rows])
+    np.testing.assert_array_equal(drawn, expected[drawn_rows(dashboard)])
     dashboard.neighbors.k, dashboard.attribute = k, "colors"
     assert dashboard._state.restoration.overall_error(k) == pytest.approx(0, abs=1e-3)
     assert words(dashboard, "legend").endswith("no value")

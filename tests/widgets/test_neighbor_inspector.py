@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial import KDTree
 
 import voxlens as vx
-from widget_user import click_point, control, enter, words
+from widget_user import canvas, click_point, control, enter, words
 
 
 def test_neighbours_weights_and_blend(rng, device):
@@ -119,13 +119,13 @@ def test_the_worst_start_over_after_a_change_and_back_retraces_them(rng):
     inspector = vx.widgets.NeighborInspector(points, queries)
     for _ in range(3):
         control(inspector, "Next worst").click()
-    inspector.k, began, camera = 4, inspector.query, inspector._scene.viewer.camera
+    inspector.k, began, camera = 4, inspector.query, canvas(inspector).camera
     worst = np.argsort(-KDTree(points).query(queries, 4)[0][:, -1])
     for label, rank in (("Next worst", 1), ("Next worst", 2), ("Back", 1)):
         control(inspector, label).click()
         assert inspector.query == worst[rank - 1]
         assert f"number {rank} among the worst" in words(inspector)
-    assert inspector._scene.viewer.camera != camera
-    assert inspector._scene.viewer.camera[3:6] == inspector._scene.viewer.marks["dots"][0][0]
+    assert canvas(inspector).camera != camera
+    assert canvas(inspector).camera[3:6] == canvas(inspector).marks["dots"][0][0]
     control(inspector, "Back").click()
     assert inspector.query == began

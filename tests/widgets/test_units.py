@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import voxlens as vx
-from widget_user import click_download, control, downloaded, drawn_positions, words
+from widget_user import canvas, click_download, control, downloaded, drawn_places, words
 
 FOOT = 1200 / 3937  # the US survey foot, in metres
 
@@ -38,9 +38,9 @@ def test_voxels_are_cubes_and_distances_are_in_the_unit_of_x(track):
 
 def test_the_view_has_the_true_shape(track):
     dashboard = vx.explore(track, 2)
-    drawn, true = np.ptp(drawn_positions(dashboard), axis=0), np.ptp(track.points, axis=0)
+    drawn, true = np.ptp(drawn_places(dashboard), axis=0), np.ptp(track.points, axis=0)
     np.testing.assert_allclose(drawn / drawn[0], true * (1, 1, FOOT) / true[0], 1e-4)
-    edges = np.array(dashboard._scene.viewer.marks["lines"][:12])
+    edges = np.array(canvas(dashboard).marks["lines"][:12])
     np.testing.assert_allclose(
         np.abs(edges[:, 1] - edges[:, 0]).sum(1), 2 * drawn[0] / true[0], 1e-4
     )
@@ -78,8 +78,8 @@ def test_a_height_has_the_unit_that_the_page_names(rng, up, height, unit):
     assert dashboard.analysis.values[0] == pytest.approx(height)
     assert f"is {height:.3g} {unit} above the ground" in words(dashboard.analysis)
     assert control(dashboard, "Off level by").description.endswith(f"({unit})")
-    foot, axis = dashboard._scene.viewer.marks["lines"][0][1], "xyz".index(up)
-    assert foot[axis] == pytest.approx(drawn_positions(dashboard)[1, axis], abs=1e-6)
+    foot, axis = canvas(dashboard).marks["lines"][0][1], "xyz".index(up)
+    assert foot[axis] == pytest.approx(drawn_places(dashboard)[1, axis], abs=1e-6)
 
 
 @pytest.mark.parametrize("bare", [None, "points", "queries"])

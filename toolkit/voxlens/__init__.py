@@ -51,7 +51,7 @@ from voxlens.voxels import VoxelAccumulator, VoxelGrid, voxel_downsample, voxel_
 
 if TYPE_CHECKING:
     from voxlens import plot, widgets
-    from voxlens.widgets import explore
+    from voxlens.widgets import explore, show
 
 __version__ = VERSION
 
@@ -112,6 +112,7 @@ __all__ = [
     "register_global",
     "sample_scan",
     "set_memory_limit",
+    "show",
     "surface",
     "terrain",
     "thin",
@@ -128,8 +129,8 @@ def __getattr__(name: str) -> Any:
     """Import the packages that need more than NumPy on first use."""
     if name in ("plot", "widgets", "torch", "compat", "dask"):
         return importlib.import_module(f"voxlens.{name}")
-    if name == "explore":
-        return importlib.import_module("voxlens.widgets").explore
+    if name in ("explore", "show"):
+        return getattr(importlib.import_module("voxlens.widgets"), name)
     raise AttributeError(f"module 'voxlens' has no attribute {name!r}")
 
 

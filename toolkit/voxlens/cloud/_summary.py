@@ -9,7 +9,8 @@ import numpy as np
 from voxlens.cloud._bounds import Extent, is_finite
 from voxlens.cloud._crs import crs_name
 from voxlens.cloud._units import axis_lengths, axis_units, up_axis, upward
-from voxlens.display import MOST_DRAWN, Thumbnail, card, counted, sample_rows, shortened, thumbnail
+from voxlens.display import MOST_DRAWN, Thumbnail, card, sample_rows, shortened, thumbnail
+from voxlens.runtime import counted
 
 _MOST_LISTED = 40
 

@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401
 from voxlens.display._axes import draw_bar, mark_coordinates, norm_of
-from voxlens.display._card import card, counted, shortened
+from voxlens.display._card import card, shortened
 from voxlens.display._colors import NO_VALUE, hex_of, painted, photo_colors, rgb_of
 from voxlens.display._sampling import sample_rows
 from voxlens.display._scale import Scale, ScaleRequest

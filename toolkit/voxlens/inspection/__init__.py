@@ -2,13 +2,16 @@
 
 # ruff: noqa: F401
 from voxlens.inspection._analyses import Analyses
+from voxlens.inspection._budget import spend
 from voxlens.inspection._comparison import Fault, Rules
+from voxlens.inspection._faces import Faces, grid_faces
 from voxlens.inspection._given import batch_searches
 from voxlens.inspection._ideal import PROBE_UNITS, ideal_hit_shares, layout_of
 from voxlens.inspection._loads import LOADS, LoadLimit, LoadTrial, measure_load, measure_loads
 from voxlens.inspection._neighbors import Blend, NeighborSearch
+from voxlens.inspection._projection import Lasso, Viewpoint
 from voxlens.inspection._scan import COUNTS, ERRORS, Scan, Settings, VoxelizedScan
-from voxlens.inspection._sight import SLOPE, UP_AXES, PointBudget, Sight, camera_axes, upright
+from voxlens.inspection._sight import SLOPE, UP_AXES, camera_axes, upright
 from voxlens.inspection._sizes import SizeSweep, SizeTrial, coarsest_within
 from voxlens.inspection._summaries import (
     Progress,
@@ -16,7 +19,6 @@ from voxlens.inspection._summaries import (
     magnitudes,
     missing_rows,
     root_mean_square,
-    sample_rows,
     top_rows,
 )
 from voxlens.inspection._tables import TableSnapshot

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from voxlens.cloud import PointCloud, has_role, horizontal_crs, is_finite
+from voxlens.display import sample_rows
 from voxlens.inspection._scan import Scan
 from voxlens.inspection._sight import UP_AXES, upright
-from voxlens.inspection._summaries import sample_rows
 from voxlens.inspection._voxel_size import next_round_size
 from voxlens.jobs import GROUND, Job, Layer, Parameter, Result, blanked
 from voxlens.neighbors import NeighborIndex

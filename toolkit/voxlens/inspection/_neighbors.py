@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from voxlens.display import sample_rows
 from voxlens.inspection._comparison import Comparison, Fault, Rules, pieces
-from voxlens.inspection._summaries import sample_rows, top_rows
+from voxlens.inspection._summaries import top_rows
 from voxlens.neighbors import MOST_NEIGHBORS, NeighborIndex, interpolate
 
 _MOST_SAMPLED = 20_000

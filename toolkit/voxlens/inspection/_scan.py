@@ -64,6 +64,11 @@ class Scan:
             cloud, name = read(path, columns=columns), path.name
         elif library_of(source) == "open3d" and type(source).__name__ == "PointCloud":
             cloud = PointCloud.from_open3d(source)
+        elif isinstance(source, list | tuple) and source and _is_cloud(source[0]):
+            raise TypeError(
+                f"the dashboard explains one cloud, but got a {type(source).__name__} of "
+                f"{len(source)}. To see several together, use vx.show(*clouds)"
+            )
         else:
             cloud = source if isinstance(source, PointCloud) else PointCloud(source)
         return cls(cloud, name, path, columns)
@@ -145,6 +150,11 @@ class Scan:
 
     def no_data(self, name: str) -> np.ndarray | None:
         return no_data_of(self.cloud, name) if name in self.cloud.attributes else None
+
+
+def _is_cloud(item: Any) -> bool:
+    """Tell a list of clouds or files from a list of points."""
+    return hasattr(item, "points") or isinstance(item, str | os.PathLike) or np.ndim(item) == 2
 
 
 class Settings(NamedTuple):

@@ -1,4 +1,4 @@
-"""Samples and summaries of large arrays."""
+"""Summaries of large arrays."""
 
 import math
 from collections.abc import Callable
@@ -8,18 +8,6 @@ import numpy as np
 from voxlens.cloud import is_missing
 
 Progress = Callable[[int, int], None]  # is called with the steps done, and the steps in all
-
-
-def sample_rows(count: int, most: int) -> np.ndarray:
-    """Return at most `most` rows in ascending order. Every call gives the same ones.
-
-    One row is taken at random from each of `most` equal stretches, because taking every n-th row
-    would draw stripes on a scanner's lines.
-    """
-    if count <= most:
-        return np.arange(count)
-    edges = np.arange(most + 1) * count // most
-    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
 
 def top_rows(scores: np.ndarray, count: int) -> np.ndarray:

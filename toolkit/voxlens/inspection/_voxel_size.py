@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from voxlens.cloud import PointCloud, check_units, z_scale
-from voxlens.inspection._summaries import in_one_unit, sample_rows
+from voxlens.display import sample_rows
+from voxlens.inspection._summaries import in_one_unit
 from voxlens.neighbors import knn
 from voxlens.voxels import VoxelGrid, voxelize
 

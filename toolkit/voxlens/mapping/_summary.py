@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.cloud import Extent, Frame, axis_units, bounds_table, crs_in_words, picture_of
-from voxlens.display import MOST_DRAWN, card, counted, sample_rows
+from voxlens.display import MOST_DRAWN, card, sample_rows
 from voxlens.mapping._verdict import LEAST_SUPPORT
-from voxlens.runtime import to_numpy
+from voxlens.runtime import counted, to_numpy
 
 
 class Circumstances(NamedTuple):

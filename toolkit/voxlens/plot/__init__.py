@@ -13,7 +13,6 @@ from voxlens.plot._coloring import (
     verdicts,
 )
 from voxlens.plot._evidence import beside_levels, by_voxel_size, value_histogram
-from voxlens.plot._framing import Frame
 from voxlens.plot._load import memory_by_load, probes_by_load, speed_by_load
 from voxlens.plot._neighbors import distance_histogram, neighborhood
 from voxlens.plot._overview import overview

@@ -2,7 +2,7 @@
 
 from voxlens.voxels._accumulator import VoxelAccumulator
 from voxlens.voxels._downsample import pool_attribute, voxel_downsample
-from voxlens.voxels._grid import VoxelGrid, centroids_of, firsts_of, voxelize
+from voxlens.voxels._grid import VoxelGrid, centroids_of, firsts_of, placing_of, voxelize
 from voxlens.voxels._lattice import Lattice, voxel_keys
 from voxlens.voxels._reduction import KEEPS
 
@@ -13,6 +13,7 @@ __all__ = [
     "VoxelGrid",
     "centroids_of",
     "firsts_of",
+    "placing_of",
     "pool_attribute",
     "voxel_downsample",
     "voxel_keys",

@@ -99,6 +99,11 @@ def firsts_of(call: Call, points: Array, voxel_size: float) -> Array:
     return lattice.number_voxels(call, point_array(points)).firsts
 
 
+def placing_of(grid: "VoxelGrid") -> tuple[Frame, str]:
+    """The CRS of the cloud that a grid was made of, and the axis that is up in its pictures."""
+    return grid._frame, grid._up
+
+
 def centroid_distances(
     call: Call, points: Array, voxels: Array, centroids: Array, axis_factors: tuple[float, ...]
 ) -> Array:

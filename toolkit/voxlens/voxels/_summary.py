@@ -3,7 +3,8 @@
 import numpy as np
 
 from voxlens.cloud import Extent, Frame, axis_units, bounds_table, crs_in_words, picture_of
-from voxlens.display import MOST_DRAWN, card, counted, sample_rows
+from voxlens.display import MOST_DRAWN, card, sample_rows
+from voxlens.runtime import counted
 from voxlens.voxels._lattice import Lattice
 
 

@@ -15,9 +15,9 @@ from voxlens.jobs import Evidence, Job, Kind, Parameter, Result, evidence_for, n
 from voxlens.widgets._chart import Chart
 from voxlens.widgets._evidence import draw_chart, marks_of, sentences_of, table_of_evidence
 from voxlens.widgets._html import Html, bold, row, spaced, styled
+from voxlens.widgets._marks import Marks
 from voxlens.widgets._number_box import NumberBox
 from voxlens.widgets._panel import Tab
-from voxlens.widgets._scene import Marks
 from voxlens.widgets._traits import refusing
 
 _LENGTHS = (Kind.LENGTH, Kind.HEIGHT)

@@ -6,10 +6,10 @@ import anywidget
 import ipywidgets as w
 import traitlets as t
 
+from voxlens.widgets._canvas import Canvas
 from voxlens.widgets._html import web_source
-from voxlens.widgets._viewer import Viewer
 
-_SET_BY_THE_USER = (w.Text, w.Dropdown, w.IntSlider, w.FloatSlider, w.Checkbox, w.Tab, Viewer)
+_SET_BY_THE_USER = (w.Text, w.Dropdown, w.IntSlider, w.FloatSlider, w.Checkbox, w.Tab, Canvas)
 
 
 class ControlKeeper(anywidget.AnyWidget):

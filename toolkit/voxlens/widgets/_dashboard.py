@@ -14,7 +14,7 @@ import numpy as np
 import traitlets as t
 from markupsafe import Markup
 
-from voxlens.cloud import crs_name
+from voxlens.cloud import Frame, crs_name
 from voxlens.hashing import HASHES, LAYOUTS
 from voxlens.inspection import (
     ERRORS,
@@ -34,6 +34,7 @@ from voxlens.widgets._download import Download
 from voxlens.widgets._figures import figures, result_colors, scan_colors
 from voxlens.widgets._file_bar import FileBar
 from voxlens.widgets._html import Html, encodable, row, styled, tiles
+from voxlens.widgets._layers import Layer
 from voxlens.widgets._load import LoadTab
 from voxlens.widgets._neighbors import NeighborTab
 from voxlens.widgets._notices import collected_warnings
@@ -105,8 +106,7 @@ class Dashboard(Panel):
         self._size = self._number_box("voxel_size", "Voxel size")
         self._attributes = w.Dropdown(description="Interpolate")
         self._colorings = w.Dropdown(description="Colour by")
-        self._up = self._bind("up", w.Dropdown(description="Up", options=list(UP_AXES)))
-        self._scene = Scene(self._message, self._pick, self._up)
+        self.view = Scene(self._message, "scan", self._pick, check_up=partial(setattr, self, "up"))
         self._make_tabs(state)
         self._message.warn("Opening", warnings)
         self._start(state, is_new_scan=True)
@@ -122,14 +122,14 @@ class Dashboard(Panel):
             *self._hash_controls(),
             self._bind("device", w.Dropdown(description="Device", options=names)),
         )
-        left = styled(w.VBox([self._tiles, self._scene]), "stage")
+        left = styled(w.VBox([self._tiles, self.view]), "stage")
         body = row(left, styled(self._tabs, "side"), kind="split")
         header = row(self._title, self._files, kind="header")
         self._lay_out("dashboard", header, controls, self._message.lines, body)
         self.observe(self._publish_grid, _SETTINGS)  # added last, so the controls follow first
 
     def _make_tabs(self, state: VoxelizedScan) -> None:
-        self.neighbors = NeighborTab(zoom=self._scene.zoom_to_point)
+        self.neighbors = NeighborTab(zoom=self.view.zoom_to_point)
         self.probes, self.load = ProbeTab(state.table), LoadTab(state.table)
         self.analysis = analysis_tab(self._jobs, color_by=partial(setattr, self, "color_by"))
         self.sizes = SizeTab(use_size=partial(setattr, self, "voxel_size"))
@@ -187,7 +187,14 @@ class Dashboard(Panel):
                 self.up = scan.up
             self._fit_controls_to(scan)
             self.analysis.start(analyses, is_new_scan)
-            self._scene.show(scan.points, self._coloring)
+            if is_new_scan:
+                self.view.clear()
+            self.view.up = self.up
+            self.view.show_own(
+                Layer(
+                    scan.kept.points, Frame.of(scan.kept), {"": self._coloring}, unit=scan.units[0]
+                )
+            )
             self._painted_from = self._color_source()
             self._figures_from: tuple[VoxelizedScan, int] | None = None
             self._point = self._first_point()
@@ -200,14 +207,13 @@ class Dashboard(Panel):
         self._message.warn("Projecting", [_projection_note(scan)] if scan.is_projected else [])
         self._size.description = f"Voxel size ({scan.units[0]})"
         self._size.unit = scan.units[0]
-        self._up.value = self.up
         _set_options(self._attributes, scan.numeric_fields, self.attribute)
         _set_options(self._colorings, self._coloring_names(), self.color_by)
         self._files.suggest_format(scan.path, scan.cloud)
 
     def _first_point(self) -> int:
         """Choose a point in the middle of the view whose voxel has others, so it shows a blend."""
-        grid, central = self._state.grid, self._scene.central_rows()
+        grid, central = self._state.grid, self.view.central_rows()
         return int(central[grid.counts[grid.inverse[central]].argmax()])
 
     def _coloring_names(self) -> tuple[str, ...]:
@@ -262,6 +268,7 @@ class Dashboard(Panel):
 
     @t.observe("color_by", "up")
     def _on_view_changed(self, change: Any) -> None:
+        self.view.up = self.up
         self._update()
         if change.name == "color_by" and self.analysis.shown:
             self._tabs.selected_index = self._tabs.children.index(self.analysis)
@@ -304,7 +311,7 @@ class Dashboard(Panel):
         open_tab = self._tabs.children[self._tabs.selected_index or 0]
         open_tab.draw()
         marks = self.analysis.marks() if open_tab is self.analysis else None
-        self._scene.mark(marks or self.neighbors.marks(self._state.voxel_box(self._point)))
+        self.view.mark(marks or self.neighbors.marks(self._state.voxel_box(self._point)))
         if self._figures_from != (self._state, self.neighbors.k):
             with self._message.working("Interpolating"):
                 self._tiles.value = tiles(figures(self._state, self.neighbors.k))
@@ -312,7 +319,7 @@ class Dashboard(Panel):
 
     def _paint(self) -> None:
         with self._message.working("Colouring"):
-            self._scene.paint(self._coloring)
+            self.view.repaint()
         self._painted_from = self._color_source()
 
     def _color_source(self) -> tuple[Any, ...]:
@@ -345,11 +352,11 @@ class Dashboard(Panel):
         named = figures(self._state, self.neighbors.k).items()
         overall = "; ".join(f"{figure} {name}" for name, figure in named)
         of_tabs = [line for tab in self._tabs.children for line in tab.summary.splitlines()]
-        return [f"{self._state.settings.scan.name}: {overall}.", *of_tabs]
+        return [f"{self._state.settings.scan.name}: {overall}.", *of_tabs, *self.view._findings()]
 
     def _to_download(self) -> Download:
-        scan = self._state.settings.scan
-        return Download(scan, self.analysis.annotated(), self.voxel_size, self.device)
+        scan, selected = self._state.settings.scan, self.view.selected["scan"]
+        return Download(scan, self.analysis.annotated(), self.voxel_size, self.device, selected)
 
 
 def _set_options(dropdown: w.Dropdown, names: Sequence[str], chosen: str) -> None:

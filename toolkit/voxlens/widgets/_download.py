@@ -6,6 +6,8 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from voxlens.cloud import PointCloud, is_finite
 from voxlens.inspection import Scan
 from voxlens.io import write
@@ -13,6 +15,7 @@ from voxlens.runtime import counted, users_stacklevel
 from voxlens.voxels import voxel_downsample
 from voxlens.widgets._notices import TRANSFERS
 
+CONTENTS = ("voxels", "all points", "selection")
 # A portable file has the types that Open3D and PCL expect.
 FORMATS = ("ply", "laz", "las", "pcd", "csv", "npz", "portable ply", "portable pcd")
 
@@ -34,19 +37,24 @@ class Download(NamedTuple):
     annotated: PointCloud
     voxel_size: float
     device: str
+    selected: np.ndarray
 
-    def file(self, every_point: bool, format: str) -> tuple[str, bytes]:
-        """Return the name and the content of a file in one of the `FORMATS`."""
+    def file(self, what: str, format: str) -> tuple[str, bytes]:
+        """Return the name and the content of a file: one of `CONTENTS` in one of `FORMATS`."""
         suffix = format.removeprefix("portable ")
-        stem, cloud = self._contents(every_point)
+        stem, cloud = self._contents(what)
         name = f"{stem}.{suffix}"
         if suffix in ("las", "laz"):
             cloud = _finite_part(cloud, name, suffix)
         return name, _encoded(cloud, name, suffix, portable=format != suffix)
 
-    def _contents(self, every_point: bool) -> tuple[str, PointCloud]:
+    def _contents(self, what: str) -> tuple[str, PointCloud]:
         stem = Path(self.scan.name).stem + ("-utm" if self.scan.is_projected else "")
-        if every_point:
+        if what == "selection":
+            if not self.selected.any():
+                raise ValueError("No point is selected: draw around some with the Lasso first")
+            return f"{stem}-selection", self.annotated[self.selected]
+        if what == "all points":
             return f"{stem}-annotated", self.annotated
         coarse = voxel_downsample(self.annotated, self.voxel_size, device=self.device)
         return f"{stem}-{self.voxel_size:g}", coarse

@@ -7,7 +7,7 @@ from voxlens.jobs import Column, Evidence, Histogram, Scatter, Strong, column
 from voxlens.plot import beside_levels, value_histogram
 from voxlens.widgets._chart import Chart
 from voxlens.widgets._html import bold, share_bar, table_of
-from voxlens.widgets._scene import Marks
+from voxlens.widgets._marks import Marks
 
 
 def sentences_of(evidence: Evidence, point: int) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import ipywidgets as w
 
 from voxlens.cloud import PointCloud
-from voxlens.widgets._download import FORMATS, Download
+from voxlens.widgets._download import CONTENTS, FORMATS, Download
 from voxlens.widgets._html import encodable, styled
 from voxlens.widgets._notices import USER_ERRORS, Notices, message_of
 from voxlens.widgets._transfer import Transfer
@@ -35,7 +35,7 @@ class FileBar(w.Box):
         self._await_columns(None)
         self._transfer = Transfer(self._open_uploaded, notices.report)
         self._format = w.Dropdown(description="Format", options=FORMATS)
-        self._what = w.Dropdown(description="What to download", options=("voxels", "all points"))
+        self._what = w.Dropdown(description="What to download", options=CONTENTS)
         download = notices.button(
             "Download", self._download, "With all that has been computed", reads_boxes=True
         )
@@ -110,8 +110,7 @@ class FileBar(w.Box):
 
     def _download(self) -> None:
         with self._notices.working("Writing"):
-            every_point = self._what.value == "all points"
-            name, content = self._result().file(every_point, self._format.value)
+            name, content = self._result().file(self._what.value, self._format.value)
             self._transfer.offer(encodable(name), content)
 
 

@@ -16,9 +16,11 @@ from voxlens.plot import Coloring, color_points, verdicts
 from voxlens.runtime import whole_number
 from voxlens.widgets._chart import Chart
 from voxlens.widgets._html import Html, row, spaced, styled
+from voxlens.widgets._layers import Layer, Paint
+from voxlens.widgets._marks import Marks, box_edges
 from voxlens.widgets._neighbor_text import Names, advice, answer, details
 from voxlens.widgets._panel import Panel, Tab
-from voxlens.widgets._scene import Marks, Scene, box_edges
+from voxlens.widgets._scene import Scene
 from voxlens.widgets._trail import Trail
 from voxlens.widgets._traits import OutOfRange, WholeNumber, refusing
 
@@ -120,7 +122,6 @@ class NeighborInspector(Panel):
     def _build(self, names: Names) -> None:
         super().__init__()
         self._names = names
-        self._scene = Scene(self._message, self._pick) if self._stands_alone else None
         self._answer, self._note = styled(Html(), "answer"), styled(Html(), "note")
         self._close_up, self._histogram, self._table = Chart(), Chart(), styled(Html(), "table")
         self._k = w.IntSlider(
@@ -139,9 +140,10 @@ class NeighborInspector(Panel):
             controls.insert(0, self._number_box("batch", "Batch", int))
         charts = row(self._close_up, self._histogram, kind="charts")
         parts = [row(*controls), self._message.lines, self._answer, charts, self._table, self._note]
-        if self._scene:
-            self._zoom: Callable[[], None] = self._scene.zoom_to_point
-            parts = [row(self._scene, styled(w.VBox(parts), "side"), kind="split")]
+        if self._stands_alone:
+            self.view = Scene(self._message, "queries", partial(setattr, self, "query"))
+            self._zoom: Callable[[], None] = self.view.zoom_to_point
+            parts = [row(self.view, styled(w.VBox(parts), "side"), kind="split")]
         self._lay_out("neighbors", *parts)
 
     def _read(self, search: NeighborSearch, query: int) -> None:
@@ -165,21 +167,21 @@ class NeighborInspector(Panel):
             for name, value in self._blend._asdict().items():
                 self.set_trait(name, value)
 
-    def _show_cloud(self, scene: Scene) -> None:
+    def _show_cloud(self) -> None:
         """Show only the query's own cloud, since the clouds of a batch overlap in space."""
         search, rows = self._search, range(len(self._search.queries))
         if search.rules.query_splits is not None:
             rows = range(*search.rules.query_splits[self.batch : self.batch + 2])
         if rows != self._in_scene:
             self._in_scene = rows
-            wrong = [query - rows.start for query in search.mismatches if query in rows]
-            scene.show(search.queries[rows.start : rows.stop], self._coloring, wrong)
-
-    def _pick(self, row: int) -> None:
-        self.query = self._in_scene[row]
+            points = np.full_like(search.queries, np.nan)  # so that each query keeps its row
+            points[rows.start : rows.stop] = search.queries[rows.start : rows.stop]
+            wrong = [query for query in search.mismatches if query in rows]
+            paints: dict[str, Paint | None] = {"": self._coloring}
+            self.view.show_own(Layer(points, paints=paints, always=wrong, unit=self._names.unit))
 
     def _coloring(self, rows: np.ndarray) -> tuple[str, Coloring]:
-        search, rows = self._search, rows + self._in_scene.start
+        search = self._search
         if search.comparison:
             return "compared neighbours", verdicts(search.comparison.faults[rows] > 0)
         title = f"distance to the nearest point ({self._names.unit})"
@@ -265,9 +267,9 @@ class NeighborInspector(Panel):
         self._back.disabled = not self._trail.can_go_back
         marks = self._marks()
         query, near, wrong = marks.point, marks.neighbors, marks.others
-        if self._scene:
-            self._show_cloud(self._scene)
-            self._scene.mark(marks)
+        if self._stands_alone:
+            self._show_cloud()
+            self.view.mark(marks)
         weights = self.weights[: len(near)]
         self._close_up.draw(plot.neighborhood, query, near, weights, wrong=wrong, unit=unit)
         reaches = search.sampled_reaches(self.k)

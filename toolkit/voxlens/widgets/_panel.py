@@ -35,11 +35,12 @@ class Panel(w.VBox):
     _findings: Callable[[], list[str]]  # returns sentences, as text or markup
     _draw: Callable[[], None]  # brings the words, charts and tables up to date
 
-    _stands_alone = True  # or else it is a tab of the dashboard
+    _stands_alone = True  # or else it is a part of another panel
 
-    def __init__(self) -> None:
+    def __init__(self, notices: Notices | None = None) -> None:
         super().__init__()
-        self._message = Notices()
+        self._message = notices or Notices()
+        self._status = () if notices else (self._message.status,)  # else their owner shows it
         self._reset_control: dict[str, Callable[[], None]] = {}  # by the name of its trait
 
     def __repr__(self) -> str:
@@ -56,11 +57,14 @@ class Panel(w.VBox):
         if self.comm is not None:
             _close_with_descendants(self)
 
+    def _release(self) -> None:
+        """Close the widgets that belong to the panel, but are not among its children."""
+
     def _lay_out(self, kind: str, *parts: w.Widget) -> None:
         if self._stands_alone:
             parts = (styled(Html(_STYLE), "sheet"), *parts, styled(ControlKeeper(*parts), "sheet"))
             styled(self, "root")
-        self.children = (self._message.status, *parts)
+        self.children = (*self._status, *parts)
         styled(self, "panel", kind)
 
     def _changed(self) -> None:
@@ -184,6 +188,7 @@ def _close_with_descendants(panel: Panel) -> None:
     for widget in with_descendants(panel):
         for part in (getattr(widget, "layout", None), getattr(widget, "style", None), widget):
             if isinstance(part, Panel):
+                part._release()
                 w.Widget.close(part)  # `Panel.close` would call this function again
             elif isinstance(part, w.Widget):
                 part.close()

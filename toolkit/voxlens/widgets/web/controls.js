@@ -64,10 +64,13 @@ async function render({ model, el }) {
   before(["blur"], ".widget-readout", ({ target }) => checkReadout(target));
   before(["keydown"], ".widget-readout", ({ key, target }) => key === "Enter" && checkReadout(target));
 
+  // Or JupyterLab would take a key that is typed in a control for a command, such as x to cut the cell.
+  before(["focusin"], "*", () => (root().dataset.lmSuppressShortcuts = true));
+
   // The sliders are rendered after this widget, and each is rebuilt when its range changes.
-  const observer = new MutationObserver(() => nameSliders(root()));
+  const observer = new MutationObserver(() => nameParts(root()));
   observer.observe(document.body, { childList: true, subtree: true });
-  nameSliders(root());
+  nameParts(root());
   return () => (observer.disconnect(), removed.abort());
 }
 

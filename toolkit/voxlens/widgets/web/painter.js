@@ -1,56 +1,17 @@
-// Points in WebGL 2, with eye-dome lighting: a pixel darkens by how far it lies behind those around.
-// Depth is stored as its logarithm, which suits every scale and is what that lighting compares.
-const OCTAVES = "24.0";
+// Draws the layers with the programs of shaders.js. A layer is the state of a `DrawnLayer`.
 const FRAME_MS = 50;
 const MOST_STRIDE = 21; // WebGL steps by at most 255 bytes
-
-const POINTS = [
-  `layout(location = 0) in vec3 position;
-  layout(location = 1) in vec3 rgb;
-  uniform vec3 eye;
-  uniform mat3 axes;
-  uniform vec2 lens;
-  uniform float width, reach, pixel, haze;
-  flat out vec3 color;
-  void main() {
-    vec3 seen = (position - eye) * axes;
-    float depth = max(seen.z, 1e-7);
-    gl_Position = vec4(lens * seen.xy, log2(depth) / ${OCTAVES} * seen.z, seen.z);
-    gl_PointSize = pixel * clamp(width / min(depth, reach), 1.5, 7.0);
-    // Far behind the target, points fade, so that a close-up stands out from the rest.
-    color = mix(rgb, vec3(0.945, 0.957, 0.969), 0.7 * smoothstep(1.5, 6.0, depth * haze));
-  }`,
-  `flat in vec3 color;
-  out vec4 result;
-  void main() { result = vec4(color, 1); }`,
-];
-
-const LIGHT = [
-  `void main() { gl_Position = vec4(4 * (gl_VertexID & 1) - 1, 2 * (gl_VertexID & 2) - 1, 0, 1); }`,
-  `uniform highp sampler2D colors, depths;
-  uniform float strength, pixel;
-  out vec4 result;
-  float behind(float depth, vec2 step) {
-    ivec2 at = clamp(ivec2(gl_FragCoord.xy + 2.0 * pixel * step), ivec2(0), textureSize(depths, 0) - 1);
-    return max(depth - texelFetch(depths, at, 0).r, 0.0);
-  }
-  void main() {
-    result = texelFetch(colors, ivec2(gl_FragCoord.xy), 0);
-    float depth = texelFetch(depths, ivec2(gl_FragCoord.xy), 0).r;
-    float sunk = behind(depth, vec2(1, 0)) + behind(depth, vec2(-1, 0))
-      + behind(depth, vec2(0, 1)) + behind(depth, vec2(0, -1));
-    result.rgb *= 0.45 + 0.55 * exp(-strength * ${OCTAVES} * sunk);
-  }`,
-];
+const VERTEX_BITS = 22; // of what a pixel stores. The bits above are its layer's number, from 1
 
 class Painter {
-  pointsPerFrame = 30_000; // while the camera moves; it grows if frames are drawn quickly
+  perFrame = 30_000; // points and faces, while the camera moves; it grows if frames are quick
+  buffers = new Map(); // by the bytes that each holds
+  layers = []; // those of the last frame
 
   constructor(gl) {
     this.gl = gl;
-    [this.points, this.light] = [POINTS, LIGHT].map((sources) => this.compile(sources));
-    this.buffers = [gl.createBuffer(), gl.createBuffer()];
-    this.textures = [gl.createTexture(), gl.createTexture()];
+    [this.points, this.faces, this.light] = [POINTS, FACES, LIGHT].map((sources) => this.compile(sources));
+    this.textures = [gl.createTexture(), gl.createTexture(), gl.createTexture()];
     this.frame = gl.createFramebuffer();
     this.vertices = gl.createVertexArray();
   }
@@ -60,7 +21,7 @@ class Painter {
     const program = gl.createProgram();
     [gl.VERTEX_SHADER, gl.FRAGMENT_SHADER].forEach((kind, stage) => {
       const shader = gl.createShader(kind);
-      gl.shaderSource(shader, `#version 300 es\nprecision highp float;\n${sources[stage]}`);
+      gl.shaderSource(shader, `#version 300 es\nprecision highp float;\nprecision highp int;\n${sources[stage]}`);
       gl.compileShader(shader);
       gl.attachShader(program, shader);
     });
@@ -68,24 +29,16 @@ class Painter {
     return program;
   }
 
-  // Each point has three floats for its position, and four bytes for its colour.
-  load(positions, colors) {
-    const { gl } = this;
-    [positions, colors].forEach((data, which) => {
-      gl.bindBuffer(gl.ARRAY_BUFFER, this.buffers[which]);
-      gl.bufferData(gl.ARRAY_BUFFER, data, gl.STATIC_DRAW);
-    });
-    this.count = positions.length / 3;
-  }
-
   resize(width, height) {
     const { gl } = this;
+    if (this.size === (this.size = `${width} ${height}`)) return;
     Object.assign(gl.canvas, { width, height });
     gl.viewport(0, 0, width, height);
     gl.bindFramebuffer(gl.FRAMEBUFFER, this.frame);
     [
       [gl.COLOR_ATTACHMENT0, gl.RGBA8, gl.RGBA, gl.UNSIGNED_BYTE],
       [gl.DEPTH_ATTACHMENT, gl.DEPTH_COMPONENT24, gl.DEPTH_COMPONENT, gl.UNSIGNED_INT],
+      [gl.COLOR_ATTACHMENT1, gl.RG32UI, gl.RG_INTEGER, gl.UNSIGNED_INT],
     ].forEach(([attachment, stored, format, type], which) => {
       gl.activeTexture(gl.TEXTURE0 + which);
       gl.bindTexture(gl.TEXTURE_2D, this.textures[which]);
@@ -94,40 +47,152 @@ class Painter {
         gl.texParameteri(gl.TEXTURE_2D, filter, gl.NEAREST);
       gl.framebufferTexture2D(gl.FRAMEBUFFER, attachment, gl.TEXTURE_2D, this.textures[which], 0);
     });
+    gl.drawBuffers([gl.COLOR_ATTACHMENT0, gl.COLOR_ATTACHMENT1]);
+    gl.readBuffer(gl.COLOR_ATTACHMENT1);
   }
 
-  // `pixel` is the size of a CSS pixel.
-  draw(camera, { spacing, reach, shading, moving, pixel }) {
+  // Bytes are uploaded when they are first drawn.
+  bind(bytes, target = this.gl.ARRAY_BUFFER) {
     const { gl } = this;
-    const stride = moving ? clamp(Math.ceil(this.count / this.pointsPerFrame), 1, MOST_STRIDE) : 1;
-    const use = (program) => (gl.useProgram(program), (name) => gl.getUniformLocation(program, name));
-    let at = use(this.points);
-    gl.uniform3fv(at("eye"), camera.eye);
-    gl.uniformMatrix3fv(at("axes"), false, camera.axes.flat());
-    gl.uniform2fv(at("lens"), [gl.canvas.width, gl.canvas.height].map((side) => (2 * pixel * camera.focal) / side));
-    gl.uniform1f(at("width"), 1.5 * spacing * camera.focal * stride ** 0.25);
-    gl.uniform1f(at("reach"), reach);
-    gl.uniform1f(at("haze"), shading ? 1 / camera.distance : 0);
-    gl.uniform1f(at("pixel"), pixel);
+    const isNew = !this.buffers.has(bytes);
+    if (isNew) this.buffers.set(bytes, gl.createBuffer());
+    gl.bindBuffer(target, this.buffers.get(bytes));
+    if (isNew) gl.bufferData(target, bytes, gl.STATIC_DRAW);
+  }
+
+  releaseAllBut(layers) {
+    const kept = new Set(layers.flatMap(Object.values));
+    for (const [bytes, buffer] of this.buffers)
+      if (!kept.has(bytes)) this.gl.deleteBuffer(buffer), this.buffers.delete(bytes);
+  }
+
+  use(program) {
+    this.gl.useProgram(program);
+    return (name) => this.gl.getUniformLocation(program, name);
+  }
+
+  // `pixel` is the size of a CSS pixel. A `rough` frame leaves out what would make it slow.
+  // Returns whether all was drawn.
+  draw(layers, camera, { slab, shading, rough, pixel }) {
+    const { gl } = this;
+    const cost = (layer) => layer.dots + layer.faces.byteLength / 12;
+    const total = layers.reduce((sum, layer) => sum + cost(layer), 0);
+    const stride = rough ? clamp(Math.ceil(total / this.perFrame), 1, MOST_STRIDE) : 1;
+    this.layers = layers;
+    this.camera = Object.assign(new Camera(), camera);
+    this.releaseAllBut(layers);
     gl.bindVertexArray(this.vertices);
-    [[gl.FLOAT, 12], [gl.UNSIGNED_BYTE, 4]].forEach(([type, bytes], which) => {
-      gl.bindBuffer(gl.ARRAY_BUFFER, this.buffers[which]);
-      gl.enableVertexAttribArray(which);
-      gl.vertexAttribPointer(which, 3, type, true, bytes * stride, 0);
-    });
     gl.bindFramebuffer(gl.FRAMEBUFFER, this.frame);
     gl.enable(gl.DEPTH_TEST);
-    gl.clear(gl.COLOR_BUFFER_BIT | gl.DEPTH_BUFFER_BIT);
-    gl.drawArrays(gl.POINTS, 0, Math.ceil(this.count / stride));
+    gl.clearBufferfv(gl.COLOR, 0, [0, 0, 0, 0]);
+    gl.clearBufferuiv(gl.COLOR, 1, [0, 0, 0, 0]);
+    gl.clear(gl.DEPTH_BUFFER_BIT);
+    layers.forEach((layer, number) => {
+      const look = { slab, shading, pixel, first: (number + 1) << VERTEX_BITS };
+      const step = cost(layer) > this.perFrame / layers.length ? stride : 1;
+      if (layer.faces.byteLength && step === 1) this.drawFaces(layer, look);
+      // A mesh that is too slow to turn is drawn as its vertices meanwhile.
+      this.drawPoints(layer, step === 1 ? layer.dots : layer.positions.byteLength / 12, step, look);
+    });
 
-    at = use(this.light);
+    const at = this.use(this.light);
     gl.uniform1i(at("depths"), 1);
     gl.uniform1f(at("strength"), shading ? camera.focal / 16 : 0);
     gl.uniform1f(at("pixel"), pixel);
     gl.bindVertexArray(null);
     gl.bindFramebuffer(gl.FRAMEBUFFER, null);
     gl.drawArrays(gl.TRIANGLES, 0, 3);
-    if (!moving && this.count > this.pointsPerFrame) this.time(this.count);
+    if (stride === 1 && total > this.perFrame) this.time(total);
+    return stride === 1;
+  }
+
+  // Sets what both programs need, in the layer's own coordinates.
+  prepare(program, layer, stride, { slab, shading, pixel, first }) {
+    const { gl, camera } = this;
+    const at = this.use(program);
+    const local = (place) => scaled(add(place, layer.origin, -1), 1 / layer.size);
+    gl.uniform3fv(at("eye"), local(camera.eye));
+    gl.uniformMatrix3fv(at("axes"), false, scaled(camera.axes.flat(), layer.size / camera.distance));
+    gl.uniform2fv(at("lens"), [gl.canvas.width, gl.canvas.height].map((side) => (2 * pixel * camera.focal) / side));
+    gl.uniform3fv(at("middle"), slab ? local(slab.point) : [0, 0, 0]);
+    gl.uniform3fv(at("across"), slab ? scaled(slab.normal, Math.min((2 * layer.size) / slab.thickness, 1e30)) : [0, 0, 0]);
+    gl.uniform1f(at("haze"), shading ? 0.7 : 0);
+    gl.uniform1ui(at("first"), first);
+    const rgb = [1, 3, 5].map((start) => parseInt(layer.color.slice(start, start + 2) || "0", 16) / 255);
+    [
+      [layer.positions, 3, gl.FLOAT, 12],
+      [layer.colors, 3, gl.UNSIGNED_BYTE, 3, rgb],
+      [layer.selected, 1, gl.UNSIGNED_BYTE, 1],
+    ].forEach(([bytes, columns, type, rowBytes, otherwise = [0, 0, 0]], which) => {
+      if (!bytes.byteLength) return gl.disableVertexAttribArray(which), gl.vertexAttrib3fv(which, otherwise);
+      this.bind(bytes);
+      gl.enableVertexAttribArray(which);
+      gl.vertexAttribPointer(which, columns, type, true, rowBytes * stride, 0);
+    });
+    return at;
+  }
+
+  drawPoints(layer, count, stride, look) {
+    if (!count) return;
+    const { gl, camera } = this;
+    const at = this.prepare(this.points, layer, stride, look);
+    gl.uniform1f(at("width"), (1.5 * layer.spacing * camera.focal * stride ** 0.25) / camera.distance);
+    gl.uniform1f(at("reach"), Math.min(layer.reach / camera.distance, 1e30));
+    gl.uniform1f(at("largest"), layer.largest);
+    gl.uniform1f(at("pixel"), look.pixel);
+    gl.uniform1ui(at("stride"), stride);
+    gl.drawArrays(gl.POINTS, 0, Math.ceil(count / stride));
+  }
+
+  drawFaces(layer, look) {
+    const { gl } = this;
+    const at = this.prepare(this.faces, layer, 1, look);
+    gl.uniform1f(at("light"), look.shading ? 1 : 0);
+    gl.uniform1f(at("lift"), 0);
+    this.bind(layer.faces, gl.ELEMENT_ARRAY_BUFFER);
+    gl.drawElements(gl.TRIANGLES, layer.faces.byteLength / 4, gl.UNSIGNED_INT, 0);
+    if (!look.slab) return;
+
+    // A surface that is seen along itself covers no pixel, so its profile is drawn as a line.
+    const profile = { ...layer, positions: profileOf(layer, look.slab), colors: [], selected: [] };
+    if (!profile.positions.length) return;
+    this.prepare(this.faces, { ...profile, color: "#1c2530" }, 1, { ...look, slab: null });
+    gl.uniform1f(at("light"), 0);
+    gl.uniform1f(at("lift"), 0.002); // towards the eye, or the surface would hide it
+    gl.drawArrays(gl.LINES, 0, profile.positions.length / 3);
+  }
+
+  // Finds what the last frame shows at a pixel, or else at the nearest one within `reach` pixels.
+  // Returns its layer's serial, its place, and its row unless it is on a face.
+  pick(column, row, reach) {
+    const { gl, camera } = this;
+    const [left, bottom] = [Math.max(column - reach, 0), Math.max(row - reach, 0)];
+    const width = Math.min(column + reach + 1, gl.canvas.width) - left;
+    const height = Math.min(row + reach + 1, gl.canvas.height) - bottom;
+    if (!this.layers.length || width <= 0 || height <= 0) return null;
+    const pixels = new Uint32Array(4 * width * height);
+    gl.bindFramebuffer(gl.FRAMEBUFFER, this.frame);
+    gl.readPixels(left, bottom, width, height, gl.RGBA_INTEGER, gl.UNSIGNED_INT, pixels);
+    const placeOf = (i) => [left + (i % width), bottom + Math.floor(i / width)];
+    let [best, least] = [-1, reach + 0.5];
+    for (let i = 0; i < width * height; i++) {
+      if (!pixels[4 * i]) continue;
+      const [x, y] = placeOf(i);
+      const gap = Math.hypot(x - column, y - row);
+      if (gap < least) [best, least] = [i, gap];
+    }
+    if (best < 0) return null;
+
+    const [id, depth] = [pixels[4 * best], new Float32Array(pixels.buffer)[4 * best + 1]];
+    const [layer, vertex] = [this.layers[(id >>> VERTEX_BITS) - 1], id % 2 ** VERTEX_BITS];
+    if (depth) {
+      const sides = [gl.canvas.width, gl.canvas.height];
+      const [x, y] = placeOf(best).map((at, axis) => (at + 0.5 - sides[axis] / 2) / devicePixelRatio);
+      return { serial: layer.serial, row: null, place: camera.unproject(x, y, depth * camera.distance) };
+    }
+    const position = [0, 4, 8].map((byte) => layer.positions.getFloat32(12 * vertex + byte, true));
+    const place = add(layer.origin, position, layer.size);
+    return { serial: layer.serial, row: layer.rows.getUint32(4 * vertex, true), place };
   }
 
   async time(count) {
@@ -136,6 +201,23 @@ class Painter {
     gl.flush();
     while (gl.getSyncParameter(fence, gl.SYNC_STATUS) === gl.UNSIGNALED) await new Promise((wake) => setTimeout(wake, 5));
     gl.deleteSync(fence);
-    this.pointsPerFrame = Math.max((count * FRAME_MS) / (performance.now() - start), 30_000);
+    this.perFrame = Math.max((count * FRAME_MS) / (performance.now() - start), 30_000);
   }
+}
+
+// Returns the ends of the lines in which a slab's middle cuts a layer's faces.
+function profileOf(layer, { point, normal }) {
+  const [positions, faces] = [typed(Float32Array, layer.positions), typed(Uint32Array, layer.faces)];
+  const level = dot(add(point, layer.origin, -1), normal) / layer.size;
+  const [x, y, z] = normal;
+  const heights = Float64Array.from({ length: positions.length / 3 }, (_, i) =>
+    x * positions[3 * i] + y * positions[3 * i + 1] + z * positions[3 * i + 2] - level);
+  const ends = [];
+  for (let corner = 0; corner < faces.length; corner++) {
+    const a = faces[corner], b = faces[corner % 3 === 2 ? corner - 2 : corner + 1];
+    if (heights[a] > 0 === heights[b] > 0) continue;
+    const share = heights[a] / (heights[a] - heights[b]);
+    for (const axis of [0, 1, 2]) ends.push((1 - share) * positions[3 * a + axis] + share * positions[3 * b + axis]);
+  }
+  return new Float32Array(ends);
 }

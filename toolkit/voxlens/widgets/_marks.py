@@ -1,0 +1,61 @@
+"""What an inspector draws over the 3-D view, to explain one point."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxlens.plot import BLUE, INK, VERMILION
+from voxlens.widgets._html import encodable
+from voxlens.widgets._layers import in_3d
+
+_CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
+# An edge joins two corners that differ in one coordinate, which is one bit of their numbers.
+_EDGES = [[a, b] for a, b in itertools.combinations(range(8), 2) if (a ^ b).bit_count() == 1]
+
+
+class Marks(NamedTuple):
+    """What is drawn for the chosen point, with z in the unit of x.
+
+    Attributes:
+        name: the point's label.
+        neighbors: places that are marked in blue.
+        others: places that are marked in black.
+        lines: each is an array of places to join.
+        face: the corners of a polygon to fill.
+        spokes: whether to draw a line from the point to each marked place.
+    """
+
+    name: str
+    point: np.ndarray
+    neighbors: np.ndarray
+    others: np.ndarray
+    lines: Sequence[np.ndarray] = ()
+    face: np.ndarray | None = None
+    spokes: bool = True
+
+    def places(self) -> np.ndarray:
+        """Return all that is marked, the point first."""
+        face = [] if self.face is None else [self.face]
+        parts = self.point[None], self.neighbors, self.others, *face, *self.lines
+        return np.vstack([in_3d(np.asarray(part)) for part in parts])
+
+    def for_canvas(self) -> dict[str, Any]:
+        dots = in_3d(np.vstack([self.point, self.neighbors, self.others]))
+        colors = [VERMILION] + [BLUE] * len(self.neighbors) + [INK] * len(self.others)
+        lines = [in_3d(line) for line in self.lines]
+        if self.spokes:
+            lines += [dots[[0, end]] for end in range(1, len(dots))]
+        return {
+            "label": encodable(self.name),
+            "dots": list(zip(dots.tolist(), colors, strict=True)),
+            "lines": [line.tolist() for line in lines],
+            "face": [] if self.face is None else in_3d(self.face).tolist(),
+        }
+
+
+def box_edges(box: np.ndarray) -> list[np.ndarray]:
+    """Return the edges of the box between two opposite corners."""
+    corners = np.take_along_axis(box, _CORNERS[:, : box.shape[1]], axis=0)
+    return [corners[edge] for edge in _EDGES]

@@ -1,0 +1,216 @@
+"""A view's layers, and keeping its canvas supplied with the points that the camera sees."""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxlens.inspection import Lasso, Viewpoint, spend
+from voxlens.widgets._canvas import Canvas, DrawnLayer
+from voxlens.widgets._html import encodable, styled
+from voxlens.widgets._layers import Layer, Space
+from voxlens.widgets._staged import Staged, colors_of, layer_color
+
+MOST_DRAWN = 400_000  # points, of all layers together
+MOST_LAYERS = 256
+# Updates in a loop are sent no faster than a browser draws them, or they would pile up there.
+_LEAST_PAUSE, _BYTES_PER_SECOND = 0.05, 8e6
+_MESH_MARGIN = 1.25  # a mesh is exact a little beyond the picture's sides
+
+
+class Stroke(NamedTuple):
+    """A lasso, the layers that were shown when it was drawn, and whether it adds or takes away."""
+
+    lasso: Lasso
+    names: frozenset[str]
+    adds: bool
+
+
+class Stage:
+    """Holds the layers. `say` is given a sentence on how much of them is drawn.
+
+    JupyterLab may deliver the browser's messages in another thread while a cell is still updating
+    the view, so every change holds `lock`.
+    """
+
+    def __init__(self, say: Callable[[str], None], reporting: Callable[[], Any]) -> None:
+        self.canvas, self.lock = styled(Canvas(), "canvas"), threading.RLock()
+        self.layers: dict[str, Staged] = {}
+        self.space = Space()
+        self._say, self._reporting = say, reporting
+        self._strokes: list[Stroke] = []
+        self._serials, self._answers = itertools.count(1), itertools.count(1)
+        self._next_draw = 0.0
+        self._timer: threading.Timer | None = None
+        self.canvas.observe(self._on_view_changed, ["camera", "aspect", "slab"])
+
+    @property
+    def shown(self) -> list[Staged]:
+        """The layers that are switched on and have something to draw."""
+        return [each for each in self.layers.values() if each.drawn.visible and each.layer.count]
+
+    def put(self, layers: dict[str, Layer]) -> None:
+        """Replace or add layers, whole or not at all. They are not drawn yet."""
+        with self.lock:
+            every = {name: staged.layer for name, staged in self.layers.items()} | layers
+            if len(every) > MOST_LAYERS:
+                raise ValueError(
+                    f"that makes {len(every):,} layers; a view has at most {MOST_LAYERS}. Join "
+                    "them, and colour them by number: show((points, labels))"
+                )
+            space = self.space.for_layers(every)
+            changed = layers if np.array_equal(space.lengths, self.space.lengths) else every
+            staged = {name: self._staged(name, layer, space) for name, layer in changed.items()}
+            self.layers, self.space = self.layers | staged, space
+            self._give_colors()
+
+    def _staged(self, name: str, layer: Layer, space: Space) -> Staged:
+        before, choice = self.layers.get(name), next(iter(layer.paints))
+        if before and next(iter(before.layer.paints)) == choice and before.choice in layer.paints:
+            choice = before.choice  # the user's, from the legend
+        drawn = before.drawn if before else self._new_drawn(name)
+        staged = Staged(layer, space.lengths_of(layer), choice, drawn, next(self._serials))
+        self._select(name, staged, self._strokes)
+        return staged
+
+    def _new_drawn(self, name: str) -> DrawnLayer:
+        drawn = DrawnLayer(name=encodable(name))
+        drawn.observe(lambda _: self.draw(), "visible")
+        drawn.observe(partial(self._on_choice, name), "choice")
+        return drawn
+
+    def _give_colors(self) -> None:
+        """A layer gets its colour when it first needs one, and keeps it."""
+        taken = sum(bool(each.drawn.color) for each in self.layers.values())
+        for each in self.layers.values():
+            if each.colors.rgb is None and not each.drawn.color:
+                each.drawn.color, taken = layer_color(taken), taken + 1
+
+    def clear(self) -> None:
+        """Remove every layer, and the lasso."""
+        with self.lock:
+            self._cancel_timer()
+            for each in self.layers.values():
+                each.drawn.close()
+            self.layers, self.space, self._strokes = {}, Space(), []
+
+    def repaint(self, name: str, choice: str | None = None) -> None:
+        with self.lock:
+            staged = self.layers[name]
+            choice = choice or staged.choice
+            staged.choice, staged.colors = choice, colors_of(staged.layer, choice)
+            self._give_colors()
+            self.draw()
+
+    def _on_choice(self, name: str, change: Any) -> None:
+        with self.lock:
+            staged = self.layers[name]
+            choices = list(staged.layer.paints)
+            if change.new < len(choices) and choices[change.new] != staged.choice:
+                with self._reporting():
+                    self.repaint(name, choices[change.new])
+
+    # The lasso
+
+    def select(self, lasso: Lasso | None, mode: str = "new") -> None:
+        """Begin a "new" selection, or "add" to it or "remove" from it. No lasso clears it."""
+        with self.lock:
+            if mode == "new":
+                self._strokes = []
+                for staged in self.layers.values():
+                    staged.selected = np.zeros(len(staged.selected), bool)
+            if lasso:
+                names = frozenset(n for n, each in self.layers.items() if each.drawn.visible)
+                self._strokes.append(Stroke(lasso, names, mode != "remove"))
+                for name, staged in self.layers.items():
+                    self._select(name, staged, self._strokes[-1:])
+
+    @staticmethod
+    def _select(name: str, staged: Staged, strokes: list[Stroke]) -> None:
+        for lasso, names, adds in strokes:
+            if name in names and staged.layer.is_points:
+                held = lasso.holds(staged.layer.points, staged.lengths)
+                staged.selected = staged.selected | held if adds else staged.selected & ~held
+
+    # Drawing
+
+    def draw_soon(self) -> None:
+        """Draw now or, if the browser has just been sent much, when it should be ready for more."""
+        with self.lock:
+            wait = self._next_draw - time.monotonic()
+            if wait <= 0:
+                self.draw()
+            elif not self._timer:
+                self._timer = threading.Timer(wait, self.draw)
+                self._timer.daemon = True
+                self._timer.start()
+
+    def _on_view_changed(self, _: Any) -> None:
+        with self.lock:
+            viewpoint = self.canvas.answer.get("viewpoint")
+            if viewpoint and viewpoint != list(self._viewpoint):
+                self.draw()
+
+    @property
+    def _viewpoint(self) -> Viewpoint:
+        return Viewpoint(self.canvas.camera, self.canvas.aspect, self.canvas.slab)
+
+    def draw(self) -> None:
+        with self.lock:
+            self._cancel_timer()
+            if self.canvas.comm is None:
+                return
+            viewpoint, layers = self._viewpoint, list(self.layers.values())
+            sent, said = self._draw_points(viewpoint)
+            is_partial = bool(said)
+            for each in layers:
+                if each.layer.poses is not None:
+                    sent += each.draw_poses()
+                elif faces := each.layer.faces:
+                    chosen, is_exact = faces.exact, True
+                    if faces.coarse is not faces.exact:
+                        chosen, is_exact = faces.for_view(_near_view(each, viewpoint))
+                        is_partial = True
+                    if each.drawn.visible and not is_exact:
+                        said += f" The faces of {each.drawn.name} are merged: zoom in for all."
+                    sent += each.draw_faces(chosen)
+            with self.canvas.hold_sync():
+                self.canvas.layers = [each.drawn.model_id for each in layers]
+                if boxes := [each.box for each in self.shown]:
+                    corners = np.vstack(boxes)
+                    self.canvas.box = np.r_[corners.min(axis=0), corners.max(axis=0)].tolist()
+                chosen_for = list(viewpoint) if is_partial else None
+                self.canvas.answer = {"number": next(self._answers), "viewpoint": chosen_for}
+            self._say(said)
+            self._next_draw = time.monotonic() + _LEAST_PAUSE + sent / _BYTES_PER_SECOND
+
+    def _draw_points(self, viewpoint: Viewpoint) -> tuple[int, str]:
+        """Return the bytes sent and, if another viewpoint would bring other points, a sentence."""
+        clouds = [each for each in self.layers.values() if each.layer.is_points]
+        shown = [each for each in clouds if each.drawn.visible]
+        sent = sum(each.draw_points(each.rows) for each in clouds if not each.drawn.visible)
+        if sum(each.layer.count for each in shown) <= MOST_DRAWN:
+            return sent + sum(each.draw_points() for each in shown), ""
+        priorities = [viewpoint.priorities(each.layer.points, each.lengths) for each in shown]
+        sights = spend(priorities, MOST_DRAWN)
+        for each, sight in zip(shown, sights, strict=True):
+            sent += each.draw_points(sight.rows, sight.reach * viewpoint.distance)
+        drawn, in_view = sum(s.drawn for s in sights), sum(s.in_view for s in sights)
+        if drawn == in_view:
+            return sent, f"All {in_view:,} points in view are drawn."
+        return sent, f"{drawn:,} of the {in_view:,} points in view are drawn: zoom in for the rest."
+
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None
+
+
+def _near_view(mesh: Staged, viewpoint: Viewpoint) -> np.ndarray:
+    """A thin slab may pass between the vertices of a face, so it is left to the browser."""
+    wider = Viewpoint(viewpoint.camera, viewpoint.aspect * _MESH_MARGIN)
+    return wider.priorities(mesh.layer.points, mesh.lengths) < np.inf
