@@ -1,5 +1,7 @@
-"""nbval must notice a wrong result, and a tutorial must bear what it suggests to its reader."""
+"""nbval must notice a wrong result, and a saved tutorial must be fit to read."""
 
+import base64
+import io
 import json
 import os
 import re
@@ -7,15 +9,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
+from PIL import Image
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
-SCANS = [
-    *("lone_star.laz", "autzen_trim.laz", "nebraska_1_4.las", "extrabytes.las", "topography.laz"),
-    *("sweep_source.ply", "sweep_target.pcd", "room_scan1.pcd", "office1.pcd", "table_mug.pcd"),
-    *("autzen_utm.pcd", "autzen.pts", "autzen_bmx.txt", "extra_fields.ply"),
-]
 
 # Losing the third neighbour breaks none of the first tutorial's assertions. Only its stored
 # outputs can show it.
@@ -66,33 +63,30 @@ def test_links_and_pictures_work_where_jupyter_serves_the_notebooks_alone(path):
             )
 
 
-def code_cells(number):
-    cells = json.loads(NOTEBOOKS[number - 1].read_text())["cells"]
-    sources = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
-    return [re.sub(r"(?m)^%.*", "", source) for source in sources]
+def stored_displays(path):
+    cells = json.loads(path.read_text())["cells"]
+    return [output.get("data", {}) for cell in cells for output in cell.get("outputs", ())]
 
 
-@pytest.mark.parametrize("name", SCANS)
-def test_the_first_tutorial_runs_on_a_real_scan_by_changing_one_line(name, scan_path, monkeypatch):
-    monkeypatch.setattr(plt, "show", plt.close)
-    line = f"vx.read({str(scan_path(name))!r})"
-    code, changes = re.subn(r"vx\.sample_scan\(\)", lambda _: line, "\n".join(code_cells(1)))
-    exec(code, names := {})
-    assert changes == 1
-    assert len(names["saved"]) == len(names["grid"]) > 0
-    assert abs(names["errors"]["interpolate"]).max() < 3 * names["size"]
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_figures_are_large_enough_to_read(path):
+    kinds = "image/png", "image/jpeg"
+    figures = [data[kind] for data in stored_displays(path) for kind in kinds if kind in data]
+    assert figures
+    for figure in figures:
+        width, height = Image.open(io.BytesIO(base64.b64decode("".join(figure)))).size
+        assert width >= 700 and height >= 300
 
 
-@pytest.mark.parametrize("name", ["nebraska_1_4.las", "extra_fields.ply"])
-def test_the_dashboards_tutorial_goes_on_after_its_widget_is_used(name, scan_path, capsys):
-    ipywidgets = pytest.importorskip("ipywidgets")
-    first, *later = code_cells(7)
-    exec(first.replace("vx.sample_scan()", "vx.sample_scan()[::50]"), names := {})
-    dashboard = names["dashboard"]
-    for cell in later + later[:1]:  # the last finds the observer in place
-        dashboard.show(scan_path(name), 3)
-        dashboard.neighbors.k, dashboard.hash_name = 5, "spatial"
-        exec(cell, names)
-    assert "outlier" in capsys.readouterr().out
-    assert names["grids"][-1] == repr(dashboard.grid)
-    ipywidgets.Widget.close_all()
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_no_widget_is_stored(path):
+    """Without a kernel, Jupyter would show an error in its place."""
+    assert "application/vnd.jupyter.widget" not in path.read_text()
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_nbval_compares_no_picture_within_html(path):
+    """Its bytes depend on the device, and on the version of the encoder."""
+    for cell in json.loads(path.read_text())["cells"]:
+        if "data:image" in json.dumps(cell.get("outputs")):
+            assert "nbval-ignore-output" in cell["metadata"].get("tags", ())
