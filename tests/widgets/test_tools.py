@@ -165,7 +165,7 @@ def test_the_dashboard_has_the_tools_and_downloads_its_selection(cloud, tmp_path
         downloaded(dashboard, "selection", "npz", tmp_path),
         in_square(dashboard, cloud.points),
     )
-    np.testing.assert_array_equal(saved.points, cloud.points[expected])
+    np.testing.assert_array_equal(saved.points, dashboard.cloud[expected].points)
     np.testing.assert_array_equal(saved["outlier"], vx.outliers(cloud)[expected])
     assert "The lasso holds" in dashboard.summary
 

@@ -14,7 +14,7 @@ import numpy as np
 import traitlets as t
 from markupsafe import Markup
 
-from voxlens.cloud import Frame, crs_name
+from voxlens.cloud import Frame, PointCloud, crs_name
 from voxlens.hashing import HASHES, LAYOUTS
 from voxlens.inspection import (
     ERRORS,
@@ -70,8 +70,9 @@ def explore(
     Returns:
         A widget. Its traits are `voxel_size`, `attribute` (what is pooled and interpolated),
         `color_by`, `up`, `layout_name`, `hash_name`, `device`, and the read-only `grid`. Its tabs
-        are `neighbors`, `probes`, `load`, `analysis` and `sizes`. `summary` is their findings as
-        text, and `show(cloud_or_path)` opens another cloud.
+        are `neighbors`, `probes`, `load`, `analysis` and `sizes`. `view` is its 3-D view, as from
+        `show`, and `cloud` what is in it. `summary` is the findings as text, and
+        `show(cloud_or_path)` opens another cloud.
 
     >>> dashboard = vx.explore(np.arange(300).reshape(100, 3), voxel_size=30)
     >>> dashboard.voxel_size = 60
@@ -145,6 +146,11 @@ class Dashboard(Panel):
     def path(self) -> Path | None:
         """The file that is shown, if the cloud came from one."""
         return self._state.settings.scan.path
+
+    @property
+    def cloud(self) -> PointCloud:
+        """The cloud that is shown, which `view.selected["scan"]` is a mask of."""
+        return self._state.settings.scan.cloud
 
     # Opening a scan
 

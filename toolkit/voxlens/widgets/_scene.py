@@ -32,6 +32,7 @@ class Scene(View):
         self._name, self._on_pick, self._check_up = name, on_pick, check_up
         self._marked = np.empty((0, 3))
         super().__init__(page)
+        self._canvas.aspect = 1.15  # as in style.css, until the browser has measured it
 
     def _camera_controls(self) -> list[w.Widget]:
         zoom = self._message.button("Zoom to point", self.zoom_to_point)

@@ -46,8 +46,8 @@ async function render({ model, el }) {
   const root = () => el.closest(".vx-root"); // looked up late, since `el` is not in the page yet
   const removed = new AbortController();
   const before = (kinds, selector, act) => {
-    const listener = (event) => root()?.contains(event.target) && event.target.closest(selector) && act(event);
-    for (const kind of kinds) document.addEventListener(kind, listener, { capture: true, signal: removed.signal });
+    const listener = (event) => event.target instanceof Element && root()?.contains(event.target) && event.target.closest(selector) && act(event);
+    for (const kind of kinds) window.addEventListener(kind, listener, { capture: true, signal: removed.signal });
   };
 
   let inUse;
@@ -64,8 +64,10 @@ async function render({ model, el }) {
   before(["blur"], ".widget-readout", ({ target }) => checkReadout(target));
   before(["keydown"], ".widget-readout", ({ key, target }) => key === "Enter" && checkReadout(target));
 
-  // Or JupyterLab would take a key that is typed in a control for a command, such as x to cut the cell.
-  before(["focusin"], "*", () => (root().dataset.lmSuppressShortcuts = true));
+  // JupyterLab would take a key in a control for a command, such as x to cut the cell. It heeds this
+  // attribute only on the element that has the focus. Ctrl-S and the like stay JupyterLab's.
+  before(["keydown"], "*", ({ target, ctrlKey, metaKey }) =>
+    target.toggleAttribute("data-lm-suppress-shortcuts", !ctrlKey && !metaKey));
 
   // The sliders are rendered after this widget, and each is rebuilt when its range changes.
   const observer = new MutationObserver(() => nameParts(root()));

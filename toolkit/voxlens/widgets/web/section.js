@@ -125,7 +125,7 @@ class SectionTool {
   // The handle is within the slab's outline, and as near to the top of the picture as that allows.
   get handle() {
     const { camera, model } = this.picture;
-    const high = add(camera.target, camera.axes[1], 0.75 * model.get("slope") * camera.distance);
+    const high = add(camera.target, camera.axes[1], 0.55 * model.get("slope") * camera.distance);
     const offset = add(high, this.slab.point, -1);
     const place = this.sides.reduce((sum, { along, span }) => add(sum, along, clamp(dot(offset, along), ...span)), this.slab.point);
     const seen = camera.project(place);
