@@ -98,7 +98,8 @@ def _interact(page: Any) -> None:
     )
 
     def pick(turn: int) -> None:
-        page.mouse.click(view["x"] + view["width"] / 2 + 6 * turn, view["y"] + view["height"] / 2)
+        x, y = view["x"] + 0.65 * view["width"], view["y"] + 0.3 * view["height"]  # in the trees
+        page.mouse.click(x + 6 * turn, y)
 
     def resize(turn: int) -> None:
         size.fill(f"{0.101 + turn / 1000:.3f}")

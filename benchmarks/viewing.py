@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from benchmarks.harness import report
@@ -59,7 +60,8 @@ def time_two_clouds(page: Any) -> None:
         report("two clouds of 5M: the first show of a kernel", said)
 
         page.get_by_role("button", name="Section", exact=True).click()
-        _time(page, "moving the section", "keydown", lambda: page.keyboard.press("PageUp"))
+        move = partial(page.keyboard.press, "PageUp")
+        _time(page, "moving the section", "keydown", move, "first frame", "new points")
         said = page.locator(".vx-scene > .vx-note").inner_text()
         report("two clouds of 5M: in that section", said.rpartition("thick. ")[2])
         page.keyboard.press("s")
@@ -86,11 +88,17 @@ def _frames(page: Any, event: str, act: Callable[[], Any]) -> list[float]:
     return page.evaluate("frames_")
 
 
-def _time(page: Any, work: str, event: str, act: Callable[[], Any]) -> None:
+def _time(page: Any, work: str, event: str, act: Callable[[], Any], *stages: str) -> None:
+    """`stages` name the frames that come before the complete one."""
     rounds = []
     for _ in range(ROUNDS):
         in_kernel(page, "pass")
         page.locator(".vx-picture[aria-busy=false]").wait_for()
         rounds.append(_frames(page, event, act))
-    first, last = (statistics.median(frames[which] for frames in rounds) for which in (0, -1))
-    report(f"two clouds of 5M: {work}", f"first frame {first:.0f} ms, complete {last:.0f} ms")
+    medians = {
+        name: statistics.median(frames[min(number, len(frames) - 1)] for frames in rounds)
+        for number, name in enumerate(stages)
+    }
+    last = statistics.median(frames[-1] for frames in rounds)
+    said = [f"{name} {ms:.0f} ms" for name, ms in (medians | {"complete": last}).items()]
+    report(f"two clouds of 5M: {work}", ", ".join(said))

@@ -71,6 +71,7 @@ NOT_CONSTRUCTED = {
     "Registration",
     "FileInfo",
     "VoxelGrid",
+    "View",
     "Device",
     "DeviceError",
     "HashStats",
@@ -145,7 +146,8 @@ def stand_ins(name: str, module: Any) -> Iterator[str]:
 
 def entry(name: str, thing: Any, documented: set[Any]) -> Iterator[str]:
     if not inspect.ismodule(thing):
-        yield f"### `vx.{name}{'' if name in NOT_CONSTRUCTED else signature(thing)}`"
+        call = "" if name.rpartition(".")[2] in NOT_CONSTRUCTED else signature(thing)
+        yield f"### `vx.{name}{call}`"
         yield from prose(thing)
         if inspect.isclass(thing):
             yield from members(thing, documented)

@@ -11,6 +11,7 @@ import pytest
 SLOW_FOLDERS = {
     "tests",
     "notebooks",
+    "tutorials",
     "autograd",
     "browser",
     "cli",

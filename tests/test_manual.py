@@ -74,7 +74,7 @@ def test_the_reference_explains_every_argument(reference):
         things |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
     lacking = {}
     for name, thing in things.items():
-        if callable(thing) and name not in reference["NOT_CONSTRUCTED"]:
+        if callable(thing) and name.rpartition(".")[2] not in reference["NOT_CONSTRUCTED"]:
             lacking[name] = unexplained(thing)
         for inner, member in reference["public_members"](thing) if inspect.isclass(thing) else ():
             if not isinstance(member, property):

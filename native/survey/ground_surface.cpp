@@ -1,4 +1,5 @@
 // The surface through the bare cells: what sticks out of it, and which points lie on it.
+// survey/_judgement.py repeats the last step for one point, so change the two together.
 #include "survey/ground_cells.hpp"
 
 namespace vx {

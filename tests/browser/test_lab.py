@@ -77,9 +77,8 @@ def open_in_lab(browser, lab):
 
     def opened(name):
         page.goto(lab.format(name), timeout=90_000)
-        page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel.status == 'idle'"
-        )
+        session = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session"
+        page.wait_for_function(f"{session}?.kernel.status == 'idle'")
         return page
 
     yield opened

@@ -73,7 +73,7 @@ def test_an_outline_without_area_holds_nothing(scene, corners):
 def test_a_budget_takes_the_lowest_priorities_and_leaves_a_small_cloud_whole(rng):
     priorities = [rng.random(count, np.float32) for count in (200_000, 30, 0, 90_000)]
     priorities[0][::2] = priorities[1][:10] = np.inf
-    large, small, empty, other = spend(priorities, 8000)
+    large, small, empty, other = spend(priorities, 8000, 1000)
     assert [each.in_view for each in (large, small, empty, other)] == [100_000, 20, 0, 90_000]
     assert [each.drawn for each in (large, small, empty, other)] == [3990, 20, 0, 3990]
     assert small.rows.tolist() == list(range(30))

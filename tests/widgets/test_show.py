@@ -272,6 +272,12 @@ class TestBudget:
             assert np.isin(seen, drawn_rows(view, name)).all()
         assert 300 < int(words(view, "note").split()[1]) < 2000
 
+    def test_a_moving_section_gets_a_draft_and_then_the_whole_budget(self, view):
+        with view._stage.lock:  # so that the timer waits
+            view.section = (20, 0, 0), (1, 0, 0), 10
+            draft = len(view._stage.layers["after"].rows)
+        assert (draft < 150, 980 < len(drawn_rows(view, "after")) < 1110) == (True, True)
+
     def test_a_section_brings_every_point_in_it(self, view):
         view.section = (20, 0, 0), (1, 0, 0), 0.5
         for name, points in self.clouds.items():

@@ -8,7 +8,6 @@ import numpy as np
 
 from voxlens.display import sample_rows
 
-_BACKDROP_SHARE = 8  # an eighth of the budget is added for points out of view
 _SAMPLED = 20_000  # the priorities from which a threshold is first estimated
 
 
@@ -29,11 +28,11 @@ class Sight(NamedTuple):
     reach: float
 
 
-def spend(priorities: Sequence[np.ndarray], most: int) -> list[Sight]:
-    """Choose at most `most` points in view, from each cloud's `Viewpoint.priorities`."""
+def spend(priorities: Sequence[np.ndarray], most: int, backdrop: int) -> list[Sight]:
+    """Choose by `Viewpoint.priorities`: up to `most` points in view, and `backdrop` out of it."""
     in_view = [int(np.count_nonzero(each < np.inf)) for each in priorities]
     quotas = _fair_shares(in_view, most)
-    backdrops = _fair_shares([len(each) for each in priorities], most // _BACKDROP_SHARE)
+    backdrops = _fair_shares([len(each) for each in priorities], backdrop)
     return [_sight(*each) for each in zip(priorities, in_view, quotas, backdrops, strict=True)]
 
 

@@ -3,6 +3,9 @@
 Coordinates here are true ones: the stored ones times the length of each axis's unit.
 """
 
+import threading
+from typing import Any
+
 import anywidget
 import ipywidgets as w
 import traitlets as t
@@ -56,7 +59,8 @@ class Canvas(anywidget.AnyWidget):
     )
 
     layers: t.List[str] = t.List().tag(sync=True)  # the ids of their models
-    # Its number; and as `viewpoint`, what the points were chosen for, or None if all are there.
+    # Its `number`; the `viewpoint` that the points were chosen for, or None if all are there; and
+    # whether it is a `draft`.
     answer: t.Dict = t.Dict().tag(sync=True)
     camera: t.List[float] = t.List([0.0, -1, 0, 0, 0, 0, 0, 0, 1]).tag(sync=True)  # eye, target, up
     aspect = t.Float(1.4).tag(sync=True)
@@ -66,3 +70,12 @@ class Canvas(anywidget.AnyWidget):
     marks: t.Dict = t.Dict().tag(sync=True)
     ruler: t.Dict = t.Dict().tag(sync=True)  # its ends and label
     shading = t.Bool(True).tag(sync=True)
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()  # the stage's
+        super().__init__()
+
+    def set_state(self, sync_data: dict[str, Any]) -> None:
+        """traitlets would mix another thread's changes with those of the browser."""
+        with self.lock:
+            super().set_state(sync_data)

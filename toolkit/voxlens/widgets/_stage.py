@@ -19,6 +19,9 @@ MOST_DRAWN = 400_000  # points, of all layers together
 MOST_LAYERS = 256
 # Updates in a loop are sent no faster than a browser draws them, or they would pile up there.
 _LEAST_PAUSE, _BYTES_PER_SECOND = 0.05, 8e6
+_BACKDROP_SHARE = 8  # an eighth of the budget is added for points out of view
+# While a section moves it gets an eighth of the budget, so that the picture keeps up with it.
+_DRAFT_SHARE, _DRAFT_SECONDS = 8, 0.2
 _MESH_MARGIN = 1.25  # a mesh is exact a little beyond the picture's sides
 
 
@@ -38,7 +41,8 @@ class Stage:
     """
 
     def __init__(self, say: Callable[[str], None], reporting: Callable[[], Any]) -> None:
-        self.canvas, self.lock = styled(Canvas(), "canvas"), threading.RLock()
+        self.canvas = styled(Canvas(), "canvas")
+        self.lock = self.canvas.lock
         self.layers: dict[str, Staged] = {}
         self.space = Space()
         self._say, self._reporting = say, reporting
@@ -145,64 +149,67 @@ class Stage:
             if wait <= 0:
                 self.draw()
             elif not self._timer:
-                self._timer = threading.Timer(wait, self.draw)
-                self._timer.daemon = True
-                self._timer.start()
+                self._draw_after(wait)
 
-    def _on_view_changed(self, _: Any) -> None:
+    def _on_view_changed(self, change: Any) -> None:
         with self.lock:
             viewpoint = self.canvas.answer.get("viewpoint")
             if viewpoint and viewpoint != list(self._viewpoint):
-                self.draw()
+                self.draw(may_draft=change.name == "slab")
 
     @property
     def _viewpoint(self) -> Viewpoint:
         return Viewpoint(self.canvas.camera, self.canvas.aspect, self.canvas.slab)
 
-    def draw(self) -> None:
+    def draw(self, *, may_draft: bool = False) -> None:
+        """Send the canvas what its camera sees. A draft has fewer points, and the rest follow."""
         with self.lock:
             self._cancel_timer()
             if self.canvas.comm is None:
                 return
             viewpoint, layers = self._viewpoint, list(self.layers.values())
-            sent, said = self._draw_points(viewpoint)
-            is_partial = bool(said)
-            for each in layers:
-                if each.layer.poses is not None:
-                    sent += each.draw_poses()
-                elif faces := each.layer.faces:
-                    chosen, is_exact = faces.exact, True
-                    if faces.coarse is not faces.exact:
-                        chosen, is_exact = faces.for_view(_near_view(each, viewpoint))
-                        is_partial = True
-                    if each.drawn.visible and not is_exact:
-                        said += f" The faces of {each.drawn.name} are merged: zoom in for all."
-                    sent += each.draw_faces(chosen)
+            most = MOST_DRAWN // _DRAFT_SHARE if may_draft else MOST_DRAWN
+            parts = [self._draw_points(viewpoint, most)]
+            parts += [_draw_mesh(each, viewpoint) for each in layers if each.layer.faces]
+            parts += [_Sent(each.draw_poses()) for each in layers if each.layer.poses is not None]
+            is_draft = may_draft and parts[0].is_thinned
             with self.canvas.hold_sync():
                 self.canvas.layers = [each.drawn.model_id for each in layers]
                 if boxes := [each.box for each in self.shown]:
                     corners = np.vstack(boxes)
                     self.canvas.box = np.r_[corners.min(axis=0), corners.max(axis=0)].tolist()
-                chosen_for = list(viewpoint) if is_partial else None
-                self.canvas.answer = {"number": next(self._answers), "viewpoint": chosen_for}
-            self._say(said)
-            self._next_draw = time.monotonic() + _LEAST_PAUSE + sent / _BYTES_PER_SECOND
+                self.canvas.answer = {
+                    "number": next(self._answers),
+                    "viewpoint": list(viewpoint) if any(p.is_partial for p in parts) else None,
+                    "draft": is_draft,
+                }
+            if is_draft:
+                self._draw_after(_DRAFT_SECONDS)
+            else:
+                self._say(" ".join(part.said for part in parts if part.said))
+            pause = _LEAST_PAUSE + sum(part.nbytes for part in parts) / _BYTES_PER_SECOND
+            self._next_draw = time.monotonic() + pause
 
-    def _draw_points(self, viewpoint: Viewpoint) -> tuple[int, str]:
-        """Return the bytes sent and, if another viewpoint would bring other points, a sentence."""
+    def _draw_points(self, viewpoint: Viewpoint, most: int) -> "_Sent":
         clouds = [each for each in self.layers.values() if each.layer.is_points]
         shown = [each for each in clouds if each.drawn.visible]
-        sent = sum(each.draw_points(each.rows) for each in clouds if not each.drawn.visible)
+        sent = sum(each.draw_hidden() for each in clouds if not each.drawn.visible)
         if sum(each.layer.count for each in shown) <= MOST_DRAWN:
-            return sent + sum(each.draw_points() for each in shown), ""
+            return _Sent(sent + sum(each.draw_points() for each in shown))
         priorities = [viewpoint.priorities(each.layer.points, each.lengths) for each in shown]
-        sights = spend(priorities, MOST_DRAWN)
+        sights = spend(priorities, most, most // _BACKDROP_SHARE)
         for each, sight in zip(shown, sights, strict=True):
             sent += each.draw_points(sight.rows, sight.reach * viewpoint.distance)
         drawn, in_view = sum(s.drawn for s in sights), sum(s.in_view for s in sights)
-        if drawn == in_view:
-            return sent, f"All {in_view:,} points in view are drawn."
-        return sent, f"{drawn:,} of the {in_view:,} points in view are drawn: zoom in for the rest."
+        said = f"All {in_view:,} points in view are drawn."
+        if drawn < in_view:
+            said = f"{drawn:,} of the {in_view:,} points in view are drawn: zoom in for the rest."
+        return _Sent(sent, is_partial=True, is_thinned=drawn < in_view, said=said)
+
+    def _draw_after(self, seconds: float) -> None:
+        self._timer = threading.Timer(seconds, self.draw)
+        self._timer.daemon = True
+        self._timer.start()
 
     def _cancel_timer(self) -> None:
         if self._timer:
@@ -210,7 +217,22 @@ class Stage:
         self._timer = None
 
 
-def _near_view(mesh: Staged, viewpoint: Viewpoint) -> np.ndarray:
-    """A thin slab may pass between the vertices of a face, so it is left to the browser."""
+class _Sent(NamedTuple):
+    """Of what was sent: whether another viewpoint would bring more, and whether any is left out."""
+
+    nbytes: int
+    is_partial: bool = False
+    is_thinned: bool = False
+    said: str = ""
+
+
+def _draw_mesh(mesh: Staged, viewpoint: Viewpoint) -> _Sent:
+    faces = mesh.layer.faces
+    assert faces
+    if faces.coarse is faces.exact or not mesh.drawn.visible:
+        return _Sent(mesh.draw_faces(faces.coarse))
+    # A thin slab may pass between the vertices of a face, so it is left to the browser.
     wider = Viewpoint(viewpoint.camera, viewpoint.aspect * _MESH_MARGIN)
-    return wider.priorities(mesh.layer.points, mesh.lengths) < np.inf
+    chosen, is_exact = faces.for_view(wider.priorities(mesh.layer.points, mesh.lengths) < np.inf)
+    said = "" if is_exact else f"The faces of {mesh.drawn.name} are merged: zoom in for all."
+    return _Sent(mesh.draw_faces(chosen), is_partial=True, is_thinned=not is_exact, said=said)

@@ -113,6 +113,10 @@ class Staged:
         self.drawn.reach = min(reach, _FAR)
         return self._send(rows, len(rows))
 
+    def draw_hidden(self) -> int:
+        """A layer that is switched off keeps its points, to show at once when it is on again."""
+        return self._send(self.rows, len(self.rows))
+
     def draw_faces(self, faces: np.ndarray) -> int:
         assert self.layer.faces
         loose, used = self.layer.faces.loose, np.zeros(len(self.layer.points), bool)

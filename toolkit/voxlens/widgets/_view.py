@@ -127,7 +127,7 @@ class View(Panel):
         return list(self._stage.layers)
 
     def update(self, /, **named: Any) -> None:
-        """Replace or add layers, by name. The camera and the tools stay as they are.
+        """Replace or add the `named` layers. The camera and the tools stay as they are.
 
         If one of the things cannot be shown, nothing changes. In a loop, the page skips the states
         that it would have no time to draw, and always ends with the last.
@@ -241,7 +241,7 @@ class View(Panel):
     # Words
 
     def _say(self, on_budget: str) -> None:
-        self._on_budget = on_budget.strip()
+        self._on_budget = on_budget
         self._draw()
 
     def __repr__(self) -> str:

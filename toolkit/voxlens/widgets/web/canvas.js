@@ -90,7 +90,7 @@ function render({ model, el }) {
     if (answer !== model.get("answer")) return;
     const [before, now] = [picture.layers, found.map((each) => ({ ...each.attributes }))];
     const isSame = (layer, number) => Object.entries(layer).every(([name, value]) => value === before[number][name]);
-    [models, picture.layers, picture.viewpoint] = [found, now, answer.viewpoint];
+    [models, picture.layers, picture.answer] = [found, now, answer];
     legend.follow(models);
     tools.follow();
     if (!picture.isWhole || before.length !== now.length || !now.every(isSame)) picture.redraw("points");

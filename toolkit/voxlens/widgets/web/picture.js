@@ -11,7 +11,8 @@ class Picture {
   svg = shape("svg", {});
   el = element("div", { className: "vx-picture", tabIndex: 0, role: "application", ariaLabel: HELP }, this.svg);
   camera = new Camera();
-  layers = []; // the state of each, as of the kernel's last answer
+  answer = {}; // the kernel's last
+  layers = []; // the state of each, as of that answer
   stale = new Set();
   isOnScreen = false;
 
@@ -57,17 +58,17 @@ class Picture {
     this.hasWaited = false;
     this.patience = setTimeout(() => ((this.hasWaited = true), this.isWhole || this.redraw("points")), ANSWER_MS);
     if (!this.isWhole && !this.isWaiting) this.redraw("points");
-    this.el.ariaBusy = `${!this.isWhole || this.isWaiting || this.stale.size > 0}`;
+    this.redraw("overlay");
   }
 
   get isWaiting() {
     const now = ["camera", "aspect", "slab"].map((name) => this.model.get(name));
-    return Boolean(this.viewpoint) && !same(this.viewpoint, now);
+    return Boolean(this.answer.viewpoint) && !same(this.answer.viewpoint, now);
   }
 
   redraw(part) {
     this.stale.add(part);
-    if (part === "points") this.el.ariaBusy = "true";
+    this.el.ariaBusy = "true";
     this.frame ||= requestAnimationFrame(() => this.draw());
   }
 
@@ -97,7 +98,7 @@ class Picture {
       this.isWhole = this.painter.draw(layers, camera, { slab, shading: model.get("shading"), rough, pixel });
       el.dataset.points = layers.reduce((sum, layer) => sum + layer.dots, 0);
     }
-    el.ariaBusy = `${Boolean(this.moving) || !this.isWhole || this.isWaiting}`;
+    el.ariaBusy = `${Boolean(this.moving) || !this.isWhole || this.isWaiting || this.answer.draft === true}`;
     const sketch = new Sketch(camera, width, height);
     const paths = layers.filter((layer) => layer.poses.byteLength).flatMap((layer) => [...drawPoses(sketch, layer, slab)]);
     this.svg.replaceChildren(...paths, ...drawMarks(sketch, model.get("marks")), ...this.overlay(sketch), ...drawAxes(sketch));
