@@ -127,6 +127,9 @@ def in_picture(widget, places):
     right = np.cross(ahead, up) / np.linalg.norm(np.cross(ahead, up))
     with np.errstate(invalid="ignore"):
         x, y, depth = ((places - eye) @ np.c_[right, np.cross(right, ahead), ahead]).T
+        rise = abs(ahead @ up)
+        if rise < 1e-5 or rise > np.cos(3e-4):  # a plan or an elevation has no perspective
+            depth = 0 * depth + np.linalg.norm(target - eye)
         return *(np.array([x, y]) / (depth * np.tan(np.pi / 12))), depth
 
 

@@ -1,5 +1,7 @@
 """The served dashboard through a reload, a closed tab and a stopped server."""
 
+import re
+
 import numpy as np
 import psutil
 from playwright.sync_api import expect
@@ -33,6 +35,12 @@ def test_a_reload_keeps_the_scan_and_kernels_end_with_their_pages(browser, tmp_p
         page.get_by_label("Deviations").fill("1.25")
         page.get_by_label("Deviations").press("Enter")
         expect(page.locator(".vx-analysis .vx-answer")).to_contain_text("1.25 deviations")
+        picture, note = page.locator(".vx-picture"), page.locator(".vx-scene > .vx-note")
+        for keys in ("l Space", "ArrowLeft " * 30 + "Space", "ArrowUp " * 30 + "Space Enter s"):
+            for key in keys.split():
+                picture.press(key)
+        expect(note).to_contain_text(re.compile(r"The section .* holds \d+ point"))
+        tools = note.inner_text()
 
         kernels = server.children()
         page.reload(timeout=90_000)
@@ -44,6 +52,7 @@ def test_a_reload_keeps_the_scan_and_kernels_end_with_their_pages(browser, tmp_p
             "Deviations": "1.25",
         }.items():
             expect(page.get_by_label(label)).to_have_value(value)
+        expect(note).to_have_text(tools)
         assert kernels
         assert not psutil.wait_procs(kernels, 30)[1]
 

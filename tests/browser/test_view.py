@@ -74,7 +74,7 @@ class User:
         expect(self.picture).to_have_attribute("aria-busy", "false")
         box = self.picture.bounding_box()
         self.corner = np.round([box["x"], box["y"]]).astype(int)
-        hidden = ".vx-picture svg, .vx-hint, .vx-section { visibility: hidden }"
+        hidden = ".vx-picture svg, .vx-hint, .vx-waiting { visibility: hidden }"
         whole = np.array(Image.open(io.BytesIO(self.page.screenshot(style=hidden))).convert("RGB"))
         (left, top), height, width = self.corner, round(box["height"]), round(box["width"])
         return whole[top : top + height, left : left + width]
@@ -165,6 +165,18 @@ def test_the_ceiling_comes_off_and_the_section_is_dragged_and_seen_from_both_way
     assert user.run("seen[-1]") is None
 
 
+@pytest.mark.parametrize("name", ["topography.laz", "mvk_thin.las", "kitti/000000.bin"])
+def test_a_new_section_of_a_real_scan_has_points_in_it(user, scan_path, name):
+    user.run(f"scan = vx.read({str(scan_path(name))!r})")
+    user.show("scan")
+    user.button("Section").click()
+    share = "(abs((scan.points - view.section[0]) @ view.section[1]) < view.section[2] / 2).mean()"
+    for cut in ("across z", "across x", "facing me"):
+        user.page.get_by_label("Cut").select_option(cut)
+        user.pixels()
+        assert user.run(share) > 0.02
+
+
 def test_a_section_from_python_is_drawn_and_moves_by_keys(user):
     user.show("floor, roof")
     user.run("view.section = corner, (0, 0, 1), 5.9")
@@ -240,7 +252,7 @@ def test_the_lasso_selects_all_points_in_its_outline_by_mouse_and_by_keys(user):
 
 
 def test_zooming_in_brings_the_points_of_every_layer(user):
-    user.run("a, b = corner + rng.random((2, 400_000, 3)) * (20, 20, 0)")
+    user.run("a, b = corner + rng.random((2, 400_000, 3)) * (20, 20, 0.1)")
     user.show("a, b", top=True)
     expect(user.note).to_contain_text("of the 800,000 points in view are drawn")
     user.press("+ " * 6)

@@ -5,12 +5,12 @@ import subprocess
 import sys
 
 import numpy as np
-import pyproj
 import pytest
 
 import voxlens as vx
 from cards import Card
 
+pytest.importorskip("pyproj")
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 CAMERA = {"viewpoint": [0, 0, 0, 0, 1, 0, 0]}
@@ -97,7 +97,7 @@ def test_the_shape_is_true_whatever_the_units(rng, made, crs, flat):
         ((1, 0, 0), (0, 0, 1), {}),
         ((0, 1, 0), (0, 0, 1), {}),
         ((1, 0, 0), (0, -1, 0), {"metadata": CAMERA}),
-        ((1, 0, 0), (0, 0, -1), {"crs": pyproj.CRS("EPSG:32612+5715")}),  # z is a depth
+        ((1, 0, 0), (0, 0, -1), {"crs": "EPSG:32612+5715"}),  # z is a depth
     ],
 )
 def test_the_picture_is_upright_also_after_a_pickle(rng, made, right, up, options):

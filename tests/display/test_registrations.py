@@ -26,6 +26,7 @@ def number_in(card, name):
 
 @pytest.mark.parametrize("onto_map", [False, True])
 def test_the_distance_at_map_coordinates_is_how_far_the_points_move(rng, onto_map):
+    pytest.importorskip("pyproj")
     room, place = box(rng), np.array([500_000, 4_900_000, 100])
     turned = Rotation.from_euler("z", 2, degrees=True).apply(room) + np.array([0.3, 0, 0])
     source, target = (vx.PointCloud(each + place, crs="EPSG:32612") for each in (turned, room))

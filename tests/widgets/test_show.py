@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import voxlens as vx
-from voxlens.widgets import _stage, _things
+from voxlens.widgets import _layers, _stage, _things
 from widget_user import (
     canvas,
     control,
@@ -68,6 +68,47 @@ def test_values_colour_their_points_and_get_a_legend(cloud):
     layer = drawn(view, "layer 3")
     layer.set_state({"choice": layer.choices.index("numbers")})
     assert "vx-ramp" in layer.legend
+
+
+def test_three_values_for_each_point_are_colours_normals_or_a_length(rng):
+    points = rng.random((500, 3))
+    steps = points - 0.5
+    normals = steps / np.linalg.norm(steps, axis=1, keepdims=True)
+    view = vx.show(*((points, values) for values in (points, 255 * points, normals, steps)))
+    for name in view.layers[:2]:
+        np.testing.assert_array_equal(drawn_colors(view, name), np.round(255 * points))
+    np.testing.assert_array_equal(drawn_colors(view, "layer 3"), np.round(255 * abs(normals)))
+    assert "length" in drawn(view, "layer 4").legend
+
+
+def test_two_epochs_take_colours_by_name_or_share_one_scale(cloud):
+    later = cloud.transformed([[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 2], [0, 0, 0, 1]])
+    view = vx.show(old=(cloud, "red"), new=(later, "#00f"))
+    assert [drawn(view, name).color for name in view.layers] == ["#ff0000", "#0000ff"]
+    assert not len(drawn_colors(view))
+    view.update(old=(cloud, "z"), new=(later, "z"))
+    heights, greens = (
+        np.concatenate([of(view, name)[:, column] for name in view.layers])
+        for of, column in ((drawn_places, 2), (drawn_colors, 1))
+    )
+    assert (np.diff(greens[np.argsort(heights)].astype(int)) >= 0).all()
+    view.remove("new")
+    assert (view.layers, words(view, "legend")) == (["old"], words(vx.show((cloud, "z")), "legend"))
+    with pytest.raises(ValueError, match="name is 'new'"):
+        view.remove("new")
+
+
+def test_show_all_takes_in_the_strays_the_second_time(scan_path):
+    points = vx.read(scan_path("room_scan1.pcd")).points
+    view = vx.show(points)
+
+    def outside():
+        x, y, _ = in_picture(view, points)
+        return ((abs(x) > 1.4) | (abs(y) > 1)).sum()
+
+    assert 0 < outside() < 0.02 * len(points)
+    control(view, "Show all").click()
+    assert outside() == 0
 
 
 def test_the_colouring_that_was_chosen_in_the_legend_outlasts_an_update(cloud):
@@ -193,7 +234,15 @@ def test_empty_and_degenerate_things_get_a_camera(thing):
         (np.ones(9), ValueError, r"show\(\(points, values\)\)"),
         (np.ones((4, 4)), ValueError, r"last row is \[1.0, 1.0, 1.0, 1.0\]"),
         ((np.ones((9, 3)), np.ones(8)), ValueError, "each of its 9 points"),
-        ((np.ones((9, 3)), "height"), ValueError, r"no 'height' to colour by; it has \['z'"),
+        (
+            (np.ones((9, 3)), "height"),
+            ValueError,
+            r"no 'height' to colour by; expected one of \['z'",
+        ),
+        ((np.ones((9, 3)), np.ones((9, 13))), ValueError, r"shape \(9, 13\).*argmax"),
+        ((np.ones((9, 3)), (np.ones((1, 4)), np.ones(9))), ValueError, "Pass one of them"),
+        (np.ones((3, 100)), ValueError, r"array\.T"),
+        (np.ones((7, 3, 4)), ValueError, "give each a last row"),
         (vx.Odometry(), TypeError, "odometry.poses"),
         (vx.Raster(np.ones((2, 2)), (0, 0, 9, 9), 1), ValueError, "as bounds and resolution give"),
     ],
@@ -228,6 +277,14 @@ def test_withheld_points_are_not_drawn_and_later_changes_do_not_show(cloud):
     cloud.points[:] = 0
     view._stage.draw()
     np.testing.assert_allclose(drawn_places(view), expected, 0, 1e-6)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_stray_as_far_as_floats_go_spoils_neither_the_camera_nor_the_detail(rng):
+    points = np.vstack([rng.random((1000, 3)), [1.7e308, -1.7e308, 0]])
+    view = vx.show(points)
+    np.testing.assert_allclose(drawn_places(view)[:-1], points[:-1], atol=1e-6)
+    assert 0.8 < np.abs(in_picture(view, points[:-1])[:2]).max() < 1.4
 
 
 def test_names_stay_text(cloud):
@@ -321,7 +378,7 @@ class TestUpdates:
         def interrupt(*_, **__):
             raise KeyboardInterrupt
 
-        monkeypatch.setattr(_things, "color_points", interrupt)
+        monkeypatch.setattr(_layers, "color_points", interrupt)
         with pytest.raises(KeyboardInterrupt):
             view.update(a=cloud.points[:5], b=cloud)
         assert (view.layers, len(drawn_rows(view))) == (["a"], 2999)

@@ -10,6 +10,7 @@ from widget_user import (
     canvas,
     click_download,
     click_point,
+    control,
     downloaded,
     draw_lasso,
     drawn,
@@ -44,7 +45,7 @@ def test_a_section_goes_both_ways_with_its_point_as_stored(cloud):
     view.section = np.array([500_000, 4_900_000, 10]), [0, 0, 2], np.float32(0.5)
     assert view.section == ((500_000, 4_900_000, 10), (0, 0, 1), 0.5)
     assert canvas(view).slab == [500_000, 4_900_000, 10 * FOOT, 0, 0, 1, 0.5]
-    assert view.summary == "The section is at z = 10.000, and 0.5 m thick."
+    assert view.summary.startswith("The section is at z = 10.000, and 0.5 m thick.")
     canvas(view).set_state({"slab": [500_001, 4_900_000, FOOT, 0.6, 0.8, 0, 2]})
     assert view.section == ((500_001, 4_900_000, 1), (0.6, 0.8, 0), 2)
     view.section = view.section
@@ -142,6 +143,44 @@ def test_lassos_add_and_remove_and_hold_only_what_the_section_shows(cloud):
     np.testing.assert_array_equal(
         view.selected["scan"], either & (abs(cloud["y"] - 4_900_005) > 0.5)
     )
+
+
+@pytest.mark.parametrize(("button", "axes"), [("Top", [0, 1]), ("Side", [0, 2])])
+def test_a_lasso_on_a_plan_or_an_elevation_holds_a_straight_column(rng, button, axes):
+    points = rng.random((50_000, 3)) * (50, 50, 30) + (500_000, 4_900_000, 0)
+    view = vx.show(points)
+    control(view, button).click()
+    canvas(view).set_state({"camera": closer(canvas(view).camera)})
+    draw_lasso(view, np.add(SQUARE, 0.5))
+    (held,) = view.selected.values()
+    low, high = points[held][:, axes].min(axis=0), points[held][:, axes].max(axis=0)
+    column = ((low + 0.01 < points[:, axes]) & (points[:, axes] < high - 0.01)).all(axis=1)
+    assert held[column].all()
+    assert column.sum() > 30
+
+
+def closer(camera):
+    """So close that some points are behind the eye."""
+    eye, target, up = np.reshape(camera, (3, 3))
+    return [*(target + (eye - target) / 9), *target, *up]
+
+
+def test_an_empty_lasso_and_a_section_beside_the_scan_say_so(cloud):
+    view = vx.show(cloud)
+    view.section = cloud.points[0], (1, 0, 0), 5
+    assert view.summary.endswith("thick.")
+    view.section = (0, 0, 0), (1, 0, 0), 5
+    draw_lasso(view, SQUARE)
+    assert view.summary.endswith("beside all that is shown.\nThe lasso holds no point.")
+
+
+def test_the_tools_are_cleared_when_the_view_goes_to_another_system(cloud):
+    view = vx.show(scan=vx.PointCloud(cloud.points, crs="EPSG:32612"))
+    view.section, view.measured = (cloud.points[0], (1, 0, 0), 9), cloud.points[:2]
+    draw_lasso(view, SQUARE)
+    view.update(scan=vx.PointCloud(cloud.points + 1000, crs="EPSG:2992"))
+    assert (view.section, view.measured, view.summary) == (None, None, "")
+    assert np.abs(in_picture(view, drawn_places(view))[:2]).max() < 1.4
 
 
 def test_a_selection_follows_an_update_and_its_observer_may_update(cloud):

@@ -11,7 +11,14 @@ from voxlens.inspection._loads import LOADS, LoadLimit, LoadTrial, measure_load,
 from voxlens.inspection._neighbors import Blend, NeighborSearch
 from voxlens.inspection._projection import Lasso, Viewpoint
 from voxlens.inspection._scan import COUNTS, ERRORS, Scan, Settings, VoxelizedScan
-from voxlens.inspection._sight import SLOPE, UP_AXES, camera_axes, upright
+from voxlens.inspection._sight import (
+    OFF_VERTICAL,
+    SLOPE,
+    UP_AXES,
+    camera_axes,
+    is_parallel,
+    upright,
+)
 from voxlens.inspection._sizes import SizeSweep, SizeTrial, coarsest_within
 from voxlens.inspection._summaries import (
     Progress,

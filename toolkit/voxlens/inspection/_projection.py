@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.inspection._sight import SLOPE, camera_axes
+from voxlens.inspection._sight import SLOPE, camera_axes, is_parallel
 from voxlens.runtime import Call, describe_points, kernels, point_array
 
 _BANDS = 256  # into which a lasso's height is cut
@@ -43,6 +43,8 @@ class Viewpoint(NamedTuple):
             zeros[3], rows[3] = self.slab[:3], np.multiply(self.slab[3:6], 2 / self.slab[6])
         origin = (target / lengths).astype(dtype).astype(np.float64)  # as the kernel rounds it
         matrix = np.c_[rows * lengths, (rows * (origin * lengths - zeros)).sum(axis=1)]
+        if is_parallel(eye - target, up):
+            matrix[2] = 0, 0, 0, 1  # as if every point were at the target's depth
         matrix = matrix.clip(-1e30, 1e30)  # which float32 holds, however thin the slab
         return kernels.Projection(tuple(origin.tolist()), tuple(matrix.ravel().tolist()))
 

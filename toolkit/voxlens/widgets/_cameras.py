@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voxlens.display import fullest_view
-from voxlens.inspection import SLOPE, UP_AXES, camera_axes, upright
+from voxlens.inspection import OFF_VERTICAL, SLOPE, UP_AXES, camera_axes, is_parallel, upright
 
 _TOWARDS_EYE = {"xy": (0.25, -1, 0.75), "xz": (0.05, -1, 0.1), "yz": (1, 0.05, 0.1)}
-_ABOVE = (0, -0.002, 1)  # slightly off the vertical, so that left and right are defined
-_MARGIN = 1.08
+_ABOVE = (0, -OFF_VERTICAL, 1)
+_MARGIN = 0.08
 _SIDES = np.array([(0, -1, 0), (1, 0, 0), (0, 1, 0), (-1, 0, 0)])
 
 
@@ -42,15 +42,19 @@ def camera_on_all(
     samples: Sequence[np.ndarray], up: str, backward: np.ndarray, aspect: float
 ) -> list[float]:
     """Return a camera that shows every layer, given a sample of each."""
-    axes, start = camera_axes(backward, np.array(UP_AXES[up].up)), samples[0][0]
-    seen = [(sample - start) @ axes.T for sample in samples]
-    kept = np.vstack([_without_strays(each, aspect) for each in seen])
+    upward, start = np.array(UP_AXES[up].up), samples[0][0]
+    axes, perspective = camera_axes(backward, upward), 0 if is_parallel(backward, upward) else 1
+    kept = np.vstack([_without_strays((each - start) @ axes.T, aspect) for each in samples])
     # For x and for y: how far back the eye must be to see each of the picture's two edges.
-    slopes, sideways, nearer = SLOPE * np.array([aspect, 1]), kept[:, :2], kept[:, 2:]
+    slopes, sideways, nearer = SLOPE * np.array([aspect, 1]), kept[:, :2], perspective * kept[:, 2:]
     low, high = (nearer - sideways / slopes).max(axis=0), (nearer + sideways / slopes).max(axis=0)
-    middle = np.r_[slopes * (high - low) / 2, (nearer.min() + nearer.max()) / 2]
-    distance = float((low + high).max() / 2 - middle[2])
-    return _camera(start + middle @ axes, backward, _MARGIN * distance or 1, UP_AXES[up].up)
+    middle, eye = slopes * (high - low) / 2, (low + high).max() / 2
+    eye += _MARGIN * (eye - (nearer.min() + nearer.max()) / 2)
+    # The camera turns about its target, so that lies among the points in the picture's middle.
+    central = np.argsort(np.linalg.norm(sideways - middle, axis=1))[: 1 + len(kept) // 50]
+    pivot = float(np.median(kept[central, 2]))
+    distance = float(eye - perspective * pivot)
+    return _camera(start + np.r_[middle, pivot] @ axes, backward, distance or 1, upward)
 
 
 def _without_strays(seen: np.ndarray, aspect: float) -> np.ndarray:
@@ -67,7 +71,9 @@ def camera_on(places: np.ndarray, camera: list[float], otherwise: float) -> list
     `otherwise` is the distance to keep if there are no others.
     """
     reach = float(np.linalg.norm(places - places[0], axis=1).max())
-    backward = np.subtract(camera[:3], camera[3:6])
+    backward, up = np.subtract(camera[:3], camera[3:6]), np.array(camera[6:])
+    if abs(backward @ up) < 0.01 * np.linalg.norm(backward):
+        backward += 0.01 * np.linalg.norm(backward) * up  # only in perspective does it pass a wall
     return _camera(places[0], backward, 10 * reach or otherwise, camera[6:])
 
 

@@ -16,15 +16,35 @@ from voxlens.cloud import (
     is_finite,
     length_unit,
 )
-from voxlens.display import sample_rows
+from voxlens.display import ScaleRequest, sample_rows
 from voxlens.inspection import Faces
-from voxlens.plot import Coloring
+from voxlens.plot import Coloring, color_on_scale, color_points
 
 _SAMPLED = 20_000
+FARTHEST = 1e100  # that the camera heeds, since squares must be finite
 
 # Takes the rows of some points, and returns a legend's title and their colours.
 Paint = Callable[[np.ndarray], tuple[str, Coloring]]
 ONE_COLOR = "one colour"
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """A `Paint` by a value for each point. Layers whose values have one `name` share a scale."""
+
+    name: str
+    values: np.ndarray
+    no_data: np.ndarray | None = None
+
+    def __call__(self, rows: np.ndarray) -> tuple[str, Coloring]:
+        chosen = slice(None) if len(rows) == len(self.values) else rows
+        return self.name, color_points(self.name, self.values, rows=chosen, no_data=self.no_data)
+
+    def on_scale(
+        self, rows: np.ndarray, limits: tuple[float, float] | None = None
+    ) -> tuple[str, Coloring]:
+        request = ScaleRequest(limits)
+        return self.name, color_on_scale(self.values[rows], request=request, no_data=self.no_data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +56,7 @@ class Layer:
             Those that are not finite are not drawn.
         frame: their CRS, and the scale of their z.
         paints: the ways to colour it, by name, with None for one colour. It starts with the first.
+        color: its one colour, if the user chose that.
         faces: makes it a mesh.
         poses: (n, 4, 4); makes it a path.
         width: of a point, if it stands for a voxel.
@@ -48,6 +69,7 @@ class Layer:
     points: np.ndarray
     frame: Frame = field(default_factory=Frame)
     paints: dict[str, Paint | None] = field(default_factory=lambda: {ONE_COLOR: None})
+    color: str = ""
     faces: Faces | None = None
     poses: np.ndarray | None = None
     width: float = 0
@@ -75,7 +97,7 @@ class Layer:
         rows = sample_rows(self.count, _SAMPLED)
         if self.count < len(self.points):
             rows = np.flatnonzero(self.finite)[rows]
-        return in_3d(self.points.take(rows, axis=0))
+        return in_3d(self.points.take(rows, axis=0)).clip(-FARTHEST, FARTHEST)
 
 
 def in_3d(points: np.ndarray) -> np.ndarray:

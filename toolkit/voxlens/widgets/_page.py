@@ -44,6 +44,8 @@ def page(
         for part, name, value in last.get("traits", ()):
             with contextlib.suppress(*USER_ERRORS):  # the file may have changed meanwhile
                 setattr(_part_of(dashboard, part), name, value)
+        if "tools" in last:
+            dashboard.view.restore_tools(last["tools"])
     if memory:
         _keep_in(kept, dashboard)
     return dashboard
@@ -99,6 +101,7 @@ def _keep_in(kept: Path, dashboard: Dashboard) -> None:
             "voxel_size": dashboard.voxel_size,
             "computed": dashboard._analyses.computed,
             "traits": _traits_to_keep(dashboard),
+            "tools": dashboard.view.tools(),
         }
         (scratch / "shown.json").write_text(json.dumps(shown))
         (scratch / "shown.json").replace(kept / "shown.json")
@@ -108,3 +111,4 @@ def _keep_in(kept: Path, dashboard: Dashboard) -> None:
 
     # Save before the page shows a change, since a reload interrupts this kernel wherever it is.
     dashboard.before_drawing = save
+    dashboard.view.observe(lambda _: save(), ["section", "measured", "selected"])

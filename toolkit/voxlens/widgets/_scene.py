@@ -12,6 +12,7 @@ from voxlens.widgets._cameras import camera_on
 from voxlens.widgets._layers import Layer
 from voxlens.widgets._marks import Marks
 from voxlens.widgets._notices import Notices
+from voxlens.widgets._selection import Stroke
 from voxlens.widgets._staged import Staged
 from voxlens.widgets._view import View
 
@@ -52,10 +53,25 @@ class Scene(View):
             raise ValueError(f"{self._name!r} is the page's own layer; give yours another name")
         super().update(**named)
 
+    def remove(self, name: str) -> None:
+        if name == self._name:
+            raise ValueError(f"{name!r} is the page's own layer; switch it off in the page instead")
+        super().remove(name)
+
+    def tools(self) -> dict[str, Any]:
+        """Return what has been cut, measured and selected, as plain values for `restore_tools`."""
+        ends = None if self.measured is None else self.measured.tolist()
+        return {"section": self.section, "measured": ends, "strokes": self._stage.strokes}
+
+    def restore_tools(self, tools: dict[str, Any]) -> None:
+        self.section, self.measured = tools["section"], tools["measured"]
+        for stroke in tools["strokes"]:
+            self._select(Stroke(*stroke))
+
     def clear(self) -> None:
         """Forget the layers, and all that was cut, measured or selected in them."""
         self._stage.clear()
-        self.section = self.measured = None
+        self._clear_tools()
 
     def show_own(self, layer: Layer) -> None:
         """Show the inspector's points, all of them."""

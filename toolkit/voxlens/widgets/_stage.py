@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.inspection import Lasso, Viewpoint, spend
+from voxlens.inspection import Viewpoint, spend
 from voxlens.widgets._canvas import Canvas, DrawnLayer
 from voxlens.widgets._html import encodable, styled
 from voxlens.widgets._layers import Layer, Space
-from voxlens.widgets._staged import Staged, colors_of, layer_color
+from voxlens.widgets._selection import Stroke, selection_of
+from voxlens.widgets._staged import Staged, layer_color, share_scales
 
 MOST_DRAWN = 400_000  # points, of all layers together
 MOST_LAYERS = 256
@@ -23,14 +24,6 @@ _BACKDROP_SHARE = 8  # an eighth of the budget is added for points out of view
 # While a section moves it gets an eighth of the budget, so that the picture keeps up with it.
 _DRAFT_SHARE, _DRAFT_SECONDS = 8, 0.2
 _MESH_MARGIN = 1.25  # a mesh is exact a little beyond the picture's sides
-
-
-class Stroke(NamedTuple):
-    """A lasso, the layers that were shown when it was drawn, and whether it adds or takes away."""
-
-    lasso: Lasso
-    names: frozenset[str]
-    adds: bool
 
 
 class Stage:
@@ -46,8 +39,9 @@ class Stage:
         self.layers: dict[str, Staged] = {}
         self.space = Space()
         self._say, self._reporting = say, reporting
-        self._strokes: list[Stroke] = []
+        self.strokes: list[Stroke] = []
         self._serials, self._answers = itertools.count(1), itertools.count(1)
+        self._free_colors = map(layer_color, itertools.count())
         self._next_draw = 0.0
         self._timer: threading.Timer | None = None
         self.canvas.observe(self._on_view_changed, ["camera", "aspect", "slab"])
@@ -78,7 +72,7 @@ class Stage:
             choice = before.choice  # the user's, from the legend
         drawn = before.drawn if before else self._new_drawn(name)
         staged = Staged(layer, space.lengths_of(layer), choice, drawn, next(self._serials))
-        self._select(name, staged, self._strokes)
+        staged.selected = selection_of(name, staged, self.strokes)
         return staged
 
     def _new_drawn(self, name: str) -> DrawnLayer:
@@ -89,10 +83,20 @@ class Stage:
 
     def _give_colors(self) -> None:
         """A layer gets its colour when it first needs one, and keeps it."""
-        taken = sum(bool(each.drawn.color) for each in self.layers.values())
         for each in self.layers.values():
-            if each.colors.rgb is None and not each.drawn.color:
-                each.drawn.color, taken = layer_color(taken), taken + 1
+            if each.layer.color:
+                each.drawn.color = each.layer.color
+            elif each.colors.rgb is None and not each.drawn.color:
+                each.drawn.color = next(self._free_colors)
+        share_scales(self.layers.values())
+
+    def remove(self, name: str) -> None:
+        with self.lock:
+            gone = self.layers[name]
+            self.layers = {other: each for other, each in self.layers.items() if each is not gone}
+            self._give_colors()
+            self.draw()
+            gone.drawn.close()
 
     def clear(self) -> None:
         """Remove every layer, and the lasso."""
@@ -100,13 +104,12 @@ class Stage:
             self._cancel_timer()
             for each in self.layers.values():
                 each.drawn.close()
-            self.layers, self.space, self._strokes = {}, Space(), []
+            self.layers, self.space, self.strokes = {}, Space(), []
 
     def repaint(self, name: str, choice: str | None = None) -> None:
         with self.lock:
             staged = self.layers[name]
-            choice = choice or staged.choice
-            staged.choice, staged.colors = choice, colors_of(staged.layer, choice)
+            staged.paint(choice or staged.choice)
             self._give_colors()
             self.draw()
 
@@ -118,27 +121,14 @@ class Stage:
                 with self._reporting():
                     self.repaint(name, choices[change.new])
 
-    # The lasso
-
-    def select(self, lasso: Lasso | None, mode: str = "new") -> None:
-        """Begin a "new" selection, or "add" to it or "remove" from it. No lasso clears it."""
+    def select(self, stroke: Stroke) -> None:
+        """Apply a lasso. The strokes are kept, to select in a layer that is replaced."""
         with self.lock:
-            if mode == "new":
-                self._strokes = []
-                for staged in self.layers.values():
-                    staged.selected = np.zeros(len(staged.selected), bool)
-            if lasso:
-                names = frozenset(n for n, each in self.layers.items() if each.drawn.visible)
-                self._strokes.append(Stroke(lasso, names, mode != "remove"))
-                for name, staged in self.layers.items():
-                    self._select(name, staged, self._strokes[-1:])
-
-    @staticmethod
-    def _select(name: str, staged: Staged, strokes: list[Stroke]) -> None:
-        for lasso, names, adds in strokes:
-            if name in names and staged.layer.is_points:
-                held = lasso.holds(staged.layer.points, staged.lengths)
-                staged.selected = staged.selected | held if adds else staged.selected & ~held
+            masks = {name: selection_of(name, each, [stroke]) for name, each in self.layers.items()}
+            for name, mask in masks.items():
+                self.layers[name].selected = mask
+            earlier = [] if stroke.mode == "new" else self.strokes
+            self.strokes = [*earlier, stroke] if stroke.corners else earlier
 
     # Drawing
 
@@ -202,7 +192,9 @@ class Stage:
             sent += each.draw_points(sight.rows, sight.reach * viewpoint.distance)
         drawn, in_view = sum(s.drawn for s in sights), sum(s.in_view for s in sights)
         said = f"All {in_view:,} points in view are drawn."
-        if drawn < in_view:
+        if not in_view:
+            said = "No point is in view."
+        elif drawn < in_view:
             said = f"{drawn:,} of the {in_view:,} points in view are drawn: zoom in for the rest."
         return _Sent(sent, is_partial=True, is_thinned=drawn < in_view, said=said)
 

@@ -1,23 +1,25 @@
 """One named layer of a view: its colours, its selection, and the part of it that is drawn."""
 
 import colorsys
+import itertools
 import math
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
 
+from voxlens.cloud import Extent
 from voxlens.display import sample_rows
 from voxlens.neighbors import knn
 from voxlens.widgets._canvas import DrawnLayer
 from voxlens.widgets._html import encodable, legend, spaced
-from voxlens.widgets._layers import Layer, in_3d
+from voxlens.widgets._layers import FARTHEST, Layer, Paint, Values, in_3d
 
 # Okabe and Ito's, which colour-blind readers can tell apart. Purple is left for what is selected.
 _COLORS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#4d4d4d")
 _MOST_POSES = 5000
-_FAR = 1e300  # JSON has no infinity
 
 
 def layer_color(number: int) -> str:
@@ -31,24 +33,22 @@ def layer_color(number: int) -> str:
 class Colors(NamedTuple):
     """`rgb` has a row for each point, drawn or not, or is None for one colour."""
 
-    rgb: np.ndarray | None
-    legend: str
+    rgb: np.ndarray | None = None
+    legend: str = ""
+    limits: tuple[float, float] | None = None  # of its scale, if it has one
 
 
-def colors_of(layer: Layer, choice: str) -> Colors:
-    """Colour all points, drawn or not, so that a colour means the same in every view."""
-    paint = layer.paints[choice]
-    if paint is None or not layer.count:
-        return Colors(None, "")
-    rows = np.flatnonzero(layer.finite)
-    title, coloring = paint(rows)
-    if len(layer.paints) > 1:  # the choice stands beside the legend
-        title = title.removeprefix(choice)
-    rgb = coloring.rgb
-    if len(rows) < len(layer.points):
-        rgb = np.zeros((len(layer.points), 3), np.uint8)
-        rgb[rows] = coloring.rgb
-    return Colors(rgb, legend(title, coloring))
+def share_scales(layers: Iterable["Staged"]) -> None:
+    """Give one scale to the layers that show the same quantity, so that a colour is one value."""
+    by_name: dict[str, list[Staged]] = {}
+    for each in layers:
+        paint = each.layer.paints[each.choice]
+        if isinstance(paint, Values) and paint.name and each.own_limits:
+            by_name.setdefault(paint.name, []).append(each)
+    for group in by_name.values():
+        lows, highs = zip(*(each.own_limits for each in group if each.own_limits), strict=True)
+        for each in group:
+            each.rescale((min(lows), max(highs)))
 
 
 class Staged:
@@ -58,9 +58,39 @@ class Staged:
         self, layer: Layer, lengths: np.ndarray, choice: str, drawn: DrawnLayer, serial: int
     ) -> None:
         self.layer, self.lengths, self.drawn, self.serial = layer, lengths, drawn, serial
-        self.choice, self.colors = choice, colors_of(layer, choice)
+        self.paint(choice)
         self.selected = np.zeros(len(layer.points), bool)
         self.rows = np.empty(0, np.intp)
+
+    def paint(self, choice: str) -> None:
+        self.colors = self._colors(self.layer.paints[choice], choice)
+        self.choice, self.own_limits = choice, self.colors.limits
+
+    def rescale(self, limits: tuple[float, float]) -> None:
+        values = self.layer.paints[self.choice]
+        if limits != self.colors.limits and isinstance(values, Values):
+            self.colors = self._colors(partial(values.on_scale, limits=limits), self.choice)
+
+    def _colors(self, paint: Paint | None, choice: str) -> Colors:
+        """Colour all points, drawn or not, so that a colour means the same in every view."""
+        layer = self.layer
+        if paint is None or not layer.count:
+            return Colors()
+        rows = np.flatnonzero(layer.finite)
+        title, coloring = paint(rows)
+        if len(layer.paints) > 1:  # the choice stands beside the legend
+            title = title.removeprefix(choice)
+        rgb = coloring.rgb
+        if len(rows) < len(layer.points):
+            rgb = np.zeros((len(layer.points), 3), np.uint8)
+            rgb[rows] = coloring.rgb
+        return Colors(rgb, legend(title, coloring), coloring.limits)
+
+    @cached_property
+    def corners(self) -> np.ndarray:
+        """The eight corners of the box around all its points, in true coordinates."""
+        ends = in_3d(np.array(Extent.of(self.layer.points)[:2])).clip(-FARTHEST, FARTHEST)
+        return np.array(list(itertools.product(*ends.T))) * self.lengths
 
     @cached_property
     def sample(self) -> np.ndarray:
@@ -93,6 +123,7 @@ class Staged:
         radius = np.median(knn(sample, sample[::8], k, device="host")[0][:, -1])
         return size * (float(radius) * math.sqrt(math.pi / k * len(sample) / self.layer.count) or 1)
 
+    @np.errstate(over="ignore")
     def _placed(self, points: np.ndarray) -> np.ndarray:
         origin, size = self.box.mean(axis=0), self.size
         placed = np.zeros((len(points), 3), np.float32)
@@ -110,7 +141,7 @@ class Staged:
         else:
             rows = np.union1d(rows, layer.always[: len(rows)]) if len(layer.always) else rows
             rows = rows if layer.count == len(layer.points) else rows[layer.finite[rows]]
-        self.drawn.reach = min(reach, _FAR)
+        self.drawn.reach = min(reach, FARTHEST)  # JSON has no infinity
         return self._send(rows, len(rows))
 
     def draw_hidden(self) -> int:

@@ -3,19 +3,18 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import is_color_like, to_hex
 
 from voxlens.cloud import Frame, PointCloud, axis_units, is_withheld, no_data_of, spellings, up_axis
-from voxlens.inspection import Faces, grid_faces
+from voxlens.inspection import Faces, grid_faces, missing_rows
 from voxlens.mapping import Odometry, Registration, VoxelMap, contents_of
-from voxlens.plot import Coloring, color_on_scale, color_points
 from voxlens.runtime import library_of, to_numpy
 from voxlens.survey import Raster, cells_to_draw, scale_of_values
 from voxlens.voxels import VoxelGrid, placing_of
-from voxlens.widgets._layers import ONE_COLOR, Layer, Paint
+from voxlens.widgets._layers import ONE_COLOR, Layer, Paint, Values
 
 MOST_FACES = 500_000  # of a mesh, drawn at once
 
@@ -67,7 +66,8 @@ def _as_array(thing: Any, name: str) -> np.ndarray:
     if isinstance(thing, list | tuple) and thing and _is_layer(thing[0]):
         raise TypeError(f"{refusal}. Give each thing a layer of its own: show(*things)")
     for kind, remedy in (
-        (str | bytes | os.PathLike, "Read a file first: show(vx.read(path))"),
+        (os.PathLike, "Read the file first: show(vx.read(path))"),
+        (str, "For a file: show(vx.read(path)); to colour by a name: show((cloud, name))"),
         (Mapping, "Give each thing a layer of its own: show(**things)"),
         (Registration, "Show the source that it moves: source.transformed(found.transform)"),
         (Odometry, "Show its parts: show(map=odometry.map, path=odometry.poses)"),
@@ -95,6 +95,10 @@ def _of_array(array: np.ndarray, name: str) -> Layer:
     remedy = ""
     if array.ndim == 1:
         remedy = ". To colour points by these values, make them a pair: show((points, values))"
+    elif array.shape[-2:] == (3, 4):
+        remedy = ". If these are poses, give each a last row of [0, 0, 0, 1]"
+    elif array.ndim == 2 and array.shape[0] in (2, 3):
+        remedy = ". If each column is a point: show(array.T)"
     elif array.ndim == 2 and array.shape[1] > 3:
         remedy = ". If the first columns are x, y and z: show((array[:, :3], array[:, 3]))"
     elif array.ndim == 3 and array.shape[2] in (2, 3):
@@ -113,19 +117,10 @@ def _of_poses(poses: np.ndarray, name: str) -> Layer:
     return Layer(np.where(is_finite[:, None], poses[:, :3, 3], np.nan), poses=poses)
 
 
-def _paint(name: str, values: np.ndarray, no_data: Any, rows: np.ndarray) -> tuple[str, Coloring]:
-    chosen = slice(None) if len(rows) == len(values) else rows
-    return name, color_points(name, values, rows=chosen, no_data=no_data)
-
-
-def _on_scale(values: np.ndarray, rows: np.ndarray) -> tuple[str, Coloring]:
-    return "", color_on_scale(values[rows])
-
-
 def _of_points(points: np.ndarray, frame: Frame) -> Layer:
     paints: dict[str, Paint | None] = {ONE_COLOR: None}
     for axis, unit, column in reversed(list(zip("xyz", axis_units(frame), points.T, strict=False))):
-        paints[axis] = partial(_paint, f"{axis} ({unit})", column, None)
+        paints[axis] = Values(f"{axis} ({unit})", column)
     return Layer(points, frame, paints)
 
 
@@ -135,7 +130,7 @@ def _of_cloud(cloud: PointCloud) -> Layer:
         points[withheld] = np.nan
     layer = _of_points(points, Frame.of(cloud))
     paints = layer.paints | {
-        name: partial(_paint, name, values, no_data_of(cloud, name))
+        name: Values(name, values, no_data_of(cloud, name))
         for name, values in cloud.attributes.items()
         if values.size
     }
@@ -149,30 +144,65 @@ def _starting_with(layer: Layer, name: str, paint: Paint | None) -> Layer:
     return replace(layer, paints={name: paint} | layer.paints | {name: paint})
 
 
-def _with_values(thing: Any, values: Any, name: str) -> Layer:
-    layer = layer_of(thing, name)
-    if isinstance(values, str):
-        if len(alike := spellings(values, layer.paints)) != 1:
-            known = [each for each in layer.paints if each != ONE_COLOR]
-            raise ValueError(f"{name!r} has no {values!r} to colour by; it has {known}")
+def _with_name(layer: Layer, word: str, name: str) -> Layer:
+    """`word` is an attribute, a coordinate or a colour."""
+    if len(alike := spellings(word, layer.paints)) == 1:
         return _starting_with(layer, alike[0], layer.paints[alike[0]])
-    if isinstance(values, Raster):
-        values = to_numpy(values.at(PointCloud(layer.points, crs=layer.frame.crs)), name)
-    elif _is_object(values):
+    if len(word) > 1 and is_color_like(word):
+        return replace(_starting_with(layer, ONE_COLOR, None), color=to_hex(word))
+    known = [each for each in layer.paints if each != ONE_COLOR]
+    raise ValueError(
+        f"{name!r} has no {word!r} to colour by; expected one of {known}, or a colour such as 'red'"
+    )
+
+
+def _with_values(thing: Any, given: Any, name: str) -> Layer:
+    layer = layer_of(thing, name)
+    if isinstance(given, str):
+        return _with_name(layer, given, name)
+    if isinstance(given, Raster):
+        given = given.at(PointCloud(layer.points, crs=layer.frame.crs))
+    elif _is_object(given):
         raise TypeError(
             f"{name!r} is a tuple of two things, where a tuple is (points, values). Give each a "
             "layer of its own: show(first, second)"
         )
-    values = np.array(to_numpy(values, f"the values of {name!r}"))
-    if values.dtype == object or values.shape[:1] != (len(layer.points),):
+    values = _checked_values(given, len(layer.points), f"the values of {name!r}")
+    if values.ndim == 2:
+        return _starting_with(layer, "values", Values(_meaning_of_rows(values), values))
+    if values.dtype.kind in "iu":  # which may be labels or counts
+        either: dict[str, Paint | None] = {
+            "labels": Values("labels", values),
+            "numbers": Values("", values).on_scale,
+        }
+        layer = replace(layer, paints=either | layer.paints)
+    return _starting_with(layer, "values", Values("", values))
+
+
+def _checked_values(given: Any, count: int, name: str) -> np.ndarray:
+    expected = f"expected a number, a label or a colour for each of its {count:,} points"
+    if isinstance(given, tuple) and given and np.ndim(given[0]) == 2:
+        raise ValueError(f"{name} are a tuple of arrays; {expected}. Pass one of them")
+    values = np.array(to_numpy(given, name))
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    if values.dtype == object or values.shape[:1] != (count,):
+        raise ValueError(f"{name} are {values.dtype} of shape {values.shape}; {expected}")
+    is_vector = values.shape[1:] in ((3,), (4,)) and values.dtype.kind in "iuf"
+    if values.ndim > 1 and not is_vector:
         raise ValueError(
-            f"the values of {name!r} are {values.dtype} of shape {values.shape}; expected numbers "
-            f"or labels for each of its {len(layer.points):,} points"
+            f"{name} have shape {values.shape}; {expected}. Pass one column, or for the scores "
+            "of classes, values.argmax(1)"
         )
-    if values.ndim == 1 and values.dtype.kind in "iu":  # which may be labels or counts
-        as_labels, as_numbers = partial(_paint, "labels", values, None), partial(_on_scale, values)
-        layer = replace(layer, paints={"labels": as_labels, "numbers": as_numbers} | layer.paints)
-    return _starting_with(layer, "values", partial(_paint, "", values, None))
+    return values
+
+
+def _meaning_of_rows(values: np.ndarray) -> str:
+    """Name three or four values for each point, as a cloud's attribute would be."""
+    known = values[~missing_rows(values)]
+    if (known >= 0).all():
+        return "colors"
+    lengths = np.linalg.norm(known, axis=1)
+    return "normals" if np.allclose(lengths[lengths > 0], 1, atol=0.01) else "length"
 
 
 def _of_grid(grid: VoxelGrid) -> Layer:
@@ -180,7 +210,7 @@ def _of_grid(grid: VoxelGrid) -> Layer:
     layer = _of_points(to_numpy(grid.centers, "centers").copy(), frame)
     counts = to_numpy(grid.counts, "counts").astype(np.float32)
     title = "points per voxel"
-    layer = _starting_with(layer, title, partial(_paint, title, counts, None))
+    layer = _starting_with(layer, title, Values(title, counts))
     return replace(layer, width=grid.voxel_size[0], up=up)
 
 
@@ -197,8 +227,8 @@ def _of_raster(raster: Raster) -> Layer:
     return Layer(
         points,
         Frame(raster.crs, scale_of_values(raster)),
-        {"values": partial(_paint, "", points[:, 2], None), ONE_COLOR: None},
-        Faces(points, faces, MOST_FACES),
+        {"values": Values("", points[:, 2]), ONE_COLOR: None},
+        faces=Faces(points, faces, MOST_FACES),
         note=f"one cell in {step} each way" if step > 1 else "",
     )
 

@@ -35,6 +35,11 @@ class Section(NamedTuple):
                 where = f"at {'xyz'[axis]} = {_coordinate(self.point[axis], axis, space)}"
         return f"The section is {where}, and {number(self.thickness, 3)} {space.unit} thick."
 
+    def misses(self, corners: np.ndarray, space: Space) -> bool:
+        """Return whether some places all lie on one side of the slab."""
+        offsets = (corners - space.lengths * self.point) @ self.normal
+        return bool(max(offsets.min(), -offsets.max()) > self.thickness / 2)
+
 
 class SectionTrait(t.TraitType[Section | None, Any]):
     def validate(self, obj: Any, value: Any) -> Section:

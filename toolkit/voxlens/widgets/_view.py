@@ -6,13 +6,15 @@ import ipywidgets as w
 import numpy as np
 import traitlets as t
 
-from voxlens.inspection import UP_AXES, Lasso, Viewpoint
-from voxlens.runtime import counted
+from voxlens.cloud import same_horizontal_crs
+from voxlens.inspection import UP_AXES
+from voxlens.runtime import counted, one_of
 from voxlens.widgets._cameras import best_direction, camera_on_all, direction_of, turned
 from voxlens.widgets._html import Html, encodable, row, spaced, styled
 from voxlens.widgets._layers import Layer
 from voxlens.widgets._notices import Notices
 from voxlens.widgets._panel import Panel
+from voxlens.widgets._selection import Stroke
 from voxlens.widgets._stage import Stage
 from voxlens.widgets._staged import Staged
 from voxlens.widgets._things import layer_of
@@ -115,7 +117,7 @@ class View(Panel):
     def _camera_controls(self) -> list[w.Widget]:
         button = self._message.button
         return [
-            button("Show all", self._zoom_out),
+            button("Show all", self._show_all, "Again for the points that lie far from the rest"),
             button("Top", lambda: self._look_from("top")),
             button("Side", lambda: self._look_from("side"), "Again for the next side"),
             self._bind("up", w.Dropdown(description="Up", options=list(UP_AXES))),
@@ -134,6 +136,10 @@ class View(Panel):
         """
         self._put(_layers_of(named))
 
+    def remove(self, name: str) -> None:
+        """Remove the layer that has this `name`."""
+        self._stage.remove(one_of(name, "name", tuple(self.layers)))
+
     def _release(self) -> None:
         self._stage.clear()
 
@@ -141,6 +147,10 @@ class View(Panel):
         with self._stage.lock:
             before, was_empty = self._stage.space, not self._stage.shown
             self._stage.put(layers)
+            old, new = before.frame.crs, self._stage.space.frame.crs
+            if old and new and not same_horizontal_crs(old, new):
+                self._is_framed = False
+                self._clear_tools()
             if not np.array_equal(before.lengths, self._stage.space.lengths):
                 self._is_framed = False
                 self._show_section()
@@ -155,10 +165,19 @@ class View(Panel):
 
     # The camera
 
-    def _zoom_out(self, backward: np.ndarray | None = None) -> None:
+    def _show_all(self) -> None:
+        """Leave out strays, unless the camera does that already."""
+        before = self._canvas.camera
+        self._zoom_out()
+        if self._canvas.camera == before:
+            self._zoom_out(strays=True)
+
+    def _zoom_out(self, backward: np.ndarray | None = None, *, strays: bool = False) -> None:
         samples = [each.sample for each in self._stage.shown] or [np.zeros((1, 3))]
         if backward is None:
-            backward = best_direction(max(samples, key=len), self.up)
+            backward = best_direction(np.vstack(samples), self.up)
+        if strays:
+            samples += [corner[None] for each in self._stage.shown for corner in each.corners]
         self._whole = camera_on_all(samples, self.up, backward, self._canvas.aspect)
         self._canvas.camera = self._whole
         # One place has no size to fit. So a view that starts empty waits for more.
@@ -205,21 +224,27 @@ class View(Panel):
             self._canvas.ruler = {"ends": (ends * space.lengths).tolist(), "label": label}
         self._draw()
 
-    def _on_message(self, _: Any, message: dict[str, Any], __: Any) -> None:
-        with self._message.reporting():
-            if message["kind"] == "click":
-                self._on_click(message)
-            elif message["kind"] == "ruler":
-                self.measured = [self._place_of(end) for end in message["ends"]] or None
-            elif message["kind"] == "lasso":
-                viewpoint = Viewpoint(*message["viewpoint"])
-                lasso = (
-                    Lasso(viewpoint, np.array(message["corners"])) if message["corners"] else None
-                )
-                self._select(lasso, message["mode"])
+    def _clear_tools(self) -> None:
+        self._stage.select(Stroke([], [], "new", []))
+        self.section = self.measured = None
 
-    def _select(self, lasso: Lasso | None, mode: str = "new") -> None:
-        self._stage.select(lasso, mode)
+    def _on_message(self, _: Any, message: dict[str, Any], __: Any) -> None:
+        try:
+            with self._message.reporting():
+                if message["kind"] == "click":
+                    self._on_click(message)
+                elif message["kind"] == "ruler":
+                    self.measured = [self._place_of(end) for end in message["ends"]] or None
+                elif message["kind"] == "lasso":
+                    names = [n for n, each in self._stage.layers.items() if each.drawn.visible]
+                    self._select(
+                        Stroke(message["viewpoint"], message["corners"], message["mode"], names)
+                    )
+        finally:
+            self._canvas.send({"kind": "done"})
+
+    def _select(self, stroke: Stroke) -> None:
+        self._stage.select(stroke)
         self._stage.draw()
         self.set_trait("selected", self.selected)
 
@@ -251,11 +276,14 @@ class View(Panel):
         said, space = [], self._stage.space
         if self.section:
             said.append(self.section.in_words(space))
+            if all(self.section.misses(each.corners, space) for each in self._stage.shown):
+                said.append("It passes beside all that is shown.")
         if self.measured is not None:
             said.append(ruler_in_words(self.measured, space, self.up))
         counts = {name: int(np.count_nonzero(mask)) for name, mask in self.selected.items()}
-        if held := [f"{counted(n, 'point')} of {name}" for name, n in counts.items() if n]:
-            said.append(f"The lasso holds {', '.join(held)}.")
+        held = [f"{counted(n, 'point')} of {name}" for name, n in counts.items() if n]
+        if self._stage.strokes:
+            said.append(f"The lasso holds {', '.join(held) or 'no point'}.")
         return said
 
     def _draw(self) -> None:

@@ -5,7 +5,8 @@ const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 const cross = (a, b) => [0, 1, 2].map((i) => a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3]);
 const unit = (a) => scaled(a, 1 / Math.hypot(...a));
 const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
-const STEEPEST = 1.569; // slightly off the vertical, so that left and right are defined
+const OFF_VERTICAL = 1e-4;
+const STEEPEST = Math.PI / 2 - OFF_VERTICAL; // slightly off the vertical, so that left and right are defined
 
 // Places on the screen are in CSS pixels from its middle, with y up.
 class Camera {
@@ -30,21 +31,33 @@ class Camera {
     return [right, cross(right, ahead), ahead];
   }
 
-  // Returns [x, y, depth], or null for a place behind the camera.
+  // A plan or an elevation has no perspective. inspection/_sight.py has the same rule.
+  get isParallel() {
+    const rise = Math.abs(dot(this.axes[2], this.up));
+    return rise < 1e-5 || rise > Math.cos(3 * OFF_VERTICAL);
+  }
+
+  // Returns [x, y, depth], or null for a place behind the camera. Without perspective, every place
+  // is drawn as if it were at the target's depth.
   project(point) {
-    const [x, y, depth] = this.axes.map((axis) => dot(axis, add(point, this.eye, -1)));
+    const [x, y, ahead] = this.axes.map((axis) => dot(axis, add(point, this.eye, -1)));
+    const depth = this.isParallel ? this.distance : ahead;
     return depth > 0 ? [(this.focal * x) / depth, (this.focal * y) / depth, depth] : null;
   }
 
-  // The place that lies at (x, y) on the screen, at a depth.
-  unproject(x, y, depth) {
+  // The place that lies at (x, y) on the screen, this far ahead of the eye.
+  unproject(x, y, length) {
     const [right, above, ahead] = this.axes;
-    return add(this.eye, add(add(ahead, right, x / this.focal), above, y / this.focal), depth);
+    const pixel = (this.isParallel ? this.distance : length) / this.focal;
+    return add(add(add(this.eye, ahead, length), right, x * pixel), above, y * pixel);
   }
 
-  // Moves the target along the line of sight, which changes nothing that is seen.
+  // Moves the target along the line of sight to a place's depth, which changes nothing that is seen.
   focus(point) {
-    this.target = add(this.eye, this.axes[2], this.project(point)[2]);
+    const ahead = this.axes[2];
+    const step = dot(add(point, this.target, -1), ahead);
+    if (this.isParallel) this.eye = add(this.eye, ahead, step);
+    this.target = add(this.target, ahead, step);
   }
 
   turn(x, y) {

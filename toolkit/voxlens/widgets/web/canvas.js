@@ -13,19 +13,26 @@ class Tools {
     this.buttons = new Map(Object.values(this.byKey).map((tool) => [tool, button(tool.name, tool.title, () => this.toggle(tool))]));
     this.el = element("div", { className: "vx-tools" }, this.section.button, ...this.buttons.values());
     this.hint = element("p", { className: "vx-hint", ariaLive: "polite" });
+    this.waiting = element("p", { className: "vx-waiting", textContent: "Waiting for the kernel, which is busy…" });
     picture.el.onkeydown = (event) => this.onKey(event) && (event.preventDefault(), this.follow());
     followPointers(picture, {
       grab: (start) => this.section.grab(start) ?? this.active?.grab?.(start),
       click: (place, event) => {
         this.cursor = null;
         this.active ? this.active.click(place, event) : this.choose(picture.pick(place));
-        this.follow();
       },
     });
+    picture.el.addEventListener("pointerup", () => this.follow());
+  }
+
+  answered() {
+    this.picture.unanswered = Math.max(this.picture.unanswered - 1, 0); // another view may have asked
+    if (!this.picture.unanswered) for (const tool of this.buttons.keys()) tool.answered();
+    this.follow();
   }
 
   choose(spot) {
-    if (spot) this.picture.model.send({ kind: "click", ...spot });
+    if (spot) this.picture.ask({ kind: "click", ...spot });
   }
 
   toggle(tool) {
@@ -64,6 +71,7 @@ class Tools {
     const click = picture.model.get("marks").dots ? "Click a point; drag" : "Drag";
     const hint = (active ?? (section.slab && section))?.hint ?? `${click} to turn, Shift-drag to move, scroll to zoom.`;
     if (hint !== this.hint.textContent) this.hint.textContent = hint;
+    this.waiting.hidden = !picture.unanswered;
     picture.redraw("overlay");
   }
 
@@ -81,7 +89,7 @@ function render({ model, el }) {
     models.forEach((each, number) => (picture.layers[number].visible = each.get("visible")));
     picture.redraw("points");
   });
-  el.append(tools.el, element("div", { className: "vx-frame" }, picture.el, tools.section.controls, tools.hint), legend.el);
+  el.append(tools.el, element("div", { className: "vx-frame" }, picture.el, tools.hint, tools.waiting), tools.section.controls, legend.el);
 
   // The layers' changes arrive one by one. They are taken together, when the kernel has sent all.
   async function takeAnswer() {
@@ -97,21 +105,23 @@ function render({ model, el }) {
   }
 
   const watched = {
-    answer: takeAnswer,
-    camera: () => {
+    "change:answer": takeAnswer,
+    "change:camera": () => {
       if (same(picture.camera.state, model.get("camera"))) return; // this view made the change
       picture.camera.state = model.get("camera");
       picture.redraw("points"), picture.asked();
     },
-    slab: () => (tools.follow(), picture.moved(REST_MS / 2)),
-    shading: () => picture.redraw("points"),
-    marks: () => tools.follow(),
-    ruler: () => (tools.byKey.r.answered(), tools.follow()),
+    "change:slab": () => (tools.follow(), picture.moved(REST_MS / 2)),
+    "change:shading": () => picture.redraw("points"),
+    "change:marks": () => tools.follow(),
+    "change:ruler": () => tools.follow(),
+    "msg:custom": () => tools.answered(),
   };
-  for (const [name, follow] of Object.entries(watched)) model.on(`change:${name}`, follow);
+  for (const [event, follow] of Object.entries(watched)) model.on(event, follow);
+  tools.follow();
   takeAnswer();
   return () => {
-    for (const [name, follow] of Object.entries(watched)) model.off(`change:${name}`, follow);
+    for (const [event, follow] of Object.entries(watched)) model.off(event, follow);
     picture.remove();
   };
 }

@@ -37,13 +37,17 @@ class LassoTool {
     const height = el.clientHeight / 2;
     const corners = this.corners.map((corner) => scaled(corner, 1 / height));
     const mode = altKey ? "remove" : shiftKey ? "add" : "new";
-    model.send({ kind: "lasso", corners, mode, viewpoint: [camera.state, 1, model.get("slab")] });
+    this.picture.ask({ kind: "lasso", corners, mode, viewpoint: [camera.state, 1, model.get("slab")] });
+    this.sent = { corners: this.corners, camera: camera.state };
     this.putDown();
-    this.picture.redraw("overlay");
   }
 
   putDown() {
     this.corners = [];
+  }
+
+  answered() {
+    this.sent = null;
   }
 
   clear() {
@@ -52,7 +56,8 @@ class LassoTool {
   }
 
   *draw(sketch) {
-    const points = this.corners.map((corner) => sketch.screen(corner));
+    const isWaiting = !this.corners.length && this.sent && same(this.sent.camera, sketch.camera.state);
+    const points = (isWaiting ? this.sent.corners : this.corners).map((corner) => sketch.screen(corner));
     if (points.length) yield shape("polygon", { points, class: "vx-lasso" });
     if (points.length) yield shape("circle", { cx: points[0][0], cy: points[0][1], r: 4, class: "vx-end" });
   }

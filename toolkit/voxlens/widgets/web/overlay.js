@@ -1,11 +1,11 @@
 // Lines, dots and labels are drawn over the points, in SVG, so that nothing hides them.
 const AXIS_COLORS = ["#d62728", "#2ca02c", "#1f5fd6"];
-const POSE_PIXELS = 20; // the length of a pose's axes
+const POSE_PIXELS = 26; // the length of a pose's axes
 
 // Makes shapes for one frame. Its `screen` places are SVG's: from the top left corner.
 class Sketch {
   constructor(camera, width, height) {
-    Object.assign(this, { camera, width, height, axes: camera.axes });
+    Object.assign(this, { camera, width, height, axes: camera.axes, isParallel: camera.isParallel, distance: camera.distance });
     this.nearest = 1e-3 * camera.distance;
   }
 
@@ -14,13 +14,18 @@ class Sketch {
   }
 
   depthOf(place) {
-    return dot(add(place, this.camera.eye, -1), this.axes[2]);
+    return this.isParallel ? this.distance : dot(add(place, this.camera.eye, -1), this.axes[2]);
   }
 
   // Returns the place on the screen, or null for one behind the camera.
   at(place) {
-    const [x, y, depth] = this.axes.map((axis) => dot(axis, add(place, this.camera.eye, -1)));
+    const [x, y] = this.axes.map((axis) => dot(axis, add(place, this.camera.eye, -1)));
+    const depth = this.depthOf(place);
     return depth > 0 ? this.screen(scaled([x, y], this.camera.focal / depth)) : null;
+  }
+
+  shows(at) {
+    return Boolean(at) && at[0] >= 0 && at[1] >= 0 && at[0] <= this.width && at[1] <= this.height;
   }
 
   // Returns an SVG path through some places, without what is behind the camera or outside `slab`.
@@ -77,13 +82,13 @@ function* drawPoses(sketch, layer, slab) {
   const [framed, axes] = [[], ["", "", ""]];
   for (let pose = places.length - 1; pose >= 0; pose--) {
     const [place, at] = [places[pose], sketch.at(places[pose])];
-    if (!at || (slab && Math.abs(offsetFrom(slab, place)) > slab.thickness / 2)) continue;
-    if (at[0] < 0 || at[1] < 0 || at[0] > sketch.width || at[1] > sketch.height) continue;
+    if (!sketch.shows(at) || (slab && Math.abs(offsetFrom(slab, place)) > slab.thickness / 2)) continue;
     if (framed.some(([x, y]) => Math.hypot(x - at[0], y - at[1]) < 2.2 * POSE_PIXELS)) continue;
     framed.push(at);
     const length = (POSE_PIXELS * sketch.depthOf(place)) / sketch.camera.focal;
     for (const axis of [0, 1, 2]) axes[axis] += sketch.path([place, add(place, unit(column(pose, axis)), length)]);
   }
+  yield shape("path", { d: axes.join(""), class: "vx-halo" });
   for (const [axis, d] of axes.entries()) yield shape("path", { d, stroke: AXIS_COLORS[axis], class: "vx-axis" });
 }
 

@@ -117,6 +117,7 @@ class Painter {
     gl.uniform3fv(at("middle"), slab ? local(slab.point) : [0, 0, 0]);
     gl.uniform3fv(at("across"), slab ? scaled(slab.normal, Math.min((2 * layer.size) / slab.thickness, 1e30)) : [0, 0, 0]);
     gl.uniform1f(at("haze"), shading ? 0.7 : 0);
+    gl.uniform1i(at("parallel"), camera.isParallel);
     gl.uniform1ui(at("first"), first);
     const rgb = [1, 3, 5].map((start) => parseInt(layer.color.slice(start, start + 2) || "0", 16) / 255);
     [
@@ -137,7 +138,7 @@ class Painter {
     const { gl, camera } = this;
     const at = this.prepare(this.points, layer, stride, look);
     gl.uniform1f(at("width"), (1.5 * layer.spacing * camera.focal * stride ** 0.25) / camera.distance);
-    gl.uniform1f(at("reach"), Math.min(layer.reach / camera.distance, 1e30));
+    gl.uniform1f(at("reach"), clamp(layer.reach / camera.distance, 1e-7, 1e30));
     gl.uniform1f(at("largest"), layer.largest);
     gl.uniform1f(at("pixel"), look.pixel);
     gl.uniform1ui(at("stride"), stride);
@@ -158,7 +159,7 @@ class Painter {
     if (!profile.positions.length) return;
     this.prepare(this.faces, { ...profile, color: "#1c2530" }, 1, { ...look, slab: null });
     gl.uniform1f(at("light"), 0);
-    gl.uniform1f(at("lift"), 0.002); // towards the eye, or the surface would hide it
+    gl.uniform1f(at("lift"), 0.003); // towards the eye, or the surface would hide it
     gl.drawArrays(gl.LINES, 0, profile.positions.length / 3);
   }
 
@@ -190,9 +191,7 @@ class Painter {
       const [x, y] = placeOf(best).map((at, axis) => (at + 0.5 - sides[axis] / 2) / devicePixelRatio);
       return { serial: layer.serial, row: null, place: camera.unproject(x, y, depth * camera.distance) };
     }
-    const position = [0, 4, 8].map((byte) => layer.positions.getFloat32(12 * vertex + byte, true));
-    const place = add(layer.origin, position, layer.size);
-    return { serial: layer.serial, row: layer.rows.getUint32(4 * vertex, true), place };
+    return { serial: layer.serial, row: layer.rows.getUint32(4 * vertex, true), place: placeOfVertex(layer, vertex) };
   }
 
   async time(count) {
@@ -203,6 +202,10 @@ class Painter {
     gl.deleteSync(fence);
     this.perFrame = Math.max((count * FRAME_MS) / (performance.now() - start), 30_000);
   }
+}
+
+function placeOfVertex({ positions, origin, size }, vertex) {
+  return add(origin, [0, 4, 8].map((byte) => positions.getFloat32(12 * vertex + byte, true)), size);
 }
 
 // Returns the ends of the lines in which a slab's middle cuts a layer's faces.

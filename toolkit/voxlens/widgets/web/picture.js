@@ -15,6 +15,7 @@ class Picture {
   layers = []; // the state of each, as of that answer
   stale = new Set();
   isOnScreen = false;
+  unanswered = 0;
 
   // `overlay` yields the shapes that the tools draw.
   constructor(model, overlay) {
@@ -122,6 +123,22 @@ class Picture {
     if (!this.painter) return null;
     const [{ width, height }, pixel] = [this.painter.gl.canvas, devicePixelRatio];
     return this.painter.pick(Math.floor(width / 2 + x * pixel), Math.floor(height / 2 + y * pixel), Math.ceil(reach * pixel));
+  }
+
+  // Returns an even sample of the vertices that fall within the picture, in the section or not.
+  somePlacesInSight() {
+    const sketch = new Sketch(this.camera, this.el.clientWidth, this.el.clientHeight);
+    const layers = this.layers.filter((layer) => layer.visible);
+    const step = Math.ceil(layers.reduce((sum, layer) => sum + layer.positions.byteLength / 12, 0) / 2000);
+    const places = layers.flatMap((layer) =>
+      Array.from({ length: Math.ceil(layer.positions.byteLength / 12 / step) }, (_, i) => placeOfVertex(layer, i * step)));
+    return places.filter((place) => sketch.shows(sketch.at(place)));
+  }
+
+  // The kernel says when it has done each, which is late while a cell runs.
+  ask(message) {
+    this.unanswered++;
+    this.model.send(message);
   }
 
   focusOn(place) {

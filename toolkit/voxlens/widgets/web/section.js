@@ -54,17 +54,18 @@ class SectionTool {
     this.slab ? this.picture.setSlab(null) : this.begin(this.kind.value || "view");
   }
 
-  // A new slab goes through the camera's target, and is a twentieth as thick as the view is high.
+  // A new slab goes through the median of the points in sight, so it is never empty. It is at most
+  // a twentieth as thick as the picture is high.
   begin(kind) {
     const { camera, model } = this.picture;
     const normal = AXES[kind] ?? (kind === "roof" ? camera.up : cross(camera.up, camera.axes[0]));
-    const slab = { point: camera.target, normal };
-    const [[low, high], depth] = [this.span(slab), this.depth(slab)];
+    const places = this.picture.somePlacesInSight().sort((a, b) => dot(add(a, b, -1), normal));
+    const slab = { point: places[places.length >> 1] ?? camera.target, normal };
+    const [[low], depth] = [this.span(slab), this.depth(slab)];
     const seen = 2 * model.get("slope") * camera.distance;
-    const [middle, thickness] = kind === "roof"
-      ? [low + 0.3 * depth, 0.8 * depth]
-      : [clamp(0, low, high), Math.min(seen / 20, depth / 10)];
-    this.picture.setSlab({ point: add(slab.point, normal, middle), normal, thickness });
+    this.begun = { kind, normal };
+    if (kind === "roof") this.picture.setSlab({ point: add(slab.point, normal, low + 0.3 * depth), normal, thickness: 0.8 * depth });
+    else this.picture.setSlab({ ...slab, thickness: Math.min(seen / 20, depth / 10) });
   }
 
   set(changes) {
@@ -90,8 +91,8 @@ class SectionTool {
     this.lookFrom(scaled(normal, dot(normal, camera.axes[2]) > 0 ? -1 : 1));
     const [right, above, ahead] = camera.axes;
     const [across, upward] = [right, above].map((side) => this.span({ point, normal: side }));
-    const perPixel = Math.max((across[1] - across[0]) / el.clientWidth, (upward[1] - upward[0]) / (el.clientHeight - 60));
-    const distance = 1.05 * camera.focal * perPixel + thickness / 2;
+    const perPixel = Math.max((across[1] - across[0]) / el.clientWidth, (upward[1] - upward[0]) / el.clientHeight);
+    const distance = 1.1 * camera.focal * perPixel + thickness / 2;
     if (distance >= camera.distance) return;
     camera.target = add(add(point, right, (across[0] + across[1]) / 2), above, (upward[0] + upward[1]) / 2);
     camera.eye = add(camera.target, ahead, -distance);
@@ -125,7 +126,7 @@ class SectionTool {
   // The handle is within the slab's outline, and as near to the top of the picture as that allows.
   get handle() {
     const { camera, model } = this.picture;
-    const high = add(camera.target, camera.axes[1], 0.55 * model.get("slope") * camera.distance);
+    const high = add(camera.target, camera.axes[1], 0.75 * model.get("slope") * camera.distance);
     const offset = add(high, this.slab.point, -1);
     const place = this.sides.reduce((sum, { along, span }) => add(sum, along, clamp(dot(offset, along), ...span)), this.slab.point);
     const seen = camera.project(place);
@@ -154,10 +155,8 @@ class SectionTool {
     this.position.value = (STEPS * -this.span()[0]) / this.depth();
     this.thickness.value = STEPS * (1 - Math.log(slab.thickness / this.depth()) / Math.log(THINNEST));
     const isAlong = (direction) => Math.abs(dot(direction, slab.normal)) > 1 - 1e-12;
-    const { up } = this.picture.camera;
-    const isUpright = Math.abs(dot(up, slab.normal)) < 1e-9;
-    if ((this.kind.value === "roof" && isAlong(up)) || (this.kind.value === "view" && isUpright)) return;
-    this.kind.value = Object.keys(AXES).find((axis) => isAlong(AXES[axis])) ?? (isUpright ? "view" : "");
+    if (this.begun && isAlong(this.begun.normal)) this.kind.value = this.begun.kind;
+    else this.kind.value = Object.keys(AXES).find((axis) => isAlong(AXES[axis])) ?? "";
   }
 
   *draw(sketch) {

@@ -3,7 +3,14 @@
 // compares. Each pixel also stores what was drawn there, so a click finds exactly what it shows.
 const OCTAVES = "24.0";
 
-const VERTEX = `layout(location = 0) in vec3 position;
+// Without perspective, things behind the eye are drawn too, so depths count both ways from the target.
+const DEPTH = `uniform bool parallel;
+  float octaves(float depth) {
+    return parallel ? sign(depth - 1.0) * log2(1.0 + abs(depth - 1.0)) : log2(max(depth, 1e-7));
+  }`;
+
+const VERTEX = `${DEPTH}
+  layout(location = 0) in vec3 position;
   layout(location = 1) in vec3 rgb;
   layout(location = 2) in float selected;
   uniform vec3 eye, middle, across; // the last two are the section's
@@ -27,10 +34,10 @@ const POINTS = [
   flat out uint id;
   void main() {
     vec3 seen = (position - eye) * axes;
-    float depth = max(seen.z, 1e-7);
-    gl_Position = vec4(lens * seen.xy, log2(depth) / ${OCTAVES} * seen.z, seen.z);
+    float depth = parallel ? 1.0 : seen.z;
+    gl_Position = vec4(lens * seen.xy, octaves(seen.z) / ${OCTAVES} * depth, depth);
     if (abs(dot(position - middle, across)) > 1.0) gl_Position = vec4(2, 2, 2, 1);
-    gl_PointSize = pixel * clamp(width / min(depth, reach), 1.5, largest);
+    gl_PointSize = pixel * clamp(width / clamp(depth, 1e-7, reach), 1.5, largest);
     color = tinted(depth);
     id = first + stride * uint(gl_VertexID);
   }`,
@@ -50,11 +57,13 @@ const FACES = [
   out float offset;
   void main() {
     seen = (position - eye) * axes;
-    gl_Position = vec4(lens * seen.xy, 0.5 * seen.z - 1e-4, seen.z);
-    color = tinted(seen.z);
+    float depth = parallel ? 1.0 : seen.z;
+    gl_Position = vec4(lens * seen.xy, 0.5 * depth - 1e-4, depth);
+    color = tinted(depth);
     offset = dot(position - middle, across);
   }`,
   `${FRAGMENT}
+  ${DEPTH}
   uniform highp uint first;
   uniform float light, lift;
   in vec3 color, seen;
@@ -66,7 +75,7 @@ const FACES = [
     float lit = abs(dot(normal, vec3(0.4, -0.55, 0.73))) / max(length(normal), 1.0);
     result = vec4(color * mix(1.0, 0.5 + 0.55 * lit, light), 1);
     source = uvec2(first, floatBitsToUint(seen.z));
-    gl_FragDepth = 0.5 + 0.5 * log2(seen.z * (1.0 - lift)) / ${OCTAVES};
+    gl_FragDepth = 0.5 + 0.5 * (octaves(seen.z) - lift) / ${OCTAVES};
   }`,
 ];
 
