@@ -89,6 +89,16 @@ def test_every_tutorial_is_listed():
     assert listed == {path.name for path in TUTORIALS.parent.glob("*.ipynb")}
 
 
+def test_the_views_examples_run():
+    pytest.importorskip("ipywidgets")
+    text, shown = (ROOT / "docs" / "view.md").read_text(encoding="utf-8"), []
+    names = {"np": np, "vx": vx, "display": lambda *views: shown.extend(views)}
+    exec("".join(re.findall(r"```python\n(.*?)```", text, re.S)), names)
+    assert [view.layers for view in shown] == [["map", "path"], ["scan"], []]
+    for view in shown:
+        view.close()
+
+
 def test_the_readmes_examples_run(scan_path, tmp_path, monkeypatch):
     for package in ("ipywidgets", "rasterio", "torch"):
         pytest.importorskip(package)
