@@ -47,6 +47,14 @@ _ASK = """async ([number, code]) => {
 }"""
 
 
+def open_voila(page: Any, url: str) -> None:
+    """Opens a page of `voila`, and waits until `in_kernel` works."""
+    # Voilà's own page asks for an icon font.
+    page.route(lambda asked: not asked.startswith(("http://127", "blob:")), lambda r: r.abort())
+    page.goto(url, timeout=90_000)
+    page.locator(".console-result").wait_for(state="attached", timeout=90_000)
+
+
 def in_kernel(page: Any, code: str) -> Any:
     """Runs Python behind a page of `voila`, and returns the value of its last expression."""
     _, value, error = page.evaluate(_ASK, [secrets.token_hex(4), code])

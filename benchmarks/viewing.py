@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from benchmarks.harness import report
-from benchmarks.served import in_kernel, voila
+from benchmarks.served import in_kernel, open_voila, voila
 
 ROUNDS = 5
 
@@ -51,9 +51,7 @@ _SHOW = "view = vx.show(before=before, after=after); holder.children = [view]"
 def time_two_clouds(page: Any) -> None:
     """The page must have `FRAMES_FROM` as a first script."""
     with voila(_CELL) as url:
-        page.route(lambda asked: not asked.startswith(("http://127", "blob:")), lambda r: r.abort())
-        page.goto(url, timeout=120_000)
-        page.locator(".console-result").wait_for(state="attached", timeout=120_000)
+        open_voila(page, url)
         in_kernel(page, "len(after)")
         first = _frames(page, "change", lambda: in_kernel(page, _SHOW))
         said = f"first frame {first[0]:.0f} ms, complete {first[-1]:.0f} ms"

@@ -83,8 +83,7 @@ def canvas(widget):
 def drawn(widget, name=None):
     """What the browser has of a layer, by default the first, once it is up to date."""
     stage = view_of(widget)._stage
-    if stage._timer:
-        stage.draw()
+    stage.draw_what_waits()
     return stage.layers[name or next(iter(stage.layers))].drawn
 
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from benchmarks.served import in_kernel, voila
+from benchmarks.served import in_kernel, open_voila, voila
 
 expect.set_options(timeout=30_000)
 
@@ -36,10 +36,7 @@ holder
 def session(browser):
     page, faults = browser.new_page(viewport={"width": 1000, "height": 750}), []
     with voila(CELL) as url:
-        # Voilà's own page asks for an icon font.
-        page.route(lambda asked: not asked.startswith(("http://127", "blob:")), lambda r: r.abort())
-        page.goto(url, timeout=90_000)
-        page.locator(".console-result").wait_for(state="attached", timeout=90_000)
+        open_voila(page, url)
         page.on("console", lambda line: "WebGL:" in line.text and faults.append(line.text))
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("dialog", lambda dialog: (faults.append("a script ran"), dialog.dismiss()))

@@ -26,6 +26,7 @@ from voxlens.inspection._summaries import in_one_unit, magnitudes, missing_rows,
 from voxlens.inspection._tables import TableSnapshot
 from voxlens.inspection._voxel_size import choose_voxel_size
 from voxlens.io import read, sample_scan
+from voxlens.jobs import blanked
 from voxlens.neighbors import interpolate
 from voxlens.runtime import as_path, library_of, real_number
 from voxlens.voxels import VoxelGrid, pool_attribute, voxelize
@@ -108,10 +109,7 @@ class Scan:
     @cached_property
     def kept(self) -> PointCloud:
         """The cloud with NaN for withheld points, so that the others keep their rows."""
-        cloud, count = self.cloud, int(self.withheld.sum())
-        if count:
-            points = np.where(self.withheld[:, None], np.nan, cloud.points)
-            cloud = PointCloud(points, cloud.attributes, cloud.crs, metadata=cloud.metadata)
+        cloud, count = blanked(self.cloud, self.withheld), int(self.withheld.sum())
         if not is_finite(cloud.points).any():
             lacking = "finite points that are not withheld" if count else "finite points"
             raise ValueError(f"{self.name} has no {lacking}, so there is nothing to explore")

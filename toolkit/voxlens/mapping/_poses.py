@@ -82,13 +82,22 @@ def motion_of(twist: np.ndarray) -> np.ndarray:
     return rigid(rotation, left_jacobian @ twist[3:])
 
 
+def axis_and_angle(rotation: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """A rotation's axis, whose length is the angle's sine; that sine; and the angle.
+
+    From its cosine alone, a small angle would be rounded away.
+    """
+    axis = (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]] / 2
+    sine = math.sqrt(axis @ axis)
+    return axis, sine, math.atan2(sine, (np.trace(rotation) - 1) / 2)
+
+
 def twist_between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """The twist for which `start @ motion_of(twist)` is `end`. They are under a half turn apart."""
     rotation = start[:3, :3].T @ end[:3, :3]
     shift = start[:3, :3].T @ (end[:3, 3] - start[:3, 3])
-    axis = (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]] / 2  # its length is the angle's sine
-    sine = math.sqrt(axis @ axis)
-    turn = axis * (math.atan2(sine, (np.trace(rotation) - 1) / 2) / sine if sine else 1)
+    axis, sine, angle = axis_and_angle(rotation)
+    turn = axis * (angle / sine if sine else 1)
     return np.concatenate([turn, np.linalg.solve(_exponential(turn)[1], shift)])
 
 

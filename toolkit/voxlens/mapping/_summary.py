@@ -7,6 +7,7 @@ import numpy as np
 
 from voxlens.cloud import Extent, Frame, axis_units, bounds_table, crs_in_words, picture_of
 from voxlens.display import MOST_DRAWN, card, sample_rows
+from voxlens.mapping._poses import axis_and_angle
 from voxlens.mapping._verdict import LEAST_SUPPORT
 from voxlens.runtime import counted, to_numpy
 
@@ -41,10 +42,11 @@ class MapContents(NamedTuple):
 def registration_card(found: Any, known: Circumstances) -> str:
     transform = to_numpy(found.transform, "transform").astype(np.float64)
     unit = axis_units(Frame(known.crs))[0]
+    _, _, angle = axis_and_angle(transform[:3, :3])
     facts = {
         "why": "\n".join(_reasons(found, known)),
         "distance": _distance(transform, known.centre, unit),
-        "angle": f"{_number(_degrees(transform[:3, :3]))}°",
+        "angle": f"{_number(math.degrees(angle))}°",
         "rmse": f"{_number(found.rmse)} {unit}" if found.fitness else "no point has a partner",
         "fitness": f"{found.fitness:.3f}",
         "support": "not known" if math.isnan(found.support) else f"{found.support:.3f}",
@@ -94,12 +96,6 @@ def _distance(transform: np.ndarray, centre: tuple[float, ...] | None, unit: str
     if at_centre == at_origin:
         return at_centre
     return f"{at_centre}, at the source's centre\n(the turn makes it {at_origin} at the origin)"
-
-
-def _degrees(rotation: np.ndarray) -> float:
-    """The angle of a rotation. From its cosine alone, a small one would be rounded away."""
-    sine = math.hypot(*(rotation - rotation.T)[[2, 0, 1], [1, 2, 0]]) / 2
-    return math.degrees(math.atan2(sine, (np.trace(rotation) - 1) / 2))
 
 
 def _number(value: float) -> str:

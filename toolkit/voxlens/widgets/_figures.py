@@ -47,9 +47,10 @@ def scan_colors(state: VoxelizedScan, name: str, k: int, rows: np.ndarray) -> tu
 
 def result_colors(result: Result, rows: np.ndarray) -> tuple[str, Coloring]:
     """Colour some points by a job's result. Return the legend's title too."""
-    layer, values = result.layer, result.values[rows]
+    layer = result.layer
     if layer.is_cluster:
         return layer.name, cluster_colors(result.values, rows)
+    values = result.values[rows]
     if values.dtype == bool and values.ndim == 1:
         return layer.name, layer_colors(layer, values)
     if values.dtype.kind in "iu":

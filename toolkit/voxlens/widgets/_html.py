@@ -15,6 +15,7 @@ import ipywidgets as w
 import traitlets as t
 from markupsafe import Markup, escape
 
+from voxlens.display import hex_of
 from voxlens.plot import Coloring, ramp
 
 Widget = TypeVar("Widget", bound=w.DOMWidget)
@@ -99,7 +100,7 @@ def legend(title: str, coloring: Coloring) -> Markup:
 
 
 def _color_scale(coloring: Coloring, low: float, high: float) -> Markup:
-    stops = ",".join(f"#{rgb.tobytes().hex()}" for rgb in ramp(coloring.colormap)[::_RAMP_STEP])
+    stops = ",".join(hex_of(rgb) for rgb in ramp(coloring.colormap)[::_RAMP_STEP])
     left, right = _format_limits(low, high)
     has_lower, has_higher = coloring.clipped
     if has_lower:

@@ -1,5 +1,6 @@
 """A layer: what the 3-D view needs to know of a thing, whatever it was."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -106,6 +107,11 @@ def in_3d(points: np.ndarray) -> np.ndarray:
     return points if points.shape[1] == 3 else np.pad(points, ((0, 0), (0, 1)))
 
 
+def box_corners(box: np.ndarray) -> np.ndarray:
+    """Return all eight corners from two opposite ones. Each bit of a row's number is an axis."""
+    return np.array(list(itertools.product(*in_3d(box).T)))
+
+
 class Space(NamedTuple):
     """The coordinates that a view's layers share: those of the first that has a CRS.
 
@@ -128,9 +134,9 @@ class Space(NamedTuple):
             check_same_place(first.frame, layers[name].frame, (repr(placed[0]), repr(name)))
         if first.frame == self.frame:
             return self
-        latitudes = [layers[name].sample[:, 1] for name in placed if layers[name].count]
         if not in_degrees(first.frame):
             return Space(first.frame, axis_lengths(first.frame, 0), length_unit(first.frame))
+        latitudes = [layers[name].sample[:, 1] for name in placed if layers[name].count]
         if not latitudes:
             return Space()
         return Space(first.frame, axis_lengths(first.frame, float(np.median(latitudes[0]))), "m")

@@ -8,9 +8,8 @@ import numpy as np
 
 from voxlens.plot import BLUE, INK, VERMILION
 from voxlens.widgets._html import encodable
-from voxlens.widgets._layers import in_3d
+from voxlens.widgets._layers import box_corners, in_3d
 
-_CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
 # An edge joins two corners that differ in one coordinate, which is one bit of their numbers.
 _EDGES = [[a, b] for a, b in itertools.combinations(range(8), 2) if (a ^ b).bit_count() == 1]
 
@@ -57,5 +56,5 @@ class Marks(NamedTuple):
 
 def box_edges(box: np.ndarray) -> list[np.ndarray]:
     """Return the edges of the box between two opposite corners."""
-    corners = np.take_along_axis(box, _CORNERS[:, : box.shape[1]], axis=0)
+    corners = box_corners(box)
     return [corners[edge] for edge in _EDGES]

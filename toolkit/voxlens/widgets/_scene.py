@@ -78,7 +78,7 @@ class Scene(View):
         with self._stage.lock:
             self._is_framed = False
             self._put({self._name: layer})
-            self._stage.draw()
+            self._stage.draw_what_waits()
 
     def repaint(self) -> None:
         self._stage.repaint(self._name)

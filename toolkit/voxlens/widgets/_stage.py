@@ -141,6 +141,12 @@ class Stage:
             elif not self._timer:
                 self._draw_after(wait)
 
+    def draw_what_waits(self) -> None:
+        """Draw at once, if that has been put off."""
+        with self.lock:
+            if self._timer:
+                self.draw()
+
     def _on_view_changed(self, change: Any) -> None:
         with self.lock:
             viewpoint = self.canvas.answer.get("viewpoint")
@@ -210,7 +216,7 @@ class Stage:
 
 
 class _Sent(NamedTuple):
-    """Of what was sent: whether another viewpoint would bring more, and whether any is left out."""
+    """`is_partial`: another viewpoint would bring more. `is_thinned`: of the points in view."""
 
     nbytes: int
     is_partial: bool = False
@@ -227,4 +233,4 @@ def _draw_mesh(mesh: Staged, viewpoint: Viewpoint) -> _Sent:
     wider = Viewpoint(viewpoint.camera, viewpoint.aspect * _MESH_MARGIN)
     chosen, is_exact = faces.for_view(wider.priorities(mesh.layer.points, mesh.lengths) < np.inf)
     said = "" if is_exact else f"The faces of {mesh.drawn.name} are merged: zoom in for all."
-    return _Sent(mesh.draw_faces(chosen), is_partial=True, is_thinned=not is_exact, said=said)
+    return _Sent(mesh.draw_faces(chosen), is_partial=True, said=said)

@@ -1,7 +1,6 @@
 """One named layer of a view: its colours, its selection, and the part of it that is drawn."""
 
 import colorsys
-import itertools
 import math
 from collections.abc import Iterable
 from functools import cached_property, partial
@@ -15,7 +14,7 @@ from voxlens.display import sample_rows
 from voxlens.neighbors import knn
 from voxlens.widgets._canvas import DrawnLayer
 from voxlens.widgets._html import encodable, legend, spaced
-from voxlens.widgets._layers import FARTHEST, Layer, Paint, Values, in_3d
+from voxlens.widgets._layers import FARTHEST, Layer, Paint, Values, box_corners, in_3d
 
 # Okabe and Ito's, which colour-blind readers can tell apart. Purple is left for what is selected.
 _COLORS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#4d4d4d")
@@ -89,8 +88,8 @@ class Staged:
     @cached_property
     def corners(self) -> np.ndarray:
         """The eight corners of the box around all its points, in true coordinates."""
-        ends = in_3d(np.array(Extent.of(self.layer.points)[:2])).clip(-FARTHEST, FARTHEST)
-        return np.array(list(itertools.product(*ends.T))) * self.lengths
+        low, high, _ = Extent.of(self.layer.points)
+        return box_corners(np.clip([low, high], -FARTHEST, FARTHEST)) * self.lengths
 
     @cached_property
     def sample(self) -> np.ndarray:

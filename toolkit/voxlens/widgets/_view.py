@@ -280,9 +280,9 @@ class View(Panel):
                 said.append("It passes beside all that is shown.")
         if self.measured is not None:
             said.append(ruler_in_words(self.measured, space, self.up))
-        counts = {name: int(np.count_nonzero(mask)) for name, mask in self.selected.items()}
-        held = [f"{counted(n, 'point')} of {name}" for name, n in counts.items() if n]
         if self._stage.strokes:
+            counts = {name: int(np.count_nonzero(mask)) for name, mask in self.selected.items()}
+            held = [f"{counted(n, 'point')} of {name}" for name, n in counts.items() if n]
             said.append(f"The lasso holds {', '.join(held) or 'no point'}.")
         return said
 

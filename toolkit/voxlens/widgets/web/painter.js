@@ -155,12 +155,15 @@ class Painter {
     if (!look.slab) return;
 
     // A surface that is seen along itself covers no pixel, so its profile is drawn as a line.
-    const profile = { ...layer, positions: profileOf(layer, look.slab), colors: [], selected: [] };
-    if (!profile.positions.length) return;
-    this.prepare(this.faces, { ...profile, color: "#1c2530" }, 1, { ...look, slab: null });
+    // Finding it visits every face, so it is kept while only the camera moves.
+    const plane = `${look.slab.point} ${look.slab.normal}`;
+    if (layer.plane !== plane) Object.assign(layer, { plane, profile: profileOf(layer, look.slab) });
+    if (!layer.profile.length) return;
+    const line = { ...layer, positions: layer.profile, colors: [], selected: [], color: "#1c2530" };
+    this.prepare(this.faces, line, 1, { ...look, slab: null });
     gl.uniform1f(at("light"), 0);
     gl.uniform1f(at("lift"), 0.003); // towards the eye, or the surface would hide it
-    gl.drawArrays(gl.LINES, 0, profile.positions.length / 3);
+    gl.drawArrays(gl.LINES, 0, layer.profile.length / 3);
   }
 
   // Finds what the last frame shows at a pixel, or else at the nearest one within `reach` pixels.
