@@ -22,6 +22,11 @@ VX_FN Point<T> cross(Point<T> a, Point<T> b) {
 }
 
 template <class T>
+VX_FN Point<T> plus(Point<T> a, Point<T> b) {
+  return {a.x + b.x, a.y + b.y, a.z + b.z};
+}
+
+template <class T>
 VX_FN Point<T> minus(Point<T> a, Point<T> b) {
   return {a.x - b.x, a.y - b.y, a.z - b.z};
 }

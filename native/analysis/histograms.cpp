@@ -15,11 +15,6 @@ constexpr int kAngles = 3, kBins = kHistogramLength / kAngles;
 constexpr int kTheta = 0, kAlpha = 1, kPhi = 2;  // the paper's names, in a histogram's order
 
 template <class V>
-VX_FN V magnitude(const V& x) {
-  return lane_max(x, V(0) - x);
-}
-
-template <class V>
 VX_FN V signed_square(const V& x) {
   return x * magnitude(x);
 }

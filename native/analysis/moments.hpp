@@ -16,13 +16,34 @@ struct Moments {
     VX_UNROLL for (int i = 0; i < 9; ++i) sums[i] = sums[i] + terms[i];
   }
 
+  // Adds several points at once, by their mean and the sums of products about it.
+  VX_FN void add_group(const V& count, const Point<V>& mean, const Symmetric<V>& scatter) {
+    const Point<V> sum = scaled(mean, count);
+    const V terms[9] = {sum.x,
+                        sum.y,
+                        sum.z,
+                        sum.x * mean.x + scatter.xx,
+                        sum.y * mean.y + scatter.yy,
+                        sum.z * mean.z + scatter.zz,
+                        sum.x * mean.y + scatter.xy,
+                        sum.x * mean.z + scatter.xz,
+                        sum.y * mean.z + scatter.yz};
+    VX_UNROLL for (int i = 0; i < 9; ++i) sums[i] = sums[i] + terms[i];
+  }
+
+  VX_FN Point<V> mean(Row count) const {
+    return scaled(Point<V>{sums[0], sums[1], sums[2]}, V{1} / static_cast<V>(count));
+  }
+
+  VX_FN Symmetric<V> products() const {
+    return {sums[3], sums[4], sums[5], sums[6], sums[7], sums[8]};
+  }
+
   VX_FN Symmetric<V> covariance(Row count) const {
-    V mean[9];
-    const V share = V{1} / static_cast<V>(count);
-    VX_UNROLL for (int i = 0; i < 9; ++i) mean[i] = sums[i] * share;
-    const V x = mean[0], y = mean[1], z = mean[2];
-    return {mean[3] - x * x, mean[4] - y * y, mean[5] - z * z,
-            mean[6] - x * y, mean[7] - x * z, mean[8] - y * z};
+    const Point<V> m = mean(count);
+    const Symmetric<V> p = products().over(static_cast<V>(count));
+    return {p.xx - m.x * m.x, p.yy - m.y * m.y, p.zz - m.z * m.z,
+            p.xy - m.x * m.y, p.xz - m.x * m.z, p.yz - m.y * m.z};
   }
 };
 
@@ -36,21 +57,36 @@ VX_FN Symmetric<T> extruded(Symmetric<T> c, const Point<T>* plane_normal) {
           c.xy + n.x * m.y, c.xz + n.x * m.z, c.yz + n.y * m.z};
 }
 
-// Counts distinct offsets up to three, with the query's own. Rounding hides that in the moments.
+// Counts distinct points up to three. Rounding hides that in the moments.
 template <class T>
 struct Variety {
-  Point<T> last{};
-  int count = 1;
+  Point<T> first{}, second{};
+  int count = 0;
 
   VX_FN bool spans_plane() const { return count == 3; }
-  VX_FN void add(T x, T y, T z) {
-    if (spans_plane() || (x == 0 && y == 0 && z == 0) ||
-        (x == last.x && y == last.y && z == last.z))
-      return;
-    last = {x, y, z};
+  VX_FN void add(Point<T> p) {
+    const auto is = [&](Point<T> seen) { return p.x == seen.x && p.y == seen.y && p.z == seen.z; };
+    if (spans_plane() || (count > 0 && is(first)) || (count > 1 && is(second))) return;
+    if (count == 0) first = p;
+    second = p;
     ++count;
   }
 };
+
+template <class T>
+struct Neighborhood {
+  Moments<T> moments;
+  Row count;
+  bool spans_plane;
+};
+
+// Turns a normal round if `side` is negative. Where that is 0, the normal faces up.
+template <class T>
+VX_FN Point<T> facing(Point<T> normal, T side) {
+  side = side != 0 ? side : normal.z != 0 ? normal.z : normal.y != 0 ? normal.y : normal.x;
+  const Point<T> turned = scaled(normal, T(side < 0 ? -1 : 1));
+  return {turned.x + 0, turned.y + 0, turned.z + 0};  // -0 + 0 is 0
+}
 
 template <class T>
 struct Describer {
@@ -75,13 +111,11 @@ struct Describer {
           Points<T>{static_cast<const T*>(toward.points), 3}[toward.for_each_cloud ? cloud : 0];
       side = dot(normal, Point<T>{eye.x - p.x, eye.y - p.y, eye.z - p.z});
     }
-    side = side != 0 ? side : normal.z != 0 ? normal.z : normal.y != 0 ? normal.y : normal.x;
-    const Point<T> turned = scaled(normal, T(side < 0 ? -1 : 1));
-    return {turned.x + 0, turned.y + 0, turned.z + 0};  // -0 + 0 is 0
+    return facing(normal, side);
   }
 
-  VX_FN void write(Row query, Row cloud, const Moments<T>& moments, Row count,
-                   bool spans_plane) const {
+  VX_FN void write(Row query, Row cloud, const Neighborhood<T>& neighborhood) const {
+    const auto& [moments, count, spans_plane] = neighborhood;
     constexpr T kNone = kNaN<T>;
     const auto* const plane_normal = static_cast<const Point<T>*>(out.plane_normal);
     const Eigen<T> eigen = count > 0 ? eigen_of(extruded(moments.covariance(count), plane_normal))
@@ -96,7 +130,7 @@ struct Describer {
     put(out.sphericity, query, c / a);
     put(out.anisotropy, query, (a - c) / a);
     put(out.surface_variation, query, c / (a + b + c));
-    put(out.verticality, query, greater(1 - (normal.z < 0 ? -normal.z : normal.z), 0));
+    put(out.verticality, query, greater(1 - magnitude(normal.z), 0));
     if (out.count) out.count[query] = count;
   }
 };

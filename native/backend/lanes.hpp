@@ -92,6 +92,8 @@ struct Lanes {
     return result;
   }
 
+  VX_FN friend Lanes magnitude(const Lanes& x) { return lane_max(x, Lanes(T{0}) - x); }
+
   VX_FN T min() const { return fold<Min>(); }
   VX_FN T max() const { return fold<Max>(); }
   VX_FN T all_bits() const { return fold<Or>(); }

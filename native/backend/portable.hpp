@@ -88,6 +88,11 @@ VX_FN T greater(T a, std::type_identity_t<T> b) {
   return a < b ? b : a;
 }
 
+template <class T>
+VX_FN T magnitude(T x) {
+  return greater(x, -x);
+}
+
 // `condition ? a : b` as arithmetic, where a branch would be a coin toss.
 template <class T>
 VX_FN T choose(bool condition, T a, std::type_identity_t<T> b) {

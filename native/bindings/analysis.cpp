@@ -1,4 +1,5 @@
 #include "analysis/analysis.hpp"
+#include "analysis/change.hpp"
 #include "analysis/planes.hpp"
 #include "bindings/bind.hpp"
 
@@ -7,6 +8,7 @@ namespace vx {
 void bind_analysis(nb::module_& module) {
   VX_BIND(module, describe_nearest);
   VX_BIND(module, describe_within);
+  VX_BIND(module, measure_change);
   VX_BIND(module, usable_points);
   VX_BIND(module, group_finite);
   VX_BIND(module, flag_outliers);

@@ -6,11 +6,6 @@
 namespace vx::detail {
 
 template <class T>
-VX_FN Point<T> plus(Point<T> a, Point<T> b) {
-  return {a.x + b.x, a.y + b.y, a.z + b.z};
-}
-
-template <class T>
 Point<T> point_of(const double* at) {
   return {T(at[0]), T(at[1]), T(at[2])};
 }

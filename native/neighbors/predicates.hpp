@@ -13,11 +13,6 @@ template <class T>
 inline constexpr T kTiny = 1024 * std::numeric_limits<T>::min();
 
 template <class T>
-VX_FN T magnitude(T x) {
-  return greater(x, -x);
-}
-
-template <class T>
 struct Planar {
   T x, y;
 

@@ -19,6 +19,7 @@ struct alignas(4 * sizeof(T)) Site {
     return p.finite() ? Site{p.x, p.y, p.z, index} : Site{kNaN<T>, kNaN<T>, kNaN<T>, index};
   }
   VX_FN bool finite() const { return x == x; }
+  VX_FN Point<T> place() const { return {x, y, z}; }
 };
 
 // The children's boxes, laid out so that one vector operation tests them all. An empty child's

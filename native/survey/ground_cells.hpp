@@ -71,8 +71,6 @@ inline void relabel(Executor& exec, GroundGrid grid, const CellList& list, const
       });
 }
 
-VX_FN float magnitude(float x) { return greater(x, -x); }
-
 // One point as seen from another.
 struct Offset {
   float x, y, z;

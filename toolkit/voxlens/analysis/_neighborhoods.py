@@ -39,10 +39,17 @@ def neighborhoods(
     call = Call(device, cloud, given, also)
     batch = Batch.checked(call, given, cloud)
     taken = call.take(cloud, coordinate_dtype(cloud))
-    if usable_only and isinstance(points, PointCloud):
-        taken = usable_points(Roles(call, points, taken), taken.shape[1])
+    if usable_only:
+        taken = only_usable(call, points, taken)
     taken = z_scaled(call, taken, z_scale(points))
     return call, Neighborhoods(Forest(call, taken, batch).native, point_array(taken, batch))
+
+
+def only_usable(call: Call, cloud: Any, points: Array) -> Array:
+    """The cloud's `points`, with NaN for any that are withheld or noise."""
+    if not isinstance(cloud, PointCloud):
+        return points
+    return usable_points(Roles(call, cloud, points), points.shape[1])
 
 
 def usable_points(roles: Roles, dims: int) -> Array:

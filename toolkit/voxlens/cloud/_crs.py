@@ -68,3 +68,33 @@ def same_horizontal_crs(first: str, second: str) -> bool:
     # Equality wants the datum spelled alike, and the register of codes knows its other names.
     code = ours.to_authority()
     return code is not None and code == theirs.to_authority()
+
+
+@functools.lru_cache(maxsize=64)
+def same_vertical_datum(first: str | None, second: str | None) -> bool:
+    """Whether z means the same but for its unit. A system that does not say matches any."""
+    ours, theirs = _system_of_z(first), _system_of_z(second)
+    if ours is None or theirs is None:
+        return True
+    if ours.axis_info[-1].direction != theirs.axis_info[-1].direction:
+        return False
+    if "unknown" in (ours.datum.name.lower(), theirs.datum.name.lower()):
+        return True
+    if not (ours.is_vertical or theirs.is_vertical):  # both are above their own ellipsoid
+        return True
+    return _registered(ours).datum == _registered(theirs).datum
+
+
+def _system_of_z(wkt: str | None) -> Any:
+    """The vertical part, or a system that has three axes of its own, or None."""
+    crs = parsed_crs(wkt)
+    if not crs or len(crs.axis_info) < 3:
+        return None
+    part = crs.sub_crs_list[-1] if crs.is_compound else crs
+    return part.source_crs if part.is_bound else part
+
+
+def _registered(crs: Any) -> Any:
+    """The system as the register of codes has it, since programs spell a datum in many ways."""
+    code = crs.to_authority()
+    return parsed_crs(":".join(code)) if code else crs

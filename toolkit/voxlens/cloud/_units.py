@@ -1,6 +1,7 @@
 """The units of a cloud's axes, and what it takes to measure a distance in them."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.cloud._bounds import Bounds
-from voxlens.cloud._crs import crs_name, parsed_crs, same_horizontal_crs
+from voxlens.cloud._crs import crs_name, parsed_crs, same_horizontal_crs, same_vertical_datum
 from voxlens.cloud._motions import is_depth_camera
 
 EARTH_RADIUS = 6_378_137.0
@@ -136,6 +137,23 @@ def check_same_place(first: Any, second: Any, names: tuple[str, str]) -> None:
             f"the CRS of {names[0]} is {crs_name(ours)!r}, but that of {names[1]} is "
             f"{also}{crs_name(theirs)!r}. Bring them into one with to_crs"
         )
+
+
+def check_comparable(**clouds: Any) -> None:
+    """Refuses clouds whose differences would be those of their CRSs. Errors use their names.
+
+    z may have another unit in each, but no other datum. What a cloud does not state matches any.
+    """
+    for (first, ours), (second, theirs) in itertools.combinations(clouds.items(), 2):
+        check_same_place(ours, theirs, (first, second))
+        if not same_vertical_datum(_crs_of(ours), _crs_of(theirs)):
+            raise ValueError(
+                f"the CRS of {first} is {crs_name(ours.crs)!r}, but that of {second} is "
+                f"{crs_name(theirs.crs)!r}, which measures z from another datum or the other way. "
+                "Bring them into one with to_crs"
+            )
+    for cloud in clouds.values():
+        check_units(cloud)
 
 
 class Frame(NamedTuple):

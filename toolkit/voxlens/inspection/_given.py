@@ -22,7 +22,7 @@ def batch_searches(
     Only a (B, n, 3) batch gets more than one. The arrays are copied now, and a search is made only
     when its cloud is shown.
     """
-    points_z_scale, queries_z_scale = z_scales(points, queries)
+    points_z_scale, queries_z_scale = z_scales(points=points, queries=queries)
     points, queries = to_numpy(points, "points"), to_numpy(queries, "queries")
     batched = points.ndim == 3
     dims = describe_points(points, "points", batched=batched).shape[-1]

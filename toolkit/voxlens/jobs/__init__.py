@@ -4,6 +4,7 @@ The functions themselves are in `analysis` and `survey`. To add a job on each po
 and list it in `JOBS`: see "Adding a job" in docs/architecture.md.
 """
 
+from voxlens.jobs._change import CHANGE
 from voxlens.jobs._clusters import CLUSTERS
 from voxlens.jobs._definition import (
     Job,
@@ -13,7 +14,7 @@ from voxlens.jobs._definition import (
     parameters_of,
     with_shared_calls,
 )
-from voxlens.jobs._evidence import Column, Evidence, Histogram, Scatter, Strong
+from voxlens.jobs._evidence import Column, Evidence, Group, Histogram, Means, Scatter, Strong
 from voxlens.jobs._explain import evidence_for
 from voxlens.jobs._ground import GROUND, HEIGHT
 from voxlens.jobs._layer import Layer
@@ -21,10 +22,11 @@ from voxlens.jobs._noise import ISOLATED, OUTLIERS
 from voxlens.jobs._numbers import column, number
 from voxlens.jobs._parameters import Kind, Parameter
 from voxlens.jobs._rasters import CANOPY, DENSITY, SURFACE, TERRAIN, RasterJob
-from voxlens.jobs._result import Result, blanked
+from voxlens.jobs._result import LaterPoints, Result, blanked
 from voxlens.jobs._shapes import FEATURES, NORMALS
 
 __all__ = [
+    "CHANGE",
     "GROUND",
     "HEIGHT",
     "ISOLATED",
@@ -33,10 +35,13 @@ __all__ = [
     "RASTERS",
     "Column",
     "Evidence",
+    "Group",
     "Histogram",
     "Job",
     "Kind",
+    "LaterPoints",
     "Layer",
+    "Means",
     "Parameter",
     "RasterJob",
     "Reach",
@@ -53,5 +58,8 @@ __all__ = [
     "with_shared_calls",
 ]
 
-JOBS = {job.name: job for job in (OUTLIERS, GROUND, HEIGHT, NORMALS, FEATURES, ISOLATED, CLUSTERS)}
+JOBS = {
+    job.name: job
+    for job in (OUTLIERS, GROUND, HEIGHT, NORMALS, FEATURES, ISOLATED, CLUSTERS, CHANGE)
+}
 RASTERS = {job.name: job for job in (SURFACE, TERRAIN, CANOPY, DENSITY)}

@@ -87,6 +87,8 @@ class Job:
         reads: the attributes that the function needs, which tiles then borrow with the points.
         takes: the role of the points that take part. On tiles, the others are given as NaN.
         needs_ground: the function also takes a mask, `ground`.
+        compares: the function takes a later scan as its second argument, and `core`, the points to
+            give results for. It returns a dict that has all of `writes`. Its reach is in both scans.
         needs_metres: its defaults assume that x and y are lengths and that z is up.
         stored_as: the dtype to write, if not the result's own.
         on_tile: `on_tile(surroundings, device=..., **arguments)` returns the result for the tile's
@@ -107,6 +109,7 @@ class Job:
     reads: tuple[str, ...] = ()
     takes: Role = Role.FINITE
     needs_ground: bool = False
+    compares: bool = False
     needs_metres: bool = False
     stored_as: type | None = None
     on_tile: Callable[..., np.ndarray] | None = None
@@ -143,8 +146,13 @@ class Job:
         options: Mapping[str, Any],
         device: Any,
         ground: np.ndarray | None = None,
+        *,
+        after: PointCloud | None = None,
+        core: PointCloud | None = None,
     ) -> Results:
         arguments = self.arguments(options)
+        if self.compares:
+            return self.function(cloud, after, core=core, device=device, **arguments)
         if self.needs_ground:
             arguments["ground"] = ground
         if self.takes_names:

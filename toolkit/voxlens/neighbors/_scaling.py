@@ -22,14 +22,14 @@ def z_scaled(call: Call, points: Array, z_scale: float) -> Array:
     return points if z_scale == 1 else scaled(call, points, (1.0, 1.0, z_scale))
 
 
-def z_scales(points: Any, queries: Any) -> tuple[float, float]:
-    """Return the factors that bring z into the unit of x, for the points and for the queries.
+def z_scales(**clouds: Any) -> list[float]:
+    """Return the factor that brings each cloud's z into the unit of x. Errors use their names.
 
-    A side that has no CRS is taken to have the other side's.
+    A cloud that has no CRS is taken to have that of the first one that has.
     """
-    frame = Frame.of(points)
-    if frame.crs is None and (frame := Frame.of(queries)).crs is None:
-        return 1.0, 1.0
-    scale_of_queries = frame.z_scale_of(queries, ("points", "queries"))
-    check_units(frame)
-    return frame.z_scale, scale_of_queries
+    for first, cloud in clouds.items():
+        if (frame := Frame.of(cloud)).crs:
+            scales = [frame.z_scale_of(other, (first, name)) for name, other in clouds.items()]
+            check_units(frame)
+            return scales
+    return [1.0] * len(clouds)

@@ -96,7 +96,7 @@ def prepared(
             f"{in_3d[0].name} has shape {in_3d[0].shape}, but triangles lie in a plane; expected "
             "(n, 2), such as points[:, :2]"
         )
-    z_scale, z_scale_of_queries = z_scales(points, queries)
+    z_scale, z_scale_of_queries = z_scales(points=points, queries=queries)
     given = describe_splits(splits)
     shared = query_splits is None or query_splits is splits
     given_queries = given if shared else describe_splits(query_splits, "query_splits")

@@ -158,6 +158,26 @@ class Isolation(NamedTuple):
     reaches: Memory | None
 
 
+class Cylinders(NamedTuple):
+    normals: Memory | None
+    has_one_normal: bool
+    normal_bound: float
+    bound: float
+    depth: float
+    registration_error: float
+
+
+class Changes(NamedTuple):
+    distance: Memory
+    uncertainty: Memory
+    significant: Memory
+    count_before: Memory
+    count_after: Memory
+    spread_before: Memory
+    spread_after: Memory
+    normals: Memory
+
+
 class Columns(NamedTuple):
     values: Memory
     length: int
@@ -420,6 +440,7 @@ class AgreementSums(NamedTuple):
 
 def describe_nearest(forest: Forest, points: PointArray, bound: float, k: int, toward: Viewpoints, out: Descriptions, /) -> None: ...
 def describe_within(forest: Forest, points: PointArray, bound: float, toward: Viewpoints, out: Descriptions, /) -> None: ...
+def measure_change(before: Forest, after: Forest, core: Queries, cylinders: Cylinders, out: Changes, /) -> None: ...
 def usable_points(points: PointArray, roles: Memory, dims: int, out: Memory, /) -> None: ...
 def group_finite(values: Memory, batch: Splits, clouds: Memory, /) -> None: ...
 def flag_outliers(values: Memory, count: int, clouds: Memory, means: Memory, spreads: Memory, sizes: Memory, sigmas: float, flags: Memory, /) -> None: ...

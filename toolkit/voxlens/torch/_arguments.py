@@ -39,7 +39,7 @@ def in_one_unit(points: Any, queries: Any) -> tuple[Any, Any]:
     """Bring z into the unit of x where either side is a `PointCloud`, as `vx.knn` does."""
     if not (isinstance(points, PointCloud) or isinstance(queries, PointCloud)):
         return points, queries
-    of_points, of_queries = z_scales(points, queries)
+    of_points, of_queries = z_scales(points=points, queries=queries)
     return _z_scaled(points, "points", of_points), _z_scaled(queries, "queries", of_queries)
 
 
