@@ -31,12 +31,12 @@ NAMES = {
         "edge_of_flight_line scanner_channel scan_channel wavepacket_* return_point_wave*_location "
         "x_t y_t z_t rot_[0-9]* column_[0-9]*"
     ),
-    Meaning.LABEL: "*class* *label* synthetic key_point withheld overlap user_data",
+    Meaning.LABEL: "*class* *label* synthetic key_point withheld overlap user_data significant",
     Meaning.IDENTIFIER: "*instance* *segment* ring id ids",
     Meaning.DIRECTION: "normals",
     Meaning.MEASUREMENT: (
         "colors red green blue nir near_ir infrared intensity reflectivity reflectance amplitude "
-        "range ambient signal scan_angle*"
+        "range ambient signal scan_angle* count_before count_after"
     ),
 }
 

@@ -1,16 +1,18 @@
 """The dashboard's charts of why a point has its result, and of what each voxel size costs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator
 from numpy.typing import ArrayLike
 
+from voxlens.display import NO_VALUE
 from voxlens.plot._style import (
     BLUE,
     GREEN,
     INK,
+    SCAN_COLORS,
     VERMILION,
     legend,
     log_y,
@@ -47,11 +49,42 @@ def beside_levels(
     ax.set_ylim(low - spare, high + spare + 0.25 * max(high - low, least_height))  # for the legend
     ax.locator_params(nbins=4)
     ax.locator_params(axis="x", integer=np.asarray(x).dtype.kind == "i")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(FuncFormatter(lambda value, _: short(round(value, 12))))
+    _shorten_ticks(ax)
     if levels or own:
         legend(ax, "upper left", ncols=2, borderaxespad=0, columnspacing=1)
     return ax
+
+
+def two_means(
+    labels: Labels,
+    names: Sequence[str],
+    x: Sequence[np.ndarray],
+    y: Sequence[np.ndarray],
+    means: Sequence[float],
+    uncertainty: float,
+    *,
+    ax: Axes,
+) -> Axes:
+    """Draw two samples and their means. They differ if the second mean is outside the grey band."""
+    ax = prepared(ax, *labels)
+    for name, across, along, mean, color in zip(names, x, y, means, SCAN_COLORS, strict=True):
+        ax.plot(across, along, "o", color=color, ms=4.5, mec="white", mew=0.4, label=name)
+        if np.isfinite(mean):
+            ax.axhline(mean, color=color, lw=1.6)
+    if np.isfinite(uncertainty):
+        band = means[0] - uncertainty, means[0] + uncertainty
+        ax.axhspan(*band, color=NO_VALUE, alpha=0.6, lw=0, label="uncertainty")
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.2 * (high - low))  # for the legend
+    ax.locator_params(nbins=4)
+    _shorten_ticks(ax)
+    legend(ax, "upper left", ncols=3, borderaxespad=0, columnspacing=0.7, handletextpad=0.3)
+    return ax
+
+
+def _shorten_ticks(ax: Axes) -> None:
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(FuncFormatter(lambda value, _: short(round(value, 12))))
 
 
 def value_histogram(

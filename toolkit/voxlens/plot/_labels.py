@@ -12,6 +12,8 @@ NO_LABEL = -1  # what `cluster` gives noise, and `planes` the points that are on
 _SAMPLED = 20_000
 _WIDEST_COUNTED = 1 << 22
 _FEW = 32
+# The dashboard shows it only within the change, but a file has it as an attribute of its own.
+_SIGNIFICANT = Layer("significant", "significant", mask_names=("not significant", "significant"))
 
 
 class Census(NamedTuple):
@@ -53,7 +55,7 @@ class Census(NamedTuple):
 
 def layer_saved_as(name: str) -> Layer | None:
     """Return the dashboard's layer whose result a download holds under this name."""
-    layers = (layer for job in JOBS.values() for layer in job.shown_layers)
+    layers = [_SIGNIFICANT, *(layer for job in JOBS.values() for layer in job.shown_layers)]
     return next((layer for layer in layers if plain_name(layer.writes) == plain_name(name)), None)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
+from matplotlib.transforms import offset_copy
 
 from voxlens.cloud import PointCloud, axis_lengths, axis_units, is_finite, no_data_of, up_axis
 from voxlens.display import (
@@ -20,6 +21,7 @@ from voxlens.display import (
     norm_of,
     sample_rows,
 )
+from voxlens.plot._change import CHANGE_COLORMAP, NOT_SIGNIFICANT, change_maps
 from voxlens.plot._coloring import Coloring, color_on_scale, color_points, ramp
 from voxlens.plot._style import (
     DEFAULT_COLORMAP,
@@ -59,7 +61,8 @@ def scan(
         cloud: a `PointCloud`, or points. Of over two million, that many are drawn.
         color: an attribute's name, or a value for each point. By default the cloud's `colors`,
             or else its height. NaN and an attribute's no-data are grey, and outside the scale.
-            [Labels get swatches](attributes.md#colours), and measurements a scale.
+            [Labels get swatches](attributes.md#colours), and measurements a scale. A cloud that
+            has the results of `m3c2` is by default [a map of change](attributes.md#change).
         label: names the colour scale, or the swatches.
         view: `"xy"`, `"xz"` or `"yz"`. By default a depth camera's own, or else the one in which
             most of the cloud shows.
@@ -81,7 +84,10 @@ def scan(
     request = ScaleRequest.checked(limits, center)
     colormap = request.colormap if cmap is DEFAULT_COLORMAP else cmap
     colormap_of(colormap)  # refuses a wrong name before a figure is made
+    changes = change_maps(cloud)
+    color = next(iter(changes), None) if color is None else color
     name, values, no_data = _values(cloud, color, titles[max(titles)], request)
+    change = next((each for each in changes.values() if each.distance is values), None)
     rows = sample_rows(len(cloud), _MOST_DRAWN)
     rows = rows[is_finite(cloud.points[rows])]
     points = cloud.points[rows].astype(np.float64)
@@ -95,7 +101,10 @@ def scan(
 
     # Without a name, integers could be labels or counts. A colour map says which.
     are_plain_integers = not name and values.ndim == 1 and values.dtype.kind in "iu"
-    if request.is_given or (are_plain_integers and cmap is not DEFAULT_COLORMAP):
+    if change:
+        colormap = CHANGE_COLORMAP if cmap is DEFAULT_COLORMAP else cmap
+        name, coloring = change.title, change.colors(rows, request, colormap)
+    elif request.is_given or (are_plain_integers and cmap is not DEFAULT_COLORMAP):
         coloring = color_on_scale(values[rows], colormap, request, no_data)
     else:
         meant = label if are_plain_integers and label else name  # such as "intensity"
@@ -151,9 +160,9 @@ def _paint(ax: Axes, flat: np.ndarray, rgb: np.ndarray, aspect: float) -> None:
 
 
 def _add_legend(ax: Axes, coloring: Coloring, label: str) -> None:
+    handles = [Patch(color=color) for color in coloring.swatches.values()]
+    names = list(coloring.swatches)
     if coloring.swatches and not coloring.limits:
-        handles = [Patch(color=color) for color in coloring.swatches.values()]
-        names = list(coloring.swatches)
         if coloring.key:
             handles, names = [*handles, Patch(visible=False)], [*names, coloring.key]
         place = {"bbox_to_anchor": (1, 1), "title": label.replace("$", r"\$"), "title_fontsize": 9}
@@ -162,3 +171,7 @@ def _add_legend(ax: Axes, coloring: Coloring, label: str) -> None:
         colors = ListedColormap(ramp(coloring.colormap) / 255)
         norm = norm_of(Scale(*coloring.limits, coloring.center))
         label_bar(draw_bar(ax, norm, colors, coloring.clipped), label)
+        if NOT_SIGNIFICANT in names:
+            below_label = offset_copy(ax.transAxes, ax.figure.figure, y=-28, units="points")
+            place = {"bbox_to_anchor": (0.5, 0), "bbox_transform": below_label}
+            legend(ax, "upper center", handles=handles, labels=names, ncols=2, **place)

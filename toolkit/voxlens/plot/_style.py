@@ -11,6 +11,7 @@ from matplotlib.ticker import FuncFormatter
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
+SCAN_COLORS = GREEN, "#762a83"  # of an earlier and a later scan. A change's scale has neither
 INK, MUTED, RULE = "#1c2530", "#5b6673", "#e3e7ec"
 
 

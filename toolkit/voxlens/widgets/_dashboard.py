@@ -26,7 +26,7 @@ from voxlens.inspection import (
     next_round_size,
 )
 from voxlens.jobs import JOBS
-from voxlens.plot import Coloring
+from voxlens.plot import Coloring, change_maps
 from voxlens.runtime import choose_device, counted, devices, one_of
 from voxlens.voxels import VoxelGrid
 from voxlens.widgets._analysis import analysis_tab
@@ -187,8 +187,7 @@ class Dashboard(Panel):
         with self.hold_trait_notifications():
             for name in _SETTINGS:
                 setattr(self, name, getattr(state.settings, name))
-            has_photo = "colors" in scan.numeric_fields and scan.fields["colors"].any()
-            self.color_by = "colors" if has_photo else self.attribute
+            self.color_by = self._first_coloring()
             if is_new_scan:
                 self.up = scan.up
             self._fit_controls_to(scan)
@@ -216,6 +215,13 @@ class Dashboard(Panel):
         _set_options(self._attributes, scan.numeric_fields, self.attribute)
         _set_options(self._colorings, self._coloring_names(), self.color_by)
         self._files.suggest_format(scan.path, scan.cloud)
+
+    def _first_coloring(self) -> str:
+        scan = self._state.settings.scan
+        if changes := change_maps(scan.given):
+            return next(iter(changes))
+        has_photo = "colors" in scan.numeric_fields and scan.fields["colors"].any()
+        return "colors" if has_photo else self.attribute
 
     def _first_point(self) -> int:
         """Choose a point in the middle of the view whose voxel has others, so it shows a blend."""

@@ -7,6 +7,7 @@ from voxlens.jobs import Result, number
 from voxlens.plot import (
     ERROR_COLORMAP,
     Coloring,
+    change_maps,
     cluster_colors,
     color_on_scale,
     color_points,
@@ -35,6 +36,8 @@ def figures(state: VoxelizedScan, k: int) -> dict[str, str]:
 def scan_colors(state: VoxelizedScan, name: str, k: int, rows: np.ndarray) -> tuple[str, Coloring]:
     """Colour some points by a field of the scan, or by a measure of its voxels."""
     scan, attribute = state.settings.scan, state.settings.attribute
+    if change := change_maps(scan.given).get(name):
+        return change.title, change.colors(rows)
     if name in scan.fields:
         values, no_data = scan.fields[name], scan.no_data(name)
         return scan.titled(name), color_points(name, values, rows=rows, no_data=no_data)

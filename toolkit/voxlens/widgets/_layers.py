@@ -19,7 +19,7 @@ from voxlens.cloud import (
 )
 from voxlens.display import ScaleRequest, sample_rows
 from voxlens.inspection import Faces
-from voxlens.plot import Coloring, color_on_scale, color_points
+from voxlens.plot import ChangeMap, Coloring, color_on_scale, color_points
 
 _SAMPLED = 20_000
 FARTHEST = 1e100  # that the camera heeds, since squares must be finite
@@ -46,6 +46,24 @@ class Values:
     ) -> tuple[str, Coloring]:
         request = ScaleRequest(limits)
         return self.name, color_on_scale(self.values[rows], request=request, no_data=self.no_data)
+
+
+@dataclass(frozen=True, eq=False)
+class ChangeValues:
+    """Like `Values`, for a change."""
+
+    change: ChangeMap
+
+    @property
+    def name(self) -> str:
+        return self.change.title
+
+    def on_scale(
+        self, rows: np.ndarray, limits: tuple[float, float] | None = None
+    ) -> tuple[str, Coloring]:
+        return self.name, self.change.colors(rows, ScaleRequest(limits))
+
+    __call__ = on_scale
 
 
 @dataclass(frozen=True, eq=False)

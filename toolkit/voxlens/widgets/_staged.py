@@ -14,7 +14,7 @@ from voxlens.display import sample_rows
 from voxlens.neighbors import knn
 from voxlens.widgets._canvas import DrawnLayer
 from voxlens.widgets._html import encodable, legend, spaced
-from voxlens.widgets._layers import FARTHEST, Layer, Paint, Values, box_corners, in_3d
+from voxlens.widgets._layers import FARTHEST, ChangeValues, Layer, Paint, Values, box_corners, in_3d
 
 # Okabe and Ito's, which colour-blind readers can tell apart. Purple is left for what is selected.
 _COLORS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#4d4d4d")
@@ -42,7 +42,7 @@ def share_scales(layers: Iterable["Staged"]) -> None:
     by_name: dict[str, list[Staged]] = {}
     for each in layers:
         paint = each.layer.paints[each.choice]
-        if isinstance(paint, Values) and paint.name and each.own_limits:
+        if isinstance(paint, Values | ChangeValues) and paint.name and each.own_limits:
             by_name.setdefault(paint.name, []).append(each)
     for group in by_name.values():
         lows, highs = zip(*(each.own_limits for each in group if each.own_limits), strict=True)
@@ -67,7 +67,7 @@ class Staged:
 
     def rescale(self, limits: tuple[float, float]) -> None:
         values = self.layer.paints[self.choice]
-        if limits != self.colors.limits and isinstance(values, Values):
+        if limits != self.colors.limits and isinstance(values, Values | ChangeValues):
             self.colors = self._colors(partial(values.on_scale, limits=limits), self.choice)
 
     def _colors(self, paint: Paint | None, choice: str) -> Colors:

@@ -11,10 +11,11 @@ from matplotlib.colors import is_color_like, to_hex
 from voxlens.cloud import Frame, PointCloud, axis_units, is_withheld, no_data_of, spellings, up_axis
 from voxlens.inspection import Faces, grid_faces, missing_rows
 from voxlens.mapping import Odometry, Registration, VoxelMap, contents_of
+from voxlens.plot import change_maps
 from voxlens.runtime import library_of, to_numpy
 from voxlens.survey import Raster, cells_to_draw, scale_of_values
 from voxlens.voxels import VoxelGrid, placing_of
-from voxlens.widgets._layers import ONE_COLOR, Layer, Paint, Values
+from voxlens.widgets._layers import ONE_COLOR, ChangeValues, Layer, Paint, Values
 
 MOST_FACES = 500_000  # of a mesh, drawn at once
 
@@ -134,7 +135,10 @@ def _of_cloud(cloud: PointCloud) -> Layer:
         for name, values in cloud.attributes.items()
         if values.size
     }
-    layer = replace(layer, paints=paints, up=up_axis(cloud))
+    changes = {name: ChangeValues(change) for name, change in change_maps(cloud).items()}
+    layer = replace(layer, paints=paints | changes, up=up_axis(cloud))
+    if changes:
+        return _starting_with(layer, *next(iter(changes.items())))
     if "colors" in paints and cloud["colors"].any():
         return _starting_with(layer, "colors", paints["colors"])
     return layer
