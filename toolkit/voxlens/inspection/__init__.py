@@ -10,7 +10,7 @@ from voxlens.inspection._ideal import PROBE_UNITS, ideal_hit_shares, layout_of
 from voxlens.inspection._loads import LOADS, LoadLimit, LoadTrial, measure_load, measure_loads
 from voxlens.inspection._neighbors import Blend, NeighborSearch
 from voxlens.inspection._projection import Lasso, Viewpoint
-from voxlens.inspection._scan import COUNTS, ERRORS, Scan, Settings, VoxelizedScan
+from voxlens.inspection._scan import COUNTS, ERRORS, LATER, Scan, Settings, VoxelizedScan
 from voxlens.inspection._sight import (
     OFF_VERTICAL,
     SLOPE,

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from voxlens.cloud import PointCloud, has_role, horizontal_crs, is_finite
+from voxlens.cloud import PointCloud, has_role, horizontal_crs, is_finite, is_usable
 from voxlens.display import sample_rows
+from voxlens.inspection._pairs import choose_cylinder_radius
 from voxlens.inspection._scan import Scan
 from voxlens.inspection._sight import UP_AXES, upright
 from voxlens.inspection._voxel_size import next_round_size
-from voxlens.jobs import GROUND, Job, Layer, Parameter, Result, blanked
+from voxlens.jobs import GROUND, Job, LaterPoints, Layer, Parameter, Result, Results, blanked
 from voxlens.neighbors import NeighborIndex
 from voxlens.survey import classified_ground
 
 _MOST_CHARTED = 200_000
 _NOT_CLUSTERED = -2  # in a download, for a point that takes no part. -1 is noise
+_CHANGE_PAIR = ("distance", "significant")
 
 Options = Mapping[str, Any]  # the value of every parameter by its name, with None for a blank
 
@@ -41,12 +43,15 @@ class Analyses:
             for job in jobs
             for layer in job.shown_layers
             if is_3d or not (layer.needs_3d or job.needs_ground)
+            if scan.later or not job.compares
         }
-        self.names = {
-            f"{name} (computed)" if name in scan.fields else name: name for name in self._layers
-        }
+        self.names = {self.coloring_of(name): name for name in self._layers}
         self.computed: list[str] = []
         self._latest: dict[str, tuple[list[Any], Result]] = {}  # with what each was computed from
+
+    def coloring_of(self, name: str) -> str:
+        """Return a layer's value of `color_by`."""
+        return f"{name} (computed)" if name in self.scan.fields else name
 
     def include(self, names: Iterable[str]) -> None:
         """Count these layers as computed. The work waits until they are shown or downloaded."""
@@ -73,19 +78,30 @@ class Analyses:
             self._latest[name] = inputs, replace(result, up=_up_vector(up))
         return self._latest[name][1]
 
-    def saved_as(self, name: str) -> str:
-        """Return a layer's name in a download. It never replaces one of the scan's attributes."""
-        _, layer = self._layers[name]
-        saved = layer.writes
-        while saved in self.scan.cloud:
-            saved = f"computed_{saved}"
+    def saved_names(self) -> dict[tuple[str, str], str]:
+        """Return the names in a download, by the layer and its output. None replaces another.
+
+        A change chooses first, so that its normals keep their name.
+        """
+        saved: dict[tuple[str, str], str] = {}
+        for name in sorted(self.computed, key=lambda name: not self._layers[name][1].is_change):
+            job, layer = self._layers[name]
+            for output in job.writes if layer.is_change else [layer.writes]:
+                # Pictures know a change by these two, so they get the same prefix.
+                together = _CHANGE_PAIR if layer.is_change and output in _CHANGE_PAIR else [output]
+                prefix = ""
+                while prefix + output in saved.values() or any(
+                    prefix + each in self.scan.cloud for each in together
+                ):
+                    prefix += "computed_"
+                saved[name, output] = prefix + output
         return saved
 
     def annotated(self, options: Options, up: str) -> PointCloud:
         """Return the scan with all the layers that have been computed, at these options."""
         cloud = self.scan.cloud[:]
-        for name in self.computed:
-            cloud[self.saved_as(name)] = _as_counted(self.get(name, options, up))
+        for (name, output), saved in self.saved_names().items():
+            cloud[saved] = _as_counted(self.get(name, options, up), output)
         return cloud
 
     def _inputs(self, name: str, options: Options, up: str) -> list[Any]:
@@ -94,7 +110,9 @@ class Analyses:
 
     def _run(self, name: str, options: Options, up: str) -> Result:
         (job, layer), scan = self._layers[name], self.scan
-        cloud = self._turned(up) if _needs_up(job, layer) else scan.kept
+        frame = up if _needs_up(job, layer) else "z"
+        cloud = _turned(scan, frame)
+        after = _turned(scan.later, frame) if job.compares and scan.later else None
         ground = self._ground(options, up) if job.needs_ground else None
         options = self._with_spacing(job, options)
 
@@ -102,7 +120,9 @@ class Analyses:
         left_out = is_finite(cloud.points) & ~takes_part
         if job.takes_names:
             job = replace(job, writes=(layer.writes,))
-        values = job.run(blanked(cloud, left_out), options, self.device, ground)[layer.writes]
+        outputs = job.run(blanked(cloud, left_out), options, self.device, ground, after=after)
+        outputs = _turned_back(outputs, frame)
+        values = outputs[layer.writes]
         if values.dtype == bool:
             values = values.copy()
             values[scan.withheld] = False  # a function may mark them, for being NaN here
@@ -116,16 +136,18 @@ class Analyses:
             job=job,
             layer=layer,
             values=values,
+            outputs=outputs | {layer.writes: values},
             arguments=arguments,
             cloud=cloud,
             points=scan.points,
             takes_part=takes_part,
             ground=ground,
-            index=self._index_without(left_out) if left_out.any() else self._index_of_all,
+            index=self._index_without(scan, left_out) if left_out.any() else self._index_of_all,
+            later=self._later_points if job.compares else None,
             sample=self._sample,
             up=_up_vector(up),
             unit=scan.units[0],
-            height_unit=scan.height_unit(up if _needs_up(job, layer) else "z"),
+            height_unit=scan.height_unit(frame),
             device=self.device,
         )
 
@@ -134,15 +156,25 @@ class Analyses:
         filled = dict(options)
         for parameter in job.parameters:
             if parameter.is_from_spacing and options[parameter.name] is None:
-                filled[parameter.name] = next_round_size(self.scan.natural_size(self.device), 1)
+                filled[parameter.name] = self._cylinder_radius if job.compares else self._spacing
         return filled
 
-    def _turned(self, up: str) -> PointCloud:
-        """Return the scan with z up. One that is turned has the unit of x on all its axes."""
-        kept = self.scan.kept
-        if up == "z":
-            return kept
-        return PointCloud(upright(self.scan.points, up), kept.attributes, horizontal_crs(kept.crs))
+    @property
+    def _spacing(self) -> float:
+        return next_round_size(self.scan.natural_size(self.device), 1)
+
+    @cached_property
+    def _cylinder_radius(self) -> float:
+        earlier, later = self.scan, self.scan.later
+        assert later
+        start = max(scan.natural_size(self.device) for scan in (earlier, later))
+        return choose_cylinder_radius(earlier.kept, later.kept, start, self.device)
+
+    @cached_property
+    def _later_points(self) -> LaterPoints:
+        later = self.scan.later
+        assert later
+        return LaterPoints(later.points, self._index_without(later, ~is_usable(later.kept)))
 
     def _ground(self, options: Options, up: str) -> np.ndarray:
         if self._classified_ground is None:
@@ -161,27 +193,41 @@ class Analyses:
     def _index_of_all(self) -> Callable[[], NeighborIndex]:
         return cache(lambda: NeighborIndex(self.scan.points, device=self.device))
 
-    def _index_without(self, left_out: np.ndarray) -> Callable[[], NeighborIndex]:
+    def _index_without(self, scan: Scan, left_out: np.ndarray) -> Callable[[], NeighborIndex]:
         def build() -> NeighborIndex:
-            points = np.where(left_out[:, None], np.nan, self.scan.points)
+            points = np.where(left_out[:, None], np.nan, scan.points)
             return NeighborIndex(points, device=self.device)
 
         return cache(build)
 
 
-def _as_counted(result: Result) -> np.ndarray:
-    """Return the values as the page counts them: a point that it does not draw is never marked.
+def _turned(scan: Scan, up: str) -> PointCloud:
+    """Return the scan with z up. One that is turned has the unit of x on all its axes."""
+    if up == "z":
+        return scan.kept
+    return PointCloud(upright(scan.points, up), scan.kept.attributes, horizontal_crs(scan.kept.crs))
+
+
+def _turned_back(outputs: Results, up: str) -> Results:
+    """Bring the normals of a scan that was turned into the scan's own axes."""
+    if up == "z" or "normals" not in outputs:
+        return outputs
+    normals = outputs["normals"]
+    return outputs | {"normals": normals @ np.array(UP_AXES[up], normals.dtype)}
+
+
+def _as_counted(result: Result, output: str) -> np.ndarray:
+    """Return an output as the page counts them: a point that it does not draw is never marked.
 
     The functions call such a point an outlier, or noise, so that one mask drops it too.
     """
-    is_drawn = is_finite(result.points)
+    values, is_drawn = result.outputs[output], is_finite(result.points)
     if result.layer.is_cluster:
-        return np.where(is_drawn, result.values, _NOT_CLUSTERED)
-    if result.values.dtype == bool and not is_drawn.all():
-        values = result.values.copy()
+        return np.where(is_drawn, values, _NOT_CLUSTERED)
+    if values.dtype == bool and not is_drawn.all():
+        values = values.copy()
         values[~is_drawn] = False
-        return values
-    return result.values
+    return values
 
 
 def _needs_up(job: Job, layer: Layer) -> bool:

@@ -14,6 +14,7 @@ from voxlens.cloud import (
     axis_units,
     in_degrees,
     is_finite,
+    is_usable,
     is_withheld,
     meaning_of,
     no_data_of,
@@ -22,6 +23,7 @@ from voxlens.cloud import (
     z_scale,
 )
 from voxlens.inspection._neighbors import NeighborSearch
+from voxlens.inspection._pairs import check_pair, overlap, with_crs_of
 from voxlens.inspection._summaries import in_one_unit, magnitudes, missing_rows, root_mean_square
 from voxlens.inspection._tables import TableSnapshot
 from voxlens.inspection._voxel_size import choose_voxel_size
@@ -32,6 +34,7 @@ from voxlens.runtime import as_path, library_of, real_number
 from voxlens.voxels import VoxelGrid, pool_attribute, voxelize
 
 COUNTS, PROBES, ERRORS = MEASURES = ("points per voxel", "probe length", "interpolation error")
+LATER = "later scan"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,7 @@ class Scan:
         path: the file that it was read from, if any.
         columns: the names that the user gave to that file's columns.
         known_unit: the unit of a cloud that has no CRS to give one.
+        after: a later scan of the same place, as it was passed or read. `later` is what to use.
     """
 
     given: PointCloud
@@ -51,6 +55,7 @@ class Scan:
     path: Path | None = None
     columns: list[str] | None = None
     known_unit: str | None = None
+    after: "Scan | None" = None
     _sizes: list[float] = field(default_factory=list, init=False)  # caches `natural_size`
 
     @classmethod
@@ -68,20 +73,59 @@ class Scan:
         elif isinstance(source, list | tuple) and source and _is_cloud(source[0]):
             raise TypeError(
                 f"the dashboard explains one cloud, but got a {type(source).__name__} of "
-                f"{len(source)}. To see several together, use vx.show(*clouds)"
+                f"{len(source)}. To see several together, use vx.show(*clouds); to compare two, "
+                "vx.explore(before, after=after)"
             )
         else:
             cloud = source if isinstance(source, PointCloud) else PointCloud(source)
         return cls(cloud, name, path, columns)
 
+    def before(self, source: Any, columns: list[str] | None = None) -> "Scan":
+        """Return this scan with a later one to compare it with, unless `source` is None."""
+        if source is None:
+            return self
+        after = Scan.of(source, columns)
+        scan = replace(self, after=after if after.path else replace(after, name=LATER))
+        _ = scan.later  # refuses one that cannot be compared, before any other work
+        return scan
+
+    @cached_property
+    def _stated(self) -> PointCloud:
+        return with_crs_of(self.after.given, self.given) if self.after else self.given
+
     @cached_property
     def cloud(self) -> PointCloud:
         """The cloud that is measured, shown and downloaded. One in degrees is projected."""
-        return self.given.to_crs("utm") if in_degrees(self.given) else self.given
+        return self._stated.to_crs("utm") if self.is_projected else self._stated
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} → {self.after.name}" if self.after else self.name
 
     @property
     def is_projected(self) -> bool:
-        return self.cloud is not self.given
+        return in_degrees(self._stated)
+
+    @cached_property
+    def later(self) -> "Scan | None":
+        """`after`, in the coordinates of `cloud`. It is refused if they cannot be compared."""
+        if not self.after:
+            return None
+        cloud = with_crs_of(self.given, self.after.given)
+        refusal = f"{self.name} cannot be compared with {self.after.name}"
+        try:
+            check_pair(self._stated, cloud)
+        except ValueError as error:
+            raise ValueError(f"{refusal}: {error}") from None
+        if not is_usable(cloud).any():
+            raise ValueError(f"{refusal}, which has no finite point that is not withheld or noise")
+        later = Scan(cloud.to_crs(self.cloud.crs) if self.is_projected else cloud, self.after.name)
+        if not overlap(self.points, later.points):
+            raise ValueError(
+                f"{refusal}: they do not overlap. If they are of one place, bring them into the "
+                "same coordinates first, with to_crs or register_global"
+            )
+        return later
 
     @cached_property
     def units(self) -> tuple[str, ...]:
@@ -266,6 +310,7 @@ class VoxelizedScan:
     def refreshed(self, k: int) -> "VoxelizedScan":
         """Return the same for the cloud as it is now, after the user has changed it."""
         scan, attribute = replace(self.settings.scan), self.settings.attribute
+        scan = scan.before(scan.after)
         attribute = attribute if attribute in scan.numeric_fields else scan.numeric_fields[0]
         return VoxelizedScan(self.settings._replace(scan=scan, attribute=attribute), k)
 

@@ -88,7 +88,7 @@ class Job:
         takes: the role of the points that take part. On tiles, the others are given as NaN.
         needs_ground: the function also takes a mask, `ground`.
         compares: the function takes a later scan as its second argument, and `core`, the points to
-            give results for. It returns a dict that has all of `writes`. Its reach is in both scans.
+            give results for. It returns a dict with all of `writes`. Its reach is in both scans.
         needs_metres: its defaults assume that x and y are lengths and that z is up.
         stored_as: the dtype to write, if not the result's own.
         on_tile: `on_tile(surroundings, device=..., **arguments)` returns the result for the tile's

@@ -38,6 +38,22 @@ class Scatter(NamedTuple):
     least_height: float = 0.0
 
 
+class Means(NamedTuple):
+    """A chart of two samples, each with a name, values of x and y, and a mean of y.
+
+    `uncertainty` is that of the difference between the means. It and the second mean may be NaN.
+    """
+
+    title: str
+    x_label: str
+    y_label: str
+    names: Sequence[str]
+    x: Sequence[np.ndarray]
+    y: Sequence[np.ndarray]
+    means: Sequence[float]
+    uncertainty: float
+
+
 class Histogram(NamedTuple):
     """A chart of a value over all points. It has one or two `marks`, the point's own last."""
 
@@ -55,6 +71,14 @@ class Column(NamedTuple):
     is_share: bool = False
 
 
+class Group(NamedTuple):
+    """One scan's points, to mark in a colour of their own. `ring` is a line around their mean."""
+
+    name: str
+    places: np.ndarray
+    ring: np.ndarray | None
+
+
 class Evidence(NamedTuple):
     """All that the dashboard shows when a point is clicked.
 
@@ -68,6 +92,7 @@ class Evidence(NamedTuple):
         face: the corners of a polygon to fill.
         charts: up to two.
         columns: of the table, which usually has a row for each neighbour.
+        groups: none or two, which have the colours of a chart of `Means`.
     """
 
     about_point: Words
@@ -77,5 +102,6 @@ class Evidence(NamedTuple):
     spokes: bool = True
     lines: Sequence[np.ndarray] = ()
     face: np.ndarray | None = None
-    charts: Sequence[Scatter | Histogram] = ()
+    charts: Sequence[Scatter | Means | Histogram] = ()
     columns: Sequence[Column] = ()
+    groups: Sequence[Group] = ()

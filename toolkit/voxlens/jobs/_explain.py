@@ -13,7 +13,7 @@ from voxlens.runtime import counted
 
 _NEIGHBORS_SHOWN = 16  # where a job's reach is not a number of points
 _ANGLES = np.linspace(0, 2 * np.pi, 49)
-_CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 def evidence_for(result: Result, point: int) -> Evidence:
@@ -70,4 +70,4 @@ def neighbor_columns(near: Neighbors, unit: str) -> list[Column]:
 def sphere_outline(center: np.ndarray, radius: float) -> list[np.ndarray]:
     """Return a circle in each plane of two axes."""
     axes = np.eye(len(center))
-    return [center + radius * _CIRCLE @ axes[[axis - 1, axis]] for axis in range(len(center))]
+    return [center + radius * CIRCLE @ axes[[axis - 1, axis]] for axis in range(len(center))]

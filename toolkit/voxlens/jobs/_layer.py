@@ -21,6 +21,8 @@ class Layer:
         mask_names: what the legend calls false and true.
         mask_color: the colour of true, as `"#rrggbb"`, if not the colour of an error.
         is_cluster: the values number clusters, with -1 for noise.
+        is_change: the values are signed distances, and the job also writes `significant`. A
+            download has all that the job writes.
         is_height: the values are in the unit of z.
         needs_3d: it is not offered for a 2-D cloud.
         needs_up: the function takes z to be up, although the job's `needs_metres` is not set.
@@ -33,6 +35,7 @@ class Layer:
     mask_names: tuple[str, str] = ("no", "yes")
     mask_color: str | None = None
     is_cluster: bool = False
+    is_change: bool = False
     is_height: bool = False
     needs_3d: bool = False
     needs_up: bool = False

@@ -34,7 +34,8 @@ class Parameter:
         on_tiles: what leaving it out means to `annotate`, if not the function's default.
         starts_at: the dashboard's first value, if the function's default would show nothing useful.
         is_from_spacing: the function has no default, so the dashboard takes a round length just
-            above the spacing of the points.
+            above the spacing of the points. For a job that compares, it tries cylinders.
+        is_length: a `NON_NEGATIVE` number is in the unit of x and y.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Parameter:
     on_tiles: str = ""
     starts_at: float | None = None
     is_from_spacing: bool = False
+    is_length: bool = False
 
     @property
     def argument(self) -> str:
@@ -56,6 +58,10 @@ class Parameter:
     @property
     def option(self) -> str:
         return f"--{self.name.replace('_', '-')}"
+
+    @property
+    def has_unit(self) -> bool:
+        return self.is_length or self.kind in (Kind.LENGTH, Kind.HEIGHT)
 
     @property
     def default_in_words(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from voxlens.cloud import PointCloud, is_finite
-from voxlens.jobs._definition import Job
+from voxlens.jobs._definition import Job, Results
 from voxlens.jobs._layer import Layer
 from voxlens.neighbors import NeighborIndex
 from voxlens.runtime import counted
@@ -30,18 +30,27 @@ class Neighbors(NamedTuple):
         return Neighbors(self.rows[others], self.distances[others])
 
 
+class LaterPoints(NamedTuple):
+    """The later scan of a job that compares two. Its fields are like those of a `Result`."""
+
+    points: np.ndarray
+    index: Callable[[], NeighborIndex]
+
+
 @dataclass(frozen=True, eq=False)
 class Result:
     """The values of one layer, and what they were computed from.
 
     Attributes:
         values: a row for each point.
+        outputs: all that the function returned with them. Directions are those of `points`.
         arguments: the function's, by keyword. A default length is given in the cloud's unit.
         cloud: the scan, turned so that z is up if the job needs that. Withheld points are NaN.
         points: the scan as it is drawn: never turned, and with z in the unit of x.
         takes_part: a mask of the points that have the role which the job takes.
         ground: the mask that a job with `needs_ground` was given.
         index: returns an index of the `points` that take part. It is built on the first call.
+        later: the scan that it was compared with, if the job `compares`.
         sample: the rows that stand for the whole scan in a chart.
         up: the unit vector that points up among `points`.
         unit: the name of the unit of x and y.
@@ -51,12 +60,14 @@ class Result:
     job: Job
     layer: Layer
     values: np.ndarray
+    outputs: Results
     arguments: dict[str, Any]
     cloud: PointCloud
     points: np.ndarray
     takes_part: np.ndarray
     ground: np.ndarray | None
     index: Callable[[], NeighborIndex]
+    later: LaterPoints | None
     sample: np.ndarray
     up: np.ndarray
     unit: str

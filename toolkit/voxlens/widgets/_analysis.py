@@ -20,8 +20,6 @@ from voxlens.widgets._number_box import NumberBox
 from voxlens.widgets._panel import Tab
 from voxlens.widgets._traits import refusing
 
-_LENGTHS = (Kind.LENGTH, Kind.HEIGHT)
-
 
 class _ParameterTrait(t.TraitType[int | float | None, Any]):
     """A job's parameter. It may be None, for a blank box, if its default is no plain number."""
@@ -113,7 +111,7 @@ class AnalysisTab(Tab):
         self._analyses, self.shown = analyses, None
         self._showing: tuple[Any, ...] = ()
         for name, parameter in self._parameters.items():
-            if is_new_scan and parameter.kind in _LENGTHS:
+            if is_new_scan and parameter.has_unit:
                 setattr(self, name, self.traits()[name].default_value)
         for name, button in self._buttons.items():
             button.layout.display = None if name in analyses.names.values() else "none"
@@ -154,8 +152,7 @@ class AnalysisTab(Tab):
     # The user's actions
 
     def _choose(self, name: str) -> None:
-        colorings = {layer: coloring for coloring, layer in self._analyses.names.items()}
-        self._color_by(colorings[name])
+        self._color_by(self._analyses.coloring_of(name))
 
     def _check_parameter(self, proposal: Any) -> Any:
         if self.shown:  # compute here, where an error leaves everything as it was
@@ -210,7 +207,7 @@ class AnalysisTab(Tab):
         scan = self._analyses.scan
         across, _, up = unit_sizes(scan.cloud.crs)
         for name, parameter in self._parameters.items():
-            if parameter.kind not in _LENGTHS:
+            if not parameter.has_unit:
                 continue
             box, unit, metres = self._boxes[name], scan.units[0], across
             if parameter.kind is Kind.HEIGHT and self._up == "z":
@@ -220,6 +217,11 @@ class AnalysisTab(Tab):
             if parameter.metres:
                 length = float(f"{parameter.metres / metres:.3g}")
                 box.placeholder = f"{length:g} {box.unit}".strip()
+            elif parameter.is_from_spacing and not parameter.default_in_words:
+                box.placeholder = "by the spacing"
+                if name in self._names_in_use() and self.shown and getattr(self, name) is None:
+                    length = self.shown.arguments[parameter.argument]
+                    box.placeholder = f"{length:g} {box.unit}".strip()
 
     def _draw(self) -> None:
         in_use = self._names_in_use()
@@ -237,5 +239,5 @@ class AnalysisTab(Tab):
         for chart, data in itertools.zip_longest(self._charts, charts):
             draw_chart(chart, data)
         self._table.value = table_of_evidence(evidence) if evidence else ""
-        held = ", ".join(map(self._analyses.saved_as, self._analyses.computed))
+        held = ", ".join(self._analyses.saved_names().values())
         self._note.value = f"Download includes what has been computed: {held}." if held else ""

@@ -5,6 +5,7 @@ Data flows one way. A change to one of the dashboard's traits, or one that a tab
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from voxlens.cloud import Frame, PointCloud, crs_name
 from voxlens.hashing import HASHES, LAYOUTS
 from voxlens.inspection import (
     ERRORS,
+    LATER,
     UP_AXES,
     Analyses,
     Scan,
@@ -25,8 +27,8 @@ from voxlens.inspection import (
     VoxelizedScan,
     next_round_size,
 )
-from voxlens.jobs import JOBS
-from voxlens.plot import Coloring, change_maps
+from voxlens.jobs import CHANGE, JOBS
+from voxlens.plot import SCAN_COLORS, Coloring, change_maps
 from voxlens.runtime import choose_device, counted, devices, one_of
 from voxlens.voxels import VoxelGrid
 from voxlens.widgets._analysis import analysis_tab
@@ -42,6 +44,7 @@ from voxlens.widgets._panel import Panel
 from voxlens.widgets._probes import ProbeTab
 from voxlens.widgets._scene import Scene
 from voxlens.widgets._sizes import SizeTab
+from voxlens.widgets._things import layer_of
 from voxlens.widgets._traits import Choice, DeviceName, Number, refusing
 
 # The traits from which a `VoxelizedScan` is made.
@@ -56,7 +59,11 @@ _QUESTIONS = (
 
 
 def explore(
-    cloud_or_path: Any = None, voxel_size: float | None = None, *, device: Any = None
+    cloud_or_path: Any = None,
+    voxel_size: float | None = None,
+    *,
+    after: Any = None,
+    device: Any = None,
 ) -> "Dashboard":
     """The dashboard: a cloud in 3-D, with the reasons for every result that it shows.
 
@@ -65,6 +72,8 @@ def explore(
             degrees is projected with `to_crs("utm")`.
         voxel_size: in the unit of x, or in metres for a cloud in degrees. By default a round
             number, from the spacing of the points.
+        after: a later scan of the same place, in any of those forms. The dashboard then opens with
+            `color_by="change"`, which is the result of `m3c2`.
         device: where to compute.
 
     Returns:
@@ -74,12 +83,15 @@ def explore(
         `show`, and `cloud` what is in it. `summary` is the findings as text, and
         `show(cloud_or_path)` opens another cloud.
 
+    Raises:
+        ValueError: `after` has another CRS or vertical datum, or does not overlap the cloud.
+
     >>> dashboard = vx.explore(np.arange(300).reshape(100, 3), voxel_size=30)
     >>> dashboard.voxel_size = 60
     >>> len(dashboard.grid)
     5
     """
-    return Dashboard(cloud_or_path, voxel_size, device)
+    return Dashboard(cloud_or_path, voxel_size, device, after)
 
 
 class Dashboard(Panel):
@@ -94,10 +106,13 @@ class Dashboard(Panel):
     device = DeviceName("host")
     grid = t.Instance(VoxelGrid, read_only=True)
 
-    def __init__(self, source: Any, voxel_size: float | None, device: Any) -> None:
+    def __init__(
+        self, source: Any, voxel_size: float | None, device: Any, after: Any = None
+    ) -> None:
         with collected_warnings() as warnings:
+            scan = Scan.of(source).before(after)
             state = VoxelizedScan.of(
-                source, voxel_size, "linear", "default", str(choose_device(device))
+                scan, voxel_size, "linear", "default", str(choose_device(device))
             )
         super().__init__()
         self.before_drawing: Callable[[], None] = lambda: None  # is called after every change
@@ -154,9 +169,14 @@ class Dashboard(Panel):
 
     # Opening a scan
 
-    def show(self, cloud_or_path: Any, voxel_size: float | None = None) -> None:
-        """Show another cloud. If it cannot be read, the present one stays."""
-        self._open(cloud_or_path, None, voxel_size)
+    def show(
+        self, cloud_or_path: Any, voxel_size: float | None = None, *, after: Any = None
+    ) -> None:
+        """Show another cloud. If it cannot be read, the present one stays.
+
+        It is compared only with an `after` that is given here.
+        """
+        self._open(cloud_or_path, None, voxel_size, after)
 
     def refresh(self) -> None:
         """Read the cloud again, after it has changed."""
@@ -165,16 +185,24 @@ class Dashboard(Panel):
         self._start(state, is_new_scan=False)
 
     def _open(
-        self, source: Any, columns: list[str] | None, voxel_size: float | None = None
+        self,
+        source: Any,
+        columns: list[str] | None,
+        voxel_size: float | None = None,
+        after: Any = None,
     ) -> None:
+        compared = self._state.settings.scan.after
         with self._message.working("Opening", clear_warnings=True) as progress:
-            scan = Scan.of(source, columns)
+            scan = Scan.of(source, columns).before(after)
             progress(1, 2)
             state = VoxelizedScan.of(
                 scan, voxel_size, self.layout_name, self.hash_name, self.device
             )
         with self._message.working("Drawing"):
             self._start(state, is_new_scan=True)
+        if compared and not scan.after:
+            note = f"{compared.name} is closed too: it was compared with the scan before this one."
+            self._message.warn("Comparing", [note])
 
     def _start(self, state: VoxelizedScan, *, is_new_scan: bool) -> None:
         """Show a scan that has just been read. Observers of the traits are called at the end."""
@@ -195,11 +223,10 @@ class Dashboard(Panel):
             if is_new_scan:
                 self.view.clear()
             self.view.up = self.up
-            self.view.show_own(
-                Layer(
-                    scan.kept.points, Frame.of(scan.kept), {"": self._coloring}, unit=scan.units[0]
-                )
+            own = Layer(
+                scan.kept.points, Frame.of(scan.kept), {"": self._coloring}, unit=scan.units[0]
             )
+            self.view.show_own(own, {LATER: _later_layer(scan.later)} if scan.later else None)
             self._painted_from = self._color_source()
             self._figures_from: tuple[VoxelizedScan, int] | None = None
             self._point = self._first_point()
@@ -208,7 +235,7 @@ class Dashboard(Panel):
         self._publish_grid()
 
     def _fit_controls_to(self, scan: Scan) -> None:
-        self._title.value = Markup("<b>voxlens</b><span>{}</span>").format(scan.name)
+        self._title.value = Markup("<b>voxlens</b><span>{}</span>").format(scan.title)
         self._message.warn("Projecting", [_projection_note(scan)] if scan.is_projected else [])
         self._size.description = f"Voxel size ({scan.units[0]})"
         self._size.unit = scan.units[0]
@@ -218,6 +245,8 @@ class Dashboard(Panel):
 
     def _first_coloring(self) -> str:
         scan = self._state.settings.scan
+        if scan.later:
+            return self._analyses.coloring_of(CHANGE.name)
         if changes := change_maps(scan.given):
             return next(iter(changes))
         has_photo = "colors" in scan.numeric_fields and scan.fields["colors"].any()
@@ -245,6 +274,11 @@ class Dashboard(Panel):
     @t.validate("color_by")
     def _check_coloring(self, proposal: Any) -> str:
         with refusing():
+            if proposal.value == CHANGE.name and CHANGE.name not in self._coloring_names():
+                raise ValueError(
+                    "color_by is 'change', which needs a later scan. Give one with after=, as in "
+                    "vx.explore(before, after=after)"
+                )
             name = one_of(proposal.value, "color_by", self._coloring_names())
             self.analysis.compute(name, self.up)
         return name
@@ -364,7 +398,7 @@ class Dashboard(Panel):
         named = figures(self._state, self.neighbors.k).items()
         overall = "; ".join(f"{figure} {name}" for name, figure in named)
         of_tabs = [line for tab in self._tabs.children for line in tab.summary.splitlines()]
-        return [f"{self._state.settings.scan.name}: {overall}.", *of_tabs, *self.view._findings()]
+        return [f"{self._state.settings.scan.title}: {overall}.", *of_tabs, *self.view._findings()]
 
     def _to_download(self) -> Download:
         scan, selected = self._state.settings.scan, self.view.selected["scan"]
@@ -376,6 +410,11 @@ def _set_options(dropdown: w.Dropdown, names: Sequence[str], chosen: str) -> Non
         dropdown.value = None  # or else ipywidgets would choose the first of the new options
         dropdown.options = [(encodable(name), name) for name in names]
         dropdown.value = chosen
+
+
+def _later_layer(later: Scan) -> Layer:
+    """It starts switched off, since it would cover the change."""
+    return replace(layer_of((later.cloud, SCAN_COLORS[1]), LATER), starts_on=False)
 
 
 def _projection_note(scan: Scan) -> str:

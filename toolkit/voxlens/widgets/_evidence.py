@@ -3,8 +3,8 @@
 import numpy as np
 from markupsafe import Markup
 
-from voxlens.jobs import Column, Evidence, Histogram, Scatter, Strong, column
-from voxlens.plot import beside_levels, value_histogram
+from voxlens.jobs import Column, Evidence, Histogram, Means, Scatter, Strong, column
+from voxlens.plot import beside_levels, two_means, value_histogram
 from voxlens.widgets._chart import Chart
 from voxlens.widgets._html import bold, share_bar, table_of
 from voxlens.widgets._marks import Marks
@@ -24,6 +24,7 @@ def marks_of(evidence: Evidence, point: int, points: np.ndarray) -> Marks:
         evidence.lines,
         evidence.face,
         evidence.spokes,
+        evidence.groups,
     )
 
 
@@ -37,11 +38,14 @@ def _cells(data: Column) -> list[str]:
     return column(data.values, data.digits)
 
 
-def draw_chart(chart: Chart, data: Scatter | Histogram | None) -> None:
+def draw_chart(chart: Chart, data: Scatter | Means | Histogram | None) -> None:
     if isinstance(data, Scatter):
         labels = data.title, data.x_label, data.y_label
         values = data.x, data.y, data.levels, data.own
         chart.draw(beside_levels, labels, *values, least_height=data.least_height)
+    elif isinstance(data, Means):
+        labels = data.title, data.x_label, data.y_label
+        chart.draw(two_means, labels, data.names, data.x, data.y, data.means, data.uncertainty)
     elif isinstance(data, Histogram):
         chart.draw(value_histogram, ("All points", data.label, "count"), data.values, data.marks)
     else:

@@ -6,6 +6,7 @@ from voxlens.inspection import COUNTS, ERRORS, VoxelizedScan
 from voxlens.jobs import Result, number
 from voxlens.plot import (
     ERROR_COLORMAP,
+    ChangeMap,
     Coloring,
     change_maps,
     cluster_colors,
@@ -51,6 +52,9 @@ def scan_colors(state: VoxelizedScan, name: str, k: int, rows: np.ndarray) -> tu
 def result_colors(result: Result, rows: np.ndarray) -> tuple[str, Coloring]:
     """Colour some points by a job's result. Return the legend's title too."""
     layer = result.layer
+    if layer.is_change:
+        title = f"{layer.name} ({result.unit})"
+        return title, ChangeMap(title, result.values, result.outputs["significant"]).colors(rows)
     if layer.is_cluster:
         return layer.name, cluster_colors(result.values, rows)
     values = result.values[rows]

@@ -83,6 +83,7 @@ class Layer:
         up: the axis to draw upward.
         unit: of a layer that has no CRS to give one.
         note: is added to its legend.
+        starts_on: whether it is switched on when it is first added.
     """
 
     points: np.ndarray
@@ -96,6 +97,7 @@ class Layer:
     up: str = "z"
     unit: str = UNKNOWN_UNIT
     note: str = ""
+    starts_on: bool = True
 
     @property
     def is_points(self) -> bool:

@@ -6,12 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxlens.plot import BLUE, INK, VERMILION
+from voxlens.display import sample_rows
+from voxlens.jobs import Group
+from voxlens.plot import BLUE, INK, SCAN_COLORS, VERMILION
+from voxlens.runtime import counted
 from voxlens.widgets._html import encodable
 from voxlens.widgets._layers import box_corners, in_3d
 
 # An edge joins two corners that differ in one coordinate, which is one bit of their numbers.
 _EDGES = [[a, b] for a, b in itertools.combinations(range(8), 2) if (a ^ b).bit_count() == 1]
+_MOST_OF_A_GROUP = 500  # each dot is a shape in the page, which is made again for every frame
 
 
 class Marks(NamedTuple):
@@ -24,6 +28,7 @@ class Marks(NamedTuple):
         lines: each is an array of places to join.
         face: the corners of a polygon to fill.
         spokes: whether to draw a line from the point to each marked place.
+        groups: an earlier and a later scan's places, which a key in the picture names.
     """
 
     name: str
@@ -33,6 +38,7 @@ class Marks(NamedTuple):
     lines: Sequence[np.ndarray] = ()
     face: np.ndarray | None = None
     spokes: bool = True
+    groups: Sequence[Group] = ()
 
     def places(self) -> np.ndarray:
         """Return all that is marked, the point first."""
@@ -51,7 +57,21 @@ class Marks(NamedTuple):
             "dots": list(zip(dots.tolist(), colors, strict=True)),
             "lines": [line.tolist() for line in lines],
             "face": [] if self.face is None else in_3d(self.face).tolist(),
+            "groups": list(map(_for_canvas, self.groups, SCAN_COLORS)),
         }
+
+
+def _for_canvas(group: Group, color: str) -> dict[str, Any]:
+    count = len(group.places)
+    label = f"{group.name}: {counted(count, 'point')}"
+    if count > _MOST_OF_A_GROUP:
+        label += f" ({_MOST_OF_A_GROUP} drawn)"
+    return {
+        "label": label if group.ring is None else f"{label}, with a ring at the mean",
+        "color": color,
+        "dots": group.places[sample_rows(count, _MOST_OF_A_GROUP)].tolist(),
+        "ring": [] if group.ring is None else group.ring.tolist(),
+    }
 
 
 def box_edges(box: np.ndarray) -> list[np.ndarray]:

@@ -20,6 +20,7 @@ def page(
     device: str | None,
     memory: str = "",
     columns: list[str] | None = None,
+    after: str | None = None,
 ) -> Dashboard:
     """Make the dashboard for one browser tab.
 
@@ -29,11 +30,13 @@ def page(
     os.chdir(folder)  # typed paths are relative to where the command ran
     kept = Path(memory, "kept")
     last: dict[str, Any] = {"path": path, "columns": columns, "voxel_size": voxel_size}
+    last["after"] = after
     if memory and (kept / "shown.json").exists():
         last = json.loads((kept / "shown.json").read_text())
     source = kept / last["path"] if last.get("is_upload") else last["path"]
     try:
-        dashboard = Dashboard(Scan.of(source, last["columns"]), last["voxel_size"], device)
+        scan = Scan.of(source, last["columns"]).before(last["after"], last["columns"])
+        dashboard = Dashboard(scan, last["voxel_size"], device)
     except USER_ERRORS as error:
         # Voilà would show only that a cell failed. In a dashboard, the user can open another file.
         dashboard = Dashboard(None, None, device)
@@ -98,6 +101,7 @@ def _keep_in(kept: Path, dashboard: Dashboard) -> None:
             "path": str(upload.relative_to(kept)) if upload else path and str(path),
             "is_upload": upload is not None,
             "columns": scan.columns,
+            "after": str(scan.after.path) if scan.after else None,
             "voxel_size": dashboard.voxel_size,
             "computed": dashboard._analyses.computed,
             "traits": _traits_to_keep(dashboard),

@@ -73,11 +73,11 @@ class Scene(View):
         self._stage.clear()
         self._clear_tools()
 
-    def show_own(self, layer: Layer) -> None:
-        """Show the inspector's points, all of them."""
+    def show_own(self, layer: Layer, others: dict[str, Layer] | None = None) -> None:
+        """Show the inspector's points, all of them, and any `others` that come with them."""
         with self._stage.lock:
             self._is_framed = False
-            self._put({self._name: layer})
+            self._put({self._name: layer} | (others or {}))
             self._stage.draw_what_waits()
 
     def repaint(self) -> None:

@@ -70,13 +70,13 @@ class Stage:
         before, choice = self.layers.get(name), next(iter(layer.paints))
         if before and next(iter(before.layer.paints)) == choice and before.choice in layer.paints:
             choice = before.choice  # the user's, from the legend
-        drawn = before.drawn if before else self._new_drawn(name)
+        drawn = before.drawn if before else self._new_drawn(name, layer.starts_on)
         staged = Staged(layer, space.lengths_of(layer), choice, drawn, next(self._serials))
         staged.selected = selection_of(name, staged, self.strokes)
         return staged
 
-    def _new_drawn(self, name: str) -> DrawnLayer:
-        drawn = DrawnLayer(name=encodable(name))
+    def _new_drawn(self, name: str, visible: bool) -> DrawnLayer:
+        drawn = DrawnLayer(name=encodable(name), visible=visible)
         drawn.observe(lambda _: self.draw(), "visible")
         drawn.observe(partial(self._on_choice, name), "choice")
         return drawn

@@ -62,15 +62,26 @@ function clipped(ends, limit) {
   return a >= 0 ? [ends[0], cut] : [cut, ends[1]];
 }
 
-function* drawMarks(sketch, { label, dots = [], lines = [], face = [] }) {
+function* drawMarks(sketch, { label, dots = [], lines = [], face = [], groups = [] }) {
   const corners = face.map((place) => sketch.at(place));
   if (corners.length && corners.every(Boolean)) yield shape("polygon", { points: corners });
   yield* sketch.haloed(lines.map((line) => sketch.path(line)).join(""));
+  yield* drawGroups(sketch, groups);
   for (const [place, fill] of dots.toReversed()) yield* sketch.dot(place, dots.length > 20 ? 3.5 : 5, { fill });
-  const all = [...dots.map(([place]) => sketch.at(place)), ...corners];
+  const all = [...dots.map(([place]) => sketch.at(place)), ...corners, ...groups.flatMap(({ ring }) => ring.map((place) => sketch.at(place)))];
   if (!all[0]) return;
   const [[x, y], top] = [all[0], Math.min(...all.filter(Boolean).map(([, y]) => y))];
   yield shape("text", { x, y: clamp(top, y - 100, y) - 14 }, label);
+}
+
+// Each group has its dots, its ring, and a line of the key in the top left corner.
+function* drawGroups(sketch, groups) {
+  for (const { color, dots } of groups) for (const place of dots) yield* sketch.dot(place, 4, { fill: color });
+  for (const { color, ring } of groups) yield* sketch.haloed(sketch.path(ring), { stroke: color, class: "vx-path" });
+  for (const [line, { color, label }] of groups.entries()) {
+    yield shape("circle", { cx: 14, cy: 15 + 18 * line, r: 5, fill: color });
+    yield shape("text", { x: 24, y: 19 + 18 * line, class: "vx-group" }, label);
+  }
 }
 
 // The last pose always has its frame, and each other one if there is room for it.
