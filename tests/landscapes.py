@@ -46,10 +46,22 @@ def write_tiles(cloud, folder, across=3, suffix=".laz"):
     """Returns their paths."""
     low, extent = cloud.points[:, :2].min(axis=0), np.ptp(cloud.points[:, :2], axis=0)
     place = np.minimum((cloud.points[:, :2] - low) / extent * across, across - 1).astype(int)
+    return write_parts(cloud, folder, place @ (across, 1), across**2, suffix)
+
+
+def write_strips(cloud, folder, count, slope=1, suffix=".laz"):
+    """Slanting strips, whose boxes overlap."""
+    across = cloud["x"] + slope * cloud["y"]
+    numbers = np.minimum((across - across.min()) / np.ptp(across) * count, count - 1).astype(int)
+    return write_parts(cloud, folder, numbers, count, suffix)
+
+
+def write_parts(cloud, folder, numbers, count, suffix=".laz"):
+    """`numbers` has each point's file."""
     folder.mkdir(exist_ok=True)
-    paths = [folder / f"{number}{suffix}" for number in range(across**2)]
+    paths = [folder / f"{number}{suffix}" for number in range(count)]
     for number, path in enumerate(paths):
-        vx.write(path, cloud[place @ (across, 1) == number])
+        vx.write(path, cloud[numbers == number])
     return paths
 
 

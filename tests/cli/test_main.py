@@ -14,7 +14,7 @@ def test_module_runs_as_a_program():
     assert (done.returncode, done.stdout) == (0, f"voxlens {vx.__version__}\n")
 
 
-@pytest.mark.parametrize("command", ["explore", "inspect", "downsample", "doctor"])
+@pytest.mark.parametrize("command", ["explore", "inspect", "downsample", "compare", "doctor"])
 def test_every_command_has_help(voxlens, command):
     assert command in voxlens("--help").out
     status, out, _ = voxlens(command, "--help")

@@ -9,7 +9,7 @@ import voxlens as vx
 from landscapes import in_order, village, write_tiles
 from voxlens import jobs
 from voxlens.cloud import Bounds
-from voxlens.tiles import _parts, _reading
+from voxlens.tiles import _blocks, _reading
 from voxlens.tiles._boxes import find_strays
 from voxlens.tiles._reading import open_tiles
 from voxlens.tiles._survey import read_survey
@@ -124,8 +124,8 @@ def test_a_stray_in_every_tile_changes_no_result(rng, tmp_path, across):
 @pytest.mark.parametrize("job", ["annotate", "map"])
 def test_a_stray_in_every_tile_makes_no_tile_read_more(rng, tmp_path, monkeypatch, decoded, job):
     paths, opened = write_tiles(village(rng, 1000, 0.005), tmp_path / "in", across=5), []
-    mapped = _parts.mapped_arrays
-    monkeypatch.setattr(_parts, "mapped_arrays", lambda path: opened.append(path) or mapped(path))
+    mapped = _blocks.mapped_arrays
+    monkeypatch.setattr(_blocks, "mapped_arrays", lambda path: opened.append(path) or mapped(path))
 
     def reads():
         del opened[:], decoded[:]
@@ -138,7 +138,7 @@ def test_a_stray_in_every_tile_makes_no_tile_read_more(rng, tmp_path, monkeypatc
     without = reads()
     for number, path in enumerate(paths):
         add_points(path, [[0, 0, 0]], 100_000 + number)
-    assert reads() <= without + len(paths)  # each tile's strays are opened once
+    assert reads() <= without
 
 
 def test_a_stray_borrows_and_is_borrowed_where_it_lies(rng, tmp_path):

@@ -4,7 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from voxlens import ops
-from voxlens.analysis import cluster, features, fpfh, isolated, normals, outliers, planes, thin
+from voxlens.analysis import (
+    cluster,
+    features,
+    fpfh,
+    isolated,
+    m3c2,
+    normals,
+    outliers,
+    planes,
+    thin,
+)
 from voxlens.cloud import PointCloud, concatenate
 from voxlens.hashing import (
     DeviceView,
@@ -42,6 +52,7 @@ from voxlens.survey import (
 )
 from voxlens.tiles import (
     annotate_tiles,
+    compare_tiles,
     convert_tiles,
     downsample_tiles,
     map_tiles,
@@ -77,6 +88,7 @@ __all__ = [
     "asarray",
     "canopy",
     "cluster",
+    "compare_tiles",
     "concatenate",
     "convert_tiles",
     "devices",
@@ -96,6 +108,7 @@ __all__ = [
     "interpolate",
     "isolated",
     "knn",
+    "m3c2",
     "map_tiles",
     "memory_stats",
     "normals",

@@ -20,6 +20,7 @@ _COMMANDS = {
     "convert": "join, reproject, crop or retile scans of any size, or change their format",
     "info": "say what scans hold: their points, bounds, CRS, classes and attributes",
     "annotate": "add outliers, ground, heights, normals and more to tiles, with no seams",
+    "compare": "measure the change between two surveys, and whether it is significant",
     "raster": "make one map of the surface, terrain, canopy or density of tiles",
     "doctor": "list and test the devices, and say how to get what is missing",
 }
@@ -46,7 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str] | None) -> int:
     """Only the command that is asked for is imported."""
     parser = argparse.ArgumentParser(
-        prog="voxlens", description="Inspect, convert, downsample, classify and map point clouds."
+        prog="voxlens",
+        description="Inspect, convert, downsample, classify, compare and map point clouds.",
     )
     parser.add_argument("--version", action="version", version=f"voxlens {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

@@ -1,9 +1,8 @@
 """`voxlens annotate`: tiles to tiles, with classes, heights or shapes added."""
 
 import argparse
-from pathlib import Path
 
-from voxlens.cli._messages import printable
+from voxlens.cli._messages import folder_summary
 from voxlens.cli._options import (
     add_buffer,
     add_columns,
@@ -12,7 +11,9 @@ from voxlens.cli._options import (
     add_ground_classes,
     add_inputs,
     add_job_options,
+    add_resume_or_overwrite,
     add_scheduler,
+    add_tile_folder,
     as_keywords,
     option_type,
     plain_help,
@@ -26,14 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     jobs = tile_jobs()
     described = "; ".join(f"{name} ({job.summary})" for name, job in jobs.items())
     add_inputs(parser)
-    parser.add_argument(
-        "-o",
-        "--output",
-        required=True,
-        type=_folder,
-        metavar="FOLDER",
-        help="where each tile is written, under its own name",
-    )
+    add_tile_folder(parser)
     parser.add_argument(
         "--with",
         required=True,
@@ -53,13 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_buffer(parser)
     add_columns(parser)
     add_crs(parser)
-    existing = parser.add_mutually_exclusive_group()
-    existing.add_argument(
-        "--resume",
-        action="store_true",
-        help="keep the tiles in FOLDER that these options made from these inputs",
-    )
-    existing.add_argument("--overwrite", action="store_true", help="replace the tiles in FOLDER")
+    add_resume_or_overwrite(parser)
     add_scheduler(parser)
     add_device(parser)
 
@@ -72,16 +60,9 @@ def run(args: argparse.Namespace) -> int:
         parts.append(counted(done.outliers, "outlier"))
     if GROUND.name in args.steps:
         parts.append(f"{done.ground:,} on the ground")
-    kept = f"; {counted(done.kept, 'finished tile')} kept" if done.kept else ""
-    print(f"{printable(str(args.output))}: {', '.join(parts)}{kept}")
+    print(folder_summary(args.output, parts, done.kept))
     for (old, new), count in done.changes.items():
         print(f"  class {old} to {new}: {count:,}")
     if done.spared:
         print(f"  outliers left in a class above 2, without --reclassify: {done.spared:,}")
     return 0
-
-
-def _folder(text: str) -> Path:
-    if not text:  # as an unset shell variable gives
-        raise argparse.ArgumentTypeError("got nothing; expected a folder")
-    return Path(text)

@@ -1,7 +1,10 @@
-"""What the commands say on standard error."""
+"""What the commands say."""
 
 import os
 import sys
+from pathlib import Path
+
+from voxlens.runtime import counted
 
 _EXPECTED = (ValueError, TypeError, IndexError, MemoryError, OSError, ImportError)
 
@@ -14,6 +17,8 @@ _REWORDED = {
     "project the files, with voxlens convert FILES --crs EPSG:4326 --to-crs utm --tile-size 1000 "
     '-o projected (in Python, voxlens.map_tiles(lambda cloud: cloud.to_crs("utm"), FILES, '
     '"projected", crs="EPSG:4326") keeps their names)',
+    "Bring them into one with to_crs": "Bring them into one first, with voxlens convert FILES "
+    "--to-crs CRS --tile-size 1000 -o projected",
     "Set cloud.crs to the one that they are in": "Say which one they are in with --crs",
     "give a voxel size for each axis": "give a voxel size for each axis, as --voxel-size X,Y,Z",
     '; del cloud["withheld"] keeps them': ", since that flag marks them as deleted",
@@ -23,6 +28,12 @@ _REWORDED = {
 def printable(text: str) -> str:
     """Names come from files, and a terminal would obey the control characters in them."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def folder_summary(folder: Path, written: list[str], kept: int) -> str:
+    """A line on what a run has written to a folder of tiles, and how many it has kept."""
+    line = f"{printable(str(folder))}: {', '.join(written)}"
+    return f"{line}; {counted(kept, 'finished tile')} kept" if kept else line
 
 
 def say(message: str) -> None:

@@ -1,6 +1,7 @@
 """Options that several commands take."""
 
 import argparse
+import inspect
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -136,6 +137,33 @@ def add_inputs(parser: argparse.ArgumentParser, metavar: str = "IN") -> None:
     )
 
 
+def add_tile_folder(parser: argparse.ArgumentParser, tiles: str = "tile") -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        type=_folder,
+        metavar="FOLDER",
+        help=f"where each {tiles} is written, under its own name",
+    )
+
+
+def _folder(text: str) -> Path:
+    if not text:  # as an unset shell variable gives
+        raise argparse.ArgumentTypeError("got nothing; expected a folder")
+    return Path(text)
+
+
+def add_resume_or_overwrite(parser: argparse.ArgumentParser) -> None:
+    existing = parser.add_mutually_exclusive_group()
+    existing.add_argument(
+        "--resume",
+        action="store_true",
+        help="keep the tiles in FOLDER that these options made from these inputs",
+    )
+    existing.add_argument("--overwrite", action="store_true", help="replace the tiles in FOLDER")
+
+
 def add_buffer(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--buffer",
@@ -157,11 +185,14 @@ def add_job_options(parser: argparse.ArgumentParser, jobs: Iterable[Job]) -> Non
         default = (
             parameter.on_tiles or parameter.default_in_words or owners[0].default_of(parameter)
         )
+        is_required = default is inspect.Parameter.empty
+        meaning = parameter.meaning if is_required else f"{parameter.meaning} (default: {default})"
         groups[title].add_argument(
             parameter.option,
+            required=is_required,
             type=_type_of(parameter),
             metavar=parameter.argument[0].upper(),
-            help=plain_help(f"{parameter.meaning} (default: {default})"),
+            help=plain_help(meaning),
         )
     parser.epilog = "Lengths are in the scans' units."
 

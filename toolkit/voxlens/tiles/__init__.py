@@ -8,6 +8,7 @@ from voxlens.tiles._progress import progress
 from voxlens.tiles._reading import declared, declared_crs, tile_paths
 from voxlens.tiles._workspace import run_on_dask
 from voxlens.tiles.annotate import annotate_tiles, checked_steps, tile_jobs
+from voxlens.tiles.compare import compare_tiles, comparing_job
 from voxlens.tiles.convert import checked_target_crs, convert_tiles, converted_suffix
 from voxlens.tiles.raster import rasterize_tiles
 
@@ -17,6 +18,8 @@ __all__ = [
     "checked_ground_classes",
     "checked_steps",
     "checked_target_crs",
+    "compare_tiles",
+    "comparing_job",
     "convert_tiles",
     "converted_suffix",
     "declared",

@@ -30,6 +30,13 @@ def declared_boxes(tiles: list[Tile]) -> np.ndarray:
     )
 
 
+def with_rounding(declared: np.ndarray) -> np.ndarray:
+    """Grown a little, since a header's box may be rounded otherwise than its points."""
+    return (
+        declared + (declared[:, 2:] - declared[:, :2]).max(axis=1, keepdims=True) / 1000 * OUTWARD
+    )
+
+
 def meeting(boxes: np.ndarray, box: Any) -> np.ndarray:
     """The numbers of the boxes that overlap or touch `box`."""
     return np.flatnonzero(((boxes[:, :2] <= box[2:]) & (boxes[:, 2:] >= box[:2])).all(axis=1))

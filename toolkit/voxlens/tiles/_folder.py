@@ -6,19 +6,22 @@ arrives there once the run has ended.
 
 import shutil
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from voxlens.cloud import PointCloud, is_finite
 from voxlens.io import WRITTEN_SUFFIXES, discard_partials, replacing, suffix_of, write_staged
+from voxlens.jobs import Job, Results
 from voxlens.runtime import users_stacklevel
 from voxlens.tiles._output import check_output
 from voxlens.tiles._reading import Tile, tile_paths
 from voxlens.tiles._record import Entry, Record, checksum
-from voxlens.tiles._scratch import claim, digest
+from voxlens.tiles._scratch import claim, digest, scratch, stopped_runs
 from voxlens.tiles._survey import Survey
 from voxlens.tiles._workspace import Task, Workspace
 
@@ -46,15 +49,38 @@ class TileFolder:
     """
 
     def __init__(
-        self, path: Path, hidden: Path, tiles: list[Tile], command: str, options: Any
+        self,
+        path: Path,
+        hidden: Path,
+        tiles: list[Tile],
+        command: str,
+        options: Any,
+        later: Sequence[Tile],
     ) -> None:
-        self.hidden, self.job, self.survey = hidden, digest((command, options)), digest(tiles)
+        self.hidden, self.job = hidden, digest((command, options))
+        self.survey = digest((tiles, later) if later else tiles)
         self.outputs = [path / _output_name(tile.path) for tile in tiles]
         self._places = [output.absolute() for output in self.outputs]  # a function may chdir
         self._tiles, self._command, self._record = tiles, command, Record(path.absolute())
 
-    def existing(self) -> list[Path]:
-        return [output for output in self.outputs if output.exists()]
+    def keeps_finished_tiles(self, overwrite: bool, resume: bool) -> bool:
+        """Decides it, or refuses the run before anything that a stopped one left is touched."""
+        was_stopped = bool(stopped_runs(self.hidden, self.job))
+        if overwrite:
+            return was_stopped
+        existing = [output for output in self.outputs if output.exists()]
+        if resume:
+            self.refuse_foreign_files("--overwrite (in Python, overwrite=True)")
+        elif existing and not (was_stopped and self._was_made_by_this_job()):
+            raise FileExistsError(
+                f"{existing[0]} exists; pass --resume to keep the tiles that these options made, "
+                "or --overwrite to replace them all (in Python, resume=True or overwrite=True)"
+            )
+        return True
+
+    def resumable_scratch(self) -> AbstractContextManager[Path]:
+        """A scratch folder from which the same job on the same inputs goes on, if it is stopped."""
+        return scratch(self.hidden, f"{self.job}-{self.survey}")
 
     def refuse_foreign_files(self, remedy: str) -> None:
         """Raises if a file under a tile's name was made by no run, or has been changed since."""
@@ -65,7 +91,7 @@ class TileFolder:
                     f"it; move it away, or pass {remedy} to replace every tile"
                 )
 
-    def was_made_by_this_job(self) -> bool:
+    def _was_made_by_this_job(self) -> bool:
         """Whether these options made whatever is there, from files of the same paths."""
         return all(
             entry and (entry.job, entry.source) == (self.job, self._source(number))
@@ -150,16 +176,21 @@ def input_paths(patterns: Any, folder: Path) -> list[Path]:
 
 
 @contextmanager
-def tile_folder(path: Path, tiles: list[Tile], command: str, options: Any) -> Iterator[TileFolder]:
-    """Checks, makes and locks the folder. Two runs' `options` are compared by their `repr`."""
+def tile_folder(
+    path: Path, tiles: list[Tile], command: str, options: Any, later: Sequence[Tile] = ()
+) -> Iterator[TileFolder]:
+    """Checks, makes and locks the folder. Two runs' `options` are compared by their `repr`.
+
+    `later` are the tiles of a second survey, which are inputs too but have no outputs.
+    """
     if path.exists() and not path.is_dir():
         raise NotADirectoryError(f"{path} is a file; expected a folder")
-    outputs = _safe_outputs([tile.path for tile in tiles], path)
+    outputs = _safe_outputs([tile.path for tile in tiles], path, [tile.path for tile in later])
     path.mkdir(parents=True, exist_ok=True)
     for output in outputs:
         check_output(output, [], overwrite=True)
     with claim(path, is_folder=True) as hidden:
-        yield TileFolder(path, hidden, tiles, command, options)
+        yield TileFolder(path, hidden, tiles, command, options, later)
 
 
 def input_digests(survey: Survey, reach: float, rules: Any) -> Inputs:
@@ -178,6 +209,18 @@ def input_digests(survey: Survey, reach: float, rules: Any) -> Inputs:
     return Inputs(near, everything)
 
 
+def add_results(cloud: PointCloud, job: Job, results: Results) -> None:
+    """Removes an older attribute of the same name first, since its stored type might round."""
+    for name, values in results.items():
+        if name in cloud:
+            del cloud[name]
+            cloud.metadata.get("extra_dimensions", {}).pop(name.lower(), None)
+        with np.errstate(over="ignore"):  # a stray's result may be too large for float32
+            cloud[name] = values.astype(job.stored_as or values.dtype, copy=False)
+    if "version" in cloud.metadata:  # PDAL overlooks the extra dimensions of earlier versions
+        cloud.metadata["version"] = max(cloud.metadata["version"], "1.4")
+
+
 def stage_tile(survey: Survey, number: int, output: Path, cloud: PointCloud) -> str:
     """Writes what is to become `output`, and returns its checksum."""
     is_converted = suffix_of(output) != suffix_of(survey.tiles[number].path)
@@ -189,9 +232,9 @@ def stage_tile(survey: Survey, number: int, output: Path, cloud: PointCloud) -> 
     return checksum(_staged(survey.folder, number))
 
 
-def _safe_outputs(paths: list[Path], folder: Path) -> list[Path]:
+def _safe_outputs(paths: list[Path], folder: Path, other_inputs: list[Path]) -> list[Path]:
     outputs = [folder / _output_name(path) for path in paths]
-    inputs = {(status.st_dev, status.st_ino) for status in map(Path.stat, paths)}
+    inputs = {(status.st_dev, status.st_ino) for status in map(Path.stat, paths + other_inputs)}
     for output in outputs:
         if output.exists() and (output.stat().st_dev, output.stat().st_ino) in inputs:
             raise ValueError(

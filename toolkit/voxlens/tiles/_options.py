@@ -59,6 +59,11 @@ def checked_ground_classes(classes: Any, are_used: bool) -> tuple[int, ...] | No
     return tuple(sorted(numbers))
 
 
+def check_resume_or_overwrite(resume: bool, overwrite: bool) -> None:
+    if resume and overwrite:
+        raise ValueError("resume and overwrite are both set; expected at most one of them")
+
+
 def checked_buffer(buffer: Any) -> float | None:
     return None if buffer is None else non_negative_number(buffer, "buffer")
 

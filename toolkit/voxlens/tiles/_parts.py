@@ -1,13 +1,11 @@
 """Some points of a survey, each with the tile and row that it came from."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from voxlens.cloud import PointCloud, concatenated
-from voxlens.tiles._scratch import mapped_arrays, save_arrays
 
 _ROW_BITS = 32
 
@@ -43,15 +41,15 @@ class Part(NamedTuple):
             return self
         return self.take(np.unique(self.ids, return_index=True)[1])
 
-    def save(self, path: Path) -> None:
+    def as_arrays(self) -> list[np.ndarray]:
+        """What a scratch file holds of it."""
         attributes = {name: _fixed_width(values) for name, values in self.cloud.attributes.items()}
-        names = np.array(list(attributes), str)
-        save_arrays(path, self.cloud.points, self.ids, names, *attributes.values())
+        return [self.cloud.points, self.ids, np.array(list(attributes), str), *attributes.values()]
 
     @classmethod
-    def mapped(cls, path: Path) -> "Part":
-        """Opens what `save` wrote. Only the rows that are then used are read."""
-        points, ids, names, *values = mapped_arrays(path)
+    def of_arrays(cls, arrays: Sequence[np.ndarray]) -> "Part":
+        """The inverse of `as_arrays`. Of mapped arrays, only the rows that are used are read."""
+        points, ids, names, *values = arrays
         return cls(ids, PointCloud(points, dict(zip(names.tolist(), values, strict=True))))
 
 

@@ -24,7 +24,7 @@ class Entry(NamedTuple):
 
     Attributes:
         tile: the file's name.
-        command: `"annotate"` or `"map_tiles"`.
+        command: `"annotate"`, `"compare"` or `"map_tiles"`.
         job: of the options. It is empty once no later run may keep the tile.
         source: of the input's path.
         survey: of all the inputs' paths, sizes and times, which can be compared without reading.

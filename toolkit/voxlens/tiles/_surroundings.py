@@ -9,16 +9,15 @@ from voxlens.cloud import Bounds, PointCloud, Role, is_finite, z_scale
 from voxlens.jobs import Job, Reach
 from voxlens.neighbors import NeighborIndex, knn
 from voxlens.tiles._boxes import OUTWARD, boxes_around, contains, gaps, meeting, union
+from voxlens.tiles._footprint import Footprint
 from voxlens.tiles._parts import Part, among
 from voxlens.tiles._roles import has_role
 from voxlens.tiles._survey import Survey
-from voxlens.voxels import voxel_downsample
 
 # On even ground this is seven times the distance to the k-th neighbour, which leaves room for
 # vegetation and for sparser patches.
 _SIDES_IN_A_NEIGHBORHOOD = 4
 _ROUNDING = 1 + 1e-6  # a search in float32 may take a point this much further off for as near
-_FURTHEST = 2.0**50  # coordinates are clipped to this, so that their voxels' keys fit in int64
 
 
 class BufferedTile:
@@ -53,7 +52,7 @@ class BufferedTile:
         self._borrowed = own.take(slice(0))
         self._all, self.own = among(own, number, self._borrowed)
         self._cloud: PointCloud | None = None
-        self._footprints: dict[float, NeighborIndex] = {}
+        self._footprints: dict[float, Footprint] = {}
 
     def cloud(self) -> PointCloud:
         if self._cloud is None:
@@ -85,8 +84,23 @@ class BufferedTile:
             self.borrow_neighborhoods(reach.neighbors)
 
     def borrow_buffer(self, distance: float, role: Role | None = None) -> None:
-        parts = self._new_points(self._survey.points_around(self._number, distance), role)
-        self._add([self._near_own_points(part, distance) for part in parts])
+        footprint = self._footprint(distance)
+        parts = self._survey.points_around(self._number, distance, footprint)
+        self._add(
+            [
+                footprint.near(part) if footprint.is_worth_testing(len(part.ids)) else part
+                for part in self._new_points(parts, role)
+            ]
+        )
+
+    def points_of(self, other: Survey) -> Iterator[Part]:
+        """Another survey's points within the buffer that take part. Some may come twice."""
+        footprint = self._footprint(self.buffer)
+        for box in self._survey.boxes_around(self._number, self.buffer):
+            for part in other.points_in(box, footprint=footprint):
+                takes_part = has_role(part.cloud, self._job.takes)
+                if takes_part.any():
+                    yield footprint.near(part if takes_part.all() else part.take(takes_part))
 
     def borrow_neighborhoods(self, k: int) -> None:
         """A narrow buffer holds nearly all of them. The rest are searched for one by one."""
@@ -178,22 +192,10 @@ class BufferedTile:
                 if wanted.any():
                     yield part if wanted.all() else part.take(wanted)
 
-    def _near_own_points(self, part: Part, distance: float) -> Part:
-        """The box of a slanting flight line is mostly empty, and may hold whole other tiles."""
-        if len(part.ids) < len(self._own.ids) / 10:  # too few to be worth the test
-            return part
-        side = max(distance, 1)
-        # A square of the buffer's size and a voxel each reach 1.42 times as far at a corner.
-        near = self._footprint(side).count(_places(part), 3 * side, limit=1) > 0
-        return part if near.all() else part.take(near)
-
-    def _footprint(self, side: float) -> NeighborIndex:
-        """One point for each square of this side that holds any of the tile's points."""
-        if side not in self._footprints:
-            places = _places(self._own)[is_finite(self._own.cloud.points)]
-            coarse = voxel_downsample(places, side, device=self._device)
-            self._footprints[side] = NeighborIndex(coarse, device=self._device)
-        return self._footprints[side]
+    def _footprint(self, distance: float) -> Footprint:
+        if distance not in self._footprints:
+            self._footprints[distance] = Footprint(self._own.cloud.points, distance, self._device)
+        return self._footprints[distance]
 
     def _add(self, parts: list[Part]) -> None:
         if any(len(part.ids) for part in parts):
@@ -213,10 +215,6 @@ class BufferedTile:
     def _searched(self, points: np.ndarray, dims: int) -> PointCloud:
         """With the CRS, so that a search converts the unit of z."""
         return PointCloud(points[:, :dims], crs=self._whole.crs)
-
-
-def _places(part: Part) -> np.ndarray:
-    return part.cloud.points[:, :2].clip(-_FURTHEST, _FURTHEST)
 
 
 def _ids_of(part: Part, rows: np.ndarray) -> np.ndarray:

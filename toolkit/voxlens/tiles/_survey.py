@@ -3,6 +3,9 @@
 A first pass reads every tile, and saves its buffer points: those that lie within the buffer of
 another tile. Most requests are answered from those, so a tile is not decoded again for each of
 its eight neighbours. A request that goes further reads the tile itself.
+
+A survey that only lends its points to another one is read a chunk at a time, and its buffer points
+are those within the buffer of the other survey's tiles.
 """
 
 import copy
@@ -15,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.cloud import Bounds, PointCloud, concatenated, is_finite
+from voxlens.tiles._blocks import save_in_blocks, saved_points_in
 from voxlens.tiles._boxes import (
     OUTWARD,
     as_boxes,
@@ -26,26 +30,44 @@ from voxlens.tiles._boxes import (
     meeting,
     overlap,
     rows_in,
+    union,
+    with_rounding,
 )
+from voxlens.tiles._footprint import Footprint
 from voxlens.tiles._parts import Part, first_id
 from voxlens.tiles._reading import Tile, TileReader, naming
 from voxlens.tiles._record import checksum
+from voxlens.tiles._scratch import mapped_arrays, save_arrays
 from voxlens.tiles._workspace import Workspace
 
 # Takes a chunk of a tile. Returns the same rows with only the attributes that other tiles need,
 # and whatever else the job wants to learn from the first pass, as data that JSON can hold.
 Selector = Callable[[PointCloud], tuple[PointCloud, Any]]
 
+_MOST_SAVED_BOXES = 16  # each costs a test of every point, so more than this are joined into one
+
+
+class _Pieces(NamedTuple):
+    """The pieces in which a tile was read. Each has a file of buffer points.
+
+    Attributes:
+        boxes: each piece's extent, without its strays.
+        saved: for each piece, boxes within which all its points are among its buffer points.
+    """
+
+    boxes: np.ndarray
+    saved: list[np.ndarray]
+
 
 @dataclass(frozen=True)
 class Survey:
-    """The tiles after their first pass, which `read_survey` makes.
+    """The tiles after their first pass, which `read_survey` or `read_lending_survey` makes.
 
     Attributes:
         boxes: each tile's extent, without its strays.
         z_ranges: the least and greatest z of the same points.
         strays: the points of all tiles that lie far outside their tile's box.
-        saved: for each tile, boxes within which all its points are among its buffer points.
+        pieces: what was saved of each tile.
         checksums: of each tile's file.
     """
 
@@ -56,35 +78,45 @@ class Survey:
     boxes: np.ndarray
     z_ranges: np.ndarray
     strays: Part
-    saved: list[np.ndarray]
+    pieces: list[_Pieces]
     checksums: list[str]
 
-    def points_in(self, box: Any, skip: int | None = None) -> Iterator[Part]:
-        """The finite points in a box, a part at a time, but for those of tile `skip`."""
+    def points_in(
+        self, box: Any, skip: int | None = None, footprint: Footprint | None = None
+    ) -> Iterator[Part]:
+        """The finite points in a box, a part at a time, but for those of tile `skip`.
+
+        Points that are far from `footprint` may be left out.
+        """
         for number in meeting(self.boxes, box).tolist():
             if number != skip:
-                yield from self.tile_points_in(number, box)
+                yield from self.tile_points_in(number, box, footprint)
         strays = self.strays.take(rows_in(self.strays.cloud.points, box))
         yield strays.take(strays.tiles != skip)
 
-    def tile_points_in(self, number: int, box: Any) -> Iterator[Part]:
+    def tile_points_in(
+        self, number: int, box: Any, footprint: Footprint | None = None
+    ) -> Iterator[Part]:
         """One tile's finite points in a box, but for its strays."""
-        wanted = overlap(box, self.boxes[number])
-        if contains(self.saved[number], wanted).any():
-            part = Part.mapped(_buffer_file(self.folder, number))
-            yield part.take(rows_in(part.cloud.points, wanted))
+        boxes, saved = self.pieces[number]
+        pieces = meeting(boxes, box).tolist()
+        if all(contains(saved[piece], overlap(box, boxes[piece])).any() for piece in pieces):
+            for piece in pieces:
+                yield saved_points_in(_buffer_file(self.folder, number, piece), box, footprint)
             return
         first_row = 0
         for chunk in self.reader.chunks(self.tiles[number]):
             part = Part.of_tile(number, self.select(chunk)[0], first_row)
             is_stray = np.isin(part.ids, self.strays_of(number).ids)
-            yield part.take(Bounds(*wanted).holds(chunk.points) & ~is_stray)
+            yield part.take(Bounds(*box).holds(chunk.points) & ~is_stray)
             first_row += len(chunk)
 
-    def points_around(self, number: int, distance: float) -> Iterator[Part]:
+    def points_around(
+        self, number: int, distance: float, footprint: Footprint | None = None
+    ) -> Iterator[Part]:
         """The other tiles' points within `distance` of this one. Some may come twice."""
         for box in self.boxes_around(number, distance):
-            yield from self.points_in(box, skip=number)
+            yield from self.points_in(box, number, footprint)
 
     def boxes_around(self, number: int, distance: float) -> np.ndarray:
         """The tile's box and the place of each of its strays, grown by `distance`."""
@@ -107,13 +139,13 @@ class Survey:
 
 
 class _FirstPass(NamedTuple):
-    """`boxes` are the tiles' extents as far as they are known."""
+    """`buffered` are the boxes in which points will be asked for, as far as they are known."""
 
     reader: TileReader
     tiles: list[Tile]
     select: Selector
     folder: Path
-    boxes: np.ndarray
+    buffered: np.ndarray
     buffer: float
 
 
@@ -121,65 +153,108 @@ def read_survey(
     work: Workspace, reader: TileReader, tiles: list[Tile], buffer: float, select: Selector
 ) -> tuple[Survey, list[list[Any]]]:
     """Makes the first pass. Also returns what `select` learnt from each chunk of each tile."""
-    declared = declared_boxes(tiles)
-    rounding = (declared[:, 2:] - declared[:, :2]).max(axis=1, keepdims=True) / 1000
-    guess = _FirstPass(reader, tiles, select, work.folder, declared + rounding * OUTWARD, buffer)
-    results = work.each("reading", _save_buffer_points, guess, range(len(tiles)))
-    boxes = as_boxes(result["box"] for result in results)
+    declared = with_rounding(declared_boxes(tiles))
+    guess = _FirstPass(reader, tiles, select, work.folder, declared + buffer * OUTWARD, buffer)
+    results = work.each("reading", _read_whole, guess, range(len(tiles)))
+    boxes = as_boxes(_box_of(result) for result in results)
 
     # Where a header had no box, or a stale one, the tile's neighbours have saved too little.
-    again = set[int]()
-    for number in np.flatnonzero(~contains(guess.boxes, boxes)).tolist():
-        again |= set(meeting(boxes, boxes[number] + buffer * OUTWARD).tolist()) - {number}
-    known, numbers = guess._replace(boxes=boxes), sorted(again)
-    repeated = work.each("reading again", _save_buffer_points, known, numbers)
+    known, again = guess._replace(buffered=boxes + buffer * OUTWARD), set[int]()
+    for number in np.flatnonzero(~contains(declared, boxes)).tolist():
+        again |= set(meeting(boxes, known.buffered[number]).tolist()) - {number}
+    numbers = sorted(again)
+    repeated = work.each("reading again", _read_whole, known, numbers)
     for number, result in zip(numbers, repeated, strict=True):
         results[number] = result
-
-    # Copied, since each mapped file stays open.
-    with_strays = [number for number, result in enumerate(results) if result["has strays"]]
-    strays = [copy.deepcopy(Part.mapped(_strays_file(work.folder, n))) for n in with_strays]
-    survey = Survey(
-        reader,
-        tiles,
-        select,
-        work.folder,
-        boxes,
-        np.array([result["z range"] for result in results], np.float64),
-        Part.joined(strays or [Part.of_tile(0, select(reader.schema)[0])]),
-        [as_boxes(result["saved"]) for result in results],
-        [result["sha256"] for result in results],
-    )
-    return survey, [result["learnt"] for result in results]
+    return _survey_of(known, results), [result["learnt"] for result in results]
 
 
-def _save_buffer_points(first: _FirstPass, number: int) -> dict[str, Any]:
+def read_lending_survey(
+    work: Workspace, reader: TileReader, tiles: list[Tile], borrower: Survey, buffer: float
+) -> Survey:
+    """Makes the first pass over tiles that only lend their points, within `buffer` of `borrower`.
+
+    Each is decoded once, and may be larger than memory.
+    """
+    folder = work.folder / "lending"
+    folder.mkdir(exist_ok=True)
+    buffered = np.vstack([borrower.boxes_around(n, buffer) for n in range(len(borrower.tiles))])
+    first = _FirstPass(reader, tiles, borrower.select, folder, buffered, buffer)
+    results = work.each("reading the other survey", _read_in_chunks, first, range(len(tiles)))
+    return _survey_of(first, results)
+
+
+def _read_whole(first: _FirstPass, number: int) -> dict[str, Any]:
     tile = first.tiles[number]
     sha256 = checksum(tile.path)
     chunks, learnt = zip(*map(first.select, first.reader.chunks(tile)), strict=True)
     whole = Part.of_tile(number, concatenated(chunks))
     del chunks
-    points = whole.cloud.points
+    for_others = first._replace(buffered=np.delete(first.buffered, number, axis=0))
+    piece = _save_piece(for_others, number, 0, whole)
+    return {"sha256": sha256, "pieces": [piece], "learnt": learnt}
+
+
+def _read_in_chunks(first: _FirstPass, number: int) -> dict[str, Any]:
+    tile = first.tiles[number]
+    sha256, pieces, first_row = checksum(tile.path), [], 0
+    for piece, chunk in enumerate(first.reader.chunks(tile)):
+        part = Part.of_tile(number, first.select(chunk)[0], first_row)
+        pieces.append(_save_piece(first, number, piece, part))
+        first_row += len(chunk)
+    return {"sha256": sha256, "pieces": pieces}
+
+
+def _save_piece(first: _FirstPass, number: int, piece: int, part: Part) -> dict[str, Any]:
+    """Saves its buffer points and its strays."""
+    points = part.cloud.points
     strays, in_box = find_strays(points, first.buffer), is_finite(points)
     in_box[strays] = False
     box = Bounds.of(points, in_box)
-    saved = _boxes_of_buffer_points(first, number, box) if box else as_boxes([])
+    saved = _boxes_of_buffer_points(box, first.buffered) if box else as_boxes([])
     wanted = np.zeros(len(points), bool)
     for each in saved:
         wanted[rows_in(points, each)] = True
-    with naming(tile.path):
+    with naming(first.tiles[number].path):
         if len(saved):
-            whole.take(wanted & in_box).save(_buffer_file(first.folder, number))
+            rows = np.flatnonzero(wanted & in_box)
+            save_in_blocks(_buffer_file(first.folder, number, piece), part, rows)
         if len(strays):
-            whole.take(strays).save(_strays_file(first.folder, number))
+            save_arrays(_strays_file(first.folder, number, piece), *part.take(strays).as_arrays())
     return {
-        "sha256": sha256,
         "box": box,
         "z range": _z_range(points, in_box),
         "saved": saved.tolist(),
         "has strays": len(strays) > 0,
-        "learnt": learnt,
     }
+
+
+def _survey_of(first: _FirstPass, results: list[dict[str, Any]]) -> Survey:
+    strays, z_ranges, by_tile = [], [], []
+    for number, result in enumerate(results):
+        pieces = result["pieces"]
+        for piece in np.flatnonzero([piece["has strays"] for piece in pieces]).tolist():
+            arrays = mapped_arrays(_strays_file(first.folder, number, piece))
+            strays.append(copy.deepcopy(Part.of_arrays(arrays)))  # a mapped file would stay open
+        lows, highs = np.transpose([piece["z range"] for piece in pieces])
+        z_ranges.append((np.fmin.reduce(lows), np.fmax.reduce(highs)))
+        saved = [as_boxes(piece["saved"]) for piece in pieces]
+        by_tile.append(_Pieces(as_boxes(piece["box"] for piece in pieces), saved))
+    return Survey(
+        first.reader,
+        first.tiles,
+        first.select,
+        first.folder,
+        as_boxes(_box_of(result) for result in results),
+        np.array(z_ranges, np.float64),
+        Part.joined(strays or [Part.of_tile(0, first.select(first.reader.schema)[0])]),
+        by_tile,
+        [result["sha256"] for result in results],
+    )
+
+
+def _box_of(result: dict[str, Any]) -> Bounds | None:
+    return Bounds.around(piece["box"] for piece in result["pieces"])
 
 
 def _z_range(points: np.ndarray, mask: np.ndarray) -> list[float]:
@@ -189,17 +264,18 @@ def _z_range(points: np.ndarray, mask: np.ndarray) -> list[float]:
     return [float(z.min()), float(z.max())]
 
 
-def _boxes_of_buffer_points(first: _FirstPass, number: int, box: Bounds) -> np.ndarray:
-    """The parts of a tile's box that lie within the buffer of another tile."""
-    buffered = np.delete(first.boxes, number, axis=0) + first.buffer * OUTWARD
+def _boxes_of_buffer_points(box: Bounds, buffered: np.ndarray) -> np.ndarray:
+    """Boxes that cover the parts of `box` which lie in any of `buffered`."""
     if contains(buffered, box).any():
         return as_boxes([box])
-    return as_boxes(overlap(box, other).tolist() for other in buffered[meeting(buffered, box)])
+    meets = buffered[meeting(buffered, box)]
+    wanted = [union(meets)] if len(meets) > _MOST_SAVED_BOXES else meets
+    return as_boxes(overlap(box, other).tolist() for other in wanted)
 
 
-def _buffer_file(folder: Path, number: int) -> Path:
-    return folder / f"buffer points {number}"
+def _buffer_file(folder: Path, number: int, piece: int) -> Path:
+    return folder / f"buffer points {number} {piece}"
 
 
-def _strays_file(folder: Path, number: int) -> Path:
-    return folder / f"strays {number}"
+def _strays_file(folder: Path, number: int, piece: int) -> Path:
+    return folder / f"strays {number} {piece}"

@@ -9,8 +9,9 @@ from voxlens import jobs
 from voxlens.cloud import check_units
 from voxlens.jobs import Job
 from voxlens.runtime import VERSION, as_path, opaque_to_pytorch
-from voxlens.tiles._folder import TileFolder, input_paths, tile_folder
+from voxlens.tiles._folder import input_paths, tile_folder
 from voxlens.tiles._options import (
+    check_resume_or_overwrite,
     checked_buffer,
     checked_ground_classes,
     checked_options,
@@ -26,7 +27,6 @@ from voxlens.tiles._roles import (
     open_survey,
     read_roles,
 )
-from voxlens.tiles._scratch import scratch, stopped_runs
 from voxlens.tiles._workspace import Workspace, runner
 from voxlens.tiles.annotate._plan import Plan, Steps
 
@@ -56,8 +56,8 @@ class Annotated(NamedTuple):
 
 
 def tile_jobs() -> dict[str, Job]:
-    """The jobs that can run on tiles, by name."""
-    return {name: job for name, job in jobs.JOBS.items() if job.reach}
+    """The jobs that can run on the tiles of one survey, by name."""
+    return {name: job for name, job in jobs.JOBS.items() if job.reach and not job.compares}
 
 
 @opaque_to_pytorch
@@ -113,8 +113,7 @@ def annotate_tiles(
     >>> done.ground, vx.read(done.paths[1])["HeightAboveGround"][-2:]
     (45, array([0., 3.], dtype=float32))
     """
-    if resume and overwrite:
-        raise ValueError("resume and overwrite are both set; expected at most one of them")
+    check_resume_or_overwrite(resume, overwrite)
     names, out = checked_steps(steps), as_path(out)
     chosen = Steps.named(names, options)
     options = checked_options(options, tile_jobs().values(), chosen.in_use)
@@ -135,8 +134,8 @@ def annotate_tiles(
         runner(scheduler, settings.device) as run,
         tile_folder(out, tiles, "annotate", recipe) as folder,
     ):
-        keeps_tiles = _keeps_finished_tiles(folder, overwrite, resume)
-        with scratch(folder.hidden, f"{folder.job}-{folder.survey}") as scratch_folder:
+        keeps_tiles = folder.keeps_finished_tiles(overwrite, resume)
+        with folder.resumable_scratch() as scratch_folder:
             if keeps_tiles and folder.is_finished():
                 return _summary(folder.outputs, [])
             work = Workspace(scratch_folder, run)
@@ -161,21 +160,6 @@ def checked_steps(steps: Any) -> list[str]:
     if not names or not names.issubset(known):
         raise ValueError(f"steps is {steps!r}; expected any of {','.join(known)}")
     return [name for name in known if name in names]
-
-
-def _keeps_finished_tiles(folder: TileFolder, overwrite: bool, resume: bool) -> bool:
-    """Decides it, or refuses the run before anything that a stopped one left has been touched."""
-    was_stopped = bool(stopped_runs(folder.hidden, folder.job))
-    if overwrite:
-        return was_stopped
-    if resume:
-        folder.refuse_foreign_files("--overwrite (in Python, overwrite=True)")
-    elif (existing := folder.existing()) and not (was_stopped and folder.was_made_by_this_job()):
-        raise FileExistsError(
-            f"{existing[0]} exists; pass --resume to keep the tiles that these options made, or "
-            "--overwrite to replace them all (in Python, resume=True or overwrite=True)"
-        )
-    return True
 
 
 def _summary(outputs: list[Path], results: list[dict[str, Any]]) -> Annotated:

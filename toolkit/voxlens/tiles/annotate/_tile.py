@@ -8,7 +8,7 @@ import numpy as np
 from voxlens.cloud import GROUND, HIGH_NOISE, LOW_NOISE, UNCLASSIFIED, PointCloud, Role
 from voxlens.io import suffix_of
 from voxlens.jobs import Job
-from voxlens.tiles._folder import stage_tile
+from voxlens.tiles._folder import add_results, stage_tile
 from voxlens.tiles._passes import LoadedTile, Pass
 from voxlens.tiles._reading import naming
 from voxlens.tiles._roles import CLASSES, has_role
@@ -47,8 +47,7 @@ def annotate_tile(task: TileTask, number: int) -> dict[str, Any]:
         if task.changes_classes:
             changes = _change_classes(tile.cloud, old, new)
         for job, arrays in results:
-            for name, values in arrays.items():
-                _put(tile.cloud, name, values, job.stored_as)
+            add_results(tile.cloud, job, arrays)
             if job.if_missing:
                 missing[job.name] = int((np.isnan(arrays[job.writes[0]]) & usable).sum())
 
@@ -86,14 +85,3 @@ def _change_classes(cloud: PointCloud, old: np.ndarray, new: np.ndarray) -> list
         raise ValueError(f"its classification is {classes.dtype}; expected a number for each point")
     classes[rows] = new[rows]
     return np.column_stack([*np.divmod(kinds, 256), counts]).tolist()
-
-
-def _put(cloud: PointCloud, name: str, values: np.ndarray, dtype: type | None) -> None:
-    """Removes an older attribute of the name first, since its stored type might round these."""
-    if name in cloud:
-        del cloud[name]
-        cloud.metadata.get("extra_dimensions", {}).pop(name.lower(), None)
-    with np.errstate(over="ignore"):  # a stray's result may be too large for float32
-        cloud[name] = values.astype(dtype or values.dtype, copy=False)
-    if "version" in cloud.metadata:  # PDAL overlooks the extra dimensions of earlier versions
-        cloud.metadata["version"] = max(cloud.metadata["version"], "1.4")

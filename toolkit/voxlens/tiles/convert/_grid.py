@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from voxlens.cloud import PointCloud
 from voxlens.runtime import whole_change
+from voxlens.tiles._output import leaving_no_empty_folder
 from voxlens.tiles._scratch import claim, scratch
 from voxlens.tiles.convert._spool import Spool
 
@@ -91,8 +92,7 @@ def replacing_tiles(
 
     If the block succeeds, those files take the place of the folder's tiles.
     """
-    made = [path for path in (folder, *folder.parents) if not path.exists()]
-    try:
+    with leaving_no_empty_folder(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with claim(folder, is_folder=True) as hidden, scratch(hidden) as work:
             staged: dict[str, Path] = {}
@@ -100,11 +100,6 @@ def replacing_tiles(
             old = check_tile_folder(folder, inputs, overwrite)
             moves = [(tile, work / f"old {number}") for number, tile in enumerate(old)]
             _rename_all(moves + [(path, folder / name) for name, path in staged.items()])
-    except BaseException:
-        for path in made:
-            with suppress(OSError):
-                path.rmdir()
-        raise
 
 
 def _rename_all(moves: list[tuple[Path, Path]]) -> None:
