@@ -217,7 +217,7 @@ def _turned_back(outputs: Results, up: str) -> Results:
 
 
 def _as_counted(result: Result, output: str) -> np.ndarray:
-    """Return an output as the page counts them: a point that it does not draw is never marked.
+    """Return an output as the page counts it: a point that it does not draw is never marked.
 
     The functions call such a point an outlier, or noise, so that one mask drops it too.
     """

@@ -123,7 +123,7 @@ class Scan:
         if not overlap(self.points, later.points):
             raise ValueError(
                 f"{refusal}: they do not overlap. If they are of one place, bring them into the "
-                "same coordinates first, with to_crs or register_global"
+                "same coordinates first"
             )
         return later
 

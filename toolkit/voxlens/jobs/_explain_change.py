@@ -8,13 +8,14 @@ import numpy as np
 from voxlens.analysis import ChangeScales
 from voxlens.jobs._evidence import Column, Evidence, Group, Histogram, Means, Strong, Words
 from voxlens.jobs._explain import CIRCLE, distances_by_rank, neighbor_columns, sphere_outline
-from voxlens.jobs._numbers import beside_limit, column, number
+from voxlens.jobs._numbers import beside_limit, column
 from voxlens.jobs._result import Result
 from voxlens.neighbors import NeighborIndex
 from voxlens.runtime import counted
 
 _SCANS = {"before": "earlier", "after": "later"}  # as in the results' names, and in words
 _NEIGHBORS_SHOWN = 8  # of a point that has no normal
+_LEAST_IN_DECIMALS = 1e-5  # on a made surface, an uncertainty is mere rounding
 _SLACK = 1.01  # on the sphere around a cylinder, so that rounding loses no point on its rim
 
 
@@ -82,7 +83,8 @@ def explain_change(result: Result, point: int) -> Evidence:
         f"{unit} each way. It holds {own['count_before']:,} earlier and "
         f"{counted(own['count_after'], 'later point')}."
     )
-    labels = "In the cylinder", f"from the axis ({unit})", f"along the normal ({unit})"
+    title = f"Means {_figure(own)} apart" if own["count_after"] else "In the cylinder"
+    labels = title, f"from the axis ({unit})", f"along the normal ({unit})"
     marks = {"this point": own["distance"]} if own["count_after"] else {"no change": 0.0}
     return Evidence(
         about_point,
@@ -110,30 +112,32 @@ def _scales(result: Result) -> ChangeScales:
     return ChangeScales.of(*(result.arguments[name] for name in ChangeScales._fields))
 
 
-def _verdict(own: dict[str, np.ndarray], registration_error: float, unit: str) -> Words:
+def _figure(own: dict[str, np.ndarray]) -> str:
+    """Return the distance and any uncertainty, with enough digits to show which is greater."""
     distance, uncertainty = float(own["distance"]), float(own["uncertainty"])
-    verdict = Strong("significant" if own["significant"] else "not significant")
     if math.isnan(uncertainty):
-        reason = ": an uncertainty takes two points of each scan. Raise the radius."
-        return [
-            "has changed by ",
-            Strong(f"{distance:+.3g}"),
-            f" {unit}, which is ",
-            verdict,
-            reason,
-        ]
+        return f"{distance:+.3g}"
+    if uncertainty < _LEAST_IN_DECIMALS:
+        return f"{distance:+.3g} ± {uncertainty:.3g}"
+    size, limit = beside_limit(abs(distance), uncertainty, is_within=not own["significant"])
+    return f"{'-' if distance < 0 else '+'}{size} ± {limit}"
 
-    size, limit = f"{abs(distance):.3g}", "0"
-    if uncertainty:
-        size, limit = beside_limit(abs(distance), uncertainty, is_within=not own["significant"])
-    error = math.hypot(*(own[f"spread_{scan}"] / own[f"count_{scan}"] ** 0.5 for scan in _SCANS))
+
+def _verdict(own: dict[str, np.ndarray], registration_error: float, unit: str) -> Words:
+    if math.isnan(own["uncertainty"]):
+        reason = "an uncertainty takes two points of each scan. Raise the radius"
+    else:
+        errors = (own[f"spread_{scan}"] / own[f"count_{scan}"] ** 0.5 for scan in _SCANS)
+        reason = (
+            f"{'more' if own['significant'] else 'no more'} than its uncertainty, 1.96 x (standard "
+            f"error {math.hypot(*errors):.3g} + registration error {registration_error:g})"
+        )
     return [
         "has changed by ",
-        Strong(f"{'-' if distance < 0 else '+'}{size} ± {limit}"),
+        Strong(_figure(own)),
         f" {unit} along its normal, which is ",
-        verdict,
-        f": {'more' if own['significant'] else 'no more'} than its uncertainty, 1.96 x (standard "
-        f"error {number(error, 3)} + registration error {registration_error:g}).",
+        Strong("significant" if own["significant"] else "not significant"),
+        f": {reason}.",
     ]
 
 
@@ -178,9 +182,9 @@ def _without_normal(result: Result, point: int, radius: float) -> Evidence:
 def _describe_scan(result: Result) -> str:
     has_result = np.isfinite(result.values)
     if not has_result.any():
-        return "No point has a result: the scans may be further apart than the depth."
+        return "No point has a result."
     changes = result.values[result.outputs["significant"]]
-    said = f"The change is significant at {result.share(len(changes))}"
+    said = f"In the whole scan, the change is significant at {result.share(len(changes))}"
     sides = [
         f"{len(side):,} by a median of {np.median(side):+.3g} {result.unit}"
         for side in (changes[changes > 0], changes[changes < 0])

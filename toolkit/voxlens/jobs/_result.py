@@ -30,7 +30,8 @@ class Neighbors(NamedTuple):
         return Neighbors(self.rows[others], self.distances[others])
 
 
-class LaterPoints(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class LaterPoints:
     """The later scan of a job that compares two. Its fields are like those of a `Result`."""
 
     points: np.ndarray

@@ -20,6 +20,8 @@ from voxlens.widgets._number_box import NumberBox
 from voxlens.widgets._panel import Tab
 from voxlens.widgets._traits import refusing
 
+_LABEL_PIXELS = 6  # a character. A label floats over its box, and so does not widen it
+
 
 class _ParameterTrait(t.TraitType[int | float | None, Any]):
     """A job's parameter. It may be None, for a blank box, if its default is no plain number."""
@@ -214,6 +216,7 @@ class AnalysisTab(Tab):
                 unit, metres = scan.units[-1], up
             box.unit = "" if unit == UNKNOWN_UNIT else unit
             box.description = f"{parameter.label} ({unit})" if box.unit else parameter.label
+            box.layout.min_width = f"{_LABEL_PIXELS * len(box.description)}px"
             if parameter.metres:
                 length = float(f"{parameter.metres / metres:.3g}")
                 box.placeholder = f"{length:g} {box.unit}".strip()

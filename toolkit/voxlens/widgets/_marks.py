@@ -41,9 +41,11 @@ class Marks(NamedTuple):
     groups: Sequence[Group] = ()
 
     def places(self) -> np.ndarray:
-        """Return all that is marked, the point first."""
+        """Return the places for the camera to keep in view, the point first."""
         face = [] if self.face is None else [self.face]
-        parts = self.point[None], self.neighbors, self.others, *face, *self.lines
+        # The lines around groups reach far beyond their points, so they may fill the picture.
+        lines = [(line + self.point) / 2 for line in self.lines] if self.groups else self.lines
+        parts = self.point[None], self.neighbors, self.others, *face, *lines
         return np.vstack([in_3d(np.asarray(part)) for part in parts])
 
     def for_canvas(self) -> dict[str, Any]:

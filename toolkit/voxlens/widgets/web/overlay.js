@@ -77,8 +77,9 @@ function* drawMarks(sketch, { label, dots = [], lines = [], face = [], groups = 
 // Each group has its dots, its ring, and a line of the key in the top left corner.
 function* drawGroups(sketch, groups) {
   for (const { color, dots } of groups) for (const place of dots) yield* sketch.dot(place, 4, { fill: color });
-  for (const { color, ring } of groups) yield* sketch.haloed(sketch.path(ring), { stroke: color, class: "vx-path" });
-  for (const [line, { color, label }] of groups.entries()) {
+  for (const [line, { color, label, ring }] of groups.entries()) {
+    // The second ring is dashed, so that the first shows where they are level.
+    yield shape("path", { d: sketch.path(ring), stroke: color, "stroke-dasharray": line ? "7 4" : "none", class: "vx-path" });
     yield shape("circle", { cx: 14, cy: 15 + 18 * line, r: 5, fill: color });
     yield shape("text", { x: 24, y: 19 + 18 * line, class: "vx-group" }, label);
   }
