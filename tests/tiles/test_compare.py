@@ -130,6 +130,19 @@ def test_a_wall_that_has_moved_clear_of_its_box(rng, tmp_path, out):
     np.testing.assert_allclose(abs(expected["distance"]), 3, atol=0.05)
 
 
+def test_an_earlier_tile_in_a_gap_of_the_later_file(surveys, tmp_path, out):
+    """The middle tile lies within that file's box, but reaches none of its points."""
+    before, after = surveys
+    in_gap = np.hypot(*(after.points - CORNER - 30).T[:2]) < 20
+    vx.write(gap := tmp_path / "gap.laz", after[~in_gap])
+    tiles = write_tiles(before, tmp_path / "before", 7)
+    with pytest.raises(ValueError, match="no two of their tiles"):
+        vx.compare_tiles(tiles[24], gap, out, 1)
+    done = vx.compare_tiles([tiles[24], tiles[0]], gap, out, 1)
+    assert_no_seam([tiles[24], tiles[0]], [gap], done.paths)
+    assert np.isnan(vx.read(done.paths[0])["distance"]).all()
+
+
 def test_strays_empty_tiles_and_points_that_take_no_part(surveys, rng, tmp_path, out):
     tiles = []
     for cloud, name, across in zip(surveys, ("before", "after"), (5, 3), strict=True):

@@ -19,9 +19,9 @@ class Footprint:
     """Tells what may lie within `distance` of a tile's points, in x and y."""
 
     def __init__(self, points: np.ndarray, distance: float, device: str | None) -> None:
-        self._points, self._side, self._device = points, max(distance, 1), device
-        # A square of the buffer's size and a voxel each reach 1.42 times as far at a corner.
-        self._radius = 3 * self._side
+        self._points, self._side, self._device = points, max(distance, 1) / 4, device
+        # A square's centroid may be a whole diagonal from one of its points.
+        self._radius = distance + 1.5 * self._side
 
     def is_worth_testing(self, count: int) -> bool:
         """A few points are cheaper to borrow than the footprint is to make."""

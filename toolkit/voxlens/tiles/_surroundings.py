@@ -84,7 +84,8 @@ class BufferedTile:
             self.borrow_neighborhoods(reach.neighbors)
 
     def borrow_buffer(self, distance: float, role: Role | None = None) -> None:
-        footprint = self._footprint(distance)
+        # A job on a grid reaches the corners of a square around each point.
+        footprint = self._footprint(math.sqrt(2) * distance)
         parts = self._survey.points_around(self._number, distance, footprint)
         self._add(
             [

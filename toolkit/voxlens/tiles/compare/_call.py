@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from voxlens import jobs
-from voxlens.cloud import check_comparable
+from voxlens.cloud import check_comparable, z_scale
 from voxlens.jobs import Job
 from voxlens.runtime import VERSION, as_path, opaque_to_pytorch
 from voxlens.tiles._folder import Inputs, input_digests, input_paths, tile_folder
@@ -154,8 +154,9 @@ def _checked_arguments(job: Job, **given: Any) -> dict[str, Any]:
 def _digests(comparison: Comparison, reached: list[list[int]]) -> Inputs:
     """An output's inputs are the earlier tiles around it, and the later ones that it reaches."""
     later = comparison.later
-    dtype = later.reader.schema.points.dtype.str  # which any one tile may widen for all
-    earlier = input_digests(comparison.earlier.survey, comparison.buffer, dtype)
+    # These hold for every tile, even one that reaches no later point.
+    rules = later.reader.schema.points.dtype.str, z_scale(later.reader.schema)
+    earlier = input_digests(comparison.earlier.survey, comparison.buffer, rules)
     near = [
         digest((around, sorted(later.checksums[number] for number in numbers)))
         for around, numbers in zip(earlier.near, reached, strict=True)
