@@ -11,6 +11,7 @@ SUITES = (
     "neighbors",
     "reductions",
     "analysis",
+    "change",
     "mapping",
     "registration",
     "verdicts",

@@ -14,7 +14,9 @@ import voxlens as vx
 from benchmarks.gpu import close, compare
 from benchmarks.harness import Peer
 from benchmarks.scans import (
+    M3C2_SCALES,
     centred,
+    epochs,
     forest,
     kitchen_workload,
     ragged,
@@ -153,6 +155,18 @@ def measure_registration() -> None:
         measure(work, job, *arrays, rounds=15, atol=5e-3)
 
 
+def measure_change() -> None:
+    def distances(before: Any, after: Any, **options: Any) -> Any:
+        return vx.m3c2(before, after, **M3C2_SCALES, **options)["distance"]
+
+    for dtype in np.float32, np.float64:
+        for columns, rows in (2, 1), (5, 4):
+            pair = [tiled(points, columns, rows) for points in epochs(dtype)]
+            name = f"{columns * rows} pairs side by side, {np.dtype(dtype).name}"
+            measure(f"M3C2 of {name}", distances, *pair, atol=1e-5)
+            measure(f"chamfer of {name}", vx.torch.chamfer, *pair)
+
+
 def measure_survey() -> None:
     cloud = forest(12)
     points, is_ground = torch.from_numpy(cloud.points).cuda(), cloud["classification"] == 2
@@ -178,4 +192,5 @@ def run(device: str | None) -> None:
     measure_neighborhoods()
     measure_mapping()
     measure_registration()
+    measure_change()
     measure_survey()

@@ -12,6 +12,8 @@ from benchmarks.harness import DATA
 from tests.lidar import moved, rigid
 from tests.posed_scans import kitchen_pair, kitti_sweep
 
+M3C2_SCALES = {"radius": 0.25, "normal_radius": 0.5, "depth": 1.0}
+
 
 @functools.cache
 def scan(name: str = "lone_star.laz") -> np.ndarray:
@@ -60,6 +62,14 @@ def same_distances(ours: Any, theirs: Any) -> bool:
 
 def centred() -> np.ndarray:
     return (scan() - scan().mean(axis=0)).astype(np.float32)
+
+
+def epochs(dtype: type) -> tuple[np.ndarray, np.ndarray]:
+    """The even and the odd rows of the centred scan. The odd ones with x over 5 are raised."""
+    points = (scan() - scan().mean(axis=0)).astype(dtype)
+    before, after = points[::2].copy(), points[1::2].copy()
+    after[after[:, 0] > 5, 2] += 0.15
+    return before, after
 
 
 def ragged(clouds: int, least: int, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -79,6 +79,11 @@ def _shapes(points, device):
     )[1]
 
 
+def _change(points, later, queries, normals, device):
+    found = vx.m3c2(points, later, 0.5, core=queries, normals=normals, device=device)
+    return *found.values(), vx.m3c2(points, later, 0.4, device=device)["count_after"]
+
+
 def _survey(points, device):
     options = {"device": device}
     mask = vx.ground(points, cell=0.25, width=2, **options)
@@ -110,6 +115,7 @@ OPERATIONS = {
     "survey": (_survey, _points),
     "mapping": (_mapping, _points, _queries, _values[:, 0]),
     "shapes": (_shapes, _points),
+    "change": (_change, _points, _points[::-1] + 0.25, _queries, np.float32([0, 0, 1])),
     "three_nn": (vx.ops.three_nn, *_batches[::-1]),
     "ball_query": (_call(vx.ops.ball_query, 1, 5), *_batches),
     "furthest_point_sampling": (_call(vx.ops.furthest_point_sampling, 9), _batches[0]),

@@ -59,6 +59,8 @@ FIXED = {
     "knn of learned points": lambda t: vxt.knn(t["values"], t["totals"], 3)[0].to(
         t["values"].dtype
     ),
+    "chamfer": lambda t: vxt.chamfer(t["values"], t["totals"]).to(t["values"].dtype),
+    "chamfer of batches": lambda t: vxt.chamfer(t["points"], t["queries"], **_batches(t))[::2],
     "first_within": lambda t: vxt.first_within(t["points"], t["queries"], 0.6, 4, **_batches(t)),
     "furthest_points": lambda t: vxt.furthest_points(t["points"], 4, splits=t["halves"], start=1),
     "interpolate": lambda t: vxt.interpolate(t["points"], t["values"], t["queries"], **_batches(t)),

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "analysis/ball.hpp"
 #include "analysis/cylinder.hpp"
 #include "neighbors/packets.hpp"
 
@@ -48,9 +49,7 @@ struct MeasureChange {
     const Tree<T> later(after, walk.tree.cloud);
     Sample<T> samples[2][N];
     VX_KEEP_LOOP for (int epoch = 0; epoch < 2; ++epoch) {
-      // Both walks start afresh, so that equal clouds are summed in one order, and differ by 0.
-      int32_t home = -1;
-      Walk<T, N, Crew> along{walk.crew, epoch ? later : walk.tree, home};
+      Walk<T, N, Crew> along{walk.crew, epoch ? later : walk.tree, walk.home};
       along.packet = packet;
       CylinderSums<T, N> visitor{cylinders, epoch ? subtrees_after : subtrees_before};
       along.visit(visitor);
@@ -91,7 +90,7 @@ struct MeasureChange {
     }
     const Real bound = Real::load(bounds);
     const auto exists = Real(0) <= bound;
-    const T rim = radius + (radius + depth) * CylinderPacket<T, N>::kSlack;
+    const T rim = radius + (radius + depth) * kSlack<T>;
     VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
       const Real extent = magnitude(Real::load(parts[axis])) * depth + rim;
       packet.low[axis] =

@@ -1,54 +1,78 @@
 // The visitor that sums how far along its axis the points in each query's cylinder lie.
 #pragma once
 
-#include "analysis/ball.hpp"
+#include "analysis/subtrees.hpp"
 
 namespace vx::detail {
 
-// A cylinder on each query of a packet. A lane that has none has a negative bound.
+// Relative to the lengths involved, this is more than rounding can move a point or a sphere.
+template <class T>
+inline constexpr T kSlack = 64 * std::numeric_limits<T>::epsilon();
+
+// A cylinder on each query of a packet. A lane that has none has a negative bound and a NaN axis.
 template <class T, int N>
 struct CylinderPacket {
   using Real = Lanes<T, N>;
   using Whole = typename Real::Mask;
-  // Relative to the lengths involved, this is more than rounding can move a point or a box.
-  static constexpr T kSlack = 32 * std::numeric_limits<T>::epsilon();
 
   Point<Real> axis;
   Real bound;
   T radius, depth;
 
-  struct Place {
-    Real along, squared_across;
-  };
-
   // Taking the square along the axis from the whole square would cancel in a long cylinder.
-  VX_FN Place place_of(const Point<Real>& offset) const {
-    const Real along = dot(offset, axis);
+  VX_FN Real squared_across(const Point<Real>& offset, const Real& along) const {
     const Point<Real> across = minus(offset, scaled(axis, along));
-    return {along, dot(across, across)};
+    return dot(across, across);
   }
 
-  VX_FN Whole holds(const Place& place) const {
-    return (place.squared_across <= bound) & (magnitude(place.along) <= depth);
+  VX_FN Whole holds(const Point<Real>& offset, const Real& along) const {
+    return (squared_across(offset, along) <= bound) & (magnitude(along) <= depth);
   }
 
-  struct Overlap {
-    Whole some, all;  // whether it may hold some of the points, and whether it surely holds all
-  };
+  // The lanes whose cylinders surely hold all of a sphere.
+  VX_FN Whole holds_sphere(const Packet<T, N>& packet, const Sphere<T>& sphere) const {
+    const Point<Real> offset = packet.offsets_to(sphere.centre);
+    const Real along = dot(offset, axis);
+    const Real size = (magnitude(along) + radius) * kSlack<T> + sphere.radius;
+    const Real room = Real(radius) - size;
+    return (squared_across(offset, along) < room * magnitude(room)) &
+           (magnitude(along) + size < depth);
+  }
+};
 
-  // Judged by the sphere around the child's box. What overflows to NaN is left undecided.
-  VX_FN Overlap overlap(const Packet<T, N>& packet, const Node<T>& node, int child) const {
-    const Point<T> half = scaled(box_sides(node, child), T{0.5});
-    const T size = square_root(dot(half, half));
-    const Place centre =
-        place_of(plus(offsets_to(packet, low_corner(node, child)), in_every_lane<T, N>(half)));
-    const Real along = magnitude(centre.along);
-    const Real margin = along * kSlack + (size + (size + radius) * kSlack);
-    const Real outer = margin + radius, inner = Real(radius) - margin;
-    const Whole apart = (outer * outer < centre.squared_across) | (margin + depth < along);
-    const Whole within = (Real(0) < inner) & (centre.squared_across < inner * inner);
-    const Whole exists = Real(0) <= bound;
-    return {equal(apart, 0) & exists, within & (along + margin < depth) & exists};
+// The same cylinders in float32, which is enough to rule spheres out, and twice as quick.
+template <int N>
+struct RoughCylinders {
+  using Real = Lanes<float, N>;
+  using Whole = typename Real::Mask;
+  static constexpr float kLeast = 1e-18f;  // its square does not underflow
+
+  Point<Real> axis;
+  Whole exists;
+  Real radius, depth;
+
+  template <class T>
+  VX_FN explicit RoughCylinders(const CylinderPacket<T, N>& exact)
+      : axis(narrowed(exact.axis)),
+        exists(Real(0) <= as_floats(exact.bound)),
+        radius(float(exact.radius) + kLeast),
+        depth(float(exact.depth) + kLeast) {}
+
+  template <class V>
+  VX_FN static Point<Real> narrowed(const Point<V>& p) {
+    return {as_floats(p.x), as_floats(p.y), as_floats(p.z)};
+  }
+
+  // The lanes whose cylinders may hold a part of a sphere. NaN, from an overflow, rules none out.
+  template <class T>
+  VX_FN Whole may_meet(const Packet<T, N>& packet, const Sphere<T>& sphere) const {
+    constexpr float kShrink = 1 - kSlack<float>;
+    const Point<Real> offset = narrowed(packet.offsets_to(sphere.centre));
+    const Real along = dot(offset, axis), squared_along = along * along;
+    const Real rim = radius + float(sphere.radius), end = depth + float(sphere.radius);
+    const Whole apart = (rim * rim + squared_along < dot(offset, offset) * kShrink) |
+                        (end * end < squared_along * kShrink);
+    return equal(apart, 0) & exists;
   }
 };
 
@@ -58,53 +82,60 @@ template <class T, int N>
 struct CylinderSums {
   using Real = Lanes<T, N>;
   using Whole = typename Real::Mask;
+  static constexpr bool kHasFixedReach = true;
 
   CylinderPacket<T, N> cylinders;
   Subtrees<T> subtrees;
+  RoughCylinders<N> rough{cylinders};
   Whole count = 0;
   Real first = 0, sum = 0, squares = 0;
 
   // The packet's box is that of its cylinders.
   VX_DEVICE T reach() const { return 0; }
+  VX_DEVICE bool can_add_children_of(const Node<T>& node) const { return subtrees.is_upper(node); }
 
   VX_DEVICE bool wants(const Packet<T, N>& packet, const Node<T>& node, int child) const {
-    const auto overlap = cylinders.overlap(packet, node, child);
-    if (!subtrees.has_children_of(node) || !overlap.all.any()) return overlap.some.any();
-    const Whole addable = overlap.all & scatter_along(subtrees.of(node, child)).is_accurate;
-    return (overlap.some & equal(addable, 0)).any();
+    const auto meets = rough.may_meet(packet, subtrees.sphere(node, child));
+    if (!might_fit(node, child)) return meets.any();
+    const Real added = select(can_add(packet, node, child), Real(1), Real(0));
+    return (meets & equal(as_floats(added), 0)).any();
+  }
+
+  VX_DEVICE bool might_fit(const Node<T>& node, int child) const {
+    return can_add_children_of(node) && subtrees.sphere(node, child).radius < cylinders.radius;
+  }
+
+  // Across a tilted sheet that is very thin, the scatter's terms cancel, so it has to be opened.
+  VX_DEVICE Whole can_add(const Packet<T, N>& packet, const Node<T>& node, int child) const {
+    constexpr T kLeastShare = sizeof(T) == 4 ? 1e-3 : 1e-6;
+    const Scatter scatter = scatter_along(subtrees.of(node, child).scatter);
+    return cylinders.holds_sphere(packet, subtrees.sphere(node, child)) &
+           (scatter.of_diagonal * kLeastShare <= scatter.whole);
   }
 
   struct Scatter {
-    Real value;
-    Whole is_accurate;
+    Real whole, of_diagonal;
   };
 
-  // Across a tilted sheet that is very thin, the terms cancel. Its points are then taken one by
-  // one.
-  VX_DEVICE Scatter scatter_along(const Subtree<T>& subtree) const {
-    constexpr T kLeastShare = sizeof(T) == 4 ? 1e-3 : 1e-6;
+  VX_DEVICE Scatter scatter_along(const Symmetric<T>& s) const {
     const Point<Real>& n = cylinders.axis;
-    const Symmetric<T>& s = subtree.scatter;
     const Real diagonal = n.x * n.x * s.xx + n.y * n.y * s.yy + n.z * n.z * s.zz;
-    const Real value = diagonal + (n.x * n.y * s.xy + n.x * n.z * s.xz + n.y * n.z * s.yz) * 2;
-    return {value, diagonal * kLeastShare <= value};
+    return {diagonal + (n.x * n.y * s.xy + n.x * n.z * s.xz + n.y * n.z * s.yz) * 2, diagonal};
   }
 
   VX_DEVICE void pass(const Packet<T, N>& packet, const Node<T>& node, int child) {
-    if (!subtrees.has_children_of(node)) return;
-    const Whole inside = cylinders.overlap(packet, node, child).all;
-    if (!inside.any()) return;
-    const Subtree<T>& subtree = subtrees.of(node, child);
-    const Point<Real> mean =
-        plus(offsets_to(packet, low_corner(node, child)), in_every_lane<T, N>(subtree.mean));
-    add(inside, dot(mean, cylinders.axis), node.size[child]);
-    squares = squares + select(inside, scatter_along(subtree).value, T{0});
+    if (!might_fit(node, child)) return;
+    const Whole inside = can_add(packet, node, child);
+    const Real along = dot(subtrees.offsets_to_mean(packet, node, child), cylinders.axis);
+    add(inside, along, node.size[child]);
+    squares = squares + select(inside, scatter_along(subtrees.of(node, child).scatter).whole, T{0});
   }
 
   VX_DEVICE void take(const Packet<T, N>& packet, const Site<T>* sites) {
     VX_UNROLL for (int i = 0; i < kFanOut; ++i) {
-      const auto place = cylinders.place_of(offsets_to(packet, sites[i].place()));
-      add(cylinders.holds(place), place.along, 1);
+      const Point<Real> offset = packet.offsets_to(sites[i].place());
+      const Real along = dot(offset, cylinders.axis);
+      add(cylinders.holds(offset, along), along, 1);
     }
   }
 

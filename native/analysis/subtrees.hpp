@@ -1,9 +1,10 @@
-// The mean and scatter of the points under each node. With them a visitor can add up a subtree that
-// lies wholly inside its query, unopened, so its work grows with the query's rim and not its area.
+// More about each node's children than their boxes: a sphere around each, and the mean and scatter
+// of its points. With those a visitor can add up a child that lies wholly inside its query,
+// unopened, so its work grows with the query's rim and not with its area.
 #pragma once
 
 #include "analysis/moments.hpp"
-#include "neighbors/tree.hpp"
+#include "neighbors/traverse.hpp"
 
 namespace vx::detail {
 
@@ -19,20 +20,47 @@ VX_FN Point<T> low_corner(const Node<T>& node, int child) {
 }
 
 template <class T>
-VX_FN Point<T> box_sides(const Node<T>& node, int child) {
-  const Point<T> high{node.high[0][child], node.high[1][child], node.high[2][child]};
-  return minus(high, low_corner(node, child));
+struct alignas(4 * sizeof(T)) Sphere {
+  Point<T> centre;
+  T radius;
+};
+
+// The radius is measured from the rounded centre, which at map coordinates is far from the true
+// one.
+template <class T>
+VX_FN Sphere<T> sphere_around(const Node<T>& node, int child) {
+  T centre[3], reach[3];
+  VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
+    const T low = node.low[axis][child], high = node.high[axis][child];
+    centre[axis] = low / 2 + high / 2;
+    reach[axis] = greater(centre[axis] - low, high - centre[axis]);
+  }
+  const T radius = square_root(squared_length(reach[0], reach[1], reach[2]));
+  return {{centre[0], centre[1], centre[2]}, radius};
 }
 
-// A Subtree for each child that is itself a node. Leaves are quicker to open.
+// Every child has a Sphere. Leaves have no Subtree, since they are quicker to open.
 template <class T>
 struct Subtrees {
-  const Node<T>* first;  // of those above the lowest level
+  const Node<T>* nodes;
+  const Node<T>* upper_nodes;  // those above the lowest level
+  Sphere<T>* spheres;
   Subtree<T>* table;
 
-  VX_FN bool has_children_of(const Node<T>& node) const { return &node >= first; }
+  VX_FN bool is_upper(const Node<T>& node) const { return &node >= upper_nodes; }
+  VX_FN const Sphere<T>& sphere(const Node<T>& node, int child) const {
+    return spheres[(&node - nodes) * kFanOut + child];
+  }
   VX_FN Subtree<T>& of(const Node<T>& node, int child) const {
-    return table[(&node - first) * kFanOut + child];
+    return table[(&node - upper_nodes) * kFanOut + child];
+  }
+
+  // From each query to the mean of a child's points.
+  template <int N>
+  VX_FN Point<Lanes<T, N>> offsets_to_mean(const Packet<T, N>& packet, const Node<T>& node,
+                                           int child) const {
+    const Point<T> mean = of(node, child).mean;
+    return plus(packet.offsets_to(low_corner(node, child)), {mean.x, mean.y, mean.z});
   }
 
   // The moments of the points under a child of `parent`, from `shift` beyond its low corner.
@@ -59,15 +87,17 @@ struct Subtrees {
   }
 };
 
-// Computes a forest's Subtrees, and holds their memory.
+// Holds the memory of a forest's Subtrees.
 template <class T>
 struct SubtreeTable {
-  Scratch<Subtree<T>> memory;
+  Scratch<Sphere<T>> spheres;
+  Scratch<Subtree<T>> moments;
   Subtrees<T> subtrees;
 
   SubtreeTable(Executor& exec, const Trees<T>& trees)
-      : memory(exec, (trees.node_count() - trees.level_start[1]) * kFanOut),
-        subtrees{trees.nodes + trees.level_start[1], memory.get()} {}
+      : spheres(exec, trees.node_count() * kFanOut),
+        moments(exec, (trees.node_count() - trees.level_start[1]) * kFanOut),
+        subtrees{trees.nodes, trees.nodes + trees.level_start[1], spheres.get(), moments.get()} {}
 };
 
 template <class T>
@@ -75,6 +105,10 @@ SubtreeTable<T> summarise_subtrees(Executor& exec, Forest forest) {
   const Trees<T> trees(forest);
   SubtreeTable<T> table(exec, trees);
   const Subtrees<T> subtrees = table.subtrees;
+  for_each_scalar(
+      exec, trees.node_count() * kFanOut, VX_KERNEL(Index i) {
+        subtrees.spheres[i] = sphere_around(trees.nodes[i / kFanOut], i % kFanOut);
+      });
   for (int level = 1; level < trees.levels; ++level) {
     const int bits = bits_of_level(level);
     for_each_heavy<T>(

@@ -7,6 +7,7 @@ void bind_neighbors(nb::module_& module) {
   VX_BIND(module, forest_bytes);
   VX_BIND(module, build_forest);
   VX_BIND(module, forest_points);
+  VX_BIND(module, forest_order);
   VX_BIND(module, spatial_order);
   VX_BIND(module, search);
   VX_BIND(module, count_neighbors);

@@ -100,6 +100,18 @@ void unpack_sites(Executor& exec, Forest forest, T* points) {
       });
 }
 
+template <class T>
+void list_sites(Executor& exec, Forest forest, Row* order) {
+  const Trees<T> trees(forest);
+  for_each_scalar(
+      exec, trees.site_count(), VX_KERNEL(Index i) {
+        const Splits& batch = trees.batch;
+        const Index cloud = batch.cloud_of_piece(i / kFanOut, kFanOutBits);
+        const Index at = batch.begin(cloud) + i - batch.first_piece(cloud, kFanOutBits) * kFanOut;
+        if (trees.sites[i].index != kNoRow) order[at] = Row(trees.sites[i].index);
+      });
+}
+
 }  // namespace detail
 
 Index forest_bytes(Executor&, Forest forest) {
@@ -121,6 +133,10 @@ void rank_forest(Executor& exec, Forest forest, const Row* ranks) {
 void forest_points(Executor& exec, Forest forest, void* points) {
   with_real(forest.type,
             [&]<class T>(T) { detail::unpack_sites(exec, forest, static_cast<T*>(points)); });
+}
+
+void forest_order(Executor& exec, Forest forest, Row* order) {
+  with_real(forest.type, [&]<class T>(T) { detail::list_sites<T>(exec, forest, order); });
 }
 
 }  // namespace vx

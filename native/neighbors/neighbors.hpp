@@ -25,6 +25,9 @@ void rank_forest(Executor& exec, Forest forest, const Row* ranks);
 // Writes a forest's points in their original order, in three dimensions. Non-finite points are NaN.
 void forest_points(Executor& exec, Forest forest, void* points);
 
+// Writes the order that a forest's points were sorted in, as `spatial_order` would.
+void forest_order(Executor& exec, Forest forest, Row* order);
+
 // Sorts each cloud's rows along a space-filling curve. Up to `crowd` points that are close together
 // may be left in any order.
 void spatial_order(Executor& exec, PointArray points, int crowd, Row* order);
@@ -37,8 +40,9 @@ struct Queries {
 };
 
 enum class Listing {
-  kDistances,  // padded with infinity and -1
-  kFirsts,     // the least indices within the bound, padded with -1
+  kDistances,         // padded with infinity and -1
+  kFirsts,            // the least indices within the bound, padded with -1
+  kSquaredDistances,  // padded with infinity and -1
   // As PointNet++ has them, with indices that count within each cloud:
   kSquared,  // padded with infinity and 0
   kBall,     // the least indices within the bound, padded with the first, or with 0

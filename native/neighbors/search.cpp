@@ -20,8 +20,10 @@ struct ListWriter {
   }
 
   VX_FN void write(const Tree<T>& tree, Index at, T squared, Row index) const {
-    const bool pointnet = out.listing >= Listing::kSquared, found = index != kLastRow;
-    distances()[at] = !found ? kInfinity<T> : pointnet ? squared : square_root(squared);
+    const bool pointnet = out.listing == Listing::kSquared || out.listing == Listing::kBall;
+    const bool is_rooted = !pointnet && out.listing != Listing::kSquaredDistances;
+    const bool found = index != kLastRow;
+    distances()[at] = !found ? kInfinity<T> : is_rooted ? square_root(squared) : squared;
     out.indices[at] = pointnet ? found ? index - tree.first_row : 0 : found ? index : kNoRow;
   }
 };

@@ -31,6 +31,11 @@ struct Packet {
   Real at[3];
   T low[3], high[3];  // the box of the queries
 
+  // From each query to one place.
+  VX_FN Point<Real> offsets_to(Point<T> p) const {
+    return {Real(p.x) - at[0], Real(p.y) - at[1], Real(p.z) - at[2]};
+  }
+
   VX_FN Candidate<T, N> candidate(const Site<T>& site) const {
     return {squared_length(at[0] - Real(site.x), at[1] - Real(site.y), at[2] - Real(site.z)),
             site.index};
@@ -57,22 +62,34 @@ struct Packet {
     return ((best_case(node, child).distance <= bound) & (bound < furthest)).any();
   }
 
-  // Lower bounds for the whole packet, for kCount children from `first`. Each has its child's
-  // number in its last three bits, so the least of them names the child to visit next.
+  // Lower bounds for the whole packet, for kCount children from `first`.
   template <int kCount>
-  VX_FN Lanes<int32_t, kCount> visiting_keys(const Node<T>& node, int first, int favourite) const {
+  VX_FN Lanes<int32_t, kCount> box_bounds(const Node<T>& node, int first) const {
     using Children = Lanes<T, kCount>;
-    using Keys = Lanes<int32_t, kCount>;
-    Children gap[3], off_centre[3];
+    Children gap[3];
     VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
       const Children below = Children::load(node.low[axis] + first) - Children(high[axis]);
       const Children above = Children(low[axis]) - Children::load(node.high[axis] + first);
       gap[axis] = lane_max(lane_max(below, above), T{0});
+    }
+    return high_words(squared_length(gap[0], gap[1], gap[2]));
+  }
+
+  // Those bounds, each with its child's number in its last three bits. So the least of them names
+  // the child to visit next.
+  template <int kCount>
+  VX_FN Lanes<int32_t, kCount> visiting_keys(const Node<T>& node, int first, int favourite) const {
+    using Children = Lanes<T, kCount>;
+    using Keys = Lanes<int32_t, kCount>;
+    Children off_centre[3];
+    VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
+      const Children below = Children::load(node.low[axis] + first) - Children(high[axis]);
+      const Children above = Children(low[axis]) - Children::load(node.high[axis] + first);
       off_centre[axis] = below - above;
     }
     int32_t numbers[kCount];
     VX_UNROLL for (int i = 0; i < kCount; ++i) numbers[i] = first + i;
-    const Keys bound = high_words(squared_length(gap[0], gap[1], gap[2]));
+    const Keys bound = box_bounds<kCount>(node, first);
     // Boxes overlap, so several may touch the packet. Those get negative keys: the favourite goes
     // first, and then the one centred nearest.
     const Keys centred = high_words(squared_length(off_centre[0], off_centre[1], off_centre[2]));
@@ -131,9 +148,18 @@ struct Walk {
   //   take(packet, sites)          given a leaf
   // Empty children are kept from it, unless it has kWantsNoEmptyChild, which spares a load a step.
   // Returns false, unfinished, when the budget is spent. Leaves after `last_leaf` may be left out.
-  // A visitor that walks several times may keep a `descent`, from whose end each walk then starts.
   template <class Visitor>
   VX_DEVICE bool visit(Visitor& visitor, int32_t last_leaf = INT32_MAX) const {
+    if constexpr (requires { Visitor::kHasFixedReach; }) {
+      return visit_in_order(visitor);
+    } else {
+      return visit_nearest_first(visitor, last_leaf);
+    }
+  }
+
+  // A visitor that walks several times may keep a `descent`, from whose end each walk then starts.
+  template <class Visitor>
+  VX_DEVICE bool visit_nearest_first(Visitor& visitor, int32_t last_leaf) const {
     const int32_t last_home = home;
     int32_t home_key = INT32_MAX, steps_left = budget;
     const auto reach_key = [&] {
@@ -191,6 +217,55 @@ struct Walk {
       visitor.take(packet, tree.leaf(leaf));
       if (top >= 0) reach = reach_key();
     }
+  }
+
+  // A visitor whose reach never shrinks gains nothing from the nearest child. It gets the leaves in
+  // the tree's order, so that all of a node's children can be judged at once, without a branch.
+  // It is passed only the children of nodes for which its `can_add_children_of(node)` holds.
+  template <class Visitor>
+  VX_DEVICE bool visit_in_order(Visitor& visitor) const {
+    if (tree.top < 0) {
+      for (Row leaf = 0; leaf < ceil_div(tree.size, kFanOut); ++leaf) {
+        visitor.take(packet, tree.leaf(leaf));
+      }
+      return true;
+    }
+    const int32_t reach = team_max(crew, high_word(visitor.reach()));
+    uint32_t waiting[kMostLevels];
+    for (int32_t level = tree.top, number = 0;;) {
+      uint32_t wanted = wanted_children(visitor, tree.node(level, number), reach);
+      for (; level == 0 && wanted; wanted &= wanted - 1) {
+        visitor.take(packet, tree.leaf(number * kFanOut + lowest_bit(wanted)));
+      }
+      for (; !wanted; number /= kFanOut) {
+        if (level++ == tree.top) return true;
+        wanted = waiting[level];
+      }
+      waiting[level--] = wanted & (wanted - 1);
+      number = number * kFanOut + lowest_bit(wanted);
+    }
+  }
+
+  // Returns a bit for each child that the visitor wants, and passes it the others that are in
+  // reach.
+  template <class Visitor>
+  VX_DEVICE uint32_t wanted_children(Visitor& visitor, const Node<T>& node, int32_t reach) const {
+    const int first = crew.lane() % kFanOut;
+    int32_t bits[kOwn];
+    VX_UNROLL for (int i = 0; i < kOwn; ++i) bits[i] = 1 << i;
+    const Keys is_near = (packet.template box_bounds<kOwn>(node, first) <= reach) &
+                         (Keys(0) < Keys::load(node.size + first));
+    uint32_t near = (is_near & Keys::load(bits)).all_bits(), wanted = 0;
+    if constexpr (Crew::kSize > 1) near = crew.ballot(near) % (1 << kFanOut);
+    for (uint32_t rest = near; rest; rest &= rest - 1) {
+      const int child = lowest_bit(rest);
+      wanted |= uint32_t{crew.ballot(visitor.wants(packet, node, child)) != 0} << child;
+    }
+    if (!visitor.can_add_children_of(node)) return wanted;
+    for (uint32_t rest = near & ~wanted; rest; rest &= rest - 1) {
+      visitor.pass(packet, node, lowest_bit(rest));
+    }
+    return wanted;
   }
 };
 

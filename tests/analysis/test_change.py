@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import voxlens as vx
 from reference import assert_same
 
+UP = np.array([0, 0, 1])
 REALS = "distance", "uncertainty", "spread_before", "spread_after"
 
 
@@ -44,7 +45,11 @@ def assert_as_plain(found, before, after, core, radius, depth, registration_erro
     for name in REALS:
         assert found[name].dtype == dtype
         np.testing.assert_allclose(
-            found[name][clear], expected[name][clear], atol=2 * error, rtol=1e3 * error, err_msg=name
+            found[name][clear],
+            expected[name][clear],
+            atol=2 * error,
+            rtol=1e3 * error,
+            err_msg=name,
         )
     assert_same(found["significant"], abs(found["distance"]) > found["uncertainty"])
 
@@ -82,7 +87,7 @@ def test_any_clouds_core_points_and_directions(device, seed, earlier, later, rad
 
 
 def test_a_core_point_gets_the_normal_of_before_and_is_none_of_its_points(device, rng):
-    before, core = hill(rng, 3000), hill(rng, 60) + [0, 0, 0.2]
+    before, core = hill(rng, 3000), hill(rng, 60) + 0.2 * UP
     found = vx.m3c2(before, before[::2], 0.3, core=core, normal_radius=0.9, device=device)
     for place, normal in zip(core, found["normals"], strict=True):
         around = before[np.linalg.norm(before - place, axis=1) <= 0.9]
@@ -98,7 +103,7 @@ def test_a_core_point_gets_the_normal_of_before_and_is_none_of_its_points(device
 
 
 def test_the_defaults_follow_from_the_radius(device, rng):
-    before, after = hill(rng, 2000), hill(rng, 2000) + [0, 0, 1.3]
+    before, after = hill(rng, 2000), hill(rng, 2000) + 1.3 * UP
     spelled_out = {"core": before.copy(), "normal_radius": 0.5, "depth": 1, "device": device}
     found = vx.m3c2(before, after, 0.25, device=device)
     expected = vx.m3c2(before, after, 0.25, **spelled_out)
@@ -111,7 +116,7 @@ def test_the_defaults_follow_from_the_radius(device, rng):
 def test_the_rim_and_the_ends_are_inside_and_the_core_point_counts_once(device):
     floor = np.mgrid[-6:7, -6:7, :1].reshape(3, -1).T
     for rise, count in (10, 81), (-10, 81), (10.000001, 0):
-        found = vx.m3c2(floor, floor + [0, 0, rise], 5, core=[[0, 0, 0]], depth=10, device=device)
+        found = vx.m3c2(floor, floor + rise * UP, 5, core=[[0, 0, 0]], depth=10, device=device)
         assert (found["count_before"], found["count_after"]) == (81, count)
         assert_same(found["distance"], np.array([rise if count else np.nan], float))
 
@@ -134,7 +139,7 @@ def test_what_too_few_points_leave_undefined(device):
 def test_given_normals_keep_their_sign_and_one_without_a_direction_gives_nan(device):
     floor = np.mgrid[:5, :5, :1].reshape(3, -1).T
     normals = [[0, 0, -3], [0, 0, 0], [0, np.inf, 1], [np.nan, 0, 1]]
-    found = vx.m3c2(floor, floor + [0, 0, 1], 1, core=floor[:4], normals=normals, device=device)
+    found = vx.m3c2(floor, floor + UP, 1, core=floor[:4], normals=normals, device=device)
     assert_same(found["distance"], np.array([-1, np.nan, np.nan, np.nan]))
     assert np.isnan(found["normals"][1:]).all() and not found["count_before"][1:].any()
 
@@ -150,7 +155,7 @@ def test_a_scan_has_not_changed_from_itself(device, rng, radius):
 def test_float32_keeps_a_small_spread_beside_a_large_change(device, rng, radius):
     axes = np.array([[2, 2, -1], [-1, 2, 2], [2, -1, 2]]) / 3
     before, after = rng.random((2, 20_000, 3)) * [10, 10, 1e-3] - [5, 5, 0]
-    before, after = ((p @ axes).astype(np.float32) for p in (before, after + [0, 0, 3]))
+    before, after = ((p @ axes).astype(np.float32) for p in (before, after + 3 * UP))
     core = before[:50]
     found = vx.m3c2(before, after, radius, core=core, depth=4, normals=axes[2], device=device)
     expected, _ = plain(before, after, core, found["normals"].astype(float), radius, 4)
@@ -183,7 +188,7 @@ def test_a_cylinder_that_holds_everything_does_not_take_every_pair(device, rng):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_strays_at_the_ends_of_the_number_range_change_nothing(device, rng, dtype):
     before, after = hill(rng, 900).astype(dtype), hill(rng, 900).astype(dtype)
-    strays = (np.finfo(dtype).max * rng.choice([-1, 1, 0], (9, 3)) + [0, 0, 99]).astype(dtype)
+    strays = (np.finfo(dtype).max * rng.choice([-1, 1, 0], (9, 3)) + 99 * UP).astype(dtype)
     expected = vx.m3c2(before, after, 0.7, device=device)
     found = vx.m3c2(np.vstack([before, strays]), np.vstack([after, strays]), 0.7, device=device)
     for name, values in expected.items():
@@ -191,7 +196,7 @@ def test_strays_at_the_ends_of_the_number_range_change_nothing(device, rng, dtyp
 
 
 def test_withheld_points_and_noise_take_no_part(device, rng):
-    before, after, birds = hill(rng, 1500), hill(rng, 1500), hill(rng, 200) + [0, 0, 0.5]
+    before, after, birds = hill(rng, 1500), hill(rng, 1500), hill(rng, 200) + 0.5 * UP
     labels = {"classification": np.repeat([2, 7, 2], [1500, 100, 100])}
     labels["withheld"] = np.arange(1700) >= 1600
     clouds = [vx.PointCloud(np.vstack([points, birds]), labels) for points in (before, after)]
@@ -205,7 +210,7 @@ def test_withheld_points_and_noise_take_no_part(device, rng):
 
 def test_z_in_feet_is_converted_in_each_scan(device, rng):
     pytest.importorskip("pyproj")
-    before, after = hill(rng, 1500), hill(rng, 1500) + [0, 0, 0.3]
+    before, after = hill(rng, 1500), hill(rng, 1500) + 0.3 * UP
     expected = vx.m3c2(before, after, 0.5, core=before[:99], device=device)
     feet = [1, 1, 3937 / 1200]
     in_feet = vx.PointCloud(before * feet, crs="EPSG:2991+6360")

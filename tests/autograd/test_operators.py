@@ -68,7 +68,7 @@ def test_one_graph_serves_every_size():
 
 
 def test_inductor():
-    model, inputs = Model(["knn", "interpolate", "gather", "segment max"]), make_inputs()
+    model, inputs = Model(["knn", "chamfer", "interpolate", "gather", "segment max"]), make_inputs()
     found = with_gradients(torch.compile(model, fullgraph=True), inputs)
     torch.testing.assert_close(found, with_gradients(model, inputs))
 

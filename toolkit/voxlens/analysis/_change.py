@@ -20,8 +20,9 @@ from voxlens.runtime import (
     opaque_to_pytorch,
     positive_number,
 )
+from voxlens.runtime.kernels import Changes, Cylinders
 
-CHANGE_NAMES = kernels.Changes._fields
+CHANGE_NAMES = Changes._fields
 _DTYPES = {"significant": bool, "count_before": np.int32, "count_after": np.int32}
 
 
@@ -117,10 +118,10 @@ def m3c2(
         z_scaled(call, only_usable(call, cloud, call.take(points, dtype)), z_scale)
         for cloud, points, z_scale in zip(clouds.values(), given, z_scales(**clouds), strict=True)
     )
-    forests = [Forest(call, points, needs_tree=True) for points in (earlier, later)]
+    first, second = Forest(call, earlier), Forest(call, later)
     asking = places[0] if places else earlier
-    queries = forests[0].ordered(call, Queries(asking, Batch.of(asking), own=not places))
-    cylinders = kernels.Cylinders(
+    queries = first.ordered(call, Queries(asking, Batch.of(asking), own=not places))
+    cylinders = Cylinders(
         normals=None if directions is None else call.take(directions, dtype),
         has_one_normal=directions is not None and directions.shape == (3,),
         normal_bound=inclusive_bound(scales.normal_radius, dtype),
@@ -132,8 +133,9 @@ def m3c2(
         name: call.result((rows, 3) if name == "normals" else (rows,), _DTYPES.get(name, dtype))
         for name in CHANGE_NAMES
     }
-    natives = (forest.native for forest in forests)
-    call.run(kernels.measure_change, *natives, queries, cylinders, kernels.Changes(**out))
+    call.run(
+        kernels.measure_change, first.native, second.native, queries, cylinders, Changes(**out)
+    )
     return {name: call.give(array) for name, array in out.items()}
 
 

@@ -19,7 +19,14 @@ from voxlens.neighbors._interpolate import (
     neighbor_weights,
 )
 from voxlens.neighbors._scaling import scaled, z_scaled, z_scales
-from voxlens.neighbors._search import checked_k, checked_radius, first_within, knn, prepared
+from voxlens.neighbors._search import (
+    checked_k,
+    checked_radius,
+    first_within,
+    knn,
+    nearest_each_way,
+    prepared,
+)
 from voxlens.neighbors._triangles import triangles
 from voxlens.runtime.kernels import MOST_NEIGHBORS
 
@@ -41,6 +48,7 @@ __all__ = [
     "inclusive_bound",
     "interpolate",
     "knn",
+    "nearest_each_way",
     "neighbor_weights",
     "prepared",
     "scaled",

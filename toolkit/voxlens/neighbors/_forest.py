@@ -13,6 +13,7 @@ class Queries(NamedTuple):
     points: Array  # in the forest's dtype
     batch: Batch
     own: bool = False  # whether they are the forest's own points, which it has sorted already
+    order: Array | None = None  # as from `spatial_order`, if that is known
 
     def rows(self, call: Call, start: int, stop: int) -> "Queries":
         if stop - start == self.batch.rows:
@@ -76,7 +77,16 @@ class Forest:
         points = point_array(queries.points, queries.batch)
         if queries.own or self.native.flat or queries.batch.longest <= 32:
             return kernels.Queries(points, None, queries.own)
-        return kernels.Queries(points, spatial_order(call, points), False)
+        order = spatial_order(call, points) if queries.order is None else queries.order
+        return kernels.Queries(points, order, False)
+
+    def order(self, call: Call) -> Array | None:
+        """Return the order that it sorted its points in, or None if it is flat."""
+        if self.native.flat:
+            return None
+        order = call.empty((self.batch.rows,), np.int32)
+        call.run(kernels.forest_order, self.native, order)
+        return order
 
     def search(
         self,

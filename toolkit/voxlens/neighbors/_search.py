@@ -1,6 +1,7 @@
 """Searches that build their tree, use it once and drop it."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from voxlens.neighbors._forest import Forest, Queries, exclusive_bound, inclusive_bound
@@ -71,6 +72,23 @@ def first_within(
     return call.give(forest.search(call, asking, k, bound, Listing.FIRSTS, result=True)[1])
 
 
+def nearest_each_way(
+    a: Any, b: Any, splits: Any, query_splits: Any, device: Any
+) -> tuple[Any, Any, Any, Any]:
+    """Return the squared distance and the index of each point's nearest in the other cloud.
+
+    Each is one column: first for the points of `a`, and then for those of `b`.
+    """
+    first, second = _described(a, b, ("a", "b"))
+    call, of_a, of_b = _taken(first, second, (1, 1), splits, query_splits, device)
+    forest_a = Forest(call, of_a.points, of_a.batch, len(second))
+    forest_b = Forest(call, of_b.points, of_b.batch, len(first))
+    options: dict[str, Any] = {"listing": Listing.SQUARED_DISTANCES, "result": True}
+    there = forest_b.search(call, of_a._replace(order=forest_a.order(call)), 1, **options)
+    back = forest_a.search(call, of_b._replace(order=forest_b.order(call)), 1, **options)
+    return call.give(there[0]), call.give(there[1]), call.give(back[0]), call.give(back[1])
+
+
 def prepared(
     points: Any,
     queries: Any,
@@ -87,16 +105,35 @@ def prepared(
     Return the call, the forest, the queries, and `values` described as a row for each point, or
     None. With `planar`, the points must be 2-D and the forest is always a tree, as triangles need.
     """
-    cloud, known = describe_points(points, "points"), None
+    (cloud, asked), known = _described(points, queries, ("points", "queries")), None
     if values is not _NO_VALUES:
         known = describe_rows(values, "values", len(cloud), "point")
-    asked = describe_points(queries, "queries", dims=cloud.shape[-1] if len(cloud) else 0)
     if planar and (in_3d := [a for a in (cloud, asked) if len(a) and a.shape[-1] == 3]):
         raise ValueError(
             f"{in_3d[0].name} has shape {in_3d[0].shape}, but triangles lie in a plane; expected "
             "(n, 2), such as points[:, :2]"
         )
-    z_scale, z_scale_of_queries = z_scales(points=points, queries=queries)
+    scales = z_scales(points=points, queries=queries)
+    call, searched, asking = _taken(cloud, asked, scales, splits, query_splits, device, known)
+    forest = Forest(call, searched.points, searched.batch, len(asked), k, needs_tree=planar)
+    return call, forest, asking, known
+
+
+def _described(points: Any, queries: Any, names: tuple[str, str]) -> tuple[Array, Array]:
+    cloud = describe_points(points, names[0])
+    return cloud, describe_points(queries, names[1], dims=cloud.shape[-1] if len(cloud) else 0)
+
+
+def _taken(
+    cloud: Array,
+    asked: Array,
+    scales: Sequence[float],
+    splits: Any,
+    query_splits: Any,
+    device: Any,
+    known: Array | None = None,
+) -> tuple[Call, Queries, Queries]:
+    """Put both sides on the device, in one dtype and with z multiplied by their `scales`."""
     given = describe_splits(splits)
     shared = query_splits is None or query_splits is splits
     given_queries = given if shared else describe_splits(query_splits, "query_splits")
@@ -107,12 +144,10 @@ def prepared(
         asking = batch.for_queries(call, given_queries, asked, "query_splits")
     elif len(asked) != len(cloud):
         asking = batch.for_queries(call, None, asked, "query_splits")
-    taken = z_scaled(call, call.take(cloud, dtype), z_scale)
-    forest = Forest(call, taken, batch, len(asked), k, needs_tree=planar)
-    own = asking is batch and _is_same_array(cloud, asked) and z_scale == z_scale_of_queries
-    if not own:
-        taken = z_scaled(call, call.take(asked, dtype), z_scale_of_queries)
-    return call, forest, Queries(taken, asking, own), known
+    searched = Queries(z_scaled(call, call.take(cloud, dtype), scales[0]), batch)
+    if asking is batch and _is_same_array(cloud, asked) and scales[0] == scales[1]:
+        return call, searched, Queries(searched.points, batch, own=True)
+    return call, searched, Queries(z_scaled(call, call.take(asked, dtype), scales[1]), asking)
 
 
 def _is_same_array(a: Array, b: Array) -> bool:

@@ -14,6 +14,7 @@ require("torch", "torch")  # first, so that a missing PyTorch is reported with h
 from voxlens.torch._balls import edges_within as edges_within
 from voxlens.torch._balls import pairs_at_once as pairs_at_once
 from voxlens.torch._balls import spaced_within as spaced_within
+from voxlens.torch._chamfer import chamfer
 from voxlens.torch._internals import is_transformed as is_transformed
 from voxlens.torch._interpolation import interpolate
 from voxlens.torch._neighbors import first_within, furthest_points, knn
@@ -29,6 +30,7 @@ from voxlens.torch._voxels import pool, unpool
 
 __all__ = [
     "ball_query",
+    "chamfer",
     "first_within",
     "furthest_point_sampling",
     "furthest_points",

@@ -35,12 +35,14 @@ def tensors(**arguments: Any) -> list[Tensor]:
     return found
 
 
-def in_one_unit(points: Any, queries: Any) -> tuple[Any, Any]:
+def in_one_unit(
+    points: Any, queries: Any, names: tuple[str, str] = ("points", "queries")
+) -> tuple[Any, Any]:
     """Bring z into the unit of x where either side is a `PointCloud`, as `vx.knn` does."""
     if not (isinstance(points, PointCloud) or isinstance(queries, PointCloud)):
         return points, queries
-    of_points, of_queries = z_scales(points=points, queries=queries)
-    return _z_scaled(points, "points", of_points), _z_scaled(queries, "queries", of_queries)
+    of_points, of_queries = z_scales(**{names[0]: points, names[1]: queries})
+    return _z_scaled(points, names[0], of_points), _z_scaled(queries, names[1], of_queries)
 
 
 def _z_scaled(value: Any, name: str, scale: float) -> Any:
