@@ -4,6 +4,7 @@ A job that has no peer on the GPU is checked against the host build's answer.
 """
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -156,15 +157,17 @@ def measure_registration() -> None:
 
 
 def measure_change() -> None:
-    def distances(before: Any, after: Any, **options: Any) -> Any:
-        return vx.m3c2(before, after, **M3C2_SCALES, **options)["distance"]
-
-    for dtype in np.float32, np.float64:
-        for columns, rows in (2, 1), (5, 4):
-            pair = [tiled(points, columns, rows) for points in epochs(dtype)]
-            name = f"{columns * rows} pairs side by side, {np.dtype(dtype).name}"
-            measure(f"M3C2 of {name}", distances, *pair, atol=1e-5)
-            measure(f"chamfer of {name}", vx.torch.chamfer, *pair)
+    m3c2 = functools.partial(vx.m3c2, **M3C2_SCALES)
+    for dtype, (columns, rows) in itertools.product([np.float32, np.float64], [(2, 1), (5, 4)]):
+        pair = [tiled(points, columns, rows) for points in epochs(dtype)]
+        tensors = [torch.from_numpy(points).cuda() for points in pair]
+        name = f"{columns * rows} pairs side by side, {np.dtype(dtype).name}"
+        # A normal's last bits differ between devices, and may decide a point on a cylinder's rim.
+        found, expected = m3c2(*tensors)["distance"].cpu(), m3c2(*pair, device="host")["distance"]
+        if np.isclose(found, expected, atol=1e-5, equal_nan=True).mean() < 0.99999:
+            raise AssertionError(f"M3C2 of {name}: the host gave another answer")
+        compare(f"M3C2 of {name}", functools.partial(m3c2, *tensors), {}, 7)
+        measure(f"chamfer of {name}", vx.torch.chamfer, *pair)
 
 
 def measure_survey() -> None:
