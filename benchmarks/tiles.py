@@ -114,8 +114,7 @@ def comparing(folder: Path, device: str | None) -> None:
             call = partial(vx.compare_tiles, *paths, out, 3, overwrite=True, device=device)
             peak = peak_megabytes(call)
             distances = in_order(out.glob("*.laz"))["distance"]
-            # Where the scan is mirrored, some normals are level and may face either way.
-            np.testing.assert_allclose(abs(distances), abs(expected["distance"]), atol=1e-6)
+            np.testing.assert_allclose(distances, expected["distance"], atol=1e-6)
             seconds = median_seconds({name: call}, 1, clock=time.process_time)[name]
             report(
                 f"compare, {len(before) / 1e6:.1f} million points, {name}",

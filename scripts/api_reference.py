@@ -50,8 +50,11 @@ SECTIONS = {
     "Voxels": "voxelize VoxelGrid voxel_downsample voxel_keys VoxelAccumulator",
     "Neighbours": "NeighborIndex knn interpolate triangles furthest_points",
     "Neighbourhoods": "normals features fpfh outliers isolated cluster thin planes",
+    "Change": "m3c2",
     "Surveys": "ground height_above_ground terrain surface canopy rasterize Raster read_raster",
-    "Tiles": "annotate_tiles rasterize_tiles downsample_tiles convert_tiles map_tiles",
+    "Tiles": (
+        "annotate_tiles rasterize_tiles compare_tiles downsample_tiles convert_tiles map_tiles"
+    ),
     "Maps and registration": "register register_global Registration Odometry VoxelMap",
     "Reductions": "index_add index_reduce",
     "Hash tables": "HashMap HashSet HashStats ProbeStep hash_keys DeviceView get_include",

@@ -89,11 +89,15 @@ def test_every_tutorial_is_listed():
     assert listed == {path.name for path in TUTORIALS.parent.glob("*.ipynb")}
 
 
+def examples_in(page):
+    return "".join(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S))
+
+
 def test_the_views_examples_run():
     pytest.importorskip("ipywidgets")
-    text, shown = (ROOT / "docs" / "view.md").read_text(encoding="utf-8"), []
+    shown = []
     names = {"np": np, "vx": vx, "display": lambda *views: shown.extend(views)}
-    exec("".join(re.findall(r"```python\n(.*?)```", text, re.S)), names)
+    exec(examples_in(ROOT / "docs" / "view.md"), names)
     assert [view.layers for view in shown] == [["map", "path"], ["scan"], []]
     for view in shown:
         view.close()
@@ -106,19 +110,29 @@ def test_the_readmes_examples_run(scan_path, tmp_path, monkeypatch):
         "scan.laz": "topography.laz",
         "first.pcd": "sweep_target.pcd",
         "second.ply": "sweep_source.ply",
+        "2010.las": "bmx_2010.las",
+        "2023.las": "bmx_2023.las",
     }
     for name, real in scans.items():
         (tmp_path / name).symlink_to(scan_path(real))
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(
-        "".join(re.findall(r"```python\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.S)),
-        names,
-    )
+    exec(examples_in(PAGES[0]), names)
     assert names["restored"].shape == (len(names["cloud"]),)
+    assert len(names["moved"]) == 737
     assert (tmp_path / "canopy.tif").exists() and names["features"].grad.sum() == 900 * 32
     for pose in names["poses"][1], names["found"].transform:
         np.testing.assert_allclose(pose[:3, 3], [0.4889, 0.1212, -0.0253], atol=0.03)
+
+
+def test_the_examples_of_change_run(scan_path, tmp_path, monkeypatch):
+    for year in 2010, 2023:
+        (tmp_path / f"{year}.las").symlink_to(scan_path(f"bmx_{year}.las"))
+    monkeypatch.chdir(tmp_path)
+    names = {"vx": vx}
+    exec(examples_in(ROOT / "docs" / "change.md"), names)
+    for name in "moved", "towards_scanner", "vertical":
+        assert 0.3 < np.nanmedian(names[name]) < 0.6
 
 
 @pytest.mark.parametrize("page", [*PAGES, TUTORIALS], ids=lambda page: str(page.relative_to(ROOT)))

@@ -5,6 +5,7 @@
 
 namespace vx::detail {
 
+// Sums the moments of each ball's points, about its query.
 template <class T, int N>
 struct BallSums {
   using Real = Lanes<T, N>;

@@ -80,10 +80,14 @@ struct Neighborhood {
   bool spans_plane;
 };
 
-// Turns a normal round if `side` is negative. Where that is 0, the normal faces up.
+// Turns a normal round if `side` is negative. Where that is 0, the normal faces up or, if it is
+// level, along y and then x. Rounding must not decide that, or an exact wall would face both ways.
 template <class T>
 VX_FN Point<T> facing(Point<T> normal, T side) {
-  side = side != 0 ? side : normal.z != 0 ? normal.z : normal.y != 0 ? normal.y : normal.x;
+  constexpr T kRounding = sizeof(T) == 4 ? 1e-5 : 1e-11;
+  if (side == 0 && magnitude(normal.z) < kRounding) normal.z = 0;
+  if (side == 0) side = normal.z;
+  if (side == 0) side = magnitude(normal.y) < kRounding ? normal.x : normal.y;
   const Point<T> turned = scaled(normal, T(side < 0 ? -1 : 1));
   return {turned.x + 0, turned.y + 0, turned.z + 0};  // -0 + 0 is 0
 }

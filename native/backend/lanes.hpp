@@ -92,7 +92,9 @@ struct Lanes {
     return result;
   }
 
-  VX_FN friend Lanes magnitude(const Lanes& x) { return lane_max(x, Lanes(T{0}) - x); }
+  VX_FN friend Lanes magnitude(const Lanes& x) {
+    return bits_as<Lanes>(bits_as<Mask>(x) & std::numeric_limits<SignedLike<T>>::max());
+  }
 
   VX_FN T min() const { return fold<Min>(); }
   VX_FN T max() const { return fold<Max>(); }

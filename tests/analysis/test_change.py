@@ -136,6 +136,18 @@ def test_what_too_few_points_leave_undefined(device):
     np.testing.assert_allclose(found["uncertainty"], [1.96 * spread, nan, nan, nan, nan])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("along", "normal"), [((1, 1), (-1, 1)), ((0, 1), (1, 0))])
+def test_rounding_does_not_decide_which_way_an_exact_wall_faces(device, rng, dtype, along, normal):
+    steps, heights = rng.random((2, 5000)) * 20
+    wall, normal = np.column_stack([np.outer(steps, along), heights]), np.array([*normal, 0])
+    before, after = wall.astype(dtype), (wall + 0.125 * normal).astype(dtype)
+    found = vx.m3c2(before, after, 1, device=device)
+    np.testing.assert_allclose(found["distance"], 0.125 * np.linalg.norm(normal), rtol=1e-4)
+    assert (found["normals"][:, 2] >= 0).all()
+    assert (vx.normals(before, device=device) @ normal > 0).all()
+
+
 def test_given_normals_keep_their_sign_and_one_without_a_direction_gives_nan(device):
     floor = np.mgrid[:5, :5, :1].reshape(3, -1).T
     normals = [[0, 0, -3], [0, 0, 0], [0, np.inf, 1], [np.nan, 0, 1]]

@@ -150,7 +150,7 @@ def check_comparable(**clouds: Any) -> None:
             raise ValueError(
                 f"the CRS of {first} is {crs_name(ours.crs)!r}, but that of {second} is "
                 f"{crs_name(theirs.crs)!r}, which measures z from another datum or the other way. "
-                "Bring them into one with to_crs"
+                "Bring them into one with to_crs. z changes only if that has a vertical part"
             )
     for cloud in clouds.values():
         check_units(cloud)

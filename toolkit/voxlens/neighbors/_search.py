@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from voxlens.neighbors._forest import Forest, Queries, exclusive_bound, inclusive_bound
 from voxlens.neighbors._scaling import z_scaled, z_scales
 from voxlens.runtime import (
@@ -14,6 +16,7 @@ from voxlens.runtime import (
     describe_points,
     describe_rows,
     describe_splits,
+    kernels,
     opaque_to_pytorch,
     real_number,
     whole_number,
@@ -72,21 +75,28 @@ def first_within(
     return call.give(forest.search(call, asking, k, bound, Listing.FIRSTS, result=True)[1])
 
 
-def nearest_each_way(
-    a: Any, b: Any, splits: Any, query_splits: Any, device: Any
-) -> tuple[Any, Any, Any, Any]:
-    """Return the squared distance and the index of each point's nearest in the other cloud.
+def nearest_each_way(a: Any, b: Any, splits: Any, query_splits: Any, device: Any) -> list[Any]:
+    """Find each point's nearest in the other cloud, with one sort of each cloud.
 
-    Each is one column: first for the points of `a`, and then for those of `b`.
+    Return three arrays for the points of `a`, and then three for those of `b`: the (n, 1) squared
+    distances, the (n, 1) indices, and the (n,) numbers of their clouds. A point that has no
+    nearest gets inf, -1, and the number after the last cloud's.
     """
     first, second = _described(a, b, ("a", "b"))
     call, of_a, of_b = _taken(first, second, (1, 1), splits, query_splits, device)
     forest_a = Forest(call, of_a.points, of_a.batch, len(second))
     forest_b = Forest(call, of_b.points, of_b.batch, len(first))
-    options: dict[str, Any] = {"listing": Listing.SQUARED_DISTANCES, "result": True}
-    there = forest_b.search(call, of_a._replace(order=forest_a.order(call)), 1, **options)
-    back = forest_a.search(call, of_b._replace(order=forest_b.order(call)), 1, **options)
-    return call.give(there[0]), call.give(there[1]), call.give(back[0]), call.give(back[1])
+    found: list[Array] = []
+    for queries, own, other in (of_a, forest_a, forest_b), (of_b, forest_b, forest_a):
+        ordered = queries._replace(order=own.order(call))
+        squares, rows = other.search(
+            call, ordered, 1, listing=Listing.SQUARED_DISTANCES, result=True
+        )
+        numbers = call.empty((other.batch.rows,), np.int32)
+        call.run(kernels.number_clouds, other.batch, numbers)
+        clouds = call.gather(numbers, rows.view((len(rows),)), other.batch.clouds, result=True)
+        found += squares, rows, clouds
+    return [call.give(array) for array in found]
 
 
 def prepared(

@@ -1,8 +1,8 @@
 """The Chamfer distance between two clouds."""
 
+import math
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from voxlens import neighbors
@@ -10,9 +10,7 @@ from voxlens.torch._arguments import in_one_unit, optional, tensors
 from voxlens.torch._distances import with_derivatives
 from voxlens.torch._library import device_name, operator
 from voxlens.torch._neighbors import empty_lists
-from voxlens.torch._reductions import _segment_reduce
-
-Nearest = tuple[Tensor, Tensor, Tensor, Tensor]
+from voxlens.torch._reductions import _index_reduce
 
 
 def chamfer(
@@ -43,37 +41,35 @@ def chamfer(
     device = device_name(device)
     a, b = in_one_unit(a, b, ("a", "b"))
     a, b = tensors(a=a, b=b)
-    nearest = _nearest_each_way(a, b, splits, query_splits, device)
-    there = _mean_square(*nearest[:2], splits, device)
-    back = _mean_square(*nearest[2:], splits if query_splits is None else query_splits, device)
-    return there + back
+    there, _, clouds_of_a, back, _, clouds_of_b = _nearest_each_way(
+        a, b, splits, query_splits, device
+    )
+
+    # One more group takes the points that have no nearest. An empty group's mean is -1 at first,
+    # since `torch.library.opcheck` fails any operator that returns NaN.
+    groups = 2 if splits is None else splits.shape[0]
+    mean = "mean", 0, -1, True, device
+    means_there = _index_reduce(there, clouds_of_a, groups, *mean)
+    means_back = _index_reduce(back, clouds_of_b, groups, *mean)
+    total = means_there[:-1, 0] + means_back[:-1, 0]
+    return total.masked_fill(total < 0, math.nan)
 
 
-def _mean_square(
-    squares: Tensor, indices: Tensor, splits: Tensor | None, device: str | None
-) -> Tensor:
-    """For each cloud, over its points that have a nearest one."""
-    if splits is None:
-        splits = torch.arange(2, device=squares.device) * squares.shape[0]
-    found = indices >= 0
-    columns = torch.cat([squares.where(found, 0), found.to(squares.dtype)], dim=1)
-    total, count = _segment_reduce(columns, splits, "sum", 0, device).unbind(1)
-    return total / count.detach()
+def _empty_one_way(points: Tensor, queries: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    squares, rows = empty_lists(points, queries, 1)
+    return squares, rows, rows.new_empty((queries.shape[0],))
 
 
-def _empty_nearest(a: Tensor, b: Tensor, *_: Any) -> Nearest:
-    return *empty_lists(b, a, 1), *empty_lists(a, b, 1)
-
-
-def _differentiable_nearest(a: Tensor, b: Tensor, *search: Any) -> Nearest:
-    there, rows_of_b, back, rows_of_a = _nearest_each_way(a.detach(), b.detach(), *search)
+def _differentiable_nearest(a: Tensor, b: Tensor, *search: Any) -> tuple[Tensor, ...]:
+    found = _nearest_each_way(a.detach(), b.detach(), *search)
+    there, rows_of_b, clouds_of_a, back, rows_of_a, clouds_of_b = found
     there = with_derivatives(b, a, there, rows_of_b, True, search[-1])
     back = with_derivatives(a, b, back, rows_of_a, True, search[-1])
-    return there, rows_of_b, back, rows_of_a
+    return there, rows_of_b, clouds_of_a, back, rows_of_a, clouds_of_b
 
 
-@operator(_empty_nearest, _differentiable_nearest)
+@operator(lambda a, b, *_: (*_empty_one_way(b, a), *_empty_one_way(a, b)), _differentiable_nearest)
 def _nearest_each_way(
     a: Tensor, b: Tensor, splits: Tensor | None, query_splits: Tensor | None, device: str | None
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    return neighbors.nearest_each_way(a, b, splits, query_splits, device)
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
+    return tuple(neighbors.nearest_each_way(a, b, splits, query_splits, device))
