@@ -47,7 +47,7 @@ struct BallSums {
   }
 };
 
-// Looks for three distinct points in each ball. The nearest leaf usually has them.
+// Looks for three distinct points in each ball, where its moments cannot tell.
 template <class T, int N>
 struct BallVarieties {
   using Real = Lanes<T, N>;
@@ -85,25 +85,40 @@ struct BallVarieties {
   }
 };
 
+// Whether the covariance has two eigenvalues that are too large to have come from rounding.
+template <class T>
+VX_FN bool surely_spans_plane(const Moments<T>& moments, Row count) {
+  const Symmetric<T> c = moments.covariance(count), p = moments.products();
+  const T minors = c.xx * c.yy + c.xx * c.zz + c.yy * c.zz - squared_length(c.xy, c.xz, c.yz);
+  const T size = p.xx + p.yy + p.zz;
+  const T rounding = 16 * std::numeric_limits<T>::epsilon() * size * size / T(count);
+  return minors > rounding + std::numeric_limits<T>::min();
+}
+
 // Calls f(lane, neighborhood) for each lane that has a query.
 template <class T, int N, class Crew, class F>
 VX_DEVICE void for_each_ball(const Walk<T, N, Crew>& walk, Subtrees<T> subtrees, F f) {
-  BallSums<T, N> balls{Lanes<T, N>::load(walk.bounds), subtrees};
-  walk.visit(balls);
+  BallSums<T, N> visitor{Lanes<T, N>::load(walk.bounds), subtrees};
+  walk.visit(visitor);
   T sums[9][N];
   SignedLike<T> counts[N];
-  VX_UNROLL for (int i = 0; i < 9; ++i) balls.moments.sums[i].store(sums[i]);
-  balls.count.store(counts);
+  VX_UNROLL for (int i = 0; i < 9; ++i) visitor.moments.sums[i].store(sums[i]);
+  visitor.count.store(counts);
 
-  BallVarieties<T, N> distinct{};
-  select(balls.count < 3, T{-1}, balls.bound).store(distinct.bounds);
-  walk.visit(distinct);
+  Neighborhood<T> balls[N];
+  BallVarieties<T, N> doubtful{};
+  for (int lane = 0; lane < N; ++lane) {
+    Neighborhood<T>& ball = balls[lane];
+    VX_UNROLL for (int i = 0; i < 9; ++i) ball.moments.sums[i] = sums[i][lane];
+    ball.count = Row(counts[lane]);
+    ball.spans_plane = ball.count >= 3 && surely_spans_plane(ball.moments, ball.count);
+    doubtful.bounds[lane] = ball.count < 3 || ball.spans_plane ? -1 : walk.bounds[lane];
+  }
+  if (walk.crew.ballot(doubtful.reach() >= 0)) walk.visit(doubtful);
 
   VX_KEEP_LOOP for (int lane = 0; lane < N; ++lane) {
-    if (walk.queries[lane] < 0) continue;
-    Neighborhood<T> ball{{}, Row(counts[lane]), distinct.varieties[lane].spans_plane()};
-    VX_UNROLL for (int i = 0; i < 9; ++i) ball.moments.sums[i] = sums[i][lane];
-    f(lane, ball);
+    balls[lane].spans_plane |= doubtful.varieties[lane].spans_plane();
+    if (walk.queries[lane] >= 0) f(lane, balls[lane]);
   }
 }
 

@@ -102,6 +102,16 @@ def test_a_core_point_gets_the_normal_of_before_and_is_none_of_its_points(device
     assert_same(abs(found["normals"]), np.array([[0.0, 1, 0]]))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("copies", [2, 7, 150])
+def test_rounding_never_makes_a_plane_of_two_places(device, rng, dtype, copies):
+    centres = np.mgrid[:400:20, :400:20, :1].reshape(3, -1).T
+    places, core = centres + rng.random((2, 400, 3)), centres + rng.random((400, 3))
+    before = np.repeat(places.reshape(-1, 3), copies, axis=0).astype(dtype)
+    found = vx.m3c2(before, before, 1, core=core.astype(dtype), device=device)
+    assert np.isnan(found["normals"]).all()
+
+
 def test_the_defaults_follow_from_the_radius(device, rng):
     before, after = hill(rng, 2000), hill(rng, 2000) + 1.3 * UP
     spelled_out = {"core": before.copy(), "normal_radius": 0.5, "depth": 1, "device": device}
