@@ -86,7 +86,8 @@ def test_index_add_is_whole_or_absent(device, rng, strided):
 
 NEIGHBORHOODS = {
     "describe_nearest": lambda points, device: vx.normals(points, 256, device=device),
-    "describe_within": lambda points, device: vx.normals(points, None, radius=9, device=device),
+    "describe_within": lambda points, device: vx.normals(points, None, radius=0.4, device=device),
+    "measure_change": lambda points, device: vx.m3c2(points, points, 0.2, device=device),
     "cluster": lambda points, device: vx.cluster(points, 0.2, 20_000, device=device),
     "thin": lambda points, device: vx.thin(points, 0.01, device=device),
 }
