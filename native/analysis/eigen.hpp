@@ -69,6 +69,14 @@ struct Eigen {
   Point<T> vector;
 };
 
+// Of the directions across a line, the one nearest to z; or to y, if the line is upright.
+template <class T>
+VX_FN Point<T> across_line(Point<T> line) {
+  const bool is_upright = line.x * line.x + line.y * line.y < T{1e-6};
+  const Point<T> toward = is_upright ? Point<T>{0, 1, 0} : Point<T>{0, 0, 1};
+  return unit(cross(line, cross(toward, line)));
+}
+
 // For a matrix without negative eigenvalues, but by rounding.
 template <class T>
 VX_FN Eigen<T> eigen_of(Symmetric<T> given) {
@@ -99,6 +107,10 @@ VX_FN Eigen<T> eigen_of(Symmetric<T> given) {
   const T apart = greater(dot(v, a.times(v)), 0) * trace;
   const T high = greater(mean + gap, 0) * trace, low = greater(mean - gap, 0) * trace;
   if (det < 0) return {high, low, lesser(apart, low), v};
+  // On a line, rounding would choose the vector, and so would the order of the sums.
+  if (high < 16 * std::numeric_limits<T>::epsilon() * trace) {
+    return {apart, high, low, across_line(v)};
+  }
   const T along_u = half > 0 ? -uw : gap - half, along_w = half > 0 ? half + gap : -uw;
   const Point<T> least{u.x * along_u + w.x * along_w, u.y * along_u + w.y * along_w,
                        u.z * along_u + w.z * along_w};

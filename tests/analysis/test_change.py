@@ -158,6 +158,18 @@ def test_rounding_does_not_decide_which_way_an_exact_wall_faces(device, rng, dty
     assert (vx.normals(before, device=device) @ normal > 0).all()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_wire_is_measured_as_nearly_upward_as_can_be(device, rng, dtype):
+    wire = np.outer(rng.random(400) * 10, [2, 2, 1]) / 3
+    before, after = wire.astype(dtype), (wire + 0.05 * UP).astype(dtype)
+    found = vx.m3c2(before, after, 0.3, device=device)
+    normal = np.array([-1, -1, 4]) / 18**0.5
+    np.testing.assert_allclose(found["normals"] - normal, 0, atol=1e-5)
+    np.testing.assert_allclose(found["distance"], 0.05 * normal[2], rtol=1e-4)
+    pole = np.outer(rng.random(50), UP).astype(dtype)
+    assert (vx.normals(pole, device=device) == [0, 1, 0]).all()
+
+
 def test_given_normals_keep_their_sign_and_one_without_a_direction_gives_nan(device):
     floor = np.mgrid[:5, :5, :1].reshape(3, -1).T
     normals = [[0, 0, -3], [0, 0, 0], [0, np.inf, 1], [np.nan, 0, 1]]

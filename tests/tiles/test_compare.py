@@ -276,6 +276,27 @@ def test_an_interrupted_run_goes_on(tiled, out, monkeypatch, decoded, changed):
     assert bool(decoded) == changed and not scratch_in(out)
 
 
+def test_the_later_surveys_folder_gets_no_earlier_tile(tiled):
+    earlier, folder = tiled[0][0].with_name("earlier.laz"), tiled[1][0].parent
+    earlier.write_bytes(tiled[0][0].read_bytes())
+    files = inodes(folder)
+    with pytest.raises(ValueError, match="holds the later survey"):
+        vx.compare_tiles(earlier, tiled[1], folder, 1)
+    assert inodes(folder) == files
+
+
+def test_an_extra_dimension_with_the_name_of_a_normals_part_is_renamed(surveys, tmp_path, out):
+    earlier = vx.PointCloud(np.asarray(surveys[0]))
+    earlier["normalz"] = np.arange(len(earlier), dtype=np.float32)
+    vx.write(tmp_path / "earlier.laz", earlier)
+    vx.write(tmp_path / "later.laz", surveys[1])
+    with pytest.warns(UserWarning, match="the name 'normalz'"):
+        done = vx.compare_tiles(tmp_path / "earlier.laz", tmp_path / "later.laz", out, 1)
+    written = vx.read(done.paths[0])
+    assert written["normals"].shape == (len(earlier), 3)
+    np.testing.assert_array_equal(written["extra_normalz"], earlier["normalz"])
+
+
 def test_no_input_of_either_survey_is_replaced(tiled):
     for folder in (tiled[0][0].parent, tiled[1][0].parent):
         files = inodes(folder)

@@ -11,6 +11,7 @@ from voxlens.cli import main
 from voxlens.widgets import page
 from widget_user import (
     canvas,
+    click_download,
     control,
     downloaded,
     drawn,
@@ -243,6 +244,14 @@ def test_a_download_has_every_result_and_reopens_in_the_same_colours(pair, suffi
         np.testing.assert_allclose(saved[name], values, atol=1e-6)
     difference = drawn_colors(vx.explore(saved)).astype(int) - drawn_colors(dashboard)
     assert np.abs(difference).max() <= 3
+
+
+def test_the_default_download_has_every_point_and_reopens_on_the_latest_change(pair, tmp_path):
+    compared = vx.PointCloud(pair[0].points, vx.m3c2(*pair, 1))
+    saved = vx.read(*click_download(vx.explore(compared, after=compared.points), tmp_path))
+    assert len(saved) == len(compared) and saved["significant"].any()
+    assert not saved["computed_significant"].any()
+    assert vx.explore(saved).color_by == "computed_distance"
 
 
 def test_results_replace_neither_an_attribute_nor_each_other(pair):

@@ -54,7 +54,7 @@ def normals(
 
     Returns:
         (n, 3) unit vectors. One is NaN where the neighbourhood has fewer than three distinct
-        points. On an exact line it is some direction across the line.
+        points. On an exact line it is the direction across the line that is nearest to z.
 
     Raises:
         ValueError: `k` is None and `radius` is inf.

@@ -59,11 +59,12 @@ class ChangeMap(NamedTuple):
 def change_maps(cloud: PointCloud) -> dict[str, ChangeMap]:
     """Return each `distance` that has a `significant` beside it, by the attribute's name.
 
-    The two may have a prefix, such as `computed_`, if it is the same.
+    The two may have a prefix, such as `computed_`, if it is the same. A download adds one for a
+    later comparison, so the longest name comes first.
     """
     unit = UNKNOWN_UNIT if in_degrees(cloud) else length_unit(cloud)
     maps = {}
-    for name, distance in cloud.attributes.items():
+    for name, distance in sorted(cloud.attributes.items(), key=lambda item: -len(item[0])):
         partner = name.lower().removesuffix("distance") + "significant"
         if plain_name(name) != "distance" or partner not in cloud:
             continue

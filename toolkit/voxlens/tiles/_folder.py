@@ -186,6 +186,11 @@ def tile_folder(
     if path.exists() and not path.is_dir():
         raise NotADirectoryError(f"{path} is a file; expected a folder")
     outputs = _safe_outputs([tile.path for tile in tiles], path, [tile.path for tile in later])
+    if any(tile.path.parent.resolve() == path.resolve() for tile in later):
+        raise ValueError(
+            f"{path} holds the later survey, and the earlier one's tiles would pass for a part of "
+            "it there; give another folder for the output"
+        )
     path.mkdir(parents=True, exist_ok=True)
     for output in outputs:
         check_output(output, [], overwrite=True)

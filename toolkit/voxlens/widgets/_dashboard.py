@@ -241,7 +241,7 @@ class Dashboard(Panel):
         self._size.unit = scan.units[0]
         _set_options(self._attributes, scan.numeric_fields, self.attribute)
         _set_options(self._colorings, self._coloring_names(), self.color_by)
-        self._files.suggest_format(scan.path, scan.cloud)
+        self._files.suggest_download(scan)
 
     def _first_coloring(self) -> str:
         scan = self._state.settings.scan

@@ -8,7 +8,7 @@ from typing import Any
 
 import ipywidgets as w
 
-from voxlens.cloud import PointCloud
+from voxlens.inspection import Scan
 from voxlens.widgets._download import CONTENTS, FORMATS, Download
 from voxlens.widgets._html import encodable, styled
 from voxlens.widgets._notices import USER_ERRORS, Notices, message_of
@@ -43,9 +43,11 @@ class FileBar(w.Box):
         super().__init__(parts)
         styled(self, "files")
 
-    def suggest_format(self, path: Path | None, cloud: PointCloud) -> None:
-        """Choose the scan's own format if it can be written, since that loses least."""
-        own = path.suffix[1:].lower() if path else ""
+    def suggest_download(self, scan: Scan) -> None:
+        """Choose what loses least: the scan's own format, and for a change every point."""
+        if scan.later:  # a voxel's mean distance and its commonest verdict need not agree
+            self._what.value = "all points"
+        own, cloud = scan.path.suffix[1:].lower() if scan.path else "", scan.cloud
         if cloud.points.shape[1] == 2:
             self._format.value = "npz"  # no other format holds 2-D points
         elif own in FORMATS:

@@ -24,6 +24,7 @@ WITH_FIELD = {
 WIDER_FIELDS = {"classification": (31, 255), "return_number": (7, 15), "number_of_returns": (7, 15)}
 WITH_WIDER_FIELDS = {0: 6, 1: 6, 2: 7, 3: 7, 4: 9, 5: 10}
 DEGREES_PER_STEP = 0.006  # of scan_angle; scan_angle_rank, before format 6, has whole degrees
+_NORMALS = ("normalx", "normaly", "normalz")  # as PDAL has them
 
 
 class Field(NamedTuple):
@@ -90,7 +91,8 @@ def assign(
     others = {}
     for name, values in _with_scan_angle(attributes, point_format).items():
         as_read = name if name.lower() in attributes else name.lower()
-        if values.dtype.kind not in "biuf":
+        is_displaced = "normals" in attributes and name.lower() in _NORMALS
+        if values.dtype.kind not in "biuf" or is_displaced:
             others[name] = values
         elif name == "colors" and "red" in standard and _are_colors(values):
             fields += map(Field, RGB, stretched_colors(values, losses).T)
@@ -113,7 +115,7 @@ def assign(
         losses,
         legal=_short,
         keep_case=True,
-        spellings={"normals": ("normalx", "normaly", "normalz")},  # as PDAL has them
+        spellings={"normals": _NORMALS},
         reserved=frozenset({*standard, *packed, "colors", *(f.name.lower() for f in fields)}),
     )
     for name, values in columns:

@@ -94,7 +94,7 @@ def compare_tiles(
     Raises:
         ValueError: the surveys have different CRSs or vertical datums, are in degrees, or do not
             overlap; a tile is [damaged or unlike the first](large-surveys.md#bad-tiles) of its
-            survey; or an output is an input. Finished tiles stay.
+            survey; an output is an input; or `out` holds the later survey. Finished tiles stay.
         FileExistsError: a tile's output exists, and neither `resume` nor `overwrite` allows that.
         BlockingIOError: another run is writing to `out`.
 
