@@ -60,13 +60,13 @@ def same_distances(ours: Any, theirs: Any) -> bool:
     return bool(np.allclose(ours[0], theirs[0], rtol=1e-5, atol=1e-7))
 
 
-def centred() -> np.ndarray:
-    return (scan() - scan().mean(axis=0)).astype(np.float32)
+def centred(dtype: type = np.float32) -> np.ndarray:
+    return (scan() - scan().mean(axis=0)).astype(dtype)
 
 
 def epochs(dtype: type) -> tuple[np.ndarray, np.ndarray]:
     """The even and the odd rows of the centred scan. The odd ones with x over 5 are raised."""
-    points = (scan() - scan().mean(axis=0)).astype(dtype)
+    points = centred(dtype)
     before, after = points[::2].copy(), points[1::2].copy()
     after[after[:, 0] > 5, 2] += 0.15
     return before, after

@@ -40,6 +40,10 @@ def make_inputs(seed=0, n=24, dtype=torch.float32):
     }
 
 
+def leaves(*arrays, dtype=torch.float64):
+    return [torch.tensor(array, dtype=dtype, requires_grad=True) for array in arrays]
+
+
 def _batches(t):
     return {"splits": t["splits"], "query_splits": t["query_splits"]}
 

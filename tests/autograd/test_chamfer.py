@@ -8,13 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import voxlens as vx
-
-torch = pytest.importorskip("torch")
-vxt = vx.torch
-
-
-def leaves(*arrays, dtype=torch.float64):
-    return [torch.tensor(array, dtype=dtype, requires_grad=True) for array in arrays]
+from torch_cases import leaves, torch, vxt
 
 
 def plain(a, b):

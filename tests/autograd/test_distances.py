@@ -4,13 +4,7 @@ import numpy as np
 import pytest
 
 import voxlens as vx
-
-torch = pytest.importorskip("torch")
-vxt = vx.torch
-
-
-def leaves(*arrays, dtype=torch.float64):
-    return [torch.tensor(array, dtype=dtype, requires_grad=True) for array in arrays]
+from torch_cases import leaves, torch, vxt
 
 
 def test_a_chamfer_loss_has_the_gradients_of_cdist(device, rng):

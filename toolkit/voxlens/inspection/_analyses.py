@@ -135,7 +135,6 @@ class Analyses:
         return Result(
             job=job,
             layer=layer,
-            values=values,
             outputs=outputs | {layer.writes: values},
             arguments=arguments,
             cloud=cloud,

@@ -43,8 +43,7 @@ class Result:
     """The values of one layer, and what they were computed from.
 
     Attributes:
-        values: a row for each point.
-        outputs: all that the function returned with them. Directions are those of `points`.
+        outputs: all that the function returned. Directions are those of `points`.
         arguments: the function's, by keyword. A default length is given in the cloud's unit.
         cloud: the scan, turned so that z is up if the job needs that. Withheld points are NaN.
         points: the scan as it is drawn: never turned, and with z in the unit of x.
@@ -60,7 +59,6 @@ class Result:
 
     job: Job
     layer: Layer
-    values: np.ndarray
     outputs: Results
     arguments: dict[str, Any]
     cloud: PointCloud
@@ -75,6 +73,11 @@ class Result:
     height_unit: str
     device: str
     _cache: dict[Callable[..., Any], Any] = field(default_factory=dict)
+
+    @property
+    def values(self) -> np.ndarray:
+        """The output that the layer shows, with a row for each point."""
+        return self.outputs[self.layer.writes]
 
     def once(self, compute: Callable[["Result"], T]) -> T:
         """Return `compute(result)`, and keep it, so that only the first click waits for it."""

@@ -104,12 +104,9 @@ class Survey:
             for piece in pieces:
                 yield saved_points_in(_buffer_file(self.folder, number, piece), box, footprint)
             return
-        first_row = 0
-        for chunk in self.reader.chunks(self.tiles[number]):
-            part = Part.of_tile(number, self.select(chunk)[0], first_row)
+        for part in _decoded_parts(self, number):
             is_stray = np.isin(part.ids, self.strays_of(number).ids)
-            yield part.take(Bounds(*box).holds(chunk.points) & ~is_stray)
-            first_row += len(chunk)
+            yield part.take(Bounds(*box).holds(part.cloud.points) & ~is_stray)
 
     def points_around(
         self, number: int, distance: float, footprint: Footprint | None = None
@@ -196,13 +193,17 @@ def _read_whole(first: _FirstPass, number: int) -> dict[str, Any]:
 
 
 def _read_in_chunks(first: _FirstPass, number: int) -> dict[str, Any]:
-    tile = first.tiles[number]
-    sha256, pieces, first_row = checksum(tile.path), [], 0
-    for piece, chunk in enumerate(first.reader.chunks(tile)):
-        part = Part.of_tile(number, first.select(chunk)[0], first_row)
-        pieces.append(_save_piece(first, number, piece, part))
-        first_row += len(chunk)
+    sha256, parts = checksum(first.tiles[number].path), _decoded_parts(first, number)
+    pieces = [_save_piece(first, number, piece, part) for piece, part in enumerate(parts)]
     return {"sha256": sha256, "pieces": pieces}
+
+
+def _decoded_parts(survey: Survey | _FirstPass, number: int) -> Iterator[Part]:
+    """A tile from its file, a chunk at a time, with the attributes that the survey selects."""
+    first_row = 0
+    for chunk in survey.reader.chunks(survey.tiles[number]):
+        yield Part.of_tile(number, survey.select(chunk)[0], first_row)
+        first_row += len(chunk)
 
 
 def _save_piece(first: _FirstPass, number: int, piece: int, part: Part) -> dict[str, Any]:

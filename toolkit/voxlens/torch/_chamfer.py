@@ -10,7 +10,7 @@ from voxlens.torch._arguments import in_one_unit, optional, tensors
 from voxlens.torch._distances import with_derivatives
 from voxlens.torch._library import device_name, operator
 from voxlens.torch._neighbors import empty_lists
-from voxlens.torch._reductions import _index_reduce
+from voxlens.torch._reductions import index_reduce
 
 
 def chamfer(
@@ -48,9 +48,8 @@ def chamfer(
     # One more group takes the points that have no nearest. An empty group's mean is -1 at first,
     # since `torch.library.opcheck` fails any operator that returns NaN.
     groups = 2 if splits is None else splits.shape[0]
-    mean = "mean", 0, -1, True, device
-    means_there = _index_reduce(there, clouds_of_a, groups, *mean)
-    means_back = _index_reduce(back, clouds_of_b, groups, *mean)
+    means_there = index_reduce(there, clouds_of_a, groups, reduce="mean", fill=-1, device=device)
+    means_back = index_reduce(back, clouds_of_b, groups, reduce="mean", fill=-1, device=device)
     total = means_there[:-1, 0] + means_back[:-1, 0]
     return total.masked_fill(total < 0, math.nan)
 
