@@ -23,7 +23,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-set(CONCEPTS analysis neighbors hash reduce primitives voxel mapping survey view)
+set(CONCEPTS analysis neighbors hash reduce primitives voxel mapping survey volume view)
 file(GLOB BINDINGS CONFIGURE_DEPENDS bindings/*.cpp)
 
 # Results must round alike on every device: no fused multiply-add, no reordering.

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "backend/portable.hpp"
+#include "backend/launch.hpp"
 
 namespace vx {
 
@@ -47,10 +47,34 @@ struct Lanes {
   Lanes() = default;
   VX_FN Lanes(T value) { VX_UNROLL for (int p = 0; p < kParts; ++p) parts[p] = value - Part{}; }
 
+  // 0, 1, 2 and so on.
+  VX_FN static Lanes counting() {
+    T values[N];
+    VX_UNROLL for (int lane = 0; lane < N; ++lane) values[lane] = T(lane);
+    return load(values);
+  }
+
   VX_FN static Lanes load(const T* from) {
     Lanes result;
     VX_UNROLL for (int p = 0; p < kParts; ++p) {
       result.parts[p] = *reinterpret_cast<const Unaligned*>(from + p * kPerPart);
+    }
+    return result;
+  }
+
+  template <class From>
+  VX_FN static Lanes load_converted(const From* from) {
+    Lanes result;
+    VX_UNROLL for (int p = 0; p < kParts; ++p) {
+      using Source = typename Register<From, kPerPart>::unaligned;
+      const auto part = *reinterpret_cast<const Source*>(from + p * kPerPart);
+      if constexpr (kPerPart == 1) {
+        result.parts[p] = static_cast<T>(part);
+      } else {
+#if !defined(VX_CUDA) && __has_builtin(__builtin_shufflevector)
+        result.parts[p] = __builtin_convertvector(part, Part);
+#endif
+      }
     }
     return result;
   }
@@ -76,6 +100,8 @@ struct Lanes {
   VX_LANEWISE(Lanes, operator/, a / b)
   VX_LANEWISE(Lanes, operator&, a& b)
   VX_LANEWISE(Lanes, operator|, a | b)
+  VX_LANEWISE(Lanes, operator<<, a << b)
+  VX_LANEWISE(Lanes, operator>>, a >> b)
   // As x86's instructions have it: the second value, unless the comparison holds.
   VX_LANEWISE(Lanes, lane_min, a < b ? a : b)
   VX_LANEWISE(Lanes, lane_max, a > b ? a : b)
@@ -94,6 +120,23 @@ struct Lanes {
 
   VX_FN friend Lanes magnitude(const Lanes& x) {
     return bits_as<Lanes>(bits_as<Mask>(x) & std::numeric_limits<SignedLike<T>>::max());
+  }
+
+  VX_FN friend Lanes lane_sqrt(const Lanes& x) {
+    Lanes result;
+    VX_UNROLL for (int p = 0; p < kParts; ++p) {
+      if constexpr (kPerPart == 1) {
+        result.parts[p] = square_root(x.parts[p]);
+      } else {
+#if __has_builtin(__builtin_elementwise_sqrt)
+        result.parts[p] = __builtin_elementwise_sqrt(x.parts[p]);
+#else
+        VX_UNROLL for (int i = 0; i < kPerPart; ++i) result.parts[p][i] =
+            square_root(x.parts[p][i]);
+#endif
+      }
+    }
+    return result;
   }
 
   VX_FN T min() const { return fold<Min>(); }
@@ -204,6 +247,24 @@ VX_FN Lanes<float, N> as_floats(const Lanes<T, N>& x) {
     }
     return result;
   }
+}
+
+// As a cast of each value, between types of one size.
+template <class To, class From, int N>
+VX_FN Lanes<To, N> converted(const Lanes<From, N>& x) {
+  using Result = Lanes<To, N>;
+  static_assert(sizeof(To) == sizeof(From));
+  Result result;
+  VX_UNROLL for (int p = 0; p < Result::kParts; ++p) {
+    if constexpr (Result::kPerPart == 1) {
+      result.parts[p] = static_cast<To>(x.parts[p]);
+    } else {
+#if !defined(VX_CUDA) && __has_builtin(__builtin_shufflevector)
+      result.parts[p] = __builtin_convertvector(x.parts[p], typename Result::Part);
+#endif
+    }
+  }
+  return result;
 }
 
 // The bits of each value as a float32, which keeps their order but may make two equal.

@@ -46,6 +46,7 @@ void bind_analysis(nb::module_& module);
 void bind_mapping(nb::module_& module);
 void bind_ground(nb::module_& module);
 void bind_survey(nb::module_& module);
+void bind_volume(nb::module_& module);
 void bind_view(nb::module_& module);
 void bind_voxel(nb::module_& module);
 

@@ -37,5 +37,6 @@ VX_DEFINE_MODULE(VX_MODULE, module) {
   vx::bind_mapping(module);
   vx::bind_ground(module);
   vx::bind_survey(module);
+  vx::bind_volume(module);
   vx::bind_view(module);
 }

@@ -58,6 +58,7 @@ from voxlens.tiles import (
     map_tiles,
     rasterize_tiles,
 )
+from voxlens.volume import Mesh, TSDFVolume, from_depth
 from voxlens.voxels import VoxelAccumulator, VoxelGrid, voxel_downsample, voxel_keys, voxelize
 
 if TYPE_CHECKING:
@@ -75,12 +76,14 @@ __all__ = [
     "HashSet",
     "HashStats",
     "MemoryStats",
+    "Mesh",
     "NeighborIndex",
     "Odometry",
     "PointCloud",
     "ProbeStep",
     "Raster",
     "Registration",
+    "TSDFVolume",
     "VoxelAccumulator",
     "VoxelGrid",
     "VoxelMap",
@@ -97,6 +100,7 @@ __all__ = [
     "explore",
     "features",
     "fpfh",
+    "from_depth",
     "furthest_points",
     "get_include",
     "ground",

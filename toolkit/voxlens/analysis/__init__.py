@@ -7,7 +7,7 @@ from voxlens.analysis._change import CHANGE_NAMES, ChangeScales, m3c2
 from voxlens.analysis._features import FEATURES, features, nearest_shapes, normals
 from voxlens.analysis._histograms import fpfh, histogram_roots
 from voxlens.analysis._isolated import ISOLATION_RADIUS, Isolation, isolated, isolation
-from voxlens.analysis._neighborhoods import Neighborhoods
+from voxlens.analysis._neighborhoods import Neighborhoods, only_usable
 from voxlens.analysis._outliers import DistanceStatistics, mean_neighbor_distances, outliers
 from voxlens.analysis._planes import planes
 from voxlens.analysis._spacing import cluster, thin
@@ -30,6 +30,7 @@ __all__ = [
     "mean_neighbor_distances",
     "nearest_shapes",
     "normals",
+    "only_usable",
     "outliers",
     "planes",
     "thin",

@@ -69,6 +69,9 @@ class BlockTable:
     def __len__(self) -> int:
         return self._store.size
 
+    def has_column(self, name: Hashable) -> bool:
+        return name in self._column_numbers
+
     def keys(self) -> Array:
         """A view of the keys, by row. The rows of removed keys are included, and hold leftovers."""
         return self._store.keys.rows(0, self._store.next_row)
@@ -130,6 +133,18 @@ class BlockTable:
         column = call.empty((self._store.capacity, *values.shape[1:]), values.dtype)
         call.write(column.rows(0, self._store.next_row), values)
         self._store.values[self._column_numbers[name]] = column
+
+    def with_column(self, call: Call, name: Hashable, element: Element) -> "BlockTable":
+        """This table with one more column, of zeros. Once either changes, the other is invalid."""
+        store = self._store.without_values()
+        column = call.empty((store.capacity, *element.shape), element.dtype)
+        call.fill(column.rows(0, store.next_row), 0)
+        store.values = [*self._store.values, column]
+        return BlockTable(store, [*self._column_numbers, name])
+
+    def grow_by(self, factor: float) -> None:
+        """Multiply the capacity by less than 2 when it runs out, to waste less on large blocks."""
+        self._store.growth = factor
 
     def key_set(self, call: Call, *, copy: bool) -> HashSet:
         """The keys as a read-only `HashSet` with the same slots, for users to inspect.

@@ -106,7 +106,7 @@ def _with_room_for(call: Call, store: Store, new: int) -> Store:
     if size > MOST_ROWS:
         raise ValueError(f"the table would hold {size} keys; at most {MOST_ROWS} are supported")
     if size > capacity:
-        capacity = min(max(2 * capacity, size), MOST_ROWS)
+        capacity = min(max(int(store.growth * capacity), size), MOST_ROWS)
     if capacity > store.capacity or (new and _has_too_many_tombstones(store, size)):
         return store.rehashed(call, capacity, store.options)
     return store.resized(call, capacity)

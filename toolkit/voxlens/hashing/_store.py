@@ -26,6 +26,7 @@ class Store:
         self.next_row = 0
         self.free = Array.from_numpy(np.empty(0, np.int32))
         self.rehashes = 0
+        self.growth = 2.0  # of the capacity, when that runs out
         self.unused_rows_are_zero = False
 
     @classmethod

@@ -4,15 +4,17 @@ from voxlens.io._columns import flat_columns
 from voxlens.io._deciding import deciding_rows, header_depends_on_values
 from voxlens.io._formats import WRITTEN_SUFFIXES, format_of, suffix_of
 from voxlens.io._info import FileInfo, info
+from voxlens.io._portable import colors_as_bytes
 from voxlens.io._reading import declared_count, read, read_chunks, read_schema
 from voxlens.io._sample import sample_scan
-from voxlens.io._writing import discard_partials, replacing, write, write_staged
+from voxlens.io._writing import discard_partials, replacing, write, write_mesh, write_staged
 from voxlens.io.las import describes_crs
 from voxlens.io.numpy import read_arrays
 
 __all__ = [
     "WRITTEN_SUFFIXES",
     "FileInfo",
+    "colors_as_bytes",
     "deciding_rows",
     "declared_count",
     "describes_crs",
@@ -29,5 +31,6 @@ __all__ = [
     "sample_scan",
     "suffix_of",
     "write",
+    "write_mesh",
     "write_staged",
 ]

@@ -40,6 +40,11 @@ def _unusual(cloud: PointCloud, suffix: str) -> dict[str, np.ndarray]:
     }
 
 
+def colors_as_bytes(colors: np.ndarray) -> np.ndarray:
+    """Colours whose white is 1, 255 or 65535, as uint8. NaN is black."""
+    return _as_bytes(colors, _full_brightness(colors), [])
+
+
 def _full_brightness(colors: np.ndarray) -> int:
     if (full := color_range(colors)) is None:
         known = np.where(np.isnan(colors), 0, colors)

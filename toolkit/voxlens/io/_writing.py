@@ -94,6 +94,16 @@ def write_staged(
             warnings.warn(f"{path}: {'. '.join(notes)}", stacklevel=users_stacklevel())
 
 
+def write_mesh(path: Path, vertices: PointCloud, faces: np.ndarray) -> None:
+    """Write triangles as a binary PLY, whole or not at all."""
+    if path.suffix.lower() != ".ply":
+        raise ValueError(f"{path}: a mesh is written as PLY, so its name must end in .ply")
+    with replacing(path) as stream:
+        if losses := _writer_of(".ply").write_mesh(stream, vertices, faces):
+            lost = "; ".join(losses)
+            warnings.warn(f"{path}: PLY cannot hold {lost}", stacklevel=users_stacklevel())
+
+
 def _write_clouds(
     stream: IO[bytes],
     suffix: str,

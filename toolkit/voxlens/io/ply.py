@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -59,7 +59,7 @@ def read(source: Source) -> Contents:
     return source.records(start, dtypes, vertices.rows, targets)
 
 
-def encode(cloud: PointCloud) -> _columns.Encoded:
+def encode(cloud: PointCloud, later_elements: str = "") -> _columns.Encoded:
     losses = _columns.context_losses(cloud)
     columns = _columns.coordinates(cloud)
     columns += _columns.flat_columns(cloud.attributes, losses, legal=_columns.one_word)
@@ -69,9 +69,23 @@ def encode(cloud: PointCloud) -> _columns.Encoded:
         for column, dtype in zip(columns, dtypes, strict=True)
     )
     start = "ply\nformat binary_little_endian 1.0\nelement vertex"
+    end = f"{properties}{later_elements}end_header\n"
     return _columns.as_records(
-        lambda count: f"{start} {count}\n{properties}end_header\n".encode(), columns, dtypes, losses
+        lambda count: f"{start} {count}\n{end}".encode(), columns, dtypes, losses
     )
+
+
+def write_mesh(stream: IO[bytes], vertices: PointCloud, faces: np.ndarray) -> list[str]:
+    """Returns what PLY cannot hold."""
+    encoded = encode(
+        vertices, f"element face {len(faces)}\nproperty list uchar int vertex_indices\n"
+    )
+    stream.write(encoded.header(len(vertices)))
+    encoded.write_rows(stream)
+    lengths = _columns.Column("length", np.broadcast_to(np.uint8(3), len(faces)))
+    columns = [lengths, _columns.Column("vertex_indices", faces)]
+    _columns.write_records(stream, columns, np.dtype("u1, (3,)<i4"))
+    return encoded.losses
 
 
 def _dtype(column: _columns.Column, losses: list[str]) -> np.dtype:

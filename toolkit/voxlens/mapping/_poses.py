@@ -45,12 +45,18 @@ class Pose(NamedTuple):
 def checked_rigid(transform: Any, name: str) -> np.ndarray:
     """Check that a (4, 4) matrix is nearly a rigid motion. `Pose.of` makes it exactly one."""
     matrix = finite_numbers(transform, name, (4, 4))
-    errors = [*(np.linalg.svd(matrix[:3, :3], compute_uv=False) - 1), *(matrix[3] - [0, 0, 0, 1])]
-    if max(map(abs, errors)) > _RIGID_TOLERANCE or np.linalg.det(matrix[:3, :3]) < 0:
-        raise ValueError(
-            f"{name} is {matrix.tolist()}; expected a rotation and a shift above [0, 0, 0, 1]"
-        )
-    return matrix
+    most, _, least = np.linalg.svd(matrix[:3, :3], compute_uv=False).tolist()
+    if np.abs(matrix[3] - (0, 0, 0, 1)).max() > _RIGID_TOLERANCE:
+        fault = f"its last row is {matrix[3].tolist()}"
+    elif max(most - 1, 1 - least) > _RIGID_TOLERANCE:
+        fault = f"it scales lengths by {least:.5g} to {most:.5g}"
+    elif np.linalg.det(matrix[:3, :3]) < 0:
+        fault = "it mirrors"
+    else:
+        return matrix
+    raise ValueError(
+        f"{name} is not rigid: {fault}; expected a rotation and a shift above [0, 0, 0, 1]"
+    )
 
 
 def rigid(rotation: np.ndarray, shift: np.ndarray) -> np.ndarray:

@@ -36,6 +36,15 @@ SLAB_ENTRIES = 24
 TOO_MANY_PROBES = -1
 MOST_MEAN_PROBES = 1000
 MAP_LANES = 4
+BLOCK_SIDE = 8
+BLOCK_VOXELS = 512
+MOST_WEIGHT = 255
+FARTHEST_LOCAL = 262144
+OUT_OF_RANGE = 2147483648
+DEPTH_TILE = 8
+SURFEL_WORDS = 8
+LAYER_BYTES = 64
+CASE_BYTES = 16
 
 
 class MemoryKind(IntEnum):
@@ -393,6 +402,87 @@ class Outline(NamedTuple):
     top: float
 
 
+class StoredVolume(NamedTuple):
+    table: TableView
+    voxels: Memory
+    colors: Memory | None
+    truncation: float
+    anchor: tuple[int, ...]
+
+
+class Camera(NamedTuple):
+    position: tuple[float, ...]
+    projection: tuple[float, ...]
+    unprojection: tuple[float, ...]
+    rows: int
+    columns: int
+
+
+class Update(NamedTuple):
+    keys: Memory
+    rows: Memory
+    count: int
+    number: int
+
+
+class BlockList(NamedTuple):
+    starts: Memory
+    codes: Memory
+    numbers: Memory
+
+
+class Placement(NamedTuple):
+    anchor: tuple[float, ...]
+    scales: tuple[float, ...]
+
+
+class DepthImage(NamedTuple):
+    values: Memory
+    rows: int
+    columns: int
+    farthest: float
+    scale: float
+
+
+class PooledSweep(NamedTuple):
+    centroids: Memory
+    counts: Memory
+    colors: Memory | None
+    normals: Memory
+    normal_rows: Memory
+    count: int
+
+
+class SurfelsByBlock(NamedTuple):
+    surfels: Memory
+    owners: Memory
+    order: Memory
+    starts: Memory
+
+
+class Rendering(NamedTuple):
+    depths: Memory
+    normals: Memory
+    colors: Memory | None
+
+
+class SurfaceBlocks(NamedTuple):
+    rows: Memory
+    count: int
+    neighbors: Memory
+    layers: Memory
+    starts: Memory
+    cases: Memory
+    min_weight: int
+
+
+class MeshArrays(NamedTuple):
+    vertices: Memory
+    faces: Memory
+    normals: Memory
+    colors: Memory | None
+
+
 PLANE_SUMS_LENGTH = 10
 
 
@@ -556,6 +646,24 @@ def fill_notches(grid: HeightGrid, out: Memory, /) -> None: ...
 def raise_heights(values: Memory, count: int, sign: int, least: float, /) -> None: ...
 def prioritize_points(points: PointArray, projection: Projection, priorities: Memory, /) -> None: ...
 def flag_in_outline(points: PointArray, projection: Projection, outline: Outline, flags: Memory, /) -> None: ...
+def decode_blocks(codes: Memory, positions: Memory, count: int, anchor: tuple[int, ...], keys: Memory, /) -> None: ...
+def pixels_with_readings(depth: DepthImage, pixels: Memory, /) -> int: ...
+def unproject_pixels(depth: DepthImage, camera: Camera, pixels: Memory, count: int, points: Memory, /) -> None: ...
+def invert_depths(depth: DepthImage, inverse: Memory, /) -> None: ...
+def count_frame_blocks(inverse: Memory, camera: Camera, truncation: float, starts: Memory, /) -> int: ...
+def list_frame_blocks(inverse: Memory, camera: Camera, truncation: float, list: BlockList, /) -> None: ...
+def fit_pixel_planes(inverse: Memory, camera: Camera, colors: Memory | None, planes: Memory, /) -> None: ...
+def fuse_frame(volume: StoredVolume, update: Update, camera: Camera, planes: Memory, colored: bool, /) -> None: ...
+def localize_sweep(points: PointArray, placement: Placement, sensor: tuple[float, ...], local: Memory, /) -> None: ...
+def make_surfels(sweep: PooledSweep, sensor: tuple[float, ...], surfels: Memory, /) -> None: ...
+def count_surfel_blocks(surfels: Memory, count: int, truncation: float, starts: Memory, /) -> int: ...
+def list_surfel_blocks(surfels: Memory, count: int, truncation: float, list: BlockList, owners: Memory, /) -> None: ...
+def fuse_surfels(volume: StoredVolume, update: Update, sweep: SurfelsByBlock, colored: bool, /) -> None: ...
+def sample_distances(volume: StoredVolume, points: PointArray, placement: Placement, voxel_size: float, distances: Memory, /) -> None: ...
+def render_volume(volume: StoredVolume, blocks: int, camera: Camera, voxel_size: float, out: Rendering, /) -> None: ...
+def find_surface_blocks(volume: StoredVolume, blocks: int, min_weight: int, rows: Memory, /) -> int: ...
+def count_mesh(volume: StoredVolume, blocks: int, surface: SurfaceBlocks, /) -> tuple[int, int]: ...
+def write_mesh(volume: StoredVolume, surface: SurfaceBlocks, voxel_sides: tuple[float, ...], out: MeshArrays, /) -> None: ...
 def number_voxels(points: PointArray, lattice: Lattice, inverse: Memory, firsts: Memory, /) -> tuple[int, int]: ...
 def check_key_range(points: PointArray, lattice: Lattice, /) -> None: ...
 def voxel_keys(points: PointArray, rows: Memory | None, count: int, lattice: Lattice, keys: Memory, valid: Memory | None, /) -> None: ...

@@ -1,0 +1,91 @@
+"""A depth image, made ready for a volume."""
+
+import math
+from typing import NoReturn
+
+import numpy as np
+
+from voxlens.runtime import NUMPY, Call, kernels
+from voxlens.volume._blocks import Observation, VolumeBlocks, distinct_blocks
+from voxlens.volume._camera import Camera
+from voxlens.volume._images import DepthFrame, cloud_of_frame, take_colors
+
+# That one frame may reach: 2 GB with colours. A Kinect's frame reaches 2,000 at a centimetre.
+MOST_BLOCKS = 2**19
+# With repeats. Besides these, a large image may list a block for each pixel.
+_MOST_LISTED = 4 * MOST_BLOCKS
+
+
+def observe_frame(
+    call: Call, blocks: VolumeBlocks, frame: DepthFrame, camera: Camera
+) -> Observation | None:
+    """Return None for an image with no reading."""
+    if not frame.depth.size:
+        return None
+    anchor, position = blocks.anchored(camera.position, "pose")
+    pinhole, voxel = camera.native(position), blocks.voxel_in_metres()
+    tile_rows, tile_columns = (math.ceil(side / kernels.DEPTH_TILE) for side in camera.shape)
+    height, width = tile_rows * kernels.DEPTH_TILE, tile_columns * kernels.DEPTH_TILE
+    inverse = call.empty((height + 2, width + 2), np.float32)
+    call.run(kernels.invert_depths, frame.native(call, np.float32, voxel), inverse)
+
+    starts = call.empty((tile_rows * tile_columns + 1,), np.int64)
+    count = call.run(kernels.count_frame_blocks, inverse, pinhole, blocks.band, starts)
+    if not count:
+        return None
+    if count > _MOST_LISTED + frame.depth.size:
+        _refuse_as_too_large(call, frame, camera, voxel)
+    listed = kernels.BlockList(
+        starts, call.empty((count,), np.int64), call.empty((count,), np.int32)
+    )
+    call.run(kernels.list_frame_blocks, inverse, pinhole, blocks.band, listed)
+    keys = distinct_blocks(call, listed, count, anchor)
+    if len(keys) > MOST_BLOCKS:
+        _refuse_as_too_large(call, frame, camera, voxel)
+    # Only a frame that reaches no more than the blocks around the camera can be too small.
+    if len(keys) <= (2 + blocks.band / 2) ** 3:
+        _check_not_too_small(call, frame, camera, voxel)
+
+    colors = None if frame.color is None else take_colors(call, frame.color)
+    planes = call.empty((height, width, 4), np.float32)
+    call.run(kernels.fit_pixel_planes, inverse, pinhole, colors, planes)
+
+    def fuse(volume: kernels.StoredVolume, update: kernels.Update) -> None:
+        call.run(kernels.fuse_frame, volume, update, pinhole, planes, colors is not None)
+
+    return Observation(keys, anchor, colors is not None, fuse)
+
+
+def _depths_in_metres(call: Call, frame: DepthFrame, camera: Camera) -> np.ndarray:
+    on_host = Call(call.device, *frame.arrays, library=NUMPY)
+    unmoved = camera._replace(pose=np.eye(4))
+    return cloud_of_frame(on_host, frame._replace(color=None), unmoved, np.float64)["z"]
+
+
+def _in_words(frame: DepthFrame, depths: np.ndarray) -> str:
+    return (
+        f"depth runs from {depths.min():.4g} to {depths.max():.4g} m, if it has "
+        f"{frame.depth_scale:g} to the metre"
+    )
+
+
+_ADVICE = "If its unit is another, pass depth_scale, the units in a metre: 1000 for millimetres"
+
+
+def _refuse_as_too_large(call: Call, frame: DepthFrame, camera: Camera, voxel: float) -> NoReturn:
+    depths, fx = _depths_in_metres(call, frame, camera), abs(camera.intrinsics[0, 0])
+    view = math.degrees(2 * math.atan(camera.shape[1] / 2 / fx))
+    raise ValueError(
+        f"{_in_words(frame, depths)}, in a view {view:.0f} degrees wide. With voxels of "
+        f"{voxel:g} m that is too much: a frame may reach {MOST_BLOCKS:,} blocks, up to "
+        f"{kernels.FARTHEST_LOCAL * voxel:.4g} m away. {_ADVICE}. Otherwise pass max_depth, or use "
+        "larger voxels"
+    )
+
+
+def _check_not_too_small(call: Call, frame: DepthFrame, camera: Camera, voxel: float) -> None:
+    if (depths := _depths_in_metres(call, frame, camera)).max() < voxel:
+        raise ValueError(
+            f"{_in_words(frame, depths)}. All of that is nearer than voxel_size, {voxel:g} m. "
+            f"{_ADVICE}, and 1 for metres"
+        )
