@@ -7,6 +7,7 @@ import ipywidgets
 import numpy as np
 import pytest
 
+import scenes
 import voxlens as vx
 from voxlens.widgets import _layers, _stage, _things
 from widget_user import (
@@ -174,6 +175,64 @@ def test_a_grid_and_a_map_show_their_voxels_and_points_in_the_true_shape(cloud):
         assert view.selected[name].shape == (len(stored),)
 
 
+def fused_wall(pose, **options):
+    volume = vx.TSDFVolume(0.1)
+    volume.add_depth(np.full(scenes.SHAPE, 2.0), scenes.INTRINSICS, pose, **options)
+    return volume
+
+
+def test_a_volume_and_its_mesh_are_the_same_faces_in_their_own_colours():
+    orange = np.full((*scenes.SHAPE, 3), (200, 100, 0), np.uint8)
+    volume = fused_wall(scenes.looking((0, 0, 0), (1, 0, 0)), color=orange)
+    mesh = volume.mesh()
+    view = vx.show(mesh=mesh, volume=volume)
+    for name in view.layers:
+        np.testing.assert_allclose(faces_of(view, name), mesh.vertices[mesh.faces], atol=1e-6)
+        assert np.unique(drawn_colors(view, name), axis=0).tolist() == [[200, 100, 0]]
+        assert "normals" in drawn(view, name).choices
+    assert (view.up, view.selected) == ("z", {})
+
+
+def test_a_volume_in_a_cameras_own_frame_opens_upright_and_in_one_colour():
+    volume = fused_wall(np.eye(4))
+    for view in vx.show(volume), vx.show(volume.mesh()):
+        assert (view.up, drawn(view).colors) == ("-y", b"")
+
+
+def test_a_volume_keeps_its_crs(cloud):
+    cloud.crs = "EPSG:32612+8228"  # z in feet
+    volume = vx.TSDFVolume(0.5)
+    volume.add_points(cloud, np.nanmax(cloud.points, axis=0) + 30)
+    mesh = volume.mesh()
+    for thing in volume, mesh:
+        expected = mesh.vertices[mesh.faces] * (1, 1, FOOT)
+        np.testing.assert_allclose(faces_of(vx.show(thing)), expected, 0, 1e-5)
+        with pytest.raises(ValueError, match="to_crs"):
+            vx.show(thing, vx.PointCloud(cloud.points, crs="EPSG:2154"))
+
+
+def test_values_colour_a_meshs_vertices():
+    colors = np.array([[255, 0, 0], [0, 255, 0], [0, 0, 255]], np.uint8)
+    mesh = vx.Mesh(np.eye(3), np.array([[0, 1, 2]]), colors=colors[::-1])
+    view = vx.show(painted=(mesh, colors), scaled=(mesh, [0.5, 1.5, 2.5]))
+    np.testing.assert_array_equal(drawn_colors(view, "painted"), colors)
+    assert "2.5" in drawn(view, "scaled").legend
+    assert len(faces_of(view, "scaled")) == 1
+
+
+def test_later_changes_to_a_volume_or_a_mesh_show_only_after_an_update():
+    volume = fused_wall(np.eye(4))
+    mesh = volume.mesh()
+    view, before = vx.show(volume=volume, mesh=mesh), mesh.vertices[mesh.faces]
+    volume.add_depth(np.full(scenes.SHAPE, 4.0), scenes.INTRINSICS, np.eye(4))
+    mesh.vertices[:], mesh.faces[:] = 0, 0
+    view._stage.draw()
+    for name in view.layers:
+        np.testing.assert_allclose(faces_of(view, name), before, atol=1e-6)
+    view.update(volume=volume)
+    assert len(faces_of(view, "volume")) == len(volume.mesh().faces) > len(before)
+
+
 @pytest.mark.parametrize("tensor", [False, True])
 def test_open3ds_clouds_and_meshes(tensor):
     geometry = pytest.importorskip("open3d").geometry
@@ -207,6 +266,7 @@ def test_a_tensor_that_needs_gradients_is_points_or_values():
         *([[0, 0, 0], [1e-30, 0, 0]], [[0, 0, 0], [3e38, 0, 0]], [[1e15, 0, 0]] * 2),
         vx.Raster(np.full((2, 2), np.nan), (0, 0, 2, 2), 1),
         vx.Raster(np.ones((1, 3)), (0, 0, 3, 1), 1),
+        *(vx.TSDFVolume(1), (vx.TSDFVolume(1), []), vx.Mesh(np.eye(3), np.empty((0, 3), int))),
     ],
 )
 def test_empty_and_degenerate_things_get_a_camera(thing):
@@ -243,6 +303,12 @@ def test_empty_and_degenerate_things_get_a_camera(thing):
         ((np.ones((9, 3)), (np.ones((1, 4)), np.ones(9))), ValueError, "Pass one of them"),
         (np.ones((3, 100)), ValueError, r"array\.T"),
         (np.ones((7, 3, 4)), ValueError, "give each a last row"),
+        (
+            vx.Mesh(np.eye(3), [[0, 1, 3]]),
+            ValueError,
+            "'thing' cannot be .* not among its vertices",
+        ),
+        ((vx.Mesh(np.eye(3), [[0, 1, 2]]), [1]), ValueError, "each of its 3 points"),
         (vx.Odometry(), TypeError, "odometry.poses"),
         (vx.Raster(np.ones((2, 2)), (0, 0, 9, 9), 1), ValueError, "as bounds and resolution give"),
     ],
@@ -258,6 +324,18 @@ def test_several_clouds_are_sent_from_the_dashboard_to_show(cloud):
     for several in ([cloud, cloud[:9]], (cloud.points, cloud.points)):
         with pytest.raises(TypeError, match=r"one cloud.*vx\.show\(\*clouds\)"):
             vx.explore(several)
+
+
+def test_what_is_no_cloud_is_sent_from_the_dashboard_to_show_or_to_its_points(cloud):
+    volume, world = fused_wall(np.eye(4)), vx.VoxelMap(1)
+    for thing, points in (
+        (volume, r"mesh\(\)\.vertices"),
+        (volume.mesh(), "vertices"),
+        (world, "points"),
+        (vx.voxelize(cloud, 1), "centroids"),
+    ):
+        with pytest.raises(TypeError, match=rf"a {type(thing).__name__}.*vx\.show.* \.{points}$"):
+            vx.explore(thing)
 
 
 def test_too_many_layers_and_two_systems_are_refused_and_leave_no_widget(cloud):

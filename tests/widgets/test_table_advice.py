@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+import scenes
 import voxlens as vx
 from widget_user import enter, words
 
@@ -92,8 +93,28 @@ def test_a_map_is_read_again_and_clears_its_tombstones_as_the_page_says(world, r
 
 
 @pytest.mark.parametrize("name", INSPECTORS)
-def test_an_empty_map(name):
-    assert getattr(vx.widgets, name)(vx.VoxelMap(1)).stats.size == 0
+def test_an_empty_map_or_volume(name):
+    for empty in vx.VoxelMap(1), vx.TSDFVolume(1):
+        assert getattr(vx.widgets, name)(empty).stats.size == 0
+
+
+@pytest.mark.parametrize("name", INSPECTORS)
+def test_a_volume_and_its_table_get_no_call_that_they_lack(name):
+    volume = vx.TSDFVolume(0.02)
+    volume.add_points(scenes.sweep_of(scenes.Room(), (0, 0, 0), 2000), (0, 0, 0))
+    for given in volume, volume.table:
+        inspector = getattr(vx.widgets, name)(given)
+        assert inspector.stats.size
+        assert not re.search("rehash|max_load_factor|voxelize", inspector.summary)
+
+
+def test_a_volume_is_read_again():
+    volume = vx.TSDFVolume(0.05)
+    inspector = vx.widgets.ProbeInspector(volume)
+    volume.add_depth(np.full(scenes.SHAPE, 2.0), scenes.INTRINSICS, np.eye(4))
+    inspector.refresh()
+    assert inspector.stats.size
+    assert inspector.stats == volume.table.stats()
 
 
 def test_the_words_and_the_chart_have_one_ideal_mean(world):

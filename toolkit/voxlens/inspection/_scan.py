@@ -29,12 +29,20 @@ from voxlens.inspection._tables import TableSnapshot
 from voxlens.inspection._voxel_size import choose_voxel_size
 from voxlens.io import read, sample_scan
 from voxlens.jobs import blanked
+from voxlens.mapping import VoxelMap
 from voxlens.neighbors import interpolate
 from voxlens.runtime import as_path, library_of, real_number
+from voxlens.volume import Mesh, TSDFVolume
 from voxlens.voxels import VoxelGrid, pool_attribute, voxelize
 
 COUNTS, PROBES, ERRORS = MEASURES = ("points per voxel", "probe length", "interpolation error")
 LATER = "later scan"
+_POINTS_OF = {
+    Mesh: "vertices",
+    TSDFVolume: "mesh().vertices",
+    VoxelGrid: "centroids",
+    VoxelMap: "points",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +83,11 @@ class Scan:
                 f"the dashboard explains one cloud, but got a {type(source).__name__} of "
                 f"{len(source)}. To see several together, use vx.show(*clouds); to compare two, "
                 "vx.explore(before, after=after)"
+            )
+        elif type(source) in _POINTS_OF:
+            raise TypeError(
+                f"the dashboard explains a cloud, but got a {type(source).__name__}. To see it, "
+                f"use vx.show; to explore its points, pass its .{_POINTS_OF[type(source)]}"
             )
         else:
             cloud = source if isinstance(source, PointCloud) else PointCloud(source)

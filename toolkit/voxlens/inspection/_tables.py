@@ -10,11 +10,12 @@ from voxlens.hashing import HashMap, HashSet, HashStats, ProbeStep
 from voxlens.inspection._summaries import top_rows
 from voxlens.mapping import VoxelMap
 from voxlens.runtime import choose_device, describe_integers, library_of, to_numpy
+from voxlens.volume import TSDFVolume
 from voxlens.voxels import VoxelGrid
 
 
 class TableSnapshot:
-    """A table that no longer changes, made from a table, an Open3D table, a grid, a map or keys.
+    """A table that no longer changes, made from a table, from what has one, or from keys.
 
     Attributes:
         name: what a page calls it.
@@ -31,9 +32,11 @@ class TableSnapshot:
             self.made_by = "voxelize"
         elif isinstance(source, VoxelMap):
             self.table, self.name = source.table, "the map's table"  # this is a copy
+        elif isinstance(source, TSDFVolume):
+            self.table, self.name = source.table, "the volume's table"  # and so is this
         elif isinstance(source, HashMap | HashSet):
             self.table, self.is_users = source.clone(), not source._read_only
-            if not self.is_users:  # it is a grid's or a map's, and only a grid takes a hash
+            if not self.is_users:  # of what has such a table, only a grid takes a hash
                 self.made_by = "voxelize"
         elif library_of(source) == "open3d" and hasattr(source, "active_buf_indices"):
             kind = HashMap if hasattr(source, "value_tensors") else HashSet
@@ -118,7 +121,7 @@ def _table_of(keys: Any, device: Any) -> HashSet:
     if len(given.shape) not in (1, 2):
         raise ValueError(
             f"table_grid_or_keys has shape {given.shape}; "
-            "expected a table, a grid, a map, or keys of shape (n,) or (n, columns)"
+            "expected a table, a grid, a map, a volume, or keys of shape (n,) or (n, columns)"
         )
     keys = to_numpy(keys, "keys")
     dtype = keys.dtype if keys.dtype.char in "hil" else np.dtype(np.int64)

@@ -105,8 +105,18 @@ def on_host(mesh: Mesh) -> tuple[PointCloud, np.ndarray]:
 
 def mesh_card(kind: str, headline: str, facts: dict[str, str], mesh: Mesh) -> str:
     """The HTML by which a mesh, or the volume that it is of, shows itself in a notebook."""
-    cloud, _ = on_host(mesh)
+    cloud, faces = on_host(mesh)
     drawn = cloud[sample_rows(len(cloud), MOST_DRAWN)]
-    picture = picture_of(drawn.points, cloud, mesh.up, colors=drawn.attributes.get("colors"))
+    points, colors = drawn.points, drawn.attributes.get("colors")
+    if 0 < len(faces) <= MOST_DRAWN:
+        # So few vertices would look like a net. Roberts's sequence spreads points over each face.
+        steps = np.arange(1, MOST_DRAWN // len(faces) + 1)[:, None] * (0.754877666, 0.569840291)
+        shares = np.diff(np.sort(steps % 1), prepend=0, append=1)
+        points = (shares @ cloud.points[faces]).reshape(-1, 3)
+        if colors is not None:
+            colors = np.rint(shares @ cloud["colors"][faces]).astype(np.uint8).reshape(-1, 3)
+    finite = np.isfinite(points).all(axis=1)
+    colors = None if colors is None else colors[finite]
+    picture = picture_of(points[finite], cloud, mesh.up, colors=colors)
     facts = facts | {"colours": "yes" if "colors" in cloud else "none", "CRS": crs_in_words(cloud)}
     return card(kind, headline, facts, bounds_table(Extent.of(cloud.points), cloud), picture)

@@ -33,7 +33,8 @@ class LoadFactorInspector(TablePanel):
     Your own table is only read.
 
     Args:
-        table_grid_or_keys: a voxlens or Open3D table, a `VoxelGrid`, a `VoxelMap`, or integer keys.
+        table_grid_or_keys: a voxlens or Open3D table, a `VoxelGrid`, `VoxelMap` or `TSDFVolume`, or
+            integer keys.
         device: where to measure. By default where the table lives.
 
     Attributes:

@@ -44,7 +44,8 @@ class ProbeInspector(TablePanel):
     """Why is this key slow? Shows a table's probe lengths, its slots, and one key's search.
 
     Args:
-        table_grid_or_keys: a voxlens or Open3D table, a `VoxelGrid`, a `VoxelMap`, or integer keys.
+        table_grid_or_keys: a voxlens or Open3D table, a `VoxelGrid`, `VoxelMap` or `TSDFVolume`, or
+            integer keys.
         device: where to measure. By default where the table lives.
 
     Attributes:

@@ -14,16 +14,18 @@ from voxlens.mapping import Odometry, Registration, VoxelMap, contents_of
 from voxlens.plot import change_maps
 from voxlens.runtime import library_of, to_numpy
 from voxlens.survey import Raster, cells_to_draw, scale_of_values
+from voxlens.volume import Mesh, TSDFVolume, on_host
 from voxlens.voxels import VoxelGrid, placing_of
 from voxlens.widgets._layers import ONE_COLOR, ChangeValues, Layer, Paint, Values
 
 MOST_FACES = 500_000  # of a mesh, drawn at once
 
 _EXPECTED = (
-    "expected a PointCloud, (n, 3) or (n, 2) points, (points, values), a Raster, a VoxelGrid, a "
-    "VoxelMap, a (4, 4) pose, an (n, 4, 4) path, or an Open3D cloud or triangle mesh"
+    "expected a PointCloud, (n, 3) or (n, 2) points, (points, values), a Mesh, a Raster, a "
+    "VoxelGrid, a VoxelMap, a TSDFVolume, a (4, 4) pose, an (n, 4, 4) path, or an Open3D cloud or "
+    "triangle mesh"
 )
-_THINGS = (PointCloud, Raster, VoxelGrid, VoxelMap)
+_THINGS = (PointCloud, Mesh, Raster, VoxelGrid, VoxelMap, TSDFVolume)
 
 
 def layer_of(thing: Any, name: str) -> Layer:
@@ -39,6 +41,10 @@ def layer_of(thing: Any, name: str) -> Layer:
     if isinstance(thing, VoxelMap):
         contents = contents_of(thing)
         return replace(_of_points(contents.points, contents.frame), up=contents.up)
+    if isinstance(thing, Mesh):
+        return _of_mesh(thing, name)
+    if isinstance(thing, TSDFVolume):
+        return _of_mesh(thing.mesh(), name)
     if _open3d_kind(thing) == "PointCloud":
         return _of_cloud(PointCloud.from_open3d(thing))
     if _open3d_kind(thing) == "TriangleMesh":
@@ -237,12 +243,20 @@ def _of_raster(raster: Raster) -> Layer:
     )
 
 
+def _of_mesh(mesh: Mesh, name: str) -> Layer:
+    try:
+        cloud, faces = on_host(mesh)
+    except ValueError as error:
+        raise ValueError(f"{name!r} cannot be drawn: {error}") from None
+    layer = _of_cloud(cloud)
+    return replace(layer, faces=Faces(layer.points, faces.copy(), MOST_FACES), up=mesh.up)
+
+
 def _of_open3d_mesh(mesh: Any, name: str) -> Layer:
     if hasattr(mesh, "to_legacy"):
         mesh = mesh.to_legacy()
-    faces, colors = np.array(mesh.triangles), np.array(mesh.vertex_colors)
-    cloud = PointCloud(np.asarray(mesh.vertices), {"colors": colors} if len(colors) else None)
-    if faces.size and not 0 <= faces.min() <= faces.max() < len(cloud):
-        raise ValueError(f"{name!r} has triangles whose corners are not among its vertices")
-    layer = _of_cloud(cloud)
-    return replace(layer, faces=Faces(layer.points, faces, MOST_FACES))
+    layer = _of_mesh(Mesh(np.asarray(mesh.vertices), np.asarray(mesh.triangles)), name)
+    # Open3D's colours may have any range, which a `Mesh` would refuse.
+    if (colors := np.array(mesh.vertex_colors)).any():
+        return _starting_with(layer, "colors", Values("colors", colors))
+    return layer

@@ -25,9 +25,10 @@ from voxlens.widgets._traits import Choice
 def show(*things: Any, **named: Any) -> "View":
     """Show things in one 3-D view, each as a layer, with a section, a ruler and a lasso.
 
-    A thing is a `PointCloud`, an array of points, a `Raster`, `VoxelGrid` or `VoxelMap`, a (4, 4)
-    pose or an (n, 4, 4) path, or an Open3D cloud or mesh. `(thing, values)` colours it by a value
-    for each point, by an attribute's name, or by a `Raster`. [The 3-D view](view.md) has the rest.
+    A thing is a `PointCloud`, an array of points, a `Mesh`, `Raster`, `VoxelGrid`, `VoxelMap` or
+    `TSDFVolume`, a (4, 4) pose or an (n, 4, 4) path, or an Open3D cloud or mesh. A volume is drawn
+    as its surface. `(thing, values)` colours it by a value for each point or vertex, by an
+    attribute's name, or by a `Raster`. [The 3-D view](view.md) has the rest.
 
     Args:
         things: are named `"layer 1"` and so on.
