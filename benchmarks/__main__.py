@@ -14,6 +14,7 @@ SUITES = (
     "change",
     "mapping",
     "registration",
+    "volumes",
     "verdicts",
     "builds",
     "reading",
@@ -25,7 +26,7 @@ SUITES = (
     "pictures",
     "dashboard",
 )
-ON_GPU = "gpu", "gpu_jobs"
+ON_GPU = "gpu", "gpu_jobs", "gpu_volumes"
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
 parser.add_argument(
