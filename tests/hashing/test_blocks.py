@@ -208,6 +208,36 @@ def test_a_replaced_column_keeps_its_dtype_as_the_table_grows(device):
     assert call.read(table.column("name")).tolist() == [b"ash", b"oak"]
 
 
+@with_and_without_holes
+def test_an_added_column_is_zeros_in_old_rows_and_in_new_ones(device, rng, holes):
+    call, extra = Call(device), Element(np.dtype(np.int32), (5,))
+    table, twin = filled(call, holes), filled(call, holes)
+    call.fill(call.empty((400, 5), np.int32), 7)  # so that the pool hands out used memory
+    wider = table.with_column(call, "extra", extra)
+    assert wider.has_column("extra") and wider.has_column("block")
+    assert not table.has_column("extra") and contents(call, table) == contents(call, wider)
+    for count, span in (0, 1), (20, 14), (3000, 40):
+        more = batch(rng, count, span)
+        assert insert(call, wider, *more) == insert(call, twin, *more)
+        assert contents(call, wider) == contents(call, twin)
+        added = call.read(call.gather(wider.column("extra"), wider.rows_in_use(call)))
+        assert added.shape == (len(twin), 5) and not added.any()
+
+
+@pytest.mark.parametrize(
+    ("factor", "expected"), [(None, [200, 200, 400, 1000]), (1.25, [125, 156, 201, 1000])]
+)
+def test_the_capacity_grows_by_its_factor_or_to_what_is_needed(device, factor, expected):
+    call, capacities = Call(device), []
+    table = BlockTable.empty(call, 1, COLUMNS, capacity=100)
+    if factor:
+        table.grow_by(factor)
+    for size in 101, 126, 201, 1000:
+        table.insert(call, call.constant(np.arange(size)[:, None]))
+        capacities.append(table.entries(call)["voxlens_options"][0])
+    assert capacities == expected
+
+
 def test_a_copied_key_set_has_the_slots_of_that_moment(device):
     call = Call(device)
     table = filled(call, holes=True)

@@ -124,6 +124,21 @@ def test_bad_arguments_are_named(options):
         vx.register(np.eye(3), np.eye(3), **{"max_distance": 1} | options)
 
 
+@pytest.mark.parametrize(
+    ("initial", "fault"),
+    [
+        (NUDGE.T, r"its last row is \[0\.11, -0\.07, 0\.05, 1\.0\]"),
+        (np.diag([1, 0.998, 1000, 1]), r"it scales lengths by 0\.998 to 1000"),
+        (np.diag([1, 1, 1.002, 1]), r"it scales lengths by 1 to 1\.002"),
+        (np.diag([1, 0.998, 1, 1]), r"it scales lengths by 0\.998 to 1"),
+        (np.diag([1, 1, -1, 1]), "it mirrors"),
+    ],
+)
+def test_a_guess_that_is_not_rigid_is_told_why(initial, fault):
+    with pytest.raises(ValueError, match=f"^initial is not rigid: {fault}; expected a rotation"):
+        vx.register(np.eye(3), np.eye(3), max_distance=1, initial=initial)
+
+
 def test_a_result_or_a_map_in_the_wrong_place_is_told_what_to_pass():
     points = np.eye(3)
     with pytest.raises(TypeError, match=r"^initial is a Registration.*\.transform"):
