@@ -8,13 +8,18 @@ KITCHEN_PAIRS = [(n, n + gap) for n in range(0, 321, 20) for gap in (30, 60)]
 _NO_READING = 0, 65535
 
 
-def kitchen_frame(find, number):
-    """A frame's points, and its pose from the camera to the world. `find` gives a file's path."""
+def kitchen_image(find, number):
+    """A frame's depths in millimetres, its intrinsics and its pose. `find` gives a file's path."""
     camera = np.loadtxt(find("kitchen/camera-intrinsics.txt"))
-    depth = np.asarray(Image.open(find(f"kitchen/frame-{number:06}.depth.png")))
+    depth = np.array(Image.open(find(f"kitchen/frame-{number:06}.depth.png")), np.uint16)
+    return depth, camera, np.loadtxt(find(f"kitchen/frame-{number:06}.pose.txt"))
+
+
+def kitchen_frame(find, number):
+    """A frame's points, and its pose from the camera to the world."""
+    depth, camera, pose = kitchen_image(find, number)
     rows, columns = np.nonzero(~np.isin(depth, _NO_READING))
     rays = np.column_stack([columns, rows, np.ones(len(rows))]) @ np.linalg.inv(camera).T
-    pose = np.loadtxt(find(f"kitchen/frame-{number:06}.pose.txt"))
     return rays * depth[rows, columns, None] / 1000, pose
 
 

@@ -1,0 +1,80 @@
+"""The rule by which a depth image changes voxels, in float64. Lengths are in voxels."""
+
+import numpy as np
+
+from caching import cached_by_value
+from scenes import pixel_rays
+from volume.support import DIRECT, GRAZING, LAST_STEP, PASSING, ZERO_STEP, Voxels
+
+GRAZING_COSINE = 0.4
+
+
+@cached_by_value
+def fused(keys, frames, truncation):
+    """The voxels of some blocks. Each frame is the middle arguments of `after_frame`."""
+    counters = np.zeros((4, len(keys), 512), int)
+    voxels = Voxels(keys, *counters, np.full((len(keys), 512, 3), np.nan))
+    for frame in frames:
+        voxels = after_frame(voxels, *frame, truncation)
+    return voxels
+
+
+def projected(points, intrinsics, pose, shape):
+    """Each point's depth, its nearest pixel's (row, column), and whether that is in the image."""
+    x, y, z = np.moveaxis((points - pose[:3, 3]) @ pose[:3, :3] @ np.transpose(intrinsics), -1, 0)
+    with np.errstate(divide="ignore"):
+        row, column = np.floor(y / z + 0.5), np.floor(x / z + 0.5)
+    in_view = (z > 0) & (row >= 0) & (row < shape[0]) & (column >= 0) & (column < shape[1])
+    return z, tuple(np.where(in_view, each, 0).astype(int) for each in (row, column)), in_view
+
+
+def _slopes(values, axis):
+    """The lesser of the differences to the two neighbours, or 0 if their signs differ."""
+    differences = np.diff(values, axis=axis, prepend=np.nan, append=np.nan)
+    before, after = np.delete(differences, -1, axis), np.delete(differences, 0, axis)
+    before, after = (
+        np.where(np.isnan(before), after, before),
+        np.where(np.isnan(after), before, after),
+    )
+    return np.where(before * after > 0, np.where(abs(before) < abs(after), before, after), 0)
+
+
+def pixel_planes(depth, intrinsics, pose):
+    """For each pixel, the n for which n . (point - camera) = 1 on its plane."""
+    inverse, rays = 1 / depth, pixel_rays(pose, intrinsics, depth.shape)
+    per_column, per_row, _ = (pose[:3, :3] @ np.linalg.inv(intrinsics)).T
+    directions = np.stack(np.broadcast_arrays(per_column, per_row, rays), axis=-2)
+    values = np.stack([_slopes(inverse, 1), _slopes(inverse, 0), inverse], axis=-1)
+    return (np.linalg.inv(directions) @ values[..., None])[..., 0]
+
+
+def after_frame(old, reached, depth, color, intrinsics, pose, truncation):
+    """`reached` marks the blocks that the frame updates. Means are not rounded."""
+    z, pixel, in_view = projected(old.centres, intrinsics, pose, depth.shape)
+    planes = pixel_planes(depth, intrinsics, pose)[pixel]
+    share = (planes * (old.centres - pose[:3, 3])).sum(-1)
+    length = np.linalg.norm(planes, axis=-1)
+    seen = reached[:, None] & in_view & (share > 0) & (z - z / share <= truncation)
+    distance = np.nan_to_num((1 - share) / length)
+    step = np.clip(np.floor(distance / truncation * ZERO_STEP + 8192), 0, LAST_STEP)
+    is_near = step < LAST_STEP
+    rank = np.where(share < length * z * GRAZING_COSINE, GRAZING, DIRECT)
+    rank = np.where(is_near, rank, PASSING)
+
+    is_vote = (np.minimum(old.steps, step) < 8192) & (abs(old.steps - step) > 4096)
+    counts = seen & (is_vote | (rank >= old.ranks))
+    samples = np.where(is_vote, old.weights, np.where(rank > old.ranks, 0, old.samples))
+    colors = old.colors.copy()
+    if color is not None:
+        blended = colors + (color[pixel] - colors) / (samples[..., None] + 1)
+        is_first = seen & is_near & np.isnan(colors[..., 0])
+        colors[counts & is_near] = blended[counts & is_near]
+        colors[is_first] = color[pixel][is_first]
+    return Voxels(
+        old.keys,
+        np.where(counts, old.steps + (step - old.steps) / (samples + 1), old.steps),
+        np.where(counts, np.maximum(old.ranks, rank), old.ranks),
+        np.where(counts, np.minimum(samples + 1, 255), old.samples),
+        np.minimum(old.weights + seen, 255),
+        colors,
+    )
