@@ -79,6 +79,15 @@ struct Lanes {
     return result;
   }
 
+  // Lane i gets from[index[i]], where the indices count as unsigned.
+  VX_FN static Lanes gather(const T* from, const Mask& index) {
+    SignedLike<T> at[N];
+    index.store(at);
+    T values[N];
+    VX_UNROLL for (int lane = 0; lane < N; ++lane) values[lane] = from[UnsignedLike<T>(at[lane])];
+    return load(values);
+  }
+
   VX_FN void store(T* to) const {
     VX_UNROLL for (int p = 0; p < kParts; ++p) {
       *reinterpret_cast<Unaligned*>(to + p * kPerPart) = parts[p];
@@ -109,6 +118,12 @@ struct Lanes {
   VX_LANEWISE(Mask, operator<=, as_mask(a <= b))
   VX_LANEWISE(Mask, equal, as_mask(a == b))
 #undef VX_LANEWISE
+
+  VX_FN friend Lanes operator~(const Lanes& x) {
+    Lanes result;
+    VX_UNROLL for (int p = 0; p < kParts; ++p) result.parts[p] = ~x.parts[p];
+    return result;
+  }
 
   VX_FN friend Lanes select(const Mask& mask, const Lanes& x, const Lanes& y) {
     Lanes result;

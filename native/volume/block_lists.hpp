@@ -13,8 +13,9 @@ constexpr int kCodeBits = 20, kCodeOffset = 1 << (kCodeBits - 1);
 constexpr float kHalfSpan = (kBlockSide - 1) / 2.f;
 
 // How far a block's voxels reach from its centre along a direction, times that direction's length.
-VX_FN float block_reach(Vector along) {
-  return kHalfSpan * (magnitude(along.x) + magnitude(along.y) + magnitude(along.z));
+template <class Real>
+VX_FN Real block_reach(const Point<Real>& along) {
+  return (magnitude(along.x) + magnitude(along.y) + magnitude(along.z)) * kHalfSpan;
 }
 
 struct Box {

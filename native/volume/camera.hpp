@@ -5,6 +5,9 @@
 
 namespace vx::detail {
 
+// Marks the colour word of a pixel that is next to one that is over the truncation nearer.
+constexpr int kBesideNearer = 1 << 30;
+
 struct Pinhole {
   Vector position, to_u, to_v, to_z, unprojection[3];
   int rows, columns;
@@ -26,9 +29,10 @@ struct Pinhole {
   VX_FN int padded_columns() const { return tile_columns * kDepthTile; }
 
   // The offset from the position to the point at (u, v) whose depth is 1.
-  VX_FN Vector ray(float u, float v) const {
-    const Vector pixel{u, v, 1};
-    return {dot(unprojection[0], pixel), dot(unprojection[1], pixel), dot(unprojection[2], pixel)};
+  template <class Real>
+  VX_FN Point<Real> ray(const Real& u, const Real& v) const {
+    const auto along = [&](Vector row) { return u * row.x + v * row.y + row.z; };
+    return {along(unprojection[0]), along(unprojection[1]), along(unprojection[2])};
   }
 
   // Where a pixel is in the padded image that invert_depths writes.

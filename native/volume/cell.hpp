@@ -1,136 +1,117 @@
-// Interpolating between the eight voxels around a place.
+// Interpolating between the eight voxels around each of N places.
 #pragma once
 
-#include "backend/launch.hpp"
-#include "volume/voxels.hpp"
+#include "volume/block_finder.hpp"
 
 namespace vx::detail {
 
-// Finds blocks by their offsets from one key. It keeps the last, which is usually wanted again.
-struct BlockFinder {
-  const Volume& volume;
-  const int64_t* origin;
-  Triple last = {std::numeric_limits<int>::min(), 0, 0};
-  Row last_row = kNoRow;
-
-  VX_FN Row row_of_voxel(Triple voxel) {
-    const Triple block{block_of(voxel.x), block_of(voxel.y), block_of(voxel.z)};
-    if ((block.x ^ last.x) | (block.y ^ last.y) | (block.z ^ last.z)) {
-      last = block;
-      last_row = volume.find(origin, block);
-    }
-    return last_row;
-  }
-};
-
-VX_FN Index place_of(Row row, Triple voxel) {
-  return Index{row} * kBlockVoxels +
-         voxel_index(within_block(voxel.x), within_block(voxel.y), within_block(voxel.z));
-}
-
 // Bits 0, 1 and 2 of a corner's number say whether it is the upper one in x, y and z.
+template <int N>
 struct Cell {
-  Index places[8];
-  int32_t voxels[8];
-  Vector fraction;  // from corner 0
+  using Real = Lanes<float, N>;
+  using Word = Lanes<int32_t, N>;
 
-  float distance;
-  Vector gradient;
+  Word places[8], voxels[8];
+  Point<Real> fraction;  // from corner 0
+
+  Real distance;
+  Point<Real> gradient;
   // Whether two neighbouring corners were seen along each axis. If not, the field is taken to be
   // constant along that axis.
-  bool has_gradient;
+  Word has_gradient;
 
-  VX_DEVICE Cell(BlockFinder& finder, Vector at) {
-    const Vector shifted = minus(at, Vector{0.5f, 0.5f, 0.5f});
-    const Triple base{floor_to_int(shifted.x), floor_to_int(shifted.y), floor_to_int(shifted.z)};
-    fraction = minus(shifted, Vector{float(base.x), float(base.y), float(base.z)});
-    load(finder, base);
-    float values[8];
-    bool all_seen = true;
+  // Lanes that are not `wanted` get any values.
+  VX_DEVICE void sample(BlockFinder<N>& finder, const Point<Real>& at, const Word& wanted) {
+    const Point<Real> shifted{at.x - 0.5f, at.y - 0.5f, at.z - 0.5f};
+    const Point<Word> base{floor_to_int(shifted.x), floor_to_int(shifted.y),
+                           floor_to_int(shifted.z)};
+    fraction = minus(shifted, Point<Real>{converted<float>(base.x), converted<float>(base.y),
+                                          converted<float>(base.z)});
+    load(finder, base, wanted);
+    Real values[8];
+    Word any_unseen = 0;
     VX_UNROLL for (int c = 0; c < 8; ++c) {
       values[c] = finder.volume.distance_of(voxels[c]);
-      all_seen &= voxels[c] != 0;
+      any_unseen = any_unseen | equal(voxels[c], 0);
     }
-    has_gradient = all_seen || fill_unseen(values);
+    has_gradient = (any_unseen & wanted).any() ? fill_unseen(values) : Word(-1);
     interpolate(values);
   }
 
-  VX_FN void write_color(const Volume& volume, uint8_t* rgb) const {
-    ColorBlend blend;
+  VX_FN ColorBlend<N> color(const Volume& volume) const {
+    ColorBlend<N> blend;
     VX_UNROLL for (int c = 0; c < 8; ++c) {
-      const auto along = [&](int bit, float upper) { return c & bit ? upper : 1 - upper; };
-      const float share = along(1, fraction.x) * along(2, fraction.y) * along(4, fraction.z);
-      blend.add(voxels[c] ? volume.colors[places[c]] : 0, share);
+      const auto along = [&](int bit, const Real& upper) {
+        return c & bit ? upper : Real(1) - upper;
+      };
+      const Real share = along(1, fraction.x) * (along(2, fraction.y) * along(4, fraction.z));
+      blend.add(Word::gather(volume.colors, places[c]) & ~equal(voxels[c], 0), share);
     }
-    blend.write(rgb);
+    return blend;
   }
 
  private:
-  VX_FN static Triple corner(int c) { return {c & 1, c >> 1 & 1, c >> 2}; }
+  VX_FN static Point<Word> corner(int c) { return {c & 1, c >> 1 & 1, c >> 2}; }
 
-  VX_DEVICE void load(BlockFinder& finder, Triple base) {
-    const Volume& volume = finder.volume;
-    const Row row = finder.row_of_voxel(base);
-    const auto is_last = [](int voxel) { return int{within_block(voxel) == kBlockSide - 1}; };
-    const int crossed = is_last(base.x) | is_last(base.y) << 1 | is_last(base.z) << 2;
-    if (crossed == 0 && row != kNoRow) {
-      VX_UNROLL for (int c = 0; c < 8; ++c) {
-        places[c] = place_of(row, base) + voxel_index(corner(c).x, corner(c).y, corner(c).z);
-        voxels[c] = volume.voxels[places[c]];
-      }
-      return;
-    }
-    Row rows[8];
-    rows[0] = row;
-    VX_KEEP_LOOP for (int axes = crossed; axes; axes = (axes - 1) & crossed) {
-      rows[axes] = volume.find(finder.origin, plus(finder.last, corner(axes)));
+  VX_DEVICE void load(BlockFinder<N>& finder, const Point<Word>& base, const Word& wanted) {
+    const auto is_last = [](const Word& x) { return equal(within_block(x), kBlockSide - 1); };
+    const Word crossing = (is_last(base.x) & 1) | (is_last(base.y) & 2) | (is_last(base.z) & 4);
+    // Corners that differ only along axes on which no lane leaves its block have the same rows.
+    const int crossed = (crossing & wanted).all_bits();
+    Word rows[8];
+    VX_KEEP_LOOP for (int c = crossed;; c = (c - 1) & crossed) {
+      rows[c] = finder.rows_of(blocks_of(plus(base, corner(c))), wanted);
+      if (c == 0) break;
     }
     VX_UNROLL for (int c = 0; c < 8; ++c) {
-      const Row own = rows[c & crossed];
-      places[c] = place_of(greater(own, 0), plus(base, corner(c)));
-      voxels[c] = own == kNoRow ? 0 : volume.voxels[places[c]];
+      places[c] = place_of(rows[c & crossed], plus(base, corner(c)));
+      voxels[c] = voxels_at(finder.volume, rows[c & crossed], places[c]);
     }
   }
 
   // Gives the corners that were not seen the values of a linear fit to the others, which is exact
   // for a plane. Returns `has_gradient`.
-  VX_FN bool fill_unseen(float* values) const {
-    float slopes[3];
-    bool has_all = true;
-    VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
-      float sum = 0, edges = 0;
-      VX_UNROLL for (int c = 0; c < 8; ++c) {
-        if (c >> axis & 1) continue;
-        const bool is_known = voxels[c] != 0 && voxels[c | 1 << axis] != 0;
-        sum += is_known ? values[c | 1 << axis] - values[c] : 0;
-        edges += is_known;
-      }
-      slopes[axis] = sum / greater(edges, 1);
-      has_all &= edges > 0;
-    }
-    const auto rise = [&](int c) {
-      return (c & 1 ? slopes[0] : 0) + (c & 2 ? slopes[1] : 0) + (c & 4 ? slopes[2] : 0);
+  VX_FN Word fill_unseen(Real* values) const {
+    Word seen[8], has_all = -1;
+    VX_UNROLL for (int c = 0; c < 8; ++c) seen[c] = ~equal(voxels[c], 0);
+    const auto mean = [](const Real& sum, const Word& count) {
+      return sum / converted<float>(lane_max(count, 1));
     };
-    float sum = 0, seen = 0;
-    VX_UNROLL for (int c = 0; c < 8; ++c) {
-      sum += voxels[c] ? values[c] - rise(c) : 0;
-      seen += voxels[c] != 0;
+    Real rises[8] = {0};  // from corner 0
+    VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
+      const int bit = 1 << axis;
+      Real sum = 0;
+      Word edges = 0;
+      VX_UNROLL for (int c = 0; c < 8; ++c) {
+        if (c & bit) continue;
+        sum = sum + select(seen[c] & seen[c | bit], values[c | bit] - values[c], 0.f);
+        edges = edges - (seen[c] & seen[c | bit]);
+      }
+      has_all = has_all & (Word(0) < edges);
+      VX_UNROLL for (int c = 0; c < bit; ++c) rises[c | bit] = rises[c] + mean(sum, edges);
     }
+    Real sum = 0;
+    Word corners = 0;
     VX_UNROLL for (int c = 0; c < 8; ++c) {
-      values[c] = voxels[c] ? values[c] : sum / seen + rise(c);
+      sum = sum + select(seen[c], values[c] - rises[c], 0.f);
+      corners = corners - seen[c];
     }
+    const Real first = mean(sum, corners);
+    VX_UNROLL for (int c = 0; c < 8; ++c) values[c] = select(seen[c], values[c], first + rises[c]);
     return has_all;
   }
 
-  VX_FN void interpolate(const float* values) {
-    const auto mix = [](float a, float b, float share) { return a + (b - a) * share; };
-    float along_x[4], rises[4];
+  VX_FN void interpolate(const Real* values) {
+    const auto mix = [](const Real& a, const Real& b, const Real& share) {
+      return a + (b - a) * share;
+    };
+    Real along_x[4], rises[4];
     VX_UNROLL for (int i = 0; i < 4; ++i) {
       rises[i] = values[2 * i + 1] - values[2 * i];
       along_x[i] = values[2 * i] + rises[i] * fraction.x;
     }
-    const float below = mix(along_x[0], along_x[1], fraction.y);
-    const float above = mix(along_x[2], along_x[3], fraction.y);
+    const Real below = mix(along_x[0], along_x[1], fraction.y);
+    const Real above = mix(along_x[2], along_x[3], fraction.y);
     distance = mix(below, above, fraction.z);
     gradient = {
         mix(mix(rises[0], rises[1], fraction.y), mix(rises[2], rises[3], fraction.y), fraction.z),

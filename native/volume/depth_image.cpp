@@ -106,12 +106,30 @@ VX_FN Real limited_slope(const Real& before, const Real& after) {
   return lane_max(lane_min(a, b), 0.f) + lane_min(lane_max(a, b), 0.f);
 }
 
+template <int N>
+VX_FN Lanes<int32_t, N> color_words(const uint8_t* image, const Pinhole& camera, int row,
+                                    int column) {
+  const uint8_t* const rgb = image + 3 * (Index{row} * camera.columns + column);
+  int32_t bytes[N] = {};
+  if (const int present = camera.columns - column; N > 1 && present > N) {
+    // Each of these reads one byte of the next pixel.
+    VX_UNROLL for (int lane = 0; lane < N; ++lane)
+        __builtin_memcpy(bytes + lane, rgb + 3 * lane, 4);
+  } else {
+    for (int lane = 0; lane < lesser(present, N); ++lane) {
+      bytes[lane] = rgb[3 * lane] | rgb[3 * lane + 1] << 8 | rgb[3 * lane + 2] << 16;
+    }
+  }
+  const auto packed = Lanes<int32_t, N>::load(bytes);
+  return (packed & 0xff) << 1 | (packed & 0xff00) << 2 | (packed & 0xff0000) << 3;
+}
+
 // A plane is a vector n, such that n . offset = 1 for offsets from the camera to points on it. Over
 // a plane 1 / depth is linear in the pixel, so its value and its slopes give n exactly. A pixel
 // with no reading gets NaN.
 template <int N>
-void fit_planes(Executor& exec, const float* inverse, Pinhole camera, const uint8_t* colors,
-                Quad* planes) {
+void fit_planes(Executor& exec, const float* inverse, Pinhole camera, float truncation,
+                const uint8_t* colors, Quad* planes) {
   using Real = Lanes<float, N>;
   for_each_strip<N>(
       exec, camera.rows, camera.padded_columns(), VX_KERNEL(int row, int column) {
@@ -126,17 +144,17 @@ void fit_planes(Executor& exec, const float* inverse, Pinhole camera, const uint
             plus(plus(scaled(in_lanes<N>(camera.to_u), along_u),
                       scaled(in_lanes<N>(camera.to_v), along_v)),
                  scaled(in_lanes<N>(camera.to_z), own - along_u * u - along_v * v));
-        int32_t words[N] = {};
-        if (colors) {
-          const uint8_t* const rgb = colors + 3 * (Index{row} * camera.columns + column);
-          if (const int present = camera.columns - column; present >= N) {
-            VX_UNROLL for (int lane = 0; lane < N; ++lane) words[lane] = color_word(rgb + 3 * lane);
-          } else {
-            for (int lane = 0; lane < present; ++lane) words[lane] = color_word(rgb + 3 * lane);
-          }
+        Real nearest = own;
+        VX_UNROLL for (int i = 0; i < 9; ++i) {
+          nearest =
+              lane_max(Real::load(at + (i / 3 - 1) * camera.inverse_pitch() + i % 3 - 1), nearest);
         }
-        const Real color = bits_as<Real>(Lanes<int32_t, N>::load(words));
-        QuadLanes<N>{{plane.x, plane.y, plane.z, color}}.store(
+        auto word = (nearest * own * truncation < nearest - own) & kBesideNearer;
+        if (colors) word = word | color_words<N>(colors, camera, row, column);
+        if (row == 0 && column == 0) {
+          planes[Index{camera.rows} * camera.padded_columns()] = {{kNaN<float>, 0, 0, 0}};
+        }
+        QuadLanes<N>{{plane.x, plane.y, plane.z, bits_as<Real>(word)}}.store(
             planes + Index{row} * camera.padded_columns() + column);
       });
 }
@@ -173,10 +191,11 @@ void invert_depths(Executor& exec, DepthImage depth, float* inverse) {
   depth.values.type.bytes == 2 ? run(uint16_t{}) : run(float{});
 }
 
-void fit_pixel_planes(Executor& exec, const float* inverse, Camera camera, const uint8_t* colors,
-                      float* planes) {
+void fit_pixel_planes(Executor& exec, const float* inverse, Camera camera, double truncation,
+                      const uint8_t* colors, float* planes) {
   const auto fit = exec.cpu_schedule() ? detail::fit_planes<kCpuLanes> : detail::fit_planes<1>;
-  fit(exec, inverse, detail::Pinhole(camera), colors, reinterpret_cast<Quad*>(planes));
+  fit(exec, inverse, detail::Pinhole(camera), float(truncation), colors,
+      reinterpret_cast<Quad*>(planes));
 }
 
 }  // namespace vx

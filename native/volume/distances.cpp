@@ -1,45 +1,47 @@
 // The signed distance at given points.
 #include "primitives/loops.hpp"
 #include "volume/cell.hpp"
-#include "volume/placement.hpp"
 
 namespace vx {
 namespace detail {
 
 template <class T>
-void sample(Executor& exec, Volume volume, Points<T> points, Index count, Localizer<T> localizer,
-            T voxel_size, T* distances) {
+void sample(Executor& exec, Volume volume, Points<T> points, Index count, Point<T> scales,
+            const int64_t* anchors, T voxel_size, T* distances) {
   for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
         distances[i] = kNaN<T>;
         // A point may be far from the anchor, so its own block is the origin from here on.
-        const Point<T> local = localizer.local(points[i]);
-        const T coordinates[3] = {local.x, local.y, local.z};
+        const Point<T> p = points[i];
+        const T coordinates[3] = {p.x * scales.x, p.y * scales.y, p.z * scales.z};
         int64_t key[3];
         float within[3];
         VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
           const T block = round_down(coordinates[axis] / kBlockSide);
           if (!(magnitude(block) < T{0x1p60f})) return;
-          key[axis] = volume.anchor[axis] + int64_t(block);
+          key[axis] = (anchors ? anchors[3 * i + axis] : volume.anchor[axis]) + int64_t(block);
           within[axis] = float(coordinates[axis] - block * kBlockSide);
         }
-        BlockFinder finder{volume, key};
-        const Triple voxel{int(within[0]), int(within[1]), int(within[2])};
-        const Row row = finder.row_of_voxel(voxel);
-        if (row == kNoRow || volume.voxels[place_of(row, voxel)] == 0) return;
-        const float distance = Cell(finder, {within[0], within[1], within[2]}).distance;
-        distances[i] =
-            lesser(greater(distance, -volume.truncation), volume.truncation) * voxel_size;
+        BlockFinder<1> finder(volume, key);
+        const Point<Lanes<int32_t, 1>> voxel{int(within[0]), int(within[1]), int(within[2])};
+        const auto row = finder.rows_of(blocks_of(voxel), -1);
+        if (!voxels_at(volume, row, place_of(row, voxel)).any()) return;
+        Cell<1> cell;
+        cell.sample(finder, {within[0], within[1], within[2]}, -1);
+        const float limit = volume.truncation;
+        distances[i] = lesser(greater(cell.distance.first(), -limit), limit) * voxel_size;
       });
 }
 
 }  // namespace detail
 
-void sample_distances(Executor& exec, StoredVolume volume, PointArray points, Placement placement,
-                      double voxel_size, void* distances) {
+void sample_distances(Executor& exec, StoredVolume volume, PointArray points,
+                      std::array<double, 3> scales, const int64_t* anchors, double voxel_size,
+                      void* distances) {
   with_real(points.coordinates.type, [&]<class T>(T) {
     detail::sample(exec, detail::Volume(volume), points.as<T>(), points.batch.rows,
-                   detail::Localizer<T>(placement), T(voxel_size), static_cast<T*>(distances));
+                   Point<T>{T(scales[0]), T(scales[1]), T(scales[2])}, anchors, T(voxel_size),
+                   static_cast<T*>(distances));
   });
 }
 

@@ -2,6 +2,7 @@
 #include "backend/quads.hpp"
 #include "volume/block_lists.hpp"
 #include "volume/camera.hpp"
+#include "volume/integrator.hpp"
 
 namespace vx {
 namespace detail {
@@ -28,18 +29,29 @@ struct Frustum {
     along(2, camera.position.z, middle.z, box.low.z, box.high.z);
     return box;
   }
+};
 
-  // Whether none of the six sides has all of a block's voxels beyond it.
-  VX_FN bool reaches(const Pinhole& camera, Vector block_centre) const {
-    const Vector offset = minus(block_centre, camera.position);
-    const auto most_along = [&](Vector side) { return dot(side, offset) + block_reach(side); };
-    const auto at = [&](float pixel) { return scaled(camera.to_z, pixel); };
-    const float in_depth = lesser(most_along(camera.to_z) - near, most_along(at(-1)) + far);
-    const float in_u =
-        lesser(most_along(minus(camera.to_u, at(left))), most_along(minus(at(right), camera.to_u)));
-    const float in_v =
-        lesser(most_along(minus(camera.to_v, at(top))), most_along(minus(at(bottom), camera.to_v)));
-    return lesser(in_depth, lesser(in_u, in_v)) >= 0;
+// Tests blocks against the six sides of a frustum at once.
+struct FrustumSides {
+  using Real = Lanes<float, 8>;
+  Point<Real> inward;
+  Real slack;
+
+  VX_FN FrustumSides(const Pinhole& camera, const Frustum& frustum) {
+    // A side is a bound on u z - a z, on v z - a z, or on z. The last two lanes bound nothing.
+    const float of_u[8] = {1, -1}, of_v[8] = {0, 0, 1, -1};
+    const float of_z[8] = {-frustum.left, frustum.right, -frustum.top, frustum.bottom, 1, -1};
+    const float constant[8] = {0, 0, 0, 0, -frustum.near, frustum.far};
+    inward = plus(plus(scaled(in_lanes<8>(camera.to_u), Real::load(of_u)),
+                       scaled(in_lanes<8>(camera.to_v), Real::load(of_v))),
+                  scaled(in_lanes<8>(camera.to_z), Real::load(of_z)));
+    slack = Real::load(constant) + block_reach(inward);
+  }
+
+  // False if a side has all of a block's voxels beyond it. `offset` is from the camera to its
+  // centre.
+  VX_FN bool reach(Vector offset) const {
+    return !(dot(inward, in_lanes<8>(offset)) + slack < 0.f).any();
   }
 };
 
@@ -103,64 +115,89 @@ struct FrameFusion {
     return minus(plus(corner, Vector{0.5f, 0.5f, 0.5f}), camera.position);
   }
 
-  // The offset from the camera is (x, y, z), and `at` is the first voxel's place in the volume.
-  VX_DEVICE void fuse(Index at, const Real& x, float y, float z) const {
-    const auto projected = [&](Vector to) { return x * to.x + (y * to.y + z * to.z); };
-    const Real depth = projected(camera.to_z), per_depth = Real(1) / depth;
-    const Real u = projected(camera.to_u) * per_depth, v = projected(camera.to_v) * per_depth;
-    const Word in_view = (Real(0) < lane_min(lane_min(u, v), depth)) & (u < float(camera.columns)) &
-                         (v < float(camera.rows));
-    const auto whole = [&](const Real& value) {
-      return converted<int32_t>(select(in_view, value, 0.f));
-    };
-    const auto pixel = QuadLanes<N>::gather(planes, whole(v) * camera.padded_columns() + whole(u));
-    const Point<Real> plane{pixel.fields[0], pixel.fields[1], pixel.fields[2]};
+  // From the camera to the voxels, which differ only in x.
+  struct Offset {
+    Real x;
+    float y, z;
 
+    VX_FN Real along(Vector to) const { return x * to.x + y * to.y + z * to.z; }
+  };
+
+  // Each voxel's pixel. One that is out of view gets the plane after the last, which is NaN.
+  VX_FN Word pixel_of(const Offset& offset) const {
+    const Real depth = offset.along(camera.to_z), per_depth = Real(1) / depth;
+    const Real u = offset.along(camera.to_u) * per_depth, v = offset.along(camera.to_v) * per_depth;
+    const Word in_view = (Real(0) < depth) & (Real(0) <= lane_min(u, v)) &
+                         (u < float(camera.columns)) & (v < float(camera.rows));
+    return converted<int32_t>(select(in_view, v, float(camera.rows))) * camera.padded_columns() +
+           converted<int32_t>(select(in_view, u, 0.f));
+  }
+
+  VX_FN Observation<N> observe(const Offset& offset, const QuadLanes<N>& pixel) const {
+    const Point<Real> plane{pixel.fields[0], pixel.fields[1], pixel.fields[2]};
     // The voxel's depth, as a share of the plane's along the same ray.
-    const Real share = dot(plane, Point<Real>{x, y, z});
-    const Word seen =
-        in_view & (Real(0) < share) & (depth * (share - 1) <= share * volume.truncation);
-    if (!seen.any()) return;
+    const Real share = dot(plane, Point<Real>{offset.x, offset.y, offset.z});
+    const Real depth = offset.along(camera.to_z), length = lane_sqrt(dot(plane, plane));
     // The distance to the plane is the same from every view, unlike that along the ray.
-    const Real length = lane_sqrt(dot(plane, plane)), distance = (Real(1) - share) / length;
-    const Word grazes = share < length * depth * kGrazingCosine;
-    integrator.observe(at, seen, distance, grazes, bits_as<Word>(pixel.fields[3]));
+    const Real distance = (Real(1) - share) / length;
+    const Word word = bits_as<Word>(pixel.fields[3]);
+    const Word is_in_front = (Real(0) < share) & (depth * (share - 1) <= share * volume.truncation);
+    // At a silhouette, part of the background's pixel may be the object's.
+    const Word may_be_inside =
+        (Word(kBesideNearer) <= word) & (Real(volume.truncation) <= distance);
+    return {.seen = is_in_front & ~may_be_inside,
+            .is_rough = share < length * depth * kGrazingCosine,
+            .distance = distance,
+            .color = word};
   }
 };
 
-template <int N>
-void fuse_blocks(Executor& exec, Volume volume, Update update, Pinhole camera, const Quad* planes,
-                 bool colored) {
-  const FrameFusion<N> fusion{volume, {volume, update, colored}, update, camera, planes};
-  if constexpr (N == 1) {
-    for_each(
-        exec, update.count * kBlockVoxels, VX_KERNEL(Index i) {
-          const Index block = i / kBlockVoxels;
-          const int voxel = int(i % kBlockVoxels);
+inline void fuse_by_voxel(Executor& exec, FrameFusion<1> fusion) {
+  for_each(
+      exec, fusion.update.count * kBlockVoxels, VX_KERNEL(Index i) {
+        const Index block = i / kBlockVoxels;
+        const int voxel = int(i % kBlockVoxels);
+        const Vector own = plus(fusion.offset_of(block), coordinates_of(voxel));
+        const FrameFusion<1>::Offset offset{own.x, own.y, own.z};
+        const auto pixel = QuadLanes<1>::gather(fusion.planes, fusion.pixel_of(offset));
+        const Observation<1> seen = fusion.observe(offset, pixel);
+        if (!seen.seen.any()) return;
+        fusion.integrator.add(Index{fusion.update.rows[block]} * kBlockVoxels + voxel, seen);
+      });
+}
+
+// A block at a time, in short loops with no branches, so that the processor overlaps many rows.
+inline void fuse_by_block(Executor& exec, FrameFusion<kBlockSide> fusion) {
+  using Fusion = FrameFusion<kBlockSide>;
+  for_each_chunk(
+      exec, fusion.update.count, 32, VX_KERNEL(Index begin, Index end) {
+        Fusion::Word pixels[kBlockRows];
+        QuadLanes<kBlockSide> planes[kBlockRows];
+        BlockObservations observations;
+        for (Index block = begin; block < end; ++block) {
           const Vector first = fusion.offset_of(block);
-          fusion.fuse(Index{update.rows[block]} * kBlockVoxels + voxel,
-                      first.x + float(voxel % kBlockSide),
-                      first.y + float(voxel / kBlockSide % kBlockSide),
-                      first.z + float(voxel / kBlockSide / kBlockSide));
-        });
-  } else {
-    static_assert(N == kBlockSide);
-    for_each_chunk(
-        exec, update.count, 32, VX_KERNEL(Index begin, Index end) {
-          for (Index block = begin; block < end; ++block) {
-            const Vector first = fusion.offset_of(block);
-            const auto x = Lanes<float, N>::counting() + first.x;
-            const Index start = Index{update.rows[block]} * kBlockVoxels;
-            const Index next = Index{update.rows[lesser(block + 1, end - 1)]} * kBlockVoxels;
-            VX_KEEP_LOOP for (int row = 0; row < kBlockSide * kBlockSide; ++row) {
-              prefetch(fusion.volume.voxels + next + row * N);
-              if (colored) prefetch(fusion.volume.colors + next + row * N);
-              fusion.fuse(start + row * N, x, first.y + float(row % kBlockSide),
-                          first.z + float(row / kBlockSide));
+          const Fusion::Real x = Fusion::Real::counting() + first.x;
+          const auto for_each_row = [&](auto f) {
+            VX_KEEP_LOOP for (int z = 0; z < kBlockSide; ++z) {
+              VX_UNROLL for (int y = 0; y < kBlockSide; ++y) {
+                f(z * kBlockSide + y, Fusion::Offset{x, first.y + float(y), first.z + float(z)});
+              }
             }
+          };
+          const Index start = Index{fusion.update.rows[block]} * kBlockVoxels;
+          for_each_row([&](int row, const Fusion::Offset& offset) {
+            if (row % 2 == 0) fusion.integrator.prefetch_row(start + row * kBlockSide);
+            pixels[row] = fusion.pixel_of(offset);
+          });
+          VX_KEEP_LOOP for (int row = 0; row < kBlockRows; ++row) {
+            planes[row] = QuadLanes<kBlockSide>::gather(fusion.planes, pixels[row]);
           }
-        });
-  }
+          for_each_row([&](int row, const Fusion::Offset& offset) {
+            observations.offer(row, fusion.observe(offset, planes[row]));
+          });
+          observations.add_to(fusion.integrator, start);
+        }
+      });
 }
 
 }  // namespace detail
@@ -186,8 +223,9 @@ void list_frame_blocks(Executor& exec, const float* inverse, Camera camera, doub
       exec, tiles.camera.tiles(), VX_KERNEL(Index tile) {
         Index at = list.starts[tile];
         tiles.for_each_frustum(tile, [&](const detail::Frustum& frustum) {
+          const detail::FrustumSides sides(tiles.camera, frustum);
           const auto is_reached = [&](detail::Vector centre) {
-            return frustum.reaches(tiles.camera, centre);
+            return sides.reach(detail::minus(centre, tiles.camera.position));
           };
           at = frustum.box(tiles.camera).list_blocks(list, at, is_reached);
         });
@@ -196,9 +234,14 @@ void list_frame_blocks(Executor& exec, const float* inverse, Camera camera, doub
 
 void fuse_frame(Executor& exec, StoredVolume volume, Update update, Camera camera,
                 const float* planes, bool colored) {
-  const auto fuse = exec.cpu_schedule() ? detail::fuse_blocks<kCpuLanes> : detail::fuse_blocks<1>;
-  fuse(exec, detail::Volume(volume), update, detail::Pinhole(camera),
-       reinterpret_cast<const Quad*>(planes), colored);
+  using namespace detail;
+  const Volume own(volume);
+  const Pinhole pinhole(camera);
+  const auto* const quads = reinterpret_cast<const Quad*>(planes);
+  if (exec.cpu_schedule()) {
+    return fuse_by_block(exec, {own, {own, update, colored}, update, pinhole, quads});
+  }
+  fuse_by_voxel(exec, {own, {own, update, colored}, update, pinhole, quads});
 }
 
 }  // namespace vx

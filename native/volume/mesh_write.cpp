@@ -88,10 +88,10 @@ struct VertexWriter {
     reinterpret_cast<Vector*>(out.normals)[vertex] = unit(Vector{slope(0), slope(1), slope(2)});
 
     if (!out.colors) return;
-    ColorBlend blend;
+    ColorBlend<1> blend;
     blend.add(volume.colors[places[0]], 1 - share);
     blend.add(volume.colors[places[1]], share);
-    blend.write(out.colors + 3 * vertex);
+    write_rgb(blend.bytes().first(), out.colors + 3 * vertex);
   }
 };
 

@@ -1,80 +1,129 @@
-// Casting a ray through each pixel, to the first surface that faces it.
-#include "primitives/arrays.hpp"
-#include "volume/block_lists.hpp"
-#include "volume/camera.hpp"
+// Casting a ray through each pixel, to the first surface that faces it. A CPU casts the rays of
+// eight neighbouring pixels together.
 #include "volume/cell.hpp"
+#include "volume/depth_spans.hpp"
 
 namespace vx {
 namespace detail {
 
-// The whole depths between which a tile of pixels sees any block. Both grow as the span does, so
-// zeroed memory is the empty span.
-struct DepthSpan {
-  int32_t nearness, far;
+// Lengths are in voxels. No lane's result depends on the others.
+template <int N>
+struct Rays {
+  using Real = Lanes<float, N>;
+  using Word = Lanes<int32_t, N>;
 
-  VX_FN float near() const { return float(kFarthestLocal - nearness); }
-};
+  static constexpr float kNearSurface = 1;  // from here on, voxels are interpolated
+  static constexpr float kLongestNewtonStep = 2, kTolerance = 0.15f;
+  static constexpr int kMostNewtonSteps = 6;
 
-// Widens the spans of the tiles that each block covers. So no ray searches the space before the
-// first block, which is most of its way.
-inline void project_blocks(Executor& exec, Volume volume, Index blocks, Pinhole camera,
-                           DepthSpan* spans) {
-  using Real = Lanes<float, 8>;
-  for_each_heavy<float>(
-      exec, blocks, VX_KERNEL(Index row) {
-        const Vector lowest = minus(volume.corner_of(volume.key_of(row)), camera.position);
-        const auto side = [](int axis) {
-          return converted<float>((Real::Mask::counting() >> axis & 1) * kBlockSide);
-        };
-        const Point<Real> corners{side(0) + lowest.x, side(1) + lowest.y, side(2) + lowest.z};
-        const Real z = dot(in_lanes<8>(camera.to_z), corners);
-        const float near = z.min(), far = z.max();
-        if (far <= 0 || dot(lowest, lowest) > float(kFarthestLocal) * kFarthestLocal) return;
+  BlockFinder<N>& finder;
+  DepthSpan span;
+  Point<Real> origin, direction;
+  Real per_depth;  // the length of the ray, for each unit of depth
+  Real t, end;
+  Word is_inside = 0;  // among negative voxels that it did not enter through a surface
 
-        int first[2], last[2];
-        VX_UNROLL for (int axis = 0; axis < 2; ++axis) {
-          const Real times_z = dot(in_lanes<8>(axis ? camera.to_v : camera.to_u), corners);
-          const float size = float(axis ? camera.rows : camera.columns);
-          if (times_z.max() < 0 || (times_z - z * size).min() > 0) return;
-          // A block that reaches behind the camera has no bounded image.
-          const Real pixels = times_z / z;
-          const float low = near > 0 ? pixels.min() : 0, high = near > 0 ? pixels.max() : size;
-          first[axis] = int(lesser(greater(low, 0), size - 1)) / kDepthTile;
-          last[axis] = int(lesser(greater(high, 0), size - 1)) / kDepthTile;
-        }
-        const DepthSpan own{kFarthestLocal - int(greater(near, 0)), int(far) + 1};
-        for (int v = first[1]; v <= last[1]; ++v) {
-          for (int u = first[0]; u <= last[0]; ++u) {
-            DepthSpan& span = spans[v * camera.tile_columns + u];
-            if (atomic_load(&span.nearness) < own.nearness)
-              atomic_max(&span.nearness, own.nearness);
-            if (atomic_load(&span.far) < own.far) atomic_max(&span.far, own.far);
-          }
-        }
-      });
-}
+  VX_DEVICE Rays(BlockFinder<N>& blocks, const Pinhole& camera, DepthSpan depths, const Real& u,
+                 const Real& v)
+      : finder(blocks), span(depths), origin(in_lanes<N>(camera.position)) {
+    const Point<Real> ray = camera.ray(u, v);
+    per_depth = lane_sqrt(dot(ray, ray));
+    direction = scaled(ray, Real(1) / per_depth);
+    t = per_depth * span.near();
+    end = lane_min(per_depth * float(span.far), float(kFarthestLocal));
+  }
 
-struct Ray {
-  Vector origin, direction;
+  VX_FN Point<Real> at(const Real& length) const { return plus(origin, scaled(direction, length)); }
 
-  VX_FN Vector at(float t) const { return plus(origin, scaled(direction, t)); }
+  // Steps by the distance in the nearest voxel. Returns the lanes that have come near a surface.
+  // The other ones of `going` have passed their ends.
+  VX_DEVICE Word march(Word going) {
+    Word arrived = 0;
+    Real leap = 0;  // the last step, if a distance made it longer than a voxel
+    while ((going = going & (t < end)).any()) {
+      const Point<Real> place = at(t);
+      const Point<Word> voxel{floor_to_int(place.x), floor_to_int(place.y), floor_to_int(place.z)};
+      const Word row = finder.rows_of(blocks_of(voxel), going);
+      const Word word = voxels_at(finder.volume, row, place_of(row, voxel));
+      const Real distance = finder.volume.distance_of(word);
+      const Word is_seen = going & ~equal(word, 0), is_negative = is_seen & (distance < 0.f);
+      const Word is_near = is_seen & (distance <= kNearSurface) & ~(is_inside & is_negative);
+      is_inside = is_inside & (is_negative | ~is_seen);
+      arrived = arrived | is_near;
+      going = going & ~is_near;
+      // A surface that was only grazed has a thin layer behind it, which a leap may have cleared.
+      const Word goes_back = ~is_seen & (Real(1) < leap);
+      Real next = select(goes_back, t - leap + 1.f, t + lane_max(distance, 1.f));
+      leap = select(is_seen, distance, 0.f);
+      if (const Word is_absent = going & equal(row, kNoRow) & ~goes_back; is_absent.any()) {
+        next = select(is_absent, past_gap(place, blocks_of(voxel), is_absent), next);
+      }
+      t = select(going, next, t);
+    }
+    return arrived;
+  }
 
-  // How far it is from a place on the ray to where that leaves a block.
-  VX_FN float to_exit(Vector place, Triple block) const {
-    const auto along = [](float x, int own, float step) {
-      const float gap = float((own + (step > 0)) * kBlockSide) - x;
-      return step == 0 ? kInfinity<float> : gap / step;
+  // Where a ray that is in an absent block may next meet one that is present.
+  VX_DEVICE Real past_gap(const Point<Real>& place, const Point<Word>& block,
+                          const Word& is_absent) const {
+    const auto to_side = [](const Real& x, const Word& own, const Real& step) {
+      const Real gap = converted<float>((own - (Real(0) < step)) * kBlockSide) - x;
+      return select(equal(step, 0.f), Real(kInfinity<float>), gap / step);
     };
-    return lesser(
-        lesser(along(place.x, block.x, direction.x), along(place.y, block.y, direction.y)),
-        along(place.z, block.z, direction.z));
+    const Real exit = t + lane_min(to_side(place.x, block.x, direction.x),
+                                   lane_min(to_side(place.y, block.y, direction.y),
+                                            to_side(place.z, block.z, direction.z)));
+    // The margin is several times the rounding of the farthest place.
+    const Real beyond = exit + 0.0625f;
+    float depths[N];
+    int32_t wanted[N];
+    (beyond / per_depth).store(depths), is_absent.store(wanted);
+    VX_KEEP_LOOP for (int i = 0; i < N; ++i) {
+      if (wanted[i]) depths[i] = span.next_occupied(depths[i]);
+    }
+    return lane_max(Real::load(depths) * per_depth, beyond);
+  }
+
+  // Looks for a surface near t by Newton's method, which bisects once it has passed one. Returns
+  // the lanes that found one: t is then at it, and `cell` around it. For the rest, t moves on.
+  VX_DEVICE Word close_in(const Word& arrived, Cell<N>& cell) {
+    Real outside = -kInfinity<float>, inside = kInfinity<float>, guess = t, step = 0;
+    Word trying = arrived, found = 0;
+    VX_KEEP_LOOP for (int i = 0; i < kMostNewtonSteps && trying.any(); ++i) {
+      guess = select(trying, guess + step, guess);
+      cell.sample(finder, at(guess), trying | found);
+      const Real slope = dot(cell.gradient, direction);
+      // Past the last voxels that were seen there is no gradient, but the sign still says to go
+      // back.
+      const Word is_outside = Real(0) < cell.distance, faces = cell.has_gradient & (slope < 0.f);
+      outside = select(trying & is_outside, guess, outside);
+      inside = select(trying & ~is_outside, guess, inside);
+      const Word is_bracketed = inside - outside < kInfinity<float>;
+
+      const Real newton = lane_min(lane_max(Real(0) - cell.distance / slope, -kLongestNewtonStep),
+                                   kLongestNewtonStep);
+      Real next = select(faces, newton, select(is_outside, Real(kLongestNewtonStep), -0.5f));
+      const Word strays = is_bracketed & ((guess + next < outside) | (inside < guess + next));
+      next = select(strays, (outside + inside) * 0.5f - guess, next);
+      step = select(trying, next, step);
+      const Word is_close =
+          (magnitude(step) <= kTolerance) | (i + 1 < kMostNewtonSteps ? 0 : is_bracketed);
+      found = found | (trying & faces & is_close);
+      const Word is_leaving = is_outside & ~faces & ~is_bracketed;
+      trying = trying & ~found & ~is_leaving;
+    }
+    found = found & (Real(0) < guess + step);
+    is_inside = select(arrived, outside < t, is_inside);
+    t = select(found, guess + step, select(arrived, lane_max(t, outside) + 0.75f, t));
+    return found;
   }
 };
 
+template <int N>
 struct Renderer {
-  static constexpr float kNearSurface = 1;  // in voxels, as are these
-  static constexpr float kLongestNewtonStep = 2, kTolerance = 0.15f;
-  static constexpr int kMostNewtonSteps = 6;
+  using Real = Lanes<float, N>;
+  using Word = Lanes<int32_t, N>;
+  static constexpr int kColumns = N == 1 ? 1 : 4, kRows = N / kColumns;  // of a packet
 
   Volume volume;
   Pinhole camera;
@@ -82,98 +131,83 @@ struct Renderer {
   float voxel_size;
   Rendering out;
 
-  // Steps by the distance in the nearest voxel, and interpolates only near a surface.
-  VX_DEVICE void render(int row, int column) const {
-    const Index pixel = Index{row} * camera.columns + column;
-    const Vector per_depth = camera.ray(float(column) + 0.5f, float(row) + 0.5f);
-    const float length = square_root(dot(per_depth, per_depth));
-    const Ray ray{camera.position, scaled(per_depth, 1 / length)};
-    const DepthSpan span = spans[row / kDepthTile * camera.tile_columns + column / kDepthTile];
-    const float end = lesser(float(span.far) * length, kFarthestLocal);
+  // Packets are numbered tile by tile, since a tile's rays read the same voxels.
+  VX_FN Index packets() const { return camera.tiles() * (kDepthTile * kDepthTile / N); }
 
-    BlockFinder finder{volume, volume.anchor};
-    bool is_inside = false;
-    for (float t = span.near() * length; t < end;) {
-      const Vector place = ray.at(t);
-      const Triple voxel{floor_to_int(place.x), floor_to_int(place.y), floor_to_int(place.z)};
-      const Row block = finder.row_of_voxel(voxel);
-      if (block == kNoRow) {
-        t += ray.to_exit(place, finder.last) + 0.0625f;
-        continue;
-      }
-      const int32_t word = volume.voxels[place_of(block, voxel)];
-      const float distance = volume.distance_of(word);
-      if (word == 0 || (is_inside && distance < 0)) {
-        t += 1;
-        continue;
-      }
-      is_inside = distance < 0;
-      if (distance > kNearSurface) {
-        t += distance;
-      } else if (close_in(finder, ray, t, pixel, voxel_size / length)) {
-        return;
-      }
+  VX_DEVICE void render(BlockFinder<N>& finder, Index packet) const {
+    constexpr uint32_t kAcross = kDepthTile / kColumns, kPerTile = kDepthTile * kDepthTile / N;
+    const uint32_t tile = uint32_t(packet) / kPerTile, within = uint32_t(packet) % kPerTile;
+    const int top = tile / camera.tile_columns * kDepthTile + within / kAcross * kRows;
+    const int left = tile % camera.tile_columns * kDepthTile + within % kAcross * kColumns;
+    const Word row = Word::counting() / kColumns + top;
+    const Word column = (Word::counting() & (kColumns - 1)) + left;
+
+    Rays<N> rays(finder, camera, spans[tile], converted<float>(column) + 0.5f,
+                 converted<float>(row) + 0.5f);
+    Real depth = kNaN<float>;
+    Point<Real> gradient{kNaN<float>, kNaN<float>, kNaN<float>};
+    Word rgb = 0;
+    for (Word going = -1; (going = rays.march(going)).any();) {
+      Cell<N> cell;
+      const Word found = rays.close_in(going, cell);
+      if (!found.any()) continue;
+      going = going & ~found;
+      depth = select(found, rays.t / rays.per_depth * voxel_size, depth);
+      gradient = {select(found, cell.gradient.x, gradient.x),
+                  select(found, cell.gradient.y, gradient.y),
+                  select(found, cell.gradient.z, gradient.z)};
+      if (out.colors) rgb = select(found, cell.color(volume).bytes(), rgb);
     }
-    out.depths[pixel] = kNaN<float>;
-    for (int c = 0; c < 3; ++c) out.normals[3 * pixel + c] = kNaN<float>;
-    for (int c = 0; c < 3 && out.colors; ++c) out.colors[3 * pixel + c] = 0;
+    write(top, left, depth, scaled(gradient, Real(1) / lane_sqrt(dot(gradient, gradient))), rgb);
   }
 
-  // Looks for a surface near t by Newton's method, which bisects once it has passed one. Writes the
-  // pixel if there is one, and otherwise moves t on.
-  VX_DEVICE bool close_in(BlockFinder& finder, const Ray& ray, float& t, Index pixel,
-                          float to_depth) const {
-    float outside = -kInfinity<float>, inside = kInfinity<float>, guess = t;
-    VX_KEEP_LOOP for (int i = 0; i < kMostNewtonSteps; ++i) {
-      const Cell cell(finder, ray.at(guess));
-      if (!cell.has_gradient) break;
-      const float slope = dot(cell.gradient, ray.direction);
-      (cell.distance > 0 ? outside : inside) = guess;
-      const bool is_bracketed = is_finite(inside - outside);
-      float step = cell.distance > 0 ? kLongestNewtonStep : -1;
-      if (slope < 0) {
-        step = lesser(greater(-cell.distance / slope, -kLongestNewtonStep), kLongestNewtonStep);
-      } else if (cell.distance > 0 && !is_bracketed) {
-        break;  // the ray is leaving this surface
-      }
-      if (is_bracketed && !(outside <= guess + step && guess + step <= inside)) {
-        step = (outside + inside) / 2 - guess;
-      }
-      guess += step;
-      if (magnitude(step) > kTolerance || slope >= 0) continue;
-      if (guess <= 0) break;
-      out.depths[pixel] = guess * to_depth;
-      reinterpret_cast<Vector*>(out.normals)[pixel] = unit(cell.gradient);
-      if (out.colors) cell.write_color(volume, out.colors + 3 * pixel);
-      return true;
+  VX_FN void write(int top, int left, const Real& depth, const Point<Real>& normal,
+                   const Word& rgb) const {
+    float depths[N], x[N], y[N], z[N];
+    int32_t colors[N];
+    depth.store(depths), normal.x.store(x), normal.y.store(y), normal.z.store(z), rgb.store(colors);
+    VX_UNROLL for (int i = 0; i < N; ++i) {
+      const int row = top + i / kColumns, column = left + i % kColumns;
+      if (row >= camera.rows || column >= camera.columns) continue;
+      const Index pixel = Index{row} * camera.columns + column;
+      out.depths[pixel] = depths[i];
+      reinterpret_cast<Vector*>(out.normals)[pixel] = {x[i], y[i], z[i]};
+      if (out.colors) write_rgb(colors[i], out.colors + 3 * pixel);
     }
-    t = greater(t, outside) + 0.75f;
-    return false;
   }
 };
+
+template <int N>
+void cast_rays(Executor& exec, Renderer<N> renderer) {
+  if constexpr (N == 1) {
+    for_each(
+        exec, renderer.packets(), VX_KERNEL(Index packet) {
+          BlockFinder<N> finder(renderer.volume, renderer.volume.anchor);
+          renderer.render(finder, packet);
+        });
+  } else {
+    for_each_chunk(
+        exec, renderer.packets(), 256, VX_KERNEL(Index begin, Index end) {
+          BlockFinder<N> finder(renderer.volume, renderer.volume.anchor);
+          for (Index packet = begin; packet < end; ++packet) renderer.render(finder, packet);
+        });
+  }
+}
 
 }  // namespace detail
 
 void render_volume(Executor& exec, StoredVolume stored, Index blocks, Camera view,
                    double voxel_size, Rendering out) {
-  const detail::Volume volume(stored);
-  const detail::Pinhole camera(view);
-  const Scratch<detail::DepthSpan> spans(exec, camera.tiles());
-  fill_bytes(exec, spans.get(), 0, camera.tiles() * sizeof(detail::DepthSpan));
-  detail::project_blocks(exec, volume, blocks, camera, spans.get());
-
-  // Tile by tile, since a tile's rays read the same voxels.
-  constexpr int kPixels = kDepthTile * kDepthTile;
-  const detail::Renderer renderer{volume, camera, spans.get(), float(voxel_size), out};
-  for_each_scalar(
-      exec, camera.tiles() * kPixels, VX_KERNEL(Index i) {
-        const uint32_t tile = uint32_t(i / kPixels), within = uint32_t(i % kPixels);
-        const int row = tile / renderer.camera.tile_columns * kDepthTile + within / kDepthTile;
-        const int column = tile % renderer.camera.tile_columns * kDepthTile + within % kDepthTile;
-        if (row < renderer.camera.rows && column < renderer.camera.columns) {
-          renderer.render(row, column);
-        }
-      });
+  using namespace detail;
+  const Volume volume(stored);
+  const Pinhole camera(view);
+  const Scratch<DepthSpan> spans(exec, camera.tiles());
+  find_depth_spans(exec, volume, blocks, camera, spans.get());
+  const float side = float(voxel_size);
+  if (exec.cpu_schedule()) {
+    return cast_rays<16>(exec, {volume, camera, spans.get(), side, out});
+  }
+  cast_rays<1>(exec, {volume, camera, spans.get(), side, out});
 }
 
 }  // namespace vx

@@ -50,11 +50,6 @@ struct BlockList {
 void decode_blocks(Executor& exec, const int64_t* codes, const Row* positions, Index count,
                    std::array<int64_t, 3> anchor, int64_t* keys);
 
-// Local coordinates are (p - anchor) * scales.
-struct Placement {
-  std::array<double, 3> anchor, scales;
-};
-
 // Depth images.
 
 inline constexpr int kDepthTile = 8;  // the side of the pixels that list their blocks together
@@ -80,8 +75,9 @@ Index count_frame_blocks(Executor& exec, const float* inverse, Camera camera, do
 void list_frame_blocks(Executor& exec, const float* inverse, Camera camera, double truncation,
                        BlockList list);
 
-// Writes four floats for each pixel of the whole tiles: the plane that it sees, and its colour.
-void fit_pixel_planes(Executor& exec, const float* inverse, Camera camera,
+// Writes four floats for each pixel: the plane that it sees, and its colour. Rows are padded to
+// whole tiles, and one more plane follows the last.
+void fit_pixel_planes(Executor& exec, const float* inverse, Camera camera, double truncation,
                       Optional<const uint8_t*> colors, float* planes);
 
 // Allocates nothing, so it cannot fail.
@@ -90,18 +86,30 @@ void fuse_frame(Executor& exec, StoredVolume volume, Update update, Camera camer
 
 // Sweeps.
 
+// Local coordinates are (p - anchor) * scales.
+struct Placement {
+  std::array<double, 3> anchor, scales;
+};
+
 // Writes local coordinates, or NaN for a point that is not finite or lies at the sensor.
 void localize_sweep(Executor& exec, PointArray points, Placement placement,
                     std::array<double, 3> sensor, float* local);
+
+// The planes at one scale: one for each cell, fitted to the means of the cells nearest to it.
+struct PlaneScale {
+  const Row* cells;  // for each cell of the scale before, or each voxel, its cell in this one
+  const float* means;
+  const float* normals;
+  const float* eigenvalues;
+};
 
 // A sweep's points, pooled by voxel.
 struct PooledSweep {
   const float* centroids;
   const Row* counts;
   Optional<const float*> colors;
-  const float* normals;
-  const Row* normal_rows;  // each voxel's row of `normals`
   Index count;
+  PlaneScale fine, middle, coarse;
 };
 
 inline constexpr int kSurfelWords = 8;
@@ -129,8 +137,11 @@ void fuse_surfels(Executor& exec, StoredVolume volume, Update update, SurfelsByB
 
 // Reading. Lengths come out multiplied by `voxel_size`.
 
-// In the points' dtype, and NaN where the point's own voxel was never seen.
-void sample_distances(Executor& exec, StoredVolume volume, PointArray points, Placement placement,
+// In the points' dtype, and NaN where the point's own voxel was never seen. A point's local
+// coordinates are its own times `scales`. Each may have an anchor of its own, in place of the
+// volume's.
+void sample_distances(Executor& exec, StoredVolume volume, PointArray points,
+                      std::array<double, 3> scales, Optional<const int64_t*> anchors,
                       double voxel_size, void* distances);
 
 struct Rendering {

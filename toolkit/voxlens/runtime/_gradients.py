@@ -37,6 +37,8 @@ _STORING = {
     "HashMap.insert",
     "VoxelAccumulator.add",
     "VoxelMap.add",
+    "TSDFVolume.add_depth",
+    "TSDFVolume.add_points",
     "index_add",
 }
 # The results of these methods also depend on the points that their object was made from.

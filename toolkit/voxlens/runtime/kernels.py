@@ -431,11 +431,6 @@ class BlockList(NamedTuple):
     numbers: Memory
 
 
-class Placement(NamedTuple):
-    anchor: tuple[float, ...]
-    scales: tuple[float, ...]
-
-
 class DepthImage(NamedTuple):
     values: Memory
     rows: int
@@ -444,13 +439,26 @@ class DepthImage(NamedTuple):
     scale: float
 
 
+class Placement(NamedTuple):
+    anchor: tuple[float, ...]
+    scales: tuple[float, ...]
+
+
+class PlaneScale(NamedTuple):
+    cells: Memory
+    means: Memory
+    normals: Memory
+    eigenvalues: Memory
+
+
 class PooledSweep(NamedTuple):
     centroids: Memory
     counts: Memory
     colors: Memory | None
-    normals: Memory
-    normal_rows: Memory
     count: int
+    fine: PlaneScale
+    middle: PlaneScale
+    coarse: PlaneScale
 
 
 class SurfelsByBlock(NamedTuple):
@@ -652,14 +660,14 @@ def unproject_pixels(depth: DepthImage, camera: Camera, pixels: Memory, count: i
 def invert_depths(depth: DepthImage, inverse: Memory, /) -> None: ...
 def count_frame_blocks(inverse: Memory, camera: Camera, truncation: float, starts: Memory, /) -> int: ...
 def list_frame_blocks(inverse: Memory, camera: Camera, truncation: float, list: BlockList, /) -> None: ...
-def fit_pixel_planes(inverse: Memory, camera: Camera, colors: Memory | None, planes: Memory, /) -> None: ...
+def fit_pixel_planes(inverse: Memory, camera: Camera, truncation: float, colors: Memory | None, planes: Memory, /) -> None: ...
 def fuse_frame(volume: StoredVolume, update: Update, camera: Camera, planes: Memory, colored: bool, /) -> None: ...
 def localize_sweep(points: PointArray, placement: Placement, sensor: tuple[float, ...], local: Memory, /) -> None: ...
 def make_surfels(sweep: PooledSweep, sensor: tuple[float, ...], surfels: Memory, /) -> None: ...
 def count_surfel_blocks(surfels: Memory, count: int, truncation: float, starts: Memory, /) -> int: ...
 def list_surfel_blocks(surfels: Memory, count: int, truncation: float, list: BlockList, owners: Memory, /) -> None: ...
 def fuse_surfels(volume: StoredVolume, update: Update, sweep: SurfelsByBlock, colored: bool, /) -> None: ...
-def sample_distances(volume: StoredVolume, points: PointArray, placement: Placement, voxel_size: float, distances: Memory, /) -> None: ...
+def sample_distances(volume: StoredVolume, points: PointArray, scales: tuple[float, ...], anchors: Memory | None, voxel_size: float, distances: Memory, /) -> None: ...
 def render_volume(volume: StoredVolume, blocks: int, camera: Camera, voxel_size: float, out: Rendering, /) -> None: ...
 def find_surface_blocks(volume: StoredVolume, blocks: int, min_weight: int, rows: Memory, /) -> int: ...
 def count_mesh(volume: StoredVolume, blocks: int, surface: SurfaceBlocks, /) -> tuple[int, int]: ...

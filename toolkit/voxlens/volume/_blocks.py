@@ -106,19 +106,9 @@ class VolumeBlocks:
             )
         return tuple(int(block) for block, _ in parts), [within for _, within in parts]
 
-    def placed(
-        self, call: Call, points: Array, anchor: Anchor, z_scale: float
-    ) -> tuple[kernels.PointArray, kernels.Placement]:
-        """A user's points on the device, and what takes them to voxels from the anchor's corner."""
-        sides = np.array([1, 1, 1 / z_scale]) * self.voxel_size
-        corner = np.multiply(anchor, kernels.BLOCK_SIDE) * sides
-        dtype = coordinate_dtype(points)
-        if dtype == np.float64 and not call.device.has_float64:
-            with np.errstate(over="ignore"):
-                points = Array.from_numpy((call.read(points) - corner).astype(np.float32))
-            dtype, corner = points.dtype, np.zeros(3)
-        placement = kernels.Placement(tuple(corner.tolist()), tuple((1 / sides).tolist()))
-        return point_array(call.take(points, dtype)), placement
+    def voxel_sides(self, z_scale: float) -> np.ndarray:
+        """A voxel's sides in the units of some points."""
+        return np.array([1, 1, 1 / z_scale]) * self.voxel_size
 
     def add(self, call: Call, seen: Observation) -> "VolumeBlocks":
         """Return the state after an observation. Assign it in the same `whole_change`."""
@@ -133,15 +123,21 @@ class VolumeBlocks:
         return after
 
     def distances(self, call: Call, points: Array, z_scale: float) -> Array:
-        # Any block will do as the anchor: float32 is then as exact as in a volume at the origin.
-        first = call.read(self.table.keys().rows(0, min(len(self.table), 1)))
-        anchor = tuple(first[0].tolist()) if len(first) else (0, 0, 0)
-        asked, placement = self.placed(call, points, anchor, z_scale)
-        out = call.result((len(points),), asked.coordinates.dtype)
-        call.run(
-            kernels.sample_distances, self.native(anchor), asked, placement, self.voxel_size, out
+        """Points may be anywhere, so their blocks are found in float64: on the host, if need be."""
+        scales, dtype = 1 / self.voxel_sides(z_scale), coordinate_dtype(points)
+        if call.device.has_float64:
+            asked, anchors = call.take(points, np.float64), None
+        else:
+            with np.errstate(all="ignore"):
+                keys, within = np.divmod(call.read(points) * scales, kernels.BLOCK_SIDE)
+            anchors = call.constant(np.nan_to_num(keys).clip(-(2.0**60), 2.0**60), np.int64)
+            asked, scales, dtype = call.constant(within, np.float32), np.ones(3), np.dtype("f4")
+        found = (call.result if dtype == asked.dtype else call.empty)((len(points),), asked.dtype)
+        placed = point_array(asked), tuple(scales.tolist()), anchors
+        call.run(kernels.sample_distances, self.native(), *placed, self.voxel_size, found)
+        return (
+            found if dtype == found.dtype else call.convert(call.result(found.shape, dtype), found)
         )
-        return out
 
     def render(self, call: Call, camera: Camera) -> dict[str, Any]:
         anchor, position = self.anchored(camera.position, "pose")

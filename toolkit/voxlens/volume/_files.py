@@ -66,7 +66,7 @@ def blocks_from(call: Call, entries: Mapping[str, np.ndarray]) -> VolumeBlocks:
     return VolumeBlocks(
         table,
         *checked_lengths(voxel_size, truncation),
-        whole_number(observations, "its count of frames", 0, 2**62),
+        whole_number(observations, "its count of frames", min(size, 1), 2**62),
         Frame(crs or None, positive_number(z_scale, "its unit of z")),
         one_of(up, "its upward axis", ("z", "-y")),
     )

@@ -47,8 +47,8 @@ def observe_frame(
         _check_not_too_small(call, frame, camera, voxel)
 
     colors = None if frame.color is None else take_colors(call, frame.color)
-    planes = call.empty((height, width, 4), np.float32)
-    call.run(kernels.fit_pixel_planes, inverse, pinhole, colors, planes)
+    planes = call.empty((camera.shape[0] * width + 1, 4), np.float32)
+    call.run(kernels.fit_pixel_planes, inverse, pinhole, blocks.band, colors, planes)
 
     def fuse(volume: kernels.StoredVolume, update: kernels.Update) -> None:
         call.run(kernels.fuse_frame, volume, update, pinhole, planes, colors is not None)

@@ -62,7 +62,7 @@ class DepthFrame(NamedTuple):
         values = call.take(self.depth, None if self.depth.dtype == np.uint16 else dtype)
         farthest = self.max_depth * self.depth_scale
         # 1.001 x 1000 is just under 1001, and a float32 may lie just over what it prints.
-        farthest *= 1 + (1e-15 if values.dtype == np.float64 else 1e-7)
+        farthest *= 1 + (1e-15 if self.depth.dtype == values.dtype == np.float64 else 1e-7)
         rows, columns = values.shape
         return kernels.DepthImage(values, rows, columns, farthest, 1 / (self.depth_scale * metres))
 

@@ -40,7 +40,7 @@ def mesh_of(call: Call, blocks: VolumeBlocks, min_weight: int) -> Mesh:
 
     faces, normals = call.result((face_count, 3), np.int32), call.result((count, 3), np.float32)
     colors = call.result((count, 3), np.uint8) if blocks.has_colors else None
-    sides = blocks.voxel_size, blocks.voxel_size, blocks.voxel_size / blocks.frame.z_scale
+    sides = tuple(blocks.voxel_sides(blocks.frame.z_scale).tolist())
     if call.device.has_float64:
         out = kernels.MeshArrays(
             places := call.result((count, 3), np.float64), faces, normals, colors

@@ -7,13 +7,14 @@ import numpy as np
 from voxlens.analysis import Neighborhoods, nearest_shapes
 from voxlens.neighbors import Forest
 from voxlens.reduce import Grouping
-from voxlens.runtime import MOST_ROWS, Array, Batch, Call, kernels, point_array
+from voxlens.runtime import MOST_ROWS, Array, Call, coordinate_dtype, kernels, point_array
 from voxlens.volume._blocks import Observation, VolumeBlocks, distinct_blocks
 from voxlens.voxels import Lattice
 
-# Normals are fitted to this many means of cells of this many voxels. Among the points themselves,
-# a lidar's nearest neighbours all lie on one line.
-_NORMAL_NEIGHBORS, _NORMAL_CELL = 8, 2
+# The sides, in voxels, of the cells that planes are fitted to. The last spans rings that are about
+# a hundred voxels apart.
+_PLANE_SCALES = 2, 8, 32
+_PLANE_NEIGHBORS = 8
 
 
 def observe_sweep(
@@ -26,8 +27,8 @@ def observe_sweep(
 ) -> Observation | None:
     """Return None for a sweep with no echo. `colors` are bytes, and on the device."""
     anchor, position = blocks.anchored(origin * (1, 1, z_scale), "origin")
-    sensor, local = tuple(position), call.empty(points.shape, np.float32)
-    call.run(kernels.localize_sweep, *blocks.placed(call, points, anchor, z_scale), sensor, local)
+    sensor, sides = tuple(position), blocks.voxel_sides(z_scale)
+    local = _localized(call, points, np.multiply(anchor, kernels.BLOCK_SIDE) * sides, sides, sensor)
     if (surfels := _surfels(call, local, colors, sensor)) is None:
         return None
 
@@ -48,6 +49,21 @@ def observe_sweep(
     return Observation(keys, anchor, colors is not None, fuse)
 
 
+def _localized(
+    call: Call, points: Array, corner: np.ndarray, sides: np.ndarray, sensor: tuple[float, ...]
+) -> Array:
+    """The points in float32 voxels from a corner, and NaN for those that take no part."""
+    dtype = coordinate_dtype(points)
+    if dtype == np.float64 and not call.device.has_float64:
+        with np.errstate(over="ignore"):
+            points = Array.from_numpy((call.read(points) - corner).astype(np.float32))
+        dtype, corner = points.dtype, np.zeros(3)
+    placement = kernels.Placement(tuple(corner.tolist()), tuple((1 / sides).tolist()))
+    taken, local = call.take(points, dtype), call.empty(points.shape, np.float32)
+    call.run(kernels.localize_sweep, point_array(taken), placement, sensor, local)
+    return local
+
+
 def _surfels(
     call: Call, points: Array, colors: Array | None, sensor: tuple[float, ...]
 ) -> Array | None:
@@ -57,13 +73,14 @@ def _surfels(
     centroids = voxels.reduce(call, points, "mean")
     if colors is not None:
         colors = voxels.reduce(call, call.take(colors, np.float32), "mean")
-    cells = _grouped(call, centroids, _NORMAL_CELL)
-    means = cells.reduce(call, centroids, "mean")
-    nearby = Neighborhoods(Forest(call, means, Batch.of(means)).native, point_array(means))
-    normals, _ = nearest_shapes(call, nearby, _NORMAL_NEIGHBORS)
-
-    counts = voxels.counts(call)
-    pooled = kernels.PooledSweep(centroids, counts, colors, normals, cells.index, voxels.size)
+    scales, means = [], centroids
+    for side in _PLANE_SCALES:
+        cells = _grouped(call, means, side)
+        means = cells.reduce(call, means, "mean")
+        nearby = Neighborhoods(Forest(call, means).native, point_array(means))
+        shapes = nearest_shapes(call, nearby, _PLANE_NEIGHBORS)
+        scales.append(kernels.PlaneScale(cells.index, means, *shapes))
+    pooled = kernels.PooledSweep(centroids, voxels.counts(call), colors, voxels.size, *scales)
     surfels = call.empty((voxels.size, kernels.SURFEL_WORDS), np.int32)
     call.run(kernels.make_surfels, pooled, sensor, surfels)
     return surfels

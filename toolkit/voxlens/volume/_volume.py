@@ -86,13 +86,14 @@ class TSDFVolume:
     def _repr_html_(self) -> str:
         with self._lock:
             call, blocks = self._opened()
-            mesh, unit = mesh_of(call, blocks, 1), axis_units(blocks.frame)[0]
+            mesh = mesh_of(call, blocks, 1)
+            unit = f" {axis_units(blocks.frame)[0]}" if blocks.frame.crs else ""
             headline = f"{counted(len(blocks.table), 'block')} of 8 x 8 x 8 voxels"
         facts = {
-            "voxel size": f"{self._voxel_size:g} {unit}",
-            "truncation": f"{self._truncation:g} {unit}",
+            "voxel size": f"{self._voxel_size:g}{unit}",
+            "truncation": f"{self._truncation:g}{unit}",
             "frames and sweeps": f"{blocks.observations:,}",
-            "surface": counted(len(mesh.faces), "triangle"),
+            "surface": counted(len(mesh.faces), "face"),
         }
         return mesh_card("TSDFVolume", headline, facts, mesh)
 

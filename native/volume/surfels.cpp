@@ -1,0 +1,102 @@
+// From a sweep's points to surfels. The hard part is their normals: a lidar's points are close
+// along each laser's ring and far apart between rings, so the nearest ones often lie on a line.
+// Planes are therefore fitted at several scales, and a surfel takes the finest that suits it.
+#include "volume/surfel.hpp"
+
+namespace vx {
+namespace detail {
+
+// These compare the variances of a plane's points along its three axes, in voxels squared. A line
+// is no plane, and nor is what is thick both in voxels and beside its width.
+constexpr float kLeastWidth = 0.03f, kMostThickness = 1, kMostRelativeThickness = 0.01f;
+// A surfel that is further from a plane, in voxels, is on another surface.
+constexpr float kMostOffset = 1.5f;
+// The points of one laser lie on a cone about the sensor, whatever they hit. So a plane that holds
+// the ray as closely as this cosine is that cone, and not the surface.
+constexpr float kLeastIncidence = 0.02f;
+
+// Gives a surfel its cell's normal, if there is a plane there that the surfel lies on.
+VX_FN bool takes_normal(const PlaneScale& scale, Row cell, Vector to_sensor, Surfel& surfel) {
+  const auto row = [&](const float* array) { return Points<float>{array, 3}[cell]; };
+  const Vector normal = row(scale.normals), variances = row(scale.eigenvalues);
+  const float length = variances.x, width = variances.y, thickness = variances.z;
+  const float incidence = dot(normal, to_sensor);  // NaN for too few points
+  const float offset = dot(normal, minus(surfel.centre, row(scale.means)));
+  const bool suits = width > kLeastWidth * length && magnitude(incidence) >= kLeastIncidence &&
+                     thickness < greater(kMostThickness, kMostRelativeThickness * width) &&
+                     magnitude(offset) <= kMostOffset;
+  if (suits) surfel.normal = scaled(normal, incidence < 0 ? -1.f : 1.f);
+  return suits;
+}
+
+// The anchor is a sum of two parts, since float32 may not hold it. Subtracting the first from a
+// point that is near it is exact.
+template <class T>
+struct Localizer {
+  T coarse[3], fine[3], scales[3];
+
+  explicit Localizer(const Placement& placement) {
+    for (int axis = 0; axis < 3; ++axis) {
+      coarse[axis] = T(placement.anchor[axis]);
+      fine[axis] = T(placement.anchor[axis] - coarse[axis]);
+      scales[axis] = T(placement.scales[axis]);
+    }
+  }
+
+  VX_FN T along(int axis, T x) const { return (x - coarse[axis] - fine[axis]) * scales[axis]; }
+  VX_FN Point<T> local(Point<T> p) const { return {along(0, p.x), along(1, p.y), along(2, p.z)}; }
+};
+
+template <class T>
+void localize(Executor& exec, Points<T> points, Index count, Localizer<T> localizer, Vector sensor,
+              Vector* local) {
+  for_each_scalar(
+      exec, count, VX_KERNEL(Index i) {
+        const Point<T> p = localizer.local(points[i]);
+        // Far points stay finite, so that their sweep is refused.
+        const auto narrowed = [](T x) {
+          return float(lesser(greater(x, -2 * kFarthestLocal), 2 * kFarthestLocal));
+        };
+        const Vector near{narrowed(p.x), narrowed(p.y), narrowed(p.z)};
+        const Vector ray = minus(near, sensor);
+        // Many drivers put a pulse that had no echo at the sensor.
+        const bool is_echo = points[i].finite() && dot(ray, ray) > 0.25f;
+        local[i] = is_echo ? near : Vector{kNaN<float>, kNaN<float>, kNaN<float>};
+      });
+}
+
+}  // namespace detail
+
+void localize_sweep(Executor& exec, PointArray points, Placement placement,
+                    std::array<double, 3> sensor, float* local) {
+  with_real(points.coordinates.type, [&]<class T>(T) {
+    detail::localize(exec, points.as<T>(), points.batch.rows, detail::Localizer<T>(placement),
+                     detail::vector_of(sensor.data()), reinterpret_cast<detail::Vector*>(local));
+  });
+}
+
+void make_surfels(Executor& exec, PooledSweep sweep, std::array<double, 3> sensor, void* surfels) {
+  using namespace detail;
+  const Vector eye = vector_of(sensor.data());
+  const Points<float> centroids{sweep.centroids, 3};
+  for_each_scalar(
+      exec, sweep.count, VX_KERNEL(Index i) {
+        const Vector centre = centroids[i], to_sensor = unit(minus(eye, centre));
+        Surfel surfel{centre, float(sweep.counts[i]), to_sensor, 0};
+        if (!to_sensor.finite()) surfel.normal = {0, 0, 1};
+        Row cell = Row(i);
+        const auto takes = [&](const PlaneScale& scale) {
+          cell = scale.cells[cell];
+          return takes_normal(scale, cell, to_sensor, surfel);
+        };
+        if (!takes(sweep.fine) && !takes(sweep.middle) && !takes(sweep.coarse)) {
+          surfel.weight = kGuessedWeight;
+        }
+        for (int c = 0; c < 3 && sweep.colors; ++c) {
+          surfel.color |= int32_t(2 * sweep.colors[3 * i + c] + 0.5f) << kChannelBits * c;
+        }
+        static_cast<Surfel*>(surfels)[i] = surfel;
+      });
+}
+
+}  // namespace vx
