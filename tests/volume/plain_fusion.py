@@ -1,10 +1,11 @@
 """The rule by which a depth image changes voxels, in float64. Lengths are in voxels."""
 
 import numpy as np
+import scipy.ndimage
 
 from caching import cached_by_value
 from scenes import pixel_rays
-from volume.support import DIRECT, GRAZING, LAST_STEP, PASSING, ZERO_STEP, Voxels
+from volume.support import DIRECT, LAST_STEP, PASSING, ROUGH, ZERO_STEP, Voxels
 
 GRAZING_COSINE = 0.4
 
@@ -12,7 +13,7 @@ GRAZING_COSINE = 0.4
 @cached_by_value
 def fused(keys, frames, truncation):
     """The voxels of some blocks. Each frame is the middle arguments of `after_frame`."""
-    counters = np.zeros((4, len(keys), 512), int)
+    counters = np.zeros((5, len(keys), 512), int)
     voxels = Voxels(keys, *counters, np.full((len(keys), 512, 3), np.nan))
     for frame in frames:
         voxels = after_frame(voxels, *frame, truncation)
@@ -49,32 +50,36 @@ def pixel_planes(depth, intrinsics, pose):
 
 
 def after_frame(old, reached, depth, color, intrinsics, pose, truncation):
-    """`reached` marks the blocks that the frame updates. Means are not rounded."""
+    """`reached` marks the blocks to update. Means are not rounded, and counts never stop."""
     z, pixel, in_view = projected(old.centres, intrinsics, pose, depth.shape)
     planes = pixel_planes(depth, intrinsics, pose)[pixel]
     share = (planes * (old.centres - pose[:3, 3])).sum(-1)
     length = np.linalg.norm(planes, axis=-1)
-    seen = reached[:, None] & in_view & (share > 0) & (z - z / share <= truncation)
     distance = np.nan_to_num((1 - share) / length)
+    nearest = scipy.ndimage.minimum_filter(np.nan_to_num(depth, nan=np.inf), 3, mode="nearest")
+    may_be_inside = (depth - nearest > truncation)[pixel] & (distance >= truncation)
+    seen = reached[:, None] & in_view & (share > 0) & (z - z / share <= truncation) & ~may_be_inside
+
     step = np.clip(np.floor(distance / truncation * ZERO_STEP + 8192), 0, LAST_STEP)
     is_near = step < LAST_STEP
-    rank = np.where(share < length * z * GRAZING_COSINE, GRAZING, DIRECT)
-    rank = np.where(is_near, rank, PASSING)
-
+    is_rough = share < length * z * GRAZING_COSINE
+    rank = np.where(is_near, np.where(is_rough, ROUGH, DIRECT), PASSING)
     is_vote = (np.minimum(old.steps, step) < 8192) & (abs(old.steps - step) > 4096)
     counts = seen & (is_vote | (rank >= old.ranks))
     samples = np.where(is_vote, old.weights, np.where(rank > old.ranks, 0, old.samples))
-    colors = old.colors.copy()
+
+    colors, color_counts = old.colors.copy(), old.color_counts
     if color is not None:
-        blended = colors + (color[pixel] - colors) / (samples[..., None] + 1)
-        is_first = seen & is_near & np.isnan(colors[..., 0])
-        colors[counts & is_near] = blended[counts & is_near]
-        colors[is_first] = color[pixel][is_first]
+        tinted = seen & is_near & (counts | (color_counts == 0))
+        earlier = np.minimum(np.where(counts, samples, 0), color_counts)[..., None]
+        means = (np.nan_to_num(colors) * earlier + color[pixel]) / (earlier + 1)
+        colors[tinted], color_counts = means[tinted], color_counts + tinted
     return Voxels(
         old.keys,
         np.where(counts, old.steps + (step - old.steps) / (samples + 1), old.steps),
         np.where(counts, np.maximum(old.ranks, rank), old.ranks),
-        np.where(counts, np.minimum(samples + 1, 255), old.samples),
-        np.minimum(old.weights + seen, 255),
+        np.where(counts, samples + 1, old.samples),
+        old.weights + seen,
+        color_counts,
         colors,
     )

@@ -19,7 +19,7 @@ EYES = np.array([[1.3, 0.5, 0.4], [-0.4, 1.4, -0.3], [-0.9, -0.9, 0.7], [0.3, -0
 VIEW = looking((1.2, 0.6, 0.5), SPHERE.centre)
 
 LAST_STEP, ZERO_STEP = 16383, 8191.5
-PASSING, GRAZING, DIRECT = range(3)
+PASSING, ROUGH, DIRECT = range(3)
 # The voxels of a block, in the order in which it stores them.
 WITHIN_BLOCK = np.indices((8, 8, 8)).reshape(3, -1).T[:, ::-1]
 
@@ -32,6 +32,7 @@ class Voxels(NamedTuple):
     ranks: np.ndarray
     samples: np.ndarray
     weights: np.ndarray
+    color_counts: np.ndarray
     colors: np.ndarray
 
     @classmethod
@@ -39,9 +40,10 @@ class Voxels(NamedTuple):
         held = entries(volume)
         words = held["value_000"].view(np.uint32).astype(int)
         paint = held.get("value_001", np.zeros_like(words))[..., None]
-        colors = np.where(paint >> 30, (paint >> np.array([0, 10, 20]) & 1023) / 4, np.nan)
+        counts = paint >> 27 & 31
+        colors = np.where(counts, (paint >> np.array([0, 9, 18]) & 511) / 2, np.nan)
         fields = words & LAST_STEP, words >> 14 & 3, words >> 16 & 255, words >> 24
-        return cls(held["key"], *fields, colors)
+        return cls(held["key"], *fields, counts[..., 0], colors)
 
     @property
     def centres(self):

@@ -211,7 +211,7 @@ def test_adding_nothing_changes_nothing(volume, device, add):
 def test_an_empty_volume_answers_every_question(device):
     volume = pickle.loads(pickle.dumps(vx.TSDFVolume(0.04, device=device)))
     assert (repr(volume), len(volume.table)) == ("TSDFVolume(0 blocks, voxels of 0.04)", 0)
-    assert "0 triangles" in volume._repr_html_()
+    assert "0 blocks" in volume._repr_html_()
     mesh, seen = volume.mesh(), volume.render(SMALL, VIEW, SMALL_SHAPE)
     assert mesh.vertices.shape == mesh.faces.shape == mesh.normals.shape == (0, 3)
     assert mesh.colors is None and seen["colors"] is None

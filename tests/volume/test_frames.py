@@ -67,7 +67,8 @@ def test_voxels_follow_the_plain_rule(device, rng, intrinsics, shape):
         & (found.ranks == expected.ranks)
         & (found.samples == expected.samples)
         & (found.weights == expected.weights)
-        & np.isclose(found.colors, expected.colors, rtol=0, atol=0.6, equal_nan=True).all(-1)
+        & (found.color_counts == expected.color_counts)
+        & np.isclose(found.colors, expected.colors, rtol=0, atol=1, equal_nan=True).all(-1)
     )
     # A voxel within rounding of a pixel's border, or of a threshold, may fall either way.
     seen = np.count_nonzero(expected.weights)

@@ -81,7 +81,7 @@ def test_devices_make_the_same_blocks_and_nearly_the_same_voxels(device, on_host
     # A voxel within rounding of a pixel's border, or of a threshold, may fall either way.
     assert np.mean(found.weights != expected.weights) < 1e-4
     assert np.mean(abs(found.steps - expected.steps) > 1) < 1e-3
-    assert np.mean(abs(found.colors - expected.colors) > 0.25) < 1e-3
+    assert np.mean(abs(found.colors - expected.colors) > 0.5) < 1e-3
 
 
 def test_the_same_voxels_give_one_mesh_in_one_order_on_every_device(device, on_host):
