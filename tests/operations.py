@@ -12,6 +12,7 @@ _index = _rng.integers(50, size=2200)
 _features = _values[:80].reshape(2, 8, 20)
 _blend = _rng.integers(20, size=(2, 20, 3)).astype(np.int32), _values[:30].reshape(2, 20, 3)
 _batches = _points.reshape(2, -1, 3), _queries.reshape(2, -1, 3)
+_wall = np.full((16, 20), 2.06, np.float32), np.tile(np.uint8([200, 90, 7]), (16, 20, 1))
 
 
 def _grid_arrays(points, device):
@@ -92,6 +93,20 @@ def _survey(points, device):
     return mask, heights, *(raster.values for raster in rasters), rasters[1].at(points, **options)
 
 
+def _volume(depth, color, queries, device):
+    """Two flat walls, in which no device's rounding can move a voxel to another step."""
+    intrinsics, pose, aside = [[16, 0, 9.3], [0, 16, 7.6], [0, 0, 1]], np.eye(4), np.eye(4)
+    aside[:3, 3] = 4, 0, 0.03
+    volume = vx.TSDFVolume(0.25, device=device)
+    volume.add_depth(depth, intrinsics, pose, color=color)
+    volume.add_points(
+        vx.from_depth(depth, intrinsics, aside, color=color, device=device), (4, 0, 0)
+    )
+    mesh, seen = volume.mesh(), volume.render(intrinsics, pose, (9, 11))
+    surface = mesh.vertices, mesh.faces, mesh.normals, mesh.colors
+    return *surface, *seen.values(), volume.distance(queries)
+
+
 def _call(function, *arguments, **options):
     return lambda *arrays, device: function(*arrays, *arguments, **options, device=device)
 
@@ -116,6 +131,7 @@ OPERATIONS = {
     "mapping": (_mapping, _points, _queries, _values[:, 0]),
     "shapes": (_shapes, _points),
     "change": (_change, _points, _points[::-1] + 0.25, _queries, np.float32([0, 0, 1])),
+    "volume": (_volume, *_wall, _queries / 8 + np.float32([0, 0, 1.5])),
     "three_nn": (vx.ops.three_nn, *_batches[::-1]),
     "ball_query": (_call(vx.ops.ball_query, 1, 5), *_batches),
     "furthest_point_sampling": (_call(vx.ops.furthest_point_sampling, 9), _batches[0]),

@@ -63,6 +63,13 @@ assert "voxlens.torch" not in sys.modules
     assert (result.returncode, result.stderr) == (0, "")
 
 
+def floor_under(points):
+    """A volume that has a distance at each of the points."""
+    volume = vx.TSDFVolume(1)
+    volume.add_points(points * points.new_tensor([1, 1, 0]), (0, 0, 9))
+    return volume
+
+
 # Each is a function of the points, and the cure that its error names.
 WITHOUT_DERIVATIVE = {
     "knn": (lambda x: vx.knn(x, x, 3)[0], "torch.knn,"),
@@ -75,6 +82,7 @@ WITHOUT_DERIVATIVE = {
     "pool": (lambda x: vx.voxelize(x.detach(), 0.5).pool(x), "torch.pool,"),
     "normals": (lambda x: vx.normals(x), "detach"),
     "features": (lambda x: vx.features(x)["planarity"], "detach"),
+    "a volume's distance": (lambda x: floor_under(x.detach()).distance(x), "detach"),
 }
 
 
@@ -99,16 +107,20 @@ def test_what_no_graph_could_follow_is_refused_before_anything_changes():
     keys = torch.arange(24, device=points.device)[:, None]
     table = vx.HashMap(8, "int64", (1,), ["float32"] * 2, [(3,)] * 2)
     world, totals = vx.VoxelMap(0.5), torch.zeros(1, 3, device=points.device)
+    volume, camera = vx.TSDFVolume(0.1), (torch.eye(3), torch.eye(4))
     for refused in [
         lambda: vx.index_add(totals, [0] * 24, points),
         lambda: table.insert(keys, [points.detach(), points]),
         lambda: world.add(points),
+        lambda: volume.add_points(points, (0, 0, 9)),
+        lambda: volume.add_depth(points, *camera),
+        lambda: vx.from_depth(points, *camera),
         lambda: vx.voxel_downsample(points, 0.5),
         lambda: vx.knn(points.numpy(force=True), points, 1),
     ]:
         with pytest.raises(ValueError, match="has no derivative"):
             refused()
-    assert (len(table), len(world), totals.any()) == (0, 0, False)
+    assert (len(table), len(world), len(volume.table), totals.any()) == (0, 0, 0, False)
 
 
 @pytest.mark.filterwarnings("error")

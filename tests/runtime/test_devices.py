@@ -60,5 +60,9 @@ def test_a_device_without_doubles_takes_float32_and_refuses_float64(device, name
 
     limited = dataclasses.replace(device, has_float64=False)
     operations.assert_as_on_host(name, operations.run(name, device=limited))
+    if name == "volume":  # its kernels work in float32 offsets, whatever it is given
+        found, expected = (operations.run(name, widened, each)[0] for each in (limited, "host"))
+        np.testing.assert_allclose(found, expected, rtol=1e-6)
+        return
     with pytest.raises(vx.DeviceError, match=r"no float64.*float32"):
         operations.run(name, widened, limited)
