@@ -86,6 +86,22 @@ def make(folder):
         accumulator.add(survey(0, crs=crs))
         dump(f"accumulator-{name}", accumulator)
 
+    for name, volume in volumes():
+        volume.save(folder / f"{name}.npz")
+        dump(name, volume)
+        dump(name.replace("volume", "mesh"), volume.mesh())
+
+
+def volumes():
+    """One from a camera and with colours, one from a survey and without, and an empty one."""
+    seen, surveyed, empty = (vx.TSDFVolume(1, 2, device="host") for _ in range(3))
+    color = np.arange(48, dtype=np.uint8).reshape(4, 4, 3) * 5
+    for depth in 4.2, 4.4:
+        seen.add_depth(np.full((4, 4), depth), np.diag([4, 4, 1]), np.eye(4), color=color)
+    cloud = survey(0, crs=FEET_UP)
+    surveyed.add_points(vx.PointCloud(cloud.points, crs=cloud.crs), (500_000, 4_900_000, 90))
+    return [("volume", seen), ("volume-z-in-feet", surveyed), ("volume-empty", empty)]
+
 
 def _on_a_cloud(cloud):
     yield "index", vx.NeighborIndex(cloud, device="host")
@@ -133,6 +149,8 @@ def opened(path, device=None):
         return pyarrow.parquet.read_table(path)
     if path.name.startswith("written"):
         return vx.read(path)
+    if path.name.startswith("volume"):
+        return vx.TSDFVolume.load(path, device)
     return (vx.HashSet if path.name.startswith("set") else vx.HashMap).load(path, device)
 
 
@@ -146,6 +164,10 @@ def contents(thing):
         return {"opened": before, "added to": _accumulated(thing)}
     if isinstance(thing, vx.NeighborIndex | vx.VoxelGrid | vx.VoxelMap):
         return contents(_answers(thing))
+    if isinstance(thing, vx.TSDFVolume):
+        held = {"voxel_size": thing.voxel_size, "truncation": thing.truncation}
+        meshes = {f"mesh of weight {least}": thing.mesh(least) for least in (1, 2)}
+        return contents(held | meshes | {"keys": thing.table.items()[0]})
     if isinstance(thing, vx.PointCloud):
         parts = {name: getattr(thing, name) for name in ("points", "attributes", "crs", "metadata")}
         return contents(parts | {"names": list(thing.attributes)})
@@ -154,7 +176,7 @@ def contents(thing):
             "name": thing.name,
             "computes": vx.voxel_keys([[3, 5]], 2, device=thing)[0].tolist(),
         }
-    if isinstance(thing, vx.HashStats | vx.MemoryStats | vx.Raster | vx.Registration):
+    if isinstance(thing, vx.HashStats | vx.MemoryStats | vx.Raster | vx.Registration | vx.Mesh):
         return contents(vars(thing))
     if isinstance(thing, vx.ProbeStep):
         return contents(thing._asdict())

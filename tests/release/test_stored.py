@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import voxlens as vx
-from release.stored import contents, opened, write_parquet
+from release.stored import contents, opened, volumes, write_parquet
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*withheld points are left out")
 RECORDED = {
@@ -76,6 +76,16 @@ def test_pickled_again_it_names_only_public_classes(path):
     assert ours
     assert ours <= {f"voxlens {name}" for name in vx.__all__}
     assert_holds(contents(pickle.loads(again)), contents(opened(path)))
+
+
+def test_a_saved_volume_opens_whole(tmp_path):
+    """Those of the releases, and those that the next will record."""
+    recorded = {path: held for path, held in RECORDED.items() if path.match("volume*.npz")}
+    for name, volume in volumes():
+        volume.save(path := tmp_path / f"{name}.npz")
+        recorded[path] = json.loads(json.dumps(contents(volume)))
+    for path, held in recorded.items():
+        assert_holds(contents(opened(path, "host")), held)
 
 
 @files("written.*")
