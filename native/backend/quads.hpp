@@ -55,10 +55,9 @@ struct QuadLanes {
       VX_UNROLL for (int i = 0; i < 4; ++i) pairs[i] = fields[i].parts[0];
       transpose(pairs);
       VX_UNROLL for (int i = 0; i < 4; ++i) {
-        const Half low = __builtin_shufflevector(pairs[i], pairs[i], 0, 1, 2, 3);
-        const Half high = __builtin_shufflevector(pairs[i], pairs[i], 4, 5, 6, 7);
-        __builtin_memcpy(quads + i, &low, sizeof low);
-        __builtin_memcpy(quads + i + 4, &high, sizeof high);
+        const auto pair = pairs[i];
+        *reinterpret_cast<Half*>(quads + i) = __builtin_shufflevector(pair, pair, 0, 1, 2, 3);
+        *reinterpret_cast<Half*>(quads + i + 4) = __builtin_shufflevector(pair, pair, 4, 5, 6, 7);
       }
 #endif
     } else {

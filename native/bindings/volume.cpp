@@ -14,6 +14,7 @@ void bind_volume(nb::module_& module) {
   VX_BIND(module, fit_pixel_planes);
   VX_BIND(module, fuse_frame);
   VX_BIND(module, localize_sweep);
+  VX_BIND(module, fit_cell_planes);
   VX_BIND(module, make_surfels);
   VX_BIND(module, count_surfel_blocks);
   VX_BIND(module, list_surfel_blocks);

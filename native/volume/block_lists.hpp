@@ -9,6 +9,8 @@ namespace vx::detail {
 
 // A code has this many bits of each local coordinate of a block, from -kCodeOffset on.
 constexpr int kCodeBits = 20, kCodeOffset = 1 << (kCodeBits - 1);
+// A box that is out of range counts as more blocks than any list may have.
+constexpr Index kOutOfRange = Index{kLastRow} + 1;
 // From a block's centre to its outermost voxels' centres, along an axis.
 constexpr float kHalfSpan = (kBlockSide - 1) / 2.f;
 
@@ -27,18 +29,23 @@ struct Box {
     return plus(low, high).finite() && least >= -kFarthestLocal && most <= kFarthestLocal;
   }
 
-  // The first and the last of the voxels whose centres are inside.
+  // The first and the last of the blocks that have a voxel's centre inside. There is always one.
   VX_DEVICE Triple first() const {
-    return {floor_to_int(low.x + 0.5f), floor_to_int(low.y + 0.5f), floor_to_int(low.z + 0.5f)};
+    const auto along = [](float from) { return block_of(floor_to_int(from + 0.5f)); };
+    return {along(low.x), along(low.y), along(low.z)};
   }
   VX_DEVICE Triple last() const {
-    return {floor_to_int(high.x - 0.5f), floor_to_int(high.y - 0.5f), floor_to_int(high.z - 0.5f)};
+    const auto along = [](float to, int least) {
+      return greater(block_of(floor_to_int(to - 0.5f)), least);
+    };
+    const Triple least = first();
+    return {along(high.x, least.x), along(high.y, least.y), along(high.z, least.z)};
   }
 
   VX_DEVICE Index count_blocks() const {
     if (!in_range()) return kOutOfRange;
     const Triple a = first(), b = last();
-    const auto along = [](int from, int to) { return Index{block_of(to) - block_of(from) + 1}; };
+    const auto along = [](int from, int to) { return Index{to - from + 1}; };
     return lesser(along(a.x, b.x) * along(a.y, b.y) * along(a.z, b.z), kOutOfRange);
   }
 
@@ -48,15 +55,16 @@ struct Box {
   VX_DEVICE Index list_blocks(BlockList list, Index at, Test is_reached) const {
     const Triple a = first(), b = last();
     const auto centre = [](int block) { return float(block * kBlockSide + kBlockSide / 2); };
-    VX_KEEP_LOOP for (int z = block_of(a.z); z <= block_of(b.z); ++z) {
-      VX_KEEP_LOOP for (int y = block_of(a.y); y <= block_of(b.y); ++y) {
-        VX_KEEP_LOOP for (int x = block_of(a.x); x <= block_of(b.x); ++x, ++at) {
-          list.codes[at] = int64_t{x + kCodeOffset} | int64_t{y + kCodeOffset} << kCodeBits |
-                           int64_t{z + kCodeOffset} << 2 * kCodeBits;
-          list.numbers[at] =
-              is_reached(Vector{centre(x), centre(y), centre(z)}) ? kNoRow : kLastRow;
-        }
-      }
+    // One loop, since a processor would guess the ends of three short ones wrongly.
+    VX_KEEP_LOOP for (Triple block = a; block.z <= b.z; ++at) {
+      list.codes[at] = int64_t{block.x + kCodeOffset} |
+                       int64_t{block.y + kCodeOffset} << kCodeBits |
+                       int64_t{block.z + kCodeOffset} << 2 * kCodeBits;
+      const bool is_used = is_reached(Vector{centre(block.x), centre(block.y), centre(block.z)});
+      list.numbers[at] = choose(is_used, kNoRow, kLastRow);
+      const bool ends_row = block.x == b.x, ends_layer = ends_row & (block.y == b.y);
+      block = {choose(ends_row, a.x, block.x + 1), choose(ends_layer, a.y, block.y + ends_row),
+               block.z + ends_layer};
     }
     return at;
   }

@@ -8,22 +8,43 @@ namespace vx::detail {
 // Marks the colour word of a pixel that is next to one that is over the truncation nearer.
 constexpr int kBesideNearer = 1 << 30;
 
+using Matrix = std::array<Point<double>, 3>;  // by rows
+
+inline Matrix inverse_of(const Matrix& rows) {
+  const auto a = cross(rows[1], rows[2]), b = cross(rows[2], rows[0]), c = cross(rows[0], rows[1]);
+  const double scale = 1 / dot(rows[0], a);
+  return {scaled({a.x, b.x, c.x}, scale), scaled({a.y, b.y, c.y}, scale),
+          scaled({a.z, b.z, c.z}, scale)};
+}
+
+// Takes an offset from the camera to (u z, v z, z), where pixel (u, v) reaches to (u + 1, v + 1).
+inline Matrix projection_of(const Camera& camera) {
+  const auto &turn = camera.rotation, &lens = camera.intrinsics;
+  // Recorded rotations are a little off, so the transpose would not quite undo one.
+  const auto [x, y, z] = inverse_of(
+      {{{turn[0], turn[1], turn[2]}, {turn[3], turn[4], turn[5]}, {turn[6], turn[7], turn[8]}}});
+  return {plus(plus(scaled(x, lens[0]), scaled(y, lens[1])), scaled(z, lens[2] + 0.5)),
+          plus(scaled(y, lens[4]), scaled(z, lens[5] + 0.5)), z};
+}
+
 struct Pinhole {
   Vector position, to_u, to_v, to_z, unprojection[3];
   int rows, columns;
   int tile_rows, tile_columns;
 
   explicit Pinhole(const Camera& camera)
-      : position(vector_of(&camera.position[0])),
-        to_u(vector_of(&camera.projection[0])),
-        to_v(vector_of(&camera.projection[3])),
-        to_z(vector_of(&camera.projection[6])),
-        unprojection{vector_of(&camera.unprojection[0]), vector_of(&camera.unprojection[3]),
-                     vector_of(&camera.unprojection[6])},
+      : position(vector_of(camera.position.data())),
         rows(camera.rows),
         columns(camera.columns),
         tile_rows(int(ceil_div(rows, kDepthTile))),
-        tile_columns(int(ceil_div(columns, kDepthTile))) {}
+        tile_columns(int(ceil_div(columns, kDepthTile))) {
+    const auto narrowed = [](Point<double> p) {
+      return Vector{float(p.x), float(p.y), float(p.z)};
+    };
+    const Matrix forward = projection_of(camera), back = inverse_of(forward);
+    to_u = narrowed(forward[0]), to_v = narrowed(forward[1]), to_z = narrowed(forward[2]);
+    for (int axis = 0; axis < 3; ++axis) unprojection[axis] = narrowed(back[axis]);
+  }
 
   VX_FN Index tiles() const { return Index{tile_rows} * tile_columns; }
   VX_FN int padded_columns() const { return tile_columns * kDepthTile; }

@@ -16,7 +16,7 @@ struct Cell {
 
   Real distance;
   Point<Real> gradient;
-  // Whether two neighbouring corners were seen along each axis. If not, the field is taken to be
+  // Whether two neighbouring corners are known along each axis. If not, the field is taken to be
   // constant along that axis.
   Word has_gradient;
 
@@ -29,12 +29,19 @@ struct Cell {
                                           converted<float>(base.z)});
     load(finder, base, wanted);
     Real values[8];
-    Word any_unseen = 0;
+    Word known[8], all_known = -1, lowest = kEmptyStep;
     VX_UNROLL for (int c = 0; c < 8; ++c) {
       values[c] = finder.volume.distance_of(voxels[c]);
-      any_unseen = any_unseen | equal(voxels[c], 0);
+      known[c] = ~equal(voxels[c], 0);
+      lowest = lane_min(lowest, step_of(voxels[c] | ~known[c]));
     }
-    has_gradient = (any_unseen & wanted).any() ? fill_unseen(values) : Word(-1);
+    // So near to an inside voxel, an empty one was merely passed, and its distance is too great.
+    const Word has_inside = lowest < kFirstPositiveStep;
+    VX_UNROLL for (int c = 0; c < 8; ++c) {
+      known[c] = known[c] & ~(has_inside & equal(step_of(voxels[c]), kEmptyStep));
+      all_known = all_known & known[c];
+    }
+    has_gradient = (wanted & ~all_known).any() ? fill_unknown(known, values) : Word(-1);
     interpolate(values);
   }
 
@@ -69,11 +76,10 @@ struct Cell {
     }
   }
 
-  // Gives the corners that were not seen the values of a linear fit to the others, which is exact
+  // Gives the corners that are not known the values of a linear fit to the others, which is exact
   // for a plane. Returns `has_gradient`.
-  VX_FN Word fill_unseen(Real* values) const {
-    Word seen[8], has_all = -1;
-    VX_UNROLL for (int c = 0; c < 8; ++c) seen[c] = ~equal(voxels[c], 0);
+  VX_FN static Word fill_unknown(const Word* known, Real* values) {
+    Word has_all = -1;
     const auto mean = [](const Real& sum, const Word& count) {
       return sum / converted<float>(lane_max(count, 1));
     };
@@ -84,8 +90,8 @@ struct Cell {
       Word edges = 0;
       VX_UNROLL for (int c = 0; c < 8; ++c) {
         if (c & bit) continue;
-        sum = sum + select(seen[c] & seen[c | bit], values[c | bit] - values[c], 0.f);
-        edges = edges - (seen[c] & seen[c | bit]);
+        sum = sum + select(known[c] & known[c | bit], values[c | bit] - values[c], 0.f);
+        edges = edges - (known[c] & known[c | bit]);
       }
       has_all = has_all & (Word(0) < edges);
       VX_UNROLL for (int c = 0; c < bit; ++c) rises[c | bit] = rises[c] + mean(sum, edges);
@@ -93,11 +99,11 @@ struct Cell {
     Real sum = 0;
     Word corners = 0;
     VX_UNROLL for (int c = 0; c < 8; ++c) {
-      sum = sum + select(seen[c], values[c] - rises[c], 0.f);
-      corners = corners - seen[c];
+      sum = sum + select(known[c], values[c] - rises[c], 0.f);
+      corners = corners - known[c];
     }
     const Real first = mean(sum, corners);
-    VX_UNROLL for (int c = 0; c < 8; ++c) values[c] = select(seen[c], values[c], first + rises[c]);
+    VX_UNROLL for (int c = 0; c < 8; ++c) values[c] = select(known[c], values[c], first + rises[c]);
     return has_all;
   }
 

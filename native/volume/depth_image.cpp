@@ -34,10 +34,10 @@ template <class Value, class T>
 void unproject(Executor& exec, DepthImage depth, Camera camera, const Row* pixels, Index count,
                Point<T>* points) {
   const Value* const values = depth.values.as<Value>();
-  const auto three = [](const double* at) { return Point<T>{T(at[0]), T(at[1]), T(at[2])}; };
-  const double* const matrix = camera.unprojection.data();
-  const Point<T> to_x = three(matrix), to_y = three(matrix + 3), to_z = three(matrix + 6);
-  const Point<T> position = three(camera.position.data());
+  const auto narrowed = [](Point<double> p) { return Point<T>{T(p.x), T(p.y), T(p.z)}; };
+  const Matrix matrix = inverse_of(projection_of(camera));
+  const Point<T> to_x = narrowed(matrix[0]), to_y = narrowed(matrix[1]), to_z = narrowed(matrix[2]);
+  const Point<T> position = narrowed({camera.position[0], camera.position[1], camera.position[2]});
   const T scale = T(depth.scale);
   const uint32_t columns = depth.columns;
   for_each_scalar(
@@ -86,8 +86,8 @@ void invert(Executor& exec, DepthImage depth, float* inverse) {
           for (int lane = 0; lane < present; ++lane) some[lane] = readings.values[first + lane];
           value = Real::load(some);
         }
-        const auto saturated = equal(value, kSaturated);
-        const auto has = (Real(0) < value) & (value <= readings.farthest) & equal(saturated, 0);
+        const auto has =
+            (Real(0) < value) & (value <= readings.farthest) & ~equal(value, kSaturated);
         // A depth that overflows stays a reading, so that its frame is refused.
         const Real z = lane_min(lane_max(value * scale, 1e-6f), 1e12f);
         float* const line = inverse + Index{padded_row} * (width + 2);
@@ -97,12 +97,15 @@ void invert(Executor& exec, DepthImage depth, float* inverse) {
 }
 
 // The slope at a pixel, from the differences to the pixels before and after it: the smaller one, or
-// none if their signs differ (the minmod limiter). So a step to another object is no slope, and
-// noise mostly gives none. A difference is NaN where that pixel has no reading.
+// none if their signs differ (the minmod limiter). So noise mostly gives none. One side stands in
+// for the other where that has no reading, which is NaN, or alone is a `jump` to another object.
 template <class Real>
-VX_FN Real limited_slope(const Real& before, const Real& after) {
-  const Real a = select(equal(before, before), before, after);
-  const Real b = select(equal(after, after), after, before);
+VX_FN Real limited_slope(const Real& before, const Real& after, const Real& jump) {
+  const auto either = [&](const Real& own, const Real& other) {
+    const auto alone_jumps = (jump < magnitude(own)) & (magnitude(other) <= jump);
+    return select(equal(own, own) & ~alone_jumps, own, other);
+  };
+  const Real a = either(before, after), b = either(after, before);
   return lane_max(lane_min(a, b), 0.f) + lane_min(lane_max(a, b), 0.f);
 }
 
@@ -113,8 +116,9 @@ VX_FN Lanes<int32_t, N> color_words(const uint8_t* image, const Pinhole& camera,
   int32_t bytes[N] = {};
   if (const int present = camera.columns - column; N > 1 && present > N) {
     // Each of these reads one byte of the next pixel.
-    VX_UNROLL for (int lane = 0; lane < N; ++lane)
-        __builtin_memcpy(bytes + lane, rgb + 3 * lane, 4);
+    VX_UNROLL for (int lane = 0; lane < N; ++lane) {
+      __builtin_memcpy(bytes + lane, rgb + 3 * lane, 4);
+    }
   } else {
     for (int lane = 0; lane < lesser(present, N); ++lane) {
       bytes[lane] = rgb[3 * lane] | rgb[3 * lane + 1] << 8 | rgb[3 * lane + 2] << 16;
@@ -136,7 +140,8 @@ void fit_planes(Executor& exec, const float* inverse, Pinhole camera, float trun
         const float* const at = inverse + camera.inverse_index(row, column);
         const Real own = Real::load(at);
         const auto slope = [&](int step) {
-          return limited_slope(own - Real::load(at - step), Real::load(at + step) - own);
+          return limited_slope(own - Real::load(at - step), Real::load(at + step) - own,
+                               own * own * truncation);
         };
         const Real along_u = slope(1), along_v = slope(camera.inverse_pitch());
         const Real u = Real::counting() + (float(column) + 0.5f), v = float(row) + 0.5f;

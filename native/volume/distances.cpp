@@ -25,7 +25,7 @@ void sample(Executor& exec, Volume volume, Points<T> points, Index count, Point<
         BlockFinder<1> finder(volume, key);
         const Point<Lanes<int32_t, 1>> voxel{int(within[0]), int(within[1]), int(within[2])};
         const auto row = finder.rows_of(blocks_of(voxel), -1);
-        if (!voxels_at(volume, row, place_of(row, voxel)).any()) return;
+        if (row.first() == kNoRow || !voxels_at(volume, row, place_of(row, voxel)).any()) return;
         Cell<1> cell;
         cell.sample(finder, {within[0], within[1], within[2]}, -1);
         const float limit = volume.truncation;

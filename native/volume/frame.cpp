@@ -48,8 +48,7 @@ struct FrustumSides {
     slack = Real::load(constant) + block_reach(inward);
   }
 
-  // False if a side has all of a block's voxels beyond it. `offset` is from the camera to its
-  // centre.
+  // False if a side has all of a block's voxels beyond it. `offset` leads to the block's centre.
   VX_FN bool reach(Vector offset) const {
     return !(dot(inward, in_lanes<8>(offset)) + slack < 0.f).any();
   }
@@ -239,9 +238,10 @@ void fuse_frame(Executor& exec, StoredVolume volume, Update update, Camera camer
   const Pinhole pinhole(camera);
   const auto* const quads = reinterpret_cast<const Quad*>(planes);
   if (exec.cpu_schedule()) {
-    return fuse_by_block(exec, {own, {own, update, colored}, update, pinhole, quads});
+    return fuse_by_block(exec,
+                         {own, {own, update, colored, Sensor::kCamera}, update, pinhole, quads});
   }
-  fuse_by_voxel(exec, {own, {own, update, colored}, update, pinhole, quads});
+  fuse_by_voxel(exec, {own, {own, update, colored, Sensor::kCamera}, update, pinhole, quads});
 }
 
 }  // namespace vx

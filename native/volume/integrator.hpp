@@ -14,6 +14,10 @@ constexpr int kBlockRows = kBlockSide * kBlockSide;
 // the side of the voxel, and would swell what is round. That is a rough observation.
 enum Rank { kPassing, kRough, kDirect };
 
+// Only a camera has truly looked through the voxels that it calls outside. A surfel infers that,
+// and near an edge it is wrong. So a sweep has no vote against an observation of a higher rank.
+enum class Sensor { kCamera, kLidar };
+
 // Of N voxels in a row. Only the lanes of `seen` count.
 template <int N>
 struct Observation {
@@ -35,17 +39,20 @@ struct Integrator {
   // ignore small differences for ever. So it goes through 128 values from frame to frame.
   float dither;
 
+  int32_t votes;  // all bits set, or none
+
   // Which colours are to take up an observation's, and by what share.
   struct Tint {
     Word is_near;
     Real share;
   };
 
-  Integrator(const Volume& volume, const Update& update, bool colored)
+  Integrator(const Volume& volume, const Update& update, bool colored, Sensor sensor)
       : voxels(volume.voxels),
         colors(colored ? volume.colors : nullptr),
         steps_per_voxel(kZeroStep / volume.truncation),
-        dither((float((64 + 79 * (update.number % 128)) % 128) + 0.5f) / 128) {}
+        dither((float((64 + 79 * (update.number % 128)) % 128) + 0.5f) / 128),
+        votes(sensor == Sensor::kCamera ? -1 : 0) {}
 
   VX_FN void prefetch_row(Index at) const {
     prefetch(voxels + at);
@@ -67,7 +74,7 @@ struct Integrator {
     // Where one says inside and the other differs by half the truncation, ranks do not count. All
     // the observations so far then vote, which removes stray readings.
     const Word lower = lane_min(old, step), gap = lane_max(old, step) - lower;
-    const Word is_vote = (lower < kFirstPositiveStep) & (Word(kHalfTruncation) < gap);
+    const Word is_vote = (lower < kFirstPositiveStep) & (Word(kHalfTruncation) < gap) & votes;
     const Word is_outranked = ~is_vote & (rank < old_rank);
     const Word samples = select(is_vote, weight_of(voxel), ~(old_rank < rank) & samples_of(voxel));
     const Real share = Real(1) / converted<float>(samples + 1);
@@ -87,8 +94,8 @@ struct Integrator {
     const Real share = select(is_young, lane_max(own_share, tint.share), tint.share);
     Word blended = (count - is_young) << 3 * kChannelBits;
     VX_UNROLL for (int c = 0; c < 3; ++c) {
-      blended = blended | mean(channel_of(stored, c), channel_of(color, c), share)
-                              << kChannelBits * c;
+      const Word channel = mean(channel_of(stored, c), channel_of(color, c), share);
+      blended = blended | channel << kChannelBits * c;
     }
     select(tint.is_near, blended, stored).store(colors + at);
   }

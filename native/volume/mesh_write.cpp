@@ -26,13 +26,17 @@ struct VoxelsAround {
            voxel_index(within_block(at.x), within_block(at.y), within_block(at.z));
   }
 
+  VX_FN bool is_measured(int32_t voxel) const {
+    return weight_of(voxel) >= min_weight && step_of(voxel) != kEmptyStep;
+  }
+
   // The change of the distance per voxel along `axis`, in steps, at a voxel whose own step is
-  // given. It is a central difference, or a one-sided one where a neighbour was not seen.
+  // given. It is a central difference, or a one-sided one where a neighbour has no distance.
   VX_FN float slope(Triple at, int own, Triple axis) const {
     const Index ahead = place(plus(at, axis)), behind = place(minus(at, axis));
     const int32_t next = voxels[greater(ahead, 0)], previous = voxels[greater(behind, 0)];
-    const bool has_next = (ahead >= 0) & (weight_of(next) >= min_weight);
-    const bool has_previous = (behind >= 0) & (weight_of(previous) >= min_weight);
+    const bool has_next = ahead >= 0 && is_measured(next);
+    const bool has_previous = behind >= 0 && is_measured(previous);
     const int rise =
         choose(has_next, step_of(next), own) - choose(has_previous, step_of(previous), own);
     return float(rise * (2 - (has_next & has_previous))) / 2;

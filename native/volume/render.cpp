@@ -1,5 +1,5 @@
 // Casting a ray through each pixel, to the first surface that faces it. A CPU casts the rays of
-// eight neighbouring pixels together.
+// 4 x 4 pixels together: two vectors, so that one computes while the other waits for memory.
 #include "volume/cell.hpp"
 #include "volume/depth_spans.hpp"
 
@@ -93,8 +93,7 @@ struct Rays {
       guess = select(trying, guess + step, guess);
       cell.sample(finder, at(guess), trying | found);
       const Real slope = dot(cell.gradient, direction);
-      // Past the last voxels that were seen there is no gradient, but the sign still says to go
-      // back.
+      // Past the last voxels that were seen there is no gradient, but the sign still counts.
       const Word is_outside = Real(0) < cell.distance, faces = cell.has_gradient & (slope < 0.f);
       outside = select(trying & is_outside, guess, outside);
       inside = select(trying & ~is_outside, guess, inside);

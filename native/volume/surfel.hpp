@@ -23,7 +23,7 @@ struct alignas(16) Surfel {
 
   VX_FN float radius() const { return weight == kGuessedWeight ? kGuessedRadius : kSurfelRadius; }
 
-  // Around the cylinder, with a margin for rounding.
+  // Of the box around the cylinder, with a margin for rounding.
   VX_DEVICE Vector half_sides(float truncation) const {
     const auto along = [&](float n) {
       return truncation * magnitude(n) + radius() * square_root(greater(1 - n * n, 0)) + 0.03f;

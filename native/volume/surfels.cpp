@@ -1,6 +1,7 @@
 // From a sweep's points to surfels. The hard part is their normals: a lidar's points are close
 // along each laser's ring and far apart between rings, so the nearest ones often lie on a line.
 // Planes are therefore fitted at several scales, and a surfel takes the finest that suits it.
+#include "analysis/moments.hpp"
 #include "volume/surfel.hpp"
 
 namespace vx {
@@ -15,16 +16,28 @@ constexpr float kMostOffset = 1.5f;
 // the ray as closely as this cosine is that cone, and not the surface.
 constexpr float kLeastIncidence = 0.02f;
 
+// The normal of the plane through some neighbours, or NaN if they make none.
+VX_FN Vector plane_normal(Points<float> points, Vector own, const Row* neighbors) {
+  Moments<float> moments;
+  Row count = 0;
+  VX_UNROLL for (int i = 0; i < kPlaneNeighbors; ++i) {
+    const bool exists = neighbors[i] != kNoRow;
+    const Vector offset = scaled(minus(points[greater(neighbors[i], 0)], own), exists ? 1.f : 0.f);
+    moments.add(offset.x, offset.y, offset.z);
+    count += exists;
+  }
+  const Eigen<float> axes = eigen_of(moments.covariance(count));
+  const float thickest = greater(kMostThickness, kMostRelativeThickness * axes.middle);
+  const bool is_plane = axes.middle > kLeastWidth * axes.greatest && axes.least < thickest;
+  return scaled(axes.vector, is_plane ? 1 : kNaN<float>);
+}
+
 // Gives a surfel its cell's normal, if there is a plane there that the surfel lies on.
 VX_FN bool takes_normal(const PlaneScale& scale, Row cell, Vector to_sensor, Surfel& surfel) {
-  const auto row = [&](const float* array) { return Points<float>{array, 3}[cell]; };
-  const Vector normal = row(scale.normals), variances = row(scale.eigenvalues);
-  const float length = variances.x, width = variances.y, thickness = variances.z;
-  const float incidence = dot(normal, to_sensor);  // NaN for too few points
-  const float offset = dot(normal, minus(surfel.centre, row(scale.means)));
-  const bool suits = width > kLeastWidth * length && magnitude(incidence) >= kLeastIncidence &&
-                     thickness < greater(kMostThickness, kMostRelativeThickness * width) &&
-                     magnitude(offset) <= kMostOffset;
+  const Vector normal = Points<float>{scale.normals, 3}[cell];
+  const float incidence = dot(normal, to_sensor);
+  const float offset = dot(normal, minus(surfel.centre, Points<float>{scale.points, 3}[cell]));
+  const bool suits = magnitude(incidence) >= kLeastIncidence && magnitude(offset) <= kMostOffset;
   if (suits) surfel.normal = scaled(normal, incidence < 0 ? -1.f : 1.f);
   return suits;
 }
@@ -73,6 +86,17 @@ void localize_sweep(Executor& exec, PointArray points, Placement placement,
     detail::localize(exec, points.as<T>(), points.batch.rows, detail::Localizer<T>(placement),
                      detail::vector_of(sensor.data()), reinterpret_cast<detail::Vector*>(local));
   });
+}
+
+void fit_cell_planes(Executor& exec, const float* points, Index count, const Row* neighbors,
+                     float* normals) {
+  // Apart from the search, so that a CPU can solve for several planes at once.
+  for_each(
+      exec, count, VX_KERNEL(Index i) {
+        const Points<float> all{points, 3};
+        reinterpret_cast<detail::Vector*>(normals)[i] =
+            detail::plane_normal(all, all[i], neighbors + i * kPlaneNeighbors);
+      });
 }
 
 void make_surfels(Executor& exec, PooledSweep sweep, std::array<double, 3> sensor, void* surfels) {

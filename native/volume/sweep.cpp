@@ -15,12 +15,13 @@ struct SurfelSums {
   Real weight = 0, distance = 0, channels[3] = {0, 0, 0};
 
   // The offset from the surfel is (x, y, z). A voxel outside the cylinder adds exactly nothing.
-  VX_FN void add(const Surfel& surfel, const Real& x, float y, float z, float truncation,
+  VX_FN void add(const Surfel& surfel, const Real& x, const Real& y, float z, float truncation,
                  bool colored) {
-    const Real height = x * surfel.normal.x + (y * surfel.normal.y + z * surfel.normal.z);
+    // y comes last, so that a loop over it need not repeat the rest.
+    const Real height = x * surfel.normal.x + z * surfel.normal.z + y * surfel.normal.y;
     const Real height_squared = height * height;
-    const Real aside_squared = x * x + (y * y + z * z) - height_squared;
-    const Real closeness = lane_max(Real(surfel.radius() * surfel.radius()) - aside_squared, 0.f);
+    const Real radius_squared = surfel.radius() * surfel.radius();
+    const Real closeness = lane_max(radius_squared - x * x - z * z - y * y + height_squared, 0.f);
     // Near a corner, the nearer of its two surfaces has to prevail.
     const Real root = closeness / (height_squared + 1.f);
     const Real share =
@@ -45,7 +46,7 @@ struct SurfelSums {
     }
     // A surface that this sweep missed may be nearer than one that it found far off.
     const Real mean = distance / total;
-    const Word is_rough = (weight < kLeastDirectWeight) | (Real(truncation / 2) < mean);
+    const Word is_rough = (weight < kLeastDirectWeight) | (Real(truncation / 2) < magnitude(mean));
     return {.seen = seen, .is_rough = is_rough, .distance = mean, .color = color};
   }
 };
@@ -60,14 +61,9 @@ struct SweepFusion {
   template <class F>
   VX_DEVICE void for_each_surfel(Index block, F f) const {
     const Vector first = plus(volume.corner_of(update.keys + 3 * block), Vector{0.5f, 0.5f, 0.5f});
-    const Row end = sweep.starts[block + 1], last = sweep.starts[update.count] - 1;
-    const auto surfel_at = [&](Row i) {
-      return static_cast<const Surfel*>(sweep.surfels) + sweep.owners[sweep.order[i]];
-    };
+    const Row end = sweep.starts[block + 1];
     VX_KEEP_LOOP for (Row i = sweep.starts[block]; i < end; ++i) {
-      prefetch(sweep.owners + sweep.order[lesser(i + 16, last)]);
-      prefetch(surfel_at(lesser(i + 8, last)));
-      Surfel surfel = *surfel_at(i);
+      Surfel surfel = static_cast<const Surfel*>(sweep.surfels)[i];
       surfel.centre = minus(surfel.centre, first);
       f(surfel);
     }
@@ -76,7 +72,7 @@ struct SweepFusion {
 
 // Each voxel goes through all the surfels of its block.
 inline void fuse_by_voxel(Executor& exec, SweepFusion fusion) {
-  const Integrator<1> integrator(fusion.volume, fusion.update, fusion.colored);
+  const Integrator<1> integrator(fusion.volume, fusion.update, fusion.colored, Sensor::kLidar);
   for_each(
       exec, fusion.update.count * kBlockVoxels, VX_KERNEL(Index i) {
         const Index block = i / kBlockVoxels;
@@ -93,9 +89,11 @@ inline void fuse_by_voxel(Executor& exec, SweepFusion fusion) {
 }
 
 // Each surfel adds to the rows of voxels in its box. The sums are the same, to the bit.
-inline void fuse_by_surfel(Executor& exec, SweepFusion fusion) {
+template <bool kColored>
+void fuse_by_surfel(Executor& exec, SweepFusion fusion) {
   using Sums = SurfelSums<kBlockSide>;
-  const Integrator<kBlockSide> integrator(fusion.volume, fusion.update, fusion.colored);
+  const Integrator<kBlockSide> integrator(fusion.volume, fusion.update, fusion.colored,
+                                          Sensor::kLidar);
   for_each_chunk(
       exec, fusion.update.count, 32, VX_KERNEL(Index begin, Index end) {
         const float truncation = fusion.volume.truncation;
@@ -111,18 +109,20 @@ inline void fuse_by_surfel(Executor& exec, SweepFusion fusion) {
             const auto last = [](float high) { return lesser(floor_to_int(high), kBlockSide - 1); };
             const int first_y = first(centre.y - half.y), last_y = last(centre.y + half.y);
             const int first_z = first(centre.z - half.z), last_z = last(centre.z + half.z);
+            if (first_y > last_y) return;
             const auto x = Sums::Real::counting() - centre.x;
+            float ys[kBlockSide];
+            (Sums::Real::counting() - centre.y).store(ys);
             VX_KEEP_LOOP for (int z = first_z; z <= last_z; ++z) {
               VX_KEEP_LOOP for (int y = first_y; y <= last_y; ++y) {
-                const int row = z * kBlockSide + y;
-                rows[row].add(surfel, x, float(y) - centre.y, float(z) - centre.z, truncation,
-                              fusion.colored);
-                used |= uint64_t{1} << row;
+                rows[z * kBlockSide + y].add(surfel, x, ys[y], float(z) - centre.z, truncation,
+                                             kColored);
               }
+              used |= uint64_t((2 << last_y) - (1 << first_y)) << z * kBlockSide;
             }
           });
           for_each_bit(used, [&](int row) {
-            observations.offer(row, rows[row].observation(truncation, fusion.colored));
+            observations.offer(row, rows[row].observation(truncation, kColored));
             rows[row] = {};
           });
           observations.add_to(integrator, start);
@@ -159,8 +159,9 @@ void list_surfel_blocks(Executor& exec, const void* surfels, Index count, double
 void fuse_surfels(Executor& exec, StoredVolume volume, Update update, SurfelsByBlock sweep,
                   bool colored) {
   const detail::SweepFusion fusion{detail::Volume(volume), update, sweep, colored};
-  if (exec.cpu_schedule()) return detail::fuse_by_surfel(exec, fusion);
-  detail::fuse_by_voxel(exec, fusion);
+  if (!exec.cpu_schedule()) return detail::fuse_by_voxel(exec, fusion);
+  colored ? detail::fuse_by_surfel<true>(exec, fusion)
+          : detail::fuse_by_surfel<false>(exec, fusion);
 }
 
 }  // namespace vx

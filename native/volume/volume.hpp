@@ -14,8 +14,6 @@ inline constexpr int kBlockVoxels = 512;
 inline constexpr int kMostWeight = 255;
 // In voxels from the anchor. Up to here float32 resolves a 64th of a voxel.
 inline constexpr int kFarthestLocal = 262144;
-// What a sensor's count of blocks is at least, if it reads anything beyond that.
-inline constexpr Index kOutOfRange = 2147483648;
 
 struct StoredVolume {
   TableView table;            // in the linear layout, with keys of three int64
@@ -25,19 +23,19 @@ struct StoredVolume {
   std::array<int64_t, 3> anchor;
 };
 
-// A pinhole camera in local coordinates. Pixel (u, v) reaches from there to (u + 1, v + 1).
+// A pinhole camera in local coordinates. The matrices are by rows.
 struct Camera {
   std::array<double, 3> position;
-  std::array<double, 9> projection;    // takes an offset from the position to (u z, v z, z)
-  std::array<double, 9> unprojection;  // its inverse
+  std::array<double, 9> rotation, intrinsics;
   int rows, columns;
 };
 
-// The blocks that a frame or a sweep changes, and the number of those that were added before.
+// The blocks that a frame or a sweep changes.
 struct Update {
   const int64_t* keys;
   const Row* rows;
-  Index count, number;
+  Index count;
+  Index number;  // how many frames and sweeps came before
 };
 
 // A list of blocks, in which one may occur often. Item i of a sensor lists from starts[i] on.
@@ -95,12 +93,17 @@ struct Placement {
 void localize_sweep(Executor& exec, PointArray points, Placement placement,
                     std::array<double, 3> sensor, float* local);
 
-// The planes at one scale: one for each cell, fitted to the means of the cells nearest to it.
+inline constexpr int kPlaneNeighbors = 8;
+
+// Writes the normal of each point's neighbours, or NaN where they lie on no plane.
+void fit_cell_planes(Executor& exec, const float* points, Index count, const Row* neighbors,
+                     float* normals);
+
+// The planes at one scale: a point and a normal for each cell.
 struct PlaneScale {
   const Row* cells;  // for each cell of the scale before, or each voxel, its cell in this one
-  const float* means;
+  const float* points;
   const float* normals;
-  const float* eigenvalues;
 };
 
 // A sweep's points, pooled by voxel.
@@ -123,11 +126,9 @@ Index count_surfel_blocks(Executor& exec, const void* surfels, Index count, doub
 void list_surfel_blocks(Executor& exec, const void* surfels, Index count, double truncation,
                         BlockList list, Row* owners);
 
-// Block b of an update has surfels[owners[order[starts[b] .. starts[b + 1])]].
+// Block b of an update has surfels[starts[b] .. starts[b + 1]).
 struct SurfelsByBlock {
   const void* surfels;
-  const Row* owners;
-  const Row* order;
   const Row* starts;
 };
 

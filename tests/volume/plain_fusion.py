@@ -29,30 +29,32 @@ def projected(points, intrinsics, pose, shape):
     return z, tuple(np.where(in_view, each, 0).astype(int) for each in (row, column)), in_view
 
 
-def _slopes(values, axis):
+def _slopes(values, axis, jump):
     """The lesser of the differences to the two neighbours, or 0 if their signs differ."""
+
+    def either(own, other):
+        return np.where(np.isnan(own) | (abs(own) > jump) & (abs(other) <= jump), other, own)
+
     differences = np.diff(values, axis=axis, prepend=np.nan, append=np.nan)
     before, after = np.delete(differences, -1, axis), np.delete(differences, 0, axis)
-    before, after = (
-        np.where(np.isnan(before), after, before),
-        np.where(np.isnan(after), before, after),
-    )
+    before, after = either(before, after), either(after, before)
     return np.where(before * after > 0, np.where(abs(before) < abs(after), before, after), 0)
 
 
-def pixel_planes(depth, intrinsics, pose):
+def pixel_planes(depth, intrinsics, pose, truncation):
     """For each pixel, the n for which n . (point - camera) = 1 on its plane."""
     inverse, rays = 1 / depth, pixel_rays(pose, intrinsics, depth.shape)
     per_column, per_row, _ = (pose[:3, :3] @ np.linalg.inv(intrinsics)).T
     directions = np.stack(np.broadcast_arrays(per_column, per_row, rays), axis=-2)
-    values = np.stack([_slopes(inverse, 1), _slopes(inverse, 0), inverse], axis=-1)
+    jump = truncation * inverse**2
+    values = np.stack([_slopes(inverse, 1, jump), _slopes(inverse, 0, jump), inverse], axis=-1)
     return (np.linalg.inv(directions) @ values[..., None])[..., 0]
 
 
 def after_frame(old, reached, depth, color, intrinsics, pose, truncation):
     """`reached` marks the blocks to update. Means are not rounded, and counts never stop."""
     z, pixel, in_view = projected(old.centres, intrinsics, pose, depth.shape)
-    planes = pixel_planes(depth, intrinsics, pose)[pixel]
+    planes = pixel_planes(depth, intrinsics, pose, truncation)[pixel]
     share = (planes * (old.centres - pose[:3, 3])).sum(-1)
     length = np.linalg.norm(planes, axis=-1)
     distance = np.nan_to_num((1 - share) / length)

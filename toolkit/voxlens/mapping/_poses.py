@@ -46,8 +46,9 @@ def checked_rigid(transform: Any, name: str) -> np.ndarray:
     """Check that a (4, 4) matrix is nearly a rigid motion. `Pose.of` makes it exactly one."""
     matrix = finite_numbers(transform, name, (4, 4))
     most, _, least = np.linalg.svd(matrix[:3, :3], compute_uv=False).tolist()
-    if np.abs(matrix[3] - (0, 0, 0, 1)).max() > _RIGID_TOLERANCE:
-        fault = f"its last row is {matrix[3].tolist()}"
+    *zeros, one = last_row = matrix[3].tolist()
+    if max(*map(abs, zeros), abs(one - 1)) > _RIGID_TOLERANCE:
+        fault = f"its last row is {last_row}"
     elif max(most - 1, 1 - least) > _RIGID_TOLERANCE:
         fault = f"it scales lengths by {least:.5g} to {most:.5g}"
     elif np.linalg.det(matrix[:3, :3]) < 0:

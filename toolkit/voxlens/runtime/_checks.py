@@ -67,7 +67,8 @@ def finite_numbers(value: Any, name: str, *shapes: tuple[int, ...]) -> np.ndarra
         raise ValueError(
             f"{name} is {given.dtype}{list(given.shape)}; expected numbers of shape {expected}"
         )
-    numbers = Call(given.device or "host", given).read(given).astype(np.float64)
+    read = given.numpy() if given.on_host else Call(given.device, given).read(given)
+    numbers = read.astype(np.float64)
     if not np.isfinite(numbers).all():
         raise ValueError(f"{name} is {numbers.tolist()}; expected finite numbers")
     return numbers

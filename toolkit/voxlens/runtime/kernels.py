@@ -40,8 +40,8 @@ BLOCK_SIDE = 8
 BLOCK_VOXELS = 512
 MOST_WEIGHT = 255
 FARTHEST_LOCAL = 262144
-OUT_OF_RANGE = 2147483648
 DEPTH_TILE = 8
+PLANE_NEIGHBORS = 8
 SURFEL_WORDS = 8
 LAYER_BYTES = 64
 CASE_BYTES = 16
@@ -412,8 +412,8 @@ class StoredVolume(NamedTuple):
 
 class Camera(NamedTuple):
     position: tuple[float, ...]
-    projection: tuple[float, ...]
-    unprojection: tuple[float, ...]
+    rotation: tuple[float, ...]
+    intrinsics: tuple[float, ...]
     rows: int
     columns: int
 
@@ -446,9 +446,8 @@ class Placement(NamedTuple):
 
 class PlaneScale(NamedTuple):
     cells: Memory
-    means: Memory
+    points: Memory
     normals: Memory
-    eigenvalues: Memory
 
 
 class PooledSweep(NamedTuple):
@@ -463,8 +462,6 @@ class PooledSweep(NamedTuple):
 
 class SurfelsByBlock(NamedTuple):
     surfels: Memory
-    owners: Memory
-    order: Memory
     starts: Memory
 
 
@@ -663,6 +660,7 @@ def list_frame_blocks(inverse: Memory, camera: Camera, truncation: float, list: 
 def fit_pixel_planes(inverse: Memory, camera: Camera, truncation: float, colors: Memory | None, planes: Memory, /) -> None: ...
 def fuse_frame(volume: StoredVolume, update: Update, camera: Camera, planes: Memory, colored: bool, /) -> None: ...
 def localize_sweep(points: PointArray, placement: Placement, sensor: tuple[float, ...], local: Memory, /) -> None: ...
+def fit_cell_planes(points: Memory, count: int, neighbors: Memory, normals: Memory, /) -> None: ...
 def make_surfels(sweep: PooledSweep, sensor: tuple[float, ...], surfels: Memory, /) -> None: ...
 def count_surfel_blocks(surfels: Memory, count: int, truncation: float, starts: Memory, /) -> int: ...
 def list_surfel_blocks(surfels: Memory, count: int, truncation: float, list: BlockList, owners: Memory, /) -> None: ...

@@ -16,6 +16,8 @@ BLOCK = Element(np.dtype(np.int32), (kernels.BLOCK_VOXELS,))
 GROWTH = 1.4
 # Of a block's key. Up to here, float64 vertices resolve a thousandth of a voxel.
 MOST_KEY = 2**40
+# Kernels number the voxels in 32 bits.
+MOST_BLOCKS = 2**32 // kernels.BLOCK_VOXELS
 _USUAL_BAND, _WIDEST_BAND = 4, 64  # truncations, in voxels
 
 Anchor = tuple[int, ...]
@@ -113,6 +115,11 @@ class VolumeBlocks:
     def add(self, call: Call, seen: Observation) -> "VolumeBlocks":
         """Return the state after an observation. Assign it in the same `whole_change`."""
         table = self.table
+        if len(table) + len(seen.keys) > MOST_BLOCKS:
+            raise ValueError(
+                f"the volume has {len(table):,} blocks and this reaches {len(seen.keys):,}, but "
+                f"together they may be {MOST_BLOCKS:,}. Begin another volume, or use larger voxels"
+            )
         if seen.has_colors and not self.has_colors:
             table = table.with_column(call, "colors", BLOCK)
         table.grow_by(GROWTH)

@@ -46,8 +46,7 @@ class Camera(NamedTuple):
 
     def native(self, position: list[float]) -> kernels.Camera:
         """The camera as kernels take it, at a position in their coordinates."""
-        from_corner = self.intrinsics.copy()
-        from_corner[:2, 2] += 0.5  # kernels put a pixel's corner at whole numbers, not its centre
-        projection = from_corner @ np.linalg.inv(self.pose[:3, :3])
-        forward, back = (tuple(m.ravel().tolist()) for m in (projection, np.linalg.inv(projection)))
-        return kernels.Camera(tuple(position), forward, back, *self.shape)
+        rotation, intrinsics = (
+            tuple(m.ravel().tolist()) for m in (self.pose[:3, :3], self.intrinsics)
+        )
+        return kernels.Camera(tuple(position), rotation, intrinsics, *self.shape)

@@ -24,7 +24,7 @@ from voxlens.runtime import (
     positive_number,
     whole_number,
 )
-from voxlens.volume._blocks import BLOCK, MOST_KEY, VolumeBlocks, checked_lengths
+from voxlens.volume._blocks import BLOCK, MOST_BLOCKS, MOST_KEY, VolumeBlocks, checked_lengths
 
 VERSION = 1
 
@@ -47,7 +47,7 @@ def blocks_from(call: Call, entries: Mapping[str, np.ndarray]) -> VolumeBlocks:
     observations = _entry(entries, "volume_observations", np.int64, (1,))[0]
     up, _, crs = _entry(entries, "volume_text", np.uint8).tobytes().decode().partition("\n")
 
-    size = _entry(entries, "voxlens_rows", np.int32).size
+    size = whole_number(_entry(entries, "voxlens_rows", np.int32).size, "its size", 0, MOST_BLOCKS)
     if (
         np.abs(_entry(entries, "key", np.int64, (size, 3)), dtype=float).max(initial=0)
         > 2 * MOST_KEY

@@ -11,9 +11,9 @@ from voxlens.volume._camera import Camera
 from voxlens.volume._images import DepthFrame, cloud_of_frame, take_colors
 
 # That one frame may reach: 2 GB with colours. A Kinect's frame reaches 2,000 at a centimetre.
-MOST_BLOCKS = 2**19
+_MOST_REACHED = 2**19
 # With repeats. Besides these, a large image may list a block for each pixel.
-_MOST_LISTED = 4 * MOST_BLOCKS
+_MOST_LISTED = 4 * _MOST_REACHED
 
 
 def observe_frame(
@@ -40,7 +40,7 @@ def observe_frame(
     )
     call.run(kernels.list_frame_blocks, inverse, pinhole, blocks.band, listed)
     keys = distinct_blocks(call, listed, count, anchor)
-    if len(keys) > MOST_BLOCKS:
+    if len(keys) > _MOST_REACHED:
         _refuse_as_too_large(call, frame, camera, voxel)
     # Only a frame that reaches no more than the blocks around the camera can be too small.
     if len(keys) <= (2 + blocks.band / 2) ** 3:
@@ -77,7 +77,7 @@ def _refuse_as_too_large(call: Call, frame: DepthFrame, camera: Camera, voxel: f
     view = math.degrees(2 * math.atan(camera.shape[1] / 2 / fx))
     raise ValueError(
         f"{_in_words(frame, depths)}, in a view {view:.0f} degrees wide. With voxels of "
-        f"{voxel:g} m that is too much: a frame may reach {MOST_BLOCKS:,} blocks, up to "
+        f"{voxel:g} m that is too much: a frame may reach {_MOST_REACHED:,} blocks, up to "
         f"{kernels.FARTHEST_LOCAL * voxel:.4g} m away. {_ADVICE}. Otherwise pass max_depth, or use "
         "larger voxels"
     )

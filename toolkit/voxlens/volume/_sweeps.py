@@ -1,20 +1,28 @@
 """A sweep, made ready for a volume: its points pooled into surfels, and those listed by block."""
 
+import itertools
 from typing import NoReturn
 
 import numpy as np
 
-from voxlens.analysis import Neighborhoods, nearest_shapes
-from voxlens.neighbors import Forest
+from voxlens.neighbors import Forest, Queries
 from voxlens.reduce import Grouping
-from voxlens.runtime import MOST_ROWS, Array, Call, coordinate_dtype, kernels, point_array
+from voxlens.runtime import (
+    MOST_ROWS,
+    Array,
+    Batch,
+    Call,
+    coordinate_dtype,
+    describe_splits,
+    kernels,
+    point_array,
+)
 from voxlens.volume._blocks import Observation, VolumeBlocks, distinct_blocks
 from voxlens.voxels import Lattice
 
 # The sides, in voxels, of the cells that planes are fitted to. The last spans rings that are about
 # a hundred voxels apart.
 _PLANE_SCALES = 2, 8, 32
-_PLANE_NEIGHBORS = 8
 
 
 def observe_sweep(
@@ -40,8 +48,8 @@ def observe_sweep(
     listed = kernels.BlockList(starts, codes, numbers)
     call.run(kernels.list_surfel_blocks, surfels, len(surfels), blocks.band, listed, owners)
     keys = distinct_blocks(call, listed, count, anchor)
-    members = Grouping(numbers, len(keys), in_order=True).members(call)
-    by_block = kernels.SurfelsByBlock(surfels, owners, *members)
+    order, firsts = Grouping(numbers, len(keys), in_order=True).members(call)
+    by_block = kernels.SurfelsByBlock(call.gather(surfels, call.gather(owners, order)), firsts)
 
     def fuse(volume: kernels.StoredVolume, update: kernels.Update) -> None:
         call.run(kernels.fuse_surfels, volume, update, by_block, colors is not None)
@@ -67,29 +75,50 @@ def _localized(
 def _surfels(
     call: Call, points: Array, colors: Array | None, sensor: tuple[float, ...]
 ) -> Array | None:
-    voxels = _grouped(call, points, 1)
-    if not voxels.size:
+    inverse, firsts = _cells(call, points, 1)
+    if not len(firsts):
         return None
+    voxels = Grouping(inverse, len(firsts), in_order=True)
     centroids = voxels.reduce(call, points, "mean")
     if colors is not None:
         colors = voxels.reduce(call, call.take(colors, np.float32), "mean")
-    scales, means = [], centroids
-    for side in _PLANE_SCALES:
-        cells = _grouped(call, means, side)
-        means = cells.reduce(call, means, "mean")
-        nearby = Neighborhoods(Forest(call, means).native, point_array(means))
-        shapes = nearest_shapes(call, nearby, _PLANE_NEIGHBORS)
-        scales.append(kernels.PlaneScale(cells.index, means, *shapes))
+    scales = _plane_scales(call, centroids)
     pooled = kernels.PooledSweep(centroids, voxels.counts(call), colors, voxels.size, *scales)
     surfels = call.empty((voxels.size, kernels.SURFEL_WORDS), np.int32)
     call.run(kernels.make_surfels, pooled, sensor, surfels)
     return surfels
 
 
-def _grouped(call: Call, points: Array, side: int) -> Grouping:
-    lattice = Lattice.checked(side, 0, points.dtype, 3)
-    inverse, firsts, _ = lattice.number_voxels(call, point_array(points))
-    return Grouping(inverse, len(firsts), in_order=True)
+def _plane_scales(call: Call, points: Array) -> list[kernels.PlaneScale]:
+    """Thin the points again and again, and fit planes at all those scales as one batch."""
+    numberings: list[Array] = []
+    thinned: list[Array] = []
+    for side in _PLANE_SCALES:
+        cells, firsts = _cells(call, points, side)
+        if thinned:  # among large cells, any point does as well as the mean
+            points = call.gather(points, firsts)
+        else:
+            points = Grouping(cells, len(firsts), in_order=True).reduce(call, points, "mean")
+        numberings.append(cells)
+        thinned.append(points)
+    splits = np.cumsum([0, *map(len, thinned)])
+    spans = list(itertools.pairwise(splits.tolist()))
+    joined = call.empty((spans[-1][1], 3), np.float32)
+    for span, points in zip(spans, thinned, strict=True):
+        call.write(joined.rows(*span), points)
+    batch = Batch.checked(call, describe_splits(splits), joined)
+    k, normals = kernels.PLANE_NEIGHBORS, call.empty(joined.shape, np.float32)
+    _, nearest = Forest(call, joined, batch).search(call, Queries(joined, batch, own=True), k)
+    call.run(kernels.fit_cell_planes, joined, len(joined), nearest, normals)
+    return [
+        kernels.PlaneScale(cells, joined.rows(*span), normals.rows(*span))
+        for cells, span in zip(numberings, spans, strict=True)
+    ]
+
+
+def _cells(call: Call, points: Array, side: int) -> tuple[Array, Array]:
+    """Each point's cell, and each cell's first point."""
+    return Lattice.checked(side, 0, points.dtype, 3).number_voxels(call, point_array(points))[:2]
 
 
 def _refuse(points: np.ndarray, origin: np.ndarray, voxel_size: float) -> NoReturn:
