@@ -83,11 +83,13 @@ Index claim(Executor& exec, TableView table, Index next_row, const void* keys, I
     detail::claim_slots(exec, claiming, count, rows, claimed, budget);
   });
   const Compaction unmarked(exec, count, VX_KERNEL(Index i)->bool { return rows[i] == kNoRow; });
+  if (exec.read(spent.get()) > budget.allowed) {
+    withdraw_claims(exec, table, next_row);
+    return kTooManyProbes;
+  }
   const Index distinct = unmarked.total();
   if (distinct < count) unmarked.list(firsts);
-  if (exec.read(spent.get()) <= budget.allowed) return distinct;
-  withdraw_claims(exec, table, next_row);
-  return kTooManyProbes;
+  return distinct;
 }
 
 void withdraw_claims(Executor& exec, TableView table, Index next_row) {

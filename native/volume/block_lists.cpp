@@ -1,19 +1,21 @@
 #include "volume/block_lists.hpp"
 
-namespace vx {
+namespace vx::detail {
 
-void decode_blocks(Executor& exec, const int64_t* codes, const Row* positions, Index count,
-                   std::array<int64_t, 3> anchor, int64_t* keys) {
-  using detail::kCodeBits, detail::kCodeOffset;
-  const Point<int64_t> lowest{anchor[0] - kCodeOffset, anchor[1] - kCodeOffset,
-                              anchor[2] - kCodeOffset};
+Index find_distinct_blocks(Executor& exec, Entries entries, BlockList list) {
+  const Scratch<Row> memory(exec, list.length);
+  Row* const firsts = memory.get();
+  const Index distinct = number_distinct(exec, kCodeFormat, entries.codes, list.length, list.length,
+                                         entries.numbers, firsts);
+  const Point<int64_t> lowest{list.anchor[0] - kCodeOffset, list.anchor[1] - kCodeOffset,
+                              list.anchor[2] - kCodeOffset};
+  auto* const keys = reinterpret_cast<Point<int64_t>*>(list.keys);
   for_each_scalar(
-      exec, count, VX_KERNEL(Index i) {
-        const int64_t code = codes[positions[i]], field = (1 << kCodeBits) - 1;
-        keys[3 * i] = lowest.x + (code & field);
-        keys[3 * i + 1] = lowest.y + (code >> kCodeBits & field);
-        keys[3 * i + 2] = lowest.z + (code >> 2 * kCodeBits);
+      exec, distinct, VX_KERNEL(Index i) {
+        const int64_t code = entries.codes[firsts[i]], field = (1 << kCodeBits) - 1;
+        keys[i] = plus(lowest, {code & field, code >> kCodeBits & field, code >> 2 * kCodeBits});
       });
+  return distinct;
 }
 
-}  // namespace vx
+}  // namespace vx::detail

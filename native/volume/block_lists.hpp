@@ -7,8 +7,21 @@
 
 namespace vx::detail {
 
-// A code has this many bits of each local coordinate of a block, from -kCodeOffset on.
-constexpr int kCodeBits = 20, kCodeOffset = 1 << (kCodeBits - 1);
+// The coordinates of a block or of a cell as one word: 21 bits of each.
+constexpr int kCodeBits = 21, kCodeOffset = 1 << (kCodeBits - 1);
+constexpr KeyFormat kCodeFormat{1, sizeof(int64_t), HashKind::kDefault};
+
+VX_FN int64_t code_of(Triple at) {
+  return int64_t{at.x + kCodeOffset} | int64_t{at.y + kCodeOffset} << kCodeBits |
+         int64_t{at.z + kCodeOffset} << 2 * kCodeBits;
+}
+
+// A BlockList's entries, while they are being listed.
+struct Entries {
+  int64_t* codes;
+  Row* numbers;  // as number_distinct takes them: kNoRow, or kLastRow to leave one out
+};
+
 // A box that is out of range counts as more blocks than any list may have.
 constexpr Index kOutOfRange = Index{kLastRow} + 1;
 // From a block's centre to its outermost voxels' centres, along an axis.
@@ -20,7 +33,7 @@ VX_FN Real block_reach(const Point<Real>& along) {
   return (magnitude(along.x) + magnitude(along.y) + magnitude(along.z)) * kHalfSpan;
 }
 
-struct Box {
+struct LocalBox {
   Vector low, high;
 
   VX_FN bool in_range() const {
@@ -49,31 +62,32 @@ struct Box {
     return lesser(along(a.x, b.x) * along(a.y, b.y) * along(a.z, b.z), kOutOfRange);
   }
 
-  // Lists those blocks from `at` on, and returns where they end. Of them, only the ones for whose
-  // centre `is_reached` holds will be used.
-  template <class Test>
-  VX_DEVICE Index list_blocks(BlockList list, Index at, Test is_reached) const {
+  // f(block), for each of those. The box must be in range.
+  template <class F>
+  VX_DEVICE void for_each_block(F f) const {
     const Triple a = first(), b = last();
-    const auto centre = [](int block) { return float(block * kBlockSide + kBlockSide / 2); };
     // One loop, since a processor would guess the ends of three short ones wrongly.
-    VX_KEEP_LOOP for (Triple block = a; block.z <= b.z; ++at) {
-      list.codes[at] = int64_t{block.x + kCodeOffset} |
-                       int64_t{block.y + kCodeOffset} << kCodeBits |
-                       int64_t{block.z + kCodeOffset} << 2 * kCodeBits;
-      const bool is_used = is_reached(Vector{centre(block.x), centre(block.y), centre(block.z)});
-      list.numbers[at] = choose(is_used, kNoRow, kLastRow);
+    VX_KEEP_LOOP for (Triple block = a; block.z <= b.z;) {
+      f(block);
       const bool ends_row = block.x == b.x, ends_layer = ends_row & (block.y == b.y);
       block = {choose(ends_row, a.x, block.x + 1), choose(ends_layer, a.y, block.y + ends_row),
                block.z + ends_layer};
     }
-    return at;
   }
 };
+
+VX_FN Vector centre_of(Triple block) {
+  const auto along = [](int x) { return float(x * kBlockSide + kBlockSide / 2); };
+  return {along(block.x), along(block.y), along(block.z)};
+}
 
 // Turns each item's count into its start, and returns the total.
 inline Index total_of_counts(Executor& exec, Index* starts, Index items) {
   exclusive_scan(exec, starts, items + 1);
   return exec.read(starts + items);
 }
+
+// Writes the list's keys, and returns how many there are. Each entry's number becomes its block's.
+Index find_distinct_blocks(Executor& exec, Entries entries, BlockList list);
 
 }  // namespace vx::detail

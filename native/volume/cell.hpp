@@ -29,16 +29,15 @@ struct Cell {
                                           converted<float>(base.z)});
     load(finder, base, wanted);
     Real values[8];
-    Word known[8], all_known = -1, lowest = kEmptyStep;
+    Word known[8], all_known = -1, has_inside = 0, has_outside = 0;
     VX_UNROLL for (int c = 0; c < 8; ++c) {
       values[c] = finder.volume.distance_of(voxels[c]);
       known[c] = ~equal(voxels[c], 0);
-      lowest = lane_min(lowest, step_of(voxels[c] | ~known[c]));
+      has_inside = has_inside | (known[c] & (values[c] < 0.f));
+      has_outside = has_outside | (Real(0) < values[c]);
     }
-    // So near to an inside voxel, an empty one was merely passed, and its distance is too great.
-    const Word has_inside = lowest < kFirstPositiveStep;
     VX_UNROLL for (int c = 0; c < 8; ++c) {
-      known[c] = known[c] & ~(has_inside & equal(step_of(voxels[c]), kEmptyStep));
+      known[c] = known[c] & ~(has_inside & has_outside & finder.volume.is_far(voxels[c]));
       all_known = all_known & known[c];
     }
     has_gradient = (wanted & ~all_known).any() ? fill_unknown(known, values) : Word(-1);

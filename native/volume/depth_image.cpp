@@ -188,7 +188,7 @@ void unproject_pixels(Executor& exec, DepthImage depth, Camera camera, const Row
   });
 }
 
-void invert_depths(Executor& exec, DepthImage depth, float* inverse) {
+void detail::invert_depths(Executor& exec, DepthImage depth, float* inverse) {
   const auto run = [&]<class Value>(Value) {
     if (exec.cpu_schedule()) return detail::invert<kCpuLanes, Value>(exec, depth, inverse);
     detail::invert<1, Value>(exec, depth, inverse);

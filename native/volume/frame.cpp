@@ -14,7 +14,7 @@ constexpr float kGrazingCosine = 0.4f;
 struct Frustum {
   float left, right, top, bottom, near, far;
 
-  VX_FN Box box(const Pinhole& camera) const {
+  VX_FN LocalBox box(const Pinhole& camera) const {
     const Vector middle = camera.ray((left + right) / 2, (top + bottom) / 2);
     const auto along = [&](int axis, float start, float ray, float& low, float& high) {
       const Vector per_pixel = camera.unprojection[axis];
@@ -23,7 +23,7 @@ struct Frustum {
       low = start + lesser(near * (ray - spread), far * (ray - spread));
       high = start + greater(near * (ray + spread), far * (ray + spread));
     };
-    Box box;
+    LocalBox box;
     along(0, camera.position.x, middle.x, box.low.x, box.high.x);
     along(1, camera.position.y, middle.y, box.low.y, box.high.y);
     along(2, camera.position.z, middle.z, box.low.z, box.high.z);
@@ -69,6 +69,7 @@ struct Tiles {
     const auto row = [&](int i) {
       return Real::load(inverse + camera.inverse_index(top + i, left));
     };
+    const int pieces = 1 + int(truncation) / kBlockSide;
     Real greatest = 0;
     VX_UNROLL for (int i = 0; i < kDepthTile; ++i) greatest = lane_max(row(i), greatest);
     // These are inverse depths, so the nearest is the greatest. NaN fails every comparison.
@@ -87,9 +88,14 @@ struct Tiles {
       const auto column_bits = Real::Mask(0x100) << Real::Mask::counting();
       const uint32_t bits = (members | ((Real::Mask(0) < members) & column_bits)).all_bits();
       const uint32_t rows = bits & 0xff, columns = bits >> 8;
-      f(Frustum{float(left + lowest_bit(columns)), float(left + bit_length(columns)),
-                float(top + lowest_bit(rows)), float(top + bit_length(rows)),
-                greater(1 / nearest - truncation, 0), 1 / least.min() + truncation});
+      const float near = greater(1 / nearest - truncation, 0), far = 1 / least.min() + truncation;
+      // A wide band is cut up, or the box around it would grow with its cube.
+      const float length = (far - near) / float(pieces);
+      VX_KEEP_LOOP for (int piece = 0; piece < pieces; ++piece) {
+        f(Frustum{float(left + lowest_bit(columns)), float(left + bit_length(columns)),
+                  float(top + lowest_bit(rows)), float(top + bit_length(rows)),
+                  near + float(piece) * length, near + float(piece + 1) * length});
+      }
     }
   }
 
@@ -201,8 +207,9 @@ inline void fuse_by_block(Executor& exec, FrameFusion<kBlockSide> fusion) {
 
 }  // namespace detail
 
-Index count_frame_blocks(Executor& exec, const float* inverse, Camera camera, double truncation,
-                         Index* starts) {
+Index count_frame_blocks(Executor& exec, DepthImage depth, Camera camera, double truncation,
+                         float* inverse, Index* starts) {
+  detail::invert_depths(exec, depth, inverse);
   const detail::Tiles tiles{inverse, detail::Pinhole(camera), float(truncation)};
   for_each_heavy<float>(
       exec, tiles.camera.tiles(), VX_KERNEL(Index tile) {
@@ -215,20 +222,27 @@ Index count_frame_blocks(Executor& exec, const float* inverse, Camera camera, do
   return detail::total_of_counts(exec, starts, tiles.camera.tiles());
 }
 
-void list_frame_blocks(Executor& exec, const float* inverse, Camera camera, double truncation,
-                       BlockList list) {
-  const detail::Tiles tiles{inverse, detail::Pinhole(camera), float(truncation)};
+Index list_frame_blocks(Executor& exec, const float* inverse, Camera camera, double truncation,
+                        BlockList list) {
+  using namespace detail;
+  const Tiles tiles{inverse, Pinhole(camera), float(truncation)};
+  const Scratch<int64_t> codes(exec, list.length);
+  const Scratch<Row> numbers(exec, list.length);
+  const Entries entries{codes.get(), numbers.get()};
+  const Index* const starts = list.starts;
   for_each_heavy<float>(
       exec, tiles.camera.tiles(), VX_KERNEL(Index tile) {
-        Index at = list.starts[tile];
-        tiles.for_each_frustum(tile, [&](const detail::Frustum& frustum) {
-          const detail::FrustumSides sides(tiles.camera, frustum);
-          const auto is_reached = [&](detail::Vector centre) {
-            return sides.reach(detail::minus(centre, tiles.camera.position));
-          };
-          at = frustum.box(tiles.camera).list_blocks(list, at, is_reached);
+        Index at = starts[tile];
+        tiles.for_each_frustum(tile, [&](const Frustum& frustum) {
+          const FrustumSides sides(tiles.camera, frustum);
+          frustum.box(tiles.camera).for_each_block([&](Triple block) {
+            const bool is_reached = sides.reach(minus(centre_of(block), tiles.camera.position));
+            entries.codes[at] = code_of(block);
+            entries.numbers[at++] = choose(is_reached, kNoRow, kLastRow);
+          });
         });
       });
+  return find_distinct_blocks(exec, entries, list);
 }
 
 void fuse_frame(Executor& exec, StoredVolume volume, Update update, Camera camera,

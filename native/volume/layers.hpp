@@ -8,13 +8,13 @@
 namespace vx::detail {
 
 // Voxel (x, y) is bit x + 8 y. A cube or an edge belongs to its lowest voxel.
-struct Layer {
-  uint64_t seen, negative, empty;  // only a voxel that was seen is either of the others
-  uint64_t cubes;                  // that have triangles
-  uint64_t edges[3];               // along each axis, that have a vertex
-  uint8_t earlier[3];              // for each axis, the vertices along the axes before it
+struct LayerBits {
+  uint64_t seen, negative, far;  // only a voxel that was seen is either of the others
+  uint64_t cubes;                // that have triangles
+  uint64_t edges[3];             // along each axis, that have a vertex
+  uint8_t earlier[3];            // for each axis, the vertices along the axes before it
 };
-static_assert(sizeof(Layer) == kLayerBytes);
+static_assert(sizeof(LayerBits) == kLayerBytes);
 
 constexpr int kOwnBlock = 13;  // among the 27 around it
 
@@ -25,12 +25,12 @@ VX_FN Triple neighbor_offset(int number) {
 
 // The layers around one layer.
 struct Surroundings {
-  const Layer* layers;
+  const LayerBits* layers;
   const Row* neighbors;  // by their places in the list; an absent one has the place after the last
   int z;
 
   VX_FN Surroundings(const SurfaceBlocks& surface, Index layer)
-      : layers(static_cast<const Layer*>(surface.layers)),
+      : layers(static_cast<const LayerBits*>(surface.layers)),
         neighbors(surface.neighbors + 27 * (layer / kBlockSide)),
         z(int(layer % kBlockSide)) {}
 
@@ -41,7 +41,7 @@ struct Surroundings {
   }
 
   // For each voxel, the bit of the voxel at an offset from it, of at most one along each axis.
-  VX_FN uint64_t shifted(uint64_t Layer::* kind, int x, int y, int up) const {
+  VX_FN uint64_t shifted(uint64_t LayerBits::* kind, int x, int y, int up) const {
     constexpr uint64_t kFirstColumn = 0x0101010101010101, kLastColumn = kFirstColumn << 7;
     const auto along_x = [&](int block_y) {
       const uint64_t own = layers[number(0, block_y, up)].*kind;
@@ -60,7 +60,7 @@ struct Surroundings {
 struct Corners {
   uint64_t at[8];
 
-  VX_FN Corners(const Surroundings& around, uint64_t Layer::* kind) {
+  VX_FN Corners(const Surroundings& around, uint64_t LayerBits::* kind) {
     VX_UNROLL for (int c = 0; c < 8; ++c) at[c] = around.shifted(kind, c & 1, c >> 1 & 1, c >> 2);
   }
 
@@ -78,7 +78,7 @@ struct Corners {
 // A corner that was not seen takes the sign of its neighbours in the cube. So a surface is whole
 // wherever the voxels next to it were seen, as on a floor that the camera only grazed.
 VX_FN Corners negative_corners(const Surroundings& around) {
-  const Corners seen(around, &Layer::seen), negative(around, &Layer::negative);
+  const Corners seen(around, &LayerBits::seen), negative(around, &LayerBits::negative);
   Corners filled = negative;
   VX_UNROLL for (int c = 0; c < 8; ++c) filled.at[c] |= ~seen.at[c] & negative.beside(c);
   return filled;

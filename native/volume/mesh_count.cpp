@@ -30,32 +30,30 @@ VX_FN uint8_t signs_in_block(const int32_t* voxels, int min_weight) {
   return uint8_t(signs);
 }
 
-VX_FN Layer classified(const int32_t* voxels, int min_weight) {
-  Layer layer{};
+VX_FN LayerBits classified(const Volume& volume, const int32_t* voxels, int min_weight) {
+  LayerBits layer{};
   VX_UNROLL for (int half = 0; half < 2; ++half) {
-    VoxelRow seen = 0, negative = 0, empty = 0;
+    VoxelRow seen = 0, negative = 0, far = 0;
     VX_UNROLL for (int y = 0; y < 4; ++y) {
       const VoxelRow row = VoxelRow::load(voxels + voxel_index(0, 4 * half + y, 0));
       const VoxelRow bits = VoxelRow(1 << kBlockSide * y) << VoxelRow::counting();
       seen = seen | (has_weight(row, min_weight) & bits);
       negative = negative | (is_negative(row) & bits);
-      empty = empty | (equal(step_of(row), kEmptyStep) & bits);
+      far = far | (volume.is_far(row) & bits);
     }
     layer.seen |= uint64_t{uint32_t(seen.all_bits())} << 32 * half;
     layer.negative |= uint64_t{uint32_t(negative.all_bits())} << 32 * half;
-    layer.empty |= uint64_t{uint32_t(empty.all_bits())} << 32 * half;
+    layer.far |= uint64_t{uint32_t(far.all_bits())} << 32 * half;
   }
   layer.negative &= layer.seen;
-  layer.empty &= layer.seen;
+  layer.far &= layer.seen;
   return layer;
 }
 
-// The cubes that have both signs, and whose edges change sign only between voxels that were seen.
-//
-// Behind the rim of an object, voxels that count as inside lie next to ones that are far from any
-// surface. That change of sign is the edge of a shadow, so its cubes are left out too.
+// The cubes that have both signs, and whose edges change sign only between voxels that were seen
+// and are not far.
 VX_FN uint64_t crossed_cubes(const Surroundings& around, const Corners& negative) {
-  const Corners seen(around, &Layer::seen), empty(around, &Layer::empty);
+  const Corners seen(around, &LayerBits::seen), far(around, &LayerBits::far);
   uint64_t crossed = 0, doubtful = 0;
   VX_UNROLL for (int c = 0; c < 8; ++c) {
     uint64_t changes = 0;
@@ -63,7 +61,7 @@ VX_FN uint64_t crossed_cubes(const Surroundings& around, const Corners& negative
       changes |= negative.at[c] ^ negative.at[c ^ 1 << axis];
     }
     crossed |= changes;
-    doubtful |= changes & (~seen.at[c] | empty.at[c]);
+    doubtful |= changes & (~seen.at[c] | far.at[c]);
   }
   return crossed & ~doubtful;
 }
@@ -72,13 +70,14 @@ VX_FN uint64_t crossed_cubes(const Surroundings& around, const Corners& negative
 VX_FN uint64_t crossed_edges(const Surroundings& around, int axis) {
   uint64_t used = 0;
   VX_UNROLL for (int c = 0; c < 8; ++c) {
-    if (!(c >> axis & 1)) used |= around.shifted(&Layer::cubes, -(c & 1), -(c >> 1 & 1), -(c >> 2));
+    if (!(c >> axis & 1))
+      used |= around.shifted(&LayerBits::cubes, -(c & 1), -(c >> 1 & 1), -(c >> 2));
   }
-  const auto at_end = [&](uint64_t Layer::* kind) {
+  const auto at_end = [&](uint64_t LayerBits::* kind) {
     return around.shifted(kind, axis == 0, axis == 1, axis == 2);
   };
-  const Layer& own = around.layers[around.number(0, 0, 0)];
-  return used & own.seen & at_end(&Layer::seen) & (own.negative ^ at_end(&Layer::negative));
+  const LayerBits& own = around.layers[around.number(0, 0, 0)];
+  return used & own.seen & at_end(&LayerBits::seen) & (own.negative ^ at_end(&LayerBits::negative));
 }
 
 // Fills in `surface.neighbors`.
@@ -123,7 +122,7 @@ std::pair<Index, Index> count_mesh(Executor& exec, StoredVolume stored, Index bl
   using namespace detail;
   const Volume volume(stored);
   const Index count = surface.count * kBlockSide;
-  Layer* const layers = static_cast<Layer*>(surface.layers);
+  LayerBits* const layers = static_cast<LayerBits*>(surface.layers);
   Index *const vertex_counts = surface.starts, *const face_counts = surface.starts + count;
 
   link_neighbors(exec, volume, blocks, surface);
@@ -131,8 +130,9 @@ std::pair<Index, Index> count_mesh(Executor& exec, StoredVolume stored, Index bl
       exec, count + kBlockSide, VX_KERNEL(Index i) {
         if (i >= count) return void(layers[i] = {});
         const Index first = Index{surface.rows[i / kBlockSide]} * kBlockVoxels;
-        layers[i] = classified(volume.voxels + first + voxel_index(0, 0, int(i % kBlockSide)),
-                               surface.min_weight);
+        layers[i] =
+            classified(volume, volume.voxels + first + voxel_index(0, 0, int(i % kBlockSide)),
+                       surface.min_weight);
       });
   for_each_scalar(
       exec, count, VX_KERNEL(Index i) {

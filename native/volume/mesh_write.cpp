@@ -7,12 +7,12 @@ namespace detail {
 
 // The voxels in and just around one block.
 struct VoxelsAround {
-  const int32_t* voxels;
+  const Volume& volume;
   int min_weight;
   Row rows[27];
 
-  VX_FN VoxelsAround(const Volume& volume, const SurfaceBlocks& surface, Index block)
-      : voxels(volume.voxels), min_weight(surface.min_weight) {
+  VX_FN VoxelsAround(const Volume& whole, const SurfaceBlocks& surface, Index block)
+      : volume(whole), min_weight(surface.min_weight) {
     VX_UNROLL for (int i = 0; i < 27; ++i) {
       const Row place = surface.neighbors[27 * block + i];
       rows[i] = place < surface.count ? surface.rows[place] : kNoRow;
@@ -27,14 +27,15 @@ struct VoxelsAround {
   }
 
   VX_FN bool is_measured(int32_t voxel) const {
-    return weight_of(voxel) >= min_weight && step_of(voxel) != kEmptyStep;
+    return weight_of(voxel) >= min_weight && !volume.is_far(voxel);
   }
 
   // The change of the distance per voxel along `axis`, in steps, at a voxel whose own step is
   // given. It is a central difference, or a one-sided one where a neighbour has no distance.
   VX_FN float slope(Triple at, int own, Triple axis) const {
     const Index ahead = place(plus(at, axis)), behind = place(minus(at, axis));
-    const int32_t next = voxels[greater(ahead, 0)], previous = voxels[greater(behind, 0)];
+    const int32_t next = volume.voxels[greater(ahead, 0)],
+                  previous = volume.voxels[greater(behind, 0)];
     const bool has_next = ahead >= 0 && is_measured(next);
     const bool has_previous = behind >= 0 && is_measured(previous);
     const int rise =
@@ -53,7 +54,7 @@ struct VertexWriter {
   VX_DEVICE void write_layer(Index number) const {
     Index vertex = surface.starts[number];
     if (vertex == surface.starts[number + 1]) return;
-    const Layer& layer = static_cast<const Layer*>(surface.layers)[number];
+    const LayerBits& layer = static_cast<const LayerBits*>(surface.layers)[number];
     const VoxelsAround around(volume, surface, number / kBlockSide);
     Point<T> corner{0, 0, 0};
     if constexpr (sizeof(T) == 8) {
@@ -121,7 +122,7 @@ VX_DEVICE void write_faces(const SurfaceBlocks& surface, Index number, Row* face
       const int axis = edge >> 3;
       const int x = cube % kBlockSide + (edge & 1), y = cube / kBlockSide + (edge >> 1 & 1);
       const Index owner = reached[block_of(x) | block_of(y) << 1 | (edge & 4)];
-      const Layer& layer = around.layers[owner];
+      const LayerBits& layer = around.layers[owner];
       const uint64_t below = (uint64_t{1} << voxel_index(within_block(x), within_block(y), 0)) - 1;
       return Row(surface.starts[owner]) + layer.earlier[axis] +
              count_bits(layer.edges[axis] & below);

@@ -15,6 +15,8 @@ constexpr float kSurfelRadius = 1.4f;
 // it just reaches the centre of its own voxel, and has so little weight that any other outranks it.
 constexpr float kGuessedRadius = 0.9f, kGuessedWeight = 1e-5f, kLeastDirectWeight = 1e-3f;
 
+constexpr float kRounding = 0.03f;  // a margin for bounds on the cylinder
+
 struct alignas(16) Surfel {
   Vector centre;
   float weight;
@@ -23,17 +25,25 @@ struct alignas(16) Surfel {
 
   VX_FN float radius() const { return weight == kGuessedWeight ? kGuessedRadius : kSurfelRadius; }
 
-  // Of the box around the cylinder, with a margin for rounding.
+  // Of the box around the cylinder.
   VX_DEVICE Vector half_sides(float truncation) const {
     const auto along = [&](float n) {
-      return truncation * magnitude(n) + radius() * square_root(greater(1 - n * n, 0)) + 0.03f;
+      return truncation * magnitude(n) + radius() * square_root(greater(1 - n * n, 0)) + kRounding;
     };
     return {along(normal.x), along(normal.y), along(normal.z)};
   }
 
-  VX_DEVICE Box box(float truncation) const {
+  VX_DEVICE LocalBox box(float truncation) const {
     const Vector half = half_sides(truncation);
     return {minus(centre, half), plus(centre, half)};
+  }
+
+  // f(block), for the blocks whose voxels the cylinder may reach. Its box must be in range.
+  template <class F>
+  VX_DEVICE void for_each_block(float truncation, F f) const {
+    box(truncation).for_each_block([&](Triple block) {
+      if (reaches(centre_of(block), truncation)) f(block);
+    });
   }
 
   // False only if the cylinder misses all of a block's voxels.

@@ -88,6 +88,23 @@ void localize_sweep(Executor& exec, PointArray points, Placement placement,
   });
 }
 
+Index number_local_cells(Executor& exec, const float* local, Index count, int side, Row* cells,
+                         Row* firsts) {
+  using namespace detail;
+  const Scratch<int64_t> memory(exec, count);
+  int64_t* const codes = memory.get();
+  const Points<float> points{local, 3};
+  const float per_side = 1.f / float(side);
+  for_each(
+      exec, count, VX_KERNEL(Index i) {
+        const bool is_finite = points[i].finite();
+        const auto along = [&](float x) { return floor_to_int(is_finite ? x * per_side : 0); };
+        codes[i] = code_of({along(points[i].x), along(points[i].y), along(points[i].z)});
+        cells[i] = is_finite ? kNoRow : kLastRow;
+      });
+  return number_distinct(exec, kCodeFormat, codes, count, count, cells, firsts);
+}
+
 void fit_cell_planes(Executor& exec, const float* points, Index count, const Row* neighbors,
                      float* normals) {
   // Apart from the search, so that a CPU can solve for several planes at once.

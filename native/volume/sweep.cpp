@@ -1,5 +1,8 @@
 // Fusing a sweep: which blocks its surfels reach, and what they tell each voxel there.
+#include <bit>
+
 #include "primitives/bits.hpp"
+#include "primitives/sort.hpp"
 #include "volume/block_lists.hpp"
 #include "volume/integrator.hpp"
 #include "volume/surfel.hpp"
@@ -80,7 +83,12 @@ inline void fuse_by_voxel(Executor& exec, SweepFusion fusion) {
         SurfelSums<1> sums;
         fusion.for_each_surfel(block, [&](const Surfel& surfel) {
           const Vector offset = minus(coordinates_of(voxel), surfel.centre);
-          sums.add(surfel, offset.x, offset.y, offset.z, fusion.volume.truncation, fusion.colored);
+          // A sub-group's voxels have one z, so all of it can skip a surfel.
+          const float truncation = fusion.volume.truncation;
+          if (magnitude(offset.z) >
+              truncation * magnitude(surfel.normal.z) + kSurfelRadius + kRounding)
+            return;
+          sums.add(surfel, offset.x, offset.y, offset.z, truncation, fusion.colored);
         });
         if (sums.weight.first() == 0) return;
         integrator.add(Index{fusion.update.rows[block]} * kBlockVoxels + voxel,
@@ -130,6 +138,20 @@ void fuse_by_surfel(Executor& exec, SweepFusion fusion) {
       });
 }
 
+// `pairs` has a block and a surfel for each entry.
+inline void gather_by_block(Executor& exec, const Surfel* surfels, PairSorter& pairs, Index entries,
+                            Index blocks, SurfelsByBlock by_block) {
+  pairs.sort(std::bit_width(uint64_t(blocks)));
+  const Row *const numbers = reinterpret_cast<Row*>(pairs.keys()), *const owners = pairs.values();
+  for_each_scalar(
+      exec, entries, VX_KERNEL(Index i) {
+        const Row block = numbers[i];
+        static_cast<Surfel*>(by_block.surfels)[i] = surfels[owners[i]];
+        if (i == 0) by_block.starts[0] = 0;
+        if (i + 1 == entries || numbers[i + 1] != block) by_block.starts[block + 1] = Row(i + 1);
+      });
+}
+
 }  // namespace detail
 
 Index count_surfel_blocks(Executor& exec, const void* surfels, Index count, double truncation,
@@ -137,23 +159,39 @@ Index count_surfel_blocks(Executor& exec, const void* surfels, Index count, doub
   const auto* const all = static_cast<const detail::Surfel*>(surfels);
   const float reach = float(truncation);
   for_each_scalar(
-      exec, count, VX_KERNEL(Index i) { starts[i] = all[i].box(reach).count_blocks(); });
+      exec, count, VX_KERNEL(Index i) {
+        const detail::Surfel surfel = all[i];
+        if (!surfel.box(reach).in_range()) return void(starts[i] = detail::kOutOfRange);
+        int blocks = 0;
+        surfel.for_each_block(reach, [&](detail::Triple) { ++blocks; });
+        starts[i] = blocks;
+      });
   return detail::total_of_counts(exec, starts, count);
 }
 
-void list_surfel_blocks(Executor& exec, const void* surfels, Index count, double truncation,
-                        BlockList list, Row* owners) {
-  const auto* const all = static_cast<const detail::Surfel*>(surfels);
+Index list_surfel_blocks(Executor& exec, const void* surfels, Index count, double truncation,
+                         BlockList list, SurfelsByBlock by_block) {
+  using namespace detail;
+  const auto* const all = static_cast<const Surfel*>(surfels);
   const float reach = float(truncation);
+  const Scratch<int64_t> codes(exec, list.length);
+  PairSorter pairs(exec, list.length);  // of each entry's block and surfel
+  const Entries entries{codes.get(), reinterpret_cast<Row*>(pairs.keys())};
+  Row* const owners = pairs.values();
+  const Index* const starts = list.starts;
   for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
-        const detail::Surfel surfel = all[i];
-        Index at = list.starts[i];
-        surfel.box(reach).list_blocks(list, at, [&](detail::Vector centre) {
+        const Surfel surfel = all[i];
+        Index at = starts[i];
+        surfel.for_each_block(reach, [&](Triple block) {
+          entries.codes[at] = code_of(block);
+          entries.numbers[at] = kNoRow;
           owners[at++] = Row(i);
-          return surfel.reaches(centre, reach);
         });
       });
+  const Index blocks = find_distinct_blocks(exec, entries, list);
+  gather_by_block(exec, all, pairs, list.length, blocks, by_block);
+  return blocks;
 }
 
 void fuse_surfels(Executor& exec, StoredVolume volume, Update update, SurfelsByBlock sweep,

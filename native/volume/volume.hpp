@@ -38,15 +38,14 @@ struct Update {
   Index number;  // how many frames and sweeps came before
 };
 
-// A list of blocks, in which one may occur often. Item i of a sensor lists from starts[i] on.
+// The blocks that a sensor's items reach, of which many occur often. Item i has the entries from
+// starts[i] on.
 struct BlockList {
   const Index* starts;
-  int64_t* codes;  // for decode_blocks
-  Row* numbers;    // as number_distinct takes them: some entries are to be left out
+  Index length;
+  std::array<int64_t, 3> anchor;
+  int64_t* keys;  // has room for all the entries, and gets the distinct ones, in order
 };
-
-void decode_blocks(Executor& exec, const int64_t* codes, const Row* positions, Index count,
-                   std::array<int64_t, 3> anchor, int64_t* keys);
 
 // Depth images.
 
@@ -63,15 +62,15 @@ Index pixels_with_readings(Executor& exec, DepthImage depth, Row* pixels);
 void unproject_pixels(Executor& exec, DepthImage depth, Camera camera, const Row* pixels,
                       Index count, Typed points);
 
-// Writes 1 / depth, or NaN for no reading. The image is padded with NaN to whole tiles, and then by
-// one more pixel all round.
-void invert_depths(Executor& exec, DepthImage depth, float* inverse);
+// `inverse` gets 1 / depth, or NaN for no reading. It is padded with NaN to whole tiles, and then
+// by one more pixel all round. Fills in the starts of a BlockList whose items are the tiles, and
+// returns its length.
+Index count_frame_blocks(Executor& exec, DepthImage depth, Camera camera, double truncation,
+                         float* inverse, Index* starts);
 
-// Fills in the starts of a BlockList whose items are the tiles, and returns its length.
-Index count_frame_blocks(Executor& exec, const float* inverse, Camera camera, double truncation,
-                         Index* starts);
-void list_frame_blocks(Executor& exec, const float* inverse, Camera camera, double truncation,
-                       BlockList list);
+// Returns the number of distinct blocks.
+Index list_frame_blocks(Executor& exec, const float* inverse, Camera camera, double truncation,
+                        BlockList list);
 
 // Writes four floats for each pixel: the plane that it sees, and its colour. Rows are padded to
 // whole tiles, and one more plane follows the last.
@@ -92,6 +91,10 @@ struct Placement {
 // Writes local coordinates, or NaN for a point that is not finite or lies at the sensor.
 void localize_sweep(Executor& exec, PointArray points, Placement placement,
                     std::array<double, 3> sensor, float* local);
+
+// As number_voxels, for local coordinates. Their range is known, so this needs no bounding box.
+Index number_local_cells(Executor& exec, const float* local, Index count, int side, Row* cells,
+                         Row* firsts);
 
 inline constexpr int kPlaneNeighbors = 8;
 
@@ -120,17 +123,18 @@ inline constexpr int kSurfelWords = 8;
 // Surfels are opaque, and have kSurfelWords 32-bit words each.
 void make_surfels(Executor& exec, PooledSweep sweep, std::array<double, 3> sensor, void* surfels);
 
-// As for frames, but the items are the surfels. `owners` gets each entry's surfel.
+// Block b has surfels[starts[b] .. starts[b + 1]). Both have room for all of a list's entries, and
+// `starts` for one more.
+struct SurfelsByBlock {
+  void* surfels;
+  Row* starts;
+};
+
+// As for frames, but the items are the surfels.
 Index count_surfel_blocks(Executor& exec, const void* surfels, Index count, double truncation,
                           Index* starts);
-void list_surfel_blocks(Executor& exec, const void* surfels, Index count, double truncation,
-                        BlockList list, Row* owners);
-
-// Block b of an update has surfels[starts[b] .. starts[b + 1]).
-struct SurfelsByBlock {
-  const void* surfels;
-  const Row* starts;
-};
+Index list_surfel_blocks(Executor& exec, const void* surfels, Index count, double truncation,
+                         BlockList list, SurfelsByBlock by_block);
 
 // Allocates nothing, so it cannot fail.
 void fuse_surfels(Executor& exec, StoredVolume volume, Update update, SurfelsByBlock sweep,

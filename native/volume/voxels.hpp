@@ -49,11 +49,16 @@ VX_FN Vector coordinates_of(int index) {
 
 inline Vector vector_of(const double* at) { return {float(at[0]), float(at[1]), float(at[2])}; }
 
+// In voxels. Noise can put a voxel that is next to a surface at a distance of two or so. If the
+// truncation is less than that, no voxel counts as far.
+constexpr float kFarDistance = 4, kLeastFarDistance = 2.5f;
+
 struct Volume {
   LinearSearch<Keys<int64_t, 3>> table;
   int32_t *voxels, *colors;
   int64_t anchor[3];
   float truncation, voxels_per_step;
+  int first_far_step;
 
   explicit Volume(const StoredVolume& stored)
       : table(stored.table),
@@ -61,7 +66,18 @@ struct Volume {
         colors(stored.colors),
         anchor{stored.anchor[0], stored.anchor[1], stored.anchor[2]},
         truncation(float(stored.truncation)),
-        voxels_per_step(truncation / kZeroStep) {}
+        voxels_per_step(truncation / kZeroStep),
+        first_far_step(truncation < kLeastFarDistance
+                           ? kEmptyStep + 1
+                           : lesser(int(kZeroStep + kFarDistance / voxels_per_step), kEmptyStep)) {}
+
+  // For a word or lanes of them. Next to a voxel of the other sign, such a voxel marks the edge of
+  // a shadow and not a surface: a sensor passed it, or measured something else.
+  template <class Word>
+  VX_FN auto is_far(const Word& voxel) const {
+    const Word step = step_of(voxel), first = first_far_step, last = kEmptyStep - first_far_step;
+    return (first <= step) | (step < last);
+  }
 
   VX_FN const int64_t* key_of(Index row) const {
     return static_cast<const int64_t*>(table.stored) + 3 * row;

@@ -155,14 +155,3 @@ class VolumeBlocks:
         call.run(kernels.render_volume, self.native(anchor), len(self.table), *view, out)
         painted = None if colors is None else call.give(colors)
         return {"depth": call.give(depth), "normals": call.give(normals), "colors": painted}
-
-
-def distinct_blocks(call: Call, listed: kernels.BlockList, count: int, anchor: Anchor) -> Array:
-    """The keys of a list's blocks, by first appearance. The list's `numbers` then index them."""
-    firsts = call.empty((count,), np.int32)
-    key_format = kernels.KeyFormat(1, 8, kernels.HashKind.DEFAULT)
-    batch = key_format, listed.codes, count, count
-    distinct = call.run(kernels.number_distinct, *batch, listed.numbers, firsts)
-    keys = call.empty((distinct, 3), np.int64)
-    call.run(kernels.decode_blocks, listed.codes, firsts, distinct, anchor, keys)
-    return keys

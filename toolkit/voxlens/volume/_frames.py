@@ -6,7 +6,7 @@ from typing import NoReturn
 import numpy as np
 
 from voxlens.runtime import NUMPY, Call, kernels
-from voxlens.volume._blocks import Observation, VolumeBlocks, distinct_blocks
+from voxlens.volume._blocks import Observation, VolumeBlocks
 from voxlens.volume._camera import Camera
 from voxlens.volume._images import DepthFrame, cloud_of_frame, take_colors
 
@@ -27,19 +27,16 @@ def observe_frame(
     tile_rows, tile_columns = (math.ceil(side / kernels.DEPTH_TILE) for side in camera.shape)
     height, width = tile_rows * kernels.DEPTH_TILE, tile_columns * kernels.DEPTH_TILE
     inverse = call.empty((height + 2, width + 2), np.float32)
-    call.run(kernels.invert_depths, frame.native(call, np.float32, voxel), inverse)
-
     starts = call.empty((tile_rows * tile_columns + 1,), np.int64)
-    count = call.run(kernels.count_frame_blocks, inverse, pinhole, blocks.band, starts)
+    image = frame.native(call, np.float32, voxel)
+    count = call.run(kernels.count_frame_blocks, image, pinhole, blocks.band, inverse, starts)
     if not count:
         return None
     if count > _MOST_LISTED + frame.depth.size:
         _refuse_as_too_large(call, frame, camera, voxel)
-    listed = kernels.BlockList(
-        starts, call.empty((count,), np.int64), call.empty((count,), np.int32)
-    )
-    call.run(kernels.list_frame_blocks, inverse, pinhole, blocks.band, listed)
-    keys = distinct_blocks(call, listed, count, anchor)
+    keys = call.empty((count, 3), np.int64)
+    listed = kernels.BlockList(starts, count, anchor, keys)
+    keys = keys.rows(0, call.run(kernels.list_frame_blocks, inverse, pinhole, blocks.band, listed))
     if len(keys) > _MOST_REACHED:
         _refuse_as_too_large(call, frame, camera, voxel)
     # Only a frame that reaches no more than the blocks around the camera can be too small.

@@ -13,12 +13,10 @@ from voxlens.runtime import (
     Batch,
     Call,
     coordinate_dtype,
-    describe_splits,
     kernels,
     point_array,
 )
-from voxlens.volume._blocks import Observation, VolumeBlocks, distinct_blocks
-from voxlens.voxels import Lattice
+from voxlens.volume._blocks import Observation, VolumeBlocks
 
 # The sides, in voxels, of the cells that planes are fitted to. The last spans rings that are about
 # a hundred voxels apart.
@@ -44,12 +42,13 @@ def observe_sweep(
     count = call.run(kernels.count_surfel_blocks, surfels, len(surfels), blocks.band, starts)
     if count > MOST_ROWS:
         _refuse(call.read(points), origin, blocks.voxel_size)
-    codes, numbers, owners = (call.empty((count,), each) for each in (np.int64, np.int32, np.int32))
-    listed = kernels.BlockList(starts, codes, numbers)
-    call.run(kernels.list_surfel_blocks, surfels, len(surfels), blocks.band, listed, owners)
-    keys = distinct_blocks(call, listed, count, anchor)
-    order, firsts = Grouping(numbers, len(keys), in_order=True).members(call)
-    by_block = kernels.SurfelsByBlock(call.gather(surfels, call.gather(owners, order)), firsts)
+    keys = call.empty((count, 3), np.int64)
+    listed = kernels.BlockList(starts, count, anchor, keys)
+    by_block = kernels.SurfelsByBlock(
+        call.empty((count, kernels.SURFEL_WORDS), np.int32), call.empty((count + 1,), np.int32)
+    )
+    given = surfels, len(surfels), blocks.band
+    keys = keys.rows(0, call.run(kernels.list_surfel_blocks, *given, listed, by_block))
 
     def fuse(volume: kernels.StoredVolume, update: kernels.Update) -> None:
         call.run(kernels.fuse_surfels, volume, update, by_block, colors is not None)
@@ -91,22 +90,18 @@ def _surfels(
 
 def _plane_scales(call: Call, points: Array) -> list[kernels.PlaneScale]:
     """Thin the points again and again, and fit planes at all those scales as one batch."""
-    numberings: list[Array] = []
-    thinned: list[Array] = []
-    for side in _PLANE_SCALES:
-        cells, firsts = _cells(call, points, side)
-        if thinned:  # among large cells, any point does as well as the mean
-            points = call.gather(points, firsts)
-        else:
-            points = Grouping(cells, len(firsts), in_order=True).reduce(call, points, "mean")
+    cells, firsts = _cells(call, points, _PLANE_SCALES[0])
+    numberings = [cells]
+    thinned = [Grouping(cells, len(firsts), in_order=True).reduce(call, points, "mean")]
+    for side in _PLANE_SCALES[1:]:  # among large cells, any point does as well as the mean
+        cells, firsts = _cells(call, thinned[-1], side)
         numberings.append(cells)
-        thinned.append(points)
-    splits = np.cumsum([0, *map(len, thinned)])
-    spans = list(itertools.pairwise(splits.tolist()))
-    joined = call.empty((spans[-1][1], 3), np.float32)
-    for span, points in zip(spans, thinned, strict=True):
-        call.write(joined.rows(*span), points)
-    batch = Batch.checked(call, describe_splits(splits), joined)
+        thinned.append(call.gather(thinned[-1], firsts))
+    splits = [0, *itertools.accumulate(map(len, thinned))]
+    spans, joined = list(itertools.pairwise(splits)), call.empty((splits[-1], 3), np.float32)
+    for span, some in zip(spans, thinned, strict=True):
+        call.write(joined.rows(*span), some)
+    batch = Batch(call.constant(splits, np.int64), len(spans), len(joined), len(thinned[0]))
     k, normals = kernels.PLANE_NEIGHBORS, call.empty(joined.shape, np.float32)
     _, nearest = Forest(call, joined, batch).search(call, Queries(joined, batch, own=True), k)
     call.run(kernels.fit_cell_planes, joined, len(joined), nearest, normals)
@@ -118,7 +113,9 @@ def _plane_scales(call: Call, points: Array) -> list[kernels.PlaneScale]:
 
 def _cells(call: Call, points: Array, side: int) -> tuple[Array, Array]:
     """Each point's cell, and each cell's first point."""
-    return Lattice.checked(side, 0, points.dtype, 3).number_voxels(call, point_array(points))[:2]
+    cells, firsts = call.empty((len(points),), np.int32), call.empty((len(points),), np.int32)
+    count = call.run(kernels.number_local_cells, points, len(points), side, cells, firsts)
+    return cells, firsts.rows(0, count)
 
 
 def _refuse(points: np.ndarray, origin: np.ndarray, voxel_size: float) -> NoReturn:
