@@ -56,6 +56,7 @@ SECTIONS = {
         "annotate_tiles rasterize_tiles compare_tiles downsample_tiles convert_tiles map_tiles"
     ),
     "Maps and registration": "register register_global Registration Odometry VoxelMap",
+    "Volumes": "from_depth TSDFVolume Mesh",
     "Reductions": "index_add index_reduce",
     "Hash tables": "HashMap HashSet HashStats ProbeStep hash_keys DeviceView get_include",
     "Files": "PointCloud concatenate read read_chunks write info FileInfo sample_scan",

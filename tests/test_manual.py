@@ -121,8 +121,23 @@ def test_the_readmes_examples_run(scan_path, tmp_path, monkeypatch):
     assert names["restored"].shape == (len(names["cloud"]),)
     assert len(names["moved"]) == 737
     assert (tmp_path / "canopy.tif").exists() and names["features"].grad.sum() == 900 * 32
+    assert len(vx.read("mesh.ply")) > 10_000
     for pose in names["poses"][1], names["found"].transform:
         np.testing.assert_allclose(pose[:3, 3], [0.4889, 0.1212, -0.0253], atol=0.03)
+
+
+def test_the_examples_of_volumes_run(scan_path, tmp_path, monkeypatch):
+    kinds = "depth.png", "color.jpg", "pose.txt"
+    frames = [f"kitchen/frame-{number:06}.{kind}" for number in (0, 10) for kind in kinds]
+    for name in *frames, "kitchen/camera-intrinsics.txt", "kitti/000000.bin", "kitti/000001.bin":
+        (tmp_path / name.partition("/")[2]).symlink_to(scan_path(name))
+    monkeypatch.chdir(tmp_path)
+    names = {"np": np, "vx": vx}
+    exec(examples_in(ROOT / "docs" / "volumes.md"), names)
+    assert np.nanmedian(abs(names["clearance"])) < 0.005
+    assert np.nanmedian(abs(names["seen"]["depth"] - np.asarray(names["depth"]) / 1000)) < 0.01
+    assert len(vx.read("room.ply")) == len(vx.TSDFVolume.load("room.npz").mesh().vertices)
+    assert len(names["street"].mesh().faces) > 100_000
 
 
 def test_the_examples_of_change_run(scan_path, tmp_path, monkeypatch):

@@ -220,3 +220,12 @@ def test_an_empty_volume_answers_every_question(device):
     assert volume.distance(POINTS[:0]).shape == (0,)
     add_frame(volume, 0)
     assert len(volume.mesh().faces) and volume.distance(POINTS[:0]).shape == (0,)
+
+
+def test_millimetres_that_max_depth_would_drop_are_refused_but_a_far_view_is_not(device):
+    volume, ramp = vx.TSDFVolume(0.01, device=device), np.linspace(1, 2, 64).reshape(8, 8)
+    with pytest.raises(ValueError, match=r"from 800 to 1600 m.*beyond max_depth.*depth_scale"):
+        volume.add_depth(800 * ramp, SMALL, np.eye(4), max_depth=4)
+    for far in 20 * ramp, np.full((8, 8), 1000.0):
+        volume.add_depth(far, SMALL, np.eye(4), max_depth=4)
+    assert len(volume.table) == 0

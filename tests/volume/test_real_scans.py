@@ -85,3 +85,14 @@ def test_the_street_passes_near_a_sweep_that_was_left_out(device, street):
     assert np.isfinite(distances).mean() > 0.95 and near > 0.9
     # The lidar's own noise is 2 cm.
     assert np.nanmedian(abs(distances)) < 0.025 and abs(np.nanmedian(distances)) < 0.01
+
+
+@pytest.mark.parametrize("voxels", [2, 16])
+def test_another_truncation_finds_about_the_same_surface(device, kitchen, street, voxels):
+    def vertex_counts(band):
+        room, road = (vx.TSDFVolume(size, band * size, device=device) for size in (0.01, 0.1))
+        room.add_depth(*kitchen[0])
+        road.add_points(*street[0])
+        return np.array([len(room.mesh().vertices), len(road.mesh().vertices)])
+
+    np.testing.assert_allclose(vertex_counts(voxels), vertex_counts(4), rtol=0.2)

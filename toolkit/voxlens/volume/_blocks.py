@@ -139,12 +139,10 @@ class VolumeBlocks:
                 keys, within = np.divmod(call.read(points) * scales, kernels.BLOCK_SIDE)
             anchors = call.constant(np.nan_to_num(keys).clip(-(2.0**60), 2.0**60), np.int64)
             asked, scales, dtype = call.constant(within, np.float32), np.ones(3), np.dtype("f4")
-        found = (call.result if dtype == asked.dtype else call.empty)((len(points),), asked.dtype)
+        found = call.result((len(points),), asked.dtype)
         placed = point_array(asked), tuple(scales.tolist()), anchors
         call.run(kernels.sample_distances, self.native(), *placed, self.voxel_size, found)
-        return (
-            found if dtype == found.dtype else call.convert(call.result(found.shape, dtype), found)
-        )
+        return call.take(found, dtype)
 
     def render(self, call: Call, camera: Camera) -> dict[str, Any]:
         anchor, position = self.anchored(camera.position, "pose")

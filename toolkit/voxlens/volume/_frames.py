@@ -14,6 +14,7 @@ from voxlens.volume._images import DepthFrame, cloud_of_frame, take_colors
 _MOST_REACHED = 2**19
 # With repeats. Besides these, a large image may list a block for each pixel.
 _MOST_LISTED = 4 * _MOST_REACHED
+_FAR_BEYOND = 30  # times max_depth
 
 
 def observe_frame(
@@ -31,6 +32,7 @@ def observe_frame(
     image = frame.native(call, np.float32, voxel)
     count = call.run(kernels.count_frame_blocks, image, pinhole, blocks.band, inverse, starts)
     if not count:
+        _check_not_all_too_far(call, frame, camera)
         return None
     if count > _MOST_LISTED + frame.depth.size:
         _refuse_as_too_large(call, frame, camera, voxel)
@@ -78,6 +80,16 @@ def _refuse_as_too_large(call: Call, frame: DepthFrame, camera: Camera, voxel: f
         f"{kernels.FARTHEST_LOCAL * voxel:.4g} m away. {_ADVICE}. Otherwise pass max_depth, or use "
         "larger voxels"
     )
+
+
+def _check_not_all_too_far(call: Call, frame: DepthFrame, camera: Camera) -> None:
+    """Millimetres that are read as metres would all be dropped. A simulator's sky is one depth."""
+    depths = _depths_in_metres(call, frame._replace(max_depth=math.inf), camera)
+    if len(depths) and _FAR_BEYOND * frame.max_depth < depths.min() < depths.max():
+        raise ValueError(
+            f"{_in_words(frame, depths)}. All of that is far beyond max_depth, "
+            f"{frame.max_depth:g} m. {_ADVICE}"
+        )
 
 
 def _check_not_too_small(call: Call, frame: DepthFrame, camera: Camera, voxel: float) -> None:

@@ -54,7 +54,7 @@ class Mesh:
         return f"{len(self.vertices):,} {noun}, {counted(len(self.faces), 'face')}"
 
     def write(self, path: Any) -> None:
-        """Write a binary PLY, with the normals and colours. It appears whole or not at all.
+        """Write a binary PLY to `path`, with the normals and colours, whole or not at all.
 
         Raises:
             ValueError: the name does not end in `.ply`.

@@ -38,25 +38,19 @@ def mesh_of(call: Call, blocks: VolumeBlocks, min_weight: int) -> Mesh:
             f"the mesh would have {face_count} faces; at most {MOST_ROWS} are supported"
         )
 
+    has_float64 = call.device.has_float64
+    vertices = call.result((count, 3), np.float64 if has_float64 else np.float32)
     faces, normals = call.result((face_count, 3), np.int32), call.result((count, 3), np.float32)
     colors = call.result((count, 3), np.uint8) if blocks.has_colors else None
     sides = tuple(blocks.voxel_sides(blocks.frame.z_scale).tolist())
-    if call.device.has_float64:
-        out = kernels.MeshArrays(
-            places := call.result((count, 3), np.float64), faces, normals, colors
-        )
-        call.run(kernels.write_mesh, volume, surface, sides, out)
-        vertices = call.give(places)
+    out = kernels.MeshArrays(vertices, faces, normals, colors)
+    call.run(kernels.write_mesh, volume, surface, sides if has_float64 else (1, 1, 1), out)
+    if has_float64:
+        placed = call.give(vertices)
     else:
-        out = kernels.MeshArrays(
-            places := call.empty((count, 3), np.float32), faces, normals, colors
-        )
-        call.run(kernels.write_mesh, volume, surface, (1, 1, 1), out)
-        vertices = (call.read(places) + _block_corners(call, blocks, rows, starts)) * sides
+        placed = (call.read(vertices) + _block_corners(call, blocks, rows, starts)) * sides
     painted = None if colors is None else call.give(colors)
-    return Mesh(
-        vertices, call.give(faces), call.give(normals), painted, blocks.frame.crs, blocks.up
-    )
+    return Mesh(placed, call.give(faces), call.give(normals), painted, blocks.frame.crs, blocks.up)
 
 
 def _block_corners(call: Call, blocks: VolumeBlocks, rows: Array, starts: Array) -> np.ndarray:

@@ -133,11 +133,16 @@ class TSDFVolume:
         depth_scale: float | None = None,
         max_depth: float = math.inf,
     ) -> None:
-        """Fuse a depth image. The arguments are those of `from_depth`.
+        """Fuse a depth image.
+
+        Args:
+            depth: as in `from_depth`. So are `intrinsics`, `pose`, `color`, `depth_scale` and
+                `max_depth`.
 
         Raises:
-            ValueError: `pose` is not rigid; `color` has another size than `depth`; or the depths
-                would need over 524,288 blocks, or are all under a voxel, as with a wrong unit.
+            ValueError: `pose` is not rigid; `color` has another size than `depth`; or the unit
+                seems wrong, because the depths need over 524,288 blocks, are all under a voxel, or
+                are all over 30 times `max_depth`.
         """
         frame = DepthFrame.checked(depth, color, depth_scale, max_depth)
         camera = Camera.checked(intrinsics, pose, frame.depth.shape)
@@ -220,7 +225,7 @@ class TSDFVolume:
             return mesh_of(*self._opened(), least)
 
     def save(self, path: Any) -> None:
-        """Write the volume as a NumPy `.npz`, under that very name, whole or not at all."""
+        """Write the volume as a NumPy `.npz`, whole or not at all. `path` gains no extension."""
         path = as_path(path)
         with self._lock:
             entries = _files.entries_of(*self._opened())
@@ -229,7 +234,7 @@ class TSDFVolume:
 
     @classmethod
     def load(cls, path: Any, device: Any = None, *, array_type: str | None = None) -> Self:
-        """The volume that `save` wrote, which goes on exactly as the original would.
+        """The volume that `save` wrote to `path`, which goes on exactly as the original would.
 
         Args:
             array_type: the kind of array that `render` and `mesh` give, as in `HashMap`.
