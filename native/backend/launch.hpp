@@ -10,6 +10,7 @@
 //                              barrier()
 //   atomic_load, _store, _add, _min, _max, _replace: all relaxed
 //   prefetch, and prefetch_far to the second cache, which takes more requests at once
+//   prefetch_to_write, which also takes the line from any other core that has read it
 //   popcount, lowest_bit, round_down, square_root, power
 //
 // No work-item may wait on another's progress, except at its group's barrier.

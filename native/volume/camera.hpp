@@ -66,10 +66,4 @@ struct Pinhole {
 // Writes the image of 1 / depth that count_frame_blocks describes.
 void invert_depths(Executor& exec, DepthImage depth, float* inverse);
 
-// For a vector of lanes, and one that is the same in all lanes.
-template <int N>
-VX_FN Point<Lanes<float, N>> in_lanes(Vector v) {
-  return {v.x, v.y, v.z};
-}
-
 }  // namespace vx::detail

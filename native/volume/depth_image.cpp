@@ -9,6 +9,8 @@ namespace detail {
 // Sensors write the greatest uint16 where they have no reading, and it survives a cast to floats.
 constexpr float kSaturated = 65535;
 
+constexpr int kPlanesAhead = 256;  // how far to prefetch
+
 template <class Value>
 struct Readings {
   using Real = std::conditional_t<std::is_same_v<Value, double>, double, float>;
@@ -156,11 +158,13 @@ void fit_planes(Executor& exec, const float* inverse, Pinhole camera, float trun
         }
         auto word = (nearest * own * truncation < nearest - own) & kBesideNearer;
         if (colors) word = word | color_words<N>(colors, camera, row, column);
+        Quad* const to = planes + Index{row} * camera.padded_columns() + column;
+        // Every core has read the last frame's planes here.
+        VX_UNROLL for (int i = 0; i < N; i += 4) prefetch_to_write(to + kPlanesAhead + i);
         if (row == 0 && column == 0) {
           planes[Index{camera.rows} * camera.padded_columns()] = {{kNaN<float>, 0, 0, 0}};
         }
-        QuadLanes<N>{{plane.x, plane.y, plane.z, bits_as<Real>(word)}}.store(
-            planes + Index{row} * camera.padded_columns() + column);
+        QuadLanes<N>{{plane.x, plane.y, plane.z, bits_as<Real>(word)}}.store(to);
       });
 }
 

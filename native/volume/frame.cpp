@@ -1,4 +1,7 @@
 // Fusing a depth image: which blocks it reaches, and what each of their voxels sees in it.
+#include <algorithm>
+#include <cstring>
+
 #include "backend/quads.hpp"
 #include "volume/block_lists.hpp"
 #include "volume/camera.hpp"
@@ -99,8 +102,59 @@ struct Tiles {
     }
   }
 
+  // f(code, is_reached), for the blocks in the boxes of those. `is_reached()` makes a closer test.
+  template <class F>
+  VX_DEVICE void for_each_block(Index tile, F f) const {
+    for_each_frustum(tile, [&](const Frustum& frustum) {
+      const FrustumSides sides(camera, frustum);
+      frustum.box(camera).for_each_block([&](Triple block) {
+        f(code_of(block), [&] { return sides.reach(minus(centre_of(block), camera.position)); });
+      });
+    });
+  }
+
   VX_FN static int bit_length(uint32_t byte) { return (bits_as<int32_t>(float(byte)) >> 23) - 126; }
 };
+
+inline void list_by_tiles(Executor& exec, Tiles tiles, const Index* starts, Entries entries) {
+  for_each(
+      exec, tiles.camera.tiles(), VX_KERNEL(Index tile) {
+        Index at = starts[tile];
+        tiles.for_each_block(tile, [&](int64_t code, auto is_reached) {
+          entries.codes[at] = code;
+          entries.numbers[at++] = is_reached() ? kNoRow : kLastRow;
+        });
+      });
+}
+
+// Neighbouring tiles mostly reach the same blocks, so a thread leaves out those that it has just
+// listed. First appearances keep their order. Returns how many entries are left.
+inline Index list_by_chunks(Executor& exec, Tiles tiles, const Index* starts, Entries entries) {
+  const Index count = tiles.camera.tiles(), length = chunk_length(exec, count, 256);
+  const Scratch<Index> memory(exec, ceil_div(count, length));
+  Index* const kept = memory.get();
+  for_each_chunk(
+      exec, count, length, VX_KERNEL(Index begin, Index end) {
+        constexpr int kRecentBits = 9;
+        int64_t recent[1 << kRecentBits] = {};  // no block in range has the code 0
+        Index at = starts[begin];
+        for (Index tile = begin; tile < end; ++tile) {
+          tiles.for_each_block(tile, [&](int64_t code, auto is_reached) {
+            int64_t& last = recent[uint64_t(code) * 0x9e3779b97f4a7c15 >> (64 - kRecentBits)];
+            if (last != code && is_reached()) entries.codes[at++] = last = code;
+          });
+        }
+        kept[begin / length] = at - starts[begin];
+      });
+  Index total = 0;
+  for (Index begin = 0; begin < count; begin += length) {
+    const Index size = kept[begin / length];
+    std::memmove(entries.codes + total, entries.codes + starts[begin], size * sizeof(int64_t));
+    total += size;
+  }
+  std::fill_n(entries.numbers, total, kNoRow);
+  return total;
+}
 
 // What N voxels in a row see of a frame. Each owns itself, so there are no atomics.
 template <int N>
@@ -229,19 +283,11 @@ Index list_frame_blocks(Executor& exec, const float* inverse, Camera camera, dou
   const Scratch<int64_t> codes(exec, list.length);
   const Scratch<Row> numbers(exec, list.length);
   const Entries entries{codes.get(), numbers.get()};
-  const Index* const starts = list.starts;
-  for_each_heavy<float>(
-      exec, tiles.camera.tiles(), VX_KERNEL(Index tile) {
-        Index at = starts[tile];
-        tiles.for_each_frustum(tile, [&](const Frustum& frustum) {
-          const FrustumSides sides(tiles.camera, frustum);
-          frustum.box(tiles.camera).for_each_block([&](Triple block) {
-            const bool is_reached = sides.reach(minus(centre_of(block), tiles.camera.position));
-            entries.codes[at] = code_of(block);
-            entries.numbers[at++] = choose(is_reached, kNoRow, kLastRow);
-          });
-        });
-      });
+  if (exec.cpu_schedule()) {
+    list.length = list_by_chunks(exec, tiles, list.starts, entries);
+  } else {
+    list_by_tiles(exec, tiles, list.starts, entries);
+  }
   return find_distinct_blocks(exec, entries, list);
 }
 

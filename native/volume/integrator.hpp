@@ -55,8 +55,8 @@ struct Integrator {
         votes(sensor == Sensor::kCamera ? -1 : 0) {}
 
   VX_FN void prefetch_row(Index at) const {
-    prefetch(voxels + at);
-    if (colors) prefetch(colors + at);
+    prefetch_to_write(voxels + at);
+    if (colors) prefetch_to_write(colors + at);
   }
 
   VX_FN void add(Index at, const Observation<N>& observed) const {

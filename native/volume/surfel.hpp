@@ -1,5 +1,5 @@
-// A sweep's points in one voxel, as a small disc of the surface. It gives the voxels in a cylinder
-// along its normal their distances to its plane.
+// A sweep's points in a cell of about a voxel, as a small disc of the surface. It gives the voxels
+// in a cylinder along its normal their distances to its plane.
 //
 // A band along the ray would be simpler, but it hardly gets below ground that is seen from afar,
 // and its distances depend on the view.
@@ -12,7 +12,8 @@ namespace vx::detail {
 // In voxels. A narrower disc would leave holes between the points, and a wider one rounds edges.
 constexpr float kSurfelRadius = 1.4f;
 // A surfel that lies on no plane, as on a wire or in a bush, faces the sensor. That is a guess. So
-// it just reaches the centre of its own voxel, and has so little weight that any other outranks it.
+// it just reaches the centre of the nearest voxel, and has so little weight that any other outranks
+// it.
 constexpr float kGuessedRadius = 0.9f, kGuessedWeight = 1e-5f, kLeastDirectWeight = 1e-3f;
 
 constexpr float kRounding = 0.03f;  // a margin for bounds on the cylinder
@@ -38,25 +39,41 @@ struct alignas(16) Surfel {
     return {minus(centre, half), plus(centre, half)};
   }
 
-  // f(block), for the blocks whose voxels the cylinder may reach. Its box must be in range.
+  // f(first, reached), for groups of 2 x 2 x 2 blocks. `reached` has a bit for each of them whose
+  // voxels the cylinder may reach, numbered as a cube's corners are. The box must be in range.
   template <class F>
-  VX_DEVICE void for_each_block(float truncation, F f) const {
-    box(truncation).for_each_block([&](Triple block) {
-      if (reaches(centre_of(block), truncation)) f(block);
-    });
+  VX_DEVICE void for_each_group(const LocalBox& around, float truncation, F f) const {
+    using Real = Lanes<float, 8>;
+    using Word = Real::Mask;
+    const Triple a = around.first(), b = around.last();
+    const Word corner = Word::counting();
+    VX_KEEP_LOOP for (int z = a.z; z <= b.z; z += 2) {
+      VX_KEEP_LOOP for (int y = a.y; y <= b.y; y += 2) {
+        VX_KEEP_LOOP for (int x = a.x; x <= b.x; x += 2) {
+          const Point<Word> block{(corner & 1) + x, (corner >> 1 & 1) + y, (corner >> 2) + z};
+          const Word in_box = (block.x <= b.x) & (block.y <= b.y) & (block.z <= b.z);
+          const auto middle = [](const Word& at) {
+            return converted<float>((at << 3) + kBlockSide / 2);
+          };
+          const Point<Real> centres{middle(block.x), middle(block.y), middle(block.z)};
+          const Word bits = in_box & reaches(centres, truncation) & Word(1) << corner;
+          f(Triple{x, y, z}, uint32_t(bits.all_bits()));
+        }
+      }
+    }
   }
 
   // False only if the cylinder misses all of a block's voxels.
-  VX_FN bool reaches(Vector block_centre, float truncation) const {
-    const Vector offset = minus(block_centre, centre), aside = cross(normal, offset);
-    const auto excess = [&](float across, float a, float b) {
-      return magnitude(across) - kHalfSpan * (magnitude(a) + magnitude(b));
+  VX_FN Lanes<int32_t, 8> reaches(const Point<Lanes<float, 8>>& block_centres,
+                                  float truncation) const {
+    const auto offset = minus(block_centres, in_lanes<8>(centre));
+    const auto aside = cross(in_lanes<8>(normal), offset);
+    const auto is_within = [&](const Lanes<float, 8>& across, float a, float b) {
+      return magnitude(across) <= radius() + kHalfSpan * (magnitude(a) + magnitude(b));
     };
-    const float sideways =
-        greater(excess(aside.x, normal.y, normal.z),
-                greater(excess(aside.y, normal.z, normal.x), excess(aside.z, normal.x, normal.y)));
-    const float lengthways = magnitude(dot(normal, offset)) - block_reach(normal);
-    return (sideways <= radius()) & (lengthways <= truncation);
+    return is_within(aside.x, normal.y, normal.z) & is_within(aside.y, normal.z, normal.x) &
+           is_within(aside.z, normal.x, normal.y) &
+           (magnitude(dot(in_lanes<8>(normal), offset)) <= truncation + block_reach(normal));
   }
 };
 static_assert(sizeof(Surfel) == 4 * kSurfelWords);

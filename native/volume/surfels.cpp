@@ -9,7 +9,7 @@ namespace detail {
 
 // These compare the variances of a plane's points along its three axes, in voxels squared. A line
 // is no plane, and nor is what is thick both in voxels and beside its width.
-constexpr float kLeastWidth = 0.03f, kMostThickness = 1, kMostRelativeThickness = 0.01f;
+constexpr float kLeastWidth = 0.03f, kMostThickness = 2, kMostRelativeThickness = 0.01f;
 // A surfel that is further from a plane, in voxels, is on another surface.
 constexpr float kMostOffset = 1.5f;
 // The points of one laser lie on a cone about the sensor, whatever they hit. So a plane that holds
@@ -88,14 +88,14 @@ void localize_sweep(Executor& exec, PointArray points, Placement placement,
   });
 }
 
-Index number_local_cells(Executor& exec, const float* local, Index count, int side, Row* cells,
+Index number_local_cells(Executor& exec, const float* local, Index count, double side, Row* cells,
                          Row* firsts) {
   using namespace detail;
   const Scratch<int64_t> memory(exec, count);
   int64_t* const codes = memory.get();
   const Points<float> points{local, 3};
   const float per_side = 1.f / float(side);
-  for_each(
+  for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
         const bool is_finite = points[i].finite();
         const auto along = [&](float x) { return floor_to_int(is_finite ? x * per_side : 0); };

@@ -161,9 +161,11 @@ Index count_surfel_blocks(Executor& exec, const void* surfels, Index count, doub
   for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
         const detail::Surfel surfel = all[i];
-        if (!surfel.box(reach).in_range()) return void(starts[i] = detail::kOutOfRange);
+        const detail::LocalBox box = surfel.box(reach);
+        if (!box.in_range()) return void(starts[i] = detail::kOutOfRange);
         int blocks = 0;
-        surfel.for_each_block(reach, [&](detail::Triple) { ++blocks; });
+        surfel.for_each_group(
+            box, reach, [&](detail::Triple, uint32_t reached) { blocks += popcount(reached); });
         starts[i] = blocks;
       });
   return detail::total_of_counts(exec, starts, count);
@@ -183,10 +185,12 @@ Index list_surfel_blocks(Executor& exec, const void* surfels, Index count, doubl
       exec, count, VX_KERNEL(Index i) {
         const Surfel surfel = all[i];
         Index at = starts[i];
-        surfel.for_each_block(reach, [&](Triple block) {
-          entries.codes[at] = code_of(block);
-          entries.numbers[at] = kNoRow;
-          owners[at++] = Row(i);
+        surfel.for_each_group(surfel.box(reach), reach, [&](Triple first, uint32_t reached) {
+          for_each_bit(reached, [&](int c) {
+            entries.codes[at] = code_of(plus(first, Triple{c & 1, c >> 1 & 1, c >> 2}));
+            entries.numbers[at] = kNoRow;
+            owners[at++] = Row(i);
+          });
         });
       });
   const Index blocks = find_distinct_blocks(exec, entries, list);

@@ -93,7 +93,7 @@ void localize_sweep(Executor& exec, PointArray points, Placement placement,
                     std::array<double, 3> sensor, float* local);
 
 // As number_voxels, for local coordinates. Their range is known, so this needs no bounding box.
-Index number_local_cells(Executor& exec, const float* local, Index count, int side, Row* cells,
+Index number_local_cells(Executor& exec, const float* local, Index count, double side, Row* cells,
                          Row* firsts);
 
 inline constexpr int kPlaneNeighbors = 8;
@@ -104,12 +104,12 @@ void fit_cell_planes(Executor& exec, const float* points, Index count, const Row
 
 // The planes at one scale: a point and a normal for each cell.
 struct PlaneScale {
-  const Row* cells;  // for each cell of the scale before, or each voxel, its cell in this one
+  const Row* cells;  // for each cell of the scale before, or each surfel, its cell in this one
   const float* points;
   const float* normals;
 };
 
-// A sweep's points, pooled by voxel.
+// A sweep's points, pooled into a row for each surfel.
 struct PooledSweep {
   const float* centroids;
   const Row* counts;

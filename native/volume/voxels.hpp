@@ -47,6 +47,12 @@ VX_FN Vector coordinates_of(int index) {
   return {float(within_block(index)), float(within_block(index >> 3)), float(index >> 6)};
 }
 
+// The same vector in all lanes.
+template <int N>
+VX_FN Point<Lanes<float, N>> in_lanes(Vector v) {
+  return {v.x, v.y, v.z};
+}
+
 inline Vector vector_of(const double* at) { return {float(at[0]), float(at[1]), float(at[2])}; }
 
 // In voxels. Noise can put a voxel that is next to a surface at a distance of two or so. If the

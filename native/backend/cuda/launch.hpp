@@ -132,6 +132,7 @@ VX_DEVICE T atomic_replace(T* at, std::type_identity_t<T> expected, std::type_id
 
 VX_FN void prefetch(const void*) {}
 VX_FN void prefetch_far(const void*) {}
+VX_FN void prefetch_to_write(const void*) {}
 VX_DEVICE int popcount(uint32_t bits) { return __popc(bits); }
 VX_DEVICE int lowest_bit(uint32_t bits) { return __ffs(bits) - 1; }
 

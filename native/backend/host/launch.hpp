@@ -116,6 +116,14 @@ VX_FN void prefetch_far(const void* at) {
   asm volatile("");
 }
 
+VX_FN void prefetch_to_write(const void* at) {
+#if defined(__AVX2__)
+  asm volatile("prefetchw (%0)" : : "r"(at));  // which x86-64-v3 does not let the compiler choose
+#else
+  prefetch(at);
+#endif
+}
+
 VX_FN int popcount(uint32_t bits) { return std::popcount(bits); }
 VX_FN int lowest_bit(uint32_t bits) { return std::countr_zero(bits); }
 

@@ -153,6 +153,12 @@ VX_FN void prefetch_far([[maybe_unused]] const void* at) {
 #endif
 }
 
+VX_FN void prefetch_to_write([[maybe_unused]] const void* at) {
+#if defined(__SYCL_DEVICE_ONLY__) && __SYCL_TARGET_INTEL_X86_64__
+  asm volatile("prefetchw (%0)" : : "r"(reinterpret_cast<uintptr_t>(at)));
+#endif
+}
+
 VX_FN int popcount(uint32_t bits) { return sycl::popcount(bits); }
 VX_FN int lowest_bit(uint32_t bits) { return sycl::ctz(bits); }
 

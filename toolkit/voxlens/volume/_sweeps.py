@@ -18,9 +18,11 @@ from voxlens.runtime import (
 )
 from voxlens.volume._blocks import Observation, VolumeBlocks
 
-# The sides, in voxels, of the cells that planes are fitted to. The last spans rings that are about
-# a hundred voxels apart.
-_PLANE_SCALES = 2, 8, 32
+# The side, in voxels, of the cells whose points become a surfel. Their discs still overlap.
+_SURFEL_CELL = 1.25
+# Likewise for the cells that planes are fitted to. The last spans rings that are about a hundred
+# voxels apart.
+_PLANE_SCALES = 2.5, 8, 32
 
 
 def observe_sweep(
@@ -74,16 +76,16 @@ def _localized(
 def _surfels(
     call: Call, points: Array, colors: Array | None, sensor: tuple[float, ...]
 ) -> Array | None:
-    inverse, firsts = _cells(call, points, 1)
+    inverse, firsts = _cells(call, points, _SURFEL_CELL)
     if not len(firsts):
         return None
-    voxels = Grouping(inverse, len(firsts), in_order=True)
-    centroids = voxels.reduce(call, points, "mean")
+    pools = Grouping(inverse, len(firsts), in_order=True)
+    centroids = pools.reduce(call, points, "mean")
     if colors is not None:
-        colors = voxels.reduce(call, call.take(colors, np.float32), "mean")
+        colors = pools.reduce(call, call.take(colors, np.float32), "mean")
     scales = _plane_scales(call, centroids)
-    pooled = kernels.PooledSweep(centroids, voxels.counts(call), colors, voxels.size, *scales)
-    surfels = call.empty((voxels.size, kernels.SURFEL_WORDS), np.int32)
+    pooled = kernels.PooledSweep(centroids, pools.counts(call), colors, len(firsts), *scales)
+    surfels = call.empty((len(firsts), kernels.SURFEL_WORDS), np.int32)
     call.run(kernels.make_surfels, pooled, sensor, surfels)
     return surfels
 
@@ -111,7 +113,7 @@ def _plane_scales(call: Call, points: Array) -> list[kernels.PlaneScale]:
     ]
 
 
-def _cells(call: Call, points: Array, side: int) -> tuple[Array, Array]:
+def _cells(call: Call, points: Array, side: float) -> tuple[Array, Array]:
     """Each point's cell, and each cell's first point."""
     cells, firsts = call.empty((len(points),), np.int32), call.empty((len(points),), np.int32)
     count = call.run(kernels.number_local_cells, points, len(points), side, cells, firsts)
