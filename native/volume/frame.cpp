@@ -205,7 +205,7 @@ struct FrameFusion {
     const Word may_be_inside =
         (Word(kBesideNearer) <= word) & (Real(volume.truncation) <= distance);
     return {.seen = is_in_front & ~may_be_inside,
-            .is_rough = share < length * depth * kGrazingCosine,
+            .rank = select(share < length * depth * kGrazingCosine, Word(kRough), kDirect),
             .distance = distance,
             .color = word};
   }
@@ -298,10 +298,9 @@ void fuse_frame(Executor& exec, StoredVolume volume, Update update, Camera camer
   const Pinhole pinhole(camera);
   const auto* const quads = reinterpret_cast<const Quad*>(planes);
   if (exec.cpu_schedule()) {
-    return fuse_by_block(exec,
-                         {own, {own, update, colored, Sensor::kCamera}, update, pinhole, quads});
+    return fuse_by_block(exec, {own, {own, update, colored, kOfCamera}, update, pinhole, quads});
   }
-  fuse_by_voxel(exec, {own, {own, update, colored, Sensor::kCamera}, update, pinhole, quads});
+  fuse_by_voxel(exec, {own, {own, update, colored, kOfCamera}, update, pinhole, quads});
 }
 
 }  // namespace vx

@@ -7,21 +7,24 @@ namespace vx::detail {
 
 constexpr int kBlockRows = kBlockSide * kBlockSide;
 
-// How much an observation tells. A voxel holds the mean of its observations of the highest rank.
-//
-// A ray that passes on its way to something far off says that a voxel is empty, but not how near a
-// surface is: averaged in, it would shrink objects. A ray that grazes a surface measures it far to
-// the side of the voxel, and would swell what is round. That is a rough observation.
-enum Rank { kPassing, kRough, kDirect };
+// How one kind of sensor's observations count against those of a higher rank.
+struct Precedence {
+  // All bits set, or none. Only a camera has truly looked through the voxels that it calls outside,
+  // so only it may outvote a higher rank. A surfel infers that, and near an edge it is wrong.
+  int32_t votes;
+  // 2^shift observations of this rank do weigh as much as one of the next.
+  int32_t lesser_rank, shift;
+};
 
-// Only a camera has truly looked through the voxels that it calls outside. A surfel infers that,
-// and near an edge it is wrong. So a sweep has no vote against an observation of a higher rank.
-enum class Sensor { kCamera, kLidar };
+// One frame with a poor pose must not undo a long sequence of a floor.
+constexpr Precedence kOfCamera{-1, kRough, 4};
+// One surfel that faces the wrong way must not hollow an object.
+constexpr Precedence kOfLidar{0, kVague, 2};
 
 // Of N voxels in a row. Only the lanes of `seen` count.
 template <int N>
 struct Observation {
-  Lanes<int32_t, N> seen, is_rough;
+  Lanes<int32_t, N> seen, rank;
   Lanes<float, N> distance;  // in voxels
   Lanes<int32_t, N> color;
 };
@@ -39,7 +42,7 @@ struct Integrator {
   // ignore small differences for ever. So it goes through 128 values from frame to frame.
   float dither;
 
-  int32_t votes;  // all bits set, or none
+  Precedence precedence;
 
   // Which colours are to take up an observation's, and by what share.
   struct Tint {
@@ -47,12 +50,12 @@ struct Integrator {
     Real share;
   };
 
-  Integrator(const Volume& volume, const Update& update, bool colored, Sensor sensor)
+  Integrator(const Volume& volume, const Update& update, bool colored, Precedence of_sensor)
       : voxels(volume.voxels),
         colors(colored ? volume.colors : nullptr),
         steps_per_voxel(kZeroStep / volume.truncation),
         dither((float((64 + 79 * (update.number % 128)) % 128) + 0.5f) / 128),
-        votes(sensor == Sensor::kCamera ? -1 : 0) {}
+        precedence(of_sensor) {}
 
   VX_FN void prefetch_row(Index at) const {
     prefetch_to_write(voxels + at);
@@ -69,20 +72,28 @@ struct Integrator {
     const Real steps = observed.distance * steps_per_voxel + float(kFirstPositiveStep);
     const Word step = converted<int32_t>(lane_min(lane_max(steps, 0.f), float(kEmptyStep)));
     const Word is_near = step < kEmptyStep;
-    const Word rank = is_near & select(observed.is_rough, Word(kRough), kDirect);
+    const Word rank = is_near & observed.rank;
+
+    const auto [votes, lesser_rank, shift] = precedence;
 
     // Where one says inside and the other differs by half the truncation, ranks do not count. All
     // the observations so far then vote, which removes stray readings.
     const Word lower = lane_min(old, step), gap = lane_max(old, step) - lower;
     const Word is_vote = (lower < kFirstPositiveStep) & (Word(kHalfTruncation) < gap) & votes;
     const Word is_outranked = ~is_vote & (rank < old_rank);
-    const Word samples = select(is_vote, weight_of(voxel), ~(old_rank < rank) & samples_of(voxel));
-    const Real share = Real(1) / converted<float>(samples + 1);
+    const Word both_count = equal(lane_min(rank, old_rank), lesser_rank) &
+                            equal(lane_max(rank, old_rank), lesser_rank + 1);
+    const Word held = samples_of(voxel), outranking = both_count & held >> shift;
+    const Word samples =
+        select(is_vote, weight_of(voxel), select(old_rank < rank, outranking, held));
+    const Word earlier = select(is_outranked, samples << shift, samples);
+    const Real share =
+        select(is_outranked & ~both_count, Real(0), Real(1) / converted<float>(earlier + 1));
 
-    const Word merged =
-        mean(old, step, share) | lane_max(old_rank, rank) << 14 | incremented(samples) << 16;
-    const Word kept = select(is_outranked, voxel & 0xffffff, merged);
-    select(observed.seen, kept | incremented(weight_of(voxel)) << 24, voxel).store(voxels + at);
+    const Word counted = select(is_outranked, samples, incremented(samples));
+    const Word merged = mean(old, step, share) | lane_max(old_rank, rank) << 14 | counted << 16 |
+                        incremented(weight_of(voxel)) << 24;
+    select(observed.seen, merged, voxel).store(voxels + at);
     return {observed.seen & is_near, select(is_outranked, Real(0), share)};
   }
 

@@ -11,10 +11,12 @@ namespace vx::detail {
 
 // In voxels. A narrower disc would leave holes between the points, and a wider one rounds edges.
 constexpr float kSurfelRadius = 1.4f;
-// A surfel that lies on no plane, as on a wire or in a bush, faces the sensor. That is a guess. So
-// it just reaches the centre of the nearest voxel, and has so little weight that any other outranks
-// it.
-constexpr float kGuessedRadius = 0.9f, kGuessedWeight = 1e-5f, kLeastDirectWeight = 1e-3f;
+// A surfel that lies on no plane, as on a wire or in a bush, faces the sensor. That is a guess, so
+// it just reaches the centre of the nearest voxel.
+constexpr float kGuessedRadius = 0.9f;
+// A surfel's weight is its number of points, but for those and for ones whose side is in doubt.
+// What they alone observe stays under the least sure weight, and is vague.
+constexpr float kGuessedWeight = 1e-5f, kDoubtfulWeight = 2e-5f, kLeastSureWeight = 1e-3f;
 
 constexpr float kRounding = 0.03f;  // a margin for bounds on the cylinder
 

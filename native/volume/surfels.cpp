@@ -15,9 +15,17 @@ constexpr float kMostOffset = 1.5f;
 // The points of one laser lie on a cone about the sensor, whatever they hit. So a plane that holds
 // the ray as closely as this cosine is that cone, and not the surface.
 constexpr float kLeastIncidence = 0.02f;
+// Where a ray grazes a surface, a small error in the normal turns it to the wrong side. So a surfel
+// is doubtful unless the cosine passes so many times the plane's thickness over its width, or is
+// safe.
+constexpr float kTiltsOfDoubt = 3, kSafeIncidence = 0.35f;
 
-// The normal of the plane through some neighbours, or NaN if they make none.
-VX_FN Vector plane_normal(Points<float> points, Vector own, const Row* neighbors) {
+struct alignas(16) CellPlane {
+  Vector normal;  // NaN where there is no plane
+  float sure_incidence;
+};
+
+VX_FN CellPlane plane_through(Points<float> points, Vector own, const Row* neighbors) {
   Moments<float> moments;
   Row count = 0;
   VX_UNROLL for (int i = 0; i < kPlaneNeighbors; ++i) {
@@ -29,17 +37,20 @@ VX_FN Vector plane_normal(Points<float> points, Vector own, const Row* neighbors
   const Eigen<float> axes = eigen_of(moments.covariance(count));
   const float thickest = greater(kMostThickness, kMostRelativeThickness * axes.middle);
   const bool is_plane = axes.middle > kLeastWidth * axes.greatest && axes.least < thickest;
-  return scaled(axes.vector, is_plane ? 1 : kNaN<float>);
+  const float doubt = kTiltsOfDoubt * square_root(axes.least / axes.middle);
+  return {scaled(axes.vector, is_plane ? 1 : kNaN<float>), lesser(doubt, kSafeIncidence)};
 }
 
 // Gives a surfel its cell's normal, if there is a plane there that the surfel lies on.
 VX_FN bool takes_normal(const PlaneScale& scale, Row cell, Vector to_sensor, Surfel& surfel) {
-  const Vector normal = Points<float>{scale.normals, 3}[cell];
+  const auto [normal, sure_incidence] = reinterpret_cast<const CellPlane*>(scale.planes)[cell];
   const float incidence = dot(normal, to_sensor);
   const float offset = dot(normal, minus(surfel.centre, Points<float>{scale.points, 3}[cell]));
   const bool suits = magnitude(incidence) >= kLeastIncidence && magnitude(offset) <= kMostOffset;
-  if (suits) surfel.normal = scaled(normal, incidence < 0 ? -1.f : 1.f);
-  return suits;
+  if (!suits) return false;
+  surfel.normal = scaled(normal, incidence < 0 ? -1.f : 1.f);
+  if (magnitude(incidence) < sure_incidence) surfel.weight = kDoubtfulWeight;
+  return true;
 }
 
 // The anchor is a sum of two parts, since float32 may not hold it. Subtracting the first from a
@@ -106,13 +117,13 @@ Index number_local_cells(Executor& exec, const float* local, Index count, double
 }
 
 void fit_cell_planes(Executor& exec, const float* points, Index count, const Row* neighbors,
-                     float* normals) {
+                     float* planes) {
   // Apart from the search, so that a CPU can solve for several planes at once.
   for_each(
       exec, count, VX_KERNEL(Index i) {
         const Points<float> all{points, 3};
-        reinterpret_cast<detail::Vector*>(normals)[i] =
-            detail::plane_normal(all, all[i], neighbors + i * kPlaneNeighbors);
+        reinterpret_cast<detail::CellPlane*>(planes)[i] =
+            detail::plane_through(all, all[i], neighbors + i * kPlaneNeighbors);
       });
 }
 

@@ -48,9 +48,10 @@ struct SurfelSums {
       }
     }
     // A surface that this sweep missed may be nearer than one that it found far off.
-    const Real mean = distance / total;
-    const Word is_rough = (weight < kLeastDirectWeight) | (Real(truncation / 2) < magnitude(mean));
-    return {.seen = seen, .is_rough = is_rough, .distance = mean, .color = color};
+    const Real mean = distance / total, near = greater(1.5f, 0.375f * truncation);
+    const Word is_vague = (weight < kLeastSureWeight) | (mean + near < 0.f);
+    const Word rank = select(is_vague, Word(kVague), select(near < mean, Word(kRough), kDirect));
+    return {.seen = seen, .rank = rank, .distance = mean, .color = color};
   }
 };
 
@@ -75,7 +76,7 @@ struct SweepFusion {
 
 // Each voxel goes through all the surfels of its block.
 inline void fuse_by_voxel(Executor& exec, SweepFusion fusion) {
-  const Integrator<1> integrator(fusion.volume, fusion.update, fusion.colored, Sensor::kLidar);
+  const Integrator<1> integrator(fusion.volume, fusion.update, fusion.colored, kOfLidar);
   for_each(
       exec, fusion.update.count * kBlockVoxels, VX_KERNEL(Index i) {
         const Index block = i / kBlockVoxels;
@@ -100,8 +101,7 @@ inline void fuse_by_voxel(Executor& exec, SweepFusion fusion) {
 template <bool kColored>
 void fuse_by_surfel(Executor& exec, SweepFusion fusion) {
   using Sums = SurfelSums<kBlockSide>;
-  const Integrator<kBlockSide> integrator(fusion.volume, fusion.update, fusion.colored,
-                                          Sensor::kLidar);
+  const Integrator<kBlockSide> integrator(fusion.volume, fusion.update, fusion.colored, kOfLidar);
   for_each_chunk(
       exec, fusion.update.count, 32, VX_KERNEL(Index begin, Index end) {
         const float truncation = fusion.volume.truncation;

@@ -98,15 +98,15 @@ Index number_local_cells(Executor& exec, const float* local, Index count, double
 
 inline constexpr int kPlaneNeighbors = 8;
 
-// Writes the normal of each point's neighbours, or NaN where they lie on no plane.
+// Writes four floats for each point: the normal of its neighbours, and how far to trust it.
 void fit_cell_planes(Executor& exec, const float* points, Index count, const Row* neighbors,
-                     float* normals);
+                     float* planes);
 
-// The planes at one scale: a point and a normal for each cell.
+// The planes at one scale: a point and a plane for each cell.
 struct PlaneScale {
   const Row* cells;  // for each cell of the scale before, or each surfel, its cell in this one
   const float* points;
-  const float* normals;
+  const float* planes;
 };
 
 // A sweep's points, pooled into a row for each surfel.

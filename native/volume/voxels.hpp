@@ -3,7 +3,7 @@
 // A voxel is one word, and its colour another. Zeros are a voxel that was never seen.
 //
 //   voxel   bits 0-13: the distance, in even steps from -truncation to +truncation
-//           bits 14-15: the rank of the observations whose mean that is; see integrator.hpp
+//           bits 14-15: the rank of the observations whose mean that is
 //           bits 16-23: how many those are
 //           bits 24-31: its weight, which counts all observations
 //   colour  bits 0-26: 9 each of red, green and blue, in halves of a byte's levels
@@ -25,6 +25,14 @@ constexpr int kFirstPositiveStep = 8192;
 constexpr float kZeroStep = 8191.5f;
 constexpr int kChannelBits = 9, kMostColorCount = 31;
 constexpr int kGrey = 0x808080;  // for a surface that was only seen without colours
+
+// How much an observation tells. A voxel holds the mean of its observations of the highest rank.
+//
+// A vague one says on which side of a surface a voxel is, but not how near: a ray passed it on its
+// way to something far off, or it lies so deep behind a surfel that the object may have ended.
+// Averaged in, those would shrink objects, or swell thin ones. A rough one measures a surface far
+// to the side of the voxel, as when a ray grazes it, and would swell what is round.
+enum Rank { kVague, kRough, kDirect };
 
 // These take a word or lanes of them.
 // clang-format off

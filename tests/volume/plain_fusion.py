@@ -7,7 +7,7 @@ from caching import cached_by_value
 from scenes import pixel_rays
 from volume.support import DIRECT, LAST_STEP, PASSING, ROUGH, ZERO_STEP, Voxels
 
-GRAZING_COSINE = 0.4
+GRAZING_COSINE, ROUGH_PER_DIRECT = 0.4, 16
 
 
 @cached_by_value
@@ -68,7 +68,11 @@ def after_frame(old, reached, depth, color, intrinsics, pose, truncation):
     rank = np.where(is_near, np.where(is_rough, ROUGH, DIRECT), PASSING)
     is_vote = (np.minimum(old.steps, step) < 8192) & (abs(old.steps - step) > 4096)
     counts = seen & (is_vote | (rank >= old.ranks))
-    samples = np.where(is_vote, old.weights, np.where(rank > old.ranks, 0, old.samples))
+    has_rough = np.minimum(rank, old.ranks) == ROUGH
+    outranking = np.where(has_rough, old.samples // ROUGH_PER_DIRECT, 0)
+    samples = np.where(is_vote, old.weights, np.where(rank > old.ranks, outranking, old.samples))
+    lesser_share = np.where(seen & has_rough, 1 / (ROUGH_PER_DIRECT * samples + 1), 0)
+    step_share = np.where(counts, 1 / (samples + 1), lesser_share)
 
     colors, color_counts = old.colors.copy(), old.color_counts
     if color is not None:
@@ -78,7 +82,7 @@ def after_frame(old, reached, depth, color, intrinsics, pose, truncation):
         colors[tinted], color_counts = means[tinted], color_counts + tinted
     return Voxels(
         old.keys,
-        np.where(counts, old.steps + (step - old.steps) / (samples + 1), old.steps),
+        old.steps + (step - old.steps) * step_share,
         np.where(counts, np.maximum(old.ranks, rank), old.ranks),
         np.where(counts, samples + 1, old.samples),
         old.weights + seen,

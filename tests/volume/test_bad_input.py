@@ -162,13 +162,13 @@ def test_distances_are_of_points_in_space(volume):
 
 
 METRES = depth_of(Room(), VIEW).astype(np.float32)
-TOO_MUCH = r"depth runs from .* to the metre.*too much.*pass depth_scale.*max_depth"
+TOO_MUCH = r"depth runs from .*(needs over|reaches only).*pass depth_scale.*max_depth"
 WRONG_UNITS = {
     "millimetres as floats": (METRES * 1000, {}, TOO_MUCH),
     "a scale of 1": (np.uint16(METRES * 1000), {"depth_scale": 1}, TOO_MUCH),
     "an inverted scale": (np.uint16(METRES * 1000), {"depth_scale": 0.001}, TOO_MUCH),
     "one absurd reading": (np.where(METRES.max() == METRES, 3e38, METRES), {}, TOO_MUCH),
-    "metres as integers": (np.uint16(METRES), {}, "1000 to the metre.*nearer than voxel_size"),
+    "metres as integers": (np.uint16(METRES), {}, "scale of 1000.*nearer than voxel_size"),
     "scaled twice": (METRES, {"depth_scale": 1000}, "nearer than voxel_size.*1 for metres"),
     "normalized intrinsics": (METRES, {"intrinsics": INTRINSICS / [[320], [240], [1]]}, "179 deg"),
 }

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import voxlens as vx
 from scenes import INTRINSICS, SHAPE, Room, depth_of, looking
-from volume.support import SMALL, SMALL_SHAPE, Voxels, add_wall
+from volume.support import SMALL, SMALL_SHAPE, Voxels, add_wall, shifted
 
 PATCH = np.indices((40, 40)).reshape(2, -1).T / 100 - 0.195
 
@@ -151,3 +151,26 @@ def test_the_noise_of_sweeps_averages_out(device, rng):
             errors.append(vertices[abs(vertices[:, :2]).max(1) < 0.15, 2] - 1.01)
     first, last = (np.sqrt(np.mean(each**2)) for each in errors)
     assert last < first / 2 and abs(errors[1]).max() < 0.05 / 4
+
+
+@pytest.mark.parametrize("stray_first", [False, True])
+def test_one_direct_frame_does_not_undo_many_that_graze(device, stray_first):
+    floor, volume = Room((-9, -9, 0.003), (9, 9, 9)), vx.TSDFVolume(0.01, device=device)
+    low, high = looking((-0.95, 0, 0.33), (0, 0, 0)), looking((-0.5, 0, 0.87), (0, 0, 0))
+    grazing = depth_of(floor, low, SMALL, SMALL_SHAPE), low
+    frames = [grazing] * 100
+    stray = depth_of(floor, high, SMALL, SMALL_SHAPE), shifted(high, (0, 0, 0.01))
+    frames.insert(0 if stray_first else 100, stray)
+    for depth, pose in frames:
+        volume.add_depth(depth, SMALL, pose, max_depth=1.3)
+    vertices = volume.mesh().vertices
+    heights = vertices[abs(vertices[:, :2]).max(1) < 0.1, 2]
+    assert len(heights) == 400 and abs(heights - 0.003).max() < 0.0025
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_float_colors_that_overshoot_are_clipped_and_not_darkened(device, white):
+    color = np.full((1, 3, 3), 0.4 * white, np.float32)
+    color[0, 0], color[0, 1] = 1.04 * white, -0.03 * white
+    cloud = vx.from_depth(np.ones((1, 3)), SMALL, color=color, device=device)
+    assert cloud["colors"][:, 0].tolist() == [255, 0, 102]

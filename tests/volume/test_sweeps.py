@@ -7,8 +7,18 @@ import pytest
 from numpy.testing import assert_allclose
 
 import voxlens as vx
-from scenes import Room, looking, sweep_of
-from volume.support import EYES, SMALL, SMALL_SHAPE, SPHERE, UTM, Voxels, differences, entries
+from scenes import Room, Sphere, directions, looking, sweep_of
+from volume.support import (
+    EYES,
+    SMALL,
+    SMALL_SHAPE,
+    SPHERE,
+    UTM,
+    Voxels,
+    assert_closed,
+    differences,
+    entries,
+)
 
 ORIGIN = EYES[0]
 POINTS = sweep_of(SPHERE, ORIGIN, 100_000)
@@ -140,3 +150,25 @@ def test_in_a_world_of_feet_a_cameras_depths_are_still_metres(device):
     plain.add_depth(expected + 0.02, SMALL, pose, max_depth=1.2)
     differing = abs(in_feet.distance(POINTS / US_FOOT) * US_FOOT - plain.distance(POINTS))
     assert np.percentile(differing, 99) < 1e-4
+
+
+@pytest.mark.parametrize("thickness", [0.002, 0.02, 0.05])
+def test_a_sheet_swept_from_both_sides_has_two_faces(device, rng, thickness):
+    sheet = np.column_stack([rng.random((20_000, 2)), np.full(20_000, 0.003)])
+    volume = vx.TSDFVolume(0.02, device=device)
+    volume.add_points(sheet, [0.5, 0.5, 1])
+    volume.add_points(sheet - (0, 0, thickness), [0.5, 0.5, -1])
+    mesh = volume.mesh()
+    central = abs(mesh.vertices[:, :2] - 0.5).max(1) < 0.3
+    for side, face in (1, 0.003), (-1, 0.003 - thickness):
+        heights = mesh.vertices[central & (side * mesh.normals[:, 2] > 0), 2]
+        assert len(heights) == 900 and abs(heights - face).max() < 0.03
+
+
+def test_a_small_round_object_has_no_specks_from_its_silhouettes(device):
+    ball, volume = Sphere(radius=0.07), vx.TSDFVolume(0.01, device=device)
+    for eye in ball.centre + 0.5 * directions(30):
+        volume.add_points(sweep_of(ball, eye, 150_000), eye)
+    mesh = volume.mesh()
+    assert_closed(mesh)
+    assert abs(ball.distance(mesh.vertices)).max() < 0.0025

@@ -139,7 +139,7 @@ def test_vertices_and_their_normals(case):
     smooth = is_smooth(setting, vertices)
     angles = degrees_between(mesh.normals, true_normals(setting.scene, vertices))[smooth]
     assert mesh.vertices.dtype == np.float64 and is_within_a_quarter(setting, errors[smooth])
-    assert np.percentile(errors, 99.5) < 0.25 and errors.max() < 1  # with the creases
+    assert np.percentile(errors, 99) < 0.25 and errors.max() < 0.6  # with the creases
     assert_tilts_are_small(setting, angles)
 
 
@@ -184,7 +184,8 @@ def test_distances(case, rng):
     errors = abs(volume.distance(asked + shift) - scene.distance(asked)) / size
     near = abs(scene.distance(asked)) < size
     # Off the surface, a voxel may have been seen only against a part of it that curves away.
-    assert near.sum() > 5000 and np.percentile(errors[near], 99.5) < 0.25 and errors[near].max() < 1
+    assert near.sum() > 5000 and np.percentile(errors[near], 99.5) < 0.25
+    assert errors[near].max() < (1.5 if isinstance(scene, Together) else 0.5)
     assert np.mean(errors < 0.25) > 0.99
 
 

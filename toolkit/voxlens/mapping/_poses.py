@@ -49,6 +49,8 @@ def checked_rigid(transform: Any, name: str) -> np.ndarray:
     *zeros, one = last_row = matrix[3].tolist()
     if max(*map(abs, zeros), abs(one - 1)) > _RIGID_TOLERANCE:
         fault = f"its last row is {last_row}"
+        if not matrix[:3, 3].any():
+            fault += ", as if it were transposed"
     elif max(most - 1, 1 - least) > _RIGID_TOLERANCE:
         fault = f"it scales lengths by {least:.5g} to {most:.5g}"
     elif np.linalg.det(matrix[:3, :3]) < 0:

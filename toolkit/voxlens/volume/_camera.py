@@ -26,11 +26,13 @@ class Camera(NamedTuple):
 
     @classmethod
     def checked(cls, intrinsics: Any, pose: Any, shape: tuple[int, ...]) -> "Camera":
+        intrinsics = getattr(intrinsics, "intrinsic_matrix", intrinsics)  # as Open3D has them
         matrix = finite_numbers(intrinsics, "intrinsics", (3, 3))
         (fx, _, _), (below_fx, fy, _), last_row = matrix.tolist()
         if last_row != [0, 0, 1] or below_fx or not fx or not fy:
             raise ValueError(
                 f"intrinsics is {matrix.tolist()}; expected [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]"
+                + (". It seems to be transposed" if matrix[:, 2].tolist() == [0, 0, 1] else "")
             )
         return cls(matrix, checked_rigid(pose, "pose"), shape)
 

@@ -14,6 +14,7 @@ from voxlens.volume._images import DepthFrame, cloud_of_frame, take_colors
 _MOST_REACHED = 2**19
 # With repeats. Besides these, a large image may list a block for each pixel.
 _MOST_LISTED = 4 * _MOST_REACHED
+_WIDEST_LIKELY_VIEW = 160  # degrees
 _FAR_BEYOND = 30  # times max_depth
 
 
@@ -63,8 +64,8 @@ def _depths_in_metres(call: Call, frame: DepthFrame, camera: Camera) -> np.ndarr
 
 def _in_words(frame: DepthFrame, depths: np.ndarray) -> str:
     return (
-        f"depth runs from {depths.min():.4g} to {depths.max():.4g} m, if it has "
-        f"{frame.depth_scale:g} to the metre"
+        f"with a depth_scale of {frame.depth_scale:g}, depth runs from {depths.min():.4g} to "
+        f"{depths.max():.4g} m"
     )
 
 
@@ -72,14 +73,17 @@ _ADVICE = "If its unit is another, pass depth_scale, the units in a metre: 1000 
 
 
 def _refuse_as_too_large(call: Call, frame: DepthFrame, camera: Camera, voxel: float) -> NoReturn:
-    depths, fx = _depths_in_metres(call, frame, camera), abs(camera.intrinsics[0, 0])
-    view = math.degrees(2 * math.atan(camera.shape[1] / 2 / fx))
-    raise ValueError(
-        f"{_in_words(frame, depths)}, in a view {view:.0f} degrees wide. With voxels of "
-        f"{voxel:g} m that is too much: a frame may reach {_MOST_REACHED:,} blocks, up to "
-        f"{kernels.FARTHEST_LOCAL * voxel:.4g} m away. {_ADVICE}. Otherwise pass max_depth, or use "
-        "larger voxels"
-    )
+    depths, reach = _depths_in_metres(call, frame, camera), kernels.FARTHEST_LOCAL * voxel
+    view = math.degrees(2 * math.atan(camera.shape[1] / 2 / abs(camera.intrinsics[0, 0])))
+    if view > _WIDEST_LIKELY_VIEW:
+        advice = f"The intrinsics make the view {view:.0f} degrees wide: they must be in pixels"
+    else:
+        advice = f"{_ADVICE}. Otherwise pass max_depth, or use larger voxels"
+    if depths.max() > reach:
+        fault = f"a frame with voxels of {voxel:g} m reaches only {reach:.4g} m"
+    else:
+        fault = f"with voxels of {voxel:g} m that needs over {_MOST_REACHED:,} blocks"
+    raise ValueError(f"{_in_words(frame, depths)}, but {fault}. {advice}")
 
 
 def _check_not_all_too_far(call: Call, frame: DepthFrame, camera: Camera) -> None:

@@ -83,7 +83,13 @@ def describe_colors(value: Any, name: str, shape: tuple[int, ...], of: str) -> A
 def take_colors(call: Call, colors: Array) -> Array:
     if colors.dtype == np.uint8:
         return call.take(colors)
-    return call.constant(colors_as_bytes(call.read(colors)))
+    levels = call.read(colors)
+    if levels.dtype.kind == "f":  # resizing an image overshoots black and white a little
+        low, high = (end.reduce(levels, None, initial=0) for end in (np.fmin, np.fmax))
+        white = next((top for top in (1, 255) if high <= 2 * top), math.inf)
+        if low >= -min(white, high) / 4:
+            levels = levels.clip(0, white)
+    return call.constant(colors_as_bytes(levels))
 
 
 def cloud_of_frame(call: Call, frame: DepthFrame, camera: Camera, dtype: Any) -> PointCloud:

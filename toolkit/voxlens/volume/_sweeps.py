@@ -104,11 +104,11 @@ def _plane_scales(call: Call, points: Array) -> list[kernels.PlaneScale]:
     for span, some in zip(spans, thinned, strict=True):
         call.write(joined.rows(*span), some)
     batch = Batch(call.constant(splits, np.int64), len(spans), len(joined), len(thinned[0]))
-    k, normals = kernels.PLANE_NEIGHBORS, call.empty(joined.shape, np.float32)
+    k, planes = kernels.PLANE_NEIGHBORS, call.empty((len(joined), 4), np.float32)
     _, nearest = Forest(call, joined, batch).search(call, Queries(joined, batch, own=True), k)
-    call.run(kernels.fit_cell_planes, joined, len(joined), nearest, normals)
+    call.run(kernels.fit_cell_planes, joined, len(joined), nearest, planes)
     return [
-        kernels.PlaneScale(cells, joined.rows(*span), normals.rows(*span))
+        kernels.PlaneScale(cells, joined.rows(*span), planes.rows(*span))
         for cells, span in zip(numberings, spans, strict=True)
     ]
 
