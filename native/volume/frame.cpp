@@ -225,36 +225,48 @@ inline void fuse_by_voxel(Executor& exec, FrameFusion<1> fusion) {
       });
 }
 
-// A block at a time, in short loops with no branches, so that the processor overlaps many rows.
+// f(row, offset), for a block's rows of voxels.
+template <class F>
+VX_FN void for_each_row(const FrameFusion<kBlockSide>& fusion, Index block, F f) {
+  const Vector first = fusion.offset_of(block);
+  const auto x = Lanes<float, kBlockSide>::counting() + first.x;
+  VX_KEEP_LOOP for (int z = 0; z < kBlockSide; ++z) {
+    VX_UNROLL for (int y = 0; y < kBlockSide; ++y) {
+      f(z * kBlockSide + y,
+        FrameFusion<kBlockSide>::Offset{x, first.y + float(y), first.z + float(z)});
+    }
+  }
+}
+
+// A block at a time, in short loops with no branches, so that the processor overlaps many rows. The
+// next block's planes, which another core may hold, are fetched meanwhile.
 inline void fuse_by_block(Executor& exec, FrameFusion<kBlockSide> fusion) {
   using Fusion = FrameFusion<kBlockSide>;
   for_each_chunk(
       exec, fusion.update.count, 32, VX_KERNEL(Index begin, Index end) {
-        Fusion::Word pixels[kBlockRows];
+        alignas(Fusion::Word) int32_t pixels[kBlockRows][kBlockSide];
         QuadLanes<kBlockSide> planes[kBlockRows];
         BlockObservations observations;
-        for (Index block = begin; block < end; ++block) {
-          const Vector first = fusion.offset_of(block);
-          const Fusion::Real x = Fusion::Real::counting() + first.x;
-          const auto for_each_row = [&](auto f) {
-            VX_KEEP_LOOP for (int z = 0; z < kBlockSide; ++z) {
-              VX_UNROLL for (int y = 0; y < kBlockSide; ++y) {
-                f(z * kBlockSide + y, Fusion::Offset{x, first.y + float(y), first.z + float(z)});
-              }
-            }
-          };
-          const Index start = Index{fusion.update.rows[block]} * kBlockVoxels;
-          for_each_row([&](int row, const Fusion::Offset& offset) {
-            if (row % 2 == 0) fusion.integrator.prefetch_row(start + row * kBlockSide);
-            pixels[row] = fusion.pixel_of(offset);
-          });
-          VX_KEEP_LOOP for (int row = 0; row < kBlockRows; ++row) {
-            planes[row] = QuadLanes<kBlockSide>::gather(fusion.planes, pixels[row]);
+        for (Index next = begin; next <= end; ++next) {
+          if (next < end) {
+            for_each_row(fusion, next, [&](int row, const Fusion::Offset& offset) {
+              fusion.pixel_of(offset).store(pixels[row]);
+            });
           }
-          for_each_row([&](int row, const Fusion::Offset& offset) {
-            observations.offer(row, fusion.observe(offset, planes[row]));
-          });
-          observations.add_to(fusion.integrator, start);
+          if (next > begin) {
+            const Index start = Index{fusion.update.rows[next - 1]} * kBlockVoxels;
+            for_each_row(fusion, next - 1, [&](int row, const Fusion::Offset& offset) {
+              if (row % 2 == 0) fusion.integrator.prefetch_row(start + row * kBlockSide);
+              VX_UNROLL for (int x = row % 2; x < kBlockSide; x += 2)
+                  prefetch_far(fusion.planes + pixels[row][x]);
+              observations.offer(row, fusion.observe(offset, planes[row]));
+            });
+            observations.add_to(fusion.integrator, start);
+          }
+          VX_KEEP_LOOP for (int row = 0; row < kBlockRows && next < end; ++row) {
+            planes[row] =
+                QuadLanes<kBlockSide>::gather(fusion.planes, Fusion::Word::load(pixels[row]));
+          }
         }
       });
 }
