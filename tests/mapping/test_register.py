@@ -127,7 +127,7 @@ def test_bad_arguments_are_named(options):
 @pytest.mark.parametrize(
     ("initial", "fault"),
     [
-        (NUDGE.T, r"its last row is \[0\.11, -0\.07, 0\.05, 1\.0\]"),
+        (NUDGE.T, r"its last row is \[0\.11, -0\.07, 0\.05, 1\.0\], as if it were transposed"),
         (np.diag([1, 0.998, 1000, 1]), r"it scales lengths by 0\.998 to 1000"),
         (np.diag([1, 1, 1.002, 1]), r"it scales lengths by 1 to 1\.002"),
         (np.diag([1, 0.998, 1, 1]), r"it scales lengths by 0\.998 to 1"),
