@@ -81,7 +81,8 @@ struct Rays {
     VX_KEEP_LOOP for (int i = 0; i < N; ++i) {
       if (wanted[i]) depths[i] = span.next_occupied(depths[i]);
     }
-    return lane_max(Real::load(depths) * per_depth, beyond);
+    // A lane that is done still computes places, so it must stay finite.
+    return lane_min(lane_max(Real::load(depths) * per_depth, beyond), end);
   }
 
   // Looks for a surface near t by Newton's method, which bisects once it has passed one. Returns
