@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from allocations import failures_of_each_array
 from interrupts import sweep
 from voxlens.hashing import BlockTable, Element, Options
 from voxlens.runtime import Array, Call
@@ -130,24 +131,12 @@ def test_an_error_in_prepare_adds_no_key(device, rng, holes, count):
 @with_and_without_holes
 @every_change
 def test_a_failure_of_any_allocation_changes_nothing(device, holes, change, monkeypatch):
-    call, allocate = Call(device), Array.allocate
+    call = Call(device)
     table, twin = filled(call, holes), filled(call, holes)
-    before = contents(call, table)
-
-    def rationed(*arguments):
-        if next(allocations) == failing:
-            raise MemoryError
-        return allocate(*arguments)
-
-    for failing in itertools.count():  # noqa: B007
-        allocations = itertools.count()
-        try:
-            with monkeypatch.context() as patch:
-                patch.setattr(Array, "allocate", rationed)
-                change(call, table)
-            break
-        except MemoryError:
-            assert contents(call, table) == before
+    before, failing = contents(call, table), 0
+    for _ in failures_of_each_array(monkeypatch, lambda: change(call, table)):
+        failing += 1
+        assert contents(call, table) == before
     assert failing > 0
     change(call, twin)
     assert contents(call, table) == contents(call, twin)

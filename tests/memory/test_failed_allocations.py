@@ -1,12 +1,12 @@
 """A MemoryError at any allocation of any method leaves the table as it was."""
 
 import itertools
-import re
 
 import numpy as np
 import pytest
 
 import voxlens as vx
+from allocations import failures_under_limits
 from hashing.support import contents, keys_of, snapshot
 from voxlens.runtime._call import Call
 
@@ -46,19 +46,9 @@ def filled(device, layout, holes):
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_under_every_limit(device, layout, holes, change):
     table, twin = filled(device, layout, holes), filled(device, layout, holes)
-    before, room, failures = snapshot(table), 0, 0
-    while True:
-        vx.empty_cache(device)
-        start = vx.memory_stats(device).in_use
-        vx.set_memory_limit(start + room if failures else 0, device)
-        try:
-            change(table)
-            break
-        except MemoryError as error:
-            wanted, in_use = map(int, re.search(r"(\d+) bytes with (\d+)", str(error)).groups())
-            room, failures = max(in_use + wanted - start, room + 256), failures + 1
-        finally:
-            vx.set_memory_limit(None, device)
+    before, failures = snapshot(table), 0
+    for _ in failures_under_limits(device, lambda: change(table)):
+        failures += 1
         np.testing.assert_equal(snapshot(table), before)
     assert failures
     change(twin)

@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import multiprocessing
 import pickle
-import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +11,7 @@ import numpy as np
 import pytest
 
 import voxlens as vx
+from allocations import failures_of_each_array, failures_under_limits
 from interrupts import sweep
 from volume.support import (
     Voxels,
@@ -23,7 +23,7 @@ from volume.support import (
     entries,
     example,
 )
-from voxlens.runtime import Array, Call
+from voxlens.runtime import Call
 
 # Each is how views are added, those that came before, and the one to add. A view is its number,
 # and whether it has colours.
@@ -63,42 +63,19 @@ def story(request, device):
 
 def test_under_every_limit(device, story):
     make, change, before, after = story
-    volume, room, failures = make(), 0, 0
-    while True:
-        vx.empty_cache(device)
-        start = vx.memory_stats(device).in_use
-        vx.set_memory_limit(start + room if failures else 0, device)
-        try:
-            change(volume)
-            break
-        except MemoryError as error:
-            wanted, in_use = map(int, re.search(r"(\d+) bytes with (\d+)", str(error)).groups())
-            room, failures = max(in_use + wanted - start, room + 256), failures + 1
-        finally:
-            vx.set_memory_limit(None, device)
+    volume, failures = make(), 0
+    for _ in failures_under_limits(device, lambda: change(volume)):
+        failures += 1
         assert state(volume) == before
     assert failures > 3 and state(volume) == after
 
 
 def test_when_any_one_allocation_fails(story, monkeypatch):
-    """A fixed limit only stops allocations that set a new peak. This stops the later ones too."""
     make, change, before, after = story
-    volume, allocate = make(), Array.allocate
-
-    def rationed(*arguments):
-        if next(allocations) == failing:
-            raise MemoryError
-        return allocate(*arguments)
-
-    for failing in itertools.count():  # noqa: B007
-        allocations = itertools.count()
-        try:
-            with monkeypatch.context() as patch:
-                patch.setattr(Array, "allocate", rationed)
-                change(volume)
-            break
-        except MemoryError:
-            assert state(volume) == before
+    volume, failing = make(), 0
+    for _ in failures_of_each_array(monkeypatch, lambda: change(volume)):
+        failing += 1
+        assert state(volume) == before
     assert failing > 3 and state(volume) == after
 
 
