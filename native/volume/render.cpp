@@ -90,7 +90,7 @@ struct Rays {
   VX_DEVICE Word close_in(const Word& arrived, Cell<N>& cell) {
     Real outside = -kInfinity<float>, inside = kInfinity<float>, guess = t, step = 0;
     Word trying = arrived, found = 0;
-    VX_KEEP_LOOP for (int i = 0; i < kMostNewtonSteps && trying.any(); ++i) {
+    VX_KEEP_LOOP for (int i = 0; i < kMostNewtonSteps; ++i) {
       guess = select(trying, guess + step, guess);
       cell.sample(finder, at(guess), trying | found);
       const Real slope = dot(cell.gradient, direction);
@@ -111,6 +111,8 @@ struct Rays {
       found = found | (trying & faces & is_close);
       const Word is_leaving = is_outside & ~faces & ~is_bracketed;
       trying = trying & ~found & ~is_leaving;
+      // Tested last, so that g++ can see that `cell` is always sampled.
+      if (!trying.any()) break;
     }
     found = found & (Real(0) < guess + step);
     is_inside = select(arrived, outside < t, is_inside);
