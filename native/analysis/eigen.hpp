@@ -36,6 +36,11 @@ VX_FN Point<T> scaled(Point<T> a, T factor) {
   return {a.x * factor, a.y * factor, a.z * factor};
 }
 
+template <class To, class From>
+VX_FN Point<To> cast_to(Point<From> a) {
+  return {To(a.x), To(a.y), To(a.z)};
+}
+
 template <class T>
 VX_FN Point<T> unit(Point<T> a) {
   return scaled(a, 1 / square_root(dot(a, a)));

@@ -242,11 +242,7 @@ void feature_histograms(Executor& exec, Forest forest, PointArray points, T boun
   const Scratch<float> own(exec, count * kHistogramLength);
   Point<float>* const normals = unit_normals.get();
   const Points<T> given{static_cast<const T*>(job.normals), 3};
-  for_each_scalar(
-      exec, count, VX_KERNEL(Index i) {
-        const Point<T> n = unit(given[i]);
-        normals[i] = {float(n.x), float(n.y), float(n.z)};
-      });
+  for_each_scalar(exec, count, VX_KERNEL(Index i) { normals[i] = cast_to<float>(unit(given[i])); });
   // A neighbourhood may be the whole cloud, and Ctrl-C has to be heard even then.
   const Index size = greater(forest.batch.longest / 256, 128);
   const Queries queries{points, nullptr, true};

@@ -77,8 +77,7 @@ struct LocalBox {
 };
 
 VX_FN Vector centre_of(Triple block) {
-  const auto along = [](int x) { return float(x * kBlockSide + kBlockSide / 2); };
-  return {along(block.x), along(block.y), along(block.z)};
+  return {float(middle_of(block.x)), float(middle_of(block.y)), float(middle_of(block.z))};
 }
 
 // Turns each item's count into its start, and returns the total.

@@ -38,12 +38,11 @@ struct Pinhole {
         columns(camera.columns),
         tile_rows(int(ceil_div(rows, kDepthTile))),
         tile_columns(int(ceil_div(columns, kDepthTile))) {
-    const auto narrowed = [](Point<double> p) {
-      return Vector{float(p.x), float(p.y), float(p.z)};
-    };
     const Matrix forward = projection_of(camera), back = inverse_of(forward);
-    to_u = narrowed(forward[0]), to_v = narrowed(forward[1]), to_z = narrowed(forward[2]);
-    for (int axis = 0; axis < 3; ++axis) unprojection[axis] = narrowed(back[axis]);
+    to_u = cast_to<float>(forward[0]);
+    to_v = cast_to<float>(forward[1]);
+    to_z = cast_to<float>(forward[2]);
+    for (int axis = 0; axis < 3; ++axis) unprojection[axis] = cast_to<float>(back[axis]);
   }
 
   VX_FN Index tiles() const { return Index{tile_rows} * tile_columns; }

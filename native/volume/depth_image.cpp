@@ -36,10 +36,10 @@ template <class Value, class T>
 void unproject(Executor& exec, DepthImage depth, Camera camera, const Row* pixels, Index count,
                Point<T>* points) {
   const Value* const values = depth.values.as<Value>();
-  const auto narrowed = [](Point<double> p) { return Point<T>{T(p.x), T(p.y), T(p.z)}; };
   const Matrix matrix = inverse_of(projection_of(camera));
-  const Point<T> to_x = narrowed(matrix[0]), to_y = narrowed(matrix[1]), to_z = narrowed(matrix[2]);
-  const Point<T> position = narrowed({camera.position[0], camera.position[1], camera.position[2]});
+  const Point<T> to_x = cast_to<T>(matrix[0]), to_y = cast_to<T>(matrix[1]),
+                 to_z = cast_to<T>(matrix[2]);
+  const Point<T> position{T(camera.position[0]), T(camera.position[1]), T(camera.position[2])};
   const T scale = T(depth.scale);
   const uint32_t columns = depth.columns;
   for_each_scalar(

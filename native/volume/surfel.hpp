@@ -54,10 +54,9 @@ struct alignas(16) Surfel {
         VX_KEEP_LOOP for (int x = a.x; x <= b.x; x += 2) {
           const Point<Word> block{(corner & 1) + x, (corner >> 1 & 1) + y, (corner >> 2) + z};
           const Word in_box = (block.x <= b.x) & (block.y <= b.y) & (block.z <= b.z);
-          const auto middle = [](const Word& at) {
-            return converted<float>((at << 3) + kBlockSide / 2);
-          };
-          const Point<Real> centres{middle(block.x), middle(block.y), middle(block.z)};
+          const Point<Real> centres{converted<float>(middle_of(block.x)),
+                                    converted<float>(middle_of(block.y)),
+                                    converted<float>(middle_of(block.z))};
           const Word bits = in_box & reaches(centres, truncation) & Word(1) << corner;
           f(Triple{x, y, z}, uint32_t(bits.all_bits()));
         }

@@ -44,6 +44,7 @@ template <class Word> VX_FN Word channel_of(const Word& color, int c) { return c
 template <class Word> VX_FN Word color_count_of(const Word& color) { return color >> 27 & kMostColorCount; }
 
 template <class Word> VX_FN Word block_of(const Word& x) { return x >> 3; }
+template <class Word> VX_FN Word middle_of(const Word& block) { return (block << 3) + kBlockSide / 2; }
 template <class Word> VX_FN Word within_block(const Word& x) { return x & (kBlockSide - 1); }
 template <class Word> VX_FN Word voxel_index(const Word& x, const Word& y, const Word& z) { return x | y << 3 | z << 6; }
 // clang-format on
