@@ -168,7 +168,7 @@ def test_one_direct_frame_does_not_undo_many_that_graze(device, stray_first):
     assert len(heights) == 400 and abs(heights - 0.003).max() < 0.0025
 
 
-@pytest.mark.parametrize("white", [1, 255])
+@pytest.mark.parametrize("white", [1, 255, 65535])
 def test_float_colors_that_overshoot_are_clipped_and_not_darkened(device, white):
     color = np.full((1, 3, 3), 0.4 * white, np.float32)
     color[0, 0], color[0, 1] = 1.04 * white, -0.03 * white

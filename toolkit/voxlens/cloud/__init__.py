@@ -19,7 +19,7 @@ from voxlens.cloud._missing import (
     warn_of_withheld,
     without_withheld,
 )
-from voxlens.cloud._motions import poses_in
+from voxlens.cloud._motions import keeps_y, poses_in
 from voxlens.cloud._names import spellings
 from voxlens.cloud._reprojection import utm_zone_of
 from voxlens.cloud._roles import (
@@ -109,6 +109,7 @@ __all__ = [
     "is_missing",
     "is_usable",
     "is_withheld",
+    "keeps_y",
     "length_unit",
     "meaning_of",
     "metres_per_unit",

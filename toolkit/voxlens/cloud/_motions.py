@@ -26,7 +26,7 @@ class Motion(Protocol):
 class Affine:
     def __init__(self, matrix: Any) -> None:
         matrix = finite_numbers(matrix, "matrix", (4, 4))
-        self._linear, self._shift = matrix[:3, :3], matrix[:3, 3]
+        self.linear, self._shift = matrix[:3, :3], matrix[:3, 3]
         if np.abs(matrix[3] - [0, 0, 0, 1]).max() > 1e-6:
             raise ValueError(
                 f"the last row of matrix is {matrix[3].tolist()}; expected [0, 0, 0, 1], with the "
@@ -36,7 +36,7 @@ class Affine:
     @property
     def tilts(self) -> bool:
         """Whether the motion mixes z with x or y."""
-        return bool(np.abs([self._linear[2, :2], self._linear[:2, 2]]).max() > 1e-12)
+        return bool(np.abs([self.linear[2, :2], self.linear[:2, 2]]).max() > 1e-12)
 
     @property
     def keeps_the_plane(self) -> bool:
@@ -49,23 +49,23 @@ class Affine:
 
         Directions that collapse altogether, as in a projection, do not count.
         """
-        stretches = np.linalg.svd(self._linear, compute_uv=False)
+        stretches = np.linalg.svd(self.linear, compute_uv=False)
         least = stretches[stretches > 1e-9 * stretches[0]].min(initial=1)
         return 1.0 if least > 0.9 else 10.0 ** math.floor(math.log10(least) + 1e-9)
 
     def moved(self, points: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore", over="ignore"):
-            moved = points @ self._linear.T + self._shift
+            moved = points @ self.linear.T + self._shift
             if points.dtype != np.float32:
                 return moved
             finite = is_finite(points)
             before, after = (np.abs(each[finite]).max(initial=0) for each in (points, moved))
-            scale = np.linalg.norm(self._linear, 2)
+            scale = np.linalg.norm(self.linear, 2)
             fits = after <= min(_MOST_GROWTH_IN_FLOAT32 * scale * max(float(before), 1), 1e38)
             return moved.astype(np.float32) if fits else moved
 
     def jacobians(self, points: np.ndarray) -> np.ndarray:
-        return self._linear
+        return self.linear
 
 
 def turned_attributes(
@@ -92,7 +92,7 @@ def moved_metadata(metadata: dict[str, Any], motion: Motion) -> dict[str, Any]:
         poses[:, :3, 3] = motion.moved(places)
         metadata["poses"] = poses.tolist()
     # Once it has been levelled, a depth camera's cloud must no longer be drawn with y down.
-    if is_depth_camera(metadata) and not _keeps_y(motion):
+    if is_depth_camera(metadata) and isinstance(motion, Affine) and not keeps_y(motion.linear):
         del metadata["viewpoint"]
     return metadata
 
@@ -103,11 +103,9 @@ def is_depth_camera(metadata: Mapping[str, Any]) -> bool:
     return viewpoint.dtype.kind in "iuf" and np.array_equal(np.abs(viewpoint[-4:]), (0, 1, 0, 0))
 
 
-def _keeps_y(motion: Motion) -> bool:
-    """Whether y ends nearer to y than to any other direction of an axis."""
-    if not isinstance(motion, Affine):
-        return True
-    x, y, z = motion.jacobians(np.zeros((1, 3)))[:, 1]
+def keeps_y(linear: np.ndarray) -> bool:
+    """Whether a (3, 3) matrix leaves y nearer to y than to any other direction of an axis."""
+    x, y, z = linear[:, 1].tolist()
     return bool(y > max(abs(x), abs(z)))
 
 

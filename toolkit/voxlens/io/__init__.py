@@ -4,7 +4,7 @@ from voxlens.io._columns import flat_columns
 from voxlens.io._deciding import deciding_rows, header_depends_on_values
 from voxlens.io._formats import WRITTEN_SUFFIXES, format_of, suffix_of
 from voxlens.io._info import FileInfo, info
-from voxlens.io._portable import colors_as_bytes
+from voxlens.io._portable import colors_as_bytes, without_overshoot
 from voxlens.io._reading import declared_count, read, read_chunks, read_schema
 from voxlens.io._sample import sample_scan
 from voxlens.io._writing import discard_partials, replacing, write, write_mesh, write_staged
@@ -30,6 +30,7 @@ __all__ = [
     "replacing",
     "sample_scan",
     "suffix_of",
+    "without_overshoot",
     "write",
     "write_mesh",
     "write_staged",

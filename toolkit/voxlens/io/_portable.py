@@ -45,6 +45,17 @@ def colors_as_bytes(colors: np.ndarray) -> np.ndarray:
     return _as_bytes(colors, _full_brightness(colors), [])
 
 
+def without_overshoot(colors: np.ndarray) -> np.ndarray:
+    """Clip float colours that pass black or white a little, as those of a resized image do."""
+    if colors.dtype.kind != "f":
+        return colors
+    low, high = (end.reduce(colors, None, initial=0).item() for end in (np.fmin, np.fmax))
+    white = color_range(np.array([high / 2]))  # so up to twice white counts as overshoot
+    if white is None or low < -min(white, high) / 4:
+        return colors
+    return colors.clip(0, min(white, high))
+
+
 def _full_brightness(colors: np.ndarray) -> int:
     if (full := color_range(colors)) is None:
         known = np.where(np.isnan(colors), 0, colors)

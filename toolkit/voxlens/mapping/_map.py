@@ -186,10 +186,7 @@ class VoxelMap:
 
         A map without points gives new, empty voxels in the arrays' dtype. Only `add` keeps them.
         """
-        if self._device is None:
-            call = Call(None, *arrays)
-        else:
-            call = Call.for_method(self._device, self._library, *arrays)
+        call = Call.for_method(self._device, self._library, *arrays)
         if self._voxels is not None:
             return call, self._voxels
         dtype = coordinate_dtype(*arrays)

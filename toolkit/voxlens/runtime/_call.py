@@ -86,8 +86,13 @@ class Call:
         return cls(usable(device), *arrays, library=library)
 
     @classmethod
-    def for_method(cls, device: Device, own: ArrayLibrary, *arrays: Array) -> "Call":
-        """Like `on`, but results are of the object's `own` library if no array is passed."""
+    def for_method(cls, device: Device | None, own: ArrayLibrary, *arrays: Array) -> "Call":
+        """Like `on`, but results are of the object's `own` library if no array is passed.
+
+        For an object that has no device yet, the arrays choose one.
+        """
+        if device is None:
+            return cls(None, *arrays)
         if arrays:
             return cls.on(device, *arrays)
         # A forked child can make no dpnp array.

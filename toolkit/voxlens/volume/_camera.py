@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from voxlens.cloud import keeps_y
 from voxlens.mapping import checked_rigid
 from voxlens.runtime import finite_numbers, kernels, whole_number
 
@@ -43,8 +44,7 @@ class Camera(NamedTuple):
     @property
     def up(self) -> str:
         """The world's axis to draw upward. It is -y where the world is some camera's own frame."""
-        x, y, z = self.pose[:3, 1].tolist()
-        return "-y" if y > max(abs(x), abs(z)) else "z"
+        return "-y" if keeps_y(self.pose[:3, :3]) else "z"
 
     def native(self, position: list[float]) -> kernels.Camera:
         """The camera as kernels take it, at a position in their coordinates."""

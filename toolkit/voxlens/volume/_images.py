@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxlens.cloud import PointCloud
-from voxlens.io import colors_as_bytes
+from voxlens.io import colors_as_bytes, without_overshoot
 from voxlens.runtime import (
     NUMPY,
     Array,
@@ -83,13 +83,7 @@ def describe_colors(value: Any, name: str, shape: tuple[int, ...], of: str) -> A
 def take_colors(call: Call, colors: Array) -> Array:
     if colors.dtype == np.uint8:
         return call.take(colors)
-    levels = call.read(colors)
-    if levels.dtype.kind == "f":  # resizing an image overshoots black and white a little
-        low, high = (end.reduce(levels, None, initial=0) for end in (np.fmin, np.fmax))
-        white = next((top for top in (1, 255) if high <= 2 * top), math.inf)
-        if low >= -min(white, high) / 4:
-            levels = levels.clip(0, white)
-    return call.constant(colors_as_bytes(levels))
+    return call.constant(colors_as_bytes(without_overshoot(call.read(colors))))
 
 
 def cloud_of_frame(call: Call, frame: DepthFrame, camera: Camera, dtype: Any) -> PointCloud:

@@ -266,10 +266,7 @@ class TSDFVolume:
 
         A volume without blocks gives new, empty ones. Only `_add` keeps them.
         """
-        if self._device is None:
-            call = Call(None, *arrays)
-        else:
-            call = Call.for_method(self._device, self._library, *arrays)
+        call = Call.for_method(self._device, self._library, *arrays)
         return call, self._blocks or VolumeBlocks.empty(call, self._voxel_size, self._truncation)
 
     def _restore(self, call: Call, blocks: VolumeBlocks, has_device: bool) -> None:
