@@ -83,12 +83,19 @@ Index claim(Executor& exec, TableView table, Index next_row, const void* keys, I
     detail::claim_slots(exec, claiming, count, rows, claimed, budget);
   });
   const Compaction unmarked(exec, count, VX_KERNEL(Index i)->bool { return rows[i] == kNoRow; });
-  if (exec.read(spent.get()) > budget.allowed) {
+  // Each read waits for a GPU, so the budget and the count share one.
+  const Buffer result = exec.allocate_result(sizeof(Index));
+  Index* const outcome = static_cast<Index*>(result.data());
+  const Index* const total = unmarked.total_on_device();
+  for_each(
+      exec, 1,
+      VX_KERNEL(Index) { *outcome = *budget.spent > budget.allowed ? kTooManyProbes : *total; });
+  const Index distinct = exec.read(outcome);
+  if (distinct == kTooManyProbes) {
     withdraw_claims(exec, table, next_row);
-    return kTooManyProbes;
+  } else if (distinct < count) {
+    unmarked.list(firsts);
   }
-  const Index distinct = unmarked.total();
-  if (distinct < count) unmarked.list(firsts);
   return distinct;
 }
 

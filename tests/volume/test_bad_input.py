@@ -229,3 +229,16 @@ def test_millimetres_that_max_depth_would_drop_are_refused_but_a_far_view_is_not
     for far in 20 * ramp, np.full((8, 8), 1000.0):
         volume.add_depth(far, SMALL, np.eye(4), max_depth=4)
     assert len(volume.table) == 0
+
+
+def test_a_pose_is_rigid_just_if_it_scales_no_length_by_over_a_thousandth():
+    rng = np.random.default_rng(0)
+    for scales in 1 + rng.uniform(-1.3e-3, 1.3e-3, (300, 3)) * rng.integers(0, 2, (300, 3)):
+        axes, _ = np.linalg.qr(rng.normal(size=(3, 3)))
+        pose = VIEW.copy()
+        pose[:3, :3] = VIEW[:3, :3] @ axes @ np.diag(scales) @ axes.T
+        if abs(scales - 1).max() <= 1e-3:
+            assert len(vx.from_depth(DEPTH, SMALL, pose, device="host")) == DEPTH.size
+        else:
+            with pytest.raises(ValueError, match="scales lengths"):
+                vx.from_depth(DEPTH, SMALL, pose, device="host")

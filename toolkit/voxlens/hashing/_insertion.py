@@ -137,21 +137,25 @@ def _write_new_rows(
     `sources` lists their positions in the batch, and is None if every key is new.
     """
     reused = min(new, len(before.free))
-    after.free = before.free.rows(reused, len(before.free))
     after.next_row = before.next_row + new - reused
-    for target, source in zip((after.keys, *after.values), arrays, strict=True):
-        fresh = target.rows(before.next_row, after.next_row)
-        for to, to_rows, start, stop in (
-            (target, before.free.rows(0, reused), 0, reused),
-            (fresh, None, reused, new),
-        ):
-            if start == stop:
-                continue
-            if source is None and to_rows is None:
-                call.fill(to, 0)
-            elif source is None:
-                call.copy_rows(to, to_rows, None, None)
-            elif sources is None:
-                call.copy_rows(to, to_rows, source.rows(start, stop), None)
-            else:
-                call.copy_rows(to, to_rows, source, sources.rows(start, stop))
+    pairs = list(zip((after.keys, *after.values), arrays, strict=True))
+
+    def write(
+        to: Array, to_rows: Array | None, source: Array | None, start: int, stop: int
+    ) -> None:
+        if source is None and to_rows is None:
+            call.fill(to, 0)
+        elif source is None:
+            call.copy_rows(to, to_rows, None, None)
+        elif sources is None:
+            call.copy_rows(to, to_rows, source.rows(start, stop), None)
+        else:
+            call.copy_rows(to, to_rows, source, sources.rows(start, stop))
+
+    if reused:
+        after.free = before.free.rows(reused, len(before.free))
+        for target, source in pairs:
+            write(target, before.free.rows(0, reused), source, 0, reused)
+    if reused < new:
+        for target, source in pairs:
+            write(target.rows(before.next_row, after.next_row), None, source, reused, new)

@@ -45,6 +45,8 @@ class Pose(NamedTuple):
 def checked_rigid(transform: Any, name: str) -> np.ndarray:
     """Check that a (4, 4) matrix is nearly a rigid motion. `Pose.of` makes it exactly one."""
     matrix = finite_numbers(transform, name, (4, 4))
+    if _is_clearly_rigid(matrix):
+        return matrix
     most, _, least = np.linalg.svd(matrix[:3, :3], compute_uv=False).tolist()
     *zeros, one = last_row = matrix[3].tolist()
     if max(*map(abs, zeros), abs(one - 1)) > _RIGID_TOLERANCE:
@@ -60,6 +62,17 @@ def checked_rigid(transform: Any, name: str) -> np.ndarray:
     raise ValueError(
         f"{name} is not rigid: {fault}; expected a rotation and a shift above [0, 0, 0, 1]"
     )
+
+
+def _is_clearly_rigid(matrix: np.ndarray) -> bool:
+    """A sufficient test in plain floats. LAPACK's would cost a tenth of fusing a frame on a GPU."""
+    (a, b, c, _), (d, e, f, _), (g, h, i, _), last_row = matrix.tolist()
+    # The entries of R Rᵀ - I. Its Frobenius norm bounds how far each squared scale is from 1.
+    on_diagonal = a * a + b * b + c * c - 1, d * d + e * e + f * f - 1, g * g + h * h + i * i - 1
+    off_diagonal = a * d + b * e + c * f, a * g + b * h + c * i, d * g + e * h + f * i
+    norm = math.hypot(*on_diagonal, *off_diagonal, *off_diagonal)
+    determinant = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
+    return last_row == [0, 0, 0, 1] and norm <= 1 - (1 - _RIGID_TOLERANCE) ** 2 and determinant > 0
 
 
 def rigid(rotation: np.ndarray, shift: np.ndarray) -> np.ndarray:

@@ -61,14 +61,16 @@ def as_path(path: Any) -> Path:
 
 def finite_numbers(value: Any, name: str, *shapes: tuple[int, ...]) -> np.ndarray:
     """Read a small argument, of any kind of array and one of `shapes`, as float64 in NumPy."""
-    given = describe(value, name)
+    # Describing an array takes longer than all the rest, and most poses need none of it.
+    given = value if type(value) is np.ndarray and value.dtype == float else describe(value, name)
     if given.dtype.kind not in "iuf" or given.shape not in shapes:
         expected = " or ".join(map(str, dict.fromkeys(shapes)))
         raise ValueError(
             f"{name} is {given.dtype}{list(given.shape)}; expected numbers of shape {expected}"
         )
-    read = given.numpy() if given.on_host else Call(given.device, given).read(given)
-    numbers = read.astype(np.float64)
+    if not isinstance(given, np.ndarray):
+        given = given.numpy() if given.on_host else Call(given.device, given).read(given)
+    numbers = given.astype(np.float64)
     if not np.isfinite(numbers).all():
         raise ValueError(f"{name} is {numbers.tolist()}; expected finite numbers")
     return numbers
