@@ -5,7 +5,7 @@ import scipy.ndimage
 
 from caching import cached_by_value
 from scenes import pixel_rays
-from volume.support import DIRECT, LAST_STEP, PASSING, ROUGH, ZERO_STEP, Voxels
+from volume.support import DIRECT, LAST_STEP, ROUGH, VAGUE, ZERO_STEP, Voxels
 
 GRAZING_COSINE, ROUGH_PER_DIRECT = 0.4, 16
 
@@ -65,7 +65,7 @@ def after_frame(old, reached, depth, color, intrinsics, pose, truncation):
     step = np.clip(np.floor(distance / truncation * ZERO_STEP + 8192), 0, LAST_STEP)
     is_near = step < LAST_STEP
     is_rough = share < length * z * GRAZING_COSINE
-    rank = np.where(is_near, np.where(is_rough, ROUGH, DIRECT), PASSING)
+    rank = np.where(is_near, np.where(is_rough, ROUGH, DIRECT), VAGUE)
     is_vote = (np.minimum(old.steps, step) < 8192) & (abs(old.steps - step) > 4096)
     counts = seen & (is_vote | (rank >= old.ranks))
     has_rough = np.minimum(rank, old.ranks) == ROUGH

@@ -19,7 +19,7 @@ EYES = np.array([[1.3, 0.5, 0.4], [-0.4, 1.4, -0.3], [-0.9, -0.9, 0.7], [0.3, -0
 VIEW = looking((1.2, 0.6, 0.5), SPHERE.centre)
 
 LAST_STEP, ZERO_STEP = 16383, 8191.5
-PASSING, ROUGH, DIRECT = range(3)
+VAGUE, ROUGH, DIRECT = range(3)
 # The voxels of a block, in the order in which it stores them.
 WITHIN_BLOCK = np.indices((8, 8, 8)).reshape(3, -1).T[:, ::-1]
 

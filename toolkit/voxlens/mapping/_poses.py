@@ -48,9 +48,8 @@ def checked_rigid(transform: Any, name: str) -> np.ndarray:
     if _is_clearly_rigid(matrix):
         return matrix
     most, _, least = np.linalg.svd(matrix[:3, :3], compute_uv=False).tolist()
-    *zeros, one = last_row = matrix[3].tolist()
-    if max(*map(abs, zeros), abs(one - 1)) > _RIGID_TOLERANCE:
-        fault = f"its last row is {last_row}"
+    if np.abs(matrix[3] - (0, 0, 0, 1)).max() > _RIGID_TOLERANCE:
+        fault = f"its last row is {matrix[3].tolist()}"
         if not matrix[:3, 3].any():
             fault += ", as if it were transposed"
     elif max(most - 1, 1 - least) > _RIGID_TOLERANCE:
@@ -65,7 +64,7 @@ def checked_rigid(transform: Any, name: str) -> np.ndarray:
 
 
 def _is_clearly_rigid(matrix: np.ndarray) -> bool:
-    """A sufficient test in plain floats. LAPACK's would cost a tenth of fusing a frame on a GPU."""
+    """A sufficient test in plain floats. Every frame has a pose, and LAPACK's test is slower."""
     (a, b, c, _), (d, e, f, _), (g, h, i, _), last_row = matrix.tolist()
     # The entries of R Rᵀ - I. Its Frobenius norm bounds how far each squared scale is from 1.
     on_diagonal = a * a + b * b + c * c - 1, d * d + e * e + f * f - 1, g * g + h * h + i * i - 1

@@ -129,9 +129,7 @@ class Array:
         return Array(address, shape, dtype, self.owner, self.device, self.on_host, strides)
 
     def rows(self, start: int, stop: int) -> "Array":
-        address = self.address + start * self.row_bytes if start else self.address
-        shape = (stop - start, *self.shape[1:])
-        return Array(address, shape, self.dtype, self.owner, self.device, self.on_host)
+        return self.view((stop - start, *self.shape[1:]), offset=start * self.row_bytes)
 
     def moved_axis(self, source: int, destination: int) -> "Array":
         if source == destination:

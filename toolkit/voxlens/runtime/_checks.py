@@ -69,7 +69,7 @@ def finite_numbers(value: Any, name: str, *shapes: tuple[int, ...]) -> np.ndarra
             f"{name} is {given.dtype}{list(given.shape)}; expected numbers of shape {expected}"
         )
     if not isinstance(given, np.ndarray):
-        given = given.numpy() if given.on_host else Call(given.device, given).read(given)
+        given = Call(given.device or "host", given).read(given)
     numbers = given.astype(np.float64)
     if not np.isfinite(numbers).all():
         raise ValueError(f"{name} is {numbers.tolist()}; expected finite numbers")
