@@ -172,17 +172,21 @@ def test_refresh_reads_a_changed_cloud(cloud):
 def test_use_leaks_no_figures_or_widgets_and_closing_frees_them(cloud):
     def census():
         gc.collect()
-        kinds = [type(thing).__mro__ for thing in gc.get_objects()]
-        return [sum(kind in mro for mro in kinds) for kind in (Figure, vx.VoxelGrid)]
+        things = gc.get_objects()
+        return [[x for x in things if kind in type(x).__mro__] for kind in (Figure, vx.VoxelGrid)]
 
+    def counts():
+        return [len(now) - len(then) for now, then in zip(census(), earlier, strict=True)]
+
+    earlier = census()  # held, so that what other tests left cannot be freed between two counts
     registry = ipywidgets.widgets.widget._instances
     at_first = len(registry)
     dashboard = vx.explore(cloud, 0.5)
     dashboard._tabs.selected_index = 2
-    before = census(), len(registry)
+    before = counts(), len(registry)
     for step in range(1, 4):
         dashboard.load.load_factor = dashboard.voxel_size = step / 5
-    assert (census(), len(registry)) == before
+    assert (counts(), len(registry)) == before
     dashboard.close()
     assert len(registry) == at_first
 
