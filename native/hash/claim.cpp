@@ -99,6 +99,15 @@ Index claim(Executor& exec, TableView table, Index next_row, const void* keys, I
   return distinct;
 }
 
+Index claim_or_refuse(Executor& exec, TableView table, const void* keys, Index count, Row* rows,
+                      Row* firsts) {
+  const Index distinct = claim(exec, table, 0, keys, count, rows, nullptr, firsts);
+  if (distinct == kTooManyProbes) {
+    throw std::invalid_argument("these keys collide under hash 'default': over 1,000 probes each");
+  }
+  return distinct;
+}
+
 void withdraw_claims(Executor& exec, TableView table, Index next_row) {
   auto* const slots = static_cast<uint64_t*>(table.buckets);
   for_each(
@@ -142,10 +151,7 @@ Index number_distinct(Executor& exec, KeyFormat format, const void* keys, Index 
   const Scratch<uint64_t> slots(exec, buckets);
   fill_bytes(exec, slots.get(), 0xff, buckets * sizeof(uint64_t));
   const TableView table{format, Layout::kLinear, slots.get(), buckets, nullptr};
-  const Index distinct = claim(exec, table, 0, keys, count, numbers, nullptr, firsts);
-  if (distinct == kTooManyProbes) {
-    throw std::invalid_argument("these keys collide under hash 'default': over 1,000 probes each");
-  }
+  const Index distinct = claim_or_refuse(exec, table, keys, count, numbers, firsts);
   if (distinct == count) iota(exec, firsts, count);
   commit(exec, table, 0, nullptr, 0, firsts, distinct, nullptr, numbers, count, nullptr);
   return distinct;

@@ -33,6 +33,10 @@ void find(Executor& exec, TableView table, Index size, const void* keys, Index c
 Index claim(Executor& exec, TableView table, Index next_row, const void* keys, Index count,
             Row* rows, Optional<uint32_t*> claimed, Row* firsts);
 
+// `claim` in an empty table that a call makes for itself. Too many probes are an error.
+Index claim_or_refuse(Executor& exec, TableView table, const void* keys, Index count, Row* rows,
+                      Row* firsts);
+
 // Undoes `claim`.
 void withdraw_claims(Executor& exec, TableView table, Index next_row);
 

@@ -1,11 +1,13 @@
 // The voxels at some offsets from each voxel.
 //
-// A lookup costs a CPU two cache misses and a branch. So there, voxels are laid out in dense bricks
-// of four a side, only the bricks are looked up, and a short offset is three loads from the cache.
+// A lookup costs two cache misses and a branch. So voxels are laid out in dense bricks of four a
+// side, only the bricks are looked up, and a short offset is three loads from the cache.
 #include <bit>
+#include <optional>
 
 #include "hash/batches.hpp"
 #include "primitives/arrays.hpp"
+#include "voxel/keep_first.hpp"
 #include "voxel/voxel.hpp"
 
 namespace vx {
@@ -13,19 +15,54 @@ namespace detail {
 
 constexpr int kBrickBits = 2, kBrickSide = 1 << kBrickBits;
 
-inline KeyFormat format_of(KeyArray keys) {
-  return {keys.columns, sizeof(int64_t), HashKind::kDefault};
-}
+// A table that finds each key's first position in an array, in which keys may repeat.
+class FirstPositions {
+ public:
+  FirstPositions(Executor& exec, KeyArray keys, Index least_slots)
+      : buckets_(std::bit_ceil(static_cast<uint64_t>(least_slots + 1))),
+        slots_(exec, buckets_),
+        marks_(exec, keys.count),
+        firsts_(exec, keys.count),
+        keys_(keys) {
+    fill_bytes(exec, slots_.get(), 0xff, buckets_ * sizeof(uint64_t));
+    fill_bytes(exec, marks_.get(), 0xff, keys.count * sizeof(Row));
+    distinct_ = claim_or_refuse(exec, view(), keys.data, keys.count, marks_.get(), firsts_.get());
+  }
 
-inline void look_up_each(Executor& exec, KeyArray keys, KeyArray offsets, Row* found) {
-  const Index buckets = std::bit_ceil(static_cast<uint64_t>(3 * keys.count + 1));
-  const Scratch<uint64_t> slots(exec, buckets);
-  fill_bytes(exec, slots.get(), 0xff, buckets * sizeof(uint64_t));
-  const TableView view{format_of(keys), Layout::kLinear, slots.get(), buckets, keys.data};
-  place_in_slots(exec, view, {}, keys.count, false);
-  const LinearTable<AnyKeys> table(view);
+  Index distinct() const { return distinct_; }
+  LinearTable<AnyKeys> table() const { return LinearTable<AnyKeys>(view()); }
+
+  // The first position of each distinct key. It is listed only if some key repeats.
+  const Row* firsts() const { return firsts_.get(); }
+
+  // Gives each position the number of its key, in order of first appearance. Call it once.
+  const Row* number(Executor& exec) const {
+    commit(exec, view(), 0, nullptr, 0, firsts(), distinct_, nullptr, marks_.get(), keys_.count,
+           nullptr);
+    return marks_.get();
+  }
+
+ private:
+  TableView view() const {
+    const KeyFormat format{keys_.columns, sizeof(int64_t), HashKind::kDefault};
+    return {format, Layout::kLinear, slots_.get(), buckets_, keys_.data};
+  }
+
+  Index buckets_, distinct_;
+  Scratch<uint64_t> slots_;
+  Scratch<Row> marks_, firsts_;
+  KeyArray keys_;
+};
+
+inline bool look_up_each(Executor& exec, KeyArray keys, KeyArray offsets, NeighborMap found) {
+  // Most lookups miss, and a miss is short only in a table that is mostly empty.
+  const FirstPositions positions(exec, keys, 3 * keys.count);
+  const LinearTable<AnyKeys> table = positions.table();
+  const bool by_offset = found.row_stride == 1;
   for_each_cell(
-      exec, keys.count, offsets.count, VX_KERNEL(Index row, Index direction) {
+      exec, by_offset ? offsets.count : keys.count, by_offset ? keys.count : offsets.count,
+      VX_KERNEL(Index outer, Index inner) {
+        const Index row = by_offset ? inner : outer, direction = by_offset ? outer : inner;
         int64_t key[4], wrapped = 0;
         for (int c = 0; c < keys.columns; ++c) {
           const int64_t own = keys.data[row * keys.columns + c],
@@ -33,9 +70,9 @@ inline void look_up_each(Executor& exec, KeyArray keys, KeyArray offsets, Row* f
           key[c] = static_cast<int64_t>(uint64_t(own) + uint64_t(step));
           wrapped |= (own ^ key[c]) & (step ^ key[c]);
         }
-        found[row * offsets.count + direction] =
-            wrapped < 0 ? kNoRow : table.find(key, table.keys.hash(key));
+        found.at(row, direction) = wrapped < 0 ? kNoRow : table.find(key, table.keys.hash(key));
       });
+  return positions.distinct() < keys.count;
 }
 
 struct Bricks {
@@ -63,73 +100,104 @@ struct Bricks {
     }
     return static_cast<uint16_t>(brick << 8 | target);
   }
-
-  VX_FN int64_t step_to(int brick, int column) const {
-    for (int c = columns - 1; c > column; --c) brick /= 3;
-    return column < columns - dims ? 0 : brick % 3 - 1;
-  }
 };
 
-// Returns false, without a result, if the voxels are too scattered to fill bricks.
-inline bool look_up_bricks(Executor& exec, KeyArray keys, KeyArray offsets, int dims, Row* found) {
+// For each brick, the numbers of the bricks around it, where `near` starts as kNoRow. `table` has
+// each voxel's brick as its key. A lookup serves both bricks, so half of the sides are enough.
+inline void look_up_around(Executor& exec, Bricks shape, LinearTable<AnyKeys> table,
+                           const Row* firsts, const Row* brick_of, Index bricks, Row* near) {
+  const int around = shape.around();
+  for_each_cell(
+      exec, bricks, around / 2 + 1, VX_KERNEL(Index brick, Index side) {
+        const auto* const own =
+            static_cast<const int64_t*>(table.keys.at(table.stored, firsts[brick]));
+        int64_t key[4] = {own[0]};
+        for (int c = shape.columns - 1, rest = int(side); c >= shape.columns - shape.dims; --c) {
+          key[c] = own[c] + rest % 3 - 1;
+          rest /= 3;
+        }
+        const Row voxel = table.find(key, table.keys.hash(key));
+        if (voxel == kNoRow) return;
+        near[brick * around + side] = brick_of[voxel];
+        near[Index{brick_of[voxel]} * around + around - 1 - side] = Row(brick);
+      });
+}
+
+struct FilledBricks {
+  const Row *brick_of, *near, *voxel_in;
+  const uint16_t* routes;
+};
+
+inline void follow_routes(Executor& exec, Bricks shape, KeyArray keys, FilledBricks bricks,
+                          NeighborMap found) {
+  const int cells = shape.cells(), around = shape.around();
+  for_each_scalar(
+      exec, keys.count, VX_KERNEL(Index row) {
+        const Row* const near = bricks.near + Index{bricks.brick_of[row]} * around;
+        const uint16_t* const route =
+            bricks.routes + shape.cell_of(keys.data + row * keys.columns) * found.offsets;
+        for (Index i = 0; i < found.offsets; ++i) {
+          found.at(row, i) =
+              bricks.voxel_in[Index{near[route[i] >> 8]} * cells + (route[i] & 0xff)];
+        }
+      });
+}
+
+// Returns whether a key repeats. Has no result if the voxels are too scattered to fill bricks.
+inline std::optional<bool> look_up_bricks(Executor& exec, KeyArray keys, KeyArray offsets, int dims,
+                                          NeighborMap found) {
   const Bricks shape{keys.columns, dims};
   const int columns = keys.columns, cells = shape.cells(), around = shape.around();
   const Scratch<int64_t> coarse_memory(exec, keys.count * columns);
-  const Scratch<Row> brick_memory(exec, keys.count), firsts(exec, keys.count);
+  const Scratch<uint16_t> route_memory(exec, cells * offsets.count);
   int64_t* const coarse = coarse_memory.get();
-  Row* const brick_of = brick_memory.get();
+  uint16_t* const routes = route_memory.get();
   for_each_cell(
       exec, keys.count, columns, VX_KERNEL(Index row, Index c) {
         coarse[row * columns + c] =
             keys.data[row * columns + c] >> (c < columns - dims ? 0 : kBrickBits);
       });
-  fill_bytes(exec, brick_of, 0xff, keys.count * sizeof(Row));
-  const Index bricks = number_distinct(exec, format_of(keys), coarse, keys.count, keys.count,
-                                       brick_of, firsts.get());
-  if (2 * bricks > keys.count) return false;
+  for_each_cell(
+      exec, cells, offsets.count, VX_KERNEL(Index cell, Index i) {
+        routes[cell * offsets.count + i] = shape.route(int(cell), offsets.data + i * columns);
+      });
+  const FirstPositions positions(exec, {coarse, keys.count, columns}, keys.count + keys.count / 2);
+  const Index bricks = positions.distinct();
+  if (2 * bricks > keys.count) return std::nullopt;
 
-  const Scratch<int64_t> distinct(exec, bricks * columns), step_memory(exec, around * columns);
-  const Scratch<Row> near_memory(exec, bricks * around), cell_memory(exec, (bricks + 1) * cells);
-  const Scratch<uint16_t> route_memory(exec, cells * offsets.count);
-  int64_t* const steps = step_memory.get();
-  uint16_t* const routes = route_memory.get();
-  const Row* const near = near_memory.get();
-  Row* const voxel_in = cell_memory.get() + cells;  // brick -1 (kNoRow) is an empty one
-  copy_rows(exec, distinct.get(), {}, coarse, {firsts.get(), false}, bricks,
-            columns * sizeof(int64_t), nullptr);
-  for (int i = 0; i < around * columns; ++i) steps[i] = shape.step_to(i / columns, i % columns);
-  for (Index i = 0; i < cells * offsets.count; ++i) {
-    routes[i] = shape.route(int(i / offsets.count), offsets.data + i % offsets.count * columns);
-  }
-  look_up_each(exec, {distinct.get(), bricks, columns}, {steps, around, columns},
-               near_memory.get());
-  fill_bytes(exec, cell_memory.get(), 0xff, (bricks + 1) * cells * sizeof(Row));
+  // Three arrays that start as kNoRow share one fill. Brick -1 (kNoRow) is an empty one.
+  const Index entries = (bricks + 1) * cells + bricks * around + 1;
+  const Scratch<Row> memory(exec, entries);
+  Row* const voxel_in = memory.get() + cells;
+  Row* const near = voxel_in + bricks * cells;
+  Row* const repeated = near + bricks * around;
+  const Row *const brick_of = positions.number(exec), *const firsts = positions.firsts();
+  const LinearTable<AnyKeys> table = positions.table();
+  fill_bytes(exec, memory.get(), 0xff, entries * sizeof(Row));
   for_each_scalar(
       exec, keys.count, VX_KERNEL(Index row) {
-        voxel_in[Index{brick_of[row]} * cells + shape.cell_of(keys.data + row * columns)] =
-            Row(row);
+        const int cell = shape.cell_of(keys.data + row * columns);
+        keep_first(voxel_in[Index{brick_of[row]} * cells + cell], row, repeated);
       });
-  for_each_scalar(
-      exec, keys.count, VX_KERNEL(Index row) {
-        const Row* const own = near + Index{brick_of[row]} * around;
-        const uint16_t* const route =
-            routes + shape.cell_of(keys.data + row * columns) * offsets.count;
-        for (Index i = 0; i < offsets.count; ++i) {
-          found[row * offsets.count + i] =
-              voxel_in[Index{own[route[i] >> 8]} * cells + (route[i] & 0xff)];
-        }
-      });
-  return true;
+  const auto look_up = [&] {
+    look_up_around(exec, shape, table, firsts, brick_of, bricks, near);
+    follow_routes(exec, shape, keys, {brick_of, near, voxel_in, routes}, found);
+  };
+  return exec.read(repeated, look_up) != kNoRow;
 }
 
 }  // namespace detail
 
-void adjacent_voxels(Executor& exec, KeyArray keys, KeyArray offsets, int dims, uint64_t reach,
-                     Row* voxels) {
-  if (keys.count == 0 || offsets.count == 0) return;
-  const bool near = exec.cpu_schedule() && reach <= detail::kBrickSide;
-  if (near && detail::look_up_bricks(exec, keys, offsets, dims, voxels)) return;
-  detail::look_up_each(exec, keys, offsets, voxels);
+bool adjacent_voxels(Executor& exec, KeyArray keys, KeyArray offsets, int dims, uint64_t reach,
+                     NeighborMap found) {
+  if (keys.count == 0 || offsets.count == 0) return false;
+  // With bricks an item writes a whole row, which suits a GPU only if adjacent rows lie together.
+  if (reach <= detail::kBrickSide && (exec.cpu_schedule() || found.row_stride == 1)) {
+    if (const auto repeats = detail::look_up_bricks(exec, keys, offsets, dims, found)) {
+      return *repeats;
+    }
+  }
+  return detail::look_up_each(exec, keys, offsets, found);
 }
 
 }  // namespace vx

@@ -36,10 +36,22 @@ struct KeyArray {
   int columns;
 };
 
-// For each key and each offset, writes the position of key + offset among the keys, or kNoRow. The
-// keys are distinct. Their last `dims` columns are spatial, and no offset exceeds `reach` in those.
-void adjacent_voxels(Executor& exec, KeyArray keys, KeyArray offsets, int dims, uint64_t reach,
-                     Row* voxels);
+// An entry for each row and each offset: a row of another array, or kNoRow. The strides count
+// entries. A GPU reads and writes it fastest if each offset's entries lie together.
+struct NeighborMap {
+  Row* entries;
+  Index rows, offsets, row_stride, offset_stride;
+
+  VX_FN Row& at(Index row, Index offset) const {
+    return entries[row * row_stride + offset * offset_stride];
+  }
+};
+
+// For each key and each offset, writes the first position of key + offset among the keys, or
+// kNoRow. Their last `dims` columns are spatial, and no offset exceeds `reach` in those. Returns
+// whether any key repeats.
+bool adjacent_voxels(Executor& exec, KeyArray keys, KeyArray offsets, int dims, uint64_t reach,
+                     NeighborMap found);
 
 // Each point's squared distance to its voxel's centroid.
 void centroid_distances(Executor& exec, PointArray points, const Row* inverse,

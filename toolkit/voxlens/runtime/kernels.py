@@ -45,6 +45,8 @@ PLANE_NEIGHBORS = 8
 SURFEL_WORDS = 8
 LAYER_BYTES = 64
 CASE_BYTES = 16
+MOST_MASKED_OFFSETS = 31
+PRODUCT_COLUMNS = 16
 
 
 class MemoryKind(IntEnum):
@@ -277,6 +279,14 @@ class KeyArray(NamedTuple):
     columns: int
 
 
+class NeighborMap(NamedTuple):
+    entries: Memory
+    rows: int
+    offsets: int
+    row_stride: int
+    offset_stride: int
+
+
 class StoredMap(NamedTuple):
     table: TableView
     points: Memory
@@ -489,6 +499,41 @@ class MeshArrays(NamedTuple):
     colors: Memory | None
 
 
+class Sites(NamedTuple):
+    data: Memory
+    count: int
+    dims: int
+
+
+class Window(NamedTuple):
+    size: tuple[int, ...]
+    stride: tuple[int, ...]
+    padding: tuple[int, ...]
+    dilation: tuple[int, ...]
+
+
+class Coverage(NamedTuple):
+    slots: tuple[int, ...]
+    output_shape: tuple[int, ...]
+    outputs: Memory
+    numbers: Memory
+    firsts: Memory
+
+
+class PairLists(NamedTuple):
+    length: int
+    counts: Memory
+    inputs: Memory
+    outputs: Memory | None
+    places: Memory | None
+
+
+class FloatRows(NamedTuple):
+    data: Memory
+    rows: int
+    columns: int
+
+
 PLANE_SUMS_LENGTH = 10
 
 
@@ -675,5 +720,15 @@ def check_key_range(points: PointArray, lattice: Lattice, /) -> None: ...
 def voxel_keys(points: PointArray, rows: Memory | None, count: int, lattice: Lattice, keys: Memory, valid: Memory | None, /) -> None: ...
 def voxel_centers(keys: Memory, lattice: Lattice, centers: PointArray, /) -> None: ...
 def locate(table: TableView, points: PointArray, lattice: Lattice, voxels: Memory, /) -> None: ...
-def adjacent_voxels(keys: KeyArray, offsets: KeyArray, dims: int, reach: int, voxels: Memory, /) -> None: ...
+def adjacent_voxels(keys: KeyArray, offsets: KeyArray, dims: int, reach: int, found: NeighborMap, /) -> bool: ...
 def centroid_distances(points: PointArray, inverse: Memory, centroids: Memory, distances: Memory, /) -> None: ...
+def first_site_outside(sites: Sites, bounds: tuple[int, ...], /) -> int: ...
+def number_sites(sites: Sites, numbers: Memory, firsts: Memory, /) -> int: ...
+def submanifold_map(sites: Sites, window: Window, map: NeighborMap, /) -> bool: ...
+def number_windows(sites: Sites, window: Window, coverage: Coverage, /) -> int: ...
+def link_windows(sites: Sites, window: Window, coverage: Coverage, map: NeighborMap, reverse: NeighborMap, /) -> bool: ...
+def reverse_map(map: NeighborMap, reverse: NeighborMap, /) -> bool: ...
+def list_pairs(map: NeighborMap, inputs: int, lists: PairLists, /) -> None: ...
+def sort_by_gaps(map: NeighborMap, sorted: NeighborMap, order: Memory, masks: Memory, /) -> None: ...
+def convolve_rows(features: FloatRows, weight: Memory, bias: Memory | None, map: NeighborMap, out: FloatRows, /) -> None: ...
+def sum_outer_products(features: FloatRows, grad: FloatRows, lists: PairLists, list_count: int, sums: Memory, /) -> None: ...

@@ -29,6 +29,7 @@ from voxlens.runtime import (
 )
 from voxlens.runtime.kernels import KeyArray
 from voxlens.voxels._lattice import Lattice
+from voxlens.voxels._neighbor_maps import neighbor_map
 from voxlens.voxels._offsets import checked_offsets
 from voxlens.voxels._summary import grid_card
 
@@ -389,7 +390,7 @@ class VoxelGrid:
             KeyArray(offsets, len(steps), keys.columns),
         )
         reach = max(int(steps.max(initial=0)), -int(steps.min(initial=0)))
-        call.run(kernels.adjacent_voxels, *arrays, dims, reach, out)
+        call.run(kernels.adjacent_voxels, *arrays, dims, reach, neighbor_map(out))
         return call.give(out)
 
     def _call(self, *arrays: Array) -> Call:
