@@ -10,7 +10,7 @@ vxt = vx.torch
 
 PLACE = "cuda:0" if torch.cuda.is_available() else "cpu"
 GRADED = ("sum", "mean", "min", "max", "first", "mode", "std", "median", "p30")
-LEARNED = ("values", "totals", "features", "weights", "spread")
+LEARNED = ("values", "totals", "features", "weights", "spread", "kernel", "bias")
 
 
 def make_inputs(seed=0, n=24, dtype=torch.float32):
@@ -32,6 +32,9 @@ def make_inputs(seed=0, n=24, dtype=torch.float32):
         "features": rng.normal(size=(1, 2, n)),
         "weights": rng.normal(size=(1, m, 3)),
         "spread": rng.normal(size=(1, 2, m)),
+        "kernel": rng.normal(size=(4, 2, 3)) / 2,
+        "bias": rng.normal(size=3),
+        "windows": np.stack([rng.permutation(n)[:m] - 1 for _ in range(4)], axis=1),
     }
     given = {name: torch.tensor(array, device=PLACE) for name, array in arrays.items()}
     return {
@@ -77,6 +80,10 @@ FIXED = {
         t["spread"], t["triples"], t["weights"], t["points"].shape[0]
     ),
     "gather": lambda t: vxt.gather(t["values"], t["lists"]),
+    "sparse_conv": lambda t: vxt.sparse_conv(t["values"], t["kernel"], t["windows"], t["bias"]),
+    "sparse_conv of shared inputs": lambda t: vxt.sparse_conv(
+        t["values"], t["kernel"], t["lists"] // 4
+    ),
     "index_add": lambda t: vxt.index_add(t["totals"], t["index"], t["values"]),
     "index_add by columns": lambda t: vxt.index_add(
         t["totals"].T, t["index"], t["values"].T, axis=1

@@ -63,6 +63,9 @@ CASES = {
     "index_reduce by columns": lambda t: vxt.index_reduce(
         t["values"].T, t["index"], 6, reduce="std", axis=1
     ),
+    "sparse_conv of constants": lambda t: vxt.sparse_conv(
+        INPUTS["values"], INPUTS["kernel"], t["windows"], t["bias"]
+    ),
     "pool": lambda t: vxt.pool(GRID, t["values"]),
     "unpool": lambda t: vxt.unpool(GRID, t["values"][: len(GRID)]),
     **{
@@ -202,6 +205,7 @@ def test_an_outer_transform_reaches_what_the_inner_one_holds_still():
 @pytest.mark.parametrize("mode", ["backward", "dual", "jvp", "grad"])
 def test_compiled(mode, backend):
     names = ["knn", "interpolate", "gather", "index_add", "index max", "scatter_mul by index"]
+    names += ["sparse_conv"]
     loss = loss_along_the_line(*(CASES[name] for name in names))
     compile_ = functools.partial(torch.compile, backend=backend, fullgraph=True)
     torch.compiler.reset()

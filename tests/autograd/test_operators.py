@@ -68,7 +68,8 @@ def test_one_graph_serves_every_size():
 
 
 def test_inductor():
-    model, inputs = Model(["knn", "chamfer", "interpolate", "gather", "segment max"]), make_inputs()
+    names = ["knn", "chamfer", "interpolate", "gather", "segment max", "sparse_conv"]
+    model, inputs = Model(names), make_inputs()
     found = with_gradients(torch.compile(model, fullgraph=True), inputs)
     torch.testing.assert_close(found, with_gradients(model, inputs))
 
@@ -94,7 +95,9 @@ def test_lists_and_devices_need_no_graph_break():
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-@pytest.mark.parametrize("name", SOME)
+@pytest.mark.parametrize(
+    "name", [name for name in SOME if "conv" not in name]
+)  # it follows autocast
 def test_under_autocast_half_precision_is_computed_in_float32(name, dtype):
     half = make_inputs(dtype=dtype)
     single = {

@@ -2,7 +2,7 @@
 
 Where a description names another function, the operator has that function's arguments, result and
 errors. Results are tensors on the device of the first tensor passed, and gradients have the same
-bits on every run. float16 and bfloat16 are computed in float32.
+bits on every run. float16 and bfloat16 are summed in float32.
 """
 
 # ruff: noqa: E402
@@ -15,7 +15,11 @@ from voxlens.torch._balls import edges_within as edges_within
 from voxlens.torch._balls import pairs_at_once as pairs_at_once
 from voxlens.torch._balls import spaced_within as spaced_within
 from voxlens.torch._chamfer import chamfer
+from voxlens.torch._convolution import convolve as convolve
+from voxlens.torch._convolution import sparse_conv
+from voxlens.torch._fixed_maps import mark_as_fixed as mark_as_fixed
 from voxlens.torch._internals import is_transformed as is_transformed
+from voxlens.torch._internals import outside_transforms as outside_transforms
 from voxlens.torch._interpolation import interpolate
 from voxlens.torch._neighbors import first_within, furthest_points, knn
 from voxlens.torch._pointnet import (
@@ -41,6 +45,7 @@ __all__ = [
     "knn",
     "pool",
     "segment_reduce",
+    "sparse_conv",
     "three_interpolate",
     "three_interpolate_grad",
     "three_nn",

@@ -20,7 +20,7 @@ from voxlens.runtime import (
 from voxlens.torch._internals import is_wrapped_by_transform
 
 _HALVES = (torch.float16, torch.bfloat16)
-_INTEGERS = ("index", "splits", "query_splits", "count", "start")
+_INTEGERS = ("index", "neighbors", "splits", "query_splits", "count", "start")
 
 
 def tensors(**arguments: Any) -> list[Tensor]:

@@ -6,6 +6,7 @@ in compiled and exported programs, and under nested transforms. `_internals.py` 
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -59,6 +60,16 @@ def is_differentiated(*arguments: Any) -> bool:
     What an outer transform wants cannot be seen from here.
     """
     return _requires_grad(arguments) or _has_tangent(arguments)
+
+
+def autograd_if_needed(*arguments: Any) -> AbstractContextManager:
+    """A context in which operators skip their Autograd kernels, unless a derivative may be wanted.
+
+    It saves time in a backward pass that calls several operators on the same arguments.
+    """
+    if torch.compiler.is_compiling() or is_transformed() or is_differentiated(*arguments):
+        return nullcontext()
+    return below_autograd()
 
 
 def kernel_from_composition(operator: Callable, composition: Callable) -> Callable:
