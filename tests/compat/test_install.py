@@ -13,10 +13,10 @@ NAMES = ("pointops", "torch_cluster", "torch_scatter")
 @pytest.fixture
 def absent():
     """Whatever `install` adds to the importable modules is gone after the test."""
-    if any(map(importlib.util.find_spec, (*NAMES, "pyg_lib"))):
+    if any(map(importlib.util.find_spec, (*NAMES, "spconv", "pyg_lib"))):
         pytest.skip("an original is installed")
     yield
-    for name in [name for name in sys.modules if name.partition(".")[0] in NAMES]:
+    for name in [name for name in sys.modules if name.partition(".")[0] in (*NAMES, "spconv")]:
         del sys.modules[name]
 
 
@@ -38,12 +38,32 @@ def test_the_originals_names_import(absent):
     assert scatter_softmax is compat.torch_scatter.scatter_softmax
 
 
+def test_spconvs_modules_import(absent):
+    compat.install()
+    compat.install()
+    import spconv
+    import spconv.pytorch as stand_in
+    from spconv.core import ConvAlgo
+    from spconv.pytorch.conv import SubMConv3d
+    from spconv.pytorch.modules import is_spconv_module
+
+    assert stand_in is spconv.pytorch is compat.spconv
+    assert is_spconv_module(SubMConv3d(1, 1, 3, algo=ConvAlgo.Native))
+    assert spconv.__version__.startswith("2.")
+    assert not hasattr(spconv, "SparseModule")  # by which code tells version 1
+    for name in ("spconv.utils", "spconv.pytorch.functional"):
+        with pytest.raises(ImportError, match=f"voxlens.compat.spconv has no {name}"):
+            importlib.import_module(name)
+
+
 def test_an_original_is_never_replaced(absent, tmp_path, monkeypatch):
     (tmp_path / "pointops.py").write_text("own = True")
+    (tmp_path / "spconv.py").write_text("own = True")
     monkeypatch.syspath_prepend(tmp_path)
     sys.modules["torch_scatter"] = imported = types.ModuleType("torch_scatter")
     compat.install()
     assert importlib.import_module("pointops").own
+    assert importlib.import_module("spconv").own
     assert importlib.import_module("torch_scatter") is imported
 
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ import voxlens as vx
 from torch_cases import FIXED, make_inputs, torch, with_gradients
 
 NAMES = ["three_interpolate", "interpolate", "index_add", "sum", "mean", "max", "first", "mode"]
+NAMES += ["sparse_conv"]
 
 
 def make_case(name, n, place, dtype=torch.float64):
@@ -22,6 +25,10 @@ def make_case(name, n, place, dtype=torch.float64):
         return lambda f, w: vx.torch.three_interpolate(f, indices, w, **on), inputs
     if name == "interpolate":
         return lambda v: vx.torch.interpolate(points[:4], v, points[4:], **on), (leaf(4, 2),)
+    if name == "sparse_conv":
+        rows = torch.arange(n, device=place)
+        neighbors = torch.stack([rows - 1, rows, rows.flip(0)], dim=1)
+        return lambda f, w: vx.torch.sparse_conv(f, w, neighbors, **on), (leaf(n, 2), leaf(3, 2, 3))
     if name == "index_add":
         return lambda d, s: vx.torch.index_add(d, index, s, **on), (leaf(4, 2), leaf(n, 2))
     return lambda s: vx.torch.index_reduce(s, index, 5, reduce=name, **on), (leaf(n, 2),)
@@ -72,6 +79,18 @@ def test_mixed_precision(gpu):
     with torch.autocast("cuda", torch.bfloat16):
         found = result_and_gradients(function, inputs)
     assert all(tensor.is_cuda and tensor.dtype == torch.bfloat16 for tensor in found)
+
+
+def test_a_convolution_of_host_tensors_may_read_its_map_on_the_gpu(gpu):
+    inputs = {name: x.cpu() for name, x in make_inputs().items()}
+    features, weight, neighbors = inputs["values"], inputs["kernel"], inputs["windows"]
+    found, expected = (
+        result_and_gradients(
+            partial(vx.torch.sparse_conv, neighbors=neighbors, device=device), (features, weight)
+        )
+        for device in (gpu, "host")
+    )
+    assert all(map(torch.equal, found, expected))
 
 
 def test_an_index_on_the_host_follows_the_values(gpu):

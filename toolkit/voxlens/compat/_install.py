@@ -10,18 +10,21 @@ import torch
 from torch import Tensor
 
 from voxlens.compat import _search, pointops, torch_cluster, torch_scatter
+from voxlens.compat._spconv_package import supply_package
 
 _PYG = torch.library.Library("pyg", "FRAGMENT")
 
 
 def install() -> None:
-    """Make the three modules importable under the originals' names, where those are absent.
+    """Make the four modules importable under the originals' names, where those are absent.
 
     If PyTorch Geometric is installed, this imports it, and supplies the searches that it would
     take from pyg-lib. What is installed is never replaced, and a second call does nothing.
     """
     _stand_in(pointops, "pointops")
     _stand_in(torch_cluster, "torch_cluster")
+    if not _is_present("spconv"):
+        supply_package()
     if _is_present("torch_geometric"):
         _supply_geometric()
     # Last, so that PyTorch Geometric reduces in one way whichever package was imported first.
