@@ -15,6 +15,7 @@ SUITES = (
     "mapping",
     "registration",
     "volumes",
+    "convolution",
     "verdicts",
     "builds",
     "reading",
@@ -26,7 +27,7 @@ SUITES = (
     "pictures",
     "dashboard",
 )
-ON_GPU = "gpu", "gpu_jobs", "gpu_volumes"
+ON_GPU = "gpu", "gpu_jobs", "gpu_volumes", "gpu_convolution"
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
 parser.add_argument(
