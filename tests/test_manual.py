@@ -126,6 +126,19 @@ def test_the_readmes_examples_run(scan_path, tmp_path, monkeypatch):
         np.testing.assert_allclose(pose[:3, 3], [0.4889, 0.1212, -0.0253], atol=0.03)
 
 
+def test_the_examples_of_pytorch_run():
+    torch = pytest.importorskip("torch")
+    page, names = (ROOT / "docs" / "pytorch.md").read_text(encoding="utf-8"), {}
+    for block in re.findall(r"(?s)```python\n(.*?)```", page):
+        exec(block, names)
+    grid, pooled = names["grid"], vx.torch.pool(names["grid"], names["features"])
+    sites = torch.repeat_interleave(grid.splits.diff()), *grid.keys.T
+    dense = torch.zeros(2, 11, 11, 11, 32).index_put(sites, pooled).movedim(-1, 1)
+    weight = names["weight"].permute(2, 1, 0).unflatten(2, (3, 3, 3))
+    expected = torch.nn.functional.conv3d(dense, weight, padding=1).movedim(1, -1)[sites]
+    torch.testing.assert_close(names["out"], expected, rtol=1e-4, atol=1e-4)
+
+
 def test_the_examples_of_volumes_run(scan_path, tmp_path, monkeypatch):
     kinds = "depth.png", "color.jpg", "pose.txt"
     frames = [f"kitchen/frame-{number:06}.{kind}" for number in (0, 10) for kind in kinds]
