@@ -136,4 +136,4 @@ def _batches(offset: Tensor, new_offset: Tensor) -> dict[str, Any]:
 
 
 def _at_least_float32(features: Tensor) -> Tensor:
-    return features.to(torch.promote_types(features.dtype, torch.float32))
+    return features.to(vxt.working_dtype(features.dtype))

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from voxlens.compat import _search
 from voxlens.runtime import one_of
+from voxlens.torch import working_dtype
 
 __all__ = ["fps", "grid_cluster", "knn", "knn_graph", "nearest", "radius", "radius_graph"]
 __version__ = "1.6.3"
@@ -97,7 +98,7 @@ def fps(
         (ptr,) = _splits(batch_size, src=(src, batch))
     splits = torch.as_tensor([0, src.shape[0]] if ptr is None else ptr, device=src.device)
     if not isinstance(ratio, Tensor):
-        dtype = torch.promote_types(src.dtype, torch.float32)
+        dtype = working_dtype(src.dtype)
         ratio = torch.tensor(0.5 if ratio is None else ratio, dtype=dtype, device=src.device)
     sizes = splits.diff()
     counts, starts = (sizes * ratio).ceil().long(), torch.zeros_like(sizes)

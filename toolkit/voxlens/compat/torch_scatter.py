@@ -18,7 +18,7 @@ from voxlens.compat._groups import (
     segment_numbers,
 )
 from voxlens.runtime import one_of
-from voxlens.torch import is_transformed
+from voxlens.torch import is_transformed, working_dtype
 
 __all__ = [
     "gather_coo",
@@ -135,7 +135,7 @@ def scatter_std(
     deviations = src - groups.spread(groups.reduce(src, "sum") / counts)
     squares = _reduce(groups, deviations.square(), "sum", out)
     divisors = (counts - 1).clamp(min=1) if unbiased else counts
-    wide = torch.promote_types(squares.dtype, torch.float32)
+    wide = working_dtype(squares.dtype)
     variances = squares / (divisors.to(wide) + 1e-6)
     is_zero = variances == 0  # the square root's gradient would be NaN there
     return variances.masked_fill(is_zero, 1).sqrt().masked_fill(is_zero, 0).to(squares.dtype)
@@ -265,7 +265,7 @@ def _reduce(groups: Groups, src: Tensor, reduce: str, out: Tensor | None = None)
     if reduce in ("min", "max"):
         return _extreme(groups, src, reduce, out)[0]
     floating = src.is_floating_point() or src.is_complex()
-    wide = src.to(torch.promote_types(src.dtype, torch.float32)) if floating else src
+    wide = src.to(working_dtype(src.dtype)) if floating else src
     sums = groups.reduce(wide, "sum")
     if out is not None:
         sums = sums + out

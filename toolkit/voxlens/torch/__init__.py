@@ -11,6 +11,7 @@ from voxlens.runtime import require
 require("torch", "torch")  # first, so that a missing PyTorch is reported with how to install it
 
 # The names that are not in `__all__` are for voxlens.compat.
+from voxlens.torch._arguments import working_dtype as working_dtype
 from voxlens.torch._balls import edges_within as edges_within
 from voxlens.torch._balls import pairs_at_once as pairs_at_once
 from voxlens.torch._balls import spaced_within as spaced_within

@@ -112,6 +112,11 @@ def text(value: Any, name: str) -> str:
     return value
 
 
+def working_dtype(dtype: torch.dtype) -> torch.dtype:
+    """The dtype to compute floats in: float32, or a wider one as it is."""
+    return torch.promote_types(dtype, torch.float32)
+
+
 def distance_dtype(*points: Tensor) -> torch.dtype:
     narrow = all(p.is_floating_point() and p.dtype != torch.float64 for p in points)
     return torch.float32 if narrow else torch.float64

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from voxlens.reduce import add_rows
 from voxlens.torch import _narrow_products, _products
-from voxlens.torch._arguments import optional, tensor
+from voxlens.torch._arguments import optional, tensor, working_dtype
 from voxlens.torch._autograd import Derivatives, autograd_if_needed, multilinear_jvp
 from voxlens.torch._library import device_name, operator
 from voxlens.voxels import check_neighbors, reverse_of
@@ -219,7 +219,7 @@ def _sparse_conv_transposed(
     if reverse is not None:
         return _multiply(grad, weight.mT, None, reverse, mirrored=True, device=device)
     # Several outputs may read an input at one offset, so each offset takes an index-add.
-    working = _products.working_dtype(grad.dtype)
+    working = working_dtype(grad.dtype)
     wide, out = grad.to(working), grad.new_zeros((inputs, weight.shape[1]), dtype=working)
     product = wide.new_empty((len(grad), weight.shape[1]))
     for rows, matrix in zip(neighbors.T, weight.to(working), strict=True):

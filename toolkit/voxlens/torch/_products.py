@@ -10,15 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
+from voxlens.torch._arguments import working_dtype
 from voxlens.voxels import pairs_of
 
 # Room for a block's products, if its map had no gaps. On a CPU more would leave the cache. On a GPU
 # fewer would spend their time in launches.
 _PRODUCTS_ON_CPU, _PRODUCTS_ON_GPU = 12_000_000, 100_000_000
-
-
-def working_dtype(dtype: torch.dtype) -> torch.dtype:
-    return torch.promote_types(dtype, torch.float32)
 
 
 def padded(values: Tensor, multiple: int) -> Tensor:
