@@ -6,8 +6,8 @@ import pickle
 
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
 
+from strategies import by_axis
 from torch_cases import PLACE, torch
 from voxlens.compat import spconv
 from voxlens.voxels import Sites
@@ -56,12 +56,6 @@ def assert_sites_are_the_covered_ones(out, x, size, *window):
     assert out.spatial_shape == list(covered.shape[1:])
     assert sorted(out.indices.tolist()) == covered.nonzero().tolist()
     assert out.indices.dtype == torch.int32
-
-
-@st.composite
-def by_axis(draw, *choices):
-    dims = draw(st.sampled_from([2, 3]))
-    return [tuple(draw(st.sampled_from(each)) for _ in range(dims)) for each in choices]
 
 
 WINDOWS = by_axis([1, 2, 3, 4], [1, 2, 3], [0, 1, 3], [1, 2, 3])

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import voxlens as vx
+from strategies import by_axis
 from voxlens.voxels import Sites, Window, pairs_of, reverse_of, sort_by_gaps
 
 
@@ -39,12 +40,6 @@ def plain_reverse(neighbors, inputs):
     rows, offsets = np.nonzero(neighbors >= 0)
     reverse[neighbors[rows, offsets], -1 - offsets] = rows
     return reverse
-
-
-@st.composite
-def by_axis(draw, *choices):
-    dims = draw(st.sampled_from([2, 3]))
-    return [tuple(draw(st.sampled_from(each)) for _ in range(dims)) for each in choices]
 
 
 @given(by_axis([1, 3, 5], [1, 2, 5], [3, 9, 40]), st.sampled_from([0, 1, 300]), st.booleans())
