@@ -106,9 +106,8 @@ void sum_outer_products(Executor& exec, FloatRows features, FloatRows grad, Pair
         for (Index i = 0; i < entries; i += kProductColumns) {
           detail::Strip(0.0f).store(matrix.data + i);
         }
-        const Row *const inputs = lists.inputs + list * lists.length, *const outputs =
-                                                                          lists.outputs +
-                                                                          list * lists.length;
+        const Row* const inputs = lists.inputs + list * lists.length;
+        const Row* const outputs = lists.outputs + list * lists.length;
         const int count = lists.counts[list];
         for (int first = 0; first < count; first += kPairs) {
           for (int p = first + kPairs; p < lesser(count, first + 2 * kPairs); ++p) {

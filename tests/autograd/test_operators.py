@@ -95,10 +95,9 @@ def test_lists_and_devices_need_no_graph_break():
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-@pytest.mark.parametrize(
-    "name", [name for name in SOME if "conv" not in name]
-)  # it follows autocast
+@pytest.mark.parametrize("name", [name for name in SOME if "conv" not in name])
 def test_under_autocast_half_precision_is_computed_in_float32(name, dtype):
+    """Convolutions are left out, since they follow autocast."""
     half = make_inputs(dtype=dtype)
     single = {
         key: x.detach().float().requires_grad_(key in LEARNED) if x.is_floating_point() else x
