@@ -22,12 +22,12 @@ SUITES = (
     "converting",
     "streaming",
     "survey",
-    "survey_cores",
+    "cores",
     "tiles",
     "pictures",
     "dashboard",
 )
-ON_GPU = "gpu", "gpu_jobs", "gpu_volumes", "gpu_convolution"
+ON_GPU = "gpu", "gpu_jobs", "gpu_jztree", "gpu_volumes", "gpu_convolution"
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
 parser.add_argument(

@@ -26,7 +26,7 @@ from benchmarks.scans import (
     sweeps,
     tiled,
 )
-from benchmarks.survey_cores import survey_jobs
+from benchmarks.workloads import ground_jobs
 
 BATCHES = (8, 40_000, 100_000), (16, 5_000, 20_000), (64, 512, 2048)
 
@@ -179,8 +179,8 @@ def measure_survey() -> None:
         "tensors": (points, torch.from_numpy(is_ground).cuda(), cloud.points),
     }
     for source, (given, mask, on_host) in sources.items():
-        checks = survey_jobs(on_host, is_ground, "host")
-        for work, job in survey_jobs(given, mask, "cuda").items():
+        checks = ground_jobs(on_host, is_ground, "host")
+        for work, job in ground_jobs(given, mask, "cuda").items():
             found = torch.as_tensor(job()).cpu().numpy()
             np.testing.assert_allclose(found, checks[work](), atol=1e-9, err_msg=work)
             compare(f"{work} of the survey, from {source}", job, {}, 7)
