@@ -1,8 +1,10 @@
 // DBSCAN without neighbour lists: count, join the core points, then give each border point to one.
 //
 // A set's root is always its least index, so the order in which items join sets leaves no trace.
-// A subtree that lies wholly within a core point's radius is not opened. It is marked as fused, and
-// each of its points joins it afterwards, once. So a huge radius is not quadratic.
+//
+// Most joins are made first and without a search, between points that follow each other in the
+// tree. That cuts the cores into strands. The search then skips every subtree that lies in a strand
+// which the query has joined, so neither a crowd nor a huge radius is quadratic.
 #include "analysis/analysis.hpp"
 #include "neighbors/packets.hpp"
 #include "primitives/arrays.hpp"
@@ -22,13 +24,18 @@ struct Sets : DisjointSets {
   }
 };
 
+// A strand is named by one of its points.
 template <class T>
-struct FusedMarks {
-  const Node<T>* nodes;
-  int32_t* marks;
+struct Strands {
+  static constexpr Row kSeveral = -1;
 
-  VX_FN int32_t* of(const Node<T>& node, int child) const {
-    return marks + (&node - nodes) * kFanOut + child;
+  Trees<T> trees;
+  Row* of_sites;     // kNotCore for the other sites
+  Row* of_children;  // the strand of all its cores, kSeveral, or kNotCore if it has none
+
+  VX_FN Row* of_leaf(const Site<T>* sites) const { return of_sites + (sites - trees.sites); }
+  VX_FN Row* of_node(const Node<T>& node) const {
+    return of_children + (&node - trees.nodes) * kFanOut;
   }
 };
 
@@ -38,64 +45,60 @@ struct Joiner {
   using Whole = typename Real::Mask;
 
   Sets sets;
-  FusedMarks<T> fused;
+  const Strands<T>& strands;
   Real bound;
-  Whole roots;  // of the queries, when last seen
+  Whole own, joined;  // each query's strand, and the one that it last joined
+
+  VX_DEVICE Whole is_new(Row strand) const {
+    return ~(equal(own, strand) | equal(joined, strand));
+  }
 
   VX_DEVICE T reach() const { return bound.max(); }
   VX_DEVICE bool wants(const Packet<T, N>& packet, const Node<T>& node, int child) const {
-    return packet.straddles(node, child, bound);
+    const Whole is_near = packet.best_case(node, child).distance <= bound;
+    return (is_near & is_new(strands.of_node(node)[child])).any();
   }
+  VX_DEVICE void pass(const Packet<T, N>&, const Node<T>&, int) const {}
 
-  VX_DEVICE void pass(const Packet<T, N>& packet, const Node<T>& node, int child) {
-    const Whole contains = packet.best_case(node, child).distance <= bound;
-    if (!contains.any()) return;
-    if (!atomic_load(fused.of(node, child))) atomic_store(fused.of(node, child), 1);
-    join(contains, node.least_index[child]);
-  }
-
-  // Most neighbours are known to be in the query's set already, and cost no branch.
   VX_DEVICE void take(const Packet<T, N>& packet, const Site<T>* sites) {
+    const Row* const names = strands.of_leaf(sites);
     Whole apart(0);
     VX_UNROLL for (int i = 0; i < kFanOut; ++i) {
-      const Row parent = sets.parent_of(sites[i]);
       const Whole inside = packet.candidate(sites[i]).distance <= bound;
-      apart = apart | select(equal(roots, parent), 0, inside & ((parent != kNotCore) << i));
+      apart = apart | (inside & is_new(names[i]) & ((names[i] != kNotCore) << i));
     }
     for (uint32_t bits = apart.all_bits(); bits; bits &= bits - 1) {
-      const Site<T>& site = sites[lowest_bit(bits)];
-      join(packet.candidate(site).distance <= bound, static_cast<Row>(site.index));
+      const int i = lowest_bit(bits);
+      const Whole lanes = (Whole(0) < (apart & (1 << i))) & is_new(names[i]);
+      joined = select(lanes, names[i], joined);
+      join(select(lanes, own, -1), names[i]);
     }
   }
 
-  VX_DEVICE void join(Whole lanes, Row other) {
-    for (Row root = sets.root_of(other);;) {
-      const Row stale =
-          static_cast<Row>(select(equal(roots, root), -1, select(lanes, roots, -1)).max());
-      if (stale < 0) return;
-      const Whole joined = equal(roots, stale) | equal(roots, root);
-      root = sets.unite(stale, root);
-      roots = select(joined, root, roots);
+  // Joins each strand in `mine` to another. Lanes that take no part have -1.
+  VX_DEVICE void join(Whole mine, Row other) const {
+    for (SignedLike<T> next; (next = mine.max()) >= 0; mine = select(equal(mine, next), -1, mine)) {
+      sets.unite(static_cast<Row>(next), other);
     }
   }
 };
 
 template <class T>
-struct JoinCores {
+struct JoinStrands {
   static constexpr bool kNarrows = false;
   Sets sets;
-  FusedMarks<T> fused;
+  Strands<T> strands;
   T bound;
 
   VX_DEVICE bool asks(Row query) const { return atomic_load(sets.parents + query) != kNotCore; }
 
   template <int N, class Crew>
   VX_DEVICE bool answer(const Walk<T, N, Crew>& walk) const {
-    SignedLike<T> roots[N];
-    for (int lane = 0; lane < N; ++lane)
-      roots[lane] = walk.queries[lane] < 0 ? kNoRow : sets.root_of(walk.queries[lane]);
-    Joiner<T, N> joiner{sets, fused, Lanes<T, N>::load(walk.bounds),
-                        Lanes<T, N>::Mask::load(roots)};
+    const Row* const names = strands.of_leaf(walk.tree.sites) + walk.first + walk.crew.lane() * N;
+    SignedLike<T> own[N];
+    for (int lane = 0; lane < N; ++lane) own[lane] = walk.queries[lane] < 0 ? kNotCore : names[lane];
+    const auto lanes = Lanes<T, N>::Mask::load(own);
+    Joiner<T, N> joiner{sets, strands, Lanes<T, N>::load(walk.bounds), lanes, lanes};
     // Of each pair, the one later in the tree does the work.
     walk.visit(joiner, static_cast<int32_t>((walk.first + N * Crew::kSize - 1) / kFanOut));
     return true;
@@ -146,25 +149,79 @@ struct AttachBorders {
   }
 };
 
+// Joins each core point to the last one before it in the tree that is within the bound.
 template <class T>
-void join_cores(Executor& exec, Forest forest, Queries own, T bound, Sets sets) {
-  const Trees<T> trees(forest);
-  const Scratch<int32_t> marks(exec, trees.node_count() * kFanOut);
-  fill_bytes(exec, marks.get(), 0, trees.node_count() * kFanOut * sizeof(int32_t));
-  const FusedMarks<T> fused{trees.nodes, marks.get()};
-  for_each_packet<T>(exec, forest, own, JoinCores<T>{sets, fused, bound}, 64);
+void link_strands(Executor& exec, Trees<T> trees, T bound, Sets sets) {
+  constexpr Index kLookBack = 16;
   for_each_scalar(
       exec, trees.site_count(), VX_KERNEL(Index i) {
         const Site<T> site = trees.sites[i];
         if (sets.parent_of(site) == kNotCore) return;
-        const Tree<T> tree(trees, trees.batch.cloud_of_piece(i / kFanOut, kFanOutBits));
-        Index child = (trees.sites + i - tree.sites) / kFanOut;
-        for (int level = 0; level <= tree.top; ++level, child /= kFanOut) {
-          const Node<T>& node = tree.node(level, child / kFanOut);
-          if (*fused.of(node, child % kFanOut))
-            sets.unite(Row(site.index), node.least_index[child % kFanOut]);
+        const Index cloud = trees.batch.cloud_of_piece(i / kFanOut, kFanOutBits);
+        const Index first = trees.batch.first_piece(cloud, kFanOutBits) * kFanOut;
+        for (Index j = i - 1; j >= greater(first, i - kLookBack); --j) {
+          const Site<T> other = trees.sites[j];
+          const T distance = squared_length(site.x - other.x, site.y - other.y, site.z - other.z);
+          if (distance <= bound && sets.parent_of(other) != kNotCore) {
+            sets.unite(Row(site.index), Row(other.index));
+            return;
+          }
         }
       });
+}
+
+template <class T>
+void name_strands(Executor& exec, Strands<T> strands, Sets sets) {
+  const Trees<T>& trees = strands.trees;
+  for_each_scalar(
+      exec, trees.site_count(), VX_KERNEL(Index i) {
+        const Row parent = sets.parent_of(strands.trees.sites[i]);
+        strands.of_sites[i] = parent == kNotCore ? kNotCore : sets.root_of(parent);
+      });
+  for (int level = 0; level < trees.levels; ++level) {
+    for_each_scalar(
+        exec, trees.child_count(level), VX_KERNEL(Index i) {
+          const Child<T> child(strands.trees, level, i);
+          Row common = kNotCore;
+          if (child.exists()) {
+            const Row* const names =
+                level == 0 ? strands.of_leaf(child.leaf()) : strands.of_node(child.node());
+            for (int j = 0; j < kFanOut; ++j) {
+              if (names[j] == kNotCore || names[j] == common) continue;
+              common = common == kNotCore ? names[j] : Strands<T>::kSeveral;
+            }
+          }
+          strands.of_node(child.parent())[i % kFanOut] = common;
+        });
+  }
+}
+
+template <class T>
+void join_cores(Executor& exec, Forest forest, Queries own, T bound, Sets sets) {
+  const Trees<T> trees(forest);
+  const Scratch<Row> of_sites(exec, trees.site_count());
+  const Scratch<Row> of_children(exec, trees.node_count() * kFanOut);
+  const Strands<T> strands{trees, of_sites.get(), of_children.get()};
+  link_strands(exec, trees, bound, sets);
+  // A sample of the queries joins nearly all the strands of a crowd, which the rest can then skip.
+  for (const int stride : {8, 1}) {
+    name_strands(exec, strands, sets);
+    for_each_packet<T>(exec, forest, own, JoinStrands<T>{sets, strands, bound}, 64, stride);
+  }
+}
+
+// Makes each core point a set of its own. With a `min_points` of 1, every finite point is one.
+template <class T>
+void find_cores(Executor& exec, Forest forest, Queries own, T bound, Index min_points,
+                Row* parents) {
+  const Points<T> points = own.points.as<T>();
+  if (min_points > 1) count_neighbors(exec, forest, own, bound, min_points, parents);
+  for_each(
+      exec, own.points.batch.rows, VX_KERNEL(Index i) {
+        const bool is_core = min_points > 1 ? parents[i] >= min_points : points[i].finite();
+        parents[i] = is_core ? Row(i) : kNotCore;
+      });
+  if (min_points > 1) rank_forest(exec, forest, parents);
 }
 
 }  // namespace detail
@@ -176,20 +233,19 @@ void cluster(Executor& exec, Forest forest, PointArray points, double bound, Ind
   const Scratch<Row> parent_memory(exec, count);
   Row* const parents = parent_memory.get();
   const detail::Sets sets{{parents}};
-  count_neighbors(exec, forest, own, bound, min_points, parents);
-  for_each(
-      exec, count,
-      VX_KERNEL(Index i) { parents[i] = parents[i] < min_points ? detail::kNotCore : Row(i); });
-  rank_forest(exec, forest, parents);
-  with_real(forest.type,
-            [&]<class T>(T) { detail::join_cores(exec, forest, own, T(bound), sets); });
+  with_real(forest.type, [&]<class T>(T) {
+    detail::find_cores(exec, forest, own, T(bound), min_points, parents);
+    detail::join_cores(exec, forest, own, T(bound), sets);
+  });
   for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
         labels[i] = atomic_load(parents + i) == detail::kNotCore ? kNoRow : sets.root_of(Row(i));
       });
-  with_real(forest.type, [&]<class T>(T) {
-    for_each_packet<T>(exec, forest, own, detail::AttachBorders<T>{sets, labels, T(bound)}, 64);
-  });
+  if (min_points > 1) {
+    with_real(forest.type, [&]<class T>(T) {
+      for_each_packet<T>(exec, forest, own, detail::AttachBorders<T>{sets, labels, T(bound)}, 64);
+    });
+  }
 
   // From roots to their numbers.
   const Scratch<Row> root_memory(exec, count);

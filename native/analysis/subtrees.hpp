@@ -110,16 +110,15 @@ SubtreeTable<T> summarise_subtrees(Executor& exec, Forest forest) {
         subtrees.spheres[i] = sphere_around(trees.nodes[i / kFanOut], i % kFanOut);
       });
   for (int level = 1; level < trees.levels; ++level) {
-    const int bits = bits_of_level(level);
     for_each_heavy<T>(
-        exec, forest.batch.pieces(bits) * kFanOut, VX_KERNEL(Index i) {
-          const Tree<T> tree(trees, trees.batch.cloud_of_piece(i / kFanOut, bits));
-          const Index number = i - trees.batch.first_piece(tree.cloud, bits) * kFanOut;
-          const Node<T>& parent = trees.nodes[trees.level_start[level] + i / kFanOut];
+        exec, trees.child_count(level), VX_KERNEL(Index i) {
+          const Child<T> child(trees, level, i);
+          const Node<T>& parent = child.parent();
           const Row size = parent.size[i % kFanOut];
           if (size == 0) return;
-          const Point<T> mean = subtrees.moments(tree, level, parent, number, {}).mean(size);
-          const Moments<T> centred = subtrees.moments(tree, level, parent, number, mean);
+          const Point<T> mean =
+              subtrees.moments(child.tree, level, parent, child.number, {}).mean(size);
+          const Moments<T> centred = subtrees.moments(child.tree, level, parent, child.number, mean);
           subtrees.of(parent, i % kFanOut) = {mean, centred.products()};
         });
   }

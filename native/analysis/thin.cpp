@@ -4,6 +4,9 @@
 // A point is decided as soon as all its neighbours of lower rank are, whenever that is, so items
 // need no order among themselves. Random ranks keep such chains short: a few rounds decide every
 // point.
+//
+// In a crowd, a point first looks for a kept neighbour, along the paths that kept points mark in
+// the tree. Its search for a lower rank would otherwise open all that this round has dropped.
 #include "analysis/analysis.hpp"
 #include "neighbors/packets.hpp"
 #include "primitives/arrays.hpp"
@@ -16,9 +19,10 @@ namespace detail {
 constexpr Row kKept = -2, kDropped = kLastRow;
 constexpr Row kWaiting = -1;
 
-// A lane's verdict starts as its rank. Once it is kWaiting, only a kept point can lower it.
+// Looks for a neighbour whose mark is below a lane's verdict. Finding a kept one makes the verdict
+// kKept, and an undecided one kWaiting, which only a kept point can lower.
 template <class T, int N>
-struct LowerRanks {
+struct LowerMarks {
   using Real = Lanes<T, N>;
   using Whole = typename Real::Mask;
 
@@ -28,8 +32,8 @@ struct LowerRanks {
 
   VX_DEVICE T reach() const { return select(Whole(kKept) < verdict, bound, Real(-1)).max(); }
   VX_DEVICE bool wants(const Packet<T, N>& packet, const Node<T>& node, int child) const {
-    const Candidate<T, N> best = packet.best_case(node, child);
-    return ((best.distance <= bound) & (best.index < verdict)).any();
+    const Whole lower = Whole(atomic_load(const_cast<Row*>(node.least_index + child))) < verdict;
+    return (lower & (packet.best_case(node, child).distance <= bound)).any();
   }
   VX_DEVICE void pass(const Packet<T, N>&, const Node<T>&, int) const {}
 
@@ -57,22 +61,43 @@ struct Decide {
 
   template <int N, class Crew>
   VX_DEVICE bool answer(const Walk<T, N, Crew>& walk) const {
-    SignedLike<T> verdicts[N];
-    for (int lane = 0; lane < N; ++lane)
-      verdicts[lane] = walk.bounds[lane] < 0 ? kKept : marks[walk.queries[lane]];
-    LowerRanks<T, N> visitor{marks, Lanes<T, N>::load(walk.bounds),
-                             Lanes<T, N>::Mask::load(verdicts)};
-    walk.visit(visitor);
+    using Whole = typename Lanes<T, N>::Mask;
+    SignedLike<T> ranks[N], verdicts[N];
+    for (int lane = 0; lane < N; ++lane) {
+      ranks[lane] = walk.bounds[lane] < 0 ? kKept : marks[walk.queries[lane]];
+    }
+    const T *const low = walk.packet.low, *const high = walk.packet.high;
+    const bool crowded = squared_length(high[0] - low[0], high[1] - low[1], high[2] - low[2]) < bound / 4;
+    LowerMarks<T, N> visitor{marks, Lanes<T, N>::load(walk.bounds), kWaiting};
+    VX_KEEP_LOOP for (int turn = crowded ? 0 : 1; turn < 2; ++turn) {
+      if (turn == 1) {
+        visitor.verdict = select(equal(visitor.verdict, kKept), kKept, Whole::load(ranks));
+      }
+      if (walk.crew.ballot(visitor.reach() >= 0)) walk.visit(visitor);
+    }
     visitor.verdict.store(verdicts);
     for (int lane = 0; lane < N; ++lane) {
       if (walk.queries[lane] < 0) continue;
-      if (verdicts[lane] != kWaiting) {
-        atomic_store(marks + walk.queries[lane], verdicts[lane] == kKept ? kDropped : kKept);
+      if (verdicts[lane] == kKept) {
+        atomic_store(marks + walk.queries[lane], kDropped);
+      } else if (verdicts[lane] != kWaiting) {
+        atomic_store(marks + walk.queries[lane], kKept);
+        mark_path(walk.tree, walk.first + walk.crew.lane() * N + lane);
       } else if (!atomic_load(unfinished)) {
         atomic_store(unfinished, 1);
       }
     }
     return true;
+  }
+
+  // Marks the nodes above a kept point, as ranking the forest again would.
+  VX_DEVICE static void mark_path(const Tree<T>& tree, Index site) {
+    Index child = site / kFanOut;
+    for (int level = 0; level <= tree.top; ++level, child /= kFanOut) {
+      Row* const least = tree.node(level, child / kFanOut).least_index + child % kFanOut;
+      if (atomic_load(least) == kKept) return;
+      atomic_store(least, kKept);
+    }
   }
 };
 

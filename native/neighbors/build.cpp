@@ -71,17 +71,13 @@ template <class T>
 void summarise_levels(Executor& exec, Forest forest, const Row* ranks) {
   const Trees<T> trees(forest);
   for (int level = 0; level < trees.levels; ++level) {
-    const int bits = bits_of_level(level);
     for_each_scalar(
-        exec, forest.batch.pieces(bits) * kFanOut, VX_KERNEL(Index i) {
-          const Index node = i / kFanOut;
-          const Tree<T> tree(trees, trees.batch.cloud_of_piece(node, bits));
-          const Index child = i - trees.batch.first_piece(tree.cloud, bits) * kFanOut;
-          const bool exists = child << (bits - kFanOutBits) < tree.size;
+        exec, trees.child_count(level), VX_KERNEL(Index i) {
+          const Child<T> child(trees, level, i);
           Summary<T> summary;
-          if (exists && level == 0) summary.add_leaf(tree.leaf(child), ranks);
-          if (exists && level > 0) summary.add_node(tree.node(level - 1, child));
-          summary.store(trees.nodes[trees.level_start[level] + node], i % kFanOut);
+          if (child.exists() && level == 0) summary.add_leaf(child.leaf(), ranks);
+          if (child.exists() && level > 0) summary.add_node(child.node());
+          summary.store(child.parent(), i % kFanOut);
         });
   }
 }

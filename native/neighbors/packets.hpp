@@ -21,7 +21,7 @@ struct Packets {
   Trees<T> trees;
   Queries queries;
   Job job;
-  int32_t budget;
+  int32_t budget, stride;
 
   // A cloud's queries from `first` on: all that the crew has lanes for, or the one numbered `lone`.
   template <int N, class Crew>
@@ -74,7 +74,7 @@ struct Packets {
     constexpr int kWidth = N * Crew::kSize, kBits = std::countr_zero(unsigned{kWidth});
     const Splits& batch = queries.points.batch;
     int32_t home = -1;
-    for (Index i = begin; i < end; ++i) {
+    for (Index i = begin * stride; i < end * stride; i += stride) {
       const Tree<T> tree(trees, batch.cloud_of_piece(i, kBits));
       const Index first = (i - batch.first_piece(tree.cloud, kBits)) * kWidth;
       const Index count = lesser(batch.size(tree.cloud) - first, kWidth);
@@ -94,14 +94,15 @@ struct Packets {
   }
 };
 
-// `k` is about how many points each query will take.
+// `k` is about how many points each query will take. With a `stride`, only one packet in so many is
+// answered.
 template <class T, class Job>
-void for_each_packet(Executor& exec, Forest forest, Queries queries, Job job, Index k) {
+void for_each_packet(Executor& exec, Forest forest, Queries queries, Job job, Index k, int stride = 1) {
   const bool cpu = exec.cpu_schedule();
   const int32_t budget = lesser((cpu ? 160 : 512) + 8 * k, INT32_MAX);
-  const Packets<T, Job> packets{Trees<T>(forest), queries, job, budget};
-  const Index count =
-      queries.points.batch.pieces(std::countr_zero(unsigned(cpu ? kCpuLanes : Team::kSize)));
+  const Packets<T, Job> packets{Trees<T>(forest), queries, job, budget, stride};
+  const int bits = std::countr_zero(unsigned(cpu ? kCpuLanes : Team::kSize));
+  const Index count = ceil_div(queries.points.batch.pieces(bits), stride);
   if (cpu) {
     return for_each_chunk(
         exec, count, greater(lesser(4096 / (k + 1), 64), 1), VX_KERNEL(Index begin, Index end) {

@@ -198,7 +198,7 @@ struct Walk {
         const int child = key & (kFanOut - 1);
         leaf = number * kFanOut + child;
         if constexpr (!requires { Visitor::kWantsNoEmptyChild; }) {
-          if (node->size[child] == 0 || leaf << kFanOutBits * level > last_leaf) continue;
+          if (node->is_empty(child) || leaf << kFanOutBits * level > last_leaf) continue;
         }
         if (!crew.ballot(visitor.wants(packet, *node, child))) {
           visitor.pass(packet, *node, child);

@@ -29,6 +29,9 @@ struct alignas(64) Node {
   T low[3][kFanOut], high[3][kFanOut];
   Row least_index[kFanOut];  // ties go to the lower index, so this lets a search skip copies
   Row size[kFanOut];
+
+  // By the box, which a walk has fetched already. `size` lies in another cache line.
+  VX_FN bool is_empty(int child) const { return high[0][child] < low[0][child]; }
 };
 
 // Level 0's children are leaves. A node of this level covers 2^bits points.
@@ -61,6 +64,7 @@ struct Trees {
 
   VX_FN Index site_count() const { return batch.pieces(kFanOutBits) * kFanOut; }
   VX_FN Index node_count() const { return level_start[levels]; }
+  VX_FN Index child_count(int level) const { return batch.pieces(bits_of_level(level)) * kFanOut; }
 };
 
 // One cloud's tree.
@@ -85,6 +89,24 @@ struct Tree {
     const uint32_t first = (uint32_t(first_row) >> 2 * kFanOutBits >> kFanOutBits * level) + cloud;
     return all.nodes[all.level_start[level] + (first + uint32_t(number))];
   }
+};
+
+// One of the `child_count(level)` places for a child in a level's nodes, over all the clouds.
+template <class T>
+struct Child {
+  Tree<T> tree;
+  int level;
+  Index number;  // within its cloud's level
+
+  VX_FN Child(const Trees<T>& trees, int parent_level, Index place)
+      : tree(trees, trees.batch.cloud_of_piece(place / kFanOut, bits_of_level(parent_level))),
+        level(parent_level),
+        number(place - trees.batch.first_piece(tree.cloud, bits_of_level(level)) * kFanOut) {}
+
+  VX_FN bool exists() const { return number << (bits_of_level(level) - kFanOutBits) < tree.size; }
+  VX_FN Node<T>& parent() const { return tree.node(level, number / kFanOut); }
+  VX_FN Site<T>* leaf() const { return tree.leaf(number); }             // at level 0
+  VX_FN Node<T>& node() const { return tree.node(level - 1, number); }  // above it
 };
 
 }  // namespace vx
