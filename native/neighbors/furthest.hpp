@@ -32,6 +32,13 @@ struct Box {
     }
   }
 
+  VX_FN void cover(const Box& other) {
+    VX_UNROLL for (int axis = 0; axis < 3; ++axis) {
+      low[axis] = lesser(low[axis], other.low[axis]);
+      high[axis] = greater(high[axis], other.high[axis]);
+    }
+  }
+
   VX_FN T gap_to(Point<T> p) const {
     const auto along = [&](T x, int axis) {
       return greater(greater(low[axis] - x, x - high[axis]), 0);
@@ -61,6 +68,11 @@ struct Sampled {
   VX_FN void write(Index cloud, Index step, Row row) const {
     const Index index = job.pointnet ? greater(row - batch.begin(cloud), 0) : row;
     job.indices[job.samples.begin(cloud) + step] = static_cast<Row>(index);
+  }
+
+  // The row that `write` was given, in a cloud that has a finite point.
+  VX_FN Index written(Index cloud, Index step) const {
+    return job.indices[job.samples.begin(cloud) + step] + (job.pointnet ? batch.begin(cloud) : 0);
   }
 };
 
