@@ -125,7 +125,7 @@ inline void list_by_tiles(Executor& exec, Tiles tiles, const Index* starts, Entr
 // Neighbouring tiles mostly reach the same blocks, so a thread leaves out those that it has just
 // listed. First appearances keep their order. Returns how many entries are left.
 inline Index list_by_chunks(Executor& exec, Tiles tiles, const Index* starts, Entries entries) {
-  const Index count = tiles.camera.tiles(), length = chunk_length(exec, count, 256);
+  const Index count = tiles.camera.tiles(), length = chunk_length(exec, count, 64);
   const Scratch<Index> memory(exec, ceil_div(count, length));
   Index* const kept = memory.get();
   for_each_chunk(

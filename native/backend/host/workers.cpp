@@ -5,17 +5,16 @@
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <cstdlib>
-#include <mutex>
 #include <system_error>
 #include <thread>
 
 namespace vx {
 namespace {
 
-// One call launches many kernels in a row, and waking a thread takes longer than a small one.
-constexpr auto kSpin = std::chrono::microseconds(200);
+// One call launches many kernels, with Python between them, and waking a thread takes longer than a
+// small kernel does.
+constexpr auto kSpin = std::chrono::milliseconds(1);
 
 struct Job {
   void (*run)(const void*);
@@ -42,11 +41,8 @@ class Workers {
   void run(Job& job) {
     Job* idle = nullptr;
     if (!job_.compare_exchange_strong(idle, &job)) return job.work();
-    {
-      const std::lock_guard lock(mutex_);
-      ++generation_;
-    }
-    posted_.notify_all();
+    ++generation_;
+    generation_.notify_all();
     job.work();
     job_ = &closing_;
     while (inside_ > 0) std::this_thread::yield();
@@ -55,15 +51,12 @@ class Workers {
 
  private:
   void serve() {
-    for (uint64_t seen = 0;;) {
+    for (uint32_t seen = 0;;) {
       const auto deadline = std::chrono::steady_clock::now() + kSpin;
       while (generation_ == seen && std::chrono::steady_clock::now() < deadline) {
         std::this_thread::yield();
       }
-      if (generation_ == seen) {
-        std::unique_lock lock(mutex_);
-        posted_.wait(lock, [&] { return generation_ != seen; });
-      }
+      generation_.wait(seen);
       seen = generation_;
       ++inside_;
       if (Job* job = job_; job && job != &closing_) job->work();
@@ -73,10 +66,9 @@ class Workers {
 
   std::atomic<Job*> job_{nullptr};
   Job closing_{};  // stands in while the last workers leave a job that is about to go out of scope
-  std::atomic<int> inside_{0};
-  std::atomic<uint64_t> generation_{0};
-  std::mutex mutex_;
-  std::condition_variable posted_;
+  // Each has its own cache line, since idle workers read one while busy ones change the other.
+  alignas(128) std::atomic<int> inside_{0};
+  alignas(128) std::atomic<uint32_t> generation_{0};
 };
 
 // A forked child has none of its parent's threads, so it starts its own.
