@@ -45,11 +45,11 @@ void feature_histograms(Executor& exec, Forest forest, PointArray points, double
 // The first `dims` coordinates of each point, or NaN where its roles say that it is not usable.
 void usable_points(Executor& exec, PointArray points, const uint8_t* roles, int dims, void* out);
 
-// Each value's cloud, or kNoRow where it is not finite.
+// Each value's cloud. Those that are not finite make one more, which comes last.
 void group_finite(Executor& exec, Typed values, Splits batch, Row* clouds);
 
-// Flags the values without a cloud, and those over `sigmas` sample deviations above its mean.
-// `spreads` are the population's.
+// Flags the values that are not finite, and those over `sigmas` sample deviations above their
+// cloud's mean. `spreads` are the population's.
 void flag_outliers(Executor& exec, Typed values, Index count, const Row* clouds, const void* means,
                    const void* spreads, const Row* sizes, double sigmas, uint8_t* flags);
 

@@ -20,9 +20,9 @@ void copy_usable(Executor& exec, Points<T> points, Index count, const uint8_t* r
 }
 
 template <class T>
-void drop_non_finite(Executor& exec, const T* values, Index count, Row* clouds) {
+void set_apart_non_finite(Executor& exec, const T* values, Index count, Row apart, Row* clouds) {
   for_each(
-      exec, count, VX_KERNEL(Index i) { clouds[i] = is_finite(values[i]) ? clouds[i] : kNoRow; });
+      exec, count, VX_KERNEL(Index i) { clouds[i] = is_finite(values[i]) ? clouds[i] : apart; });
 }
 
 template <class T>
@@ -30,8 +30,8 @@ void flag_beyond(Executor& exec, const T* values, Index count, const Row* clouds
                  const T* spreads, const Row* sizes, T sigmas, uint8_t* flags) {
   for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
+        if (!is_finite(values[i])) return void(flags[i] = true);
         const Row cloud = clouds[i];
-        if (cloud < 0) return void(flags[i] = true);
         const T to_sample = square_root(T(sizes[cloud]) / T(greater(sizes[cloud] - 1, 1)));
         flags[i] = values[i] - means[cloud] > sigmas * spreads[cloud] * to_sample;
       });
@@ -47,8 +47,9 @@ void usable_points(Executor& exec, PointArray points, const uint8_t* roles, int 
 
 void group_finite(Executor& exec, Typed values, Splits batch, Row* clouds) {
   number_clouds(exec, batch, clouds);
-  with_real(values.type,
-            [&]<class T>(T) { detail::drop_non_finite(exec, values.as<T>(), batch.rows, clouds); });
+  with_real(values.type, [&]<class T>(T) {
+    detail::set_apart_non_finite(exec, values.as<T>(), batch.rows, Row(batch.clouds), clouds);
+  });
 }
 
 void flag_outliers(Executor& exec, Typed values, Index count, const Row* clouds, const void* means,

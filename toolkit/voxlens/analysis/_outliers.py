@@ -38,7 +38,7 @@ def outliers(
     call, distances, batch = _mean_distances(points, k, splits, device)
     clouds, flags = call.empty(distances.shape, np.int32), call.result(distances.shape, bool)
     call.run(kernels.group_finite, distances, batch, clouds)
-    grouping = Grouping(clouds, batch.clouds, in_order=True)
+    grouping = Grouping(clouds, batch.clouds + 1)
     means, spreads = (grouping.reduce(call, distances, how) for how in ("mean", "std"))
     statistics = clouds, means, spreads, grouping.counts(call)
     call.run(kernels.flag_outliers, distances, len(distances), *statistics, sigmas, flags)

@@ -124,7 +124,7 @@ class _Points:
         call, runs = self._call, self._runs
         sums = call.empty((len(planes), runs, kernels.PLANE_SUMS_LENGTH), self.values.dtype)
         call.run(kernels.sum_near_planes, self._columns, self._native(planes), runs, sums)
-        return _fitted(call.read(sums).sum(axis=1, dtype=np.float64), planes)
+        return _fitted(np.einsum("prs->ps", call.read(sums), dtype=np.float64), planes)
 
     def settled(self, plane: np.ndarray) -> np.ndarray:
         """Refit one plane until it is the fit to the very points that are near it.
@@ -191,14 +191,15 @@ def _proposals(sample: np.ndarray, rng: "np.random.Generator") -> np.ndarray:
 
 def _fitted(totals: np.ndarray, planes: np.ndarray) -> np.ndarray:
     """The least-squares plane for each row of `PlaneSums`. With too few points, it is unchanged."""
-    points, moments = totals[:, :1], totals[:, 1:]
-    fits = (points[:, 0] >= 3) & np.isfinite(moments).all(axis=1)
-    means = moments[fits] / points[fits]
+    fits = (totals[:, 0] >= 3) & np.isfinite(totals).all(axis=1)
+    if not fits.all():
+        fitted = planes.copy()
+        fitted[fits] = _fitted(totals[fits], planes[fits])
+        return fitted
+    means = totals[:, 1:] / totals[:, :1]
     centres = means[:, :3]
     covariances = means[:, _COVARIANCE] - centres[:, :, None] * centres[:, None]
-    planes = planes.copy()
-    planes[fits] = _through(centres, np.linalg.eigh(covariances)[1][:, :, 0])
-    return planes
+    return _through(centres, np.linalg.eigh(covariances)[1][:, :, 0])
 
 
 def _through(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
