@@ -122,7 +122,7 @@ def mapping_jobs() -> Jobs:
         "register, by plane": functools.partial(register, "plane"),
         "register, by gicp": functools.partial(register, "gicp"),
         "register_global": lambda: vx.register_global(*sweeps, voxel_size=0.3).transform,
-        "odometry": odometry,
+        "odometry of 6 sweeps": odometry,
     }
 
 
@@ -148,9 +148,16 @@ def volume_jobs() -> Jobs:
     kitchen, probes = fusion.fuse_frames(frames, None), sweeps[0].points[:1000]
     vertices = kitchen.mesh().vertices[::1000]
     view = fusion.intrinsics(), frames[fusion.VIEW].pose, fusion.SHAPE
+
+    def fuse_scans() -> np.ndarray:
+        volume = vx.TSDFVolume(0.1)
+        volume.add_points(four_scans(), origin=(17, 21, 60))
+        return volume.distance(four_scans()[::1000])
+
     return {
-        "fuse depth images": lambda: fusion.fuse_frames(frames, None).distance(vertices),
-        "fuse sweeps": lambda: fusion.fuse_sweeps(sweeps, None).distance(probes),
+        "fuse the scans": fuse_scans,
+        "fuse 40 depth images": lambda: fusion.fuse_frames(frames, None).distance(vertices),
+        "fuse 6 sweeps": lambda: fusion.fuse_sweeps(sweeps, None).distance(probes),
         "mesh": lambda: kitchen.mesh().vertices,
         "render": lambda: kitchen.render(*view)["depth"],
     }

@@ -49,9 +49,7 @@ struct Joiner {
   Real bound;
   Whole own, joined;  // each query's strand, and the one that it last joined
 
-  VX_DEVICE Whole is_new(Row strand) const {
-    return ~(equal(own, strand) | equal(joined, strand));
-  }
+  VX_DEVICE Whole is_new(Row strand) const { return ~(equal(own, strand) | equal(joined, strand)); }
 
   VX_DEVICE T reach() const { return bound.max(); }
   VX_DEVICE bool wants(const Packet<T, N>& packet, const Node<T>& node, int child) const {
@@ -86,6 +84,7 @@ struct Joiner {
 template <class T>
 struct JoinStrands {
   static constexpr bool kNarrows = false;
+  static constexpr int kRegisters = kFewRegisters<T>;
   Sets sets;
   Strands<T> strands;
   T bound;
@@ -96,7 +95,8 @@ struct JoinStrands {
   VX_DEVICE bool answer(const Walk<T, N, Crew>& walk) const {
     const Row* const names = strands.of_leaf(walk.tree.sites) + walk.first + walk.crew.lane() * N;
     SignedLike<T> own[N];
-    for (int lane = 0; lane < N; ++lane) own[lane] = walk.queries[lane] < 0 ? kNotCore : names[lane];
+    for (int lane = 0; lane < N; ++lane)
+      own[lane] = walk.queries[lane] < 0 ? kNotCore : names[lane];
     const auto lanes = Lanes<T, N>::Mask::load(own);
     Joiner<T, N> joiner{sets, strands, Lanes<T, N>::load(walk.bounds), lanes, lanes};
     // Of each pair, the one later in the tree does the work.
@@ -129,6 +129,7 @@ struct NearestCore {
 template <class T>
 struct AttachBorders {
   static constexpr bool kNarrows = false;
+  static constexpr int kRegisters = kFewRegisters<T>;
   Sets sets;
   Row* roots;
   T bound;

@@ -10,6 +10,7 @@ namespace detail {
 template <class T, class List>
 struct DescribeNearest {
   static constexpr bool kNarrows = true;
+  static constexpr int kRegisters = List::kRegisters;
   Describer<T> describer;
   T bound;
   int k;
@@ -76,12 +77,10 @@ void describe_nearest(Executor& exec, Forest forest, PointArray points, double b
                       Viewpoints toward, Descriptions out) {
   with_real(forest.type, [&]<class T>(T) {
     const detail::Describer<T> describer{points.as<T>(), toward, out};
-    const auto run = [&](auto job) {
+    with_list<T>(k, [&]<class List>(List) {
+      const detail::DescribeNearest<T, List> job{describer, T(bound), k};
       for_each_packet<T>(exec, forest, {points, nullptr, true}, job, k);
-    };
-    if (k > SortedList<T>::kMost)
-      return run(detail::DescribeNearest<T, Heap<T>>{describer, T(bound), k});
-    run(detail::DescribeNearest<T, SortedList<T>>{describer, T(bound), k});
+    });
   });
 }
 

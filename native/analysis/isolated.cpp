@@ -9,6 +9,7 @@ namespace detail {
 template <class T, class List>
 struct NthNeighbor {
   static constexpr bool kNarrows = true;
+  static constexpr int kRegisters = List::kRegisters;
   T bound;
   int k;  // with the point itself
   T* distances;
@@ -139,13 +140,10 @@ void nth_neighbors(Executor& exec, Forest forest, PointArray points, int n, void
                    Row* rows) {
   with_real(forest.type, [&]<class T>(T) {
     const int k = n + 1;
-    const auto run = [&](auto job) {
+    with_list<T>(k, [&]<class List>(List) {
+      const detail::NthNeighbor<T, List> job{kInfinity<T>, k, static_cast<T*>(distances), rows};
       for_each_packet<T>(exec, forest, {points, nullptr, true}, job, k);
-    };
-    T* const out = static_cast<T*>(distances);
-    if (k > SortedList<T>::kMost)
-      return run(detail::NthNeighbor<T, Heap<T>>{kInfinity<T>, k, out, rows});
-    run(detail::NthNeighbor<T, SortedList<T>>{kInfinity<T>, k, out, rows});
+    });
   });
 }
 

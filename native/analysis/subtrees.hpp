@@ -118,7 +118,8 @@ SubtreeTable<T> summarise_subtrees(Executor& exec, Forest forest) {
           if (size == 0) return;
           const Point<T> mean =
               subtrees.moments(child.tree, level, parent, child.number, {}).mean(size);
-          const Moments<T> centred = subtrees.moments(child.tree, level, parent, child.number, mean);
+          const Moments<T> centred =
+              subtrees.moments(child.tree, level, parent, child.number, mean);
           subtrees.of(parent, i % kFanOut) = {mean, centred.products()};
         });
   }

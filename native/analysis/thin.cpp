@@ -29,10 +29,13 @@ struct LowerMarks {
   Row* marks;
   Real bound;
   Whole verdict;
+  bool crowded;
 
   VX_DEVICE T reach() const { return select(Whole(kKept) < verdict, bound, Real(-1)).max(); }
   VX_DEVICE bool wants(const Packet<T, N>& packet, const Node<T>& node, int child) const {
-    const Whole lower = Whole(atomic_load(const_cast<Row*>(node.least_index + child))) < verdict;
+    // A GPU's cache may lack this round's marks. That only opens more nodes, unless in a crowd.
+    Row* const least = const_cast<Row*>(node.least_index + child);
+    const Whole lower = Whole(crowded ? atomic_load(least) : *least) < verdict;
     return (lower & (packet.best_case(node, child).distance <= bound)).any();
   }
   VX_DEVICE void pass(const Packet<T, N>&, const Node<T>&, int) const {}
@@ -50,6 +53,7 @@ struct LowerMarks {
 template <class T>
 struct Decide {
   static constexpr bool kNarrows = false;
+  static constexpr int kRegisters = kFewRegisters<T>;
   Row* marks;
   int32_t* unfinished;
   T bound;
@@ -67,8 +71,9 @@ struct Decide {
       ranks[lane] = walk.bounds[lane] < 0 ? kKept : marks[walk.queries[lane]];
     }
     const T *const low = walk.packet.low, *const high = walk.packet.high;
-    const bool crowded = squared_length(high[0] - low[0], high[1] - low[1], high[2] - low[2]) < bound / 4;
-    LowerMarks<T, N> visitor{marks, Lanes<T, N>::load(walk.bounds), kWaiting};
+    const bool crowded =
+        squared_length(high[0] - low[0], high[1] - low[1], high[2] - low[2]) < bound / 4;
+    LowerMarks<T, N> visitor{marks, Lanes<T, N>::load(walk.bounds), kWaiting, crowded};
     VX_KEEP_LOOP for (int turn = crowded ? 0 : 1; turn < 2; ++turn) {
       if (turn == 1) {
         visitor.verdict = select(equal(visitor.verdict, kKept), kKept, Whole::load(ranks));

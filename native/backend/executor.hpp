@@ -89,6 +89,24 @@ class Executor {
     return value;
   }
 
+  // Returns the 0 or 1 that launch(place) has a kernel write. Where the host can watch that place,
+  // it does not wait for the rest of the kernel.
+  template <class Launch>
+  bool read_flag(Launch launch) const {
+    constexpr int32_t kPending = -1;
+    constexpr int kMostLooks = 1 << 16;  // for some tens of microseconds
+    const Buffer result = allocate_result(sizeof(int32_t));
+    int32_t* const flag = static_cast<int32_t*>(result.data());
+    const bool is_watched = flag == driver::quick_to_read(device());
+    if (is_watched) *flag = kPending;
+    launch(flag);
+    for (int look = 0; is_watched && look < kMostLooks; ++look) {
+      const int32_t seen = __atomic_load_n(flag, __ATOMIC_RELAXED);
+      if (seen != kPending) return seen;
+    }
+    return read(flag);
+  }
+
  private:
   const DeviceHandle& device() const { return target_.pool->device(); }
 

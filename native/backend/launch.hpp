@@ -2,7 +2,9 @@
 //
 //   for_each(exec, n, f)       f(i), one work-item each: a CPU vectorises across them
 //   on_threads(exec, n, f)     f(), on each of n CPU threads; see for_each_task below
-//   for_each_team(exec, n, f)  f(team, i), one sub-group each
+//   for_each_team<kRegisters = 0>(exec, n, f)
+//                              f(team, i), one sub-group each. Under CUDA, kRegisters limits those
+//                              of a lane, so that more teams run at once
 //   for_each_group<Shared, kTeams = Team::kSize>(exec, n, f)
 //                              f(group, shared, i), one work-group of that many teams each
 //   Group                      team, number() of that team, barrier(), add(shared counter, n)

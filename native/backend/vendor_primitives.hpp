@@ -9,6 +9,7 @@ namespace vx::vendor {
 bool sort_pairs(Executor& exec, Index count, int bits, uint32_t* keys, Row* values,
                 uint32_t* spare_keys, Row* spare_values);
 
-void exclusive_scan(Executor& exec, Index* values, Index count);
+template <class T>
+void exclusive_scan(Executor& exec, T* values, Index count);
 
 }  // namespace vx::vendor

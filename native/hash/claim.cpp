@@ -18,10 +18,20 @@ namespace detail {
 // Turns a position into its mark, which is below kNoRow. Applied to a mark, it gives the position.
 VX_FN Row follower_mark(Index position) { return static_cast<Row>(-2 - position); }
 
+struct BrickCodes : Keys<int32_t, 1> {
+  VX_FN uint64_t hash(const void* key) const {
+    const uint32_t code = *static_cast<const uint32_t*>(key), brick = code / 8;
+    return default_hash(&brick) ^ code % 8;
+  }
+};
+
 template <class KeyType>
 struct ClaimingTable : LinearTable<KeyType> {
   uint32_t next_row;
   const void* batch;
+  uint64_t probe_step;  // odd, so that a search reaches every slot
+
+  VX_FN uint64_t next(uint64_t at) const { return (at + probe_step) & this->mask; }
 
   VX_FN const void* key_of(uint32_t row) const {
     const bool claimed = row >= next_row;
@@ -77,11 +87,19 @@ Index claim(Executor& exec, TableView table, Index next_row, const void* keys, I
   const Scratch<Index> spent(exec, 1);
   fill_bytes(exec, spent.get(), 0, sizeof(Index));
   const ProbeBudget budget{spent.get(), ProbeBudget::for_keys(count)};
-  with_keys(table.format, [&]<class KeyType>(KeyType) {
+  // Where two bricks collide, a GPU's sub-group waits for its longest search, which is shorter if
+  // it leaves the brick. A CPU has fetched only that cache line.
+  const uint64_t step = table.format.hash == kBrickHash && !exec.cpu_schedule() ? 9 : 1;
+  const auto claim_as = [&]<class KeyType>(KeyType) {
     const detail::ClaimingTable<KeyType> claiming{LinearTable<KeyType>(table),
-                                                  static_cast<uint32_t>(next_row), keys};
+                                                  static_cast<uint32_t>(next_row), keys, step};
     detail::claim_slots(exec, claiming, count, rows, claimed, budget);
-  });
+  };
+  if (table.format.hash == kBrickHash) {
+    claim_as(detail::BrickCodes{});
+  } else {
+    with_keys(table.format, claim_as);
+  }
   const Compaction unmarked(exec, count, VX_KERNEL(Index i)->bool { return rows[i] == kNoRow; });
   // Each read waits for a GPU, so the budget and the count share one.
   const Buffer result = exec.allocate_result(sizeof(Index));

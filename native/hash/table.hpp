@@ -12,6 +12,10 @@ namespace vx {
 using namespace voxlens::probing;
 using voxlens::HashKind, voxlens::KeyFormat, voxlens::Layout, voxlens::TableView;
 
+// Only for `number_distinct` of 32-bit codes. Those that differ only in their last three bits go to
+// one cache line of the table.
+inline constexpr HashKind kBrickHash{-1};
+
 // The numbers of the slabs that no chain uses.
 struct SpareSlabs {
   Optional<Row*> numbers;

@@ -40,6 +40,7 @@ struct ListTally {
 template <class T>
 struct Count {
   static constexpr bool kNarrows = false;
+  static constexpr int kRegisters = kFewRegisters<T>;
   // Lists shorter than this do not report to the shared total, or all items would queue there.
   static constexpr Index kReported = 256;
 

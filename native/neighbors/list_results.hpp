@@ -11,9 +11,10 @@ VX_FN bool is_before(T distance, Row index, T other_distance, Row other_index) {
 }
 
 // A short list, kept sorted.
-template <class T>
+template <class T, int kLength = kShortlistLength>
 struct SortedList {
-  static constexpr int kMost = kShortlistLength;
+  static constexpr int kMost = kLength;
+  static constexpr int kRegisters = sizeof(T) == 8 ? 0 : kLength == 16 ? 72 : 96;
 
   T distances[kMost];
   Row indices[kMost];
@@ -44,6 +45,8 @@ struct SortedList {
 // A long list, in memory that it is given: unordered until it is full, then a heap, worst on top.
 template <class T>
 struct Heap {
+  static constexpr int kRegisters = 0;
+
   T* distances;
   Row* indices;
   Index size, capacity;
@@ -90,6 +93,17 @@ struct Heap {
   }
 };
 
+// Calls f(List{}) with the quickest kind of list for k results. A half-length list saves a GPU's
+// registers. Other builds have no limit on those to gain from, and spare themselves its kernels.
+template <class T, class F>
+void with_list(Index k, F f) {
+  if constexpr (kLimitsRegisters && sizeof(T) == 4) {
+    if (k <= kShortlistLength / 2) return f(SortedList<T, kShortlistLength / 2>{});
+  }
+  if (k <= kShortlistLength) return f(SortedList<T>{});
+  f(Heap<T>{});
+}
+
 // With `by_index`, every distance within the bound counts as 0, so the lowest indices win.
 template <class T, int N, class List>
 struct ListResults {
@@ -109,7 +123,7 @@ struct ListResults {
       bound[lane] = lists[lane].capacity > 0 ? walk.bounds[lane] : -1;
       worst_index[lane] = kLastRow;
     }
-    if constexpr (std::is_same_v<List, SortedList<T>>) {
+    if constexpr (!std::is_same_v<List, Heap<T>>) {
       if (!by_index && !start_from_shortlist(walk, static_cast<int>(k))) return false;
     }
     if (walk.crew.ballot(reach() >= 0) && !walk.visit(*this)) return false;
@@ -120,8 +134,8 @@ struct ListResults {
   // The shortlist nearly always settles a lane. Otherwise it at least narrows the lane's bound.
   template <class AnyWalk>
   VX_DEVICE bool start_from_shortlist(const AnyWalk& walk, int k) {
-    Row leaves[Shortlist<T, N>::kMostLeaves];
-    Shortlist<T, N> shortlist(walk.tree.sites, k, bound, leaves);
+    Row leaves[Shortlist<T, N, List::kMost>::kMostLeaves];
+    Shortlist<T, N, List::kMost> shortlist(walk.tree.sites, k, bound, leaves);
     if (!walk.visit(shortlist)) return false;
     shortlist.settle(walk.packet, bound,
                      [&](int lane, T distance, Row index) { lists[lane].add(distance, index); });

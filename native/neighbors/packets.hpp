@@ -4,6 +4,8 @@
 //   asks(query)   whether a query takes part
 //   answer(walk)  runs its visitors and writes the results; false if one of them did not finish
 //   kNarrows      whether its reach shrinks as it goes, as in a search for the k nearest
+//   kRegisters    optionally, a limit for a GPU's lane. A walk mostly waits for memory, and with
+//                 fewer registers each, more walks hide that
 //
 // A job that narrows is slow for queries that are far apart: each drags the others through its part
 // of the tree while their reach is still wide. So if a walk takes too long, the queries start
@@ -94,10 +96,24 @@ struct Packets {
   }
 };
 
+// Enough for a visitor that keeps only a few values. Doubles are left to the compiler.
+template <class T>
+inline constexpr int kFewRegisters = sizeof(T) == 4 ? 64 : 0;
+
+template <class Job>
+constexpr int registers_of() {
+  if constexpr (requires { Job::kRegisters; }) {
+    return Job::kRegisters;
+  } else {
+    return 0;
+  }
+}
+
 // `k` is about how many points each query will take. With a `stride`, only one packet in so many is
 // answered.
 template <class T, class Job>
-void for_each_packet(Executor& exec, Forest forest, Queries queries, Job job, Index k, int stride = 1) {
+void for_each_packet(Executor& exec, Forest forest, Queries queries, Job job, Index k,
+                     int stride = 1) {
   const bool cpu = exec.cpu_schedule();
   const int32_t budget = lesser((cpu ? 160 : 512) + 8 * k, INT32_MAX);
   const Packets<T, Job> packets{Trees<T>(forest), queries, job, budget, stride};
@@ -111,7 +127,7 @@ void for_each_packet(Executor& exec, Forest forest, Queries queries, Job job, In
   }
   // Long runs of packets are quicker, but there must be enough runs to keep the device busy.
   const Index run = queries.own ? 1 : greater(lesser(count / (128 * exec.threads()), 8), 1);
-  for_each_team(
+  for_each_team<registers_of<Job>()>(
       exec, ceil_div(count, run), VX_KERNEL(Team team, Index number) {
         packets.template answer_run<1>(team, number * run, lesser(count, (number + 1) * run));
       });

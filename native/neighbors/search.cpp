@@ -7,6 +7,11 @@ namespace vx {
 namespace detail {
 
 template <class T>
+struct alignas(4 * sizeof(T)) Four {
+  T values[4];
+};
+
+template <class T>
 struct ListWriter {
   Neighbors out;
 
@@ -19,18 +24,50 @@ struct ListWriter {
     return out.listing == Listing::kFirsts || out.listing == Listing::kBall;
   }
 
-  VX_FN void write(const Tree<T>& tree, Index at, T squared, Row index) const {
+  struct Entry {
+    T distance;
+    Row index;
+  };
+
+  VX_FN Entry entry(const Tree<T>& tree, T squared, Row index) const {
     const bool pointnet = out.listing == Listing::kSquared || out.listing == Listing::kBall;
     const bool is_rooted = !pointnet && out.listing != Listing::kSquaredDistances;
     const bool found = index != kLastRow;
-    distances()[at] = !found ? kInfinity<T> : is_rooted ? square_root(squared) : squared;
-    out.indices[at] = pointnet ? found ? index - tree.first_row : 0 : found ? index : kNoRow;
+    if (!found) return {kInfinity<T>, pointnet ? 0 : kNoRow};
+    return {is_rooted ? square_root(squared) : squared, pointnet ? index - tree.first_row : index};
+  }
+
+  VX_FN void write(const Tree<T>& tree, Index at, T squared, Row index) const {
+    const Entry written = entry(tree, squared, index);
+    distances()[at] = written.distance;
+    out.indices[at] = written.index;
+  }
+
+  // A GPU's lanes write far apart, so each store is a transaction of its own, whatever its width.
+  // Returns false for a list that is not full, or not made of aligned fours.
+  template <class List>
+  VX_FN bool write_in_fours(const Tree<T>& tree, Index begin, const List& list) const {
+    const uintptr_t addresses = uintptr_t(distances() + begin) | uintptr_t(out.indices + begin);
+    if (list.size < list.capacity || list.size % 4 != 0 || addresses % 16 != 0) return false;
+    VX_KEEP_LOOP for (Index i = 0; i < list.size; i += 4) {
+      Four<T> lengths;
+      Four<Row> rows;
+      VX_UNROLL for (int j = 0; j < 4; ++j) {
+        const Entry next = entry(tree, list.distances[i + j], list.indices[i + j]);
+        lengths.values[j] = next.distance;
+        rows.values[j] = next.index;
+      }
+      *reinterpret_cast<Four<T>*>(distances() + begin + i) = lengths;
+      *reinterpret_cast<Four<Row>*>(out.indices + begin + i) = rows;
+    }
+    return true;
   }
 };
 
 template <class T>
 struct ListFew {
   static constexpr bool kNarrows = true;
+  static constexpr int kRegisters = kFewRegisters<T>;
   ListWriter<T> writer;
   T bound;
 
@@ -53,6 +90,7 @@ struct ListFew {
 template <class T, class List>
 struct ListMany {
   static constexpr bool kNarrows = true;
+  static constexpr int kRegisters = List::kRegisters;
   ListWriter<T> writer;
   T bound;
 
@@ -73,6 +111,9 @@ struct ListMany {
       const List& list = results.lists[lane];
       if (list.capacity == 0) continue;
       const Index begin = writer.begin(walk.queries[lane]);
+      if constexpr (N == 1 && sizeof(T) == 4) {
+        if (writer.write_in_fours(walk.tree, begin, list)) continue;
+      }
       const bool repeats = writer.out.listing == Listing::kBall && list.size > 0;
       const Row padding = repeats ? list.indices[0] : kLastRow;
       for (Index i = list.size; i < list.capacity; ++i)
@@ -92,13 +133,11 @@ void search(Executor& exec, Forest forest, Queries queries, double bound, Neighb
   with_real(forest.type, [&]<class T>(T) {
     const detail::ListWriter<T> writer{out};
     const auto run = [&](auto job) { for_each_packet<T>(exec, forest, queries, job, out.k); };
-    if (out.k > SortedList<T>::kMost) {
-      run(detail::ListMany<T, Heap<T>>{writer, T(bound)});
-    } else if (out.k > FewResults<T, 1>::kMost || writer.by_index()) {
-      run(detail::ListMany<T, SortedList<T>>{writer, T(bound)});
-    } else {
-      run(detail::ListFew<T>{writer, T(bound)});
+    if (out.k <= FewResults<T, 1>::kMost && !writer.by_index()) {
+      return run(detail::ListFew<T>{writer, T(bound)});
     }
+    with_list<T>(out.k,
+                 [&]<class List>(List) { run(detail::ListMany<T, List>{writer, T(bound)}); });
   });
 }
 

@@ -15,7 +15,7 @@ namespace vx {
 
 inline constexpr int kShortlistLength = 32;
 
-template <class T, int N>
+template <class T, int N, int kLength>
 class Shortlist {
  public:
   // A single lane records only the leaves that matter to it, so it needs fewer places. The last
@@ -87,7 +87,6 @@ class Shortlist {
 
  private:
   using Keys = Lanes<int32_t, N>;
-  static constexpr int kLength = kShortlistLength;
 
   // No distance whose key is at most `key` is greater.
   VX_DEVICE static T distance_above(int32_t key) {
@@ -120,23 +119,27 @@ class Shortlist {
 
   // A bitonic merge, less the steps that would only compare sorted or unused entries.
   VX_DEVICE void merge(Keys* fresh) {
+    static_assert(kLength == 16 || kLength == 32);
+    Keys* const last = best_ + kLength - 8;
     VX_UNROLL for (int i = 0; i < 8; ++i) {
-      order(best_[24 + i], fresh[7 - i]);
+      order(last[i], fresh[7 - i]);
       runner_up_ = lane_min(runner_up_, fresh[7 - i]);
     }
-    if (k_ > 16) {
-      VX_UNROLL for (int i = 8; i < 16; ++i) order(best_[i], best_[i + 16]);
-      if (k_ > 24) {
-        VX_UNROLL for (int i = 0; i < 8; ++i) order(best_[i], best_[i + 8]);
-        finish_eight(best_);
+    if constexpr (kLength == 32) {
+      if (k_ > 16) {
+        VX_UNROLL for (int i = 8; i < 16; ++i) order(best_[i], best_[i + 16]);
+        if (k_ > 24) {
+          VX_UNROLL for (int i = 0; i < 8; ++i) order(best_[i], best_[i + 8]);
+          finish_eight(best_);
+        }
+        finish_eight(best_ + 8);
       }
-      finish_eight(best_ + 8);
     }
     if (k_ > 8) {
-      VX_UNROLL for (int i = 16; i < 24; ++i) order(best_[i], best_[i + 8]);
-      finish_eight(best_ + 16);
+      VX_UNROLL for (int i = 0; i < 8; ++i) order(last[i - 8], last[i]);
+      finish_eight(last - 8);
     }
-    finish_eight(best_ + 24);
+    finish_eight(last);
   }
 
   VX_DEVICE static void finish_eight(Keys* k) {

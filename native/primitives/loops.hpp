@@ -93,9 +93,10 @@ void for_each_cell(Executor& exec, Index rows, Index columns, F f) {
 struct Tiling {
   Index count, length, tiles;
 
-  Tiling(const Executor& exec, Index items)
+  Tiling(const Executor& exec, Index items, int for_each_lane = 32)
       : count(items),
-        length(exec.cpu_schedule() ? chunk_length(exec, items, 16384) : 32 * Team::kSize),
+        length(exec.cpu_schedule() ? chunk_length(exec, items, 16384)
+                                   : for_each_lane * Team::kSize),
         tiles(ceil_div(items, length)) {}
 };
 

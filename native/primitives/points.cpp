@@ -22,9 +22,16 @@ struct WidenBoxes {
                                                      return segments.of(i) == segment;
                                                    });
       LaneBox<T> box;
-      for (Index i = begin + team.lane(); i < end; i += AnyTeam::kSize) {
-        const Point<T> p = points[members[i]];
-        if (p.finite()) box.add(p);
+      // One load at a time leaves a GPU's memory idle.
+      constexpr int kInFlight = AnyTeam::kSize > 1 ? 4 : 1;
+      for (Index i = begin + team.lane(); i < end; i += kInFlight * AnyTeam::kSize) {
+        Point<T> next[kInFlight];
+        VX_UNROLL for (int j = 0; j < kInFlight; ++j) {
+          next[j] = points[members[lesser(i + j * AnyTeam::kSize, end - 1)]];
+        }
+        VX_UNROLL for (int j = 0; j < kInFlight; ++j) {
+          if (i + j * AnyTeam::kSize < end && next[j].finite()) box.add(next[j]);
+        }
       }
       box.merge_into(team, boxes[segment]);
     }
@@ -37,7 +44,9 @@ template <class T>
 void bounding_boxes(Executor& exec, Points<T> points, Indices members, Index count,
                     Segments segments, SharedBox<T>* boxes) {
   fill_bytes(exec, boxes, 0, segments.count * sizeof(SharedBox<T>));
-  for_each_tile(exec, Tiling(exec, count), detail::WidenBoxes<T>{points, members, segments, boxes});
+  // A GPU's team takes its tile's segments one after another, so short ones need short tiles.
+  const Tiling tiling(exec, count, count / greater(segments.count, 1) < 1024 ? 4 : 32);
+  for_each_tile(exec, tiling, detail::WidenBoxes<T>{points, members, segments, boxes});
 }
 
 template void bounding_boxes(Executor&, Points<float>, Indices, Index, Segments, SharedBox<float>*);

@@ -7,13 +7,15 @@
 
 namespace vx {
 
-void exclusive_scan(Executor& exec, Index* values, Index count) {
+template <class T>
+void exclusive_scan(Executor& exec, T* values, Index count) {
+  using Unsigned = std::make_unsigned_t<T>;
   if constexpr (kHasVendorPrimitives) {
     vendor::exclusive_scan(exec, values, count);
   } else if (exec.cpu_schedule() && count <= 32768) {
     // Quicker than a launch. Unsigned, since the value that only receives the total is arbitrary.
-    auto* const first = reinterpret_cast<uint64_t*>(values);
-    std::exclusive_scan(first, first + count, first, uint64_t{0});
+    auto* const first = reinterpret_cast<Unsigned*>(values);
+    std::exclusive_scan(first, first + count, first, Unsigned{0});
   } else {
     constexpr Index kRun = 64;
     const Index runs = ceil_div(count, kRun);
@@ -30,14 +32,17 @@ void exclusive_scan(Executor& exec, Index* values, Index count) {
     }
     for_each(
         exec, runs, VX_KERNEL(Index run) {
-          uint64_t total = totals ? totals[run] : 0;
+          Unsigned total = totals ? totals[run] : 0;
           for (Index i = run * kRun; i < lesser(count, (run + 1) * kRun); ++i) {
-            const uint64_t value = values[i];
+            const Unsigned value = values[i];
             values[i] = total;
             total += value;
           }
         });
   }
 }
+
+template void exclusive_scan(Executor&, Index*, Index);
+template void exclusive_scan(Executor&, Row*, Index);
 
 }  // namespace vx

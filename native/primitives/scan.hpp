@@ -5,6 +5,7 @@
 namespace vx {
 
 // In place. To get the total too, scan one value more than there are.
-void exclusive_scan(Executor& exec, Index* values, Index count);
+template <class T>
+void exclusive_scan(Executor& exec, T* values, Index count);
 
 }  // namespace vx

@@ -1,10 +1,7 @@
-// The GPU schedule. A stable sort brings each destination's rows together, and one item adds up
+// The GPU schedule. Each destination's rows have been brought together, and one item adds up
 // each group and column. So that one hot destination does not serialise the device, aligned runs of
 // 64, 64^2 and 64^3 sorted rows that lie within one group are added up first.
-#include <bit>
-
-#include "primitives/arrays.hpp"
-#include "primitives/compact.hpp"
+#include "primitives/loops.hpp"
 #include "reduce/operators.hpp"
 
 namespace vx {
@@ -58,11 +55,13 @@ void add_up_groups(Executor& exec, Op op, bool mean, Destination out, Groups gro
                    Source source) {
   using Value = typename Op::Value;
   const Index columns = source.columns;
-  const Scratch<typename Op::Total> memory(exec, (source.count >> (kRunBits - 1)) * columns);
+  const int levels = groups.destinations ? kRunLevels : 0;
+  const Index runs_in_all = levels > 0 ? source.count >> (kRunBits - 1) : 0;
+  const Scratch<typename Op::Total> memory(exec, runs_in_all * columns);
   RunTotals<Op> runs{op, Rows<Value>(source), groups.order, {}};
   Index used = 0;
   int known = 0;
-  for (; known < kRunLevels; ++known) {
+  for (; known < levels; ++known) {
     const int bits = kRunBits * (known + 1);
     if (source.count >> bits == 0) break;
     auto* const totals = runs.levels[known] = memory.get() + used;
@@ -78,7 +77,7 @@ void add_up_groups(Executor& exec, Op op, bool mean, Destination out, Groups gro
   for_each_gpu_cell(
       exec, groups.count, columns, VX_KERNEL(Index group, Index column) {
         const Row begin = groups.starts[group], end = groups.starts[group + 1];
-        const Index row = begin < end ? groups.destinations[begin] : out.size;
+        const Index row = begin < end ? groups.destination(group, begin) : out.size;
         if (row >= out.size) return;
         Value& cell = values[row * columns + column];
         const auto total = runs.total_of(begin, end, column, known);
@@ -87,31 +86,6 @@ void add_up_groups(Executor& exec, Op op, bool mean, Destination out, Groups gro
 }
 
 }  // namespace detail
-
-// Skipped rows come last, with the destination `size`.
-std::pair<Index, bool> group_by_index(Executor& exec, Indices index, Index count, Index size,
-                                      Pairs pairs, Pairs spare, Row* starts) {
-  for_each(
-      exec, count, VX_KERNEL(Index i) {
-        pairs.keys[i] = static_cast<uint32_t>(index[i] < 0 ? size : index[i]);
-        pairs.values[i] = static_cast<Row>(i);
-      });
-  const bool moved = sort_pairs(exec, count, std::bit_width(uint64_t(size)), pairs, spare);
-  const uint32_t* const destinations = moved ? spare.keys : pairs.keys;
-  if (size <= count || exec.capturing()) {
-    // A group for each destination, empty or not: their number is known without asking the device.
-    for_each(
-        exec, size + 1, VX_KERNEL(Index row) {
-          starts[row] = partition_point(0, count, [&](Index i) { return destinations[i] < row; });
-        });
-    return {size, moved};
-  }
-  const Index ends = compact(
-      exec, count + 1, starts, VX_KERNEL(Index i)->bool {
-        return i == 0 || i == count || destinations[i] != destinations[i - 1];
-      });
-  return {ends - 1, moved};
-}
 
 void reduce_groups(Executor& exec, Reduction reduction, Destination out, Groups groups,
                    Source source) {
@@ -122,19 +96,17 @@ void reduce_groups(Executor& exec, Reduction reduction, Destination out, Groups 
     source.columns /= 4;
     return detail::add_up_groups(exec, Sum<FourFloats>{}, false, out, groups, source);
   }
-  with_operator<CompensatedSum>(reduction, source.values.type, [&](auto op) {
+  using PreciseSum = std::conditional_t<kAlwaysHasDoubles, Sum<float, double>, CompensatedSum>;
+  if (reduction == Reduction::kMean && source.columns == 3 && source.values.type.is_float()) {
+    source.columns = 1;
+    if (source.values.type.bytes == 8) {
+      return detail::add_up_groups(exec, ByThrees<DoubleDoubleSum>{}, true, out, groups, source);
+    }
+    return detail::add_up_groups(exec, ByThrees<PreciseSum>{}, true, out, groups, source);
+  }
+  with_operator<PreciseSum>(reduction, source.values.type, [&](auto op) {
     detail::add_up_groups(exec, op, is_mean(reduction), out, groups, source);
   });
-}
-
-void group_sizes(Executor& exec, Groups groups, Index size, Row* counts) {
-  fill_bytes(exec, counts, 0, size * sizeof(Row));
-  for_each(
-      exec, groups.count, VX_KERNEL(Index group) {
-        const Row begin = groups.starts[group], end = groups.starts[group + 1];
-        if (begin < end && groups.destinations[begin] < size)
-          counts[groups.destinations[begin]] = end - begin;
-      });
 }
 
 }  // namespace vx

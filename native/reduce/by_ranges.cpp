@@ -1,10 +1,11 @@
-// The CPU schedule. Ranges of destinations are dealt to the threads in turn. Each thread reads the
-// whole index and takes the rows of its own ranges, in order. So no two threads write one cell, and
-// the order of additions does not depend on how many threads there are.
+// The CPU schedule. Each range of destinations has an owner, which takes that range's rows in
+// order. So no two threads write one cell, and the order of additions does not depend on how many
+// threads there are. One or two owners each read the whole index. More are dealt their rows first.
 #include <bit>
 
 #include "backend/lanes.hpp"
 #include "primitives/loops.hpp"
+#include "reduce/deal.hpp"
 #include "reduce/operators.hpp"
 
 namespace vx {
@@ -22,11 +23,12 @@ struct RangeSweep {
   Op op;
   Rows<Value> source;
   Indices index;
-  Index count, low, high, parts, owners, part_stride;
-  int range_bits;
-  Total* first_totals;  // of part 0, from destination `low` on
+  Owners owners;
+  Index count, span, parts, part_stride;
+  Total* first_totals;  // of part 0, from the first owned destination on
   Total* other_totals;
-  bool first_is_output, has_skipped;
+  Hands hands;  // if the rows were dealt; `source` then has any values that they hold
+  bool is_first_round, first_is_output, has_skipped;
 
   VX_DEVICE Total* totals_of(Index part) const {
     return part == 0 ? first_totals : other_totals + (part - 1) * part_stride;
@@ -93,37 +95,61 @@ struct RangeSweep {
   }
 
   template <class Integer>
-  VX_DEVICE void sweep(Total* totals, Index begin, Index end, Index owner) const {
-    const Integer* const targets = static_cast<const Integer*>(index.data);
+  VX_DEVICE void add_stretch(Total* totals, const Integer* targets, Index low, Index begin,
+                             int n) const {
+    add_rows(
+        totals, n, [&](int j) { return begin + j; },
+        [&](int j) { return targets[begin + j] - low; });
+  }
+
+  // Lists an owner's rows without a branch, which could not be predicted on shuffled indices.
+  template <class Integer>
+  VX_DEVICE int pick(const Integer* targets, Index owner, Index begin, int n, Row* positions,
+                     Row* places) const {
+    int owned = 0;
+    for (Index i = begin; i < begin + n; ++i) {
+      const Index place = targets[i] - owners.low;
+      positions[owned] = static_cast<Row>(i);
+      places[owned] = static_cast<Row>(place);
+      owned += owners.of(place) == owner;
+    }
+    return owned;
+  }
+
+  // Adds what an owner has among some rows of the index, or of the hands.
+  VX_DEVICE void sweep(Total* totals, Index owner, Index begin, Index end) const {
+    const bool dealt = hands.starts != nullptr, wide = index.wide && !dealt;
+    const auto* const wide_targets = static_cast<const int64_t*>(index.data);
+    const Row* const targets = dealt ? hands.places : static_cast<const Row*>(index.data);
+    const bool takes_all = dealt ? hands.holds_values : owners.count == 1 && !has_skipped;
     for (; begin < end; begin += kBatch) {
-      const int n = lesser(end - begin, kBatch);
-      if (owners == 1 && !has_skipped) {
+      int n = lesser(end - begin, kBatch);
+      if (takes_all && wide) {
+        add_stretch(totals, wide_targets, owners.low, begin, n);
+      } else if (takes_all) {
+        add_stretch(totals, targets, dealt ? 0 : owners.low, begin, n);
+      } else {
+        Row picked_positions[kBatch], picked_places[kBatch];
+        const Row *positions = picked_positions, *places = picked_places;
+        if (dealt) {
+          positions = reinterpret_cast<const Row*>(hands.words) + begin;
+          places = hands.places + begin;
+        } else if (wide) {
+          n = pick(wide_targets, owner, begin, n, picked_positions, picked_places);
+        } else {
+          n = pick(targets, owner, begin, n, picked_positions, picked_places);
+        }
         add_rows(
-            totals, n, [&](int j) { return begin + j; },
-            [&](int j) { return targets[begin + j] - low; });
-        continue;
+            totals, n, [&](int j) -> Index { return positions[j]; },
+            [&](int j) -> Index { return places[j]; });
       }
-      // Rows are picked without a branch, which could not be predicted on shuffled indices.
-      Row own[kBatch];
-      int owned = 0;
-      for (int j = 0; j < n; ++j) {
-        own[owned] = static_cast<Row>(begin + j);
-        const Index place = targets[begin + j] - low;
-        owned += (place >> range_bits & (INT64_MIN | (owners - 1))) == owner;  // never if negative
-      }
-      add_rows(
-          totals, owned, [&](int j) -> Index { return own[j]; },
-          [&](int j) { return targets[own[j]] - low; });
     }
   }
 
-  VX_DEVICE void operator()(Index task) const {
-    const Index part = task / owners, owner = task % owners;
-    Total* const totals = totals_of(part);
-    const Index cells = (high - low) * source.columns, length = source.columns << range_bits;
+  VX_DEVICE void clear(Total* totals, Index owner) const {
+    const Index cells = span * source.columns, length = source.columns << owners.range_bits;
     const Total empty = op.empty();
-    for (Index first = owner * length; first < cells && (part > 0 || !first_is_output);
-         first += owners * length) {
+    for (Index first = owner * length; first < cells; first += owners.count * length) {
       Index i = first;
       const Index last = lesser(first + length, cells);
       if constexpr (std::is_floating_point_v<Total>) {
@@ -132,11 +158,19 @@ struct RangeSweep {
       }
       for (; i < last; ++i) totals[i] = empty;
     }
-    const Index begin = count * part / parts, end = count * (part + 1) / parts;
-    if (index.wide) {
-      sweep<int64_t>(totals, begin, end, owner);
-    } else {
-      sweep<int32_t>(totals, begin, end, owner);
+  }
+
+  VX_DEVICE void operator()(Index task) const {
+    const Index part = task / owners.count, owner = task % owners.count;
+    Total* const totals = totals_of(part);
+    if (is_first_round && (part > 0 || !first_is_output)) clear(totals, owner);
+    VX_KEEP_LOOP for (Index hand = 0; hand < (hands.starts ? hands.in_part : 1); ++hand) {
+      Index begin = count * part / parts, end = count * (part + 1) / parts;
+      if (hands.starts) {
+        const Row* const starts = hands.starts + (part * hands.in_part + hand) * (owners.count + 1);
+        begin = starts[owner], end = starts[owner + 1];
+      }
+      sweep(totals, owner, begin, end);
     }
   }
 };
@@ -153,31 +187,44 @@ void sweep_ranges(Executor& exec, Op op, bool mean, Destination out, Indices ind
   const bool split = !in_order && span * columns * Index{sizeof(Total)} <= 16 << 20;
   const Index parts = split ? std::bit_floor(uint64_t(greater(lesser(affordable, 16), 1))) : 1;
   const Index threads = lesser(exec.threads(), ceil_div(work, 16384));
-  const Index owners =
-      lesser(std::bit_ceil(uint64_t(ceil_div(threads, parts))), std::bit_floor(uint64_t(span)));
-  // Each thread gets many short ranges, since a scan's first voxels get most of its points.
-  const int range_bits = lesser(std::bit_width(uint64_t(span / owners)) - 1, 9);
+  const Index wanted = lesser(ceil_div(threads, parts), Owners::kMost);
+  const Index owner_count = lesser(std::bit_ceil(uint64_t(wanted)), std::bit_floor(uint64_t(span)));
+  // Each owner gets many short ranges, since a scan's first voxels get most of its points.
+  const Owners owners{owner_count, low,
+                      lesser(int(std::bit_width(uint64_t(span / owner_count))) - 1, 9)};
 
   Value* const values = static_cast<Value*>(out.values) + low * columns;
   const Row* const counts = out.replace ? out.counts + low : nullptr;
   const bool in_place = !counts && std::is_same_v<Value, Total>;
   const Index stride = span * columns + 128 / sizeof(Total);  // no two parts share a cache line
   const Scratch<Total> totals(exec, (parts - in_place) * stride);
-  const RangeSweep<Op> sweep{op,
-                             Rows<Value>(source),
-                             index,
-                             source.count,
-                             low,
-                             high,
-                             parts,
-                             owners,
-                             stride,
-                             range_bits,
-                             in_place ? reinterpret_cast<Total*>(values) : totals.get(),
-                             in_place ? totals.get() : totals.get() + stride,
-                             in_place,
-                             in_order};
-  for_each_task(exec, parts * owners, sweep);
+  RangeSweep<Op> sweep{.op = op,
+                       .source = Rows<Value>(source),
+                       .index = index,
+                       .owners = owners,
+                       .count = source.count,
+                       .span = span,
+                       .parts = parts,
+                       .part_stride = stride,
+                       .first_totals = in_place ? reinterpret_cast<Total*>(values) : totals.get(),
+                       .other_totals = in_place ? totals.get() : totals.get() + stride,
+                       .hands = {},
+                       .is_first_round = true,
+                       .first_is_output = in_place,
+                       .has_skipped = in_order};
+  if (owners.count <= 2) {
+    for_each_task(exec, parts * owners.count, sweep);
+  } else {
+    const Dealer dealer(exec, index, source, parts, owners);
+    for (Index round = 0; round < dealer.rounds(); ++round) {
+      sweep.hands = dealer.deal(round);
+      sweep.is_first_round = round == 0;
+      if (sweep.hands.holds_values && source.values.data) {
+        sweep.source.values = reinterpret_cast<const Value*>(sweep.hands.words);
+      }
+      for_each_task(exec, parts * owners.count, sweep);
+    }
+  }
   if (in_place && parts == 1) return;
 
   const Index length = chunk_length(exec, span, ceil_div(16384, columns));

@@ -49,7 +49,7 @@ void add_by_scanning(Executor& exec, Destination out, Indices index, Source sour
           }
         }
         bad = team.ballot(bad);
-        if (number == 0 && team.lane() == 0) *refused = bad;
+        if (number == 0 && team.lane() == 0) atomic_store(refused, bad);
         VX_UNROLL for (int c = 0; c < kTeamColumns; ++c) {
           const T total = team_sum(team, totals[c]);
           if (!bad && team.lane() == 0 && first + c < columns) {
@@ -66,13 +66,26 @@ bool add_few(Executor& exec, Destination out, Indices index, Source source) {
   const Index most_reads = Index{exec.threads()} << 18;
   if (teams == 0 || source.count > 1 << 14 || teams > most_reads / (source.count + 256))
     return false;
-  const Buffer result = exec.allocate_result(sizeof(int32_t));
-  int32_t* const refused = static_cast<int32_t*>(result.data());
-  const auto add = [&]<class T>(T) {
-    detail::add_by_scanning<T>(exec, out, index, source, refused);
+  const bool refused = exec.read_flag([&](int32_t* flag) {
+    with_addend(source.values.type,
+                [&]<class T>(T) { detail::add_by_scanning<T>(exec, out, index, source, flag); });
+  });
+  return !refused;
+}
+
+bool add_few_floats(Executor& exec, uint64_t out, Index size, uint64_t index, bool wide_index,
+                    uint64_t source, Index count, Index columns) {
+  const auto overlaps_out = [&](uint64_t address, Index bytes) {
+    return address < out + size * columns * sizeof(float) && out < address + bytes;
   };
-  with_addend(source.values.type, add);
-  return !exec.read(refused);
+  if (overlaps_out(index, count * (wide_index ? 8 : 4)) ||
+      overlaps_out(source, count * columns * sizeof(float))) {
+    return false;
+  }
+  const Typed values{reinterpret_cast<void*>(source), {'f', sizeof(float)}};
+  return add_few(exec, {reinterpret_cast<void*>(out), size, false, nullptr},
+                 {reinterpret_cast<void*>(index), wide_index},
+                 {values, count, columns, nullptr, 1});
 }
 
 }  // namespace vx

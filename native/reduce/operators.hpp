@@ -93,6 +93,27 @@ struct CompensatedSum {
   }
 };
 
+// Three columns as one value, so that a GPU looks up a point's row once for all its coordinates.
+template <class Op>
+struct ByThrees {
+  struct Value {
+    typename Op::Value x, y, z;
+  };
+  struct Total {
+    typename Op::Total x, y, z;
+  };
+  Op op;
+
+  VX_FN Total empty() const { return {op.empty(), op.empty(), op.empty()}; }
+  VX_FN Total of(Value a) const { return {op.of(a.x), op.of(a.y), op.of(a.z)}; }
+  VX_FN Total join(Total a, Total b) const {
+    return {op.join(a.x, b.x), op.join(a.y, b.y), op.join(a.z, b.z)};
+  }
+  VX_FN Value value(Total a, Row divisor) const {
+    return {op.value(a.x, divisor), op.value(a.y, divisor), op.value(a.z, divisor)};
+  }
+};
+
 // As in NumPy, a NaN wins.
 template <class T>
 struct Extremum {
@@ -141,8 +162,11 @@ struct Rows {
 
   VX_FN const T* row(Index i) const { return values + (weights ? uint32_t(i) / fan : i) * columns; }
   VX_FN T operator()(Index i, Index column) const {
-    if (!values) return 1;
-    return weights ? row(i)[column] * weights[i] : row(i)[column];
+    if constexpr (std::is_convertible_v<int, T>) {
+      if (!values) return 1;
+      if (weights) return row(i)[column] * weights[i];
+    }
+    return values[i * columns + column];
   }
 };
 

@@ -36,9 +36,15 @@ struct Destination {
 // The source rows sorted by destination, in their own order within each.
 struct Groups {
   const Row* order;
-  const Row* destinations;  // the destination of each row in `order`
-  const Row* starts;        // where each group starts, and where the last ends
+  // The destination of each row in `order`. Null if all groups are small, and each destination has
+  // the group of its own number.
+  Optional<const Row*> destinations;
+  const Row* starts;  // where each group starts, and where the last ends
   Index count;
+
+  VX_FN Index destination(Index group, Row start) const {
+    return destinations ? destinations[start] : group;
+  }
 };
 
 // The CPU schedule. All indices lie in [low, high). Unless `in_order`, a long source is cut into
@@ -51,6 +57,10 @@ void reduce_by_ranges(Executor& exec, Reduction reduction, Destination out, Indi
 // pairs ended in `spare`. `starts` needs room for one more than the groups.
 std::pair<Index, bool> group_by_index(Executor& exec, Indices index, Index count, Index size,
                                       Pairs pairs, Pairs spare, Row* starts);
+// A counting sort, which is quicker where all groups are small. Returns false if they are not.
+// `starts` needs room for `size` + 2.
+bool group_by_counting(Executor& exec, Indices index, Index count, Index size, Row* order,
+                       Row* starts);
 void reduce_groups(Executor& exec, Reduction reduction, Destination out, Groups groups,
                    Source source);
 void group_sizes(Executor& exec, Groups groups, Index size, Row* counts);
@@ -62,6 +72,11 @@ bool add_atomically(Executor& exec, Destination out, Indices index, Source sourc
 // The GPU schedule for a small sum, in one launch. Like add_atomically, it adds nothing and returns
 // false for a bad index. It also does so if the sum is too large for it.
 bool add_few(Executor& exec, Destination out, Indices index, Source source);
+
+// The same for float32, from bare addresses, which Python takes less time to pass than arrays. It
+// also returns false if `out` overlaps the index or the source.
+bool add_few_floats(Executor& exec, uint64_t out, Index size, uint64_t index, bool wide_index,
+                    uint64_t source, Index count, Index columns);
 
 // For one column, on any device: writes each destination's least or greatest value to `out`. An
 // empty destination gets the low bytes of `fill`. Among floats, a NaN wins, and 0 is greater than

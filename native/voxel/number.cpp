@@ -1,5 +1,8 @@
 // The cloud's bounding box nearly always has under 2^32 voxels, so each has a 32-bit code. Such a
 // code fits in a slot in place of a fingerprint, so numbering the voxels reads only the slots.
+//
+// A code counts bricks of 2 x 2 x 2 voxels, and then the voxel within its brick. A brick's slots
+// lie together, so a surface fetches a third as many cache lines.
 #include <sstream>
 
 #include "primitives/arrays.hpp"
@@ -11,14 +14,14 @@ namespace detail {
 
 struct KeyBox {
   Index finite_points, clouds;
+  int dims;
   int64_t low[3];
-  uint64_t extent[3];  // 0 stands for 2^64
+  uint64_t bricks[3];
   bool fits_int32;
 
   // This is computed and not stored, because a kernel that captures a double needs float64.
   double cells() const {
-    const auto side = [&](int axis) { return extent[axis] ? double(extent[axis]) : 0x1p64; };
-    return double(clouds) * side(0) * side(1) * side(2);
+    return double(clouds << dims) * double(bricks[0]) * double(bricks[1]) * double(bricks[2]);
   }
 };
 
@@ -48,7 +51,8 @@ KeyBox key_box(Executor& exec, PointArray points, Cells<T> cells) {
   const Scratch<SharedBox<T>> memory(exec, 1);
   bounding_boxes(exec, points.as<T>(), {}, points.batch.rows, {1, nullptr}, memory.get());
   const SharedBox<T> box = exec.read(memory.get());
-  KeyBox keys{static_cast<Index>(box.finite_points), points.batch.clouds, {}, {1, 1, 1}, true};
+  KeyBox keys{
+      static_cast<Index>(box.finite_points), points.batch.clouds, points.dims, {}, {1, 1, 1}, true};
   for (int axis = 0; axis < 3 && keys.finite_points > 0; ++axis) {
     const T low = cells.along(axis, box.low(axis)), high = cells.along(axis, box.high(axis));
     if (!cells.fits_key(low) || !cells.fits_key(high)) {
@@ -56,7 +60,7 @@ KeyBox key_box(Executor& exec, PointArray points, Cells<T> cells) {
       refuse_coordinate(exec, points, axis, x, cells.size[axis]);
     }
     keys.low[axis] = static_cast<int64_t>(low);
-    keys.extent[axis] = uint64_t(static_cast<int64_t>(high)) - uint64_t(keys.low[axis]) + 1;
+    keys.bricks[axis] = (uint64_t(static_cast<int64_t>(high)) - uint64_t(keys.low[axis])) / 2 + 1;
     keys.fits_int32 &= low >= -0x1p31 && high < 0x1p31;
   }
   return keys;
@@ -78,14 +82,16 @@ Index number_by_codes(Executor& exec, PointArray array, Cells<T> cells, KeyBox b
                  Code(box.low[axis]);
         };
         const Code cloud = box.clouds > 1 ? inverse[i] : 0;
-        const Code slice = cloud * Code(box.extent[0]) + offset(cell.x, 0);
-        codes[i] = (slice * Code(box.extent[1]) + offset(cell.y, 1)) * Code(box.extent[2]) +
-                   offset(cell.z, 2);
+        const Code x = offset(cell.x, 0), y = offset(cell.y, 1), z = offset(cell.z, 2);
+        const Code slice = cloud * Code(box.bricks[0]) + x / 2;
+        const Code brick = (slice * Code(box.bricks[1]) + y / 2) * Code(box.bricks[2]) + z / 2;
+        codes[i] = brick << box.dims | z % 2 * 4 | y % 2 * 2 | x % 2;
         inverse[i] = finite ? kNoRow : kLastRow;
       });
   const Index most = static_cast<Index>(lesser(box.cells(), box.finite_points));
-  return number_distinct(exec, {1, sizeof(Code), HashKind::kDefault}, codes, array.batch.rows, most,
-                         inverse, firsts);
+  const HashKind hash = sizeof(Code) == 4 ? kBrickHash : HashKind::kDefault;
+  return number_distinct(exec, {1, sizeof(Code), hash}, codes, array.batch.rows, most, inverse,
+                         firsts);
 }
 
 template <class T>

@@ -16,7 +16,7 @@ struct DeviceHandle {
   // Held from enter() to leave(), as are the rest.
   mutable std::mutex mutex{};
   mutable cudaEvent_t last_call = nullptr;
-  mutable driver::Queue last_queue = nullptr;
+  mutable bool last_call_is_unrecorded = false;
   mutable void* pinned = nullptr;  // reads through pageable memory take twice as long
 };
 
@@ -96,11 +96,13 @@ Queue enter(const DeviceHandle& device, Queue queue, bool, bool captured) {
     if (!device.pinned) check(cudaMallocHost(&device.pinned, kMostReadBytes));
     if (!device.last_call)
       check(cudaEventCreateWithFlags(&device.last_call, cudaEventDisableTiming));
-    // Only the legacy default stream's handle is sure to mean the same stream as it last did.
-    if (queue || device.last_queue) {
+    // Only the legacy default stream's handle is sure to mean the same stream as it last did. So
+    // calls on that one need no event until another stream has to wait for them.
+    if (queue && device.last_call_is_unrecorded) check(cudaEventRecord(device.last_call, nullptr));
+    if (queue || !device.last_call_is_unrecorded) {
       check(cudaStreamWaitEvent(static_cast<cudaStream_t>(queue), device.last_call));
     }
-    device.last_queue = queue;
+    device.last_call_is_unrecorded = !queue;
   }
   device.context.push();  // until leave()
   lock.release();
@@ -110,7 +112,7 @@ Queue enter(const DeviceHandle& device, Queue queue, bool, bool captured) {
 void finish(const DeviceHandle&, Queue) {}
 
 void leave(const DeviceHandle& device, Queue queue, bool captured) noexcept {
-  if (!captured) cudaEventRecord(device.last_call, static_cast<cudaStream_t>(queue));
+  if (queue && !captured) cudaEventRecord(device.last_call, static_cast<cudaStream_t>(queue));
   device.context.pop();
   device.mutex.unlock();
 }

@@ -7,6 +7,8 @@
 namespace vx {
 
 inline constexpr bool kHasVendorPrimitives = true;
+inline constexpr bool kLimitsRegisters = true;
+inline constexpr bool kAlwaysHasDoubles = true;
 inline constexpr int kBlock = 128;
 
 struct Team {
@@ -39,9 +41,19 @@ __global__ void item_kernel(Index count, const __grid_constant__ F f) {
 }
 
 template <class F>
-__global__ void team_kernel(Index count, const __grid_constant__ F f) {
+VX_DEVICE void run_team(Index count, const F& f) {
   const Index i = (Index{blockIdx.x} * blockDim.x + threadIdx.x) / Team::kSize;
   if (i < count) f(Team{}, i);
+}
+
+template <class F>
+__global__ void team_kernel(Index count, const __grid_constant__ F f) {
+  run_team(count, f);
+}
+
+template <int kRegisters, class F>
+__global__ __maxnreg__(kRegisters) void lean_team_kernel(Index count, const __grid_constant__ F f) {
+  run_team(count, f);
 }
 
 template <class F>
@@ -52,11 +64,17 @@ void for_each(Executor& exec, Index count, F f) {
   check(cudaGetLastError());
 }
 
-template <class F>
+template <int kRegisters = 0, class F>
 void for_each_team(Executor& exec, Index count, F f) {
   if (count <= 0) return;
   const auto stream = static_cast<cudaStream_t>(exec.queue());
-  team_kernel<<<ceil_div(count * Team::kSize, kBlock), kBlock, 0, stream>>>(count, f);
+  if constexpr (kRegisters > 0) {
+    constexpr int kTeams = 2;  // few, since a block holds its registers until the slowest is done
+    lean_team_kernel<kRegisters>
+        <<<ceil_div(count, kTeams), kTeams * Team::kSize, 0, stream>>>(count, f);
+  } else {
+    team_kernel<<<ceil_div(count * Team::kSize, kBlock), kBlock, 0, stream>>>(count, f);
+  }
   check(cudaGetLastError());
 }
 

@@ -31,11 +31,15 @@ bool sort_pairs(Executor& exec, Index count, int bits, uint32_t* keys, Row* valu
   return both_keys.Current() == spare_keys;
 }
 
-void exclusive_scan(Executor& exec, Index* values, Index count) {
+template <class T>
+void exclusive_scan(Executor& exec, T* values, Index count) {
   with_storage(exec, [&](void* storage, size_t& bytes, cudaStream_t stream) {
     return cub::DeviceScan::ExclusiveSum(storage, bytes, values, static_cast<uint32_t>(count),
                                          stream);
   });
 }
+
+template void exclusive_scan(Executor&, Index*, Index);
+template void exclusive_scan(Executor&, Row*, Index);
 
 }  // namespace vx::vendor

@@ -8,6 +8,8 @@
 namespace vx {
 
 inline constexpr bool kHasVendorPrimitives = false;
+inline constexpr bool kLimitsRegisters = false;
+inline constexpr bool kAlwaysHasDoubles = true;
 
 using Team = Solo;
 
@@ -37,7 +39,7 @@ void for_each(Executor& exec, Index count, F f) {
   });
 }
 
-template <class F>
+template <int kRegisters = 0, class F>
 void for_each_team(Executor& exec, Index count, F f) {
   for_each_task(exec, count, [=](Index i) { f(Team{}, i); });
 }

@@ -5,6 +5,8 @@
 namespace vx {
 
 inline constexpr bool kHasVendorPrimitives = false;
+inline constexpr bool kLimitsRegisters = false;
+inline constexpr bool kAlwaysHasDoubles = false;
 
 // Every Intel GPU, and the CPU device, has sub-groups of 16.
 struct Team {
@@ -58,7 +60,7 @@ void on_threads(Executor& exec, Index count, F f) {
   });
 }
 
-template <class F>
+template <int kRegisters = 0, class F>
 void for_each_team(Executor& exec, Index count, F f) {
   const Index items = count * Team::kSize;
   launch_in_slices(exec, items, Team::kSize, [&](sycl::queue& queue, auto range, Index first) {

@@ -7,6 +7,7 @@ import numpy as np
 
 from voxlens.reduce._grouping import Grouping, number_distinct, source_of, takes_extremes
 from voxlens.reduce._reductions import checked_reduction, result_dtype, working_dtype
+from voxlens.reduce._small_sum import add_small_tensors
 from voxlens.runtime import (
     MOST_ROWS,
     Array,
@@ -58,6 +59,8 @@ def index_add(
     >>> vx.index_add(np.zeros(3), [2, 0, 2], [1.0, 10.0, 100.0])
     array([ 10.,   0., 101.])
     """
+    if type(axis) is int and axis == 0 and device is None and add_small_tensors(dst, index, src):
+        return dst
     target = describe_writable(dst, "dst")
     indices, source = _describe_index(index), describe(src, "src")
     if target.dtype.char not in "efdilq":

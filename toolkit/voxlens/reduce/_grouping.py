@@ -18,6 +18,8 @@ from voxlens.runtime.kernels import (
 
 # Kernels read a source with a null address as all ones.
 _ONES = Array(0, (), np.dtype(np.int32), None)
+# A GPU tries a counting sort for at least so many rows, in groups of at most this mean size.
+_LEAST_COUNTED, _COUNTED_GROUP = 2**20, 8
 
 
 def as_real(array: Array) -> Array:
@@ -186,14 +188,24 @@ class Grouping:
             self._cache.setdefault("groups", self._sorted(call))
         return self._cache["groups"]
 
+    def _is_worth_counting(self, call: Call) -> bool:
+        """Whether the groups are likely to be small, and the rows enough to pay for a wait."""
+        count = self.index.size
+        is_dense = self.size <= count <= _COUNTED_GROUP * self.size
+        return is_dense and count >= _LEAST_COUNTED and call.gpu_schedule and not call.capturing
+
     def _sorted(self, call: Call) -> Groups:
         count = self.index.size
         if count > MOST_ROWS:
             raise ValueError(f"there are {count} indices; at most {MOST_ROWS} are supported")
-        arrays = [call.empty((count,), np.int32) for _ in range(4)]
-        pairs, spare = Pairs(*arrays[:2]), Pairs(*arrays[2:])
         most = self.size if call.capturing else min(count, self.size)
-        starts = call.empty((most + 2,), np.int32)
+        rows, starts = call.empty((count,), np.int32), call.empty((most + 2,), np.int32)
+        if self._is_worth_counting(call) and call.run(
+            kernels.group_by_counting, self.index, count, self.size, rows, starts
+        ):
+            return Groups(rows, None, starts, self.size)
+        others = [call.empty((count,), np.int32) for _ in range(3)]
+        pairs, spare = Pairs(others[0], rows), Pairs(*others[1:])
         found, moved = call.run(
             kernels.group_by_index, self.index, count, self.size, pairs, spare, starts
         )

@@ -28,7 +28,14 @@ from voxlens.runtime._checks import (
 from voxlens.runtime._device import INTEL_GPU_NEEDS, choose_device, devices, library_of
 from voxlens.runtime._extras import install_command, require
 from voxlens.runtime._gradients import has_derivative
-from voxlens.runtime._intake import describe, describe_writable, note_changed, numpy_dtype, to_numpy
+from voxlens.runtime._intake import (
+    call_on_gpu_of,
+    describe,
+    describe_writable,
+    note_changed,
+    numpy_dtype,
+    to_numpy,
+)
 from voxlens.runtime._libraries import TorchOnHost, library_named
 from voxlens.runtime._memory import (
     MemoryStats,
@@ -60,6 +67,7 @@ __all__ = [
     "call_for",
     "call_for_pickle",
     "call_moved_to",
+    "call_on_gpu_of",
     "check_format_version",
     "checked_indices",
     "checked_seed",

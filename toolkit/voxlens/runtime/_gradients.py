@@ -67,15 +67,23 @@ def has_derivative(value: Any) -> bool:
     return forward_ad.unpack_dual(value).tangent is not None
 
 
+def _tracked(values: list) -> list:
+    """Those that have a derivative. Outside forward mode, only `requires_grad` gives one."""
+    if sys.modules["torch"].autograd.forward_ad._current_level < 0:
+        values = [value for value in values if getattr(value, "requires_grad", None) is True]
+    return values and list(filter(has_derivative, values))
+
+
 def call_without_derivative(function: Callable, args: tuple, kwargs: dict[str, Any]) -> Any:
     """Call `function`, so that a derivative that depends on it is an error and not a zero."""
     name, given = function.__qualname__, [*args, *kwargs.values()]
     if name in _OF_ITS_POINTS:
         given += _made_from.get(args[0], ())
     elif name in _STORING:
-        lists = [value for value in given if isinstance(value, (list, tuple))]
-        given += [array for arrays in lists for array in arrays[:_MOST_ARRAYS]]
-    sources = list(filter(has_derivative, given))
+        for value in given[:]:
+            if isinstance(value, (list, tuple)):
+                given += value[:_MOST_ARRAYS]
+    sources = _tracked(given)
     if not sources:
         return function(*args, **kwargs)
     if name in _STORING:

@@ -10,6 +10,7 @@ import numpy as np
 
 from voxlens.runtime._array import MOST_ROWS, NUMPY, Array, ArrayLibrary, unless_contiguous
 from voxlens.runtime._backends import device_for_queue, found, is_forked, why_missing
+from voxlens.runtime._call import Call
 from voxlens.runtime._device import choose_device, library_of
 from voxlens.runtime._extras import require
 from voxlens.runtime._libraries import (
@@ -100,6 +101,14 @@ def _torch_on_cuda(number: int) -> TorchOnCuda:
 def _torch_gpu_backend() -> str:
     # A ROCm tensor says `is_cuda` too.
     return "ROCm" if sys.modules["torch"].version.hip else "cuda"
+
+
+def call_on_gpu_of(tensor: Any) -> Call | None:
+    """Return a call on a CUDA tensor's GPU and stream, or None if kernels cannot run there."""
+    if _torch_gpu_backend() != "cuda" or not found("cuda"):
+        return None
+    library = _torch_on_cuda(tensor.get_device())
+    return Call(library.home, library=library)
 
 
 def _from_torch(tensor: Any, name: str) -> tuple[Array, ArrayLibrary]:
