@@ -10,6 +10,7 @@ set(VOXLENS_SYCL AUTO CACHE STRING "ON, OFF, or AUTO: where the compiler is icpx
 set(VOXLENS_CUDA AUTO CACHE STRING "ON, OFF, or AUTO: where there is nvcc")
 set(VOXLENS_SANITIZE OFF CACHE BOOL "Address and undefined-behaviour sanitizers in the host build")
 set(VOXLENS_WERROR OFF CACHE BOOL "Fail on any warning of -Wall -Wextra")
+set(VOXLENS_TEST_BUILD OFF CACHE BOOL "Compile the GPU schedule for the SYCL CPU device ahead of time")
 check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"avx2\"); }" BUILDER_HAS_AVX2)
 set(VOXLENS_AVX2 ${BUILDER_HAS_AVX2} CACHE BOOL "Use AVX2, which the module then needs")
 
@@ -83,21 +84,26 @@ if(VOXLENS_SYCL)
   add_backend(sycl)
   # As SPIR-V for Intel GPUs, with an image for each kernel, so that a first launch compiles no
   # other. Ahead of time for x86, in a few large images, since that compiler is slow to start.
-  set(flags -fsycl -fsycl-targets=spir64_x86_64,spir64 -fsycl-device-code-split=per_kernel
-            -foffload-fp32-prec-div -foffload-fp32-prec-sqrt ${EXACT_MATH})
-  target_compile_options(sycl_kernels PRIVATE ${flags} -Wno-psabi)
-  cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+  # SPIR-V comes first, because the first target's pass lists the kernels for the host.
+  # Each file's images are finished when it is compiled, so that the build tool shares out that work.
   set(isa $<IF:$<BOOL:${VOXLENS_AVX2}>,avx2,sse4.2>)
-  target_link_options(_sycl PRIVATE ${flags} -fsycl-max-parallel-link-jobs=${cores}
-                      "SHELL:-Xsycl-target-backend=spir64_x86_64 --march=${isa}"
-                      "SHELL:-Xdevice-post-link=spir64_x86_64 -split=source")
+  cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+  target_compile_options(sycl_kernels PRIVATE -fsycl -fsycl-targets=spir64,spir64_x86_64 -fno-sycl-rdc
+                         -fsycl-device-code-split=per_kernel -fsycl-max-parallel-link-jobs=${cores}
+                         "SHELL:-Xsycl-target-backend=spir64_x86_64 --march=${isa}"
+                         "SHELL:-Xdevice-post-link=spir64_x86_64 -split=source"
+                         -foffload-fp32-prec-div -foffload-fp32-prec-sqrt ${EXACT_MATH} -Wno-psabi)
+  if(VOXLENS_TEST_BUILD)
+    target_compile_definitions(sycl_kernels PRIVATE VX_GPU_SCHEDULE_ON_CPU)
+  endif()
+  target_link_options(_sycl PRIVATE -fsycl -fno-sycl-rdc)
   # From site-packages/voxlens to the environment's lib/, where pip and conda put Intel's runtime.
   set_target_properties(_sycl PROPERTIES INSTALL_RPATH $ORIGIN/../../..)
   # The ahead-of-time compiler is itself an OpenCL program, and has to find the CPU driver.
   cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH compiler_directory)
   find_library(CPU_DRIVER intelocl HINTS ${compiler_directory}/../lib)
   if(CPU_DRIVER)
-    set_target_properties(_sycl PROPERTIES CXX_LINKER_LAUNCHER
+    set_target_properties(sycl_kernels PROPERTIES CXX_COMPILER_LAUNCHER
                           "${CMAKE_COMMAND};-E;env;OCL_ICD_FILENAMES=${CPU_DRIVER}")
   endif()
   install(FILES ../toolkit/voxlens_sycl_setup.pth DESTINATION .)
@@ -126,8 +132,17 @@ if(VOXLENS_CUDA STREQUAL AUTO)
 endif()
 if(VOXLENS_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    # Machine code runs on its own generation's later chips too; the PTX serves those to come.
-    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90-real 100-real 120)
+    # Each architecture takes as long as the host build. The driver compiles the PTX for any other
+    # GPU, from Turing on, when it is first used.
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                    OUTPUT_VARIABLE present ERROR_QUIET)
+    string(REGEX MATCHALL "(7\\.5|[89]\\.[0-9]|1[0-9]\\.[0-9])" present "${present}")
+    list(TRANSFORM present REPLACE "([0-9]+)\\.([0-9])" "\\1\\2-real")
+    list(REMOVE_DUPLICATES present)
+    if(NOT present)
+      set(present 80)
+    endif()
+    set(CMAKE_CUDA_ARCHITECTURES 75-virtual ${present})
   endif()
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)

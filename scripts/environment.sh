@@ -8,6 +8,12 @@ export PIP_ROOT_USER_ACTION=ignore
 
 say() { echo "voxlens: $*" >&2; }
 
+# The same, after the time since the script began.
+say_when() { say "$(printf '%d:%02d' $((SECONDS / 60)) $((SECONDS % 60)))" "$@"; }
+
+# On a terminal, conda and pip show their own progress.
+quiet=$([ -t 2 ] || echo --quiet)
+
 fingerprint() { (cd "$root" && find "$@" -type f | LC_ALL=C sort | xargs cksum | cksum); }
 
 # once STAMP VALUE COMMAND...: runs the command unless it last succeeded with this value.
@@ -26,8 +32,8 @@ create_environment() {
   fi
   rm -rf "$venv" "$root/build"
   if [ -n "$conda" ]; then
-    say "creating .venv with $(basename "$conda"): a few minutes and about 8 GB, once"
-    "$conda" env create --quiet --yes --prefix "$venv" --file "$root/environment.yml"
+    say_when "step 1 of 3: creating .venv with $(basename "$conda"), about 8 GB in all"
+    "$conda" env create $quiet --yes --prefix "$venv" --file "$root/environment.yml"
   else
     say "building for 'host' only. To get SYCL, which needs x86-64 Linux, put micromamba," \
       "mamba or conda on PATH, remove .venv and run this again"
@@ -53,7 +59,7 @@ with_compilers() (
 install_packages() {
   local extras=$1 list=$venv/requirements.txt
   shift
-  say "installing Python packages ($extras)"
+  say_when "step 2 of 3: installing Python packages ($extras)"
   if [[ $* == *torch==* && $(uname) = Linux ]] && ! pip show torch 2>/dev/null; then
     say "PyPI's PyTorch comes with NVIDIA's libraries: about 5 GB. For its CPU build, of under" \
       "1 GB, stop this and see \"Sizes\" in docs/devices.md"
@@ -67,16 +73,34 @@ extras = [project["optional-dependencies"][name] for name in sys.argv[2].split("
 print(*sum(extras, settings["build-system"]["requires"] + project["dependencies"]), sep="\n")
 PYTHON
   has_sycl || printf 'cmake\nninja\n' >>"$list"
-  pip install --requirement "$list" "$@"
+  "$python" -m pip $quiet --disable-pip-version-check install --requirement "$list" "$@"
+}
+
+# Turns the build's output into a line for each file that is done.
+show_progress() {
+  local line
+  while IFS= read -r line; do
+    if [[ $line =~ \[([0-9]+)/([0-9]+)\]\ (Building|Linking) ]]; then
+      line=${line##*[/ ]} && line=${line%%.*}
+      say_when "compiled ${BASH_REMATCH[1]} of ${BASH_REMATCH[2]} ($line)"
+    fi
+  done
 }
 
 compile() {
-  local cuda=OFF
+  local cuda=OFF log=$root/build/compile.log
   if type -P nvcc >/dev/null && nvidia-smi --list-gpus 2>/dev/null | grep -q GPU; then cuda=ON; fi
-  say "compiling the kernels: a few minutes the first time"
-  CUDAARCHS=${CUDAARCHS:-native} with_compilers pip install --no-build-isolation --no-deps \
-    --config-settings build-dir=build/editable --config-settings cmake.define.VOXLENS_CUDA=$cuda \
-    --editable "$root"
+  say_when "step 3 of 3: compiling the kernels"
+  mkdir -p "$root/build"
+  if ! CUDAARCHS=${CUDAARCHS:-native} with_compilers "$python" -m pip install --verbose \
+    --no-build-isolation --no-deps --config-settings build-dir=build/editable \
+    --config-settings cmake.define.VOXLENS_CUDA=$cuda \
+    --config-settings cmake.define.VOXLENS_TEST_BUILD=$1 \
+    --editable "$root" 2>&1 | tee "$log" | show_progress; then
+    cat "$log"
+    return 1
+  fi
+  say_when "ready"
 }
 
 prepare_packages() {
@@ -87,7 +111,11 @@ prepare_packages() {
   once "packages-$extras" "$(fingerprint pyproject.toml) $*" install_packages "$extras" "$@"
 }
 
+# The tests' build takes longer, and serves everything else too. So once it is made, it is kept.
 prepare() {
   prepare_packages "$@"
-  once build "$(fingerprint native pyproject.toml toolkit/_voxlens_sycl_setup.py)" compile
+  local for_tests=OFF
+  if [[ $1 =~ test|lint ]] || grep -qs '^ON' "$venv/.voxlens-build"; then for_tests=ON; fi
+  once build "$for_tests $(fingerprint native pyproject.toml toolkit/_voxlens_sycl_setup.py)" \
+    compile $for_tests
 }

@@ -13,7 +13,7 @@ struct Target {
   MemoryPool* pool;
   driver::Queue queue;
   bool gpu_schedule;        // tests also set this on the SYCL CPU device
-  int most_threads;         // of a CPU, or 0 for all
+  int threads;              // that a CPU shares its work among, or 0 for all
   void (*check_signals)();  // throws what a signal's handler raises, as for Ctrl-C
   // Set while a CUDA graph is captured, whose working memory has to last as long as the graph.
   std::function<void*(size_t bytes)> allocate_in_graph;
@@ -48,8 +48,7 @@ class Executor {
 
   bool on_cpu() const { return driver::is_cpu(device()); }
   int threads() const {
-    const int units = driver::compute_units(device());
-    return target_.most_threads > 0 ? lesser(units, target_.most_threads) : units;
+    return target_.threads > 0 ? target_.threads : driver::compute_units(device());
   }
   driver::Queue queue() const { return queue_; }
   void finish() const { driver::finish(device(), queue()); }

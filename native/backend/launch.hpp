@@ -1,6 +1,7 @@
 // Launching kernels. Each back end defines:
 //
 //   for_each(exec, n, f)       f(i), one work-item each: a CPU vectorises across them
+//   for_each_on_gpu            the same, where only a GPU schedule gets there
 //   on_threads(exec, n, f)     f(), on each of n CPU threads; see for_each_task below
 //   for_each_team<kRegisters = 0>(exec, n, f)
 //                              f(team, i), one sub-group each. Under CUDA, kRegisters limits those

@@ -81,12 +81,12 @@ inline void check_signals() {
 }
 
 inline Target decode_target(nb::handle value) {
-  const auto [pool, queue, gpu_schedule, most_threads, allocator] =
+  const auto [pool, queue, gpu_schedule, threads, allocator] =
       nb::cast<std::tuple<uintptr_t, uintptr_t, bool, int, nb::handle>>(value);
   Target target{reinterpret_cast<MemoryPool*>(pool),
                 reinterpret_cast<void*>(queue),
                 gpu_schedule,
-                most_threads,
+                threads,
                 &check_signals,
                 {}};
   if (!allocator.is_none()) {

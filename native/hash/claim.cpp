@@ -49,6 +49,8 @@ struct ClaimingTable : LinearTable<KeyType> {
 template <class KeyType>
 void claim_slots(Executor& exec, ClaimingTable<KeyType> table, Index count, Row* rows,
                  uint32_t* claimed, ProbeBudget budget) {
+  // Threads that claim slots of a small table spend their time taking its lines from each other.
+  constexpr Index kLeastShared = 1 << 15;
   for_each_key(
       exec, table, table.batch, EveryRow{}, count,
       VX_KERNEL(Index i, const void* key, uint64_t hash) {
@@ -77,7 +79,8 @@ void claim_slots(Executor& exec, ClaimingTable<KeyType> table, Index count, Row*
           if (!budget.allows(probes)) return;
         }
         if (claimed) claimed[i] = static_cast<uint32_t>(at);
-      });
+      },
+      kLeastShared);
 }
 
 }  // namespace detail

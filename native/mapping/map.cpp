@@ -119,7 +119,7 @@ void join_voxels(Executor& exec, Map<T> map, Arrivals arrivals, T bound, Row* ne
   const Points<T> points = arrivals.points.as<T>();
   const Index count = arrivals.points.batch.rows, voxels = arrivals.voxels;
   if (!exec.cpu_schedule()) {
-    return for_each(
+    return for_each_on_gpu(
         exec, voxels, VX_KERNEL(Index voxel) {
           const Row row = arrivals.rows[voxel], end = arrivals.starts[voxel + 1];
           Row held = map.counts[row];

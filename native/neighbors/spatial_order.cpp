@@ -89,6 +89,10 @@ void enclosing_cubes(Executor& exec, Points<T> points, Indices members, Index co
 // Turns each cell into its segment's number and the first `bits` of its position along the curve.
 template <int kDims>
 void follow_curve(Executor& exec, Index count, Segments segments, int bits, uint32_t* keys) {
+  // A mask, since a branch would keep GCC from vectorising the loop.
+  const uint32_t numbered = segments.numbers ? ~0u : 0;
+  const uint32_t* const numbers =
+      numbered ? reinterpret_cast<const uint32_t*>(segments.numbers) : keys;
   for_each(
       exec, count, VX_KERNEL(Index i) {
         constexpr int kBits = kDims == 2 ? kPlanarCurveBits : kCurveBits;
@@ -96,18 +100,15 @@ void follow_curve(Executor& exec, Index count, Segments segments, int bits, uint
         const uint32_t cell = keys[i], last = cell & kMask, middle = cell >> kBits & kMask;
         const uint32_t position = kDims == 2 ? hilbert_position(middle, last)
                                              : hilbert_position(cell >> 2 * kBits, middle, last);
-        keys[i] = position >> (kDims * kBits - bits);
+        keys[i] = position >> (kDims * kBits - bits) | (numbers[i] & numbered) << bits;
       });
-  // In a loop of its own, since its branch keeps GCC from vectorising the first.
-  if (segments.numbers) {
-    for_each(exec, count, VX_KERNEL(Index i) { keys[i] |= uint32_t(segments.numbers[i]) << bits; });
-  }
 }
 
-// Sorts the members that are in `sorter`, by segment and then along the curve.
+// Sorts the members that are in `sorter`, or at first all the points, by segment and then along the
+// curve.
 template <class T>
 void sort_segments(Executor& exec, Points<T> points, Index count, Segments segments,
-                   const Cube<T>* cubes, PairSorter& sorter) {
+                   const Cube<T>* cubes, bool is_first, PairSorter& sorter) {
   const int segment_bits = std::bit_width(static_cast<uint64_t>(segments.count - 1));
   // Scans are surfaces: 2^b cells a side give about 4^b that are used. On a GPU, more bits cost
   // less than another round.
@@ -116,11 +117,12 @@ void sort_segments(Executor& exec, Points<T> points, Index count, Segments segme
   const int dims = points.dims, axis_bits = dims == 2 ? kPlanarCurveBits : kCurveBits;
   const int bits = dims * lesser(lesser(wanted, axis_bits), (32 - segment_bits) / dims);
   uint32_t* const keys = sorter.keys();
-  const Row* const members = sorter.values();
+  Row* const members = sorter.values();
   const T last_cell = (1 << axis_bits) - 1;
   for_each_scalar(
       exec, count, VX_KERNEL(Index i) {
         const Cube<T>& cube = cubes[segments.of(i)];
+        if (is_first) members[i] = static_cast<Row>(i);
         const Point<T> p = points[members[i]];
         const auto cell = [&](T x, int axis) {
           const T share = (x / 2 - cube.half_low[axis]) / cube.half_side;
@@ -201,7 +203,6 @@ void order_points(Executor& exec, Points<T> points, Splits batch, int crowd, Row
   Unsorted work{total, {}, {exec, total}, {exec, batch.clouds > 1 ? total : 0}, {exec, 0}};
   work.segments = {batch.clouds, work.segment_numbers.get()};
   if (batch.clouds > 1) number_clouds(exec, batch, work.segment_numbers.get());
-  iota(exec, work.sorter.values(), total);
   // Looking for crowds makes a GPU wait for the host, which costs more than a small cloud's crowds.
   const bool one_round = exec.capturing() || (!exec.on_cpu() && batch.longest <= kSmallCloud);
   const Scratch<int32_t> apart(exec, 1);
@@ -211,7 +212,7 @@ void order_points(Executor& exec, Points<T> points, Splits batch, int crowd, Row
     if (!first) fill_bytes(exec, apart.get(), 0, sizeof(int32_t));
     enclosing_cubes(exec, points, members, work.count, work.segments, cubes.get(), apart.get());
     if (!first && !exec.read(apart.get())) return;
-    sort_segments(exec, points, work.count, work.segments, cubes.get(), work.sorter);
+    sort_segments(exec, points, work.count, work.segments, cubes.get(), first, work.sorter);
     copy_rows(exec, order, {work.places.get(), false}, work.sorter.values(), {}, work.count,
               sizeof(Row), nullptr);
     if (one_round) return;

@@ -28,7 +28,7 @@ void for_each_scalar(Executor& exec, Index count, F f) {
           for (Index i = begin; i < end; ++i) f(i);
         });
   } else {
-    for_each(exec, count, f);
+    for_each_on_gpu(exec, count, f);
   }
 }
 
@@ -43,7 +43,7 @@ void for_each_heavy(Executor& exec, Index count, F f) {
           for (Index i = begin; i < end; ++i) f(i);
         });
   } else if constexpr (sizeof(T) == 4) {
-    for_each(exec, count, f);
+    for_each_on_gpu(exec, count, f);
   } else {
     for_each_team(
         exec, ceil_div(count, Team::kSize), VX_KERNEL(Team team, Index number) {
@@ -57,7 +57,7 @@ void for_each_heavy(Executor& exec, Index count, F f) {
 template <class F>
 void for_each_gpu_cell(Executor& exec, Index rows, Index columns, F f) {
   const bool narrow = rows * columns <= UINT32_MAX;  // 64-bit division is slow
-  for_each(
+  for_each_on_gpu(
       exec, rows * columns, VX_KERNEL(Index i) {
         const Index row = columns == 1 ? i : narrow ? uint32_t(i) / uint32_t(columns) : i / columns;
         f(row, i - row * columns);

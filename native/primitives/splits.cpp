@@ -8,7 +8,8 @@ namespace vx {
 
 void number_clouds(Executor& exec, Splits batch, Row* clouds) {
   if (!exec.cpu_schedule()) {
-    return for_each(exec, batch.rows, VX_KERNEL(Index i) { clouds[i] = Row(batch.cloud_of(i)); });
+    return for_each_on_gpu(
+        exec, batch.rows, VX_KERNEL(Index i) { clouds[i] = Row(batch.cloud_of(i)); });
   }
   for_each_chunk(
       exec, batch.rows, chunk_length(exec, batch.rows), VX_KERNEL(Index i, Index end) {

@@ -28,7 +28,9 @@ struct RangeSweep {
   Total* first_totals;  // of part 0, from the first owned destination on
   Total* other_totals;
   Hands hands;  // if the rows were dealt; `source` then has any values that they hold
-  bool is_first_round, first_is_output, has_skipped;
+  bool is_first_round, first_is_output;
+  const Row* replaced;  // null, or the rows of each destination, whose output is to be replaced
+  bool has_skipped;
 
   VX_DEVICE Total* totals_of(Index part) const {
     return part == 0 ? first_totals : other_totals + (part - 1) * part_stride;
@@ -146,24 +148,34 @@ struct RangeSweep {
     }
   }
 
-  VX_DEVICE void clear(Total* totals, Index owner) const {
-    const Index cells = span * source.columns, length = source.columns << owners.range_bits;
+  VX_DEVICE void clear_rows(Total* totals, Index begin, Index end) const {
     const Total empty = op.empty();
-    for (Index first = owner * length; first < cells; first += owners.count * length) {
-      Index i = first;
-      const Index last = lesser(first + length, cells);
-      if constexpr (std::is_floating_point_v<Total>) {
-        for (; i + kCpuLanes <= last; i += kCpuLanes)
-          Lanes<Total, kCpuLanes>(empty).store(totals + i);
+    Index i = begin * source.columns;
+    const Index last = end * source.columns;
+    if constexpr (std::is_floating_point_v<Total>) {
+      for (; i + kCpuLanes <= last; i += kCpuLanes)
+        Lanes<Total, kCpuLanes>(empty).store(totals + i);
+    }
+    for (; i < last; ++i) totals[i] = empty;
+  }
+
+  // In the output, a destination without rows keeps its value.
+  VX_DEVICE void clear(Total* totals, Index owner, bool is_output) const {
+    const Index length = Index{1} << owners.range_bits;
+    for (Index first = owner * length; first < span; first += owners.count * length) {
+      const Index last = lesser(first + length, span);
+      for (Index begin = first, end; begin < last; begin = end + 1) {
+        for (end = is_output ? begin : last; end < last && replaced[end] > 0;) ++end;
+        clear_rows(totals, begin, end);
       }
-      for (; i < last; ++i) totals[i] = empty;
     }
   }
 
   VX_DEVICE void operator()(Index task) const {
     const Index part = task / owners.count, owner = task % owners.count;
     Total* const totals = totals_of(part);
-    if (is_first_round && (part > 0 || !first_is_output)) clear(totals, owner);
+    const bool is_output = part == 0 && first_is_output;
+    if (is_first_round && (!is_output || replaced)) clear(totals, owner, is_output);
     VX_KEEP_LOOP for (Index hand = 0; hand < (hands.starts ? hands.in_part : 1); ++hand) {
       Index begin = count * part / parts, end = count * (part + 1) / parts;
       if (hands.starts) {
@@ -195,7 +207,7 @@ void sweep_ranges(Executor& exec, Op op, bool mean, Destination out, Indices ind
 
   Value* const values = static_cast<Value*>(out.values) + low * columns;
   const Row* const counts = out.replace ? out.counts + low : nullptr;
-  const bool in_place = !counts && std::is_same_v<Value, Total>;
+  const bool in_place = std::is_same_v<Value, Total> && !(counts && (mean || parts > 1));
   const Index stride = span * columns + 128 / sizeof(Total);  // no two parts share a cache line
   const Scratch<Total> totals(exec, (parts - in_place) * stride);
   RangeSweep<Op> sweep{.op = op,
@@ -211,6 +223,7 @@ void sweep_ranges(Executor& exec, Op op, bool mean, Destination out, Indices ind
                        .hands = {},
                        .is_first_round = true,
                        .first_is_output = in_place,
+                       .replaced = counts,
                        .has_skipped = in_order};
   if (owners.count <= 2) {
     for_each_task(exec, parts * owners.count, sweep);

@@ -66,7 +66,7 @@ struct FrameFusion {
 };
 
 inline void fuse_by_voxel(Executor& exec, FrameFusion<1> fusion) {
-  for_each(
+  for_each_on_gpu(
       exec, fusion.update.count * kBlockVoxels, VX_KERNEL(Index i) {
         const Index block = i / kBlockVoxels;
         const int voxel = int(i % kBlockVoxels);

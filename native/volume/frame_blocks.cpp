@@ -112,7 +112,7 @@ struct Tiles {
 };
 
 inline void list_by_tiles(Executor& exec, Tiles tiles, const Index* starts, Entries entries) {
-  for_each(
+  for_each_on_gpu(
       exec, tiles.camera.tiles(), VX_KERNEL(Index tile) {
         Index at = starts[tile];
         tiles.for_each_block(tile, [&](int64_t code, auto is_reached) {

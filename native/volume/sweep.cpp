@@ -77,7 +77,7 @@ struct SweepFusion {
 // Each voxel goes through all the surfels of its block.
 inline void fuse_by_voxel(Executor& exec, SweepFusion fusion) {
   const Integrator<1> integrator(fusion.volume, fusion.update, fusion.colored, kOfLidar);
-  for_each(
+  for_each_on_gpu(
       exec, fusion.update.count * kBlockVoxels, VX_KERNEL(Index i) {
         const Index block = i / kBlockVoxels;
         const int voxel = int(i % kBlockVoxels);

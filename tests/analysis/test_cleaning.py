@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 import reference
 import voxlens as vx
@@ -115,3 +116,33 @@ def test_the_same_bits_in_100_bytes_a_point(device, rng, job):
         working -= points.nbytes  # the input, which had to be copied to the GPU
     assert working <= 100 * len(points)
     assert_same(tuple(job(points, device=device)), results)
+
+
+def about_a_tripod(rng, count):
+    """Ranges from 0.1 to 300, so that a fifth of the points lie within 0.5 of the scanner."""
+    directions = rng.normal(size=(count, 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    return directions * 0.1 * 3000 ** rng.random((count, 1))
+
+
+@pytest.mark.parametrize("min_points", [1, 10, 400])
+def test_clusters_about_a_tripod(device, rng, min_points):
+    points = about_a_tripod(rng, 3000).astype(np.float32)
+    expected = plain_clusters(points, 0.5, min_points)
+    assert_same(vx.cluster(points, 0.5, min_points, device=device), expected.astype(np.int32))
+
+
+def test_thinning_about_a_tripod(device, rng):
+    points = about_a_tripod(rng, 50_000)
+    kept = vx.thin(points, 0.5, device=device)
+    tree = KDTree(points[kept])
+    assert tree.query(points[kept], 2)[0][:, 1].min() >= 0.5 > tree.query(points)[0].max()
+    assert_same(kept, vx.thin(points, 0.5, device="host"))
+
+
+def test_a_crowd_is_not_taken_pair_by_pair(device, rng):
+    """That would take many minutes."""
+    count = 2_000_000 if device.backend != "sycl" or not device._gpu_schedule else 100_000
+    assert len(vx.thin(np.ones((count, 3), np.float32), 0.5, device=device)) == 1
+    # No ball of this radius holds the whole cube, so each has a rim.
+    assert not vx.cluster(rng.random((count, 3), np.float32), 0.5, device=device).any()

@@ -98,6 +98,23 @@ def test_furthest_points(device, rng, dtype, ties):
     assert_same(found, expected)
 
 
+@pytest.mark.parametrize("kind", ["random", "lattice", "few places", "mostly NaN"])
+def test_furthest_points_of_clouds_that_take_many_rounds(device, rng, kind):
+    sizes = np.array([45_000, 30, 60_000])
+    points, splits = rng.random((sizes.sum(), 3), np.float32), splits_of(sizes)
+    if kind in ("lattice", "few places"):
+        points = np.round(points * (30 if kind == "lattice" else 5))
+    if kind == "mostly NaN":
+        points[rng.random(len(points)) < 0.9] = np.nan
+    counts = [600, 20, 300]
+    parts = zip(clouds(points, splits), counts, strict=True)
+    expected = joined_indices([reference.furthest_points(*part) for part in parts], splits)
+    assert_same(vx.furthest_points(points, counts, splits=splits, device=device), expected)
+    dense = points[:90_000].reshape(2, -1, 3)
+    found = vx.ops.furthest_point_sampling(dense, 100, device=device)
+    assert_same(found, reference.furthest_point_sampling(dense, 100))
+
+
 def test_one_count_and_start_serve_every_cloud(device, rng):
     points, splits = ragged(rng, [40, 7, 300])
     parts = [reference.furthest_points(cloud, 7, 2) for cloud in clouds(points, splits)]

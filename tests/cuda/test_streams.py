@@ -69,3 +69,15 @@ def test_a_second_library_on_its_own_stream_is_waited_for(library):
         send()
         results = [vx.asarray(array, "host") for array in vx.knn(first, late, 3)]
     operations.assert_as_on_host("knn", results)
+
+
+def test_an_index_built_on_the_default_stream_serves_another(library):
+    points, queries = operations.arguments("knn")
+    (late,), send = arrive_late(library, [points])
+    asked = library.put(queries)
+    operations.run("knn", library.put)
+    send()
+    index = vx.NeighborIndex(late)
+    with library.side_stream(wait=False):
+        results = [library.get(array) for array in index.knn(asked, 3)]
+    operations.assert_as_on_host("knn", results)

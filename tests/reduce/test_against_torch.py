@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import voxlens as vx
@@ -34,3 +35,13 @@ def test_index_reduce(device, sweep, reduce):
     ours = reduce.removeprefix("a")
     found = vx.index_reduce(points, index, 7000, reduce=ours, fill=-1, device=device)
     torch.testing.assert_close(found, expected.float(), rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("how", ["sum", "max", "mean"])
+def test_many_short_segments_with_empty_ones_among_them(rng, how):
+    sizes = rng.integers(0, 6, 30_000)
+    splits = torch.from_numpy(np.concatenate([[0], sizes.cumsum()]))
+    src = torch.from_numpy(rng.integers(-9, 10, (sizes.sum(), 9)).astype(np.float32))
+    expected = torch.segment_reduce(src, how, offsets=splits)
+    expected[sizes == 0] = 0
+    torch.testing.assert_close(vx.torch.segment_reduce(src, splits, how), expected)

@@ -64,6 +64,11 @@ void for_each(Executor& exec, Index count, F f) {
   check(cudaGetLastError());
 }
 
+template <class F>
+void for_each_on_gpu(Executor& exec, Index count, F f) {
+  for_each(exec, count, f);
+}
+
 template <int kRegisters = 0, class F>
 void for_each_team(Executor& exec, Index count, F f) {
   if (count <= 0) return;

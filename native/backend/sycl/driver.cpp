@@ -1,6 +1,7 @@
 #include "backend/driver.hpp"
 
 #include <cstdlib>
+#include <mutex>
 #include <sycl/sycl.hpp>
 
 #include "backend/pages.hpp"
@@ -14,9 +15,23 @@ struct DeviceHandle {
   int compute_units;
   // For the GPU schedule. dpctl's queues may run launches in any order.
   mutable sycl::queue in_order;
+  // For the CPU schedule, each call borrows such a queue for itself. Waiting for a whole queue
+  // takes half as long as waiting for one launch on dpctl's.
+  mutable std::mutex mutex{};
+  mutable std::vector<sycl::queue*> idle_queues{};
 };
 
 namespace driver {
+namespace {
+
+sycl::queue in_order_queue(const sycl::context& context, const sycl::device& device) {
+  const auto rethrow = [](sycl::exception_list errors) {
+    for (const std::exception_ptr& error : errors) std::rethrow_exception(error);
+  };
+  return {context, device, rethrow, sycl::property::queue::in_order()};
+}
+
+}  // namespace
 
 std::vector<std::string> device_names() { return {}; }
 int current_device() { return 0; }
@@ -25,11 +40,7 @@ const DeviceHandle* open(uintptr_t identity) {
   const auto& queue = *reinterpret_cast<const sycl::queue*>(identity);
   const sycl::device device = queue.get_device();
   const int units = device.get_info<sycl::info::device::max_compute_units>();
-  const auto rethrow = [](sycl::exception_list errors) {
-    for (const std::exception_ptr& error : errors) std::rethrow_exception(error);
-  };
-  const sycl::queue in_order(queue.get_context(), device, rethrow,
-                             sycl::property::queue::in_order());
+  const sycl::queue in_order = in_order_queue(queue.get_context(), device);
   return new DeviceHandle{queue.get_context(), device, device.is_cpu(), units, in_order};
 }
 
@@ -84,17 +95,27 @@ void deallocate(const DeviceHandle& handle, void* data) noexcept {
 
 void while_current(const DeviceHandle&, const std::function<void()>& work) { work(); }
 
-Queue enter(const DeviceHandle& handle, Queue queue, bool gpu_schedule, bool) {
-  return gpu_schedule ? &handle.in_order : queue;
+Queue enter(const DeviceHandle& handle, Queue, bool gpu_schedule, bool) {
+  if (gpu_schedule) return &handle.in_order;
+  const std::lock_guard lock(handle.mutex);
+  if (handle.idle_queues.empty())
+    return new sycl::queue(in_order_queue(handle.context, handle.device));
+  sycl::queue* const borrowed = handle.idle_queues.back();
+  handle.idle_queues.pop_back();
+  return borrowed;
 }
 
 void finish(const DeviceHandle& handle, Queue queue) {
   if (queue == &handle.in_order) wait(queue);
 }
 
-// After an error too, the caller may free the arrays.
 void leave(const DeviceHandle& handle, Queue queue, bool) noexcept {
-  if (queue == &handle.in_order && std::uncaught_exceptions() > 0) drain(handle);
+  if (queue != &handle.in_order) {
+    const std::lock_guard lock(handle.mutex);
+    handle.idle_queues.push_back(static_cast<sycl::queue*>(queue));
+  } else if (std::uncaught_exceptions() > 0) {
+    drain(handle);  // after an error too, the caller may free the arrays
+  }
 }
 
 void* quick_to_read(const DeviceHandle&) { return nullptr; }

@@ -27,17 +27,38 @@ struct Team {
   }
 };
 
+// The compiler reads each file three times: for SPIR-V, for x86 and for the host. Each pass leaves
+// out the code that would never run from it, which saves over half of the build's time.
+//
+// The driver can still compile a GPU's kernel for the CPU, from its SPIR-V, when it is first
+// launched. Tests launch them all, so VX_GPU_SCHEDULE_ON_CPU does that ahead of time.
+#if !defined(__SYCL_DEVICE_ONLY__)
+inline constexpr bool kIsDevicePass = false, kIsCpuPass = false;
+#else
+inline constexpr bool kIsDevicePass = true, kIsCpuPass = __SYCL_TARGET_INTEL_X86_64__;
+#endif
+#if defined(VX_GPU_SCHEDULE_ON_CPU)
+inline constexpr bool kEmitsGpuKernels = true;
+#else
+inline constexpr bool kEmitsGpuKernels = !kIsCpuPass;
+#endif
+
+template <bool kIsWanted, class F, class... Arguments>
+VX_FN void call_if(const F& f, Arguments&&... arguments) {
+  if constexpr (kIsWanted) f(arguments...);
+}
+
 // A work-item's id has to fit in an int, so a longer range takes several launches.
 template <class Submit>
 void launch_in_slices(Executor& exec, Index items, Index group, Submit submit) {
   constexpr Index kSlice = Index{1} << 30;
+  sycl::queue& queue = *static_cast<sycl::queue*>(exec.queue());
   for (Index first = 0; first < items; first += kSlice) {
     exec.pause_if_due();
     const size_t padded = ceil_div(lesser(items - first, kSlice), group) * group;
-    sycl::event launch =
-        submit(*static_cast<sycl::queue*>(exec.queue()), sycl::nd_range<1>(padded, group), first);
+    submit(queue, sycl::nd_range<1>(padded, group), first);
     // A CPU schedule shares its memory with the calling thread.
-    if (exec.cpu_schedule()) launch.wait_and_throw();
+    if (exec.cpu_schedule()) queue.wait_and_throw();
   }
 }
 
@@ -45,31 +66,38 @@ template <class F>
 void for_each(Executor& exec, Index count, F f) {
   const Index group = exec.on_cpu() && count > 16384 ? 2048 : 128;
   launch_in_slices(exec, count, group, [&](sycl::queue& queue, auto range, Index first) {
-    return queue.parallel_for(range, [=](sycl::nd_item<1> item) {
+    queue.parallel_for(range, [=](sycl::nd_item<1> item) {
       const Index i = first + item.get_global_id(0);
-      if (i < count) f(i);
+      if (i < count) call_if<kIsDevicePass>(f, i);
     });
   });
 }
 
 template <class F>
+void for_each_on_gpu(Executor& exec, Index count, F f) {
+  if constexpr (kEmitsGpuKernels) for_each(exec, count, f);
+}
+
+template <class F>
 void on_threads(Executor& exec, Index count, F f) {
   launch_in_slices(exec, count, 1, [&](sycl::queue& queue, auto range, Index) {
-    return queue.parallel_for(range,
-                              [=](sycl::nd_item<1>) [[sycl::reqd_work_group_size(1)]] { f(); });
+    queue.parallel_for(
+        range, [=](sycl::nd_item<1>) [[sycl::reqd_work_group_size(1)]] { call_if<kIsCpuPass>(f); });
   });
 }
 
 template <int kRegisters = 0, class F>
 void for_each_team(Executor& exec, Index count, F f) {
-  const Index items = count * Team::kSize;
-  launch_in_slices(exec, items, Team::kSize, [&](sycl::queue& queue, auto range, Index first) {
-    return queue.parallel_for(
-        range, [=](sycl::nd_item<1> item) [[sycl::reqd_sub_group_size(Team::kSize)]] {
-          const Index team = first / Team::kSize + item.get_group(0);
-          f(Team{item.get_sub_group()}, team);
-        });
-  });
+  if constexpr (kEmitsGpuKernels) {
+    const Index items = count * Team::kSize;
+    launch_in_slices(exec, items, Team::kSize, [&](sycl::queue& queue, auto range, Index first) {
+      queue.parallel_for(range,
+                         [=](sycl::nd_item<1> item) [[sycl::reqd_sub_group_size(Team::kSize)]] {
+                           const Index team = first / Team::kSize + item.get_group(0);
+                           call_if<kIsDevicePass>(f, Team{item.get_sub_group()}, team);
+                         });
+    });
+  }
 }
 
 struct Group {
@@ -87,16 +115,20 @@ struct Group {
 
 template <class Shared, int kTeams = Team::kSize, class F>
 void for_each_group(Executor& exec, Index count, F f) {
-  constexpr int kItems = kTeams * Team::kSize;
-  launch_in_slices(exec, count * kItems, kItems, [&](sycl::queue& queue, auto range, Index first) {
-    return queue.parallel_for(
-        range, [=](sycl::nd_item<1> item) [[sycl::reqd_sub_group_size(Team::kSize)]] {
-          const Group group{{item.get_sub_group()}, item.get_group()};
-          Shared& shared =
-              *sycl::ext::oneapi::group_local_memory_for_overwrite<Shared>(group.group);
-          f(group, shared, first / kItems + static_cast<Index>(item.get_group(0)));
+  if constexpr (kEmitsGpuKernels) {
+    constexpr int kItems = kTeams * Team::kSize;
+    launch_in_slices(
+        exec, count * kItems, kItems, [&](sycl::queue& queue, auto range, Index first) {
+          queue.parallel_for(
+              range, [=](sycl::nd_item<1> item) [[sycl::reqd_sub_group_size(Team::kSize)]] {
+                const Group group{{item.get_sub_group()}, item.get_group()};
+                Shared& shared =
+                    *sycl::ext::oneapi::group_local_memory_for_overwrite<Shared>(group.group);
+                const Index number = first / kItems + static_cast<Index>(item.get_group(0));
+                call_if<kIsDevicePass>(f, group, shared, number);
+              });
         });
-  });
+  }
 }
 
 template <class T>

@@ -20,6 +20,7 @@ from voxlens.runtime.kernels import (
 _ONES = Array(0, (), np.dtype(np.int32), None)
 # A GPU tries a counting sort for at least so many rows, in groups of at most this mean size.
 _LEAST_COUNTED, _COUNTED_GROUP = 2**20, 8
+_MANY_CLOUDS = 4096
 
 
 def as_real(array: Array) -> Array:
@@ -72,7 +73,9 @@ class Grouping:
     @classmethod
     def of_batch(cls, call: Call, batch: Batch) -> "Grouping":
         """Make each cloud a group. Its rows are adjacent, so a GPU need not sort them."""
-        grouping = cls(call.empty((batch.rows,), np.int32), batch.clouds)
+        # On a CPU, many short clouds give every thread its share without cutting any of them.
+        in_order = batch.longest * _MANY_CLOUDS <= batch.rows
+        grouping = cls(call.empty((batch.rows,), np.int32), batch.clouds, in_order=in_order)
         call.run(kernels.number_clouds, batch, grouping.index)
         if call.gpu_schedule and isinstance(batch.starts, Array):
             starts = call.take(batch.starts, np.int32)
