@@ -30,9 +30,10 @@ def use_threads(threads: int) -> None:
 
 def next_job() -> tuple[str, int] | None:
     """Moves on to the next job, and returns its name and the checksum of its answer."""
-    for name, Worker.job in Worker.jobs:
-        return name, zlib.crc32(Worker.job().tobytes())
-    return None
+    if (following := next(Worker.jobs, None)) is None:
+        return None
+    name, Worker.job = following
+    return name, zlib.crc32(Worker.job().tobytes())
 
 
 def time_job() -> float:

@@ -36,3 +36,5 @@ def run(device: str | None) -> None:
         for columns in 32, 3, 1:
             measure(f"index_add, 1M x {columns} float32 {name}", index, columns, device)
     measure_segments()
+    wide = torch.rand(ROWS, 32)
+    compare("the limit for 32 columns: only reading them, by PyTorch", wide.sum, {})

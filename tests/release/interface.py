@@ -24,7 +24,7 @@ _MADE_BY_VOXLENS = (
     *("Device", "DeviceView", "FileInfo", "HashStats", "MemoryStats", "ProbeStep"),
     *("Registration", "VoxelGrid"),
 )
-_FOR_CONTRIBUTORS = ("architecture.md", "testing.md")
+_FOR_CONTRIBUTORS = ("architecture.md", "streaming-internals.md", "testing.md")
 
 
 def code_in_user_docs(root):

@@ -70,6 +70,7 @@ cudaError_t cudaDeviceSynchronize() { return work("wait"); }
 cudaError_t cudaMallocHost(void**, size_t) { return work(); }
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t*, unsigned) { return work(); }
 cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t) { return work(); }
+cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned) { return work(); }
 
 // What nvcc has a program call as it starts and ends.
 void* __cudaRegisterFatBinary() { return nullptr; }
