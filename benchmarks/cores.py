@@ -42,6 +42,7 @@ def time_job() -> float:
 
 def run(device: str | None) -> None:
     cores, spawn = len(os.sched_getaffinity(0)), multiprocessing.get_context("spawn")
+    report("each line", f"host on {cores} cores, beside one")
     one, many = (ProcessPoolExecutor(1, spawn, use_threads, (count,)) for count in (1, cores))
     with one, many:
         while True:
@@ -55,4 +56,4 @@ def run(device: str | None) -> None:
             turns = [[w.submit(time_job).result() for w in (one, many)] for _ in range(ROUNDS)]
             alone, together = (statistics.median(each) for each in zip(*turns, strict=True))
             ratio = f"one core {alone * 1e3:.4g} ms ({alone / together:.2f}x)"
-            report(f"{name}, on {cores} cores", f"{together * 1e3:.4g} ms | {ratio}")
+            report(name, f"{together * 1e3:.4g} ms | {ratio}")

@@ -85,7 +85,7 @@ if(VOXLENS_SYCL)
   # As SPIR-V for Intel GPUs, with an image for each kernel, so that a first launch compiles no
   # other. Ahead of time for x86, in a few large images, since that compiler is slow to start.
   # SPIR-V comes first, because the first target's pass lists the kernels for the host.
-  # Each file's images are finished when it is compiled, so that the build tool shares out that work.
+  # Each file's images are finished when it is compiled, so the build tool shares out that work.
   set(isa $<IF:$<BOOL:${VOXLENS_AVX2}>,avx2,sse4.2>)
   cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
   target_compile_options(sycl_kernels PRIVATE -fsycl -fsycl-targets=spir64,spir64_x86_64 -fno-sycl-rdc

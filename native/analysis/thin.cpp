@@ -74,6 +74,7 @@ struct Decide {
     const bool crowded =
         squared_length(high[0] - low[0], high[1] - low[1], high[2] - low[2]) < bound / 4;
     LowerMarks<T, N> visitor{marks, Lanes<T, N>::load(walk.bounds), kWaiting, crowded};
+    // Turn 0 looks for a kept point alone, and turn 1 for any lower mark.
     VX_KEEP_LOOP for (int turn = crowded ? 0 : 1; turn < 2; ++turn) {
       if (turn == 1) {
         visitor.verdict = select(equal(visitor.verdict, kKept), kKept, Whole::load(ranks));

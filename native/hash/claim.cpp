@@ -29,9 +29,12 @@ template <class KeyType>
 struct ClaimingTable : LinearTable<KeyType> {
   uint32_t next_row;
   const void* batch;
-  uint64_t probe_step;  // odd, so that a search reaches every slot
 
-  VX_FN uint64_t next(uint64_t at) const { return (at + probe_step) & this->mask; }
+  // Where two bricks collide, a search is shorter if it leaves the brick. An odd step still reaches
+  // every slot.
+  VX_FN uint64_t next(uint64_t at) const {
+    return (at + (std::is_same_v<KeyType, BrickCodes> ? 9 : 1)) & this->mask;
+  }
 
   VX_FN const void* key_of(uint32_t row) const {
     const bool claimed = row >= next_row;
@@ -90,12 +93,9 @@ Index claim(Executor& exec, TableView table, Index next_row, const void* keys, I
   const Scratch<Index> spent(exec, 1);
   fill_bytes(exec, spent.get(), 0, sizeof(Index));
   const ProbeBudget budget{spent.get(), ProbeBudget::for_keys(count)};
-  // Where two bricks collide, a GPU's sub-group waits for its longest search, which is shorter if
-  // it leaves the brick. A CPU has fetched only that cache line.
-  const uint64_t step = table.format.hash == kBrickHash && !exec.cpu_schedule() ? 9 : 1;
   const auto claim_as = [&]<class KeyType>(KeyType) {
     const detail::ClaimingTable<KeyType> claiming{LinearTable<KeyType>(table),
-                                                  static_cast<uint32_t>(next_row), keys, step};
+                                                  static_cast<uint32_t>(next_row), keys};
     detail::claim_slots(exec, claiming, count, rows, claimed, budget);
   };
   if (table.format.hash == kBrickHash) {

@@ -1,8 +1,8 @@
 // The cloud's bounding box nearly always has under 2^32 voxels, so each has a 32-bit code. Such a
 // code fits in a slot in place of a fingerprint, so numbering the voxels reads only the slots.
 //
-// A code counts bricks of 2 x 2 x 2 voxels, and then the voxel within its brick. A brick's slots
-// lie together, so a surface fetches a third as many cache lines.
+// A code counts bricks of 2 x 2 x 2 voxels, and then the voxel within its brick. On a GPU a brick's
+// slots lie together, so that a surface fetches fewer cache lines.
 #include <sstream>
 
 #include "primitives/arrays.hpp"
@@ -89,7 +89,8 @@ Index number_by_codes(Executor& exec, PointArray array, Cells<T> cells, KeyBox b
         inverse[i] = finite ? kNoRow : kLastRow;
       });
   const Index most = static_cast<Index>(lesser(box.cells(), box.finite_points));
-  const HashKind hash = sizeof(Code) == 4 ? kBrickHash : HashKind::kDefault;
+  // A CPU prefetches its slots anyway, and bricks would only lengthen its searches.
+  const HashKind hash = sizeof(Code) == 4 && !exec.cpu_schedule() ? kBrickHash : HashKind::kDefault;
   return number_distinct(exec, {1, sizeof(Code), hash}, codes, array.batch.rows, most, inverse,
                          firsts);
 }

@@ -95,8 +95,10 @@ void deallocate(const DeviceHandle& handle, void* data) noexcept {
 
 void while_current(const DeviceHandle&, const std::function<void()>& work) { work(); }
 
-Queue enter(const DeviceHandle& handle, Queue, bool gpu_schedule, bool) {
+Queue enter(const DeviceHandle& handle, Queue queue, bool gpu_schedule, bool) {
   if (gpu_schedule) return &handle.in_order;
+  // The caller's own in-order queue promises that its earlier work comes first.
+  if (sycl::queue& given = *static_cast<sycl::queue*>(queue); given.is_in_order()) given.wait();
   const std::lock_guard lock(handle.mutex);
   if (handle.idle_queues.empty())
     return new sycl::queue(in_order_queue(handle.context, handle.device));
