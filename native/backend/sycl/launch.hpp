@@ -78,11 +78,25 @@ void for_each_on_gpu(Executor& exec, Index count, F f) {
   if constexpr (kEmitsGpuKernels) for_each(exec, count, f);
 }
 
+// Intel's CPU compiler also vectorises a kernel across work-items when a group has only one. Those
+// versions never run, and take five times as long to compile as the kernel does. No attribute turns
+// them off, but the compiler gives up on a kernel that has a trap.
+VX_FN void keep_scalar([[maybe_unused]] sycl::nd_item<1> item) {
+#if defined(__SYCL_DEVICE_ONLY__) && __SYCL_TARGET_INTEL_X86_64__
+  if (item.get_group_range(0) == 0) {
+    asm volatile("ud2");
+    __builtin_unreachable();
+  }
+#endif
+}
+
 template <class F>
 void on_threads(Executor& exec, Index count, F f) {
   launch_in_slices(exec, count, 1, [&](sycl::queue& queue, auto range, Index) {
-    queue.parallel_for(
-        range, [=](sycl::nd_item<1>) [[sycl::reqd_work_group_size(1)]] { call_if<kIsCpuPass>(f); });
+    queue.parallel_for(range, [=](sycl::nd_item<1> item) [[sycl::reqd_work_group_size(1)]] {
+      keep_scalar(item);
+      call_if<kIsCpuPass>(f);
+    });
   });
 }
 
