@@ -85,25 +85,24 @@ if(VOXLENS_SYCL)
   # As SPIR-V for Intel GPUs, with an image for each kernel, so that a first launch compiles no
   # other. Ahead of time for x86, in a few large images, since that compiler is slow to start.
   # SPIR-V comes first, because the first target's pass lists the kernels for the host.
-  # Each file's images are finished when it is compiled, so the build tool shares out that work.
-  set(isa $<IF:$<BOOL:${VOXLENS_AVX2}>,avx2,sse4.2>)
-  cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
-  target_compile_options(sycl_kernels PRIVATE -fsycl -fsycl-targets=spir64,spir64_x86_64 -fno-sycl-rdc
-                         -fsycl-device-code-split=per_kernel -fsycl-max-parallel-link-jobs=${cores}
-                         "SHELL:-Xsycl-target-backend=spir64_x86_64 --march=${isa}"
-                         "SHELL:-Xdevice-post-link=spir64_x86_64 -split=source"
-                         -foffload-fp32-prec-div -foffload-fp32-prec-sqrt ${EXACT_MATH} -Wno-psabi)
+  set(flags -fsycl -fsycl-targets=spir64,spir64_x86_64 -fsycl-device-code-split=per_kernel
+            -foffload-fp32-prec-div -foffload-fp32-prec-sqrt ${EXACT_MATH})
+  target_compile_options(sycl_kernels PRIVATE ${flags} -Wno-psabi)
   if(VOXLENS_TEST_BUILD)
     target_compile_definitions(sycl_kernels PRIVATE VX_GPU_SCHEDULE_ON_CPU)
   endif()
-  target_link_options(_sycl PRIVATE -fsycl -fno-sycl-rdc)
+  cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+  set(isa $<IF:$<BOOL:${VOXLENS_AVX2}>,avx2,sse4.2>)
+  target_link_options(_sycl PRIVATE ${flags} -fsycl-max-parallel-link-jobs=${cores}
+                      "SHELL:-Xsycl-target-backend=spir64_x86_64 --march=${isa}"
+                      "SHELL:-Xdevice-post-link=spir64_x86_64 -split=source")
   # From site-packages/voxlens to the environment's lib/, where pip and conda put Intel's runtime.
   set_target_properties(_sycl PROPERTIES INSTALL_RPATH $ORIGIN/../../..)
   # The ahead-of-time compiler is itself an OpenCL program, and has to find the CPU driver.
   cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH compiler_directory)
   find_library(CPU_DRIVER intelocl HINTS ${compiler_directory}/../lib)
   if(CPU_DRIVER)
-    set_target_properties(sycl_kernels PROPERTIES CXX_COMPILER_LAUNCHER
+    set_target_properties(_sycl PROPERTIES CXX_LINKER_LAUNCHER
                           "${CMAKE_COMMAND};-E;env;OCL_ICD_FILENAMES=${CPU_DRIVER}")
   endif()
   install(FILES ../toolkit/voxlens_sycl_setup.pth DESTINATION .)

@@ -83,6 +83,9 @@ show_progress() {
     if [[ $line =~ \[([0-9]+)/([0-9]+)\]\ (Building|Linking) ]]; then
       line=${line##*[/ ]} && line=${line%%.*}
       say_when "compiled ${BASH_REMATCH[1]} of ${BASH_REMATCH[2]} ($line)"
+      if has_sycl && ((BASH_REMATCH[1] == BASH_REMATCH[2] - 2)); then
+        say "the last step, which makes SYCL's code for this CPU, is the longest"
+      fi
     fi
   done
 }
