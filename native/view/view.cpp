@@ -10,7 +10,9 @@ struct Projected {
 
   // Each test fails for a NaN, which is what a point that is not finite comes to.
   VX_FN bool is_drawable() const {
-    return (depth > 0) & (depth < kInfinity<float>)&(offset >= -1) & (offset <= 1);
+    // A test against infinity would become one of the float's class, which ocloc cannot compile.
+    constexpr float kGreatest = std::numeric_limits<float>::max();
+    return (depth > 0) & (depth <= kGreatest) & (offset >= -1) & (offset <= 1);
   }
 };
 
