@@ -19,6 +19,7 @@ from sklearn.metrics import adjusted_rand_score
 import voxlens as vx
 from benchmarks.harness import Peer, compare, median_seconds, report
 from benchmarks.scans import scan, tiled
+from tests.lidar import about_a_tripod
 
 
 def same_normals(ours: np.ndarray, theirs: np.ndarray) -> bool:
@@ -70,6 +71,29 @@ def measure_thinning(points: np.ndarray, device: str | None) -> None:
     )
 
 
+def measure_crowds(device: str | None) -> None:
+    """Where many points lie within one radius, the time must still follow their number."""
+    rng = np.random.default_rng(0)
+    few, many = (about_a_tripod(rng, count) for count in (10**5, 10**6))
+    for job in vx.thin, vx.cluster:
+        calls = {
+            "few": functools.partial(job, few, 0.5, device=device),
+            "many": functools.partial(job, many, 0.5, device=device),
+        }
+        seconds = median_seconds(calls, 5)
+        growth = seconds["many"] / seconds["few"]
+        report(f"{job.__name__} about a tripod, ten times the points", f"{growth:.1f}x as long")
+    copies, distinct = np.ones((10**5, 3)), rng.random((10**5, 3)) * 20
+    seconds = median_seconds(
+        {
+            "copies": lambda: vx.thin(copies, 0.5, device=device),
+            "distinct": lambda: vx.thin(distinct, 0.5, device=device),
+        }
+    )
+    for name, each in seconds.items():
+        report(f"thin of 100,000 points: {name}", f"{each * 1e3:.4g} ms")
+
+
 def run(device: str | None) -> None:
     # Some peers sum raw coordinates, and would lose precision far from the origin.
     points = scan() - np.round(scan().mean(axis=0))
@@ -118,6 +142,8 @@ def run(device: str | None) -> None:
         "clusters, radius 0.15, 10 points", lambda: jobs["clusters"](points), {"dbscan": peer}, 5
     )
     measure_thinning(points, device)
+
+    measure_crowds(device)
 
     tenfold = tiled(points, 5, 2)
     for name, job in jobs.items():

@@ -108,3 +108,10 @@ def _ranges(scene, origins, rays, max_range):
         hits = np.where((enters > 0) & (enters <= leaves), enters, np.inf)
         ranges[facing] = np.minimum(ranges[facing], hits)
     return ranges
+
+
+def about_a_tripod(rng, count):
+    """Ranges from 0.1 to 300, so that a fifth of the points lie within 0.5 of the scanner."""
+    directions = rng.normal(size=(count, 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    return directions * 0.1 * 3000 ** rng.random((count, 1))

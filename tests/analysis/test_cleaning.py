@@ -9,6 +9,7 @@ import reference
 import voxlens as vx
 from batches.support import clouds, joined_indices, ragged
 from caching import cached_by_value
+from lidar import about_a_tripod
 from reference import assert_same
 
 each_kind = pytest.mark.parametrize(
@@ -116,13 +117,6 @@ def test_the_same_bits_in_100_bytes_a_point(device, rng, job):
         working -= points.nbytes  # the input, which had to be copied to the GPU
     assert working <= 100 * len(points)
     assert_same(tuple(job(points, device=device)), results)
-
-
-def about_a_tripod(rng, count):
-    """Ranges from 0.1 to 300, so that a fifth of the points lie within 0.5 of the scanner."""
-    directions = rng.normal(size=(count, 3))
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    return directions * 0.1 * 3000 ** rng.random((count, 1))
 
 
 @pytest.mark.parametrize("min_points", [1, 10, 400])
