@@ -22,6 +22,12 @@ struct Sets : DisjointSets {
   VX_DEVICE Row parent_of(const Site<T>& site) const {
     return site.index < 0 ? kNotCore : atomic_load(parents + site.index);
   }
+
+  // For a loop over the sites, whose rows may lie anywhere.
+  template <class T>
+  VX_DEVICE void prefetch_ahead(const Trees<T>& trees, Index site) const {
+    prefetch(parents + greater(trees.sites[lesser(site + 24, trees.site_count() - 1)].index, 0));
+  }
 };
 
 // A strand is named by one of its points.
@@ -89,7 +95,7 @@ struct JoinStrands {
   Strands<T> strands;
   T bound;
 
-  VX_DEVICE bool asks(Row query) const { return atomic_load(sets.parents + query) != kNotCore; }
+  VX_FN bool asks_site(const Site<T>* site) const { return *strands.of_leaf(site) != kNotCore; }
 
   template <int N, class Crew>
   VX_DEVICE bool answer(const Walk<T, N, Crew>& walk) const {
@@ -156,6 +162,7 @@ void link_strands(Executor& exec, Trees<T> trees, T bound, Sets sets) {
   constexpr Index kLookBack = 16;
   for_each_scalar(
       exec, trees.site_count(), VX_KERNEL(Index i) {
+        sets.prefetch_ahead(trees, i);
         const Site<T> site = trees.sites[i];
         if (sets.parent_of(site) == kNotCore) return;
         const Index cloud = trees.batch.cloud_of_piece(i / kFanOut, kFanOutBits);
@@ -176,6 +183,7 @@ void name_strands(Executor& exec, Strands<T> strands, Sets sets) {
   const Trees<T>& trees = strands.trees;
   for_each_scalar(
       exec, trees.site_count(), VX_KERNEL(Index i) {
+        sets.prefetch_ahead(strands.trees, i);
         const Row parent = sets.parent_of(strands.trees.sites[i]);
         strands.of_sites[i] = parent == kNotCore ? kNotCore : sets.root_of(parent);
       });

@@ -19,6 +19,20 @@ namespace detail {
 constexpr Row kKept = -2, kDropped = kLastRow;
 constexpr Row kWaiting = -1;
 
+// Each mark is kept twice: by row, and in the order of the sites, where a leaf's lie together.
+template <class T>
+struct Marks {
+  Row* of_rows;
+  Row* of_sites;
+  const Site<T>* sites;
+
+  VX_FN Row* of(const Site<T>* site) const { return of_sites + (site - sites); }
+  VX_DEVICE void set(const Site<T>* site, Row mark) const {
+    atomic_store(of_rows + site->index, mark);
+    atomic_store(of(site), mark);
+  }
+};
+
 // Looks for a neighbour whose mark is below a lane's verdict. Finding a kept one makes the verdict
 // kKept, and an undecided one kWaiting, which only a kept point can lower.
 template <class T, int N>
@@ -26,7 +40,7 @@ struct LowerMarks {
   using Real = Lanes<T, N>;
   using Whole = typename Real::Mask;
 
-  Row* marks;
+  Marks<T> marks;
   Real bound;
   Whole verdict;
   bool crowded;
@@ -41,12 +55,15 @@ struct LowerMarks {
   VX_DEVICE void pass(const Packet<T, N>&, const Node<T>&, int) const {}
 
   VX_DEVICE void take(const Packet<T, N>& packet, const Site<T>* sites) {
+    Whole found(0);
     VX_UNROLL for (int i = 0; i < kFanOut; ++i) {
-      // Padding reads any mark, since it is near no query.
-      const Row mark = atomic_load(marks + greater(sites[i].index, 0));
+      const Row mark = atomic_load(marks.of(sites + i));
       const Whole lowers = (packet.candidate(sites[i]).distance <= bound) & (Whole(mark) < verdict);
       verdict = select(lowers, Whole(lesser(mark, kWaiting)), verdict);
+      found = found | lowers;
     }
+    // A crowd has looked for kept points first, so any find ends its search.
+    if (crowded) bound = select(found, Real(-1), bound);
   }
 };
 
@@ -54,21 +71,22 @@ template <class T>
 struct Decide {
   static constexpr bool kNarrows = false;
   static constexpr int kRegisters = kFewRegisters<T>;
-  Row* marks;
+  Marks<T> marks;
   int32_t* unfinished;
   T bound;
 
-  VX_DEVICE bool asks(Row query) const {
-    const Row mark = atomic_load(marks + query);
+  VX_DEVICE bool asks_site(const Site<T>* site) const {
+    const Row mark = atomic_load(marks.of(site));
     return mark != kKept && mark != kDropped;
   }
 
   template <int N, class Crew>
   VX_DEVICE bool answer(const Walk<T, N, Crew>& walk) const {
     using Whole = typename Lanes<T, N>::Mask;
+    const Site<T>* const own = walk.tree.sites + walk.first + walk.crew.lane() * N;
     SignedLike<T> ranks[N], verdicts[N];
     for (int lane = 0; lane < N; ++lane) {
-      ranks[lane] = walk.bounds[lane] < 0 ? kKept : marks[walk.queries[lane]];
+      ranks[lane] = walk.bounds[lane] < 0 ? kKept : *marks.of(own + lane);
     }
     const T *const low = walk.packet.low, *const high = walk.packet.high;
     const bool crowded =
@@ -85,10 +103,10 @@ struct Decide {
     for (int lane = 0; lane < N; ++lane) {
       if (walk.queries[lane] < 0) continue;
       if (verdicts[lane] == kKept) {
-        atomic_store(marks + walk.queries[lane], kDropped);
+        marks.set(own + lane, kDropped);
       } else if (verdicts[lane] != kWaiting) {
-        atomic_store(marks + walk.queries[lane], kKept);
-        mark_path(walk.tree, walk.first + walk.crew.lane() * N + lane);
+        marks.set(own + lane, kKept);
+        mark_path(walk.tree, own + lane - walk.tree.sites);
       } else if (!atomic_load(unfinished)) {
         atomic_store(unfinished, 1);
       }
@@ -107,23 +125,34 @@ struct Decide {
   }
 };
 
-}  // namespace detail
-
-Index thin(Executor& exec, Forest forest, PointArray points, double bound, Row* kept) {
-  const Scratch<Row> mark_memory(exec, points.batch.rows);
+template <class T>
+void decide_all(Executor& exec, Forest forest, PointArray points, T bound, Row* ranks) {
+  const Trees<T> trees(forest);
+  const Scratch<Row> of_sites(exec, trees.site_count());
   const Scratch<int32_t> unfinished(exec, 1);
-  Row* const marks = mark_memory.get();
-  random_ranks(exec, points.batch, 0, marks);
+  const Marks<T> marks{ranks, of_sites.get(), trees.sites};
+  for_each_scalar(
+      exec, trees.site_count(), VX_KERNEL(Index i) {
+        marks.of_sites[i] = marks.sites[i].index < 0 ? kDropped : ranks[marks.sites[i].index];
+      });
   // Stale ranks only open more nodes, which after a few rounds costs less than ranking again.
   constexpr int kRankedRounds = 3;
   for (int round = 0; round == 0 || exec.read(unfinished.get()); ++round) {
     fill_bytes(exec, unfinished.get(), 0, sizeof(int32_t));
-    if (round < kRankedRounds) rank_forest(exec, forest, marks);
-    with_real(forest.type, [&]<class T>(T) {
-      const detail::Decide<T> job{marks, unfinished.get(), T(bound)};
-      for_each_packet<T>(exec, forest, {points, nullptr, true}, job, 64);
-    });
+    if (round < kRankedRounds) rank_forest(exec, forest, ranks);
+    const Decide<T> job{marks, unfinished.get(), bound};
+    for_each_packet<T>(exec, forest, {points, nullptr, true}, job, 64);
   }
+}
+
+}  // namespace detail
+
+Index thin(Executor& exec, Forest forest, PointArray points, double bound, Row* kept) {
+  const Scratch<Row> mark_memory(exec, points.batch.rows);
+  Row* const marks = mark_memory.get();
+  random_ranks(exec, points.batch, 0, marks);
+  with_real(forest.type,
+            [&]<class T>(T) { detail::decide_all(exec, forest, points, T(bound), marks); });
   return compact(
       exec, points.batch.rows, kept,
       VX_KERNEL(Index i)->bool { return marks[i] == detail::kKept; });

@@ -61,6 +61,8 @@ void place_sites(Executor& exec, Forest forest, PointArray array) {
         const Index cloud = batch.cloud_of_piece(leaf, kFanOutBits);
         const Index at =
             batch.begin(cloud) + (leaf - batch.first_piece(cloud, kFanOutBits)) * kFanOut + i;
+        constexpr Index kAhead = 32;
+        if (at + kAhead < batch.rows) prefetch(points.data + order[at + kAhead] * points.dims);
         trees.sites[leaf * kFanOut + i] = at < batch.begin(cloud + 1)
                                               ? Site<T>::of(points[order[at]], Row(order[at]))
                                               : Site<T>{kNaN<T>, kNaN<T>, kNaN<T>, kNoRow};

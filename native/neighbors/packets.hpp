@@ -1,7 +1,8 @@
 // Cuts queries into packets, and gives each to a job. A Job has:
 //
 //   bound         the greatest squared distance that counts
-//   asks(query)   whether a query takes part
+//   asks(query)   whether a query takes part. A job on the forest's own points may have
+//                 asks_site(site) instead, to look that up in the tree's order
 //   answer(walk)  runs its visitors and writes the results; false if one of them did not finish
 //   kNarrows      whether its reach shrinks as it goes, as in a search for the k nearest
 //   kRegisters    optionally, a limit for a GPU's lane. A walk mostly waits for memory, and with
@@ -36,18 +37,27 @@ struct Packets {
     Walk<T, N, Crew> walk{crew, tree, home};
     walk.first = first;
     if (Job::kNarrows && lone < 0) walk.budget = budget;
-    Row rows[N];
-    bool any = false;
+    const auto row_at = [&](Index place) {
+      return static_cast<Row>(queries.own ? tree.sites[place].index : order[begin + place]);
+    };
+    Row rows[N], places[N];
+    bool asked[N], any = false;
     VX_UNROLL for (int lane = 0; lane < N; ++lane) {
       const int own = crew.lane() * N + lane;
       const bool present = first + own < count && (lone < 0 || own == lone);
-      const Index place = first + (present ? own : greater(lone, 0));
-      rows[lane] = static_cast<Row>(queries.own ? tree.sites[place].index : order[begin + place]);
-      const bool asked = present && job.asks(rows[lane]);
-      walk.queries[lane] = asked ? rows[lane] : kNoRow;
-      any |= asked;
+      places[lane] = static_cast<Row>(first + (present ? own : greater(lone, 0)));
+      if constexpr (requires { job.asks_site(tree.sites); }) {
+        asked[lane] = present && job.asks_site(tree.sites + places[lane]);
+      } else {
+        asked[lane] = present && job.asks(row_at(places[lane]));
+      }
+      any |= asked[lane];
     }
     if (!crew.ballot(any)) return true;
+    VX_UNROLL for (int lane = 0; lane < N; ++lane) {
+      rows[lane] = row_at(places[lane]);
+      walk.queries[lane] = asked[lane] ? rows[lane] : kNoRow;
+    }
     if (N > 1 && queries.order && first + 2 * N <= count) {  // the next packet's rows are scattered
       VX_UNROLL for (int lane = N; lane < 2 * N; ++lane) {
         prefetch(points.data + order[begin + first + lane] * points.dims);
@@ -55,7 +65,7 @@ struct Packets {
     }
     T at[3][N];
     VX_UNROLL for (int lane = 0; lane < N; ++lane) {
-      const Point<T> p = points[rows[lane]];
+      const Point<T> p = queries.own ? tree.sites[places[lane]].place() : points[rows[lane]];
       const bool finite = p.finite();
       walk.bounds[lane] = walk.queries[lane] >= 0 && finite ? job.bound : -1;
       at[0][lane] = finite ? p.x : 0;
