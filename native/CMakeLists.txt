@@ -84,8 +84,8 @@ if(VOXLENS_SYCL)
   add_backend(sycl)
   # As SPIR-V for Intel GPUs, with an image for each kernel, so that a first launch compiles no
   # other. Ahead of time for x86, in a few large images, since that compiler is slow to start.
-  # SPIR-V comes first, because the first target's pass lists the kernels for the host.
-  set(flags -fsycl -fsycl-targets=spir64,spir64_x86_64 -fsycl-device-code-split=per_kernel
+  # SPIR-V comes last: the last pass lists the kernels for the host, and only this one has them all.
+  set(flags -fsycl -fsycl-targets=spir64_x86_64,spir64 -fsycl-device-code-split=per_kernel
             -foffload-fp32-prec-div -foffload-fp32-prec-sqrt ${EXACT_MATH})
   target_compile_options(sycl_kernels PRIVATE ${flags} -Wno-psabi)
   if(VOXLENS_TEST_BUILD)
